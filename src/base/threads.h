@@ -1,0 +1,36 @@
+/* Whether several threads may be inside Tern, and the plain lock, which costs one branch while they may not.
+ */
+#pragma once
+
+#include "base/basics.h"
+
+#include <pthread.h>
+
+/* Never switched off again. */
+extern _Atomic bool threads_are_enabled;
+
+static inline bool threads_enabled(void) {
+    return load_relaxed(&threads_are_enabled);
+}
+
+/* Call with no lock held, before a second thread can enter. */
+void threads_enable(void);
+
+/* Enables threads and starts one with every signal blocked, since signals are the user's. Returns an errno.
+ */
+int threads_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+/* Zeroed memory is an unlocked mutex. Not recursive, and never held across a user's callback or a wait. */
+struct mutex {
+    pthread_mutex_t posix;
+};
+
+static inline void mutex_lock(struct mutex *mutex) {
+    if (unlikely(threads_enabled()))
+        pthread_mutex_lock(&mutex->posix);
+}
+
+static inline void mutex_unlock(struct mutex *mutex) {
+    if (unlikely(threads_enabled()))
+        pthread_mutex_unlock(&mutex->posix);
+}

@@ -1,0 +1,42 @@
+/* Who this process is, and where the others of its job are: alone, or as told by a launcher. */
+#pragma once
+
+#include "base/basics.h"
+
+enum { BOOT_KEY_BYTES = 64, BOOT_VALUE_BYTES = 768 };
+
+struct job {
+    uint64_t id; /* the same on all ranks, and different from any other job's */
+    int rank, size;
+    int node, node_count;
+    int local_rank, local_size; /* among this job's ranks on this node, in rank order */
+    int appnum, universe_size;  /* -1 when unknown */
+    int launcher_pid;           /* the process whose descendants the local ranks are, or 0 */
+    int segment_fd;             /* the node's shared memory, when Tern's mpiexec handed it down, else -1 */
+    bool own_launcher;          /* started by Tern's mpiexec */
+    bool spawned;
+    const char *launcher; /* its name, for messages */
+};
+
+extern struct job job;
+
+/* Fills in `job` and loads the settings; later calls do nothing. Waits for no other rank. A process that was
+ * launched as one of several, and cannot join them, ends here with advice. */
+void boot_start(void);
+
+/* Tells the launcher whether an exit now would be orderly. Called as the last client of the runtime leaves
+ * (true) and when one comes again (false); the launcher's connection itself is closed once, at exit. */
+void boot_set_finalized(bool finalized);
+
+/* Ends the whole job. */
+_Noreturn void boot_abort(int exit_code);
+
+int boot_node_of(int rank);
+int boot_local_rank_of(int rank); /* on that rank's own node */
+
+/* The launcher's key-value store. Keys and values hold no white space and no '='. A value is visible after
+ * the next boot_barrier, which is collective over the job. boot_get returns false for an absent key; `owner`
+ * is the rank that put it, or -1 for the launcher's own keys. */
+void boot_put(const char *key, const char *value);
+void boot_barrier(void);
+bool boot_get(int owner, const char *key, char *value, size_t capacity);

@@ -1,0 +1,47 @@
+/* The communicator, as a plain structure. Making one takes collectives, so that is in derive/. */
+#pragma once
+
+#include "comm/group.h"
+#include "engine/transfer.h"
+
+/* What a later layer keeps on a communicator: the first member of that layer's own structure. NULL until it
+ * is first needed. `destroy` runs, with no lock held, once the communicator is freed and no request uses it.
+ */
+struct comm_part {
+    void (*destroy)(struct comm_part *);
+};
+
+struct comm {
+    struct object object;
+    struct context *context; /* its owner is `object` */
+    int rank, size;          /* in the local group */
+    int target_count;        /* how many ranks a send may name */
+    struct group *targets;   /* the remote group of an intercommunicator, else the same as `group` */
+    struct route route;      /* of every target, when `routes` is NULL */
+    struct route *routes;
+    struct group *group;
+    struct comm *local; /* of an intercommunicator only: a private one over its local group */
+    bool is_low_side;   /* of an intercommunicator: true in exactly one of its groups */
+    struct comm_part *collectives, *send_buffer, *partitioned;
+};
+
+static inline struct comm *comm_from_handle(MPI_Comm handle) {
+    return object_find(KIND_COMM, handle_from(handle));
+}
+
+static inline bool comm_is_inter(const struct comm *comm) {
+    return comm->local != NULL;
+}
+
+static inline struct envelope comm_envelope(const struct comm *comm, int destination, int tag) {
+    return (struct envelope){comm->context, group_peer(comm->targets, destination),
+                             unlikely(comm->routes) ? comm->routes[destination] : comm->route, comm->rank,
+                             tag};
+}
+
+/* `source` may be MPI_ANY_SOURCE, and `tag` MPI_ANY_TAG. */
+static inline struct pattern comm_pattern(const struct comm *comm, int source, int tag) {
+    return (struct pattern){comm->context,
+                            source == MPI_ANY_SOURCE ? ANY_PEER : group_peer(comm->targets, source),
+                            tag == MPI_ANY_TAG ? ANY_TAG : tag};
+}

@@ -1,0 +1,51 @@
+/* A place in the packed bytes of a user's buffer. User memory is touched only through these functions. */
+#pragma once
+
+#include "datatype/datatype.h"
+
+#include <string.h>
+
+/* A plain value: it may be copied, `position` may be set to any byte, and it holds no reference on the type.
+ */
+struct cursor {
+    char *base;
+    struct datatype *type; /* NULL when the bytes are one run, from `base` */
+    int64_t position, bytes;
+};
+
+static inline struct cursor cursor_of_bytes(const void *memory, int64_t bytes) {
+    return (struct cursor){(char *)memory, NULL, 0, bytes};
+}
+
+static inline struct cursor cursor_of(const void *buffer, int64_t count, struct datatype *type) {
+    if (likely(datatype_is_contiguous(type, count)))
+        return cursor_of_bytes(address_add(buffer, type->true_lb), count * type->size);
+    return (struct cursor){(char *)buffer, type, 0, count * type->size};
+}
+
+static inline int64_t cursor_left(const struct cursor *cursor) {
+    return cursor->bytes - cursor->position;
+}
+
+void cursor_pack_scattered(const struct cursor *cursor, void *packed, int64_t bytes);
+void cursor_unpack_scattered(const struct cursor *cursor, const void *packed, int64_t bytes);
+
+/* Each of these moves `bytes`, at most cursor_left, and advances. Pieces may split an element. */
+static inline void cursor_pack(struct cursor *cursor, void *packed, int64_t bytes) {
+    if (unlikely(cursor->type))
+        cursor_pack_scattered(cursor, packed, bytes);
+    else if (bytes)
+        memcpy(packed, cursor->base + cursor->position, (size_t)bytes);
+    cursor->position += bytes;
+}
+
+static inline void cursor_unpack(struct cursor *cursor, const void *packed, int64_t bytes) {
+    if (unlikely(cursor->type))
+        cursor_unpack_scattered(cursor, packed, bytes);
+    else if (bytes)
+        memcpy(cursor->base + cursor->position, packed, (size_t)bytes);
+    cursor->position += bytes;
+}
+
+/* From one layout to another, with no full-size temporary. */
+void cursor_copy(struct cursor *to, struct cursor *from, int64_t bytes);

@@ -1,0 +1,41 @@
+/* Contexts: the name spaces that messages match in. The receiver picks its own, and tells its senders the
+ * route. */
+#pragma once
+
+#include "base/list.h"
+#include "object/object.h"
+
+struct lane;
+
+/* Where a process receives: a slot with its generation, and a lane. Plain data that may be sent to peers. */
+struct route {
+    uint32_t context;
+    uint32_t lane;
+};
+
+/* Open on every process for as long as the engine runs, all on lane 0. */
+enum fixed_context {
+    CONTEXT_WORLD,
+    CONTEXT_SELF,
+    CONTEXT_BOOTSTRAP, /* for processes that share no communicator yet */
+    CONTEXT_FIXED_COUNT
+};
+
+struct context {
+    struct route route;
+    struct lane *lane;
+    struct object *owner; /* where the errors of its requests go; may be set later, or stay NULL */
+    void (*closed)(struct context *);
+    int64_t users;         /* requests and matched messages, and one until context_close */
+    struct list arrivals;  /* unexpected messages, oldest first */
+    struct list wildcards; /* receives with a wildcard, and probes, oldest first */
+};
+
+/* Reserves a slot. Messages for it wait from now on, whether or not it has an owner yet. */
+struct context *context_open(struct lane *lane);
+
+struct context *context_fixed(enum fixed_context which);
+
+/* Once its last request is freed (perhaps at once): calls `closed`, which may be NULL, with no lock held,
+ * drops unreceived messages, and frees the context. Later messages for it are dropped too. */
+void context_close(struct context *context, void (*closed)(struct context *));

@@ -1,0 +1,27 @@
+/* Starting and stopping the engine, and handing out its lanes. The runtime serialises the first three. */
+#pragma once
+
+#include "base/basics.h"
+
+struct lane;
+
+/* Local, and may follow engine_stop. Calls boot_start. */
+void engine_start(void);
+
+/* Call before the first message to another process. Under Tern's mpiexec it is local; under another launcher
+ * the first call is collective over the job. */
+void engine_connect(void);
+
+/* Waits until everything that was sent has left this process. */
+void engine_stop(void);
+
+/* Lane 0, which has the fixed contexts. */
+struct lane *lane_first(void);
+
+/* The lane for a new communicator: lane 0 until threads are enabled, then each of TERN_LANES in turn. */
+struct lane *lane_for_communicator(void);
+
+/* A lane that makes progress only when it is named: for a stream, or a helper thread. NULL if none is left.
+ */
+struct lane *lane_take_private(void);
+void lane_return_private(struct lane *lane);

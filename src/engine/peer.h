@@ -1,0 +1,50 @@
+/* Other processes. On the wire a process is a name; here it is a peer, an index into a growable table. The
+ * ranks of this process's own job are peers 0 to job.size - 1. */
+#pragma once
+
+#include "base/basics.h"
+
+struct process_name {
+    uint64_t job;
+    int32_t rank, job_size;
+};
+
+struct process_name peer_name(int peer);
+
+/* Adds the whole job to the table if it is new. Connects to nothing. */
+int peer_from_name(struct process_name name);
+
+/* Peers with equal numbers share memory. All processes agree on which peers do, but not on the numbers. */
+int peer_node(int peer);
+
+bool peer_is_local(int peer);
+bool peer_has_failed(int peer);
+
+/* Whether the node runs more of this job's ranks than it has usable CPUs. Local: ranks may disagree. */
+bool peers_outnumber_cpus(void);
+
+/* The rest is for peers on this node. */
+
+/* Call after a store to shared memory that the peer may be waiting for. One load, unless it sleeps. */
+void peer_wake(int peer);
+
+/* Cross-memory attach. The first call for a peer tries it out; the answer may differ by direction. The copies
+ * return an errno. */
+bool peer_can_read(int peer);
+bool peer_can_write(int peer);
+int peer_read(int peer, void *to, uint64_t from, int64_t bytes);
+int peer_write(int peer, uint64_t to, const void *from, int64_t bytes);
+
+/* Zeroed, page-aligned memory that any process on the node can map, given the owner and this plain value.
+ * Pages cost nothing until they are touched. shared_alloc and shared_map return NULL with errno set on
+ * failure. */
+struct shared_block {
+    int64_t offset, bytes;
+};
+
+void *shared_alloc(int64_t bytes, struct shared_block *block);
+void *shared_map(int owner, struct shared_block block);
+void shared_unmap(void *memory, struct shared_block block);
+
+/* Gives the pages back. One process calls it, any one, when no process will touch the block again. */
+void shared_free(int owner, struct shared_block block);
