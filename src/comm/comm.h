@@ -11,6 +11,14 @@ struct comm_part {
     void (*destroy)(struct comm_part *);
 };
 
+/* Whom a topology makes this rank hear from and talk to, in the standard's order. Ranks may be MPI_PROC_NULL.
+ */
+struct neighbors {
+    int source_count, destination_count;
+    const int *sources, *destinations;
+    bool cartesian; /* so they come in pairs: below and above in each dimension */
+};
+
 struct comm {
     struct object object;
     struct context *context; /* its owner is `object` */
@@ -20,8 +28,10 @@ struct comm {
     struct route route;      /* of every target, when `routes` is NULL */
     struct route *routes;
     struct group *group;
-    struct comm *local; /* of an intercommunicator only: a private one over its local group */
-    bool is_low_side;   /* of an intercommunicator: true in exactly one of its groups */
+    struct comm *local;                /* of an intercommunicator only: a private one over its local group */
+    bool is_low_side;                  /* of an intercommunicator: true in exactly one of its groups */
+    const struct neighbors *neighbors; /* NULL without a topology */
+    uint32_t collective_count;         /* how many have been called */
     struct comm_part *collectives, *send_buffer, *partitioned;
 };
 

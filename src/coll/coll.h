@@ -1,0 +1,119 @@
+/* The collectives, on object pointers. One function serves the three forms of each: `request` is NULL for
+ * COLL_BLOCKING, and otherwise receives the new request.
+ *
+ * Which arguments matter depends on the root, on MPI_IN_PLACE and on the kind of communicator, so these
+ * functions check the root, buffers, counts, datatypes and operation themselves. A datatype or an array that
+ * does not matter may be NULL. Arrays are not used after the call returns. */
+#pragma once
+
+#include "comm/comm.h"
+#include "op/op.h"
+
+enum coll_form { COLL_BLOCKING, COLL_NONBLOCKING, COLL_PERSISTENT };
+
+int coll_barrier(struct comm *comm, enum coll_form form, struct request **request);
+int coll_bcast(void *buffer, int64_t count, struct datatype *type, int root, struct comm *comm,
+               enum coll_form form, struct request **request);
+
+int coll_gather(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                int64_t receive_count, struct datatype *receive_type, int root, struct comm *comm,
+                enum coll_form form, struct request **request);
+int coll_gatherv(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                 const int64_t *receive_counts, const int64_t *receive_displacements,
+                 struct datatype *receive_type, int root, struct comm *comm, enum coll_form form,
+                 struct request **request);
+int coll_scatter(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                 int64_t receive_count, struct datatype *receive_type, int root, struct comm *comm,
+                 enum coll_form form, struct request **request);
+int coll_scatterv(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
+                  struct datatype *send_type, void *receive, int64_t receive_count,
+                  struct datatype *receive_type, int root, struct comm *comm, enum coll_form form,
+                  struct request **request);
+
+int coll_allgather(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                   int64_t receive_count, struct datatype *receive_type, struct comm *comm,
+                   enum coll_form form, struct request **request);
+int coll_allgatherv(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                    const int64_t *receive_counts, const int64_t *receive_displacements,
+                    struct datatype *receive_type, struct comm *comm, enum coll_form form,
+                    struct request **request);
+
+int coll_alltoall(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                  int64_t receive_count, struct datatype *receive_type, struct comm *comm,
+                  enum coll_form form, struct request **request);
+int coll_alltoallv(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
+                   struct datatype *send_type, void *receive, const int64_t *receive_counts,
+                   const int64_t *receive_displacements, struct datatype *receive_type, struct comm *comm,
+                   enum coll_form form, struct request **request);
+int coll_alltoallw(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
+                   struct datatype *const *send_types, void *receive, const int64_t *receive_counts,
+                   const int64_t *receive_displacements, struct datatype *const *receive_types,
+                   struct comm *comm, enum coll_form form, struct request **request);
+
+int coll_reduce(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
+                int root, struct comm *comm, enum coll_form form, struct request **request);
+int coll_allreduce(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
+                   struct comm *comm, enum coll_form form, struct request **request);
+int coll_reduce_scatter(const void *send, void *receive, const int64_t *counts, struct datatype *type,
+                        struct op *op, struct comm *comm, enum coll_form form, struct request **request);
+int coll_reduce_scatter_block(const void *send, void *receive, int64_t count, struct datatype *type,
+                              struct op *op, struct comm *comm, enum coll_form form,
+                              struct request **request);
+int coll_scan(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
+              struct comm *comm, enum coll_form form, struct request **request);
+int coll_exscan(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
+                struct comm *comm, enum coll_form form, struct request **request);
+
+/* These follow comm->neighbors. */
+int coll_neighbor_allgather(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                            int64_t receive_count, struct datatype *receive_type, struct comm *comm,
+                            enum coll_form form, struct request **request);
+int coll_neighbor_allgatherv(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                             const int64_t *receive_counts, const int64_t *receive_displacements,
+                             struct datatype *receive_type, struct comm *comm, enum coll_form form,
+                             struct request **request);
+int coll_neighbor_alltoall(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                           int64_t receive_count, struct datatype *receive_type, struct comm *comm,
+                           enum coll_form form, struct request **request);
+int coll_neighbor_alltoallv(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
+                            struct datatype *send_type, void *receive, const int64_t *receive_counts,
+                            const int64_t *receive_displacements, struct datatype *receive_type,
+                            struct comm *comm, enum coll_form form, struct request **request);
+int coll_neighbor_alltoallw(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
+                            struct datatype *const *send_types, void *receive, const int64_t *receive_counts,
+                            const int64_t *receive_displacements, struct datatype *const *receive_types,
+                            struct comm *comm, enum coll_form form, struct request **request);
+
+/* For the library's own use. */
+
+static inline int coll_wait_for_all(struct comm *comm) {
+    return coll_barrier(comm, COLL_BLOCKING, NULL);
+}
+
+static inline int coll_bcast_bytes(struct comm *comm, int root, void *data, int64_t bytes) {
+    return coll_bcast(data, bytes, datatype_byte, root, comm, COLL_BLOCKING, NULL);
+}
+
+/* `bytes` from each rank. On an intercommunicator `all` receives the remote group's. */
+static inline int coll_allgather_bytes(struct comm *comm, const void *mine, int64_t bytes, void *all) {
+    return coll_allgather(mine, bytes, datatype_byte, all, bytes, datatype_byte, comm, COLL_BLOCKING, NULL);
+}
+
+/* The same without waiting. `done` is called once, with no lock held: inside progress, or before this
+ * returns. It may not wait. The communicator's context stays open until then. */
+void coll_allgather_then(struct comm *comm, const void *mine, int64_t bytes, void *all,
+                         void (*done)(void *argument, int error), void *argument);
+
+/* Processes that have no communicator of their own, and borrow a context. Parties that may run at the same
+ * time on one context, and share two members, need different tags. The calls block. */
+struct party {
+    struct context *context;
+    struct group *group; /* has this process */
+    struct route route;  /* of every member, when `routes` is NULL */
+    struct route *routes;
+    int tag; /* see tags.h */
+};
+
+int party_barrier(const struct party *party);
+int party_bcast(const struct party *party, int root, void *data, int64_t bytes);
+int party_allgather(const struct party *party, const void *mine, int64_t bytes, void *all);

@@ -1,0 +1,20 @@
+/* How the library's own tags, the negative ones, are divided among their users. */
+#pragma once
+
+#include "base/basics.h"
+
+enum tag_space {
+    TAGS_PARTY = 0,       /* numbered by the user's tag, or by the hash of a string tag */
+    TAGS_PARTITIONED = 2, /* numbered as partitioned communication likes */
+    TAGS_COLLECTIVE = 4,  /* numbered by the communicator's count of collectives */
+    TAGS_PERSISTENT = 5,  /* the same count, for persistent collectives, whose tags stay in use */
+    TAGS_ONE_SIDED = 6,
+};
+
+enum { TAG_SPACE_BITS = 28 };
+
+/* The first two spaces tell 2^29 numbers apart, and the others 2^28. Higher bits are dropped. */
+static inline int tag_in(enum tag_space space, uint32_t number) {
+    uint32_t mask = (1u << (TAG_SPACE_BITS + (space < TAGS_COLLECTIVE))) - 1;
+    return INT32_MIN + (int)(((uint32_t)space << TAG_SPACE_BITS) + (number & mask));
+}
