@@ -3,6 +3,7 @@
 
 #include "comm/group.h"
 #include "engine/transfer.h"
+#include "object/attribute.h"
 
 /* What a later layer keeps on a communicator: the first member of that layer's own structure. NULL until it
  * is first needed. `destroy` runs, with no lock held, once the communicator is freed and no request uses it.
@@ -19,6 +20,20 @@ struct neighbors {
     bool cartesian; /* so they come in pairs: below and above in each dimension */
 };
 
+enum comm_assertion {
+    ASSERT_NO_ANY_TAG = 1 << 0,
+    ASSERT_NO_ANY_SOURCE = 1 << 1,
+    ASSERT_EXACT_LENGTH = 1 << 2,
+    ASSERT_ALLOW_OVERTAKING = 1 << 3,
+    ASSERT_STRICT_PERSISTENT_ORDER = 1 << 4,
+};
+
+struct comm_hints {
+    unsigned assertions;
+    char *asserted_memory_kinds; /* NULL unless the user has set them */
+    const char *resource_type;   /* static; what an unguided split divided by, or NULL */
+};
+
 struct comm {
     struct object object;
     struct context *context; /* its owner is `object` */
@@ -33,7 +48,16 @@ struct comm {
     const struct neighbors *neighbors; /* NULL without a topology */
     uint32_t collective_count;         /* how many have been called */
     struct comm_part *collectives, *send_buffer, *partitioned;
+    struct topology *topology; /* see topology.h; NULL for none */
+    struct session *session;   /* NULL in the world model */
+    struct list in_session;
+    struct attributes attributes;
+    struct comm_hints hints;
+    char *name; /* see object/name.h */
 };
+
+/* Usable from MPI_Init to MPI_Finalize. */
+extern struct comm comm_world, comm_self;
 
 static inline struct comm *comm_from_handle(MPI_Comm handle) {
     return object_find(KIND_COMM, handle_from(handle));

@@ -9,7 +9,16 @@ struct group {
     int rank;          /* of this process, or MPI_UNDEFINED */
     int first, stride; /* of the range, when there is no array */
     int *peers;
+    struct member *_Atomic by_peer; /* the array, sorted; made when it is first searched */
+    struct session *session;        /* NULL in the world model */
 };
+
+/* MPI_GROUP_EMPTY. */
+extern struct group group_empty;
+
+/* Both give a reference. `peers` comes from malloc, and is the group's from then on. */
+struct group *group_from_range(struct session *session, int first, int stride, int size);
+struct group *group_from_peers(struct session *session, int *peers, int size);
 
 static inline struct group *group_from_handle(MPI_Group handle) {
     return object_find(KIND_GROUP, handle_from(handle));
@@ -21,3 +30,38 @@ static inline int group_peer(const struct group *group, int rank) {
 
 /* MPI_UNDEFINED if the peer is no member. */
 int group_rank_of(const struct group *group, int peer);
+
+/* Gives a reference: the members of `group` that have these ranks, in that order. The ranks are not checked.
+ */
+struct group *group_select(const struct group *group, const int *ranks, int count);
+
+/* Gives a reference: the members of `first`, then those of `second`. They must have none in common. */
+struct group *group_join(const struct group *first, const struct group *second);
+
+/* The first rank of `group` that is no member of `whole`, or MPI_UNDEFINED. */
+int group_first_outside(const struct group *group, const struct group *whole);
+
+/* MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL. */
+int group_likeness(const struct group *first, const struct group *second);
+
+static inline struct group *group_retain(struct group *group) {
+    object_retain(&group->object);
+    return group;
+}
+
+static inline void group_release(struct group *group) {
+    object_release(&group->object);
+}
+
+int group_size(struct group *group, int *size);
+int group_rank(struct group *group, int *rank);
+int group_translate_ranks(struct group *from, int count, const int *ranks, struct group *to, int *translated);
+int group_compare(struct group *first, struct group *second, int *result);
+int group_free(struct group *group);
+int group_union(struct group *first, struct group *second, struct group **result);
+int group_intersection(struct group *first, struct group *second, struct group **result);
+int group_difference(struct group *first, struct group *second, struct group **result);
+int group_incl(struct group *group, int count, const int *ranks, struct group **result);
+int group_excl(struct group *group, int count, const int *ranks, struct group **result);
+int group_range_incl(struct group *group, int count, int ranges[][3], struct group **result);
+int group_range_excl(struct group *group, int count, int ranges[][3], struct group **result);

@@ -11,3 +11,52 @@ COLD int errhandler_raise(struct object *owner, int code, const char *call);
 /* For calls whose errors belong to an object that is not among their arguments, such as a request's
  * communicator: the next errhandler_raise of this thread goes to `owner`, which is kept alive until then. */
 COLD void errhandler_redirect(struct object *owner);
+
+struct errhandler;
+
+extern struct errhandler errors_are_fatal, errors_abort, errors_return;
+
+static inline struct errhandler *errhandler_from_handle(MPI_Errhandler handle) {
+    return object_find(KIND_ERRHANDLER, handle_from(handle));
+}
+
+/* Stands for MPI_FILE_NULL as an owner. Its handler starts as MPI_ERRORS_RETURN. */
+extern struct object *const errhandler_file_null;
+
+/* An owner that was never given a handler has the initial one, which is fatal unless the launcher says
+ * otherwise. errhandler_set fails if the handler was made for another kind of object; errhandler_get gives a
+ * reference. Every owner calls errhandler_detach when it is destroyed, which may run the user's destructor.
+ */
+int errhandler_set(struct object *owner, struct errhandler *handler);
+int errhandler_get(struct object *owner, struct errhandler **handler);
+void errhandler_inherit(struct object *child, struct object *parent);
+void errhandler_detach(struct object *owner);
+
+/* MPI_Comm_call_errhandler and its kin. */
+int errhandler_call(struct object *owner, int code);
+
+/* For calls that take the handler of an object that they then fail to make. Like errhandler_redirect, but the
+ * handler is called with the null handle of `kind`. */
+COLD void errhandler_redirect_to_handler(struct errhandler *handler, enum object_kind kind);
+
+/* The runtime names MPI_COMM_SELF here while the world model is on, and NULL afterwards. */
+void errhandler_set_fallback(struct object *owner);
+
+/* Takes the value of the info key mpi_initial_errhandler; false if it names no handler. */
+bool errhandler_set_initial(const char *name);
+
+int errhandler_create_for_comm(MPI_Comm_errhandler_function *function, struct errhandler **handler);
+int errhandler_create_for_win(MPI_Win_errhandler_function *function, struct errhandler **handler);
+int errhandler_create_for_file(MPI_File_errhandler_function *function, struct errhandler **handler);
+int errhandler_create_for_session(MPI_Session_errhandler_function *function, struct errhandler **handler);
+
+int errhandler_create_for_comm_x(void (*function)(MPI_Comm, int, void *), void (*destructor)(void *),
+                                 void *state, struct errhandler **handler);
+int errhandler_create_for_win_x(void (*function)(MPI_Win, int, void *), void (*destructor)(void *),
+                                void *state, struct errhandler **handler);
+int errhandler_create_for_file_x(void (*function)(MPI_File, int, void *), void (*destructor)(void *),
+                                 void *state, struct errhandler **handler);
+int errhandler_create_for_session_x(void (*function)(MPI_Session, int, void *), void (*destructor)(void *),
+                                    void *state, struct errhandler **handler);
+
+int errhandler_free(struct errhandler *handler);

@@ -14,6 +14,27 @@ int error_new(int error_class, const char *format, ...) PRINTF_LIKE(2, 3) __attr
 /* The class of any code, the user's included, or -1 if it is none. */
 int error_class_of(int code);
 
+/* The class's name in mpi.h, such as "MPI_ERR_RANK"; NULL for a class of the user's. */
+const char *error_class_name(int error_class);
+
+/* The code's own text while it is among the most recent, else its class's. Returns the length. */
+int error_text(int code, char text[static MPI_MAX_ERROR_STRING]);
+
+/* Records the public call that failed, for error_text. The first call named stays. `call` must be static. */
+void error_name_call(int code, const char *call);
+
+/* The largest class in use: the value of MPI_LASTUSEDCODE. */
+extern int error_last_used;
+
+int error_get_class(int code, int *error_class);
+int error_get_string(int code, char *text, int *length);
+int error_add_class(int *error_class);
+int error_add_code(int error_class, int *code);
+int error_add_string(int code, const char *text);
+int error_remove_class(int error_class);
+int error_remove_code(int code);
+int error_remove_string(int code);
+
 #define TRY(call)               \
     do {                        \
         int failure_ = (call);  \

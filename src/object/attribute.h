@@ -1,0 +1,56 @@
+/* Attributes and their keys: one engine for communicators, datatypes and windows. The owner embeds a
+ * `struct attributes`, and answers for its predefined keys itself. Callbacks run with no lock held, and may
+ * call anything. */
+#pragma once
+
+#include "object/object.h"
+
+/* Zeroed memory holds none. */
+struct attributes {
+    struct attribute *newest;
+};
+
+/* C reads an attribute that Fortran set as a pointer to the stored integer; Fortran always reads the value.
+ */
+enum language { LANGUAGE_C, LANGUAGE_FORTRAN };
+
+int attribute_set(struct object *owner, struct attributes *attributes, int key, void *value,
+                  enum language language);
+
+/* `value` is the address of the user's pointer, as in MPI_Comm_get_attr. */
+int attribute_get(struct object *owner, struct attributes *attributes, int key, void *value, int *found,
+                  enum language language);
+
+int attribute_delete(struct object *owner, struct attributes *attributes, int key);
+
+/* For a dup: runs the copy callbacks, oldest first. If one fails, what was copied is deleted again. */
+int attributes_copy(struct object *owner, struct attributes *attributes, struct object *new_owner,
+                    struct attributes *new_attributes);
+
+/* For a free: runs the delete callbacks, newest first, those of attributes that they set too. Stops at the
+ * first that fails, which stays attached. */
+int attributes_delete_all(struct object *owner, struct attributes *attributes);
+
+/* The same, for where a failure can stop nothing: always leaves none. Returns the first failure. */
+int attributes_discard(struct object *owner, struct attributes *attributes);
+
+/* Whether `key` is that constant of mpi.h, or its twin in MPICH's Fortran bindings. */
+bool keyval_is_predefined_as(int key, int constant);
+
+int keyval_create_for_comm(MPI_Comm_copy_attr_function *copy, MPI_Comm_delete_attr_function *delete, int *key,
+                           void *state);
+int keyval_create_for_type(MPI_Type_copy_attr_function *copy, MPI_Type_delete_attr_function *delete, int *key,
+                           void *state);
+int keyval_create_for_win(MPI_Win_copy_attr_function *copy, MPI_Win_delete_attr_function *delete, int *key,
+                          void *state);
+
+int keyval_create_for_comm_x(MPI_Comm_copy_attr_function *copy, MPI_Comm_delete_attr_function *delete,
+                             void (*destructor)(void *), int *key, void *state);
+int keyval_create_for_type_x(MPI_Type_copy_attr_function *copy, MPI_Type_delete_attr_function *delete,
+                             void (*destructor)(void *), int *key, void *state);
+int keyval_create_for_win_x(MPI_Win_copy_attr_function *copy, MPI_Win_delete_attr_function *delete,
+                            void (*destructor)(void *), int *key, void *state);
+
+int keyval_free_for_comm(int *key);
+int keyval_free_for_type(int *key);
+int keyval_free_for_win(int *key);
