@@ -1,0 +1,84 @@
+# The libraries. Targets:
+#
+#   tern                         everything that is installed
+#   tern_common                  the folders that know no mpi.h, as a static library for commands
+#   objects_mpich, objects_standard   the other folders, compiled for one ABI
+#   mpi, mpi_abi                 the shared libraries
+
+set(LIBRARY_OF_mpich mpi)
+set(LIBRARY_OF_standard mpi_abi)
+set(SONAME_OF_mpich 12)
+set(SONAME_OF_standard 1)
+set(SUFFIX_OF_mpich "")
+set(SUFFIX_OF_standard _abi)
+
+file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS src/base/*.c src/boot/*.c src/transport/*.c)
+file(GLOB_RECURSE abi_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" src/*.c)
+list(FILTER abi_sources EXCLUDE REGEX "^src/(base|boot|transport|fortran|mpiexec|wrappers)/")
+
+# The path of a small message is optimized as one unit, from the entry point down to the ring. The objects
+# also hold ordinary code, so that commands and unit tests link without waiting for that.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT TERN_SANITIZE)
+    set(link_time_optimization -flto=auto)
+    set(NO_LINK_TIME_OPTIMIZATION -fno-lto)
+    file(GLOB hot_sources CONFIGURE_DEPENDS src/transport/shm/*.c src/engine/*.c src/p2p/*.c)
+    set_source_files_properties(${hot_sources} "${GENERATED}/entry/p2p.c" "${GENERATED}/entry/requests.c"
+                                PROPERTIES COMPILE_OPTIONS "-flto;-ffat-lto-objects")
+endif()
+
+function(add_library_objects name)
+    add_library(${name} OBJECT ${ARGN})
+    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+    target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/src")
+    target_compile_options(${name} PRIVATE -fno-plt -fno-semantic-interposition -ftls-model=initial-exec
+                                           -ffunction-sections -fdata-sections)
+endfunction()
+
+set(SYSTEM_LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library_objects(objects_common ${common_sources})
+add_library(tern_common STATIC $<TARGET_OBJECTS:objects_common>)
+target_include_directories(tern_common INTERFACE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(tern_common INTERFACE ${SYSTEM_LIBRARIES})
+target_link_options(tern_common INTERFACE LINKER:--gc-sections ${NO_LINK_TIME_OPTIMIZATION})
+
+add_custom_target(tern ALL)
+
+foreach(abi IN LISTS TERN_ABIS)
+    if(NOT DEFINED LIBRARY_OF_${abi})
+        message(FATAL_ERROR "TERN_ABIS holds \"${abi}\". The ABIs are mpich and standard.")
+    endif()
+    add_library_objects(objects_${abi} ${abi_sources} ${ENTRY_SOURCES})
+    target_include_directories(objects_${abi} PRIVATE "${GENERATED}/${abi}")
+    add_dependencies(objects_${abi} generate)
+
+    set(library ${LIBRARY_OF_${abi}})
+    set(exports "${PROJECT_SOURCE_DIR}/api/exports.map")
+    add_library(${library} SHARED $<TARGET_OBJECTS:objects_common> $<TARGET_OBJECTS:objects_${abi}>)
+    set_target_properties(${library} PROPERTIES
+        SOVERSION ${SONAME_OF_${abi}}
+        LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
+        LINK_DEPENDS "${exports}")
+    target_include_directories(${library} INTERFACE "${PROJECT_BINARY_DIR}/include")
+    target_link_libraries(${library} PRIVATE ${SYSTEM_LIBRARIES})
+    # nodelete: exit handlers and thread destructors of the library must outlive a dlclose.
+    target_link_options(${library} PRIVATE "LINKER:--version-script=${exports}" LINKER:--gc-sections
+                                           LINKER:-z,nodelete ${link_time_optimization})
+    if(NOT TERN_SANITIZE)
+        target_link_options(${library} PRIVATE LINKER:--no-undefined)
+    endif()
+    add_dependencies(tern ${library})
+endforeach()
+
+if(TARGET mpi_abi)
+    target_compile_definitions(mpi_abi INTERFACE MPI_ABI)
+endif()
+
+# Other names of MPICH's library. They are links, because the loader takes one file for one library, by
+# whichever names a process asks for it.
+if(TARGET mpi)
+    file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+    foreach(alias libmpich.so.12 libmpich.so libmpl.so libopa.so)
+        file(CREATE_LINK libmpi.so.12 "${PROJECT_BINARY_DIR}/lib/${alias}" SYMBOLIC)
+    endforeach()
+endif()

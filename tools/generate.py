@@ -1,0 +1,30 @@
+#!/usr/bin/env python3
+"""Writes everything that the build derives from api/. See api/README.md."""
+
+import argparse
+from pathlib import Path
+
+from generator import header
+from generator.constants import ABIS, read_constants
+from generator.output import write_if_changed
+
+API = Path(__file__).resolve().parent.parent / "api"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the build tree")
+    parser.add_argument("--version", required=True, help="Tern's version")
+    parser.add_argument("--mpich-version", required=True, help="the release of MPICH whose ABI this is")
+    options = parser.parse_args()
+    build: Path = options.build
+    sections = read_constants(API / "constants.txt")
+    values = header.version_values(options.version, options.mpich_version)
+    for abi in ABIS:
+        definitions = header.definitions(API, abi, sections, values)
+        write_if_changed(build / "generated" / abi / "mpi.h", header.private_header(definitions))
+        write_if_changed(build / "include" / header.FILE_NAMES[abi], header.public_header(abi, definitions, []))
+
+
+if __name__ == "__main__":
+    main()

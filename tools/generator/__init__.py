@@ -1,0 +1,1 @@
+"""The generator of headers, entry points and manual pages."""

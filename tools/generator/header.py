@@ -1,0 +1,61 @@
+"""Makes mpi.h: one for users with the prototypes, and one for the library's own sources without them."""
+
+import re
+from pathlib import Path
+
+from .constants import Section
+
+FILE_NAMES = {"mpich": "mpi.h", "standard": "mpi_abi.h"}
+INCLUDES = "#include <stddef.h>\n#include <stdint.h>\n"
+
+
+def version_values(version: str, mpich_version: str) -> dict[str, str]:
+    major, minor, revision = (int(part) for part in mpich_version.split("."))
+    number = major * 10_000_000 + minor * 100_000 + revision * 1000 + 300
+    return {"TERN_VERSION": version, "MPICH_VERSION": mpich_version, "MPICH_NUMVERSION": str(number)}
+
+
+def constant(c_type: str, name: str, value: str) -> str:
+    if value == "variable":
+        # The Fortran library points the MPI_F variables at its own sentinels.
+        qualifier = "" if name.startswith("MPI_F") else "const "
+        return f"extern {c_type}{'' if c_type.endswith('*') else ' '}{qualifier}{name};"
+    if c_type == "int":
+        return f"#define {name} ({value})" if value.startswith("-") else f"#define {name} {value}"
+    return f"#define {name} (({c_type}){value})"
+
+
+def section_text(section: Section, abi: str) -> str:
+    values = section.values[abi]
+    if section.c_type.startswith("enum "):
+        members = ",\n".join(f"    {name} = {value}" for name, value in values.items())
+        body = f"typedef {section.c_type} {{\n{members}\n}} {section.c_type.split()[1]};"
+    else:
+        body = "\n".join(constant(section.c_type, name, value) for name, value in values.items())
+    return f"/* {section.title} */\n{body}\n"
+
+
+def definitions(api: Path, abi: str, sections: list[Section], values: dict[str, str]) -> str:
+    """The types and constants of one ABI."""
+    parts = ['#define TERN_VERSION "@TERN_VERSION@"\n', (api / f"{abi}.h.in").read_text(encoding="utf-8")]
+    parts += [section_text(section, abi) for section in sections if section.values[abi]]
+    parts.append((api / "common.h.in").read_text(encoding="utf-8"))
+    return re.sub(r"@(\w+)@", lambda match: values[match[1]], "\n".join(parts))
+
+
+def private_header(text: str) -> str:
+    return f"/* Generated from api/. The library calls no MPI function, so it sees none. */\n#pragma once\n\n{INCLUDES}\n{text}"
+
+
+def public_header(abi: str, text: str, prototypes: list[str]) -> str:
+    declarations = "\n".join(prototypes)
+    body = (
+        f'{INCLUDES}\n#ifdef __cplusplus\nextern "C" {{\n#endif\n\n'
+        f"{text}\n{declarations}\n\n#ifdef __cplusplus\n}}\n#endif\n"
+    )
+    if abi == "standard":
+        title, opening = "the standard ABI", "#ifndef MPI_H_ABI\n#define MPI_H_ABI"
+    else:
+        title = "MPICH's ABI, or the standard ABI if MPI_ABI is defined"
+        opening = '#if defined(MPI_ABI)\n#include "mpi_abi.h"\n#elif !defined(MPI_INCLUDED)\n#define MPI_INCLUDED'
+    return f"/* Tern's interface to MPI 5.0, in {title}. Generated from api/. */\n{opening}\n\n{body}\n#endif\n"
