@@ -9,8 +9,12 @@ void threads_enable(void) {
 }
 
 int threads_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
-    sigset_t all, before;
     threads_enable();
+    return threads_start_outsider(thread, name, run, argument);
+}
+
+int threads_start_outsider(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
+    sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int failure = pthread_create(thread, NULL, run, argument);

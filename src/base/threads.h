@@ -20,6 +20,9 @@ void threads_enable(void);
  */
 int threads_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
+/* The same for a thread that touches none of the library's state, and so needs no locking. */
+int threads_start_outsider(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
 /* Zeroed memory is an unlocked mutex. Not recursive, and never held across a user's callback or a wait. */
 struct mutex {
     pthread_mutex_t posix;

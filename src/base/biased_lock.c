@@ -1,0 +1,62 @@
+#include "base/biased_lock.h"
+
+#include "base/fence.h"
+#include "base/memory.h"
+
+#include <sched.h>
+
+/* A withdrawal costs about as much as this many uses of the mutex. */
+enum { STREAK_TO_BE_FAVOURED = 512 };
+
+_Thread_local struct thread_record *thread_record_if_made;
+
+static pthread_mutex_t records_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct thread_record *records;
+static pthread_key_t exit_key;
+
+static void thread_record_retire(void *record) {
+    pthread_mutex_lock(&records_lock);
+    ((struct thread_record *)record)->in_use = false;
+    thread_record_if_made = NULL;
+    pthread_mutex_unlock(&records_lock);
+}
+
+struct thread_record *thread_record(void) {
+    if (thread_record_if_made)
+        return thread_record_if_made;
+    pthread_mutex_lock(&records_lock);
+    if (!records)
+        pthread_key_create(&exit_key, thread_record_retire);
+    struct thread_record *record = records;
+    while (record && record->in_use)
+        record = record->next;
+    if (!record) {
+        record = memory_aligned(sizeof *record);
+        record->number = records ? records->number + 1 : 0;
+        record->next = records;
+        records = record;
+    }
+    record->in_use = true;
+    pthread_mutex_unlock(&records_lock);
+    pthread_setspecific(exit_key, record);
+    return thread_record_if_made = record;
+}
+
+void biased_lock_take_mutex(struct biased_lock *lock) {
+    struct thread_record *self = thread_record();
+    pthread_mutex_lock(&lock->mutex);
+    struct thread_record *favourite = load_relaxed(&lock->favourite);
+    if (favourite) {
+        store_relaxed(&lock->favourite, NULL);
+        fence_heavy();
+        while (load_acquire(&favourite->inside) == lock)
+            sched_yield();
+    }
+    lock->streak = lock->last_holder == self ? lock->streak + 1 : 0;
+    lock->last_holder = self;
+    if (lock->streak == STREAK_TO_BE_FAVOURED) {
+        lock->streak = 0;
+        if (fence_register())
+            store_relaxed(&lock->favourite, self);
+    }
+}

@@ -1,0 +1,68 @@
+#include "base/cpu.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
+int cpu_count_allowed(int pid) {
+    cpu_set_t sets[8];
+    return sched_getaffinity(pid, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets) : 0;
+}
+
+static bool read_small_file(const char *folder, const char *name, char *text, size_t capacity) {
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, text, capacity - 1);
+    close(fd);
+    text[max64(length, 0)] = '\0';
+    return length > 0;
+}
+
+static int64_t whole_cpus(int64_t quota, int64_t period) {
+    return quota > 0 && period > 0 ? (quota + period - 1) / period : INT32_MAX;
+}
+
+int cpu_quota(void) {
+    static const char root[] = "/sys/fs/cgroup", version_1[] = "/sys/fs/cgroup/cpu";
+    char text[2048], period[32], folder[PATH_MAX];
+    if (read_small_file(version_1, "cpu.cfs_quota_us", text, sizeof text) &&
+        read_small_file(version_1, "cpu.cfs_period_us", period, sizeof period))
+        return (int)whole_cpus(strtoll(text, NULL, 10), strtoll(period, NULL, 10));
+
+    const char *own = read_small_file("/proc/self", "cgroup", text, sizeof text) ? strstr(text, "0::") : NULL;
+    own = own ? own + strlen("0::") : "";
+    snprintf(folder, sizeof folder, "%s%.*s", root, (int)strcspn(own, "\n"), own);
+    int64_t cpus = INT32_MAX;
+    for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = '\0') {
+        char *rest;
+        if (!read_small_file(folder, "cpu.max", text, sizeof text))
+            continue;
+        int64_t quota = strtoll(text, &rest, 10);
+        cpus = min64(cpus, whole_cpus(quota, strtoll(rest, NULL, 10)));
+    }
+    return (int)cpus;
+}
+
+void cpu_copy_non_temporal(void *to, const void *from, size_t bytes) {
+    size_t done = 0;
+#if defined(__x86_64__)
+    if ((uintptr_t)to % sizeof(__m128i) == 0) {
+        for (; done + sizeof(__m128i) <= bytes; done += sizeof(__m128i))
+            _mm_stream_si128(address_add(to, (int64_t)done),
+                             _mm_loadu_si128(address_add(from, (int64_t)done)));
+        _mm_sfence();
+    }
+#endif
+    memcpy((char *)to + done, (const char *)from + done, bytes - done);
+}

@@ -1,0 +1,28 @@
+/* A fence whose cost falls on one side.
+ *
+ * Two threads that each store and then load what the other stored both need a full fence between, even on
+ * x86. With membarrier, the side that runs rarely (one going to sleep) fences for both, and the side that
+ * runs often (one sending a packet) only has to keep the compiler from reordering. It works across processes.
+ */
+#pragma once
+
+#include "base/basics.h"
+
+extern _Atomic bool fence_is_registered;
+
+/* The frequent side. Where it returns false, or the other side has no fence_heavy_works, call fence_full too.
+ */
+static inline bool fence_light(void) {
+    atomic_signal_fence(memory_order_seq_cst);
+    return load_relaxed(&fence_is_registered);
+}
+
+void fence_full(void);
+
+/* The rare side. */
+void fence_heavy(void);
+bool fence_heavy_works(void);
+
+/* Makes fence_light sufficient, if the system allows. That stalls a threaded process for some milliseconds,
+ * so fence_full does it only once it has been called often. */
+bool fence_register(void);

@@ -1,0 +1,75 @@
+#include "transport/shm/ring.h"
+
+#include "transport/shm/segment.h"
+
+void ring_writer_open(struct ring_writer *writer, struct ring *ring, uint32_t data_bytes, bool is_inbox) {
+    *writer = (struct ring_writer){.ring = ring, .data_bytes = data_bytes, .is_inbox = is_inbox};
+    if (is_inbox)
+        writer->origin = atomic_fetch_add(&ring->origins_taken, 1);
+    if (!fence_heavy_works())
+        atomic_fetch_or(&ring->writer_needs, RING_WRITER_NEEDS_FENCE);
+}
+
+/* Where a payload starts: it never wraps round the end of the data area. */
+static uint32_t ring_place(uint32_t position, uint32_t bytes, uint32_t data_bytes) {
+    uint32_t to_end = data_bytes - (position & (data_bytes - 1));
+    return bytes <= to_end ? position : position + to_end;
+}
+
+static struct ring_position position_after(const struct ring_writer *writer, struct ring_position start,
+                                           uint32_t lines) {
+    return (struct ring_position){start.slot + 1, ring_place(start.data, lines, writer->data_bytes) + lines};
+}
+
+static struct ring_position limit_now(const struct ring_writer *writer) {
+    struct ring_position read = load_acquire(&writer->ring->read);
+    return (struct ring_position){read.slot + RING_SLOTS, read.data + writer->data_bytes};
+}
+
+static bool is_within(struct ring_position end, struct ring_position limit) {
+    return (int32_t)(limit.slot - end.slot) >= 0 && (int32_t)(limit.data - end.data) >= 0;
+}
+
+static bool reserve_alone(struct ring_writer *writer, uint32_t lines) {
+    struct ring_position end = position_after(writer, writer->next, lines);
+    if (!is_within(end, writer->limit) && !is_within(end, writer->limit = limit_now(writer)))
+        return false;
+    writer->next.data = end.data;
+    return true;
+}
+
+static bool reserve_among_others(struct ring_writer *writer, uint32_t lines) {
+    struct ring_position start = load_relaxed(&writer->ring->reserved), end;
+    do {
+        end = position_after(writer, start, lines);
+        if (!is_within(end, limit_now(writer)))
+            return false;
+    } while (!atomic_compare_exchange_weak(&writer->ring->reserved, &start, end));
+    writer->next = (struct ring_position){start.slot, end.data};
+    writer->limit = end;
+    writer->ring->slots[start.slot % RING_SLOTS].origin = writer->origin;
+    return true;
+}
+
+struct ring_room ring_reserve_slowly(struct ring_writer *writer, uint32_t bytes) {
+    uint32_t lines = bytes > RING_INLINE_BYTES ? ring_lines(bytes) : 0;
+    if (!(writer->is_inbox ? reserve_among_others(writer, lines) : reserve_alone(writer, lines)))
+        return (struct ring_room){NULL, NULL};
+    struct slot *slot = &writer->ring->slots[writer->next.slot % RING_SLOTS];
+    if (!lines)
+        return (struct ring_room){slot, slot->payload};
+    return (struct ring_room){slot,
+                              writer->ring->data + ((writer->next.data - lines) & (writer->data_bytes - 1))};
+}
+
+void ring_ask_for_space(struct ring_writer *writer) {
+    atomic_fetch_or(&writer->ring->writer_needs, RING_WRITER_SLEEPS);
+}
+
+void ring_announce_space_slowly(struct ring *ring) {
+    fence_full();
+    if (load_relaxed(&ring->writer_needs) & RING_WRITER_SLEEPS) {
+        atomic_fetch_and(&ring->writer_needs, ~(uint32_t)RING_WRITER_SLEEPS);
+        segments_signal(DOORBELL_SPACE);
+    }
+}

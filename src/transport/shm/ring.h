@@ -1,0 +1,118 @@
+/* A queue of packets in shared memory, with one reader. A pair's ring has one writer; an inbox has many.
+ *
+ * Each packet takes one slot, the cache line that the reader polls, and a small payload travels in that line.
+ * A larger one goes in the data area. Positions only grow, and wrap with their type. Zeros are an empty ring.
+ */
+#pragma once
+
+#include "base/fence.h"
+#include "transport/packet.h"
+
+enum { RING_SLOTS = 256, RING_INLINE_BYTES = 40, RING_CLAIMS = 16 };
+
+struct slot {
+    _Alignas(CACHE_LINE) _Atomic uint32_t stamp; /* its position plus one, written last */
+    uint32_t origin;                             /* tells an inbox's writers apart */
+    struct packet packet;
+    union {
+        char payload[RING_INLINE_BYTES];
+        uint32_t data_position;
+    };
+};
+
+_Static_assert(sizeof(struct slot) == CACHE_LINE, "a small send costs one cache line");
+
+struct ring_position {
+    _Alignas(uint64_t) uint32_t slot;
+    uint32_t data;
+};
+
+enum { RING_WRITER_SLEEPS = 1, RING_WRITER_NEEDS_FENCE = 2 };
+
+struct ring {
+    _Alignas(CACHE_PAIR) _Atomic struct ring_position read;
+    _Alignas(CACHE_PAIR) _Atomic uint32_t writer_needs;
+    /* The rest of the header serves inboxes only. */
+    _Alignas(CACHE_PAIR) _Atomic struct ring_position reserved;
+    _Atomic uint32_t origins_taken;
+    _Atomic int rings_granted;
+    struct {
+        _Alignas(CACHE_LINE) _Atomic uint64_t word;
+    } claims[RING_CLAIMS]; /* for the two sides of a large copy to divide it */
+    _Alignas(CACHE_PAIR) struct slot slots[RING_SLOTS];
+    char data[];
+};
+
+struct ring_writer {
+    struct ring *ring;
+    struct ring_position next;
+    struct ring_position limit; /* as far as it is known to be free; always `next` for an inbox */
+    uint32_t data_bytes;
+    uint32_t origin;
+    bool is_inbox;
+};
+
+struct ring_reader {
+    struct ring *ring;
+    struct ring_position next;
+    uint32_t data_bytes;
+};
+
+/* Room for one packet, which must be published before the writer does anything else. */
+struct ring_room {
+    struct slot *slot; /* NULL if the ring is full */
+    void *payload;
+};
+
+void ring_writer_open(struct ring_writer *writer, struct ring *ring, uint32_t data_bytes, bool is_inbox);
+struct ring_room ring_reserve_slowly(struct ring_writer *writer, uint32_t bytes);
+
+/* Asks for DOORBELL_SPACE when the reader next makes room. Follow it with fence_heavy. */
+void ring_ask_for_space(struct ring_writer *writer);
+void ring_announce_space_slowly(struct ring *ring);
+
+static inline uint32_t ring_lines(uint32_t bytes) {
+    return (bytes + CACHE_LINE - 1) & ~(uint32_t)(CACHE_LINE - 1);
+}
+
+/* `bytes` is at most a quarter of the data area. */
+ALWAYS_INLINE struct ring_room ring_reserve(struct ring_writer *writer, uint32_t bytes) {
+    if (unlikely(writer->next.slot == writer->limit.slot) || bytes > RING_INLINE_BYTES)
+        return ring_reserve_slowly(writer, bytes);
+    struct slot *slot = &writer->ring->slots[writer->next.slot % RING_SLOTS];
+    return (struct ring_room){slot, slot->payload};
+}
+
+/* The slot is written in one burst: a polling reader would take the line back between stores that are far
+ * apart. */
+ALWAYS_INLINE void ring_publish(struct ring_writer *writer, struct slot *slot, struct packet packet) {
+    if (packet.bytes > RING_INLINE_BYTES)
+        slot->data_position = writer->next.data - ring_lines(packet.bytes);
+    slot->packet = packet;
+    store_release(&slot->stamp, ++writer->next.slot);
+}
+
+ALWAYS_INLINE const struct slot *ring_peek(const struct ring_reader *reader) {
+    const struct slot *slot = &reader->ring->slots[reader->next.slot % RING_SLOTS];
+    return load_acquire(&slot->stamp) == reader->next.slot + 1 ? slot : NULL;
+}
+
+ALWAYS_INLINE const void *ring_payload(const struct ring_reader *reader, const struct slot *slot) {
+    if (likely(slot->packet.bytes <= RING_INLINE_BYTES))
+        return slot->payload;
+    return reader->ring->data + (slot->data_position & (reader->data_bytes - 1));
+}
+
+/* After one or more of these, call ring_announce_space. */
+ALWAYS_INLINE void ring_pop(struct ring_reader *reader, const struct slot *slot) {
+    struct ring_position next = {reader->next.slot + 1, reader->next.data};
+    if (slot->packet.bytes > RING_INLINE_BYTES)
+        next.data = slot->data_position + ring_lines(slot->packet.bytes);
+    reader->next = next;
+    store_release(&reader->ring->read, next);
+}
+
+ALWAYS_INLINE void ring_announce_space(const struct ring_reader *reader) {
+    if (unlikely(!fence_light() || load_relaxed(&reader->ring->writer_needs)))
+        ring_announce_space_slowly(reader->ring);
+}

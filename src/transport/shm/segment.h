@@ -1,0 +1,51 @@
+/* The memory that a job's ranks on one node share: one sparse memfd, which vanishes with its last user.
+ *
+ * It starts with a header, a member record for each rank, and each rank's first inbox, so a rank can be
+ * written to before it has started. All of that is valid as zeros. The rest is handed out in blocks. */
+#pragma once
+
+#include "transport/shm/doorbell.h"
+
+enum member_state { MEMBER_UNSTARTED, MEMBER_RUNNING, MEMBER_STOPPED, MEMBER_FAILED };
+
+/* The rank writes it, but for the doorbell and a failure. */
+struct member {
+    _Alignas(CACHE_PAIR) struct doorbell doorbell;
+    _Alignas(CACHE_PAIR) _Atomic int state; /* what follows is valid once it has left MEMBER_UNSTARTED */
+    int pid;
+    int numa_node;
+    uint64_t cookie, cookie_address;
+    int64_t inboxes[DOORBELL_LANE_EVENTS]; /* each is written before its lane is announced */
+};
+
+struct segment_header {
+    _Atomic uint32_t failures;
+    _Alignas(CACHE_PAIR) _Atomic int64_t handed_out;
+    _Atomic int attached;
+    struct member members[];
+};
+
+struct segment {
+    int fd;
+    int member_count;
+    uint32_t ring_data_bytes;
+    int64_t first_inbox, first_block, end;
+    struct segment_header *header;
+    struct segment *next; /* among all that this process has opened */
+};
+
+/* Takes over the descriptor. Returns NULL, with errno set, on failure. */
+struct segment *segment_open(int fd, int member_count);
+
+/* The offset of a new block of zeros, or -1 with errno set. Offsets are never reused. */
+int64_t segment_allocate(struct segment *segment, int64_t bytes);
+void segment_deallocate(struct segment *segment, int64_t offset, int64_t bytes);
+
+/* NULL, with errno set, on failure. */
+void *segment_map(struct segment *segment, int64_t offset, int64_t bytes);
+
+int64_t segment_ring_bytes(const struct segment *segment);
+int64_t segment_inbox(const struct segment *segment, int member, int lane);
+
+/* Signals every member of every open segment. */
+void segments_signal(uint64_t events);
