@@ -3,19 +3,26 @@
 
 #include "base/basics.h"
 
-enum { BOOT_KEY_BYTES = 64, BOOT_VALUE_BYTES = 768 };
+enum { BOOT_KEY_BYTES = 64, BOOT_VALUE_BYTES = 768, BOOT_SECRET_BYTES = 16 };
 
 struct job {
     uint64_t id; /* the same on all ranks, and different from any other job's */
     int rank, size;
     int node, node_count;
     int local_rank, local_size; /* among this job's ranks on this node, in rank order */
-    int appnum, universe_size;  /* -1 when unknown */
-    int launcher_pid;           /* the process whose descendants the local ranks are, or 0 */
-    int segment_fd;             /* the node's shared memory, when Tern's mpiexec handed it down, else -1 */
-    bool own_launcher;          /* started by Tern's mpiexec */
+    int host_count;            /* real machines; fewer than nodes under TERN_NO_LOCAL or TERN_PRETEND_NODES */
+    int host_rank, host_size;  /* among the ranks on this real machine, which compete for its CPUs */
+    int appnum, universe_size; /* -1 when unknown */
+    int launcher_pid;          /* the process whose descendants the local ranks are, or 0 */
+    int segment_fd;            /* the node's shared memory, when Tern's mpiexec handed it down, else -1 */
+    bool own_launcher;         /* started by Tern's mpiexec */
     bool spawned;
     const char *launcher; /* its name, for messages */
+
+    const char *memory_kinds, *initial_errhandler; /* as asked of the launcher, or NULL */
+
+    /* Random, and known to this job alone. Under another launcher it is set by boot_address_publish. */
+    uint8_t secret[BOOT_SECRET_BYTES];
 };
 
 extern struct job job;
@@ -28,15 +35,20 @@ void boot_start(void);
  * (true) and when one comes again (false); the launcher's connection itself is closed once, at exit. */
 void boot_set_finalized(bool finalized);
 
-/* Ends the whole job. */
+/* Flushes the C streams, and ends the whole job. */
 _Noreturn void boot_abort(int exit_code);
+
+/* An exit status has eight bits, and a code that is not zero must not look like success. */
+static inline int boot_exit_status(int exit_code) {
+    return exit_code != 0 && (exit_code & 255) == 0 ? 1 : exit_code & 255;
+}
 
 int boot_node_of(int rank);
 int boot_local_rank_of(int rank); /* on that rank's own node */
 
-/* The launcher's key-value store. Keys and values hold no white space and no '='. A value is visible after
- * the next boot_barrier, which is collective over the job. boot_get returns false for an absent key; `owner`
- * is the rank that put it, or -1 for the launcher's own keys. */
+/* The launcher's key-value store. Keys are unique in the job. Keys and values hold no white space and no '='.
+ * A value is visible after the next boot_barrier, which is collective over the job. boot_get returns false
+ * for an absent key; `owner` is the rank that put it, or -1 for the launcher's own keys. */
 void boot_put(const char *key, const char *value);
 void boot_barrier(void);
 bool boot_get(int owner, const char *key, char *value, size_t capacity);

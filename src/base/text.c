@@ -1,0 +1,67 @@
+#include "base/text.h"
+
+#include "base/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+char *text_format(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text;
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        log_fatal("out of memory: could not allocate a text");
+    return text;
+}
+
+bool text_scan_int(const char **cursor, int lowest, int highest, int *number) {
+    bool negative = **cursor == '-';
+    const char *digits = *cursor + negative, *end = digits;
+    int64_t value = 0;
+    for (; *end >= '0' && *end <= '9' && value <= INT32_MAX; end++)
+        value = value * 10 + (*end - '0');
+    if (negative)
+        value = -value;
+    if (end == digits || value < lowest || value > highest)
+        return false;
+    *number = (int)value;
+    *cursor = end;
+    return true;
+}
+
+bool text_to_int(const char *text, int lowest, int highest, int *number) {
+    int value;
+    if (!text || !text_scan_int(&text, lowest, highest, &value) || *text)
+        return false;
+    *number = value;
+    return true;
+}
+
+bool text_skip(const char **cursor, const char *prefix) {
+    size_t length = strlen(prefix);
+    if (strncmp(*cursor, prefix, length) != 0)
+        return false;
+    *cursor += length;
+    return true;
+}
+
+bool text_is_among(const char *word, const char *words) {
+    while (*words) {
+        size_t length = strcspn(words, " ");
+        if (strncasecmp(words, word, length) == 0 && word[length] == '\0')
+            return true;
+        words += length + (words[length] == ' ');
+    }
+    return false;
+}
+
+uint64_t text_hash(const char *text) {
+    uint64_t hash = 14695981039346656037U; /* FNV-1a */
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 1099511628211U;
+    return hash;
+}

@@ -1,0 +1,21 @@
+/* Small helpers for C strings. */
+#pragma once
+
+#include "base/basics.h"
+
+/* The result goes to free(). */
+char *text_format(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
+
+/* Reads a decimal number within the bounds and moves the cursor past it. On failure nothing changes. */
+bool text_scan_int(const char **cursor, int lowest, int highest, int *number);
+
+/* The same for a whole text, which may be NULL. */
+bool text_to_int(const char *text, int lowest, int highest, int *number);
+
+/* Moves the cursor past `prefix`, if that is what comes next. */
+bool text_skip(const char **cursor, const char *prefix);
+
+/* Whether `word` is one of the space-separated `words`, ignoring case. */
+bool text_is_among(const char *word, const char *words);
+
+uint64_t text_hash(const char *text);

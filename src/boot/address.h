@@ -1,0 +1,19 @@
+/* How network transports find each other. Each rank publishes one address, a text as for boot_put, and asks
+ * for a peer's when it first needs it. All of it is thread-safe. */
+#pragma once
+
+#include "boot/boot.h"
+
+/* Call once. Under Tern's mpiexec it returns at once. Under another launcher it is collective over the job.
+ */
+void boot_address_publish(const char *address);
+
+/* Never waits for the peer, which may not even have started MPI. Each request gets one answer. Call
+ * boot_address_publish first. */
+void boot_address_request(int rank);
+
+/* Takes one answer, if there is one. The address is empty if that rank has ended without publishing. */
+bool boot_address_next(int *rank, char address[BOOT_VALUE_BYTES]);
+
+/* Polls as readable whenever boot_address_next may have an answer. Do not read or close it. */
+int boot_address_fd(void);

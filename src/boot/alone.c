@@ -1,0 +1,45 @@
+/* A job of one, which has no launcher. */
+#include "base/memory.h"
+#include "base/threads.h"
+#include "boot/launcher.h"
+#include "boot/secret.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static struct entry {
+    struct entry *next;
+    const char *key, *value;
+} * newest;
+
+static struct mutex lock;
+
+static void put(const char *key, const char *value) {
+    mutex_lock(&lock);
+    struct entry entry = {newest, memory_copy_text(key), memory_copy_text(value)};
+    newest = memory_copy(&entry, sizeof entry);
+    mutex_unlock(&lock);
+}
+
+static bool get(int owner, const char *key, char *value, size_t capacity) {
+    (void)owner;
+    mutex_lock(&lock);
+    const struct entry *entry = newest;
+    mutex_unlock(&lock);
+    while (entry && strcmp(entry->key, key) != 0)
+        entry = entry->next;
+    return entry && (size_t)snprintf(value, capacity, "%s", entry->value) < capacity;
+}
+
+static void nobody_to_tell(void) {}
+
+const struct launcher *alone_join(void) {
+    static const struct launcher functions = {
+        .put = put, .barrier = nobody_to_tell, .get = get, .leave = nobody_to_tell};
+    job.launcher = "none";
+    job.rank = 0;
+    job.size = 1;
+    secret_random_bytes(&job.id, sizeof job.id);
+    secret_random_bytes(job.secret, sizeof job.secret);
+    return &functions;
+}

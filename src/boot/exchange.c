@@ -1,0 +1,177 @@
+/* With TERN_ROOTS_ONLY_PMI, the ranks of a node share a table of all addresses. Each writes its own there;
+ * the node's root puts those of its node, gets those of the others, and fills in the rest. A rank that cannot
+ * open the table (it is in another PID namespace, say) puts and gets for itself. */
+#include "boot/exchange.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "boot/secret.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { PIECE_BYTES = BOOT_VALUE_BYTES - 2 };
+
+/* Indexed by rank, or NULL. An empty address is one that its rank put by itself. */
+static char (*table)[BOOT_VALUE_BYTES];
+static bool table_is_private;
+
+struct key {
+    char text[BOOT_KEY_BYTES];
+};
+
+static struct key key_of(const char *kind, int rank, int piece) {
+    struct key key;
+    snprintf(key.text, sizeof key.text, "tern-%s-%d-%d", kind, rank, piece);
+    return key;
+}
+
+static void fetch(const char *kind, int rank, int piece, char value[BOOT_VALUE_BYTES]) {
+    if (!boot_get(rank, key_of(kind, rank, piece).text, value, BOOT_VALUE_BYTES))
+        log_fatal("the launcher (%s) has no %s from rank %d; all ranks must have the same TERN_ settings",
+                  job.launcher, kind, rank);
+}
+
+static size_t table_bytes(void) {
+    return (size_t)job.size * sizeof *table;
+}
+
+static void map_table(int fd) {
+    void *memory = mmap(NULL, table_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    table = memory == MAP_FAILED ? NULL : memory;
+}
+
+/* Returns a descriptor that must stay open until the node's other ranks have opened the table. */
+static int create_table(void) {
+    int fd = memfd_create("tern-addresses", MFD_CLOEXEC);
+    struct stat status;
+    if (fd >= 0 && ftruncate(fd, (off_t)table_bytes()) == 0 && fstat(fd, &status) == 0)
+        map_table(fd);
+    if (!table)
+        log_fatal("cannot make shared memory for the addresses of %d ranks: %m", job.size);
+    char *place = text_format("%ju/proc/%d/fd/%d", (uintmax_t)status.st_ino, getpid(), fd);
+    boot_put(key_of("table", job.rank, 0).text, place);
+    free(place);
+    return fd;
+}
+
+static int root_of(int rank) {
+    int root = 0;
+    while (boot_node_of(root) != boot_node_of(rank))
+        root++;
+    return root;
+}
+
+static void open_table(void) {
+    char place[BOOT_VALUE_BYTES], *path;
+    fetch("table", root_of(job.rank), 0, place);
+    ino_t inode = strtoull(place, &path, 10);
+    struct stat status;
+    if (stat(path, &status) != 0 || status.st_ino != inode || (size_t)status.st_size != table_bytes())
+        return;
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    map_table(fd);
+    close(fd);
+}
+
+/* A node's addresses go as one text, each as "RANK/LENGTH/ADDRESS". It is cut into pieces that start with
+ * '+', or with '.' for the last. */
+static void put_node(void) {
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    for (int rank = job.rank; stream && rank < job.size; rank++)
+        if (boot_node_of(rank) == job.node)
+            fprintf(stream, "%d/%zu/%s", rank, strlen(table[rank]), table[rank]);
+    if (!stream || fclose(stream) != 0)
+        log_fatal("out of memory: could not list this node's addresses");
+    for (size_t start = 0; start < length; start += PIECE_BYTES) {
+        char piece[BOOT_VALUE_BYTES];
+        snprintf(piece, sizeof piece, "%c%.*s", start + PIECE_BYTES < length ? '+' : '.', PIECE_BYTES,
+                 text + start);
+        boot_put(key_of("addresses", job.rank, (int)(start / PIECE_BYTES)).text, piece);
+    }
+    free(text);
+}
+
+static char *fetch_pieces(int root) {
+    char *text = NULL, piece[BOOT_VALUE_BYTES] = "+";
+    for (size_t count = 0; piece[0] == '+'; count++) {
+        memset(piece, 0, sizeof piece);
+        fetch("addresses", root, (int)count, piece);
+        text = memory_resize(text, count + 2, PIECE_BYTES);
+        memcpy(text + count * PIECE_BYTES, piece + 1, PIECE_BYTES + 1);
+    }
+    return text;
+}
+
+static void get_node(int root) {
+    char *text = fetch_pieces(root);
+    int rank, length;
+    for (const char *cursor = text; *cursor; cursor += length) {
+        if (!text_scan_int(&cursor, 0, job.size - 1, &rank) || !text_skip(&cursor, "/") ||
+            !text_scan_int(&cursor, 0, BOOT_VALUE_BYTES - 1, &length) || !text_skip(&cursor, "/") ||
+            strnlen(cursor, (size_t)length) < (size_t)length)
+            log_fatal("the launcher (%s) garbled the addresses from rank %d", job.launcher, root);
+        memcpy(table[rank], cursor, (size_t)length);
+    }
+    free(text);
+}
+
+static void share_through_roots(const char *address) {
+    bool is_root = job.local_rank == 0;
+    int fd = is_root ? create_table() : -1;
+    boot_barrier();
+    if (!is_root)
+        open_table();
+    table_is_private = !table;
+    if (table_is_private) {
+        table = memory_zeroed((size_t)job.size, sizeof *table);
+        boot_put(key_of("address", job.rank, 0).text, address);
+    }
+    snprintf(table[job.rank], sizeof *table, "%s", address);
+    boot_barrier();
+    if (is_root) {
+        close(fd);
+        put_node();
+    }
+    boot_barrier();
+    for (int rank = 0; is_root && rank < job.size; rank++)
+        if (boot_local_rank_of(rank) == 0 && rank != job.rank)
+            get_node(rank);
+}
+
+void exchange_addresses(const char *address) {
+    char secret[BOOT_VALUE_BYTES];
+    if (job.rank == 0) {
+        secret_random_bytes(job.secret, sizeof job.secret);
+        secret_format(job.secret, secret);
+        boot_put(key_of("secret", 0, 0).text, secret);
+    }
+    if (settings.roots_only_pmi && job.node_count < job.size)
+        share_through_roots(address);
+    else
+        boot_put(key_of("address", job.rank, 0).text, address);
+    boot_barrier();
+    fetch("secret", 0, 0, secret);
+    if (!secret_parse(secret, job.secret))
+        log_fatal("the launcher (%s) garbled the job's secret", job.launcher);
+}
+
+void exchange_find(int rank, char address[BOOT_VALUE_BYTES]) {
+    if (table_is_private && !table[rank][0])
+        get_node(root_of(rank));
+    if (table && table[rank][0])
+        snprintf(address, BOOT_VALUE_BYTES, "%s", table[rank]);
+    else
+        fetch("address", rank, 0, address);
+}

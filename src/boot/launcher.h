@@ -1,0 +1,32 @@
+/* Private to this folder: what each way of being launched provides. */
+#pragma once
+
+#include "boot/boot.h"
+
+struct launcher {
+    void (*put)(const char *key, const char *value);
+    void (*barrier)(void);
+    bool (*get)(int owner, const char *key, char *value, size_t capacity);
+    void (*abort)(int exit_code);
+    void (*leave)(void);
+};
+
+/* Each fills in `job`, but for what follows from the hosts, and gives every rank's host in an array for
+ * free(), or NULL when there is one host. */
+const struct launcher *alone_join(void);
+const struct launcher *own_join(int fd, int **host_of);
+const struct launcher *pmi_join_by_fd(int fd, int **host_of);
+const struct launcher *pmi_join_by_port(const char *host_and_port, int **host_of);
+const struct launcher *pmix_join(int **host_of, char **why_not); /* NULL, with a reason, if it cannot */
+
+/* Whether `fd` leads to Tern's mpiexec. */
+bool own_is_launcher(int fd);
+
+/* Called once the nodes are known. */
+void own_settle(void);
+
+/* Joins whichever launcher started this process. */
+const struct launcher *detect_and_join(int **host_of);
+
+/* The variable's value, if it is a number of at least `lowest`; else `otherwise`. */
+int environment_number(const char *name, int lowest, int otherwise);

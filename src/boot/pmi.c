@@ -1,0 +1,113 @@
+/* Joining another launcher by PMI-1: Hydra, or srun --mpi=pmi2. */
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "boot/layout.h"
+#include "boot/pmi_channel.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int *read_hosts(const struct launcher *launcher) {
+    if (job.size == 1 || environment_number("MPI_LOCALNRANKS", 1, 0) == job.size)
+        return NULL;
+    char mapping[PMI_LINE_BYTES];
+    int *host_of = memory_zeroed((size_t)job.size, sizeof *host_of);
+    if (launcher->get(-1, "PMI_process_mapping", mapping, sizeof mapping) &&
+        layout_parse(mapping, job.size, host_of))
+        return host_of;
+    log_verbose("the launcher does not say which ranks share a host, so each counts as alone on its own");
+    for (int rank = 0; rank < job.size; rank++)
+        host_of[rank] = rank;
+    return host_of;
+}
+
+static const char *read_attribute(const struct launcher *launcher, const char *key) {
+    char value[PMI_LINE_BYTES];
+    return launcher->get(-1, key, value, sizeof value) ? memory_copy_text(value) : NULL;
+}
+
+static const struct launcher *join(int **host_of) {
+    struct pmi_reply reply;
+    if (job.rank < 0 || job.rank >= job.size)
+        log_fatal("the launcher (%s) gave no valid rank and size", job.launcher);
+    if (!pmi_ask(&reply, "response_to_init", "cmd=init pmi_version=1 pmi_subversion=1"))
+        log_fatal("the launcher (%s) does not speak PMI version 1.1", job.launcher);
+    pmi_ask(&reply, "appnum", "cmd=get_appnum");
+    job.appnum = (int)max64(-1, pmi_line_number(&reply.line, "appnum", -1));
+    pmi_ask(&reply, "universe_size", "cmd=get_universe_size");
+    int universe_size = pmi_line_number(&reply.line, "size", -1);
+    job.universe_size = universe_size > 0 ? universe_size : -1;
+    job.spawned = environment_number("PMI_SPAWNED", 0, 0);
+
+    pmi_ask(&reply, "my_kvsname", "cmd=get_my_kvsname");
+    const char *name = pmi_line_text(&reply.line, "kvsname");
+    job.id = text_hash(name);
+    const struct launcher *launcher = pmi_store(name);
+    job.memory_kinds = read_attribute(launcher, "PMI_mpi_memory_alloc_kinds");
+    *host_of = read_hosts(launcher);
+    return launcher;
+}
+
+const struct launcher *pmi_join_by_fd(int fd, int **host_of) {
+    bool slurm = getenv("PMI_JOBID") && getenv("SLURM_STEP_ID") && !getenv("MPI_LOCALNRANKS");
+    job.launcher = slurm ? "Slurm, by PMI-1" : getenv("MPI_LOCALNRANKS") ? "Hydra, by PMI-1" : "PMI-1";
+    job.rank = environment_number("PMI_RANK", 0, -1);
+    job.size = environment_number("PMI_SIZE", 1, 0);
+    struct ucred creator;
+    socklen_t length = sizeof creator;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &creator, &length) == 0)
+        job.launcher_pid = creator.pid;
+    pmi_channel_open(fd);
+    return join(host_of);
+}
+
+static int connect_to(const struct addrinfo *address) {
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    while (connect(fd, address->ai_addr, address->ai_addrlen) != 0 && errno != EISCONN) {
+        if (errno != EINTR) {
+            close(fd);
+            return -1;
+        }
+    }
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return fd;
+}
+
+static int dial(const char *host_and_port) {
+    char *host = memory_copy_text(host_and_port), *port = strrchr(host, ':');
+    if (!port)
+        log_fatal("PMI_PORT=%s is not of the form HOST:PORT", host_and_port);
+    *port++ = '\0';
+    struct addrinfo *addresses;
+    int fd = -1, error = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
+    if (error)
+        log_fatal("cannot find the launcher at PMI_PORT=%s: %s", host_and_port, gai_strerror(error));
+    for (struct addrinfo *address = addresses; address && fd < 0; address = address->ai_next)
+        fd = connect_to(address);
+    if (fd < 0)
+        log_fatal("cannot reach the launcher at PMI_PORT=%s: %m", host_and_port);
+    freeaddrinfo(addresses);
+    free(host);
+    return fd;
+}
+
+const struct launcher *pmi_join_by_port(const char *host_and_port, int **host_of) {
+    job.launcher = "PMI-1 on a port";
+    pmi_channel_open(dial(host_and_port));
+    struct pmi_reply reply;
+    pmi_ask(&reply, "initack", "cmd=initack pmiid=%d", environment_number("PMI_ID", 0, 0));
+    job.rank = -1;
+    for (int line = 0; line < 3; line++) { /* size, rank and debug */
+        pmi_await(&reply, "set");
+        job.size = pmi_line_number(&reply.line, "size", job.size);
+        job.rank = pmi_line_number(&reply.line, "rank", job.rank);
+    }
+    return join(host_of);
+}

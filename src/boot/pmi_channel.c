@@ -1,0 +1,168 @@
+#include "boot/pmi_channel.h"
+
+#include "base/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+static struct {
+    int fd;
+    pthread_mutex_t sending, receiving; /* replies carry no tag, so the asker holds `receiving` throughout */
+    void (*on_address)(const struct pmi_line *line);
+    char store_name[PMI_NAME_BYTES];
+    size_t held;
+    char input[PMI_LINE_BYTES];
+} channel = {.fd = -1, .sending = PTHREAD_MUTEX_INITIALIZER, .receiving = PTHREAD_MUTEX_INITIALIZER};
+
+void pmi_channel_open(int fd) {
+    channel.fd = fd;
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+}
+
+int pmi_channel_fd(void) {
+    return channel.fd;
+}
+
+void pmi_channel_on_address(void (*handle)(const struct pmi_line *line)) {
+    pthread_mutex_lock(&channel.receiving);
+    channel.on_address = handle;
+    pthread_mutex_unlock(&channel.receiving);
+}
+
+/* After a call that moved no bytes: waits until another try makes sense. */
+static void await_socket(ssize_t result, short event) {
+    if (result == 0 || (errno != EINTR && errno != EAGAIN))
+        log_fatal("lost the connection to the launcher (%s)", job.launcher);
+    poll(&(struct pollfd){.fd = channel.fd, .events = event}, 1, -1);
+}
+
+PRINTF_LIKE(1, 0) static void send_line(const char *format, va_list arguments) {
+    char text[PMI_LINE_BYTES];
+    size_t length = (size_t)vsnprintf(text, sizeof text, format, arguments);
+    if (length >= sizeof text)
+        log_fatal("a line of %zu bytes is too long for PMI", length);
+    text[length++] = '\n';
+    pthread_mutex_lock(&channel.sending);
+    for (size_t sent = 0; sent < length;) {
+        ssize_t result = send(channel.fd, text + sent, length - sent, MSG_NOSIGNAL);
+        if (result > 0)
+            sent += (size_t)result;
+        else
+            await_socket(result, POLLOUT);
+    }
+    pthread_mutex_unlock(&channel.sending);
+}
+
+/* Takes the next whole line that has been read and is not an address. */
+static bool take_line(struct pmi_reply *reply) {
+    for (char *end; (end = memchr(channel.input, '\n', channel.held));) {
+        size_t length = (size_t)(end - channel.input);
+        memcpy(reply->text, channel.input, length);
+        reply->text[length] = '\0';
+        channel.held -= length + 1;
+        memmove(channel.input, end + 1, channel.held);
+        if (!pmi_line_parse(reply->text, &reply->line))
+            log_fatal("the launcher (%s) sent a line that is not PMI-1", job.launcher);
+        if (!channel.on_address || !pmi_line_is(&reply->line, "tern_address"))
+            return true;
+        channel.on_address(&reply->line);
+    }
+    if (channel.held == sizeof channel.input)
+        log_fatal("the launcher (%s) sent a line that is too long for PMI-1", job.launcher);
+    return false;
+}
+
+static bool receive_more(bool wait) {
+    ssize_t result = recv(channel.fd, channel.input + channel.held, sizeof channel.input - channel.held,
+                          wait ? 0 : MSG_DONTWAIT);
+    if (result > 0)
+        channel.held += (size_t)result;
+    else if (wait || result == 0 || errno != EAGAIN)
+        await_socket(result, POLLIN);
+    return result > 0;
+}
+
+/* Leaves no whole line in the buffer, where polling the socket would not show it. */
+static void take_addresses(void) {
+    struct pmi_reply reply;
+    if (take_line(&reply))
+        log_fatal("the launcher (%s) sent cmd=%s unasked", job.launcher, pmi_line_text(&reply.line, "cmd"));
+}
+
+void pmi_channel_poll(void) {
+    if (pthread_mutex_trylock(&channel.receiving) != 0)
+        return;
+    while (receive_more(false))
+        take_addresses();
+    pthread_mutex_unlock(&channel.receiving);
+}
+
+void pmi_await(struct pmi_reply *reply, const char *expected) {
+    while (!take_line(reply))
+        receive_more(true);
+    if (!pmi_line_is(&reply->line, expected))
+        log_fatal("the launcher (%s) sent cmd=%s where cmd=%s was due", job.launcher,
+                  pmi_line_text(&reply->line, "cmd"), expected);
+}
+
+void pmi_tell(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    send_line(format, arguments);
+    va_end(arguments);
+}
+
+bool pmi_ask(struct pmi_reply *reply, const char *expected, const char *format, ...) {
+    pthread_mutex_lock(&channel.receiving);
+    va_list arguments;
+    va_start(arguments, format);
+    send_line(format, arguments);
+    va_end(arguments);
+    pmi_await(reply, expected);
+    if (channel.on_address)
+        take_addresses();
+    pthread_mutex_unlock(&channel.receiving);
+    return pmi_line_number(&reply->line, "rc", 0) == 0;
+}
+
+static void store_put(const char *key, const char *value) {
+    struct pmi_reply reply;
+    if (!pmi_ask(&reply, "put_result", "cmd=put kvsname=%s key=%s value=%s", channel.store_name, key, value))
+        log_fatal("the launcher (%s) refused the key %s: %s", job.launcher, key,
+                  pmi_line_text(&reply.line, "msg"));
+}
+
+static void store_barrier(void) {
+    struct pmi_reply reply;
+    if (!pmi_ask(&reply, "barrier_out", "cmd=barrier_in"))
+        log_fatal("the launcher (%s) could not bring the ranks together", job.launcher);
+}
+
+static bool store_get(int owner, const char *key, char *value, size_t capacity) {
+    (void)owner;
+    struct pmi_reply reply;
+    return pmi_ask(&reply, "get_result", "cmd=get kvsname=%s key=%s", channel.store_name, key) &&
+           (size_t)snprintf(value, capacity, "%s", pmi_line_text(&reply.line, "value")) < capacity;
+}
+
+static void abort_job(int exit_code) {
+    pmi_tell("cmd=abort exitcode=%d", exit_code);
+}
+
+static void leave(void) {
+    struct pmi_reply reply;
+    if (!job.own_launcher)
+        pmi_ask(&reply, "finalize_ack", "cmd=finalize");
+}
+
+const struct launcher *pmi_store(const char *name) {
+    static const struct launcher functions = {store_put, store_barrier, store_get, abort_job, leave};
+    snprintf(channel.store_name, sizeof channel.store_name, "%s", name);
+    return &functions;
+}

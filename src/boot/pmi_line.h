@@ -1,0 +1,31 @@
+/* PMI-1's wire format, for its client and its server: lines of "key=value" fields, the first being cmd.
+ *
+ * Between Tern's library and Tern's mpiexec there are more commands. Only the request has an answer, and
+ * other lines may pass it:
+ *
+ *   cmd=tern_state finalized=0|1 pid=N     MPI has started in this rank, or has ended
+ *   cmd=tern_publish address=TEXT
+ *   cmd=tern_request rank=N                answered by: cmd=tern_address rank=N address=TEXT */
+#pragma once
+
+#include "base/basics.h"
+
+enum { PMI_LINE_BYTES = 2048, PMI_VALUE_BYTES = 1024, PMI_NAME_BYTES = 256, PMI_MOST_FIELDS = 12 };
+
+struct pmi_line {
+    int count;
+    struct {
+        const char *key, *value;
+    } fields[PMI_MOST_FIELDS];
+};
+
+/* Cuts up `text`, which has no newline, and points into it. Words that are no field are passed over, since
+ * some servers put sentences in msg. Returns false if it does not start with a command. */
+bool pmi_line_parse(char *text, struct pmi_line *line);
+
+bool pmi_line_is(const struct pmi_line *line, const char *command);
+
+/* The empty text if the field is absent. */
+const char *pmi_line_text(const struct pmi_line *line, const char *key);
+
+int pmi_line_number(const struct pmi_line *line, const char *key, int otherwise);
