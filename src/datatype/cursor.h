@@ -4,6 +4,7 @@
 #include "datatype/datatype.h"
 
 #include <string.h>
+#include <sys/uio.h>
 
 /* A plain value: it may be copied, `position` may be set to any byte, and it holds no reference on the type.
  */
@@ -49,3 +50,14 @@ static inline void cursor_unpack(struct cursor *cursor, const void *packed, int6
 
 /* From one layout to another, with no full-size temporary. */
 void cursor_copy(struct cursor *to, struct cursor *from, int64_t bytes);
+
+/* Lists the runs of memory that hold the next `bytes`, in order, neighbours joined, and advances over them.
+ * Stops early when `most` are listed. Returns how many. It touches no data, so the base may be any number: an
+ * offset in a file, or an address in another process. */
+int64_t cursor_runs(struct cursor *cursor, int64_t bytes, struct iovec *runs, int64_t most);
+
+/* Is given `count` runs of `block` bytes, `stride` apart. Returns false to stop the walk. */
+typedef bool cursor_visitor(void *context, char *first, int64_t count, int64_t stride, int64_t block);
+
+/* Like cursor_runs, but keeps strided runs together, and does not advance. False if it was stopped. */
+bool cursor_visit(const struct cursor *cursor, int64_t bytes, cursor_visitor *visit, void *context);

@@ -1,0 +1,68 @@
+/* Loads and stores of numbers at any alignment, and the formats that C has no portable name for. The two
+ * 16-bit floating formats are computed as floats and rounded once, to nearest even. */
+#pragma once
+
+#include "base/basics.h"
+
+#include <string.h>
+
+__extension__ typedef __int128 int128;
+__extension__ typedef unsigned __int128 uint128;
+#ifdef __x86_64__
+__extension__ typedef __float128 float128;
+#else
+typedef long double float128;
+#endif
+
+#define LOAD(number, from)                          \
+    __extension__({                                 \
+        number loaded_;                             \
+        memcpy(&loaded_, from, sizeof(number));     \
+        loaded_;                                    \
+    })
+
+#define STORE(number, to, value) memcpy(to, &(number){value}, sizeof(number))
+
+static inline float float_of_bits(uint32_t bits) {
+    return LOAD(float, &bits);
+}
+
+static inline uint32_t bits_of_float(float value) {
+    return LOAD(uint32_t, &value);
+}
+
+/* Drops the low `dropped` bits, to nearest even. */
+static inline uint32_t round_bits(uint32_t bits, int dropped) {
+    return (bits + (1U << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
+}
+
+static inline float float_of_bfloat16(uint16_t number) {
+    return float_of_bits((uint32_t)number << 16);
+}
+
+static inline uint16_t bfloat16_of_float(float value) {
+    uint32_t bits = bits_of_float(value);
+    return (uint16_t)(__builtin_isnan(value) ? bits >> 16 | 0x40 : round_bits(bits, 16));
+}
+
+enum { FLOAT16_REBIAS = (127 - 15) << 23, FLOAT16_INFINITY = 0x7c00, FLOAT16_SMALLEST_NORMAL = 0x400 };
+
+static inline float float_of_float16(uint16_t number) {
+    uint32_t magnitude = number & 0x7fffU, sign = (number & 0x8000U) << 16;
+    if (magnitude < FLOAT16_SMALLEST_NORMAL)
+        return float_of_bits(sign | bits_of_float((float)magnitude * 0x1p-24F));
+    return float_of_bits(sign | ((magnitude << 13) + FLOAT16_REBIAS * (magnitude >= FLOAT16_INFINITY ? 2U : 1U)));
+}
+
+static inline uint16_t float16_of_float(float value) {
+    uint32_t sign = bits_of_float(value) >> 16 & 0x8000;
+    float magnitude = __builtin_fabsf(value);
+    if (__builtin_isnan(value))
+        return (uint16_t)(sign | FLOAT16_INFINITY | 0x200);
+    if (magnitude >= 0x1p16F)
+        return (uint16_t)(sign | FLOAT16_INFINITY);
+    /* Floats next to one half are 2^-24 apart, as subnormal halves are, so the addition does the rounding. */
+    if (magnitude < 0x1p-14F)
+        return (uint16_t)(sign | (bits_of_float(magnitude + 0.5F) - bits_of_float(0.5F)));
+    return (uint16_t)(sign | round_bits(bits_of_float(magnitude) - FLOAT16_REBIAS, 13));
+}

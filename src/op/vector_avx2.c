@@ -1,0 +1,8 @@
+#include "op/kernels.h"
+
+#ifdef __x86_64__
+#define VECTOR_BYTES 32
+#define VECTOR_TARGET __attribute__((target("avx2")))
+#define VECTOR_LOOKUP kernel_avx2
+#include "op/vector_kernels.h"
+#endif
