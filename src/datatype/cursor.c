@@ -5,7 +5,7 @@
 #include "datatype/copy.h"
 
 enum {
-    MOST_COLUMNS = 16,        /* runs in a block that is copied column by column */
+    MOST_COLUMNS = 16,         /* runs in a block that is copied column by column */
     COLUMN_BATCH_BYTES = 4096, /* so that the rows stay in the first-level cache from column to column */
     COPY_BUFFER_BYTES = 8192,
 };
@@ -41,7 +41,8 @@ static int64_t copy_listed_runs(struct walk *walk, const struct layout *layout, 
                                 int64_t end) {
     int64_t stop = end == layout->starts[layout->length] ? layout->length : layout_find(layout, end);
     if (layout->run_size)
-        copy_indexed(walk->packed, base, layout->offsets + index, stop - index, layout->run_size, walk->unpack);
+        copy_indexed(walk->packed, base, layout->offsets + index, stop - index, layout->run_size,
+                     walk->unpack);
     else
         copy_ragged(walk->packed, base, layout->offsets + index, layout->starts + index, stop - index,
                     walk->unpack);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "datatype/layout.h"
-#include "object/object.h"
+#include "object/attribute.h"
 
 /* The machine's number formats, onto which all basic types map. The same in both ABIs. */
 enum primitive {
@@ -53,7 +53,7 @@ struct datatype {
     struct loop loop;
 
     /* The one predefined type, perhaps a pair, of which all the data consists: itself if it is predefined.
-     * NULL if there are several, and for some empty types. */
+     * NULL if there are several, or none. */
     struct datatype *element;
 
     /* Of predefined types only. */
@@ -66,14 +66,15 @@ struct datatype {
 
     int depth;                   /* of nested constructors */
     struct signature *signature; /* NULL if `element` is a basic type, or there is no data */
+    bool owns_signature;         /* else it is that of a type in the recipe */
     struct recipe *recipe;       /* NULL for named types, and for those that came over the wire */
     char *name;                  /* NULL until the user sets one */
-    struct datatype_extras *extras;
+    struct attributes attributes;
 };
 
 /* For the library's own messages and reductions. */
-extern struct datatype *const datatype_byte, *const datatype_int, *const datatype_int64,
-                              *const datatype_uint64, *const datatype_double;
+extern struct datatype *const datatype_byte,
+    *const datatype_int, *const datatype_int64, *const datatype_uint64, *const datatype_double;
 
 /* Also finds a predefined type by its constant. */
 static inline struct datatype *datatype_from_handle(MPI_Datatype handle) {

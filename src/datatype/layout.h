@@ -78,7 +78,8 @@ static inline int64_t loop_runs(const struct loop *loop) {
 static inline struct loop layout_entry(const struct layout *layout, int64_t index) {
     if (layout->loops)
         return layout->loops[index];
-    return (struct loop){layout->offsets[index], 1, 0, layout->starts[index + 1] - layout->starts[index], NULL};
+    return (struct loop){layout->offsets[index], 1, 0, layout->starts[index + 1] - layout->starts[index],
+                         NULL};
 }
 
 /* The entry that holds a packed byte. */

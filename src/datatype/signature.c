@@ -17,7 +17,8 @@ static int64_t basic_measure(const struct datatype *basic, enum measure measure)
     return measure == MEASURE_BYTES ? basic->size : measure == MEASURE_ELEMENTS ? 1 : basic->external_size;
 }
 
-static const struct member *member_at(const struct signature *signature, int64_t amount, enum measure measure) {
+static const struct member *member_at(const struct signature *signature, int64_t amount,
+                                      enum measure measure) {
     const struct member *first = signature->members;
     for (int64_t length = signature->length; length > 1; length -= length / 2)
         if (first[length / 2].start[measure] <= amount)
@@ -77,7 +78,8 @@ struct signature *signature_new(int64_t length, const int64_t *counts, struct da
         struct member *member = &signature->members[signature->length++];
         member->type = types[i];
         for (enum measure measure = 0; measure < MEASURE_LIMIT; measure++)
-            member[1].start[measure] = member->start[measure] + counts[i] * signature_measure(types[i], measure);
+            member[1].start[measure] =
+                member->start[measure] + counts[i] * signature_measure(types[i], measure);
     }
     return signature;
 }

@@ -1,4 +1,5 @@
-/* MPI_MINLOC and MPI_MAXLOC. One loop serves every pair of formats, and is specialised for the common ones. */
+/* MPI_MINLOC and MPI_MAXLOC. One loop serves every pair of formats, and is specialised for the common ones.
+ */
 #include "op/kernels.h"
 #include "op/numbers.h"
 
@@ -56,7 +57,8 @@ ALWAYS_INLINE void locate(struct pairs pairs, enum primitive value, enum primiti
             order = compare(index, right + pairs.index_offset, left + pairs.index_offset);
         const char *winner = order > 0 ? left : right;
         memmove(pairs.out + at, winner, (size_t)primitive_size(value));
-        memmove(pairs.out + at + pairs.index_offset, winner + pairs.index_offset, (size_t)primitive_size(index));
+        memmove(pairs.out + at + pairs.index_offset, winner + pairs.index_offset,
+                (size_t)primitive_size(index));
     }
 }
 

@@ -14,11 +14,11 @@ __extension__ typedef __float128 float128;
 typedef long double float128;
 #endif
 
-#define LOAD(number, from)                          \
-    __extension__({                                 \
-        number loaded_;                             \
-        memcpy(&loaded_, from, sizeof(number));     \
-        loaded_;                                    \
+#define LOAD(number, from)                      \
+    __extension__({                             \
+        number loaded_;                         \
+        memcpy(&loaded_, from, sizeof(number)); \
+        loaded_;                                \
     })
 
 #define STORE(number, to, value) memcpy(to, &(number){value}, sizeof(number))
@@ -51,7 +51,8 @@ static inline float float_of_float16(uint16_t number) {
     uint32_t magnitude = number & 0x7fffU, sign = (number & 0x8000U) << 16;
     if (magnitude < FLOAT16_SMALLEST_NORMAL)
         return float_of_bits(sign | bits_of_float((float)magnitude * 0x1p-24F));
-    return float_of_bits(sign | ((magnitude << 13) + FLOAT16_REBIAS * (magnitude >= FLOAT16_INFINITY ? 2U : 1U)));
+    return float_of_bits(sign |
+                         ((magnitude << 13) + FLOAT16_REBIAS * (magnitude >= FLOAT16_INFINITY ? 2U : 1U)));
 }
 
 static inline uint16_t float16_of_float(float value) {

@@ -52,7 +52,8 @@ static COLD int explain_refusal(const struct op *op, const struct datatype *type
     if (!type->element)
         return error_new(MPI_ERR_OP, "%s is not defined on a datatype that mixes types; use MPI_Op_create",
                          op_describe(op));
-    return error_new(MPI_ERR_OP, "%s is not defined on %s%s", op_describe(op), datatype_describe(type->element),
+    return error_new(MPI_ERR_OP, "%s is not defined on %s%s", op_describe(op),
+                     datatype_describe(type->element),
                      rows[op->code].families == PAIRS
                          ? "; it takes a pair such as MPI_DOUBLE_INT, or one from MPI_Type_get_value_index"
                          : "");

@@ -5,29 +5,30 @@
 #define SAME(value) (value)
 
 /* Numbers are kept as `stored`, and computed as what `widen` returns. */
-#define KERNEL(name, stored, widen, narrow, expression)                                               \
-    static void name(const char *left, const char *right, char *out, int64_t bytes) {                 \
-        for (size_t at = 0; at < (size_t)bytes; at += sizeof(stored)) {                               \
-            __typeof__(widen((stored)0)) a = widen(LOAD(stored, left + at)), b = widen(LOAD(stored, right + at)); \
-            STORE(stored, out + at, narrow(expression));                                              \
-        }                                                                                             \
+#define KERNEL(name, stored, widen, narrow, expression)                               \
+    static void name(const char *left, const char *right, char *out, int64_t bytes) { \
+        for (size_t at = 0; at < (size_t)bytes; at += sizeof(stored)) {               \
+            __typeof__(widen((stored)0)) a = widen(LOAD(stored, left + at)),          \
+                                         b = widen(LOAD(stored, right + at));         \
+            STORE(stored, out + at, narrow(expression));                              \
+        }                                                                             \
     }
 
-#define COMPLEX_PRODUCT(name, stored, widen, narrow)                                  \
-    static void name(const char *left, const char *right, char *out, int64_t bytes) { \
-        for (size_t at = 0; at < (size_t)bytes; at += 2 * sizeof(stored)) {           \
-            stored a[2], b[2];                                                        \
-            memcpy(a, left + at, sizeof a);                                           \
-            memcpy(b, right + at, sizeof b);                                          \
-            stored product[] = {narrow(widen(a[0]) * widen(b[0]) - widen(a[1]) * widen(b[1])), \
+#define COMPLEX_PRODUCT(name, stored, widen, narrow)                                            \
+    static void name(const char *left, const char *right, char *out, int64_t bytes) {           \
+        for (size_t at = 0; at < (size_t)bytes; at += 2 * sizeof(stored)) {                     \
+            stored a[2], b[2];                                                                  \
+            memcpy(a, left + at, sizeof a);                                                     \
+            memcpy(b, right + at, sizeof b);                                                    \
+            stored product[] = {narrow(widen(a[0]) * widen(b[0]) - widen(a[1]) * widen(b[1])),  \
                                 narrow(widen(a[0]) * widen(b[1]) + widen(a[1]) * widen(b[0]))}; \
-            memcpy(out + at, product, sizeof product);                                \
-        }                                                                             \
+            memcpy(out + at, product, sizeof product);                                          \
+        }                                                                                       \
     }
 
 #define REAL_KERNELS(suffix, stored, widen, narrow)            \
     KERNEL(sum_##suffix, stored, widen, narrow, a + b)         \
-    KERNEL(prod_##suffix, stored, widen, narrow, (a * b))       \
+    KERNEL(prod_##suffix, stored, widen, narrow, (a * b))      \
     KERNEL(min_##suffix, stored, widen, narrow, a < b ? a : b) \
     KERNEL(max_##suffix, stored, widen, narrow, a > b ? a : b)
 

@@ -7,14 +7,14 @@
 #define PICK(mask) (vector)(((mask) & (__typeof__(mask))a) | (~(mask) & (__typeof__(mask))b))
 #define TRUTH(mask) (vector)(-(mask))
 
-#define STEPS(number, width, expression)                          \
+#define STEPS(number, width, expression)                             \
     for (; at + (int64_t)(width) <= bytes; at += (int64_t)(width)) { \
-        typedef number vector __attribute__((vector_size(width))); \
-        vector a, b;                                              \
-        memcpy(&a, left + at, width);                             \
-        memcpy(&b, right + at, width);                            \
-        a = expression;                                           \
-        memcpy(out + at, &a, width);                              \
+        typedef number vector __attribute__((vector_size(width)));   \
+        vector a, b;                                                 \
+        memcpy(&a, left + at, width);                                \
+        memcpy(&b, right + at, width);                               \
+        a = expression;                                              \
+        memcpy(out + at, &a, width);                                 \
     }
 
 #define KERNEL(name, number, expression)                                                            \
@@ -28,16 +28,16 @@
     KERNEL(min_##suffix, number, PICK(a < b)) \
     KERNEL(max_##suffix, number, PICK(a > b))
 
-#define NUMBER_KERNELS(suffix, number)    \
-    KERNEL(sum_##suffix, number, a + b)   \
+#define NUMBER_KERNELS(suffix, number)     \
+    KERNEL(sum_##suffix, number, a + b)    \
     KERNEL(prod_##suffix, number, (a * b)) \
     ORDER_KERNELS(suffix, number)
 
-#define INTEGER_KERNELS(bits)                                        \
-    NUMBER_KERNELS(u##bits, uint##bits##_t)                          \
-    ORDER_KERNELS(i##bits, int##bits##_t)                            \
+#define INTEGER_KERNELS(bits)                                       \
+    NUMBER_KERNELS(u##bits, uint##bits##_t)                         \
+    ORDER_KERNELS(i##bits, int##bits##_t)                           \
     KERNEL(land_##bits, uint##bits##_t, TRUTH((a != 0) & (b != 0))) \
-    KERNEL(lor_##bits, uint##bits##_t, TRUTH((a | b) != 0))          \
+    KERNEL(lor_##bits, uint##bits##_t, TRUTH((a | b) != 0))         \
     KERNEL(lxor_##bits, uint##bits##_t, TRUTH((a != 0) ^ (b != 0)))
 
 INTEGER_KERNELS(8)

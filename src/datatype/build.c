@@ -1,0 +1,184 @@
+#include "datatype/build.h"
+
+#include "base/memory.h"
+#include "datatype/predefined.h"
+#include "datatype/signature.h"
+#include "object/error.h"
+
+#include <stdlib.h>
+
+/* Walking and freeing a type recurse, at a few hundred bytes of stack per level. */
+enum { DEEPEST_NESTING = 10000 };
+
+static void datatype_destroy(struct object *object) {
+    struct datatype *type = container_of(object, struct datatype, object);
+    struct recipe *recipe = type->recipe;
+    object_retire(object);
+    loop_release(type->loop);
+    if (type->owns_signature)
+        free(type->signature);
+    for (int64_t i = 0; recipe && i < recipe->type_count; i++)
+        object_release(&recipe->types[i]->object);
+    free(recipe);
+    free(type->name);
+    free(type);
+}
+
+const struct object_class datatype_class = {.kind = KIND_DATATYPE, .destroy = datatype_destroy};
+
+void datatype_set_loop(struct datatype *type, struct loop loop, struct hazards *hazards) {
+    struct bounds bounds = loop_bounds(&loop, hazards);
+    type->loop = loop;
+    type->size = loop_size(&loop);
+    type->true_lb = bounds.low;
+    type->true_extent = checked_subtract(bounds.high, bounds.low, hazards);
+    type->dense = !type->size || (loop_is_run(&loop) && type->size == type->extent);
+}
+
+struct span datatype_span(const struct datatype *type, int64_t count) {
+    if (!count || !type->size)
+        return (struct span){0, 0};
+    struct hazards hazards = {0};
+    struct bounds all =
+        bounds_repeat((struct bounds){0, type->true_extent}, type->true_lb, count, type->extent, &hazards);
+    int64_t bytes = checked_subtract(all.high, all.low, &hazards);
+    return hazards.overflow ? (struct span){0, INT64_MAX} : (struct span){all.low, bytes};
+}
+
+const char *datatype_describe(const struct datatype *type) {
+    if (!type->object.predefined)
+        return "a derived datatype";
+    if (!type->recipe)
+        return predefined_name(type);
+    return type->family == FAMILY_PAIR ? "an unnamed value-index pair" : "an unnamed Fortran type";
+}
+
+static enum recipe_array argument_array(const struct call *call, const struct argument *argument) {
+    if (argument->kind == ARGUMENT_INTEGER)
+        return RECIPE_INTEGERS;
+    if (call->large)
+        return RECIPE_COUNTS;
+    return argument->kind == ARGUMENT_COUNT ? RECIPE_INTEGERS : RECIPE_ADDRESSES;
+}
+
+struct recipe *recipe_new(const struct call *call) {
+    const struct argument *end = call->arguments + MOST_ARGUMENTS;
+    size_t numbers = 0;
+    for (const struct argument *argument = call->arguments; argument < end; argument++)
+        numbers += (size_t)argument->length;
+    struct recipe *recipe =
+        malloc(sizeof *recipe + numbers * sizeof(int64_t) + (size_t)call->type_count * sizeof(void *));
+    if (!recipe)
+        return NULL;
+    *recipe = (struct recipe){.combiner = call->combiner, .type_count = call->type_count};
+    int64_t *next = (int64_t *)(recipe + 1);
+    for (enum recipe_array array = 0; array < RECIPE_ARRAYS; array++) {
+        recipe->numbers[array] = next;
+        for (const struct argument *argument = call->arguments; argument < end; argument++)
+            for (int64_t i = 0; i < argument->length && argument_array(call, argument) == array; i++)
+                *next++ = argument->integers ? argument->integers[i] : argument->values[i];
+        recipe->lengths[array] = next - recipe->numbers[array];
+    }
+    recipe->types = (struct datatype **)next;
+    for (int64_t i = 0; i < call->type_count; i++) {
+        recipe->types[i] = call->types[i];
+        object_retain(&call->types[i]->object);
+    }
+    return recipe;
+}
+
+static void builder_include(struct builder *builder, const struct datatype *type, struct bounds bounds) {
+    builder->entries.low = builder->has_entries ? min64(builder->entries.low, bounds.low) : bounds.low;
+    builder->entries.high = builder->has_entries ? max64(builder->entries.high, bounds.high) : bounds.high;
+    builder->has_entries = true;
+    if (type->lb_marked)
+        builder->markers.low = builder->lb_marked ? min64(builder->markers.low, bounds.low) : bounds.low;
+    if (type->ub_marked)
+        builder->markers.high = builder->ub_marked ? max64(builder->markers.high, bounds.high) : bounds.high;
+    builder->lb_marked |= type->lb_marked;
+    builder->ub_marked |= type->ub_marked;
+    builder->alignment = (int)max64(builder->alignment, type->alignment);
+}
+
+void builder_place(struct builder *builder, const struct datatype *type, int64_t offset, int64_t blocks,
+                   int64_t stride, int64_t length) {
+    struct hazards *hazards = &builder->hazards;
+    if (!blocks || !length || (!type->size && !type->lb_marked && !type->ub_marked))
+        return;
+    struct bounds bounds = {type->lb, type->lb + type->extent};
+    bounds = bounds_repeat(bounds, 0, length, type->extent, hazards);
+    builder_include(builder, type, bounds_repeat(bounds, offset, blocks, stride, hazards));
+    struct loop block = loop_repeat(loop_share(&type->loop), 0, length, type->extent, hazards);
+    loop_list_add(&builder->loops, loop_repeat(block, offset, blocks, stride, hazards), hazards);
+}
+
+void builder_resize(struct builder *builder, int64_t lb, int64_t extent) {
+    builder->markers = (struct bounds){lb, checked_add(lb, extent, &builder->hazards)};
+    builder->lb_marked = builder->ub_marked = true;
+}
+
+static void settle_bounds(struct datatype *type, struct builder *builder) {
+    struct hazards *hazards = &builder->hazards;
+    type->lb_marked = builder->lb_marked;
+    type->ub_marked = builder->ub_marked;
+    type->alignment = (int)max64(builder->alignment, 1);
+    type->lb = type->lb_marked ? builder->markers.low : builder->entries.low;
+    int64_t ub = type->ub_marked ? builder->markers.high : builder->entries.high;
+    type->extent = checked_subtract(ub, type->lb, hazards);
+    /* As in MPICH, only a structure is padded. */
+    if (builder->member_lengths && !type->ub_marked && type->extent % type->alignment > 0)
+        type->extent = checked_add(type->extent, type->alignment - type->extent % type->alignment, hazards);
+    checked_add(type->lb, type->extent, hazards);
+}
+
+static void settle_structure_signature(struct datatype *type, struct builder *builder,
+                                       const struct call *call) {
+    bool mixed = false;
+    for (int64_t i = 0; i < call->type_count; i++) {
+        if (!builder->member_lengths[i] || !call->types[i]->size)
+            continue;
+        mixed |= !call->types[i]->element || (type->element && type->element != call->types[i]->element);
+        type->element = call->types[i]->element;
+    }
+    if (!mixed) {
+        type->signature = type->element ? type->element->signature : NULL;
+        return;
+    }
+    type->element = NULL;
+    type->signature = signature_new(call->type_count, builder->member_lengths, call->types);
+    type->owns_signature = true;
+    builder->hazards.no_memory |= !type->signature;
+}
+
+static int settle(struct datatype *type, struct builder *builder, const struct call *call) {
+    struct hazards *hazards = &builder->hazards;
+    settle_bounds(type, builder);
+    datatype_set_loop(type, loop_list_finish(&builder->loops, hazards), hazards);
+    if (hazards->overflow)
+        return error_new(MPI_ERR_ARG, "the new datatype's size, extent or bounds do not fit in 64 bits");
+    for (int64_t i = 0; i < call->type_count; i++)
+        type->depth = (int)max64(type->depth, call->types[i]->depth + 1);
+    if (type->depth > DEEPEST_NESTING)
+        return error_new(MPI_ERR_TYPE, "datatypes may be nested at most %d deep", DEEPEST_NESTING);
+    if (builder->member_lengths) {
+        settle_structure_signature(type, builder, call);
+    } else if (type->size) {
+        type->element = call->types[0]->element;
+        type->signature = call->types[0]->signature;
+    }
+    type->recipe = recipe_new(call);
+    if (hazards->no_memory || !type->recipe)
+        return error_new(MPI_ERR_NO_MEM, "there is no memory for the new datatype's description");
+    return MPI_SUCCESS;
+}
+
+int builder_finish(struct builder *builder, const struct call *call, struct datatype **type) {
+    struct datatype *made = memory_zeroed(1, sizeof *made);
+    object_init(&made->object, &datatype_class);
+    int error = settle(made, builder, call);
+    if (error)
+        object_release(&made->object);
+    else
+        *type = made;
+    return error;
+}

@@ -1,0 +1,67 @@
+/* What the constructors share. A type is compiled as it is built, so committing only sets a flag. */
+#pragma once
+
+#include "datatype/datatype.h"
+
+extern const struct object_class datatype_class;
+
+/* The three arrays of numbers that MPI_Type_get_contents_c fills. */
+enum recipe_array { RECIPE_INTEGERS, RECIPE_ADDRESSES, RECIPE_COUNTS, RECIPE_ARRAYS };
+
+/* A constructor's call, kept for decoding. Holds references on its types. */
+struct recipe {
+    int combiner;
+    int64_t lengths[RECIPE_ARRAYS], type_count;
+    int64_t *numbers[RECIPE_ARRAYS];
+    struct datatype **types;
+};
+
+/* A numeric argument. Counts and addresses go to RECIPE_COUNTS if the call was a _c form. */
+struct argument {
+    enum { ARGUMENT_INTEGER, ARGUMENT_COUNT, ARGUMENT_ADDRESS } kind;
+    int64_t length;
+    const int64_t *values;
+    const int *integers; /* in place of `values`, for ARGUMENT_INTEGER */
+};
+
+#define INTEGERS(length, array) \
+    { ARGUMENT_INTEGER, length, NULL, array }
+#define COUNTS(length, array) \
+    { ARGUMENT_COUNT, length, array, NULL }
+#define ADDRESSES(length, array) \
+    { ARGUMENT_ADDRESS, length, array, NULL }
+
+enum { MOST_ARGUMENTS = 6 };
+
+struct call {
+    int combiner;
+    bool large;
+    int64_t type_count;
+    struct datatype *const *types;
+    struct argument arguments[MOST_ARGUMENTS];
+};
+
+/* NULL if memory is short. */
+struct recipe *recipe_new(const struct call *call);
+
+/* A type under construction. Starts zeroed, and must reach builder_finish. */
+struct builder {
+    struct hazards hazards;
+    struct loop_list loops;
+    struct bounds entries, markers;
+    bool has_entries, lb_marked, ub_marked;
+    int alignment;
+    const int64_t *member_lengths; /* of a structure: how many of each of the call's types */
+};
+
+/* Adds `blocks` blocks of `length` elements, `stride` bytes apart from `offset` on. */
+void builder_place(struct builder *builder, const struct datatype *type, int64_t offset, int64_t blocks,
+                   int64_t stride, int64_t length);
+
+/* Replaces all bounds, as MPI_Type_create_resized does. */
+void builder_resize(struct builder *builder, int64_t lb, int64_t extent);
+
+int builder_finish(struct builder *builder, const struct call *call, struct datatype **type);
+
+/* Takes over the loop, and sets what follows from it and from `extent`. */
+void datatype_set_loop(struct datatype *type, struct loop loop, struct hazards *hazards);

@@ -1,0 +1,78 @@
+/* The datatype calls of the standard, as the entry points see them. `large` tells a _c form from the plain
+ * one, which decoding must know. */
+#pragma once
+
+#include "datatype/datatype.h"
+
+/* construct.c */
+int datatype_contiguous(int64_t count, struct datatype *old, struct datatype **type, bool large);
+int datatype_vector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
+                    struct datatype **type, bool large);
+int datatype_hvector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
+                     struct datatype **type, bool large);
+int datatype_indexed(int64_t count, const int64_t *lengths, const int64_t *displacements,
+                     struct datatype *old, struct datatype **type, bool large);
+int datatype_hindexed(int64_t count, const int64_t *lengths, const int64_t *displacements,
+                      struct datatype *old, struct datatype **type, bool large);
+int datatype_indexed_block(int64_t count, int64_t length, const int64_t *displacements, struct datatype *old,
+                           struct datatype **type, bool large);
+int datatype_hindexed_block(int64_t count, int64_t length, const int64_t *displacements, struct datatype *old,
+                            struct datatype **type, bool large);
+int datatype_struct(int64_t count, const int64_t *lengths, const int64_t *displacements,
+                    struct datatype *const *members, struct datatype **type, bool large);
+int datatype_resized(struct datatype *old, int64_t lb, int64_t extent, struct datatype **type, bool large);
+int datatype_dup(struct datatype *old, struct datatype **type);
+int datatype_commit(struct datatype *type);
+int datatype_free(struct datatype *type);
+
+/* array.c */
+int datatype_subarray(int dimensions, const int64_t *sizes, const int64_t *subsizes, const int64_t *starts,
+                      int order, struct datatype *old, struct datatype **type, bool large);
+int datatype_darray(int size, int rank, int dimensions, const int64_t *sizes, const int *distributions,
+                    const int *arguments, const int *grid, int order, struct datatype *old,
+                    struct datatype **type, bool large);
+
+/* unnamed.c */
+int datatype_f90_integer(int range, struct datatype **type);
+int datatype_f90_real(int precision, int range, struct datatype **type);
+int datatype_f90_complex(int precision, int range, struct datatype **type);
+int datatype_match_size(int type_class, int size, struct datatype **type);
+int datatype_get_value_index(struct datatype *value, struct datatype *index, struct datatype **pair);
+
+/* query.c */
+int datatype_get_size(struct datatype *type, int64_t *size);
+int datatype_get_extent(struct datatype *type, int64_t *lb, int64_t *extent);
+int datatype_get_true_extent(struct datatype *type, int64_t *lb, int64_t *extent);
+int datatype_get_only_extent(struct datatype *type, int64_t *extent);
+int datatype_get_lb(struct datatype *type, int64_t *lb);
+int datatype_get_ub(struct datatype *type, int64_t *ub);
+int datatype_get_count(const MPI_Status *status, struct datatype *type, int64_t *count);
+int datatype_get_elements(const MPI_Status *status, struct datatype *type, int64_t *count);
+int datatype_set_elements(MPI_Status *status, struct datatype *type, int64_t count);
+int datatype_set_name(struct datatype *type, const char *name);
+int datatype_get_name(struct datatype *type, char *name, int *length);
+int datatype_set_attribute(struct datatype *type, int key, void *value);
+int datatype_get_attribute(struct datatype *type, int key, void *value, int *found);
+int datatype_set_attribute_as_fortran(struct datatype *type, int key, void *value);
+int datatype_get_attribute_as_fortran(struct datatype *type, int key, void *value, int *found);
+int datatype_delete_attribute(struct datatype *type, int key);
+int address_get(const void *location, int64_t *address);
+int64_t address_sum(int64_t base, int64_t displacement);
+int64_t address_difference(int64_t first, int64_t second);
+
+/* segments.c */
+int datatype_iov_length(struct datatype *type, int64_t most_bytes, int64_t *length, int64_t *bytes);
+int datatype_iov(struct datatype *type, int64_t first, MPIX_Iov *segments, int64_t most, int64_t *length);
+
+/* pack.c */
+int datatype_pack(const void *buffer, int64_t count, struct datatype *type, void *packed, int64_t room,
+                  int64_t *position);
+int datatype_unpack(const void *packed, int64_t room, int64_t *position, void *buffer, int64_t count,
+                    struct datatype *type);
+int datatype_pack_size(int64_t count, struct datatype *type, int64_t *size);
+int datatype_pack_external(const char *representation, const void *buffer, int64_t count,
+                           struct datatype *type, void *packed, int64_t room, int64_t *position);
+int datatype_unpack_external(const char *representation, const void *packed, int64_t room, int64_t *position,
+                             void *buffer, int64_t count, struct datatype *type);
+int datatype_pack_external_size(const char *representation, int64_t count, struct datatype *type,
+                                int64_t *size);

@@ -1,0 +1,151 @@
+/* The constructors that place blocks, and a derived type's life. */
+#include "datatype/build.h"
+#include "datatype/calls.h"
+#include "object/error.h"
+
+#include <inttypes.h>
+
+static int64_t elements_to_bytes(struct builder *builder, int64_t elements, const struct datatype *type) {
+    return checked_multiply(elements, type->extent, &builder->hazards);
+}
+
+static int lengths_check(int64_t count, const int64_t *lengths) {
+    for (int64_t i = 0; i < count; i++)
+        if (lengths[i] < 0)
+            return error_new(MPI_ERR_ARG,
+                             "array_of_blocklengths[%" PRId64 "] is %" PRId64 ", but must not be negative", i,
+                             lengths[i]);
+    return MPI_SUCCESS;
+}
+
+int datatype_contiguous(int64_t count, struct datatype *old, struct datatype **type, bool large) {
+    struct call call = {MPI_COMBINER_CONTIGUOUS, large, 1, &old, {COUNTS(1, &count)}};
+    struct builder builder = {0};
+    builder_place(&builder, old, 0, 1, 0, count);
+    return builder_finish(&builder, &call, type);
+}
+
+int datatype_vector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
+                    struct datatype **type, bool large) {
+    struct call call = {
+        MPI_COMBINER_VECTOR, large, 1, &old, {COUNTS(1, &count), COUNTS(1, &length), COUNTS(1, &stride)}};
+    struct builder builder = {0};
+    builder_place(&builder, old, 0, count, count > 1 ? elements_to_bytes(&builder, stride, old) : 0, length);
+    return builder_finish(&builder, &call, type);
+}
+
+int datatype_hvector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
+                     struct datatype **type, bool large) {
+    struct call call = {
+        MPI_COMBINER_HVECTOR, large, 1, &old, {COUNTS(1, &count), COUNTS(1, &length), ADDRESSES(1, &stride)}};
+    struct builder builder = {0};
+    builder_place(&builder, old, 0, count, stride, length);
+    return builder_finish(&builder, &call, type);
+}
+
+/* For the calls whose arguments are a count, one length or one per block, and the displacements. */
+static int place_blocks(const struct call *call, struct datatype **type) {
+    const struct argument *lengths = &call->arguments[1], *displacements = &call->arguments[2];
+    TRY(lengths_check(lengths->length, lengths->values));
+    struct builder builder = {0};
+    for (int64_t i = 0; i < displacements->length; i++) {
+        const struct datatype *old = call->types[call->type_count > 1 ? i : 0];
+        int64_t length = lengths->values[lengths->length > 1 ? i : 0], offset = displacements->values[i];
+        if (length && displacements->kind == ARGUMENT_COUNT)
+            offset = elements_to_bytes(&builder, offset, old);
+        builder_place(&builder, old, offset, 1, 0, length);
+    }
+    if (call->combiner == MPI_COMBINER_STRUCT)
+        builder.member_lengths = lengths->values;
+    return builder_finish(&builder, call, type);
+}
+
+int datatype_indexed(int64_t count, const int64_t *lengths, const int64_t *displacements,
+                     struct datatype *old, struct datatype **type, bool large) {
+    struct call call = {MPI_COMBINER_INDEXED,
+                        large,
+                        1,
+                        &old,
+                        {COUNTS(1, &count), COUNTS(count, lengths), COUNTS(count, displacements)}};
+    return place_blocks(&call, type);
+}
+
+int datatype_hindexed(int64_t count, const int64_t *lengths, const int64_t *displacements,
+                      struct datatype *old, struct datatype **type, bool large) {
+    struct call call = {MPI_COMBINER_HINDEXED,
+                        large,
+                        1,
+                        &old,
+                        {COUNTS(1, &count), COUNTS(count, lengths), ADDRESSES(count, displacements)}};
+    return place_blocks(&call, type);
+}
+
+int datatype_indexed_block(int64_t count, int64_t length, const int64_t *displacements, struct datatype *old,
+                           struct datatype **type, bool large) {
+    struct call call = {MPI_COMBINER_INDEXED_BLOCK,
+                        large,
+                        1,
+                        &old,
+                        {COUNTS(1, &count), COUNTS(1, &length), COUNTS(count, displacements)}};
+    return place_blocks(&call, type);
+}
+
+int datatype_hindexed_block(int64_t count, int64_t length, const int64_t *displacements, struct datatype *old,
+                            struct datatype **type, bool large) {
+    struct call call = {MPI_COMBINER_HINDEXED_BLOCK,
+                        large,
+                        1,
+                        &old,
+                        {COUNTS(1, &count), COUNTS(1, &length), ADDRESSES(count, displacements)}};
+    return place_blocks(&call, type);
+}
+
+int datatype_struct(int64_t count, const int64_t *lengths, const int64_t *displacements,
+                    struct datatype *const *members, struct datatype **type, bool large) {
+    struct call call = {MPI_COMBINER_STRUCT,
+                        large,
+                        count,
+                        members,
+                        {COUNTS(1, &count), COUNTS(count, lengths), ADDRESSES(count, displacements)}};
+    return place_blocks(&call, type);
+}
+
+int datatype_resized(struct datatype *old, int64_t lb, int64_t extent, struct datatype **type, bool large) {
+    struct call call = {MPI_COMBINER_RESIZED, large, 1, &old, {ADDRESSES(1, &lb), ADDRESSES(1, &extent)}};
+    struct builder builder = {0};
+    builder_place(&builder, old, 0, 1, 0, 1);
+    builder_resize(&builder, lb, extent);
+    return builder_finish(&builder, &call, type);
+}
+
+int datatype_dup(struct datatype *old, struct datatype **type) {
+    struct call call = {.combiner = MPI_COMBINER_DUP, .type_count = 1, .types = &old};
+    struct builder builder = {0};
+    struct datatype *copy;
+    builder_place(&builder, old, 0, 1, 0, 1);
+    TRY(builder_finish(&builder, &call, &copy));
+    copy->committed = old->committed;
+    int error = attributes_copy(&old->object, &old->attributes, &copy->object, &copy->attributes);
+    if (error)
+        object_release(&copy->object);
+    else
+        *type = copy;
+    return error;
+}
+
+int datatype_commit(struct datatype *type) {
+    /* Other threads may be reading a type that is committed already. */
+    if (!type->committed)
+        type->committed = true;
+    return MPI_SUCCESS;
+}
+
+int datatype_free(struct datatype *type) {
+    if (type->object.predefined)
+        return error_new(MPI_ERR_TYPE, "%s is predefined and cannot be freed", datatype_describe(type));
+    /* MPI_Type_get_contents hands out the same handle again, so only the last free ends the attributes. */
+    if (load_relaxed(&type->object.user_references) == 0)
+        TRY(attributes_delete_all(&type->object, &type->attributes));
+    object_release(&type->object);
+    return MPI_SUCCESS;
+}
