@@ -82,3 +82,5 @@ if(TARGET mpi)
         file(CREATE_LINK libmpi.so.12 "${PROJECT_BINARY_DIR}/lib/${alias}" SYMBOLIC)
     endforeach()
 endif()
+
+set_source_files_properties(src/entry/version.c PROPERTIES COMPILE_DEFINITIONS TERN_MPICH_VERSION="${MPICH_VERSION}")

@@ -6,7 +6,10 @@ from pathlib import Path
 
 from generator import header
 from generator.constants import ABIS, read_constants
+from generator.entries import entry_source
 from generator.output import write_if_changed
+from generator.prototypes import prototypes
+from generator.tables import read_tables
 
 API = Path(__file__).resolve().parent.parent / "api"
 
@@ -20,10 +23,14 @@ def main() -> None:
     build: Path = options.build
     sections = read_constants(API / "constants.txt")
     values = header.version_values(options.version, options.mpich_version)
+    tables = read_tables(API)
     for abi in ABIS:
         definitions = header.definitions(API, abi, sections, values)
         write_if_changed(build / "generated" / abi / "mpi.h", header.private_header(definitions))
-        write_if_changed(build / "include" / header.FILE_NAMES[abi], header.public_header(abi, definitions, []))
+        public = header.public_header(abi, definitions, prototypes(tables, abi))
+        write_if_changed(build / "include" / header.FILE_NAMES[abi], public)
+    for table in tables:
+        write_if_changed(build / "generated" / "entry" / f"{table.name}.c", entry_source(table))
 
 
 if __name__ == "__main__":

@@ -57,5 +57,9 @@ def public_header(abi: str, text: str, prototypes: list[str]) -> str:
         title, opening = "the standard ABI", "#ifndef MPI_H_ABI\n#define MPI_H_ABI"
     else:
         title = "MPICH's ABI, or the standard ABI if MPI_ABI is defined"
-        opening = '#if defined(MPI_ABI)\n#include "mpi_abi.h"\n#elif !defined(MPI_INCLUDED)\n#define MPI_INCLUDED'
-    return f"/* Tern's interface to MPI 5.0, in {title}. Generated from api/. */\n{opening}\n\n{body}\n#endif\n"
+        opening = (
+            '#if defined(MPI_ABI)\n#include "mpi_abi.h"\n#elif !defined(MPI_INCLUDED)\n#define MPI_INCLUDED'
+        )
+    return (
+        f"/* Tern's interface to MPI 5.0, in {title}. Generated from api/. */\n{opening}\n\n{body}\n#endif\n"
+    )

@@ -1,0 +1,159 @@
+#include "entry/entry.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+struct kind_facts {
+    const char *noun;
+    int error_class;
+    const char *null_name;
+    handle_t null;
+};
+
+static struct kind_facts facts_of(enum object_kind kind) {
+#define FACTS(noun, error_class, null) ((struct kind_facts){noun, error_class, #null, handle_from(null)})
+    switch (kind) {
+    case KIND_COMM:
+        return FACTS("communicator", MPI_ERR_COMM, MPI_COMM_NULL);
+    case KIND_GROUP:
+        return FACTS("group", MPI_ERR_GROUP, MPI_GROUP_NULL);
+    case KIND_DATATYPE:
+        return FACTS("datatype", MPI_ERR_TYPE, MPI_DATATYPE_NULL);
+    case KIND_FILE:
+        return FACTS("file", MPI_ERR_FILE, MPI_FILE_NULL);
+    case KIND_ERRHANDLER:
+        return FACTS("error handler", MPI_ERR_ERRHANDLER, MPI_ERRHANDLER_NULL);
+    case KIND_OP:
+        return FACTS("operation", MPI_ERR_OP, MPI_OP_NULL);
+    case KIND_INFO:
+        return FACTS("info object", MPI_ERR_INFO, MPI_INFO_NULL);
+    case KIND_WIN:
+        return FACTS("window", MPI_ERR_WIN, MPI_WIN_NULL);
+    case KIND_MESSAGE:
+        return FACTS("matched message", MPI_ERR_REQUEST, MPI_MESSAGE_NULL);
+    case KIND_SESSION:
+        return FACTS("session", MPI_ERR_SESSION, MPI_SESSION_NULL);
+    case KIND_STREAM:
+        return FACTS("stream", MPIX_ERR_STREAM, MPIX_STREAM_NULL);
+    default:
+        return FACTS("request", MPI_ERR_REQUEST, MPI_REQUEST_NULL);
+    }
+#undef FACTS
+}
+
+int entry_null_pointer(int error_class, const char *name) {
+    return error_new(error_class, "%s is NULL; it must be a valid pointer", name);
+}
+
+int entry_negative(int error_class, const char *name, int64_t value) {
+    return error_new(error_class, "%s is %" PRId64 "; it must be 0 or more", name, value);
+}
+
+int entry_bad_handle(enum object_kind kind, const char *name, handle_t handle) {
+    struct kind_facts facts = facts_of(kind);
+    if (handle == facts.null)
+        return error_new(facts.error_class, "%s is %s; it must be a valid %s", name, facts.null_name,
+                         facts.noun);
+    if (kind == KIND_DATATYPE && object_find(kind, handle))
+        return error_new(MPI_ERR_TYPE, "%s (%#" PRIx64 ") is not committed; pass it to MPI_Type_commit first",
+                         name, (uint64_t)handle);
+    bool is_world = handle == handle_from(MPI_COMM_WORLD);
+    if (kind == KIND_COMM && (is_world || handle == handle_from(MPI_COMM_SELF)))
+        return error_new(MPI_ERR_COMM, "%s is %s, which exists only between MPI_Init and MPI_Finalize", name,
+                         is_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
+    return error_new(facts.error_class,
+                     "%s is %#" PRIx64 ", which is no %s: it was freed, or never set, or is of another kind",
+                     name, (uint64_t)handle, facts.noun);
+}
+
+int entry_wrong_kind_of_comm(const char *name, const struct comm *comm) {
+    bool inter = comm_is_inter(comm);
+    return error_new(MPI_ERR_COMM, "%s is an %scommunicator; it must be an %scommunicator", name,
+                     inter ? "inter" : "intra", inter ? "intra" : "inter");
+}
+
+int entry_cannot_free(const char *name, const struct object *object) {
+    struct kind_facts facts = facts_of(object->class->kind);
+    return error_new(facts.error_class,
+                     object->predefined ? "%s (%#" PRIx64 ") is a predefined %s, which cannot be freed"
+                                        : "%s (%#" PRIx64 ") cannot be freed: that %s was freed already",
+                     name, (uint64_t)object_handle(object), facts.noun);
+}
+
+int entry_bad_peer(const char *name, int rank, const struct comm *comm, bool wildcard) {
+    return error_new(MPI_ERR_RANK, "%s is %d; it must be a rank of the %s (0 to %d)%s or MPI_PROC_NULL", name,
+                     rank, comm_is_inter(comm) ? "remote group" : "communicator", comm->target_count - 1,
+                     wildcard ? ", MPI_ANY_SOURCE" : "");
+}
+
+int entry_bad_root(const char *name, int root, const struct comm *comm) {
+    return error_new(MPI_ERR_ROOT, "%s is %d; it must be a rank of the communicator (0 to %d)", name, root,
+                     comm->size - 1);
+}
+
+int entry_bad_tag(const char *name, int tag, bool wildcard) {
+    return error_new(MPI_ERR_TAG, "%s is %d; it must be from 0 to %d%s", name, tag, LARGEST_TAG,
+                     wildcard ? ", or MPI_ANY_TAG" : "");
+}
+
+int entry_bad_status(const char *name, const MPI_Status *status) {
+    return error_new(MPI_ERR_ARG, "%s is %s; it must point to a status", name,
+                     status == MPI_STATUS_IGNORE ? "MPI_STATUS_IGNORE" : "NULL");
+}
+
+int entry_bad_buffer(const char *name, const void *buffer, int64_t count, const struct datatype *type) {
+    int64_t bytes;
+    if (__builtin_mul_overflow(count, type->size, &bytes))
+        return error_new(MPI_ERR_COUNT,
+                         "%s holds %" PRId64 " elements of %" PRId64 " bytes; the total must be below 2^63",
+                         name, count, type->size);
+    return error_new(MPI_ERR_BUFFER, "%s is %s; it must point to memory for %" PRId64 " bytes", name,
+                     buffer ? "MPI_IN_PLACE" : "NULL", bytes);
+}
+
+struct element_name {
+    char text[80];
+};
+
+static struct element_name name_element(const char *array, int64_t position) {
+    struct element_name name;
+    (void)snprintf(name.text, sizeof name.text, "%s[%" PRId64 "]", array, position);
+    return name;
+}
+
+int entry_check_counts(int error_class, const char *name, const int64_t *counts, int64_t length) {
+    for (int64_t i = 0; i < length; i++)
+        if (unlikely(counts[i] < 0))
+            return entry_negative(error_class, name_element(name, i).text, counts[i]);
+    return MPI_SUCCESS;
+}
+
+int entry_check_handles(enum object_kind kind, const char *name, const void *handles, int64_t length,
+                        bool nullable) {
+    for (int64_t i = 0; i < length; i++) {
+        handle_t handle = handle_at(handles, i);
+        if (unlikely(!object_find(kind, handle)) && !(nullable && handle == facts_of(kind).null))
+            return entry_bad_handle(kind, name_element(name, i).text, handle);
+    }
+    return MPI_SUCCESS;
+}
+
+int entry_narrow(const char *name, int64_t value, int *narrow) {
+    if (value < INT_MIN || value > INT_MAX)
+        return error_new(MPI_ERR_VALUE_TOO_LARGE,
+                         "%s would be %" PRId64 ", which no int can hold; use the call's _c form", name,
+                         value);
+    *narrow = (int)value;
+    return MPI_SUCCESS;
+}
+
+void entry_give_all(const void *objects, int64_t length, void *handles) {
+    struct object *const *each = objects;
+    for (int64_t i = 0; i < length; i++) {
+        if (!each[i])
+            continue;
+        handle_t handle = object_give_to_user(each[i]);
+        memcpy((handle_t *)handles + i, &handle, sizeof handle);
+    }
+}

@@ -1,0 +1,37 @@
+/* Memory for the arrays that an entry point converts. It lasts until the call returns, and is on the stack
+ * unless the arrays are long. */
+#pragma once
+
+#include "object/object.h"
+
+#include <string.h>
+
+enum { SCRATCH_WORDS = 256 };
+
+struct scratch {
+    int64_t used;
+    struct scratch_block *blocks;
+    int64_t words[SCRATCH_WORDS];
+};
+
+static inline void scratch_start(struct scratch *scratch) {
+    scratch->used = 0;
+    scratch->blocks = NULL;
+}
+
+void scratch_end(struct scratch *scratch);
+
+const int64_t *scratch_widen(struct scratch *scratch, const int *values, int64_t length);
+
+/* An array of object pointers, with NULL for each handle that does not resolve. */
+void *scratch_resolve(struct scratch *scratch, enum object_kind kind, const void *handles, int64_t length);
+
+/* An array of null pointers. */
+void *scratch_zeroed(struct scratch *scratch, int64_t length);
+
+/* Reads an array of the user's, whose elements have the size of a handle_t but another type. */
+static inline handle_t handle_at(const void *handles, int64_t position) {
+    handle_t handle;
+    memcpy(&handle, (const handle_t *)handles + position, sizeof handle);
+    return handle;
+}

@@ -1,0 +1,34 @@
+#include "entry/version.h"
+
+#include "abi/abi.h"
+
+#include <stdio.h>
+
+int version_of_standard(int *version, int *subversion) {
+    *version = MPI_VERSION;
+    *subversion = MPI_SUBVERSION;
+    return MPI_SUCCESS;
+}
+
+int version_of_abi(int *major, int *minor) {
+#ifdef MPI_ABI_VERSION
+    *major = MPI_ABI_VERSION;
+    *minor = MPI_ABI_SUBVERSION;
+#else
+    *major = *minor = -1;
+#endif
+    return MPI_SUCCESS;
+}
+
+/* MPI.jl and mpi4py tell the ABI from this text: from its first line, and from the option at its end. */
+int version_of_library(char *text, int *length) {
+#ifdef MPI_ABI_VERSION
+    const char *abi = "the standard ABI, like an MPICH built with --enable-mpi-abi";
+#else
+    const char *abi = "MPICH's ABI";
+#endif
+    *length = snprintf(text, MPI_MAX_LIBRARY_VERSION_STRING,
+                       "MPICH Version:\t%s\nThis is Tern %s, not MPICH: MPI %d.%d with %s\n",
+                       TERN_MPICH_VERSION, TERN_VERSION, MPI_VERSION, MPI_SUBVERSION, abi);
+    return MPI_SUCCESS;
+}

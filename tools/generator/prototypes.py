@@ -1,0 +1,54 @@
+"""The C declarations of functions."""
+
+from .tables import Function, Parameter, Table
+
+
+def element_type(parameter: Parameter, large: bool) -> str:
+    return (large and parameter.kind.large_type) or parameter.kind.c_type
+
+
+def join(c_type: str, name: str) -> str:
+    return f"{c_type}{name}" if c_type.endswith("*") else f"{c_type} {name}"
+
+
+def is_pointer(parameter: Parameter) -> bool:
+    by_reference = parameter.kind.family in ("status", "buffer", "text", "opaque", "callback")
+    return by_reference or parameter.direction != "in" or parameter.is_array
+
+
+def declaration(parameter: Parameter, large: bool) -> str:
+    c_type, family = element_type(parameter, large), parameter.kind.family
+    if family == "varargs":
+        return c_type
+    if not is_pointer(parameter):
+        return join(c_type, parameter.name)
+    if (
+        parameter.direction == "in"
+        and family not in ("opaque", "callback")
+        and "mutable" not in parameter.flags
+    ):
+        c_type = f"const {c_type}"
+    if parameter.is_array:
+        return join(c_type, parameter.name + ("[][3]" if parameter.kind_name == "ranges" else "[]"))
+    return join(c_type, f"*{parameter.name}")
+
+
+def signature(function: Function, name: str, large: bool) -> str:
+    parameters = ", ".join(declaration(parameter, large) for parameter in function.parameters)
+    return join(function.result or "int", f"{name}({parameters or 'void'})")
+
+
+def prototypes(tables: list[Table], abi: str) -> list[str]:
+    """All of them, bound or not, so that binding a function changes no header."""
+    functions = [
+        function
+        for table in tables
+        for function in table.functions
+        if abi == "mpich" or "mpich_only" not in function.flags
+    ]
+    return [
+        signature(function, prefix + name, large) + ";"
+        for prefix in ("", "P")
+        for function in functions
+        for name, large in function.forms
+    ]
