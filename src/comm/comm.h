@@ -4,6 +4,7 @@
 #include "comm/group.h"
 #include "engine/transfer.h"
 #include "object/attribute.h"
+#include "object/info.h"
 
 /* What a later layer keeps on a communicator: the first member of that layer's own structure. NULL until it
  * is first needed. `destroy` runs, with no lock held, once the communicator is freed and no request uses it.
@@ -31,7 +32,6 @@ enum comm_assertion {
 struct comm_hints {
     unsigned assertions;
     char *asserted_memory_kinds; /* NULL unless the user has set them */
-    const char *resource_type;   /* static; what an unguided split divided by, or NULL */
 };
 
 struct comm {
@@ -53,7 +53,8 @@ struct comm {
     struct list in_session;
     struct attributes attributes;
     struct comm_hints hints;
-    char *name; /* see object/name.h */
+    char *name;                         /* see object/name.h */
+    _Atomic bool is_closing, is_closed; /* its context */
 };
 
 /* Usable from MPI_Init to MPI_Finalize. */
@@ -79,3 +80,48 @@ static inline struct pattern comm_pattern(const struct comm *comm, int source, i
                             source == MPI_ANY_SOURCE ? ANY_PEER : group_peer(comm->targets, source),
                             tag == MPI_ANY_TAG ? ANY_TAG : tag};
 }
+
+/* Making one, for derive/ and process/. comm_reserve opens its context, so that the route can be announced,
+ * and gives a reference. It is usable once it has been given its members. `session` may be NULL. */
+struct comm *comm_reserve(struct session *session);
+
+/* The same, on the lane of `comm`: an intercommunicator and its local one share theirs. */
+struct comm *comm_reserve_beside(const struct comm *comm);
+
+/* Both take over the reference to the group. `local` is a finished communicator, which is taken over too. */
+void comm_set_group(struct comm *comm, struct group *group);
+void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *remote, bool is_low_side);
+
+/* One route for each target, each `stride` bytes after the last. */
+void comm_set_routes(struct comm *comm, const struct route *routes, size_t stride);
+
+/* For a communicator that the user does not see, such as a window's: no session waits for it when it ends. */
+void comm_leave_session(struct comm *comm);
+
+/* Drops a reference, and runs no delete callback. */
+static inline void comm_release(struct comm *comm) {
+    object_release(&comm->object);
+}
+
+/* Empties the slot, and destroys what it held. */
+void comm_part_destroy(struct comm_part **slot);
+
+void comm_start_predefined(void);
+void comm_stop_predefined(void);
+
+/* `info` may be NULL. */
+void comm_apply_hints(struct comm *comm, struct info *info);
+
+int comm_free(struct comm *comm);
+int comm_size(struct comm *comm, int *size);
+int comm_rank(struct comm *comm, int *rank);
+int comm_group(struct comm *comm, struct group **group);
+int comm_compare(struct comm *first, struct comm *second, int *result);
+int comm_test_inter(struct comm *comm, int *is_inter);
+int comm_remote_size(struct comm *comm, int *size);
+int comm_remote_group(struct comm *comm, struct group **group);
+int comm_set_name(struct comm *comm, const char *name);
+int comm_get_name(struct comm *comm, char *name, int *length);
+int comm_set_info(struct comm *comm, struct info *info);
+int comm_get_info(struct comm *comm, struct info **info);
+int comm_get_attr(struct comm *comm, int key, void *value, int *found, enum language language);

@@ -5,12 +5,14 @@
 #include "object/object.h"
 
 struct comm_part;
+struct group;
 
 /* Its groups and communicators hold references, so it may outlive its finalization. */
 struct session {
     struct object object;
     int thread_level;
-    char *memory_kinds;
+    _Atomic bool is_finalized;
+    char *memory_kinds; /* NULL if the user asked for none */
     struct mutex lock;
     struct list comms;             /* those that the user has not freed */
     struct comm_part *send_buffer; /* destroyed when the session is finalized, before anything else */
@@ -22,3 +24,13 @@ static inline struct session *session_from_handle(MPI_Session handle) {
 
 /* The value of mpi_memory_alloc_kinds. NULL stands for the world model. */
 const char *session_memory_kinds(const struct session *session);
+
+/* Sends an error to the session's handler, if there is a session and it has not been finalized. Returns
+ * `code`. */
+COLD int session_blame(struct session *session, int code);
+
+/* The names of the process sets, and then NULL. */
+extern const char *const session_process_set_names[];
+
+/* Gives a reference to the group of that process set, or NULL if there is none. */
+struct group *session_process_set(struct session *session, const char *name);

@@ -1,16 +1,12 @@
 /* A communicator's virtual topology, as plain data that never changes. Making one is in derive/. */
 #pragma once
 
-#include "object/object.h"
+#include "comm/comm.h"
 
 struct topology {
     _Atomic int references; /* duplicates of a communicator share it */
     int kind;               /* MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH */
-
-    /* This process's neighbours, for every kind, in the order of the neighbourhood collectives. A grid has
-     * two a dimension, the lower first, and MPI_PROC_NULL past an edge. */
-    int source_count, destination_count;
-    int *sources, *destinations;
+    struct neighbors neighbors;
 
     union {
         struct {
@@ -18,7 +14,6 @@ struct topology {
             int *extents, *periodic, *coordinates;
         } grid;
         struct {
-            int node_count;
             int *edge_ends, *edges;
         } graph;
         struct {
@@ -29,3 +24,6 @@ struct topology {
 
     int storage[]; /* what the arrays point into */
 };
+
+/* Gives the communicator, which has none, a reference to the topology. */
+void topology_attach(struct comm *comm, struct topology *topology);

@@ -4,8 +4,8 @@
 #include "object/object.h"
 
 /* Raises `code` from the public function `call` on the handler of `owner`: a communicator, window, file or
- * session. With no owner it goes to MPI_COMM_SELF's, or to the initial handler outside the world model.
- * Returns what the entry point returns. */
+ * session. With no owner it goes to MPI_COMM_SELF's (MPI_COMM_WORLD's until that is set), or to the initial
+ * handler outside the world model. Returns what the entry point returns. */
 COLD int errhandler_raise(struct object *owner, int code, const char *call);
 
 /* For calls whose errors belong to an object that is not among their arguments, such as a request's
@@ -24,8 +24,9 @@ static inline struct errhandler *errhandler_from_handle(MPI_Errhandler handle) {
 extern struct object *const errhandler_file_null;
 
 /* An owner that was never given a handler has the initial one, which is fatal unless the launcher says
- * otherwise. errhandler_set fails if the handler was made for another kind of object; errhandler_get gives a
- * reference. Every owner calls errhandler_detach when it is destroyed, which may run the user's destructor.
+ * otherwise. errhandler_set takes NULL for that one, and fails if the handler was made for another kind of
+ * object; errhandler_get gives a reference. Every owner calls errhandler_detach when it is destroyed, which
+ * may run the user's destructor.
  */
 int errhandler_set(struct object *owner, struct errhandler *handler);
 int errhandler_get(struct object *owner, struct errhandler **handler);
@@ -39,11 +40,14 @@ int errhandler_call(struct object *owner, int code);
  * handler is called with the null handle of `kind`. */
 COLD void errhandler_redirect_to_handler(struct errhandler *handler, enum object_kind kind);
 
-/* The runtime names MPI_COMM_SELF here while the world model is on, and NULL afterwards. */
-void errhandler_set_fallback(struct object *owner);
+/* The runtime names its two communicators here while the world model is on, and NULL afterwards. */
+void errhandler_set_fallback(struct object *self, struct object *world);
 
-/* Takes the value of the info key mpi_initial_errhandler; false if it names no handler. */
-bool errhandler_set_initial(const char *name);
+/* The value of the info key mpi_initial_errhandler. */
+const char *errhandler_initial_name(void);
+
+/* Fails if the handler was made for another kind of object. */
+int errhandler_check_kind(const struct errhandler *handler, enum object_kind kind);
 
 int errhandler_create_for_comm(MPI_Comm_errhandler_function *function, struct errhandler **handler);
 int errhandler_create_for_win(MPI_Win_errhandler_function *function, struct errhandler **handler);

@@ -20,8 +20,12 @@ const char *error_class_name(int error_class);
 /* The code's own text while it is among the most recent, else its class's. Returns the length. */
 int error_text(int code, char text[static MPI_MAX_ERROR_STRING]);
 
-/* Records the public call that failed, for error_text. The first call named stays. `call` must be static. */
-void error_name_call(int code, const char *call);
+/* Records the public call that failed, for error_text. The first call named stays, and `call` must be static.
+ * Returns false if the code has no text of its own. */
+bool error_name_call(int code, const char *call);
+
+/* What to make of a result of the user's `callback`: the same if it is a valid code, else MPI_ERR_OTHER. */
+int error_from_callback(int code, const char *callback);
 
 /* The largest class in use: the value of MPI_LASTUSEDCODE. */
 extern int error_last_used;

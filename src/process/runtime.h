@@ -2,7 +2,7 @@
  * last finalization is registered through object/finalize.h. */
 #pragma once
 
-#include "base/basics.h"
+#include "object/finalize.h"
 
 extern _Atomic bool runtime_active;
 
@@ -15,10 +15,13 @@ static inline bool runtime_is_active(void) {
 COLD int runtime_inactive_error(void);
 
 /* Local. */
-void runtime_join(int thread_level);
+void runtime_join(bool with_threads);
 
-/* Whether the caller is the only client. */
-bool runtime_has_one_client(void);
+/* Call before the first message to another process; see engine_connect. */
+void runtime_connect(void);
+
+/* If the caller is the only client, runs the hooks of that stage. */
+void runtime_prepare_to_leave(enum finalize_stage stage);
 
 /* The last client to leave stops the engine. */
 void runtime_leave(void);

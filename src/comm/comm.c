@@ -1,0 +1,186 @@
+/* The life of a communicator. When its last reference goes, its context starts to close and takes a reference
+ * of its own, since requests that are still pending may raise errors on it. */
+#include "comm/comm.h"
+
+#include "base/memory.h"
+#include "boot/boot.h"
+#include "comm/session.h"
+#include "comm/topology.h"
+#include "engine/engine.h"
+#include "object/errhandler.h"
+#include "object/error.h"
+
+#include <stdlib.h>
+
+struct comm comm_world, comm_self;
+
+void comm_part_destroy(struct comm_part **slot) {
+    struct comm_part *part = *slot;
+    *slot = NULL;
+    if (part)
+        part->destroy(part);
+}
+
+static void destroy_parts(struct comm *comm) {
+    comm_part_destroy(&comm->send_buffer);
+    comm_part_destroy(&comm->partitioned);
+    comm_part_destroy(&comm->collectives);
+}
+
+/* Everything but the parts, the handle and the structure itself. */
+static void release_contents(struct comm *comm) {
+    errhandler_detach(&comm->object);
+    if (comm->topology && object_count(&comm->topology->references, -1) == 0)
+        free(comm->topology);
+    if (comm->local) {
+        comm_release(comm->local);
+        group_release(comm->targets);
+    }
+    if (comm->group)
+        group_release(comm->group);
+    if (comm->session)
+        object_release(&comm->session->object);
+    free(comm->routes);
+    free(comm->hints.asserted_memory_kinds);
+    free(comm->name);
+}
+
+static void context_closed(struct context *context) {
+    struct comm *comm = (struct comm *)context->owner;
+    destroy_parts(comm);
+    store_release(&comm->is_closed, true);
+    comm_release(comm);
+}
+
+static void comm_destroy(struct object *object) {
+    struct comm *comm = (struct comm *)object;
+    if (load_acquire(&comm->is_closed)) {
+        object_retire(object);
+        release_contents(comm);
+        free(comm);
+    } else if (!atomic_exchange(&comm->is_closing, true)) {
+        object_retain(object);
+        comm_leave_session(comm);
+        context_close(comm->context, context_closed);
+    }
+}
+
+static const struct object_class comm_class = {KIND_COMM, comm_destroy};
+
+static struct comm *reserve_on(struct lane *lane, struct session *session) {
+    struct comm *comm = memory_alloc(sizeof *comm);
+    *comm = (struct comm){.context = context_open(lane), .session = session};
+    comm->context->owner = &comm->object;
+    object_init(&comm->object, &comm_class);
+    if (session) {
+        object_retain(&session->object);
+        mutex_lock(&session->lock);
+        list_append(&session->comms, &comm->in_session);
+        mutex_unlock(&session->lock);
+    }
+    return comm;
+}
+
+struct comm *comm_reserve(struct session *session) {
+    return reserve_on(lane_for_communicator(), session);
+}
+
+struct comm *comm_reserve_beside(const struct comm *comm) {
+    return reserve_on(comm->context->lane, comm->session);
+}
+
+void comm_leave_session(struct comm *comm) {
+    if (!comm->session)
+        return;
+    mutex_lock(&comm->session->lock);
+    list_remove(&comm->in_session);
+    list_init(&comm->in_session);
+    mutex_unlock(&comm->session->lock);
+}
+
+void comm_set_group(struct comm *comm, struct group *group) {
+    comm->group = comm->targets = group;
+    comm->rank = group->rank;
+    comm->size = comm->target_count = group->size;
+}
+
+void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *remote, bool is_low_side) {
+    comm_set_group(comm, group_retain(local->group));
+    comm_leave_session(local);
+    comm->local = local;
+    comm->targets = remote;
+    comm->target_count = remote->size;
+    comm->is_low_side = is_low_side;
+}
+
+static struct route route_at(const struct route *routes, size_t stride, int position) {
+    return *(const struct route *)address_add(routes, (int64_t)stride * position);
+}
+
+void comm_set_routes(struct comm *comm, const struct route *routes, size_t stride) {
+    int same = 1;
+    comm->route = routes[0];
+    for (; same < comm->target_count; same++) {
+        struct route route = route_at(routes, stride, same);
+        if (route.context != comm->route.context || route.lane != comm->route.lane)
+            break;
+    }
+    if (same == comm->target_count)
+        return;
+    comm->routes = memory_resize(NULL, (size_t)comm->target_count, sizeof *comm->routes);
+    for (int rank = 0; rank < comm->target_count; rank++)
+        comm->routes[rank] = route_at(routes, stride, rank);
+}
+
+void topology_attach(struct comm *comm, struct topology *topology) {
+    object_count(&topology->references, 1);
+    comm->topology = topology;
+    comm->neighbors = &topology->neighbors;
+}
+
+int comm_free(struct comm *comm) {
+    if (comm->object.predefined)
+        return error_new(MPI_ERR_COMM, "%s cannot be freed",
+                         comm == &comm_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
+    TRY(attributes_delete_all(&comm->object, &comm->attributes));
+    comm_leave_session(comm);
+    comm_release(comm);
+    return MPI_SUCCESS;
+}
+
+/* These two resolve only in the world model. Until then they keep their places in the table under a handle
+ * whose index is another place's, and so matches nothing. */
+__attribute__((constructor)) static void reserve_predefined(void) {
+    static const struct object_class never_freed = {.kind = KIND_COMM};
+    object_init_predefined(&comm_world.object, &never_freed, handle_from(MPI_COMM_WORLD));
+    object_init_predefined(&comm_self.object, &never_freed, handle_from(MPI_COMM_SELF));
+    store_relaxed(&comm_world.object.handle, HANDLE_INDEX_MASK);
+    store_relaxed(&comm_self.object.handle, HANDLE_INDEX_MASK);
+}
+
+static void start_predefined(struct comm *comm, MPI_Comm handle, enum fixed_context which,
+                             struct group *group) {
+    comm->context = context_fixed(which);
+    comm->context->owner = &comm->object;
+    comm->route = comm->context->route;
+    comm_set_group(comm, group);
+    store_release(&comm->object.handle, handle_from(handle));
+}
+
+void comm_start_predefined(void) {
+    start_predefined(&comm_world, MPI_COMM_WORLD, CONTEXT_WORLD, group_from_range(NULL, 0, 1, job.size));
+    start_predefined(&comm_self, MPI_COMM_SELF, CONTEXT_SELF, group_from_range(NULL, job.rank, 1, 1));
+    errhandler_set_fallback(&comm_self.object, &comm_world.object);
+}
+
+static void stop_predefined(struct comm *comm) {
+    destroy_parts(comm);
+    store_release(&comm->object.handle, HANDLE_INDEX_MASK);
+    release_contents(comm);
+}
+
+void comm_stop_predefined(void) {
+    errhandler_set_fallback(NULL, NULL);
+    stop_predefined(&comm_self);
+    stop_predefined(&comm_world);
+}

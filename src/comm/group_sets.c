@@ -1,0 +1,155 @@
+/* The calls that make groups from groups, and translate between them. */
+#include "base/memory.h"
+#include "comm/group.h"
+#include "comm/session.h"
+#include "object/error.h"
+
+#include <stdlib.h>
+
+/* Ranks that the user has named, in order and each once. */
+struct selection {
+    const struct group *group;
+    bool *is_chosen;
+    int *ranks;
+    int count;
+};
+
+static int check_rank(const struct group *group, const char *array, int position, int64_t rank) {
+    if (rank >= 0 && rank < group->size)
+        return MPI_SUCCESS;
+    return session_blame(group->session,
+                         error_new(MPI_ERR_RANK, "%s[%d] names rank %lld, but the group has %d processes",
+                                   array, position, (long long)rank, group->size));
+}
+
+int group_translate_ranks(struct group *from, int count, const int *ranks, struct group *to,
+                          int *translated) {
+    for (int i = 0; i < count; i++)
+        if (ranks[i] != MPI_PROC_NULL)
+            TRY(check_rank(from, "ranks1", i, ranks[i]));
+    for (int i = 0; i < count; i++)
+        translated[i] =
+            ranks[i] == MPI_PROC_NULL ? MPI_PROC_NULL : group_rank_of(to, group_peer(from, ranks[i]));
+    return MPI_SUCCESS;
+}
+
+/* The members of `group` that are in `other`, or those that are not. */
+static struct group *group_filter(const struct group *group, const struct group *other, bool keep_common) {
+    int *peers = memory_resize(NULL, (size_t)group->size, sizeof *peers), size = 0;
+    for (int rank = 0; rank < group->size; rank++)
+        if ((group_rank_of(other, group_peer(group, rank)) != MPI_UNDEFINED) == keep_common)
+            peers[size++] = group_peer(group, rank);
+    return group_from_peers(group->session, memory_resize(peers, (size_t)size, sizeof *peers), size);
+}
+
+int group_union(struct group *first, struct group *second, struct group **result) {
+    struct group *added = group_filter(second, first, false);
+    *result = group_join(first, added);
+    group_release(added);
+    return MPI_SUCCESS;
+}
+
+int group_intersection(struct group *first, struct group *second, struct group **result) {
+    *result = group_filter(first, second, true);
+    return MPI_SUCCESS;
+}
+
+int group_difference(struct group *first, struct group *second, struct group **result) {
+    *result = group_filter(first, second, false);
+    return MPI_SUCCESS;
+}
+
+static struct selection selection_start(const struct group *group) {
+    return (struct selection){group, memory_zeroed((size_t)group->size, sizeof(bool)),
+                              memory_resize(NULL, (size_t)group->size, sizeof(int)), 0};
+}
+
+static int selection_add(struct selection *selection, int rank, int class_of_repeat) {
+    if (selection->is_chosen[rank])
+        return session_blame(
+            selection->group->session,
+            error_new(class_of_repeat, "rank %d is named twice; ranks must be distinct", rank));
+    selection->is_chosen[rank] = true;
+    selection->ranks[selection->count++] = rank;
+    return MPI_SUCCESS;
+}
+
+/* Unless there was an error, makes the group of the chosen ranks or of all the others. */
+static int selection_finish(struct selection *selection, int error, bool exclude, struct group **result) {
+    if (exclude) {
+        selection->count = 0;
+        for (int rank = 0; rank < selection->group->size; rank++)
+            if (!selection->is_chosen[rank])
+                selection->ranks[selection->count++] = rank;
+    }
+    if (!error)
+        *result = group_select(selection->group, selection->ranks, selection->count);
+    free(selection->is_chosen);
+    free(selection->ranks);
+    return error;
+}
+
+static int select_ranks(struct group *group, int count, const int *ranks, bool exclude,
+                        struct group **result) {
+    for (int i = 0; i < count; i++)
+        TRY(check_rank(group, "ranks", i, ranks[i]));
+    struct selection selection = selection_start(group);
+    int error = MPI_SUCCESS;
+    for (int i = 0; i < count && !error; i++)
+        error = selection_add(&selection, ranks[i], MPI_ERR_RANK);
+    return selection_finish(&selection, error, exclude, result);
+}
+
+int group_incl(struct group *group, int count, const int *ranks, struct group **result) {
+    return select_ranks(group, count, ranks, false, result);
+}
+
+int group_excl(struct group *group, int count, const int *ranks, struct group **result) {
+    return select_ranks(group, count, ranks, true, result);
+}
+
+enum { FIRST, LAST, STRIDE };
+
+static int64_t range_length(const int range[static 3]) {
+    return ((int64_t)range[LAST] - range[FIRST]) / range[STRIDE] + 1;
+}
+
+/* `last` itself may lie outside the group, as long as the stride steps over it. */
+static int check_ranges(const struct group *group, int count, int ranges[][3]) {
+    for (int i = 0; i < count; i++) {
+        const int *range = ranges[i];
+        if (range[STRIDE] == 0 ||
+            (range[STRIDE] > 0 ? range[LAST] < range[FIRST] : range[LAST] > range[FIRST]))
+            return session_blame(group->session,
+                                 error_new(MPI_ERR_ARG, "ranges[%d] never gets from %d to %d with stride %d",
+                                           i, range[FIRST], range[LAST], range[STRIDE]));
+        TRY(check_rank(group, "ranges", i, range[FIRST]));
+        TRY(check_rank(group, "ranges", i, range[FIRST] + (range_length(range) - 1) * range[STRIDE]));
+    }
+    return MPI_SUCCESS;
+}
+
+static int select_ranges(struct group *group, int count, int ranges[][3], bool exclude,
+                         struct group **result) {
+    struct selection selection = selection_start(group);
+    int error = MPI_SUCCESS;
+    for (int i = 0; i < count; i++)
+        for (int step = 0; step < range_length(ranges[i]) && !error; step++)
+            error = selection_add(&selection, ranges[i][FIRST] + step * ranges[i][STRIDE], MPI_ERR_ARG);
+    return selection_finish(&selection, error, exclude, result);
+}
+
+int group_range_incl(struct group *group, int count, int ranges[][3], struct group **result) {
+    TRY(check_ranges(group, count, ranges));
+    if (count != 1 || group->peers)
+        return select_ranges(group, count, ranges, false, result);
+    int size = (int)range_length(ranges[0]);
+    *result = group_from_range(group->session, group_peer(group, ranges[0][FIRST]),
+                               size > 1 ? group->stride * ranges[0][STRIDE] : 1, size);
+    return MPI_SUCCESS;
+}
+
+int group_range_excl(struct group *group, int count, int ranges[][3], struct group **result) {
+    TRY(check_ranges(group, count, ranges));
+    return select_ranges(group, count, ranges, true, result);
+}

@@ -1,0 +1,183 @@
+/* Distributed graph topologies, of which each process holds only its own edges. */
+#include "base/memory.h"
+#include "derive/derive.h"
+#include "derive/topologies.h"
+#include "object/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* One end of an edge, as told to the process at that end. */
+struct edge_end {
+    int32_t other, weight;
+    int32_t is_incoming;
+};
+
+/* Edge ends in transit, grouped by process. Counts and offsets are in bytes. */
+struct parcels {
+    struct edge_end *ends;
+    int64_t *bytes, *offsets;
+    int64_t count;
+};
+
+static int check_weights(const int *weights, const char *name, int64_t count) {
+    if (weights == MPI_UNWEIGHTED)
+        return MPI_SUCCESS;
+    if (weights == MPI_WEIGHTS_EMPTY && count > 0)
+        return error_new(MPI_ERR_ARG, "%s is MPI_WEIGHTS_EMPTY, but there are %lld edges", name,
+                         (long long)count);
+    TRY(topology_check_array(weights, name, count));
+    for (int64_t i = 0; i < count; i++)
+        if (weights[i] < 0)
+            return error_new(MPI_ERR_ARG, "%s[%lld] is %d; it must not be negative", name, (long long)i,
+                             weights[i]);
+    return MPI_SUCCESS;
+}
+
+static int weight_at(const int *weights, int64_t position) {
+    return weights == MPI_UNWEIGHTED ? 1 : weights[position];
+}
+
+/* Keeps the order within the incoming ends, and within the outgoing ones. */
+static int attach_graph(struct comm *comm, const struct edge_end *ends, int64_t count, bool weighted,
+                        struct info *info, struct comm **result) {
+    TRY(topology_take_ranks(comm, comm->size, result));
+    struct topology *topology = topology_new(MPI_DIST_GRAPH, 2 * count);
+    int *ranks = topology->storage, *weights = ranks + count, incoming = 0;
+    for (int64_t i = 0; i < count; i++)
+        incoming += ends[i].is_incoming;
+    for (int64_t i = 0, next_in = 0, next_out = incoming; i < count; i++) {
+        int64_t place = ends[i].is_incoming ? next_in++ : next_out++;
+        ranks[place] = ends[i].other;
+        weights[place] = ends[i].weight;
+    }
+    topology->neighbors =
+        (struct neighbors){incoming, (int)(count - incoming), ranks, ranks + incoming, .cartesian = false};
+    topology->distributed.weighted = weighted;
+    topology->distributed.source_weights = weights;
+    topology->distributed.destination_weights = weights + incoming;
+    topology_attach(*result, topology);
+    comm_apply_hints(*result, info);
+    return MPI_SUCCESS;
+}
+
+int dist_graph_create_adjacent(struct comm *comm, int source_count, const int *sources,
+                               const int *source_weights, int destination_count, const int *destinations,
+                               const int *destination_weights, struct info *info, struct comm **result) {
+    TRY(topology_check_ranks(sources, "sources", source_count, comm->size));
+    TRY(topology_check_ranks(destinations, "destinations", destination_count, comm->size));
+    TRY(check_weights(source_weights, "sourceweights", source_count));
+    TRY(check_weights(destination_weights, "destweights", destination_count));
+    int64_t count = (int64_t)source_count + destination_count;
+    struct edge_end *ends = memory_resize(NULL, (size_t)count, sizeof *ends), *next = ends;
+    for (int i = 0; i < source_count; i++)
+        *next++ = (struct edge_end){sources[i], weight_at(source_weights, i), true};
+    for (int i = 0; i < destination_count; i++)
+        *next++ = (struct edge_end){destinations[i], weight_at(destination_weights, i), false};
+    bool weighted = source_weights != MPI_UNWEIGHTED && destination_weights != MPI_UNWEIGHTED;
+    int error = attach_graph(comm, ends, count, weighted, info, result);
+    free(ends);
+    return error;
+}
+
+static struct parcels parcels_new(int size) {
+    int64_t *numbers = memory_zeroed(2 * (size_t)size, sizeof *numbers);
+    return (struct parcels){.bytes = numbers, .offsets = numbers + size};
+}
+
+/* Makes room, once `bytes` is filled in. */
+static void parcels_lay_out(struct parcels *parcels, int size) {
+    int64_t total = 0;
+    for (int rank = 0; rank < size; rank++) {
+        parcels->offsets[rank] = total;
+        total += parcels->bytes[rank];
+    }
+    parcels->ends = memory_alloc((size_t)total);
+    parcels->count = total / (int64_t)sizeof *parcels->ends;
+}
+
+/* While there is no room yet, this only counts. */
+static void parcels_add(struct parcels *parcels, int rank, struct edge_end end) {
+    if (parcels->ends)
+        parcels->ends[(parcels->offsets[rank] + parcels->bytes[rank]) / (int64_t)sizeof end] = end;
+    parcels->bytes[rank] += (int64_t)sizeof end;
+}
+
+static void parcels_add_edges(struct parcels *parcels, int count, const int *sources, const int *degrees,
+                              const int *destinations, const int *weights) {
+    int64_t edge = 0;
+    for (int i = 0; i < count; i++)
+        for (int left = degrees[i]; left > 0; left--, edge++) {
+            int weight = weight_at(weights, edge);
+            parcels_add(parcels, sources[i], (struct edge_end){destinations[edge], weight, false});
+            parcels_add(parcels, destinations[edge], (struct edge_end){sources[i], weight, true});
+        }
+}
+
+static int parcels_deliver(struct comm *comm, const struct parcels *sent, struct parcels *received) {
+    TRY(coll_alltoall(sent->bytes, sizeof(int64_t), datatype_byte, received->bytes, sizeof(int64_t),
+                      datatype_byte, comm, COLL_BLOCKING, NULL));
+    parcels_lay_out(received, comm->size);
+    return coll_alltoallv(sent->ends, sent->bytes, sent->offsets, datatype_byte, received->ends,
+                          received->bytes, received->offsets, datatype_byte, comm, COLL_BLOCKING, NULL);
+}
+
+static void parcels_free(struct parcels *parcels) {
+    free(parcels->ends);
+    free(parcels->bytes);
+}
+
+int dist_graph_create(struct comm *comm, int count, const int *sources, const int *degrees,
+                      const int *destinations, const int *weights, struct info *info, struct comm **result) {
+    TRY(topology_check_ranks(sources, "sources", count, comm->size));
+    TRY(topology_check_array(degrees, "degrees", count));
+    int64_t edge_count = 0;
+    for (int i = 0; i < count; i++) {
+        if (degrees[i] < 0)
+            return error_new(MPI_ERR_ARG, "degrees[%d] is %d; it must not be negative", i, degrees[i]);
+        edge_count += degrees[i];
+    }
+    TRY(topology_check_ranks(destinations, "destinations", edge_count, comm->size));
+    TRY(check_weights(weights, "weights", edge_count));
+
+    struct parcels sent = parcels_new(comm->size), received = parcels_new(comm->size);
+    parcels_add_edges(&sent, count, sources, degrees, destinations, weights);
+    parcels_lay_out(&sent, comm->size);
+    memset(sent.bytes, 0, (size_t)comm->size * sizeof *sent.bytes);
+    parcels_add_edges(&sent, count, sources, degrees, destinations, weights);
+    int error = parcels_deliver(comm, &sent, &received);
+    if (!error)
+        error = attach_graph(comm, received.ends, received.count, weights != MPI_UNWEIGHTED, info, result);
+    parcels_free(&sent);
+    parcels_free(&received);
+    return error;
+}
+
+int dist_graph_neighbors_count(struct comm *comm, int *source_count, int *destination_count, int *weighted) {
+    TRY(topology_require(comm, MPI_DIST_GRAPH));
+    *source_count = comm->neighbors->source_count;
+    *destination_count = comm->neighbors->destination_count;
+    *weighted = comm->topology->distributed.weighted;
+    return MPI_SUCCESS;
+}
+
+static int copy_weights_out(const struct topology *topology, int *to, const char *name, int capacity,
+                            const int *from, int count) {
+    if (!topology->distributed.weighted || to == MPI_UNWEIGHTED)
+        return MPI_SUCCESS;
+    return topology_copy_out(to == MPI_WEIGHTS_EMPTY ? NULL : to, name, capacity, from, count);
+}
+
+int dist_graph_neighbors(struct comm *comm, int source_capacity, int *sources, int *source_weights,
+                         int destination_capacity, int *destinations, int *destination_weights) {
+    TRY(topology_require(comm, MPI_DIST_GRAPH));
+    const struct topology *topology = comm->topology;
+    const struct neighbors *own = comm->neighbors;
+    TRY(topology_copy_out(sources, "sources", source_capacity, own->sources, own->source_count));
+    TRY(topology_copy_out(destinations, "destinations", destination_capacity, own->destinations,
+                          own->destination_count));
+    TRY(copy_weights_out(topology, source_weights, "sourceweights", source_capacity,
+                         topology->distributed.source_weights, own->source_count));
+    return copy_weights_out(topology, destination_weights, "destweights", destination_capacity,
+                            topology->distributed.destination_weights, own->destination_count);
+}

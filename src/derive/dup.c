@@ -1,0 +1,149 @@
+/* Duplicating a communicator, at once or in the background, and disconnecting one. */
+#include "base/memory.h"
+#include "comm/topology.h"
+#include "derive/derive.h"
+#include "object/errhandler.h"
+#include "object/error.h"
+
+#include <stdlib.h>
+
+enum { ROUTES_ON_STACK = 128 };
+
+/* An exchange of routes in the background. An intercommunicator has one for each of its two contexts. */
+struct exchange {
+    struct background_dup *dup;
+    struct comm *copy;
+    struct route *routes;
+};
+
+struct background_dup {
+    struct request *request;
+    struct exchange exchanges[2];
+    _Atomic int pending, error;
+};
+
+/* Has everything but routes. */
+static struct comm *copy_shape(struct comm *comm) {
+    struct comm *copy = comm_reserve(comm->session);
+    comm_set_group(copy, group_retain(comm->group));
+    if (!comm_is_inter(comm))
+        return copy;
+    struct comm *inter = comm_reserve_beside(copy);
+    comm_set_remote_group(inter, copy, group_retain(comm->targets), comm->is_low_side);
+    return inter;
+}
+
+static int exchange_routes(struct comm *comm, struct comm *copy) {
+    struct route few[ROUTES_ON_STACK], *routes = few;
+    if (comm->target_count > ROUTES_ON_STACK)
+        routes = memory_resize(NULL, (size_t)comm->target_count, sizeof *routes);
+    int error = coll_allgather_bytes(comm, &copy->context->route, sizeof *routes, routes);
+    if (!error)
+        comm_set_routes(copy, routes, sizeof *routes);
+    if (routes != few)
+        free(routes);
+    return error;
+}
+
+static int duplicate(struct comm *comm, struct comm **result) {
+    struct comm *copy = copy_shape(comm);
+    int error = exchange_routes(comm, copy);
+    if (!error && comm_is_inter(comm))
+        error = exchange_routes(comm->local, copy->local);
+    if (error)
+        comm_release(copy);
+    else
+        *result = copy;
+    return error;
+}
+
+int comm_dup_private(struct comm *comm, struct comm **result) {
+    TRY(duplicate(comm, result));
+    comm_leave_session(*result);
+    return MPI_SUCCESS;
+}
+
+static int inherit(struct comm *comm, struct info *info, struct comm *copy) {
+    errhandler_inherit(&copy->object, &comm->object);
+    comm_apply_hints(copy, info);
+    if (comm->topology)
+        topology_attach(copy, comm->topology);
+    return attributes_copy(&comm->object, &comm->attributes, &copy->object, &copy->attributes);
+}
+
+int comm_dup_with_info(struct comm *comm, struct info *info, struct comm **result) {
+    struct comm *copy;
+    *result = NULL;
+    TRY(duplicate(comm, &copy));
+    int error = inherit(comm, info, copy);
+    if (error)
+        comm_release(copy);
+    else
+        *result = copy;
+    return error;
+}
+
+int comm_dup(struct comm *comm, struct comm **result) {
+    return comm_dup_with_info(comm, NULL, result);
+}
+
+static void exchange_done(void *argument, int error) {
+    struct exchange *exchange = argument;
+    struct background_dup *dup = exchange->dup;
+    if (error)
+        atomic_store(&dup->error, error);
+    else
+        comm_set_routes(exchange->copy, exchange->routes, sizeof *exchange->routes);
+    free(exchange->routes);
+    if (atomic_fetch_sub(&dup->pending, 1) > 1)
+        return;
+    comm_release(dup->exchanges[0].copy);
+    request_finish(dup->request, atomic_load(&dup->error));
+    free(dup);
+}
+
+static void exchange_start(struct exchange *exchange, struct background_dup *dup, struct comm *comm,
+                           struct comm *copy) {
+    *exchange =
+        (struct exchange){dup, copy, memory_resize(NULL, (size_t)comm->target_count, sizeof(struct route))};
+    coll_allgather_then(comm, &copy->context->route, sizeof(struct route), exchange->routes, exchange_done,
+                        exchange);
+}
+
+/* The exchange runs even if a copy callback has failed here, since the other processes wait for it. */
+int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **result,
+                        struct request **request) {
+    static const struct request_class class = {.name = "a nonblocking duplication", .collective = true};
+    struct comm *copy = copy_shape(comm);
+    struct background_dup *dup = memory_zeroed(1, sizeof *dup);
+    struct request *started = request_new(comm->context->lane, comm->context, &class, NULL);
+    started->outcome = OUTCOME_EMPTY;
+    dup->request = started;
+    atomic_init(&dup->pending, comm_is_inter(comm) ? 2 : 1);
+    object_retain(&copy->object);
+    exchange_start(&dup->exchanges[0], dup, comm, copy);
+    if (comm_is_inter(comm))
+        exchange_start(&dup->exchanges[1], dup, comm->local, copy->local);
+
+    int error = inherit(comm, info, copy);
+    if (error) {
+        request_free(started);
+        comm_release(copy);
+    }
+    *result = error ? NULL : copy;
+    *request = error ? NULL : started;
+    return error;
+}
+
+int comm_idup(struct comm *comm, struct comm **result, struct request **request) {
+    return comm_idup_with_info(comm, NULL, result, request);
+}
+
+/* Once all have arrived, every receive is complete, so no process needs another any more. */
+int comm_disconnect(struct comm *comm) {
+    if (!comm->object.predefined) {
+        TRY(attributes_delete_all(&comm->object, &comm->attributes));
+        TRY(coll_wait_for_all(comm));
+    }
+    return comm_free(comm);
+}

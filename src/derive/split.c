@@ -1,0 +1,141 @@
+/* Communicators of some of another's members: split, create and create_group. */
+#include "base/memory.h"
+#include "comm/tags.h"
+#include "derive/derive.h"
+#include "engine/peer.h"
+#include "object/errhandler.h"
+#include "object/error.h"
+
+#include <stdlib.h>
+
+struct offer {
+    int64_t color;
+    int key, rank;
+    struct route intra, inter;
+};
+
+int comm_gather_both_sides(struct comm *comm, const void *mine, size_t bytes, void *all) {
+    if (!comm_is_inter(comm))
+        return coll_allgather_bytes(comm, mine, (int64_t)bytes, all);
+    TRY(coll_allgather_bytes(comm->local, mine, (int64_t)bytes, all));
+    return coll_allgather_bytes(comm, mine, (int64_t)bytes, address_add(all, (int64_t)bytes * comm->size));
+}
+
+static int compare_offers(const void *first, const void *second) {
+    const struct offer *a = first, *b = second;
+    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
+}
+
+/* Moves the offers of that color to the front, in their new order, and returns the group of their makers.
+ * With a `node` that is not negative, takes only those on it. */
+static struct group *take_offers(struct offer *offers, const struct group *makers, int64_t color, int node) {
+    int count = 0;
+    for (int rank = 0; rank < makers->size; rank++)
+        if (offers[rank].color == color && (node < 0 || peer_node(group_peer(makers, rank)) == node))
+            offers[count++] = offers[rank];
+    qsort(offers, (size_t)count, sizeof *offers, compare_offers);
+    int *peers = memory_resize(NULL, (size_t)count, sizeof *peers);
+    for (int i = 0; i < count; i++)
+        peers[i] = group_peer(makers, offers[i].rank);
+    return group_from_peers(makers->session, peers, count);
+}
+
+/* Takes over `intra` and `inter`, the latter being NULL unless `comm` is an intercommunicator. */
+static struct comm *assemble(struct comm *comm, struct offer *offers, bool by_node, struct comm *intra,
+                             struct comm *inter) {
+    int64_t color = offers[comm->rank].color;
+    int node = by_node ? peer_node(group_peer(comm->group, comm->rank)) : -1;
+    comm_set_group(intra, take_offers(offers, comm->group, color, node));
+    comm_set_routes(intra, &offers->intra, sizeof *offers);
+    if (!inter)
+        return intra;
+    struct offer *remote = offers + comm->size;
+    comm_set_remote_group(inter, intra, take_offers(remote, comm->targets, color, node), comm->is_low_side);
+    if (inter->target_count == 0) {
+        comm_release(inter);
+        return NULL;
+    }
+    comm_set_routes(inter, &remote->inter, sizeof *remote);
+    return inter;
+}
+
+int comm_divide(struct comm *comm, int64_t color, int key, bool by_node, struct comm **result) {
+    struct comm *intra = color == NO_COLOR ? NULL : comm_reserve(comm->session);
+    struct comm *inter = intra && comm_is_inter(comm) ? comm_reserve_beside(intra) : NULL;
+    struct offer mine = {.color = color, .key = key, .rank = comm->rank};
+    if (intra)
+        mine.intra = intra->context->route;
+    if (inter)
+        mine.inter = inter->context->route;
+    int count = comm->size + (comm_is_inter(comm) ? comm->target_count : 0);
+    struct offer *offers = memory_resize(NULL, (size_t)count, sizeof *offers);
+    int error = comm_gather_both_sides(comm, &mine, sizeof mine, offers);
+    *result = intra && !error ? assemble(comm, offers, by_node, intra, inter) : NULL;
+    free(offers);
+    if (*result)
+        errhandler_inherit(&(*result)->object, &comm->object);
+    if (error && intra)
+        comm_release(intra);
+    if (error && inter)
+        comm_release(inter);
+    return error;
+}
+
+int comm_split(struct comm *comm, int color, int key, struct comm **result) {
+    if (color < 0 && color != MPI_UNDEFINED)
+        return error_new(MPI_ERR_ARG, "color is %d; it must be MPI_UNDEFINED or not negative", color);
+    return comm_divide(comm, color == MPI_UNDEFINED ? NO_COLOR : color, key, false, result);
+}
+
+static int check_subgroup(const struct comm *comm, const struct group *group) {
+    int stranger = group_first_outside(group, comm->group);
+    if (stranger != MPI_UNDEFINED)
+        return error_new(MPI_ERR_GROUP, "rank %d of the group is no member of the communicator", stranger);
+    return MPI_SUCCESS;
+}
+
+/* Groups on an intracommunicator are equal or disjoint, so the first member names each. */
+int comm_create(struct comm *comm, struct group *group, struct comm **result) {
+    TRY(check_subgroup(comm, group));
+    int64_t color = group->rank == MPI_UNDEFINED ? NO_COLOR
+                    : comm_is_inter(comm)        ? 0
+                                                 : group_rank_of(comm->group, group_peer(group, 0));
+    return comm_divide(comm, color, group->rank, false, result);
+}
+
+struct party party_of(struct comm *comm) {
+    return (struct party){comm->context, comm->group, comm->route, comm->routes,
+                          tag_in(TAGS_COLLECTIVE, comm->collective_count++)};
+}
+
+int comm_from_party(const struct party *party, struct comm **result) {
+    struct comm *comm = comm_reserve(party->group->session);
+    struct route *routes = memory_resize(NULL, (size_t)party->group->size, sizeof *routes);
+    comm_set_group(comm, group_retain(party->group));
+    int error = party_allgather(party, &comm->context->route, sizeof *routes, routes);
+    if (error)
+        comm_release(comm);
+    else
+        comm_set_routes(comm, routes, sizeof *routes);
+    free(routes);
+    *result = error ? NULL : comm;
+    return error;
+}
+
+int comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **result) {
+    TRY(check_subgroup(comm, group));
+    *result = NULL;
+    if (group->rank == MPI_UNDEFINED)
+        return MPI_SUCCESS;
+    struct party party = {comm->context, group, comm->route, NULL, tag_in(TAGS_PARTY, (uint32_t)tag)};
+    if (comm->routes) {
+        party.routes = memory_resize(NULL, (size_t)group->size, sizeof *party.routes);
+        for (int rank = 0; rank < group->size; rank++)
+            party.routes[rank] = comm->routes[group_rank_of(comm->group, group_peer(group, rank))];
+    }
+    int error = comm_from_party(&party, result);
+    free(party.routes);
+    if (!error)
+        errhandler_inherit(&(*result)->object, &comm->object);
+    return error;
+}

@@ -1,0 +1,144 @@
+/* Splitting by hardware or by process set. A process counts as using a piece of hardware only if it is bound
+ * to CPUs inside that one piece. */
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/topology.h"
+#include "comm/session.h"
+#include "derive/derive.h"
+#include "engine/peer.h"
+#include "object/error.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#define RESOURCE_KEY "mpi_hw_resource_type"
+#define PROVIDER "hwloc://"
+#define SHARED_MEMORY "mpi_shared_memory"
+
+enum { MOST_LEVELS = 16 };
+
+/* How to divide. */
+struct division {
+    int64_t color;
+    bool by_node;
+};
+
+static const struct division left_out = {NO_COLOR, false}, whole_node = {0, true};
+
+/* For each of topology_types, the instance that a process is inside, or -1. */
+struct position {
+    int32_t instances[MOST_LEVELS];
+};
+
+static struct division by_resource(const char *name) {
+    if (!name)
+        return left_out;
+    if (!strcasecmp(name, SHARED_MEMORY))
+        return whole_node;
+    text_skip(&name, PROVIDER);
+    int instance = topology_enclosing(name);
+    return instance < 0 ? left_out : (struct division){instance, true};
+}
+
+static struct division by_process_set(const struct comm *comm, const char *name) {
+    struct group *members = comm->session ? session_process_set(comm->session, name) : NULL;
+    if (!members)
+        return left_out;
+    struct process_name first = peer_name(group_peer(members, 0));
+    group_release(members);
+    return (struct division){(int64_t)((first.job + (uint64_t)first.rank) & INT64_MAX), false};
+}
+
+static int peer_at(const struct comm *comm, int position) {
+    return position < comm->size ? group_peer(comm->group, position)
+                                 : group_peer(comm->targets, position - comm->size);
+}
+
+/* The largest piece of hardware that holds this process and not all the others. `level` is -1 for the node.
+ */
+static struct division by_first_difference(const struct comm *comm, const struct position *positions,
+                                           int count, int *level) {
+    const struct position *mine = &positions[comm->rank];
+    *level = -1;
+    for (int i = 0; i < count; i++)
+        if (peer_node(peer_at(comm, i)) != peer_node(peer_at(comm, comm->rank)))
+            return whole_node;
+    for (*level = 0; topology_types[*level]; ++*level)
+        for (int i = 0; mine->instances[*level] >= 0 && i < count; i++)
+            if (positions[i].instances[*level] != mine->instances[*level])
+                return (struct division){(int64_t)mine->instances[*level] * MOST_LEVELS + *level, true};
+    return left_out;
+}
+
+/* The name of a level in info objects, which goes to free(). */
+static char *level_name(int level) {
+    return level < 0 ? memory_copy_text(SHARED_MEMORY) : text_format(PROVIDER "%s", topology_types[level]);
+}
+
+static struct position own_position(int type) {
+    struct position position;
+    for (int level = 0; level < MOST_LEVELS; level++)
+        position.instances[level] = -1;
+    for (int level = 0; type == MPI_COMM_TYPE_HW_UNGUIDED && topology_types[level]; level++)
+        position.instances[level] = topology_enclosing(topology_types[level]);
+    return position;
+}
+
+/* Every type takes part in the exchange, since a process that passes MPI_UNDEFINED cannot know whether the
+ * others need it. Only for an unguided split does it set `division`. */
+static int compare_positions(struct comm *comm, int type, struct division *division, int *level) {
+    struct position mine = own_position(type);
+    int count = comm->size + (comm_is_inter(comm) ? comm->target_count : 0);
+    struct position *positions = memory_resize(NULL, (size_t)count, sizeof mine);
+    int error = comm_gather_both_sides(comm, &mine, sizeof mine, positions);
+    if (!error && type == MPI_COMM_TYPE_HW_UNGUIDED)
+        *division = by_first_difference(comm, positions, count, level);
+    free(positions);
+    return error;
+}
+
+static int division_asked_for(const struct comm *comm, int type, struct info *info,
+                              struct division *division) {
+    const char *resource = info_find(info, RESOURCE_KEY);
+    const char *process_set = type == MPI_COMM_TYPE_RESOURCE_GUIDED ? info_find(info, "mpi_pset_name") : NULL;
+    if (resource && process_set)
+        return error_new(MPI_ERR_INFO,
+                         "info has both " RESOURCE_KEY " and mpi_pset_name; only one is allowed");
+    if (type == MPI_COMM_TYPE_SHARED)
+        *division = whole_node;
+    else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED)
+        *division = process_set ? by_process_set(comm, process_set) : by_resource(resource);
+    else if (type != MPI_COMM_TYPE_HW_UNGUIDED && type != MPI_UNDEFINED)
+        return error_new(MPI_ERR_ARG,
+                         "split_type is %d; it must be MPI_UNDEFINED or MPI_COMM_TYPE_SHARED, "
+                         "_HW_GUIDED, _HW_UNGUIDED or _RESOURCE_GUIDED",
+                         type);
+    return MPI_SUCCESS;
+}
+
+int comm_split_type(struct comm *comm, int type, int key, struct info *info, struct comm **result) {
+    struct division division = left_out;
+    int level = -1;
+    TRY(division_asked_for(comm, type, info, &division));
+    TRY(compare_positions(comm, type, &division, &level));
+    TRY(comm_divide(comm, division.color, key, division.by_node, result));
+    if (*result)
+        comm_apply_hints(*result, info);
+    if (*result && info && type == MPI_COMM_TYPE_HW_UNGUIDED) {
+        char *name = level_name(level);
+        info_put(info, RESOURCE_KEY, name);
+        free(name);
+    }
+    return MPI_SUCCESS;
+}
+
+int hardware_resource_info(struct info **info) {
+    *info = info_new();
+    for (int level = 0; topology_types[level]; level++) {
+        char *name = level_name(level);
+        if (topology_count(topology_types[level]) > 0)
+            info_put_flag(*info, name, topology_enclosing(topology_types[level]) >= 0);
+        free(name);
+    }
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,247 @@
+/* A code from error_new is a serial number above its class's position in the list. Its text is in a ring, so
+ * it lasts until the ring comes round; its class lasts for good. The user's classes and codes lie above
+ * MPI_ERR_LASTCODE. */
+#include "object/error.h"
+
+#include "base/memory.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    POSITION_BITS = 7,
+    FIRST_SERIAL = 8, /* which puts codes above every class of either ABI */
+    RING_LENGTH = 112,
+    SERIAL_COUNT = ((MPI_ERR_LASTCODE >> POSITION_BITS) - FIRST_SERIAL) / RING_LENGTH * RING_LENGTH,
+    FIRST_USER_CODE = MPI_ERR_LASTCODE + 1,
+};
+
+/* Arrays, not pointers: the loader then has nothing to relocate. */
+static const struct predefined_class {
+    int value;
+    char name[32], text[64];
+} classes[] = {
+#define CLASS(name, text) {name, #name, text},
+#include "object/error_classes.def"
+#undef CLASS
+};
+
+_Static_assert(count_of(classes) < 1 << POSITION_BITS, "a class's position must fit in a code");
+
+static struct recent_error {
+    int code;
+    const char *call;
+    char text[MPI_MAX_ERROR_STRING];
+} ring[RING_LENGTH];
+
+/* A class is its own class. */
+static struct user_code {
+    int error_class; /* MPI_SUCCESS in an unused entry */
+    char *text;
+} * user_codes;
+
+static int user_code_count, errors_made;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+int error_last_used = MPI_ERR_LASTCODE;
+
+static const struct predefined_class *predefined_class_of(int code) {
+    for (size_t i = 0; i < count_of(classes); i++)
+        if (classes[i].value == code)
+            return &classes[i];
+    int serial = (code >> POSITION_BITS) - FIRST_SERIAL;
+    size_t position = (size_t)code % (1 << POSITION_BITS);
+    bool is_code = serial >= 0 && serial < SERIAL_COUNT && position > 0 && position < count_of(classes);
+    return is_code ? &classes[position] : NULL;
+}
+
+static struct recent_error *recent_error_of(int code) {
+    int serial = (code >> POSITION_BITS) - FIRST_SERIAL;
+    return serial >= 0 && ring[serial % RING_LENGTH].code == code ? &ring[serial % RING_LENGTH] : NULL;
+}
+
+static struct user_code *user_code_of(int code) {
+    if (code < FIRST_USER_CODE || code - FIRST_USER_CODE >= user_code_count)
+        return NULL;
+    struct user_code *entry = &user_codes[code - FIRST_USER_CODE];
+    return entry->error_class ? entry : NULL;
+}
+
+int error_new(int error_class, const char *format, ...) {
+    const struct predefined_class *class = predefined_class_of(error_class);
+    if (!class || class->value == MPI_SUCCESS)
+        class = predefined_class_of(MPI_ERR_OTHER);
+    struct recent_error error = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.text, sizeof error.text, format, arguments);
+    va_end(arguments);
+
+    pthread_mutex_lock(&lock);
+    error.code = (FIRST_SERIAL + errors_made) << POSITION_BITS | (int)(class - classes);
+    ring[errors_made % RING_LENGTH] = error;
+    errors_made = (errors_made + 1) % SERIAL_COUNT;
+    pthread_mutex_unlock(&lock);
+    return error.code;
+}
+
+int error_class_of(int code) {
+    const struct predefined_class *class = predefined_class_of(code);
+    if (class)
+        return class->value;
+    pthread_mutex_lock(&lock);
+    const struct user_code *entry = user_code_of(code);
+    int error_class = entry ? entry->error_class : -1;
+    pthread_mutex_unlock(&lock);
+    return error_class;
+}
+
+const char *error_class_name(int error_class) {
+    const struct predefined_class *class = predefined_class_of(error_class);
+    return class ? class->name : NULL;
+}
+
+bool error_name_call(int code, const char *call) {
+    pthread_mutex_lock(&lock);
+    struct recent_error *error = recent_error_of(code);
+    if (error && !error->call)
+        error->call = call;
+    pthread_mutex_unlock(&lock);
+    return error != NULL;
+}
+
+int error_text(int code, char text[static MPI_MAX_ERROR_STRING]) {
+    const struct predefined_class *class = predefined_class_of(code);
+    pthread_mutex_lock(&lock);
+    const struct recent_error *error = recent_error_of(code);
+    const struct user_code *entry = user_code_of(code);
+    int length;
+    if (error && error->call)
+        length = snprintf(text, MPI_MAX_ERROR_STRING, "%s: %s", error->call, error->text);
+    else if (error || class)
+        length = snprintf(text, MPI_MAX_ERROR_STRING, "%s", error ? error->text : class->text);
+    else if (entry)
+        length = snprintf(text, MPI_MAX_ERROR_STRING, "%s", entry->text ? entry->text : "");
+    else
+        length = snprintf(text, MPI_MAX_ERROR_STRING, "Unknown error code %d", code);
+    pthread_mutex_unlock(&lock);
+    return (int)min64(length, MPI_MAX_ERROR_STRING - 1);
+}
+
+int error_from_callback(int code, const char *callback) {
+    if (code == MPI_SUCCESS || error_class_of(code) >= 0)
+        return code;
+    return error_new(MPI_ERR_OTHER, "%s returned %d, which is not MPI_SUCCESS", callback, code);
+}
+
+int error_get_class(int code, int *error_class) {
+    int found = error_class_of(code);
+    if (found < 0)
+        return error_new(MPI_ERR_ARG, "errorcode is %d, which is no error code", code);
+    *error_class = found;
+    return MPI_SUCCESS;
+}
+
+int error_get_string(int code, char *text, int *length) {
+    int error_class;
+    TRY(error_get_class(code, &error_class));
+    *length = error_text(code, text);
+    return MPI_SUCCESS;
+}
+
+static void update_last_used(void) {
+    int last = FIRST_USER_CODE + user_code_count - 1;
+    while (last >= FIRST_USER_CODE && user_codes[last - FIRST_USER_CODE].error_class != last)
+        last--;
+    error_last_used = last;
+}
+
+/* With MPI_SUCCESS, adds a class. */
+static int user_code_add(int error_class) {
+    pthread_mutex_lock(&lock);
+    int code = FIRST_USER_CODE;
+    while (user_code_of(code))
+        code++;
+    if (code - FIRST_USER_CODE == user_code_count)
+        user_codes = memory_resize(user_codes, (size_t)++user_code_count, sizeof *user_codes);
+    user_codes[code - FIRST_USER_CODE] = (struct user_code){.error_class = error_class ? error_class : code};
+    update_last_used();
+    pthread_mutex_unlock(&lock);
+    return code;
+}
+
+int error_add_class(int *error_class) {
+    *error_class = user_code_add(MPI_SUCCESS);
+    return MPI_SUCCESS;
+}
+
+int error_add_code(int error_class, int *code) {
+    if (error_class <= MPI_SUCCESS || error_class_of(error_class) != error_class)
+        return error_new(MPI_ERR_ARG, "errorclass is %d, which is no class of errors", error_class);
+    *code = user_code_add(error_class);
+    return MPI_SUCCESS;
+}
+
+/* Runs `change` under the lock. It returns NULL, or the end of a sentence that says why it refuses. */
+static int user_code_change(int code, const char *(*change)(struct user_code *, int code, const char *text),
+                            const char *text) {
+    pthread_mutex_lock(&lock);
+    struct user_code *entry = user_code_of(code);
+    const char *refusal = entry ? change(entry, code, text) : "was not added by the program, or was removed";
+    update_last_used();
+    pthread_mutex_unlock(&lock);
+    return refusal ? error_new(MPI_ERR_ARG, "the error class or code %d %s", code, refusal) : MPI_SUCCESS;
+}
+
+static const char *replace_text(struct user_code *entry, int code, const char *text) {
+    (void)code;
+    if (!text && !entry->text)
+        return "has no string";
+    free(entry->text);
+    entry->text = text ? memory_copy_text(text) : NULL;
+    return NULL;
+}
+
+static const char *remove_entry(struct user_code *entry) {
+    if (entry->text)
+        return "still has a string; call MPI_Remove_error_string first";
+    entry->error_class = MPI_SUCCESS;
+    return NULL;
+}
+
+static const char *remove_code(struct user_code *entry, int code, const char *text) {
+    (void)text;
+    return entry->error_class == code ? "is a class; call MPI_Remove_error_class" : remove_entry(entry);
+}
+
+static const char *remove_class(struct user_code *entry, int code, const char *text) {
+    (void)text;
+    if (entry->error_class != code)
+        return "is not a class; call MPI_Remove_error_code";
+    for (int i = 0; i < user_code_count; i++)
+        if (user_codes[i].error_class == code && &user_codes[i] != entry)
+            return "still has codes; call MPI_Remove_error_code first";
+    return remove_entry(entry);
+}
+
+int error_add_string(int code, const char *text) {
+    if (strlen(text) > MPI_MAX_ERROR_STRING)
+        return error_new(MPI_ERR_ARG, "string has %zu characters; at most %d are allowed", strlen(text),
+                         MPI_MAX_ERROR_STRING);
+    return user_code_change(code, replace_text, text);
+}
+
+int error_remove_string(int code) {
+    return user_code_change(code, replace_text, NULL);
+}
+
+int error_remove_code(int code) {
+    return user_code_change(code, remove_code, NULL);
+}
+
+int error_remove_class(int error_class) {
+    return user_code_change(error_class, remove_class, NULL);
+}

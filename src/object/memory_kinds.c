@@ -1,0 +1,94 @@
+#include "object/memory_kinds.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const char always_granted[] = "mpi,system";
+
+static const struct {
+    const char *name, *restrictors;
+} supported_kinds[] = {
+    {"mpi", "alloc_mem:win_allocate:win_allocate_shared"},
+    {"system", ""},
+};
+
+/* A piece of a longer text. `start` is NULL once the last piece has been taken. */
+struct span {
+    const char *start;
+    size_t length;
+};
+
+static struct span span_of(const char *text) {
+    return (struct span){text && *text ? text : NULL, text ? strlen(text) : 0};
+}
+
+/* Takes the first piece off `rest`, without the spaces around it. */
+static struct span span_take(struct span *rest, char separator) {
+    const char *end = memchr(rest->start, separator, rest->length);
+    struct span piece = {rest->start, end ? (size_t)(end - rest->start) : rest->length};
+    *rest = end ? (struct span){end + 1, rest->length - piece.length - 1} : (struct span){0};
+    for (; piece.length && piece.start[0] == ' '; piece.length--)
+        piece.start++;
+    while (piece.length && piece.start[piece.length - 1] == ' ')
+        piece.length--;
+    return piece;
+}
+
+static bool list_has(const char *list, char separator, struct span wanted,
+                     int (*compare)(const char *, const char *, size_t)) {
+    for (struct span rest = span_of(list); rest.start;) {
+        struct span piece = span_take(&rest, separator);
+        if (piece.length == wanted.length && !compare(piece.start, wanted.start, wanted.length))
+            return true;
+    }
+    return false;
+}
+
+static bool is_supported(struct span entry) {
+    struct span kind = span_take(&entry, ':');
+    for (size_t i = 0; i < count_of(supported_kinds); i++) {
+        if (!list_has(supported_kinds[i].name, ':', kind, strncasecmp))
+            continue;
+        while (entry.start)
+            if (!list_has(supported_kinds[i].restrictors, ':', span_take(&entry, ':'), strncasecmp))
+                return false;
+        return true;
+    }
+    return false;
+}
+
+char *memory_kinds_granted(const char *requested) {
+    struct span rest = span_of(requested);
+    size_t length = strlen(always_granted);
+    char *granted = memcpy(memory_zeroed(length + rest.length + 2, 1), always_granted, length);
+    while (rest.start) {
+        struct span entry = span_take(&rest, ',');
+        if (!is_supported(entry) || list_has(granted, ',', entry, strncmp) ||
+            length + 1 + entry.length > MPI_MAX_INFO_VAL)
+            continue;
+        granted[length++] = ',';
+        memcpy(granted + length, entry.start, entry.length);
+        length += entry.length;
+    }
+    return granted;
+}
+
+void memory_kinds_take_assertion(char **asserted, struct info *info) {
+    const char *list = info_find(info, MEMORY_KINDS_ASSERT_KEY);
+    if (!list)
+        return;
+    for (struct span rest = span_of(list); rest.start;)
+        if (!is_supported(span_take(&rest, ',')))
+            return;
+    free(*asserted);
+    *asserted = memory_copy_text(list);
+}
+
+void memory_kinds_report(struct info *info, const char *granted, const char *asserted) {
+    info_put(info, MEMORY_KINDS_KEY, granted);
+    if (asserted)
+        info_put(info, MEMORY_KINDS_ASSERT_KEY, asserted);
+}

@@ -1,0 +1,22 @@
+/* The sessions model: starting and ending sessions, their process sets, and communicators that have no
+ * parent. */
+#pragma once
+
+#include "comm/comm.h"
+#include "comm/session.h"
+
+int session_init(struct info *info, struct errhandler *handler, struct session **session);
+int session_finalize(struct session *session);
+int session_get_info(struct session *session, struct info **info);
+int session_get_num_psets(struct session *session, int *count);
+int session_get_nth_pset(struct session *session, int position, int *capacity, char *name);
+int session_get_pset_info(struct session *session, const char *name, struct info **info);
+int session_group_from_pset(struct session *session, const char *name, struct group **group);
+int session_set_errhandler(struct session *session, struct errhandler *handler);
+int session_get_errhandler(struct session *session, struct errhandler **handler);
+
+int comm_create_from_group(struct group *group, const char *tag, struct info *info,
+                           struct errhandler *handler, struct comm **result);
+int intercomm_create_from_groups(struct group *local, int leader, struct group *remote, int remote_leader,
+                                 const char *tag, struct info *info, struct errhandler *handler,
+                                 struct comm **result);

@@ -1,0 +1,108 @@
+#include "process/world.h"
+
+#include "base/log.h"
+#include "boot/boot.h"
+
+#include "derive/derive.h"
+#include "object/errhandler.h"
+#include "object/error.h"
+#include "process/runtime.h"
+
+#include <stdio.h>
+
+enum world_state { WORLD_UNBORN, WORLD_STARTING, WORLD_RUNNING, WORLD_ENDING, WORLD_ENDED };
+
+static _Atomic enum world_state state;
+static int thread_level;
+static pthread_t main_thread;
+
+int world_init(int required, int *provided) {
+    if (required != MPI_THREAD_SINGLE && required != MPI_THREAD_FUNNELED &&
+        required != MPI_THREAD_SERIALIZED && required != MPI_THREAD_MULTIPLE)
+        return error_new(MPI_ERR_ARG,
+                         "required is %d; it must be MPI_THREAD_SINGLE, _FUNNELED, _SERIALIZED or _MULTIPLE",
+                         required);
+    enum world_state before = WORLD_UNBORN;
+    if (!atomic_compare_exchange_strong(&state, &before, WORLD_STARTING))
+        return error_new(MPI_ERR_OTHER,
+                         before == WORLD_ENDED
+                             ? "MPI_Finalize has been called; only sessions can start MPI again"
+                             : "MPI has been initialized already");
+    thread_level = required;
+    main_thread = pthread_self();
+    runtime_join(required == MPI_THREAD_MULTIPLE);
+    runtime_connect();
+    comm_start_predefined();
+    store_release(&state, WORLD_RUNNING);
+    if (provided)
+        *provided = required;
+    return MPI_SUCCESS;
+}
+
+/* Delete callbacks may set attributes on either communicator. */
+static int delete_attributes(void) {
+    int first_error = MPI_SUCCESS;
+    while (comm_self.attributes.newest || comm_world.attributes.newest) {
+        struct comm *comm = comm_self.attributes.newest ? &comm_self : &comm_world;
+        int error = attributes_discard(&comm->object, &comm->attributes);
+        first_error = first_error ? first_error : error;
+    }
+    return first_error;
+}
+
+/* The barrier keeps each process answering until no other can need it, for a cancelled send, say. It is one
+ * of plain messages, since setting up a faster one for a single use would cost more than it saves. */
+int world_finalize(void) {
+    enum world_state before = WORLD_RUNNING;
+    if (!atomic_compare_exchange_strong(&state, &before, WORLD_ENDING))
+        return error_new(MPI_ERR_OTHER, before < WORLD_RUNNING ? "MPI_Init has not been called"
+                                                               : "MPI_Finalize has been called already");
+    runtime_prepare_to_leave(FINALIZE_FIRST);
+    int error = delete_attributes();
+    if (error)
+        error = errhandler_raise(&comm_self.object, error, "MPI_Finalize");
+    runtime_prepare_to_leave(FINALIZE_FLUSH);
+    struct party everybody = party_of(&comm_world);
+    int barrier_error = party_barrier(&everybody);
+    if (barrier_error && !error)
+        error = errhandler_raise(&comm_world.object, barrier_error, "MPI_Finalize");
+    comm_stop_predefined();
+    runtime_leave();
+    store_release(&state, WORLD_ENDED);
+    if (error)
+        errhandler_redirect_to_handler(&errors_return, KIND_COMM); /* it has been raised already */
+    return error;
+}
+
+int world_initialized(int *flag) {
+    *flag = load_acquire(&state) >= WORLD_RUNNING;
+    return MPI_SUCCESS;
+}
+
+int world_finalized(int *flag) {
+    *flag = load_acquire(&state) == WORLD_ENDED;
+    return MPI_SUCCESS;
+}
+
+static bool world_is_on(void) {
+    enum world_state now = load_acquire(&state);
+    return now == WORLD_RUNNING || now == WORLD_ENDING;
+}
+
+/* Libraries ask this in programs that use only sessions too, so those get the level that is in force. */
+int world_query_thread(int *provided) {
+    *provided = world_is_on() ? thread_level : threads_enabled() ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    return MPI_SUCCESS;
+}
+
+int world_is_thread_main(int *flag) {
+    *flag = world_is_on() && pthread_equal(pthread_self(), main_thread);
+    return MPI_SUCCESS;
+}
+
+int world_abort(int code) {
+    fflush(stdout);
+    if (!job.own_launcher)
+        log_warning("MPI_Abort was called with error code %d", code);
+    boot_abort(code);
+}
