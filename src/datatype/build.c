@@ -7,12 +7,12 @@
 
 #include <stdlib.h>
 
-/* Walking and freeing a type recurse, at a few hundred bytes of stack per level. */
-enum { DEEPEST_NESTING = 10000 };
-
 static void datatype_destroy(struct object *object) {
     struct datatype *type = container_of(object, struct datatype, object);
     struct recipe *recipe = type->recipe;
+    /* The user can still attach attributes to a freed handle inside an operation's function. */
+    if (type->attributes.newest)
+        attributes_discard(object, &type->attributes);
     object_retire(object);
     loop_release(type->loop);
     if (type->owns_signature)
@@ -25,6 +25,20 @@ static void datatype_destroy(struct object *object) {
 }
 
 const struct object_class datatype_class = {.kind = KIND_DATATYPE, .destroy = datatype_destroy};
+
+struct datatype *datatype_new(void) {
+    struct datatype *type = memory_zeroed(1, sizeof *type);
+    object_init(&type->object, &datatype_class);
+    return type;
+}
+
+int datatype_deliver(struct datatype *made, int error, struct datatype **type) {
+    if (error)
+        object_release(&made->object);
+    else
+        *type = made;
+    return error;
+}
 
 void datatype_set_loop(struct datatype *type, struct loop loop, struct hazards *hazards) {
     struct bounds bounds = loop_bounds(&loop, hazards);
@@ -173,12 +187,6 @@ static int settle(struct datatype *type, struct builder *builder, const struct c
 }
 
 int builder_finish(struct builder *builder, const struct call *call, struct datatype **type) {
-    struct datatype *made = memory_zeroed(1, sizeof *made);
-    object_init(&made->object, &datatype_class);
-    int error = settle(made, builder, call);
-    if (error)
-        object_release(&made->object);
-    else
-        *type = made;
-    return error;
+    struct datatype *made = datatype_new();
+    return datatype_deliver(made, settle(made, builder, call), type);
 }

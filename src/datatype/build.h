@@ -3,7 +3,16 @@
 
 #include "datatype/datatype.h"
 
+/* Walking and freeing a type recurse, at a few hundred bytes of stack per level. */
+enum { DEEPEST_NESTING = 10000 };
+
 extern const struct object_class datatype_class;
+
+/* Zeroed, with a handle and one reference. */
+struct datatype *datatype_new(void);
+
+/* Hands the new type over, or after an error frees it. Returns the error. */
+int datatype_deliver(struct datatype *made, int error, struct datatype **type);
 
 /* The three arrays of numbers that MPI_Type_get_contents_c fills. */
 enum recipe_array { RECIPE_INTEGERS, RECIPE_ADDRESSES, RECIPE_COUNTS, RECIPE_ARRAYS };

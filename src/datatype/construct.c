@@ -126,11 +126,7 @@ int datatype_dup(struct datatype *old, struct datatype **type) {
     TRY(builder_finish(&builder, &call, &copy));
     copy->committed = old->committed;
     int error = attributes_copy(&old->object, &old->attributes, &copy->object, &copy->attributes);
-    if (error)
-        object_release(&copy->object);
-    else
-        *type = copy;
-    return error;
+    return datatype_deliver(copy, error, type);
 }
 
 int datatype_commit(struct datatype *type) {

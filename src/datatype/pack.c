@@ -1,0 +1,90 @@
+/* MPI_Pack and its kin. Packed data is the bare bytes, with no header, as they travel in a message. */
+#include "datatype/calls.h"
+#include "datatype/external32.h"
+#include "datatype/signature.h"
+#include "object/error.h"
+
+#include <inttypes.h>
+
+static int packed_size(int64_t count, const struct datatype *type, enum measure measure, int64_t *size) {
+    int64_t bytes;
+    if (__builtin_mul_overflow(count, type->size, &bytes))
+        return error_new(MPI_ERR_COUNT, "%" PRId64 " elements of %" PRId64 " bytes do not fit in 64 bits", count,
+                         type->size);
+    *size = measure == MEASURE_BYTES ? bytes : count * signature_measure(type, measure);
+    return MPI_SUCCESS;
+}
+
+/* Checks that `count` elements fit in the packed buffer from `position` on, and gives their size there. */
+static int room_check(const void *packed, int64_t room, int64_t position, int64_t count,
+                      const struct datatype *type, enum measure measure, int64_t *size) {
+    if (position < 0 || position > room)
+        return error_new(MPI_ERR_ARG, "position is %" PRId64 ", outside the packed buffer of %" PRId64 " bytes",
+                         position, room);
+    TRY(packed_size(count, type, measure, size));
+    if (*size > room - position)
+        return error_new(MPI_ERR_TRUNCATE,
+                         "the data takes %" PRId64 " bytes, but the packed buffer has only %" PRId64 " after position %" PRId64,
+                         *size, room - position, position);
+    if (*size && !packed)
+        return error_new(MPI_ERR_ARG, "the packed buffer is a null pointer");
+    return MPI_SUCCESS;
+}
+
+int datatype_pack(const void *buffer, int64_t count, struct datatype *type, void *packed, int64_t room,
+                  int64_t *position) {
+    int64_t size = 0;
+    TRY(room_check(packed, room, *position, count, type, MEASURE_BYTES, &size));
+    struct cursor cursor = cursor_of(buffer, count, type);
+    cursor_pack(&cursor, address_add(packed, *position), size);
+    *position += size;
+    return MPI_SUCCESS;
+}
+
+int datatype_unpack(const void *packed, int64_t room, int64_t *position, void *buffer, int64_t count,
+                    struct datatype *type) {
+    int64_t size = 0;
+    TRY(room_check(packed, room, *position, count, type, MEASURE_BYTES, &size));
+    struct cursor cursor = cursor_of(buffer, count, type);
+    cursor_unpack(&cursor, address_add(packed, *position), size);
+    *position += size;
+    return MPI_SUCCESS;
+}
+
+int datatype_pack_size(int64_t count, struct datatype *type, int64_t *size) {
+    return packed_size(count, type, MEASURE_BYTES, size);
+}
+
+static int representation_check(const char *representation) {
+    if (strcmp(representation, "external32") != 0)
+        return error_new(MPI_ERR_UNSUPPORTED_DATAREP, "datarep is \"%.64s\", but must be \"external32\"",
+                         representation);
+    return MPI_SUCCESS;
+}
+
+int datatype_pack_external(const char *representation, const void *buffer, int64_t count, struct datatype *type,
+                           void *packed, int64_t room, int64_t *position) {
+    int64_t size = 0;
+    TRY(representation_check(representation));
+    TRY(room_check(packed, room, *position, count, type, MEASURE_EXTERNAL32, &size));
+    struct cursor cursor = cursor_of(buffer, count, type);
+    TRY(external32_pack(&cursor, type, address_add(packed, *position), size, &size));
+    *position += size;
+    return MPI_SUCCESS;
+}
+
+int datatype_unpack_external(const char *representation, const void *packed, int64_t room, int64_t *position,
+                             void *buffer, int64_t count, struct datatype *type) {
+    int64_t size = 0;
+    TRY(representation_check(representation));
+    TRY(room_check(packed, room, *position, count, type, MEASURE_EXTERNAL32, &size));
+    struct cursor cursor = cursor_of(buffer, count, type);
+    *position += external32_unpack(&cursor, type, address_add(packed, *position), size);
+    return MPI_SUCCESS;
+}
+
+int datatype_pack_external_size(const char *representation, int64_t count, struct datatype *type,
+                                int64_t *size) {
+    TRY(representation_check(representation));
+    return packed_size(count, type, MEASURE_EXTERNAL32, size);
+}

@@ -1,0 +1,178 @@
+/* The wire form is 64-bit words: the element's identity, lb and extent, and then lists, each after those that
+ * it refers to. The last list is the type.
+ *
+ *   list    length, then that many entries
+ *   entry   bytes of a run, offset                            one run
+ *           0, offset, count, stride, what                    a loop; `what` is the bytes of a run if it is
+ *                                                             positive, else minus the number of a list
+ */
+#include "datatype/wire.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "datatype/build.h"
+#include "object/error.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct writer {
+    int64_t *words;
+    int64_t length, capacity, lists;
+    void *written; /* a search tree, so that a layout that is shared is written once */
+};
+
+struct written_layout {
+    const struct layout *layout;
+    int64_t number;
+};
+
+static void put(struct writer *writer, int64_t word) {
+    if (writer->length == writer->capacity) {
+        writer->capacity = max64(2 * writer->capacity, 32);
+        writer->words = memory_resize(writer->words, (size_t)writer->capacity, sizeof word);
+    }
+    writer->words[writer->length++] = word;
+}
+
+static int compare_written(const void *left, const void *right) {
+    uintptr_t a = (uintptr_t)((const struct written_layout *)left)->layout;
+    uintptr_t b = (uintptr_t)((const struct written_layout *)right)->layout;
+    return (a > b) - (a < b);
+}
+
+static int64_t layout_number(struct writer *writer, const struct layout *layout);
+
+static void put_entry(struct writer *writer, struct loop loop) {
+    put(writer, loop_is_run(&loop) ? loop.block : 0);
+    put(writer, loop.offset);
+    if (loop_is_run(&loop))
+        return;
+    put(writer, loop.count);
+    put(writer, loop.stride);
+    put(writer, loop.inner ? -layout_number(writer, loop.inner) : loop.block);
+}
+
+/* Writes the layout first, unless that has been done. */
+static int64_t layout_number(struct writer *writer, const struct layout *layout) {
+    struct written_layout key = {layout, 0}, **found = tfind(&key, &writer->written, compare_written);
+    if (found)
+        return (*found)->number;
+    for (int64_t i = 0; layout->loops && i < layout->length; i++)
+        if (layout->loops[i].inner)
+            layout_number(writer, layout->loops[i].inner);
+    put(writer, layout->length);
+    for (int64_t i = 0; i < layout->length; i++)
+        put_entry(writer, layout_entry(layout, i));
+    key.number = writer->lists++;
+    if (!tsearch(memory_copy(&key, sizeof key), &writer->written, compare_written))
+        log_fatal("out of memory while encoding a datatype");
+    return key.number;
+}
+
+void *datatype_encode(const struct datatype *type, int64_t *bytes) {
+    struct writer writer = {0};
+    put(&writer, (type->element ? type->element : datatype_byte)->identity);
+    put(&writer, type->lb);
+    put(&writer, type->extent);
+    if (type->loop.inner)
+        layout_number(&writer, type->loop.inner);
+    put(&writer, type->size ? 1 : 0);
+    if (type->size)
+        put_entry(&writer, type->loop);
+    tdestroy(writer.written, free);
+    *bytes = writer.length * (int64_t)sizeof(int64_t);
+    return writer.words;
+}
+
+struct read_list {
+    struct loop loop;
+    int depth;
+};
+
+struct reader {
+    const char *next;
+    int64_t left; /* bytes */
+    bool malformed;
+    struct hazards hazards;
+    struct read_list *lists;
+    int64_t list_count, capacity;
+};
+
+static int64_t take(struct reader *reader) {
+    int64_t word = 0;
+    if (reader->left < (int64_t)sizeof word) {
+        reader->malformed = true;
+        return word;
+    }
+    memcpy(&word, reader->next, sizeof word);
+    reader->next += sizeof word;
+    reader->left -= (int64_t)sizeof word;
+    return word;
+}
+
+/* Everything is rebuilt by the constructors' own functions, which check for overflow. */
+static struct loop take_entry(struct reader *reader, int *depth) {
+    int64_t what = take(reader), offset = take(reader), count = 1, stride = 0;
+    reader->malformed |= what < 0;
+    if (!what) {
+        count = take(reader);
+        stride = take(reader);
+        what = take(reader);
+    }
+    reader->malformed |= count < 1 || what <= -reader->list_count;
+    if (reader->malformed)
+        return (struct loop){0};
+    if (what > 0)
+        return loop_repeat(loop_of_run(0, what), offset, count, stride, &reader->hazards);
+    *depth = (int)max64(*depth, reader->lists[-what].depth + 1);
+    return loop_repeat(loop_share(&reader->lists[-what].loop), offset, count, stride, &reader->hazards);
+}
+
+static void take_list(struct reader *reader) {
+    struct loop_list entries = {0};
+    int64_t length = take(reader);
+    int depth = 0;
+    for (int64_t i = 0; i < length && !reader->malformed; i++)
+        loop_list_add(&entries, take_entry(reader, &depth), &reader->hazards);
+    /* A constructor may add more than one level. */
+    reader->malformed |= length < 0 || depth > 2 * DEEPEST_NESTING;
+    if (reader->list_count == reader->capacity) {
+        reader->capacity = max64(2 * reader->capacity, 4);
+        reader->lists = memory_resize(reader->lists, (size_t)reader->capacity, sizeof *reader->lists);
+    }
+    reader->lists[reader->list_count++] = (struct read_list){loop_list_finish(&entries, &reader->hazards), depth};
+}
+
+static int take_type(struct reader *reader, struct datatype *type) {
+    int64_t identity = take(reader);
+    type->lb = take(reader);
+    type->extent = take(reader);
+    checked_add(type->lb, type->extent, &reader->hazards);
+    do
+        take_list(reader);
+    while (reader->left && !reader->malformed);
+    datatype_set_loop(type, loop_share(&reader->lists[reader->list_count - 1].loop), &reader->hazards);
+    if (reader->hazards.no_memory)
+        return error_new(MPI_ERR_NO_MEM, "there is no memory for a datatype from another process");
+    struct datatype *element = identity == (int)identity ? datatype_from_identity((int)identity) : NULL;
+    if (reader->malformed || reader->hazards.overflow || !element ||
+        (type->size && (!element->size || type->size % element->size)))
+        return error_new(MPI_ERR_TYPE, "the description of a datatype from another process is malformed");
+    type->element = type->size ? element : NULL;
+    type->signature = type->size ? element->signature : NULL;
+    type->alignment = element->alignment;
+    type->committed = true;
+    return MPI_SUCCESS;
+}
+
+int datatype_decode(const void *encoded, int64_t bytes, struct datatype **type) {
+    struct reader reader = {.next = encoded, .left = bytes};
+    struct datatype *made = datatype_new();
+    int error = take_type(&reader, made);
+    while (reader.list_count)
+        loop_release(reader.lists[--reader.list_count].loop);
+    free(reader.lists);
+    return datatype_deliver(made, error, type);
+}
