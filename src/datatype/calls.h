@@ -39,6 +39,16 @@ int datatype_f90_complex(int precision, int range, struct datatype **type);
 int datatype_match_size(int type_class, int size, struct datatype **type);
 int datatype_get_value_index(struct datatype *value, struct datatype *index, struct datatype **pair);
 
+/* contents.c */
+int datatype_get_envelope(struct datatype *type, int *integers, int *addresses, int *types, int *combiner);
+int datatype_get_envelope_large(struct datatype *type, int64_t *integers, int64_t *addresses, int64_t *counts,
+                                int64_t *types, int *combiner);
+int datatype_get_contents(struct datatype *type, int most_integers, int most_addresses, int most_types,
+                          int *integers, int64_t *addresses, struct datatype **types);
+int datatype_get_contents_large(struct datatype *type, int64_t most_integers, int64_t most_addresses,
+                                int64_t most_counts, int64_t most_types, int *integers, int64_t *addresses,
+                                int64_t *counts, struct datatype **types);
+
 /* query.c */
 int datatype_get_size(struct datatype *type, int64_t *size);
 int datatype_get_extent(struct datatype *type, int64_t *lb, int64_t *extent);

@@ -3,19 +3,8 @@
 #include "datatype/calls.h"
 #include "object/error.h"
 
-#include <inttypes.h>
-
 static int64_t elements_to_bytes(struct builder *builder, int64_t elements, const struct datatype *type) {
     return checked_multiply(elements, type->extent, &builder->hazards);
-}
-
-static int lengths_check(int64_t count, const int64_t *lengths) {
-    for (int64_t i = 0; i < count; i++)
-        if (lengths[i] < 0)
-            return error_new(MPI_ERR_ARG,
-                             "array_of_blocklengths[%" PRId64 "] is %" PRId64 ", but must not be negative", i,
-                             lengths[i]);
-    return MPI_SUCCESS;
 }
 
 int datatype_contiguous(int64_t count, struct datatype *old, struct datatype **type, bool large) {
@@ -46,7 +35,6 @@ int datatype_hvector(int64_t count, int64_t length, int64_t stride, struct datat
 /* For the calls whose arguments are a count, one length or one per block, and the displacements. */
 static int place_blocks(const struct call *call, struct datatype **type) {
     const struct argument *lengths = &call->arguments[1], *displacements = &call->arguments[2];
-    TRY(lengths_check(lengths->length, lengths->values));
     struct builder builder = {0};
     for (int64_t i = 0; i < displacements->length; i++) {
         const struct datatype *old = call->types[call->type_count > 1 ? i : 0];

@@ -80,9 +80,12 @@ static void integers_narrow(struct conversion *conversion, const struct datatype
     for (int64_t i = 0; i < count; i++) {
         uint64_t bits = 0;
         memcpy(&bits, conversion->from + i * basic->size, (size_t)basic->size);
-        if (extend(bits, basic->external_size, basic) != extend(bits, basic->size, basic) && !conversion->error)
-            conversion->error = error_new(MPI_ERR_CONVERSION, "the value %#" PRIx64 " does not fit the %d bytes that %s has in external32",
-                                          bits, basic->external_size, datatype_describe(basic));
+        if (extend(bits, basic->external_size, basic) != extend(bits, basic->size, basic) &&
+            !conversion->error)
+            conversion->error =
+                error_new(MPI_ERR_CONVERSION,
+                          "the value %#" PRIx64 " does not fit the %d bytes that %s has in external32", bits,
+                          basic->external_size, datatype_describe(basic));
         reverse(conversion->to + i * basic->external_size, (const char *)&bits, basic->external_size,
                 basic->external_size);
     }

@@ -9,8 +9,8 @@
 static int packed_size(int64_t count, const struct datatype *type, enum measure measure, int64_t *size) {
     int64_t bytes;
     if (__builtin_mul_overflow(count, type->size, &bytes))
-        return error_new(MPI_ERR_COUNT, "%" PRId64 " elements of %" PRId64 " bytes do not fit in 64 bits", count,
-                         type->size);
+        return error_new(MPI_ERR_COUNT, "%" PRId64 " elements of %" PRId64 " bytes do not fit in 64 bits",
+                         count, type->size);
     *size = measure == MEASURE_BYTES ? bytes : count * signature_measure(type, measure);
     return MPI_SUCCESS;
 }
@@ -19,12 +19,14 @@ static int packed_size(int64_t count, const struct datatype *type, enum measure 
 static int room_check(const void *packed, int64_t room, int64_t position, int64_t count,
                       const struct datatype *type, enum measure measure, int64_t *size) {
     if (position < 0 || position > room)
-        return error_new(MPI_ERR_ARG, "position is %" PRId64 ", outside the packed buffer of %" PRId64 " bytes",
-                         position, room);
+        return error_new(MPI_ERR_ARG,
+                         "position is %" PRId64 ", outside the packed buffer of %" PRId64 " bytes", position,
+                         room);
     TRY(packed_size(count, type, measure, size));
     if (*size > room - position)
         return error_new(MPI_ERR_TRUNCATE,
-                         "the data takes %" PRId64 " bytes, but the packed buffer has only %" PRId64 " after position %" PRId64,
+                         "the data takes %" PRId64 " bytes, but the packed buffer has only %" PRId64
+                         " after position %" PRId64,
                          *size, room - position, position);
     if (*size && !packed)
         return error_new(MPI_ERR_ARG, "the packed buffer is a null pointer");
@@ -62,8 +64,8 @@ static int representation_check(const char *representation) {
     return MPI_SUCCESS;
 }
 
-int datatype_pack_external(const char *representation, const void *buffer, int64_t count, struct datatype *type,
-                           void *packed, int64_t room, int64_t *position) {
+int datatype_pack_external(const char *representation, const void *buffer, int64_t count,
+                           struct datatype *type, void *packed, int64_t room, int64_t *position) {
     int64_t size = 0;
     TRY(representation_check(representation));
     TRY(room_check(packed, room, *position, count, type, MEASURE_EXTERNAL32, &size));

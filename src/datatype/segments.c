@@ -42,7 +42,8 @@ static int64_t position_of_run(const struct datatype *type, int64_t run) {
 
 int datatype_iov_length(struct datatype *type, int64_t most_bytes, int64_t *length, int64_t *bytes) {
     if (most_bytes < -1)
-        return error_new(MPI_ERR_ARG, "max_iov_bytes is %" PRId64 ", but must be -1 (no limit) or more", most_bytes);
+        return error_new(MPI_ERR_ARG, "max_iov_bytes is %" PRId64 ", but must be -1 (no limit) or more",
+                         most_bytes);
     struct place end = place_of_byte(type->loop, most_bytes < 0 ? type->size : min64(most_bytes, type->size));
     *length = end.run;
     *bytes = end.position;
@@ -63,8 +64,6 @@ static bool list_segments(void *context, char *first, int64_t count, int64_t str
 }
 
 int datatype_iov(struct datatype *type, int64_t first, MPIX_Iov *segments, int64_t most, int64_t *length) {
-    if (first < 0 || most < 0)
-        return error_new(MPI_ERR_ARG, "iov_offset is %" PRId64 " and max_iov_len is %" PRId64 ", but neither may be negative", first, most);
     struct segment_list list = {segments, 0, most};
     struct cursor cursor = cursor_of(NULL, 1, type);
     cursor.position = position_of_run(type, first);

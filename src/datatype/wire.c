@@ -142,7 +142,8 @@ static void take_list(struct reader *reader) {
         reader->capacity = max64(2 * reader->capacity, 4);
         reader->lists = memory_resize(reader->lists, (size_t)reader->capacity, sizeof *reader->lists);
     }
-    reader->lists[reader->list_count++] = (struct read_list){loop_list_finish(&entries, &reader->hazards), depth};
+    reader->lists[reader->list_count++] =
+        (struct read_list){loop_list_finish(&entries, &reader->hazards), depth};
 }
 
 static int take_type(struct reader *reader, struct datatype *type) {

@@ -7,6 +7,7 @@
 void *datatype_encode(const struct datatype *type, int64_t *bytes);
 
 /* Makes a committed type with the same size, bounds, layout and `element`, and one reference. A type that
- * mixed several comes back as one of bytes. Trusts nothing, and needs no alignment: the true bounds are worked
- * out afresh, so datatype_span tells what a cursor will touch. MPI_ERR_TYPE if the bytes make no sense. */
+ * mixed several comes back as one of bytes. Trusts nothing, and needs no alignment: the true bounds are
+ * worked out afresh, so datatype_span tells what a cursor will touch. MPI_ERR_TYPE if the bytes make no
+ * sense. */
 int datatype_decode(const void *encoded, int64_t bytes, struct datatype **type);

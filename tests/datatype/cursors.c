@@ -1,4 +1,5 @@
-/* Random nested types, through the library's inner interface: pieces in any order, runs, and the wire form. */
+/* Random nested types, through the library's inner interface: pieces in any order, runs, and the wire form.
+ */
 #include "datatype/external32.h"
 #include "datatype/wire.h"
 #include "model.h"
@@ -174,8 +175,12 @@ static void identities_name_every_pair(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {CASE(pieces), CASE(runs_and_span), CASE(external_pieces), CASE(wire),
-                                             CASE(shared_layouts_stay_shared), CASE(identities_name_every_pair)};
+    static const struct test_case cases[] = {CASE(pieces),
+                                             CASE(runs_and_span),
+                                             CASE(external_pieces),
+                                             CASE(wire),
+                                             CASE(shared_layouts_stay_shared),
+                                             CASE(identities_name_every_pair)};
     MPI_Init(&argc, &argv);
     RUN_CASES(cases, argc, argv);
     return MPI_Finalize();

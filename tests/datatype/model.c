@@ -20,7 +20,8 @@ static void add(struct model *model, enum entry_kind kind, int size, MPI_Aint at
     model->entries[model->length++] = (struct entry){kind, size, at};
 }
 
-static void add_copies(struct model *model, const struct model *old, MPI_Aint at, int copies, bool only_data) {
+static void add_copies(struct model *model, const struct model *old, MPI_Aint at, int copies,
+                       bool only_data) {
     for (int copy = 0; copy < copies; copy++)
         for (const struct entry *entry = old->entries; entry < old->entries + old->length; entry++)
             if (!only_data || entry->kind == ENTRY_DATA)
@@ -162,7 +163,8 @@ static void make_darray(struct model *model, const struct model *old, struct arr
     for (int i = 0; i < array->dimensions; i++) {
         distributions[i] = kinds[random_below(random, 3)];
         grid[i] = distributions[i] == MPI_DISTRIBUTE_NONE ? 1 : between(random, 1, 3);
-        int length = distributions[i] == MPI_DISTRIBUTE_CYCLIC ? 1 : (array->sizes[i] + grid[i] - 1) / grid[i];
+        int length =
+            distributions[i] == MPI_DISTRIBUTE_CYCLIC ? 1 : (array->sizes[i] + grid[i] - 1) / grid[i];
         int place = random_below(random, grid[i]);
         arguments[i] = MPI_DISTRIBUTE_DFLT_DARG;
         if (random_below(random, 2))
@@ -203,7 +205,8 @@ static void make_struct(struct model *model, int depth, struct random *random) {
         types[i] = members[i].type;
         lengths[i] = some(random, 5);
         offsets[i] = random_below(random, 12) ? next - members[i].true_lb : between(random, -60, 60);
-        next += lengths[i] * most(members[i].extent, members[i].true_extent) + most(between(random, -4, 5), 0);
+        next +=
+            lengths[i] * most(members[i].extent, members[i].true_extent) + most(between(random, -4, 5), 0);
         add_copies(model, &members[i], offsets[i], lengths[i], false);
     }
     MPI_Type_create_struct(count, lengths, offsets, types, &model->type);
@@ -252,7 +255,8 @@ unsigned char *bytes_random(MPI_Aint bytes, struct random *random) {
 }
 
 struct arena arena_new(const struct model *model, int count, struct random *random) {
-    MPI_Aint reach = most(count - 1, 0) * model->extent, low = least(model->true_lb + least(reach, 0), 0) - MARGIN;
+    MPI_Aint reach = most(count - 1, 0) * model->extent,
+             low = least(model->true_lb + least(reach, 0), 0) - MARGIN;
     MPI_Aint high = most(model->true_lb + model->true_extent + most(reach, 0), 0) + MARGIN;
     struct arena arena = {.memory = bytes_random(high - low, random), .bytes = (size_t)(high - low)};
     arena.buffer = arena.memory - low;

@@ -100,7 +100,8 @@ static void check_transfer(const struct model *model, struct random *random) {
     if (!random_below(random, 8))
         count += (int)(150000 / (1 + model->size + labs(model->extent)));
     struct arena source = arena_new(model, count, random), target = arena_new(model, count, random);
-    int sent = random_below(random, 4) ? count : random_below(random, count + 1), bytes = sent * (int)model->size;
+    int sent = random_below(random, 4) ? count : random_below(random, count + 1),
+        bytes = sent * (int)model->size;
     unsigned char *packed = arena_packed(&source), *after = arena_after_unpack(&target, packed, bytes);
     unsigned char *flat = bytes_random(bytes, random);
     bool send_packed = !random_below(random, 4), receive_packed = !random_below(random, 4) || target.overlaps;
@@ -108,10 +109,11 @@ static void check_transfer(const struct model *model, struct random *random) {
     MPI_Request requests[2];
     MPI_Status statuses[2];
     MPI_Type_dup(model->type, &doomed);
-    MPI_Isend(send_packed ? packed : source.buffer, send_packed ? bytes : sent, send_packed ? MPI_PACKED : doomed,
-              (rank + 1) % ranks, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Isend(send_packed ? packed : source.buffer, send_packed ? bytes : sent,
+              send_packed ? MPI_PACKED : doomed, (rank + 1) % ranks, 0, MPI_COMM_WORLD, &requests[0]);
     MPI_Irecv(receive_packed ? flat : target.buffer, receive_packed ? bytes : count,
-              receive_packed ? MPI_PACKED : doomed, (rank + ranks - 1) % ranks, 0, MPI_COMM_WORLD, &requests[1]);
+              receive_packed ? MPI_PACKED : doomed, (rank + ranks - 1) % ranks, 0, MPI_COMM_WORLD,
+              &requests[1]);
     MPI_Type_free(&doomed);
     MPI_Waitall(2, requests, statuses);
     MPI_Get_count(&statuses[1], model->type, &received);
