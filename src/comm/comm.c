@@ -23,7 +23,6 @@ void comm_part_destroy(struct comm_part **slot) {
 
 static void destroy_parts(struct comm *comm) {
     comm_part_destroy(&comm->send_buffer);
-    comm_part_destroy(&comm->partitioned);
     comm_part_destroy(&comm->collectives);
 }
 
@@ -40,6 +39,7 @@ static void release_contents(struct comm *comm) {
         group_release(comm->group);
     if (comm->session)
         object_release(&comm->session->object);
+    stream_release(comm->stream);
     free(comm->routes);
     free(comm->hints.asserted_memory_kinds);
     free(comm->name);
@@ -67,9 +67,9 @@ static void comm_destroy(struct object *object) {
 
 static const struct object_class comm_class = {KIND_COMM, comm_destroy};
 
-static struct comm *reserve_on(struct lane *lane, struct session *session) {
+static struct comm *reserve_on(struct lane *lane, struct session *session, struct stream *stream) {
     struct comm *comm = memory_alloc(sizeof *comm);
-    *comm = (struct comm){.context = context_open(lane), .session = session};
+    *comm = (struct comm){.context = context_open(lane), .session = session, .stream = stream_retain(stream)};
     comm->context->owner = &comm->object;
     object_init(&comm->object, &comm_class);
     if (session) {
@@ -82,11 +82,20 @@ static struct comm *reserve_on(struct lane *lane, struct session *session) {
 }
 
 struct comm *comm_reserve(struct session *session) {
-    return reserve_on(lane_for_communicator(), session);
+    return comm_reserve_on_stream(session, NULL);
+}
+
+struct comm *comm_reserve_on_stream(struct session *session, struct stream *stream) {
+    return reserve_on(stream ? stream->lane : lane_for_communicator(), session, stream);
 }
 
 struct comm *comm_reserve_beside(const struct comm *comm) {
-    return reserve_on(comm->context->lane, comm->session);
+    return reserve_on(comm->context->lane, comm->session, comm->stream);
+}
+
+int comm_get_stream(struct comm *comm, int index, struct stream **stream) {
+    *stream = index == 0 ? stream_retain(comm->stream) : NULL;
+    return MPI_SUCCESS;
 }
 
 void comm_leave_session(struct comm *comm) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "comm/group.h"
+#include "comm/stream.h"
 #include "engine/transfer.h"
 #include "object/attribute.h"
 #include "object/info.h"
@@ -47,10 +48,11 @@ struct comm {
     bool is_low_side;                  /* of an intercommunicator: true in exactly one of its groups */
     const struct neighbors *neighbors; /* NULL without a topology */
     uint32_t collective_count;         /* how many have been called */
-    struct comm_part *collectives, *send_buffer, *partitioned;
+    struct comm_part *collectives, *send_buffer;
     struct topology *topology; /* see topology.h; NULL for none */
     struct session *session;   /* NULL in the world model */
     struct list in_session;
+    struct stream *stream; /* that owns its lane, or NULL */
     struct attributes attributes;
     struct comm_hints hints;
     char *name;                         /* see object/name.h */
@@ -85,6 +87,9 @@ static inline struct pattern comm_pattern(const struct comm *comm, int source, i
  * and gives a reference. It is usable once it has been given its members. `session` may be NULL. */
 struct comm *comm_reserve(struct session *session);
 
+/* The same, on the lane of a stream, which may be NULL. */
+struct comm *comm_reserve_on_stream(struct session *session, struct stream *stream);
+
 /* The same, on the lane of `comm`: an intercommunicator and its local one share theirs. */
 struct comm *comm_reserve_beside(const struct comm *comm);
 
@@ -102,6 +107,9 @@ void comm_leave_session(struct comm *comm);
 static inline void comm_release(struct comm *comm) {
     object_release(&comm->object);
 }
+
+/* A communicator has at most one stream, at index 0. */
+int comm_get_stream(struct comm *comm, int index, struct stream **stream);
 
 /* Empties the slot, and destroys what it held. */
 void comm_part_destroy(struct comm_part **slot);

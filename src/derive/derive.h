@@ -10,6 +10,7 @@ int comm_dup_private(struct comm *comm, struct comm **result);
 
 int comm_dup(struct comm *comm, struct comm **result);
 int comm_dup_with_info(struct comm *comm, struct info *info, struct comm **result);
+int comm_dup_on_stream(struct comm *comm, struct stream *stream, struct comm **result);
 int comm_idup(struct comm *comm, struct comm **result, struct request **request);
 int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **result, struct request **request);
 

@@ -23,8 +23,8 @@ struct background_dup {
 };
 
 /* Has everything but routes. */
-static struct comm *copy_shape(struct comm *comm) {
-    struct comm *copy = comm_reserve(comm->session);
+static struct comm *copy_shape(struct comm *comm, struct stream *stream) {
+    struct comm *copy = comm_reserve_on_stream(comm->session, stream);
     comm_set_group(copy, group_retain(comm->group));
     if (!comm_is_inter(comm))
         return copy;
@@ -45,8 +45,8 @@ static int exchange_routes(struct comm *comm, struct comm *copy) {
     return error;
 }
 
-static int duplicate(struct comm *comm, struct comm **result) {
-    struct comm *copy = copy_shape(comm);
+static int duplicate(struct comm *comm, struct stream *stream, struct comm **result) {
+    struct comm *copy = copy_shape(comm, stream);
     int error = exchange_routes(comm, copy);
     if (!error && comm_is_inter(comm))
         error = exchange_routes(comm->local, copy->local);
@@ -58,7 +58,7 @@ static int duplicate(struct comm *comm, struct comm **result) {
 }
 
 int comm_dup_private(struct comm *comm, struct comm **result) {
-    TRY(duplicate(comm, result));
+    TRY(duplicate(comm, NULL, result));
     comm_leave_session(*result);
     return MPI_SUCCESS;
 }
@@ -71,16 +71,25 @@ static int inherit(struct comm *comm, struct info *info, struct comm *copy) {
     return attributes_copy(&comm->object, &comm->attributes, &copy->object, &copy->attributes);
 }
 
-int comm_dup_with_info(struct comm *comm, struct info *info, struct comm **result) {
+static int duplicate_for_user(struct comm *comm, struct info *info, struct stream *stream,
+                              struct comm **result) {
     struct comm *copy;
     *result = NULL;
-    TRY(duplicate(comm, &copy));
+    TRY(duplicate(comm, stream, &copy));
     int error = inherit(comm, info, copy);
     if (error)
         comm_release(copy);
     else
         *result = copy;
     return error;
+}
+
+int comm_dup_with_info(struct comm *comm, struct info *info, struct comm **result) {
+    return duplicate_for_user(comm, info, comm->stream, result);
+}
+
+int comm_dup_on_stream(struct comm *comm, struct stream *stream, struct comm **result) {
+    return duplicate_for_user(comm, NULL, stream, result);
 }
 
 int comm_dup(struct comm *comm, struct comm **result) {
@@ -114,7 +123,7 @@ static void exchange_start(struct exchange *exchange, struct background_dup *dup
 int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **result,
                         struct request **request) {
     static const struct request_class class = {.name = "a nonblocking duplication", .collective = true};
-    struct comm *copy = copy_shape(comm);
+    struct comm *copy = copy_shape(comm, comm->stream);
     struct background_dup *dup = memory_zeroed(1, sizeof *dup);
     struct request *started = request_new(comm->context->lane, comm->context, &class, NULL);
     started->outcome = OUTCOME_EMPTY;

@@ -4,6 +4,7 @@
 #include "boot/boot.h"
 #include "engine/engine.h"
 #include "object/error.h"
+#include "p2p/progress_thread.h"
 
 _Atomic bool runtime_active;
 
@@ -30,6 +31,7 @@ void runtime_join(bool with_threads) {
             boot_set_finalized(false);
         store_relaxed(&has_been_active, true);
         store_release(&runtime_active, true);
+        progress_thread_obey_setting();
     }
     pthread_mutex_unlock(&lock);
 }

@@ -1,0 +1,12 @@
+/* The user's hooks (MPIX_Async_*), which run as tasks inside the progress of their stream's lane. */
+#pragma once
+
+#include "comm/stream.h"
+
+int async_start(MPIX_Async_poll_function *poll, void *state, struct stream *stream);
+
+/* The next two take what a poll function was passed, while it runs. */
+void *async_get_state(MPIX_Async_thing thing);
+
+/* The child joins its parent's stream, whichever is named here, once the parent's poll has returned. */
+int async_spawn(MPIX_Async_thing thing, MPIX_Async_poll_function *poll, void *state, struct stream *stream);
