@@ -1,0 +1,92 @@
+/* Allgather and allgatherv, as schedules. */
+#include "coll/algorithms.h"
+
+struct blocks blocks_as_run(struct schedule *schedule, const struct blocks *blocks, int count) {
+    const struct scattered *spread = blocks->spread;
+    if (!spread)
+        return *blocks;
+    int64_t *offsets = schedule_numbers(schedule, count + 1), elements = 0;
+    bool adjacent = true;
+    for (int i = 0; i < count; i++) {
+        adjacent &= spread->displacements[i] == spread->displacements[0] + elements;
+        offsets[i] = elements * spread->type->size;
+        elements += spread->counts[i];
+    }
+    offsets[count] = elements * spread->type->size;
+    const void *first = address_add(spread->buffer, spread->displacements[0] * spread->type->extent);
+    return (struct blocks){.whole = adjacent ? cursor_of(first, elements, spread->type)
+                                             : schedule_bytes(schedule, offsets[count]),
+                           .offsets = offsets};
+}
+
+/* A run that is the user's own buffer needs no copies. */
+static bool run_is_in_place(const struct blocks *blocks, int count) {
+    const struct scattered *spread = blocks->spread;
+    for (int i = 1; spread && i < count; i++)
+        if (spread->displacements[i] != spread->displacements[i - 1] + spread->counts[i - 1])
+            return false;
+    return true;
+}
+
+void blocks_from_run(struct schedule *schedule, const struct blocks *blocks, const struct blocks *run,
+                     int count) {
+    if (!run_is_in_place(blocks, count))
+        for (int i = 0; i < count; i++)
+            schedule_copy(schedule, blocks_at(blocks, i), blocks_at(run, i));
+}
+
+/* Blocks that go round the end travel as two messages, which saves rotating the buffer. */
+static void move_round(struct schedule *schedule, enum step_kind kind, const struct team *team, int rank,
+                       const struct blocks *run, int first, int count) {
+    int before_end = (int)min64(count, team->size - first);
+    schedule_move(schedule, kind, team, rank, blocks_range(run, first, first + before_end));
+    schedule_move(schedule, kind, team, rank, blocks_range(run, 0, count - before_end));
+}
+
+void allgather_bruck(struct schedule *schedule, struct team *team, struct cursor mine,
+                     const struct blocks *all) {
+    struct blocks run = blocks_as_run(schedule, all, team->size);
+    schedule_copy(schedule, blocks_at(&run, team->rank), mine);
+    for (int have = 1, count; have < team->size; have += count) {
+        count = (int)min64(have, team->size - have);
+        int source = team_shift(team, have);
+        move_round(schedule, STEP_SEND, team, team_shift(team, -have), &run, team->rank, count);
+        move_round(schedule, STEP_RECEIVE, team, source, &run, source, count);
+        schedule_wait(schedule);
+    }
+    blocks_from_run(schedule, all, &run, team->size);
+}
+
+void allgather_doubling(struct schedule *schedule, struct team *team, struct cursor mine,
+                        const struct blocks *all) {
+    struct blocks run = blocks_as_run(schedule, all, team->size);
+    schedule_copy(schedule, blocks_at(&run, team->rank), mine);
+    for (int have = 1; have < team->size; have *= 2) {
+        int first = team->rank & -have, theirs = first ^ have;
+        schedule_send(schedule, team, team->rank ^ have, blocks_range(&run, first, first + have));
+        schedule_receive(schedule, team, team->rank ^ have, blocks_range(&run, theirs, theirs + have));
+        schedule_wait(schedule);
+    }
+    blocks_from_run(schedule, all, &run, team->size);
+}
+
+void allgather_ring(struct schedule *schedule, struct team *team, struct cursor mine,
+                    const struct blocks *all) {
+    for (int lap = 0; lap < team->size - 1; lap++) {
+        schedule_send(schedule, team, team_shift(team, 1),
+                      lap ? blocks_at(all, team_shift(team, -lap)) : mine);
+        schedule_receive(schedule, team, team_shift(team, -1), blocks_at(all, team_shift(team, -lap - 1)));
+        if (lap == 0)
+            schedule_copy(schedule, blocks_at(all, team->rank), mine);
+        schedule_wait(schedule);
+    }
+}
+
+/* Through rank 0, so that a rank has to run only twice. */
+void allgather_flat(struct schedule *schedule, struct team *team, struct cursor mine,
+                    const struct blocks *all) {
+    struct blocks run = blocks_as_run(schedule, all, team->size);
+    fan_linear(schedule, team, &(struct fan){STEP_RECEIVE, 0, mine, run});
+    bcast_flat(schedule, team, run.whole, 0);
+    blocks_from_run(schedule, all, &run, team->size);
+}

@@ -1,0 +1,84 @@
+#include "coll/arguments.h"
+
+#include <inttypes.h>
+
+int arguments_explain(const char *side, const void *buffer, int64_t count, const struct datatype *type) {
+    int64_t bytes;
+    if (count < 0)
+        return error_new(MPI_ERR_COUNT, "the %scount is %" PRId64 "; it may not be negative", side, count);
+    if (!type)
+        return error_new(MPI_ERR_TYPE, "the %sdatatype is null, freed, or no datatype at all", side);
+    if (!type->committed)
+        return error_new(MPI_ERR_TYPE, "the %sdatatype is not committed; call MPI_Type_commit first", side);
+    if (__builtin_mul_overflow(count, type->size, &bytes))
+        return error_new(MPI_ERR_COUNT,
+                         "the %scount is %" PRId64 ", which makes more bytes than 64 bits can count", side,
+                         count);
+    if (buffer == MPI_IN_PLACE)
+        return error_new(MPI_ERR_BUFFER, "the %sbuffer is MPI_IN_PLACE, which this call does not allow %s",
+                         side, "for that buffer, on this rank or with this communicator");
+    return error_new(MPI_ERR_BUFFER, "the %sbuffer is a null pointer, but should hold %" PRId64 " bytes",
+                     side, bytes);
+}
+
+int arguments_explain_root(const struct comm *comm, int root) {
+    return error_new(MPI_ERR_ROOT, "the root is %d; it must be %s from 0 to %d", root,
+                     comm_is_inter(comm) ? "MPI_ROOT, MPI_PROC_NULL or a rank of the remote group,"
+                                         : "a rank",
+                     comm->target_count - 1);
+}
+
+int arguments_explain_alias(void) {
+    return error_new(MPI_ERR_BUFFER,
+                     "the send and receive buffers are the same memory; use MPI_IN_PLACE for that");
+}
+
+int check_own_block(struct cursor send, struct cursor receive, bool may_be_shorter) {
+    int64_t sent = cursor_left(&send), expected = cursor_left(&receive);
+    if (unlikely(sent > expected || (sent < expected && !may_be_shorter)))
+        return error_new(sent > expected ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
+                         "this rank sends itself %" PRId64 " bytes but expects %" PRId64
+                         "; the counts and datatypes of a collective must agree, and count one rank's block",
+                         sent, expected);
+    if (unlikely(sent > 0 && cursors_coincide(&send, &receive)))
+        return arguments_explain_alias();
+    return MPI_SUCCESS;
+}
+
+static int check_scattered(const char *side, const struct scattered *spread, int block_count) {
+    if (block_count > 0 && !(spread->counts && spread->displacements))
+        return error_new(MPI_ERR_ARG, "the array of %s%s is a null pointer", side,
+                         spread->counts ? "displacements" : "counts");
+    for (int i = 0; i < block_count; i++) {
+        if (spread->counts[i] < 0)
+            return error_new(MPI_ERR_COUNT, "%scount %d is %" PRId64 "; it may not be negative", side, i,
+                             spread->counts[i]);
+        struct datatype *type = spread->types ? spread->types[i] : spread->type;
+        /* Programs leave the datatypes of empty blocks null in the w forms. */
+        if (spread->counts[i] == 0 && spread->types)
+            type = datatype_byte;
+        /* There a displacement may also be an address, from MPI_BOTTOM. */
+        bool absolute = !spread->buffer && spread->types;
+        TRY(check_buffer(side, absolute ? address_add(NULL, spread->displacements[i]) : spread->buffer,
+                         spread->counts[i], type));
+    }
+    return MPI_SUCCESS;
+}
+
+int take_blocks(const struct side *side, int block_count, struct blocks *blocks) {
+    const struct scattered *spread = &side->spread;
+    if (side->varies) {
+        *blocks = blocks_scattered(spread);
+        return check_scattered(side->name, spread, block_count);
+    }
+    int64_t total;
+    TRY(check_buffer(side->name, spread->buffer, block_count ? side->count : min64(side->count, 0),
+                     spread->type));
+    if (unlikely(__builtin_mul_overflow(side->count * spread->type->size, block_count, &total)))
+        return error_new(MPI_ERR_COUNT,
+                         "%d blocks of the %scount %" PRId64 " make more bytes than 64 bits can count",
+                         block_count, side->name, side->count);
+    *blocks = blocks_even(cursor_of(spread->buffer, side->count * block_count, spread->type),
+                          side->count * spread->type->size);
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,71 @@
+/* Checking a collective's arguments, and turning them into cursors and blocks. A `side` is "send " or
+ * "receive " for messages, or empty. */
+#pragma once
+
+#include "coll/blocks.h"
+#include "comm/comm.h"
+#include "object/error.h"
+
+COLD int arguments_explain(const char *side, const void *buffer, int64_t count, const struct datatype *type);
+
+/* A null buffer is MPI_BOTTOM, which makes sense only if the datatype holds addresses. */
+static inline int check_buffer(const char *side, const void *buffer, int64_t count,
+                               const struct datatype *type) {
+    int64_t bytes;
+    if (likely(type && type->committed && count >= 0 && !__builtin_mul_overflow(count, type->size, &bytes) &&
+               buffer != MPI_IN_PLACE && (buffer || bytes == 0 || type->true_lb != 0)))
+        return MPI_SUCCESS;
+    return arguments_explain(side, buffer, count, type);
+}
+
+static inline int take_buffer(const char *side, const void *buffer, int64_t count, struct datatype *type,
+                              struct cursor *data) {
+    TRY(check_buffer(side, buffer, count, type));
+    *data = cursor_of(buffer, count, type);
+    return MPI_SUCCESS;
+}
+
+/* What a call says of one side: a count for all blocks, or else arrays. */
+struct side {
+    const char *name;
+    bool varies;
+    int64_t count;
+    struct scattered spread;
+};
+
+static inline struct side side_even(const char *name, const void *buffer, int64_t count,
+                                    struct datatype *type) {
+    return (struct side){name, false, count, {.buffer = buffer, .type = type}};
+}
+
+static inline struct side side_v(const char *name, const void *buffer, const int64_t *counts,
+                                 const int64_t *displacements, struct datatype *type) {
+    return (struct side){name, true, 0, {buffer, counts, displacements, type, NULL}};
+}
+
+static inline struct side side_w(const char *name, const void *buffer, const int64_t *counts,
+                                 const int64_t *displacements, struct datatype *const *types) {
+    return (struct side){name, true, 0, {buffer, counts, displacements, NULL, types}};
+}
+
+/* The blocks point into `side`. */
+int take_blocks(const struct side *side, int block_count, struct blocks *blocks);
+
+/* Of an even side, as one block. */
+static inline int take_one_block(const struct side *side, struct cursor *data) {
+    return take_buffer(side->name, side->spread.buffer, side->count, side->spread.type, data);
+}
+
+COLD int arguments_explain_root(const struct comm *comm, int root);
+
+static inline int check_root(const struct comm *comm, int root) {
+    if (likely(root >= 0 && root < comm->target_count) ||
+        (comm_is_inter(comm) && (root == MPI_ROOT || root == MPI_PROC_NULL)))
+        return MPI_SUCCESS;
+    return arguments_explain_root(comm, root);
+}
+
+COLD int arguments_explain_alias(void);
+
+/* What a rank sends to itself must fit what it receives from itself, and be another place. */
+int check_own_block(struct cursor send, struct cursor receive, bool may_be_shorter);

@@ -1,0 +1,128 @@
+/* The reductions: from their arguments to an algorithm. */
+#include "coll/arguments.h"
+#include "coll/form.h"
+#include "coll/inter.h"
+
+#include <inttypes.h>
+
+/* A count of -1 stands for a buffer that does not matter on this rank. */
+ALWAYS_INLINE int take_vector(const struct comm *comm, struct vector *vector, int64_t send_count,
+                              int64_t receive_count, struct datatype *type, struct op *op) {
+    bool in_place = vector->in == MPI_IN_PLACE && receive_count >= 0 && !comm_is_inter(comm);
+    if (unlikely(vector->count < 0))
+        return arguments_explain("", NULL, vector->count, type);
+    if (receive_count >= 0)
+        TRY(check_buffer("receive ", vector->out, in_place ? send_count : receive_count, type));
+    if (in_place) {
+        vector->in = vector->out;
+    } else if (send_count >= 0) {
+        TRY(check_buffer("send ", vector->in, send_count, type));
+        if (unlikely(vector->in == vector->out && receive_count > 0 && type->size > 0))
+            return arguments_explain_alias();
+    }
+    if (unlikely(!op))
+        return error_new(MPI_ERR_OP, "the operation is null, freed, or no operation at all");
+    return op_check(op, type);
+}
+
+ALWAYS_INLINE struct schedule *begin_reduction(struct schedule *storage, struct comm *comm,
+                                               enum coll_form form, struct datatype *type, struct op *op) {
+    struct schedule *schedule = form_begin(storage, comm, form);
+    schedule->type = type;
+    schedule->op = op;
+    return schedule;
+}
+
+int coll_reduce(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
+                int root, struct comm *comm, enum coll_form form, struct request **request) {
+    struct vector vector = {send, receive, count};
+    bool receives = comm_is_inter(comm) ? root == MPI_ROOT : root == comm->rank;
+    TRY(check_root(comm, root));
+    if (root != MPI_PROC_NULL)
+        TRY(take_vector(comm, &vector, root == MPI_ROOT ? -1 : count, receives ? count : -1, type, op));
+    struct schedule storage, *schedule = begin_reduction(&storage, comm, form, type, op);
+    if (unlikely(comm_is_inter(comm)))
+        inter_reduce(schedule, vector, root);
+    else
+        reduce_run(schedule, team_of(comm), vector, root);
+    return form_end(schedule, form, request);
+}
+
+int coll_allreduce(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
+                   struct comm *comm, enum coll_form form, struct request **request) {
+    struct vector vector = {send, receive, count};
+    TRY(take_vector(comm, &vector, count, count, type, op));
+    struct schedule storage, *schedule = begin_reduction(&storage, comm, form, type, op);
+    if (unlikely(comm_is_inter(comm)))
+        inter_allreduce(schedule, vector);
+    else
+        allreduce_run(schedule, team_of(comm), vector);
+    return form_end(schedule, form, request);
+}
+
+/* Without `counts`, every rank gets `count`. */
+static int reduce_scatter(struct vector vector, const int64_t *counts, int64_t count, struct datatype *type,
+                          struct op *op, struct comm *comm, enum coll_form form, struct request **request) {
+    bool overflows = !counts && __builtin_mul_overflow(count, comm->size, &vector.count);
+    for (int rank = 0; counts && rank < comm->size; rank++) {
+        if (counts[rank] < 0)
+            return error_new(MPI_ERR_COUNT, "receive count %d is %" PRId64 "; it may not be negative", rank,
+                             counts[rank]);
+        overflows |= __builtin_add_overflow(vector.count, counts[rank], &vector.count);
+    }
+    if (count < 0)
+        return arguments_explain("receive ", NULL, count, type);
+    if (overflows)
+        return error_new(MPI_ERR_COUNT, "the receive counts add up to more than 64 bits can count");
+    TRY(take_vector(comm, &vector, vector.count, counts ? counts[comm->rank] : count, type, op));
+
+    struct schedule storage, *schedule = begin_reduction(&storage, comm, form, type, op);
+    struct blocks shares = blocks_even(cursor_of(vector.in, vector.count, type), count * type->size);
+    if (counts) {
+        int64_t *offsets = schedule_numbers(schedule, comm->size + 1);
+        offsets[0] = 0;
+        for (int rank = 0; rank < comm->size; rank++)
+            offsets[rank + 1] = offsets[rank] + counts[rank] * type->size;
+        shares.offsets = offsets;
+    }
+    if (unlikely(comm_is_inter(comm)))
+        inter_reduce_scatter(schedule, vector, &shares);
+    else
+        reduce_scatter_run(schedule, team_of(comm), vector, &shares);
+    return form_end(schedule, form, request);
+}
+
+int coll_reduce_scatter(const void *send, void *receive, const int64_t *counts, struct datatype *type,
+                        struct op *op, struct comm *comm, enum coll_form form, struct request **request) {
+    if (!counts)
+        return error_new(MPI_ERR_ARG, "the array of receive counts is a null pointer");
+    return reduce_scatter((struct vector){send, receive, 0}, counts, 0, type, op, comm, form, request);
+}
+
+int coll_reduce_scatter_block(const void *send, void *receive, int64_t count, struct datatype *type,
+                              struct op *op, struct comm *comm, enum coll_form form,
+                              struct request **request) {
+    return reduce_scatter((struct vector){send, receive, 0}, NULL, count, type, op, comm, form, request);
+}
+
+static int scan(allreduce_algorithm *algorithm, struct vector vector, bool receives, struct datatype *type,
+                struct op *op, struct comm *comm, enum coll_form form, struct request **request) {
+    if (comm_is_inter(comm))
+        return error_new(MPI_ERR_COMM, "a scan is not defined on an intercommunicator");
+    TRY(take_vector(comm, &vector, vector.count, receives ? vector.count : -1, type, op));
+    struct schedule storage, *schedule = begin_reduction(&storage, comm, form, type, op);
+    if (vector.count * type->size > 0)
+        algorithm(schedule, team_of(comm), vector);
+    return form_end(schedule, form, request);
+}
+
+int coll_scan(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
+              struct comm *comm, enum coll_form form, struct request **request) {
+    return scan(scan_inclusive, (struct vector){send, receive, count}, true, type, op, comm, form, request);
+}
+
+int coll_exscan(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
+                struct comm *comm, enum coll_form form, struct request **request) {
+    return scan(scan_exclusive, (struct vector){send, receive, count}, comm->rank > 0 || send == MPI_IN_PLACE,
+                type, op, comm, form, request);
+}

@@ -1,0 +1,55 @@
+#include "coll/fold.h"
+
+struct walk {
+    struct schedule *schedule;
+    struct fold *fold;
+    struct tree tree;
+    int64_t count;
+};
+
+static void *spare_at(const struct walk *walk, int level) {
+    struct fold *fold = walk->fold;
+    while (fold->spare_count <= level)
+        fold->spares[fold->spare_count++] = schedule_elements(walk->schedule, fold->capacity);
+    return fold->spares[level];
+}
+
+static inline const void *contribution(const struct walk *walk, int rank, int level) {
+    const struct fold *fold = walk->fold;
+    struct datatype *type = walk->schedule->type;
+    if (rank == fold->own_rank)
+        return fold->own;
+    const void *packed = address_add(fold->packed, rank * fold->stride);
+    if (likely(type->dense))
+        return address_add(packed, -type->true_lb);
+    void *unpacked = spare_at(walk, level);
+    schedule_copy(walk->schedule, cursor_of(unpacked, walk->count, type),
+                  cursor_of_bytes(packed, walk->count * type->size));
+    return unpacked;
+}
+
+static const void *value_of(const struct walk *walk, int leaf, int width, int level);
+
+/* The right side goes first, so that sums pile up in the right operand, where a user's function leaves them.
+ */
+static void combine(const struct walk *walk, int leaf, int width, int level, void *out) {
+    int first = tree_first_rank(walk->tree, leaf), half = width / 2;
+    const void *right =
+        half ? value_of(walk, leaf + half, half, level) : contribution(walk, first + 1, level);
+    const void *left = half ? value_of(walk, leaf, half, level + 1) : contribution(walk, first, level + 1);
+    schedule_reduce(walk->schedule, left, right, out, walk->count);
+}
+
+/* Uses the spares from `level` up. */
+static const void *value_of(const struct walk *walk, int leaf, int width, int level) {
+    if (width == 1 && leaf >= walk->tree.pairs)
+        return contribution(walk, tree_first_rank(walk->tree, leaf), level);
+    void *sum = spare_at(walk, level);
+    combine(walk, leaf, width, level, sum);
+    return sum;
+}
+
+void fold_into(struct schedule *schedule, struct fold *fold, int size, void *out, int64_t count) {
+    struct walk walk = {schedule, fold, tree_over(size), count};
+    combine(&walk, 0, walk.tree.leaves, 0, out);
+}

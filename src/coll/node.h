@@ -1,0 +1,128 @@
+/* A team's shared memory, and the rounds in which the kernels use it. Kernels serve blocking calls only.
+ *
+ * All ranks count the same rounds. In a round a rank may write its own post and publish it, and may read
+ * those that others publish. Posts are reused NODE_DEPTH rounds later, once every rank has finished with
+ * them. */
+#pragma once
+
+#include "coll/schedule.h"
+#include "engine/peer.h"
+
+enum {
+    NODE_DEPTH = 4,
+    NODE_LARGEST_ELEMENT = 1024, /* that a kernel reduces */
+    NODE_MOST_RANKS = 1024,
+};
+
+struct post {
+    _Atomic uint64_t round;
+    int64_t note;
+    char data[]; /* node->capacity bytes, which start in the line that readers poll */
+};
+
+struct counter {
+    _Alignas(CACHE_PAIR) _Atomic uint64_t value;
+};
+
+/* The start of the shared block. The posts follow: NODE_DEPTH for each rank, then as many for the team. */
+struct node_header {
+    struct counter arrivals, departures;
+    struct counter finished[]; /* by rank: the last round that it is done with */
+};
+
+struct node {
+    int size, rank;
+    bool crowded;
+    uint64_t round;
+    uint64_t all_finished; /* as far as this rank knows */
+    uint64_t arrivals_due; /* header->arrivals, once all have arrived in this round */
+    int64_t capacity;
+    int64_t stride; /* from a rank's post to the next rank's */
+    char *posts;    /* this round's */
+    char *first_posts;
+    struct node_header *header;
+    struct shared_block block;
+    int peers[];
+};
+
+/* Counts a blocking call on a team that lies on one node and has no shared memory, and gives it some if the
+ * time has come. Collective over the team. */
+void node_consider(struct schedule *schedule, struct team *team, bool at_once);
+
+/* Local. Takes NULL. */
+void node_leave(struct node *node);
+
+/* The waits return false, with the schedule failed, if a rank has died. */
+bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, uint64_t least);
+
+static inline bool node_wait(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
+                             uint64_t least) {
+    return load_acquire(value) >= least || node_wait_slowly(schedule, node, value, least);
+}
+
+bool node_wait_for_room(struct schedule *schedule, struct node *node);
+void node_wake_all(const struct node *node);
+
+static inline void node_begin_round(struct node *node) {
+    node->round++;
+    node->posts = node->first_posts + (int64_t)(node->round % NODE_DEPTH) * (node->size + 1) * node->stride;
+}
+
+/* `rank` may be node->size, for the team's post. */
+static inline struct post *node_post_of(const struct node *node, int rank) {
+    return (struct post *)(void *)(node->posts + rank * node->stride);
+}
+
+/* Begins a round in which this rank writes. NULL on failure. */
+static inline struct post *node_begin_writing(struct schedule *schedule, struct node *node) {
+    node_begin_round(node);
+    if (node->round > node->all_finished + NODE_DEPTH && !node_wait_for_room(schedule, node))
+        return NULL;
+    return node_post_of(node, node->rank);
+}
+
+/* Wakes nobody. */
+static inline void node_publish(const struct node *node, struct post *post) {
+    store_release(&post->round, node->round);
+}
+
+/* NULL on failure. */
+static inline const struct post *node_await(struct schedule *schedule, struct node *node, int rank) {
+    struct post *post = node_post_of(node, rank);
+    return node_wait(schedule, node, &post->round, node->round) ? post : NULL;
+}
+
+/* Counts this rank in, and returns whether it is the last. Where ranks outnumber CPUs, only that one need
+ * wake the others, and they watch one word. */
+static inline bool node_arrive(struct node *node) {
+    node->arrivals_due += (uint64_t)node->size;
+    return atomic_fetch_add_explicit(&node->header->arrivals.value, 1, memory_order_acq_rel) + 1 ==
+           node->arrivals_due;
+}
+
+/* A round in which all write and all read: announces this rank's post, then waits for everybody's. A rank may
+ * do work of its own in between. */
+void node_announce(struct node *node);
+bool node_await_all(struct schedule *schedule, struct node *node);
+
+static inline bool node_meet(struct schedule *schedule, struct node *node) {
+    node_announce(node);
+    return node_await_all(schedule, node);
+}
+
+/* Ends a round in which all have met. Whoever waits for room because of it is woken in a later round. */
+static inline void node_end_meeting(struct node *node) {
+    node->all_finished = node->round - 1;
+    store_release(&node->header->finished[node->rank].value, node->round);
+}
+
+/* Ends any other round, and wakes whoever waits for this rank's post, or for room. */
+static inline void node_end_round(struct node *node) {
+    store_release(&node->header->finished[node->rank].value, node->round);
+    node_wake_all(node);
+}
+
+/* One round of an alltoall, from byte `done` of each block. Returns where the next begins, or -1 on failure.
+ * `largest` goes in as this rank's largest block, and comes out as the team's. */
+int64_t alltoall_round(struct schedule *schedule, struct team *team, const struct blocks *send,
+                       const struct blocks *receive, int64_t *largest, int64_t done);

@@ -1,0 +1,195 @@
+/* Kernels that move data through the team's shared memory, a post at a time. They take any datatype. */
+#include "coll/algorithms.h"
+#include "coll/node.h"
+
+/* The next piece of one block. A post starts with a parcel, and may hold one for each rank. */
+struct parcel {
+    int64_t left; /* of the block, counting this piece */
+    char data[];
+};
+
+static struct parcel *parcel_at(const struct post *post, int64_t offset) {
+    return address_add(&post->note, offset);
+}
+
+static void parcel_fill(struct parcel *parcel, struct cursor block, int64_t done, int64_t piece) {
+    struct cursor rest = slice_of(block, done, cursor_left(&block));
+    parcel->left = cursor_left(&rest);
+    cursor_pack(&rest, parcel->data, min64(piece, cursor_left(&rest)));
+}
+
+static void parcel_empty(struct schedule *schedule, const struct team *team, int source,
+                         const struct parcel *parcel, struct cursor block, int64_t done, int64_t piece) {
+    struct cursor rest = slice_of(block, done, cursor_left(&block));
+    if (done == 0)
+        schedule_check_length(schedule, team_member(team, source), parcel->left, cursor_left(&rest));
+    cursor_unpack(&rest, parcel->data, min64(piece, min64(parcel->left, cursor_left(&rest))));
+}
+
+/* How far apart the parcels of a post stand when there is one for each rank, after `reserved` bytes. */
+static int64_t parcel_stride(const struct node *node, int64_t largest, int64_t reserved) {
+    int64_t most = (node->capacity - reserved) / node->size & -(int64_t)CACHE_LINE;
+    return min64(round_up(min64(largest, most) + (int64_t)sizeof(struct parcel), sizeof(int64_t)), most);
+}
+
+/* Short messages go in smaller pieces, so that readers start before the writer has finished. */
+static int64_t piece_for_overlap(const struct node *node, int64_t bytes) {
+    return node->crowded ? node->capacity
+                         : min64(node->capacity, max64(8 * KIB, round_up(bytes / NODE_DEPTH, KIB)));
+}
+
+/* A round in which this rank only hands out a piece. */
+static bool give_piece(struct schedule *schedule, struct node *node, struct cursor data, int64_t done,
+                       int64_t piece) {
+    struct post *post = node_begin_writing(schedule, node);
+    if (!post)
+        return false;
+    parcel_fill(parcel_at(post, 0), data, done, piece);
+    node_publish(node, post);
+    node_end_round(node);
+    return true;
+}
+
+/* A round in which it only takes one. */
+static bool take_piece(struct schedule *schedule, struct team *team, int source, int64_t offset,
+                       struct cursor data, int64_t done, int64_t piece) {
+    node_begin_round(team->node);
+    const struct post *post = node_await(schedule, team->node, source);
+    if (!post)
+        return false;
+    parcel_empty(schedule, team, source, parcel_at(post, offset), data, done, piece);
+    node_end_round(team->node);
+    return true;
+}
+
+void bcast_shared(struct schedule *schedule, struct team *team, struct cursor data, int root) {
+    int64_t bytes = cursor_left(&data), piece = piece_for_overlap(team->node, bytes);
+    for (int64_t done = 0; done < bytes; done += piece)
+        if (!(team->rank == root ? give_piece(schedule, team->node, data, done, piece)
+                                 : take_piece(schedule, team, root, 0, data, done, piece)))
+            return;
+}
+
+static bool take_from_all(struct schedule *schedule, struct team *team, const struct blocks *all,
+                          int64_t done, int64_t piece) {
+    node_begin_round(team->node);
+    for (int distance = 1; distance < team->size; distance++) {
+        int source = team_shift(team, distance);
+        const struct post *post = node_await(schedule, team->node, source);
+        if (!post)
+            return false;
+        parcel_empty(schedule, team, source, parcel_at(post, 0), blocks_at(all, source), done, piece);
+    }
+    node_end_round(team->node);
+    return true;
+}
+
+static void fill_for_each(const struct team *team, struct post *post, int64_t first, int64_t stride,
+                          const struct blocks *blocks, int64_t done) {
+    for (int rank = 0; rank < team->size; rank++)
+        if (rank != team->rank)
+            parcel_fill(parcel_at(post, first + rank * stride), blocks_at(blocks, rank), done,
+                        stride - (int64_t)sizeof(struct parcel));
+}
+
+static bool give_to_all(struct schedule *schedule, struct team *team, const struct blocks *all, int64_t done,
+                        int64_t stride) {
+    struct post *post = node_begin_writing(schedule, team->node);
+    if (!post)
+        return false;
+    fill_for_each(team, post, 0, stride, all, done);
+    node_publish(team->node, post);
+    node_end_round(team->node);
+    return true;
+}
+
+static bool fan_round(struct schedule *schedule, struct team *team, const struct fan *fan, int64_t done,
+                      int64_t piece) {
+    int64_t stride = piece + (int64_t)sizeof(struct parcel);
+    if (fan->at_root == STEP_RECEIVE)
+        return team->rank == fan->root ? take_from_all(schedule, team, &fan->all, done, piece)
+                                       : give_piece(schedule, team->node, fan->mine, done, piece);
+    return team->rank == fan->root
+               ? give_to_all(schedule, team, &fan->all, done, stride)
+               : take_piece(schedule, team, fan->root, team->rank * stride, fan->mine, done, piece);
+}
+
+void fan_shared(struct schedule *schedule, struct team *team, const struct fan *fan) {
+    int64_t largest = blocks_largest(&fan->all, team->size);
+    int64_t piece = fan->at_root == STEP_RECEIVE
+                        ? piece_for_overlap(team->node, largest)
+                        : parcel_stride(team->node, largest, 0) - (int64_t)sizeof(struct parcel);
+    bool copies_first = fan->at_root == STEP_RECEIVE;
+    if (team->rank == fan->root && copies_first)
+        fan_copy(schedule, fan, blocks_at(&fan->all, team->rank), fan->mine);
+    for (int64_t done = 0; done < largest; done += piece)
+        if (!fan_round(schedule, team, fan, done, piece))
+            return;
+    if (team->rank == fan->root && !copies_first)
+        fan_copy(schedule, fan, blocks_at(&fan->all, team->rank), fan->mine);
+}
+
+/* The rest of a meeting whose post is written: copies this rank's own piece while the others arrive, then
+ * takes from each of their posts the parcel at `offset`. */
+static bool meet_and_take(struct schedule *schedule, struct team *team, struct cursor own,
+                          const struct blocks *receive, int64_t offset, int64_t done, int64_t piece) {
+    struct node *node = team->node;
+    node_announce(node);
+    schedule_copy(schedule, slice_of(blocks_at(receive, team->rank), done, done + piece),
+                  slice_of(own, done, done + piece));
+    if (!node_await_all(schedule, node))
+        return false;
+    for (int distance = 1; distance < team->size; distance++) {
+        int source = team_shift(team, distance);
+        parcel_empty(schedule, team, source, parcel_at(node_post_of(node, source), offset),
+                     blocks_at(receive, source), done, piece);
+    }
+    return true;
+}
+
+void allgather_shared(struct schedule *schedule, struct team *team, struct cursor mine,
+                      const struct blocks *all) {
+    struct node *node = team->node;
+    for (int64_t done = 0, largest = blocks_largest(all, team->size); done < largest;
+         done += node->capacity) {
+        struct post *post = node_begin_writing(schedule, node);
+        if (!post)
+            return;
+        parcel_fill(parcel_at(post, 0), mine, done, node->capacity);
+        if (!meet_and_take(schedule, team, mine, all, 0, done, node->capacity))
+            return;
+        node_end_meeting(node);
+    }
+}
+
+/* Where only each pair knows its sizes, a post's note is the largest block that its rank has, and the parcels
+ * come after it. So after one round all know how many more there will be. */
+int64_t alltoall_round(struct schedule *schedule, struct team *team, const struct blocks *send,
+                       const struct blocks *receive, int64_t *largest, int64_t done) {
+    struct node *node = team->node;
+    bool known = blocks_are_even(send);
+    int64_t first = known ? 0 : sizeof(int64_t);
+    int64_t stride = parcel_stride(node, known ? send->each : node->capacity, first);
+    int64_t piece = stride - (int64_t)sizeof(struct parcel);
+    struct post *post = node_begin_writing(schedule, node);
+    if (!post)
+        return -1;
+    if (!known)
+        post->note = *largest;
+    fill_for_each(team, post, first, stride, send, done);
+    if (!meet_and_take(schedule, team, blocks_at(send, team->rank), receive, first + team->rank * stride,
+                       done, piece))
+        return -1;
+    for (int rank = 0; !known && rank < team->size; rank++)
+        *largest = max64(*largest, node_post_of(node, rank)->note);
+    node_end_meeting(node);
+    return done + piece;
+}
+
+void alltoall_shared(struct schedule *schedule, struct team *team, const struct blocks *send,
+                     const struct blocks *receive) {
+    int64_t largest = blocks_largest(send, team->size);
+    int64_t done = alltoall_round(schedule, team, send, receive, &largest, 0);
+    while (done >= 0 && done < largest)
+        done = alltoall_round(schedule, team, send, receive, &largest, done);
+}

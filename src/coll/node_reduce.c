@@ -1,0 +1,190 @@
+/* Kernels that reduce in the team's shared memory. Posts hold packed elements. */
+#include "coll/fold.h"
+#include "coll/node.h"
+
+enum {
+    EVERY_RANK = -1,
+    OWNERS = -2,
+    /* Up to this many bytes of all contributions, one rank folds them faster than the team can share the
+       work. */
+    FOLD_ALONE_BYTES = 8 * 1024,
+    CROWDED_FOLD_ALONE_BYTES = 64 * 1024,
+};
+
+static bool folds_alone(const struct node *node, int64_t bytes) {
+    return bytes * node->size <= (node->crowded ? CROWDED_FOLD_ALONE_BYTES : FOLD_ALONE_BYTES);
+}
+
+static struct post *post_elements(struct schedule *schedule, struct node *node, struct vector vector) {
+    struct post *post = node_begin_writing(schedule, node);
+    struct cursor in = cursor_of(vector.in, vector.count, schedule->type);
+    if (post) {
+        post->note = in.bytes;
+        cursor_pack(&in, post->data, in.bytes);
+    }
+    return post;
+}
+
+static void fold_posts(struct schedule *schedule, const struct team *team, struct vector vector) {
+    const struct node *node = team->node;
+    for (int rank = 0; rank < node->size; rank++)
+        if (rank != node->rank)
+            schedule_check_length(schedule, team_member(team, rank), node_post_of(node, rank)->note,
+                                  vector.count * schedule->type->size);
+    struct fold fold;
+    fold_init(&fold, node->rank, vector.count);
+    fold.packed = node_post_of(node, 0)->data;
+    fold.stride = node->stride;
+    fold.own = vector.in;
+    fold_into(schedule, &fold, node->size, vector.out, vector.count);
+}
+
+/* The last to arrive folds for all, since it is the one that is running. */
+static bool fold_for_all(struct schedule *schedule, struct team *team, struct vector vector) {
+    struct node *node = team->node;
+    struct post *result = node_post_of(node, node->size);
+    struct cursor out = cursor_of(vector.out, vector.count, schedule->type);
+    if (node_arrive(node)) {
+        fold_posts(schedule, team, vector);
+        cursor_pack(&out, result->data, out.bytes);
+        node_publish(node, result);
+        node_wake_all(node);
+        return true;
+    }
+    if (!node_await(schedule, node, node->size))
+        return false;
+    cursor_unpack(&out, result->data, out.bytes);
+    return true;
+}
+
+/* Every rank owns a share of the vector, and folds it a piece at a time. A post has a place for each rank: in
+ * the others' places go its contributions to their next pieces, and in its own the piece that it has just
+ * folded. */
+struct sharing {
+    struct vector vector;
+    const struct blocks *shares; /* the run of vector.in */
+    int receiver;                /* a rank, EVERY_RANK, or OWNERS, each of its own share */
+    int64_t piece;               /* in bytes; a whole number of elements */
+    int64_t stride;
+    struct blocks results; /* the run of vector.out, on a receiver of all */
+};
+
+static struct cursor piece_of(const struct sharing *sharing, const struct blocks *run, int rank,
+                              int64_t done) {
+    return slice_of(blocks_at(run, rank), done, done + sharing->piece);
+}
+
+static void fill_post(const struct team *team, const struct sharing *sharing, struct post *post,
+                      int64_t done) {
+    for (int distance = 1; distance < team->size; distance++) {
+        int owner = team_shift(team, distance);
+        struct cursor piece = piece_of(sharing, sharing->shares, owner, done);
+        cursor_pack(&piece, post->data + owner * sharing->stride, cursor_left(&piece));
+    }
+}
+
+static void take_results(const struct team *team, const struct sharing *sharing, int64_t done) {
+    for (int distance = 1; distance < team->size; distance++) {
+        int owner = team_shift(team, distance);
+        struct cursor piece = piece_of(sharing, &sharing->results, owner, done);
+        cursor_unpack(&piece, node_post_of(team->node, owner)->data + owner * sharing->stride,
+                      cursor_left(&piece));
+    }
+}
+
+/* Returns the folded piece: in vector.out if this rank receives it, else in `spare`. */
+static struct cursor fold_piece(struct schedule *schedule, const struct team *team,
+                                const struct sharing *sharing, struct fold *fold, void *spare, int64_t done) {
+    int64_t size = schedule->type->size, start = blocks_offset(sharing->shares, team->rank);
+    struct cursor own = piece_of(sharing, sharing->shares, team->rank, done);
+    int64_t count = cursor_left(&own) / size, first = (start + done) / size;
+    void *out = sharing->receiver == OWNERS ? element_at(schedule, sharing->vector.out, done / size)
+                : sharing->receiver == EVERY_RANK || sharing->receiver == team->rank
+                    ? element_at(schedule, sharing->vector.out, first)
+                    : spare;
+    fold->packed = node_post_of(team->node, 0)->data + team->rank * sharing->stride;
+    fold->own = element_at(schedule, sharing->vector.in, first);
+    if (count > 0)
+        fold_into(schedule, fold, team->size, out, count);
+    return cursor_of(out, count, schedule->type);
+}
+
+static void fold_in_shares(struct schedule *schedule, struct team *team, struct sharing *sharing) {
+    struct node *node = team->node;
+    int64_t size = schedule->type->size, largest = blocks_largest(sharing->shares, team->size);
+    sharing->piece = min64(largest, (node->capacity / team->size & -(int64_t)CACHE_LINE) / size * size);
+    sharing->stride = round_up(sharing->piece, CACHE_LINE);
+    bool receives = sharing->receiver == EVERY_RANK || sharing->receiver == team->rank;
+    bool hands_on = sharing->receiver != OWNERS && sharing->receiver != team->rank;
+    void *spare = hands_on && !receives ? schedule_elements(schedule, sharing->piece / size) : NULL;
+    struct fold fold;
+    fold_init(&fold, team->rank, sharing->piece / size);
+    fold.stride = node->stride;
+
+    struct cursor folded = {0};
+    int64_t end = largest + (sharing->receiver == OWNERS ? 0 : sharing->piece);
+    for (int64_t done = 0; done < end && !schedule->starved; done += sharing->piece) {
+        struct post *post = node_begin_writing(schedule, node);
+        if (!post)
+            return;
+        if (hands_on)
+            cursor_pack(&folded, post->data + team->rank * sharing->stride, cursor_left(&folded));
+        fill_post(team, sharing, post, done);
+        if (!node_meet(schedule, node))
+            return;
+        if (receives && done > 0)
+            take_results(team, sharing, done - sharing->piece);
+        folded = fold_piece(schedule, team, sharing, &fold, spare, done);
+        node_end_meeting(node);
+    }
+}
+
+static void fold_in_even_shares(struct schedule *schedule, struct team *team, struct vector vector,
+                                int receiver) {
+    int64_t each = (vector.count + team->size - 1) / team->size * schedule->type->size;
+    struct blocks shares = blocks_even(elements_of(schedule, vector.in, 0, vector.count), each);
+    struct sharing sharing = {vector, &shares, receiver,
+                              .results =
+                                  blocks_even(elements_of(schedule, vector.out, 0, vector.count), each)};
+    fold_in_shares(schedule, team, &sharing);
+}
+
+void allreduce_shared(struct schedule *schedule, struct team *team, struct vector vector) {
+    struct node *node = team->node;
+    if (!folds_alone(node, vector.count * schedule->type->size)) {
+        fold_in_even_shares(schedule, team, vector, EVERY_RANK);
+        return;
+    }
+    if (!post_elements(schedule, node, vector) ||
+        !(node->crowded ? fold_for_all(schedule, team, vector) : node_meet(schedule, node)))
+        return;
+    if (!node->crowded)
+        fold_posts(schedule, team, vector);
+    node_end_meeting(node);
+}
+
+void reduce_shared(struct schedule *schedule, struct team *team, struct vector vector, int root) {
+    struct node *node = team->node;
+    if (!folds_alone(node, vector.count * schedule->type->size)) {
+        fold_in_even_shares(schedule, team, vector, root);
+        return;
+    }
+    if (team->rank == root) {
+        node_begin_round(node);
+        for (int distance = 1; distance < team->size; distance++)
+            if (!node_await(schedule, node, team_shift(team, distance)))
+                return;
+        fold_posts(schedule, team, vector);
+    } else {
+        struct post *post = post_elements(schedule, node, vector);
+        if (!post)
+            return;
+        node_publish(node, post);
+    }
+    node_end_round(node);
+}
+
+void reduce_scatter_shared(struct schedule *schedule, struct team *team, struct vector vector,
+                           const struct blocks *shares) {
+    fold_in_shares(schedule, team, &(struct sharing){vector, shares, .receiver = OWNERS});
+}

@@ -1,0 +1,219 @@
+#include "coll/schedule.h"
+
+#include "base/memory.h"
+#include "engine/wait.h"
+#include "object/error.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct scratch {
+    struct scratch *next;
+};
+
+enum { SCRATCH_OVERHEAD = sizeof(struct scratch) + SCRATCH_ALIGNMENT };
+
+static void *aligned(char *memory) {
+    return memory + (-(uintptr_t)memory & (SCRATCH_ALIGNMENT - 1));
+}
+
+static void *take_spare(struct schedule *schedule, int64_t bytes) {
+    if (bytes > SCHEDULE_SPARE_BYTES - SCRATCH_ALIGNMENT - schedule->spare_used)
+        return NULL;
+    char *memory = (char *)aligned(schedule->spare) + schedule->spare_used;
+    schedule->spare_used += round_up(bytes, SCRATCH_ALIGNMENT);
+    return memory;
+}
+
+static void *keep_scratch(struct schedule *schedule, struct scratch *scratch) {
+    scratch->next = schedule->scratch;
+    schedule->scratch = scratch;
+    return aligned((char *)(scratch + 1));
+}
+
+struct cursor schedule_bytes(struct schedule *schedule, int64_t bytes) {
+    void *spare = take_spare(schedule, bytes);
+    if (spare)
+        return cursor_of_bytes(spare, bytes);
+    struct scratch *scratch = malloc((size_t)bytes + SCRATCH_OVERHEAD);
+    if (scratch)
+        return cursor_of_bytes(keep_scratch(schedule, scratch), bytes);
+    schedule->starved = true;
+    schedule_fail(
+        schedule,
+        error_new(MPI_ERR_NO_MEM, "no memory for the %" PRId64 " bytes that the collective works in", bytes));
+    return cursor_of_bytes(NULL, bytes);
+}
+
+/* Elements keep the alignment that they would have in an aligned buffer. A user's function may assign whole
+ * structures, so the padding between the bounds is there as well as the data. */
+void *schedule_elements(struct schedule *schedule, int64_t count) {
+    const struct datatype *type = schedule->type;
+    int64_t first = type->true_lb, end = type->true_lb + type->true_extent;
+    if (type->lb <= first && type->lb + type->extent >= end) {
+        first = type->lb;
+        end = type->lb + type->extent;
+    }
+    int64_t reach = max64(count - 1, 0) * type->extent;
+    first = (first + min64(reach, 0)) & -(int64_t)SCRATCH_ALIGNMENT;
+    return address_add(schedule_bytes(schedule, end + max64(reach, 0) - first).base, -first);
+}
+
+int64_t *schedule_numbers(struct schedule *schedule, int count) {
+    int64_t bytes = count * (int64_t)sizeof(int64_t);
+    void *spare = take_spare(schedule, bytes);
+    return spare ? spare : keep_scratch(schedule, memory_alloc((size_t)bytes + SCRATCH_OVERHEAD));
+}
+
+void schedule_free_scratch(struct schedule *schedule) {
+    while (schedule->scratch) {
+        struct scratch *next = schedule->scratch->next;
+        free(schedule->scratch);
+        schedule->scratch = next;
+    }
+}
+
+void schedule_report_length(struct schedule *schedule, int rank, int64_t sent, int64_t expected) {
+    if (!schedule->error)
+        schedule->error = error_new(sent > expected ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
+                                    "rank %d sent %" PRId64 " bytes where this rank expected %" PRId64
+                                    "; the counts and datatypes of a collective must agree",
+                                    rank, sent, expected);
+}
+
+static struct step *record(struct schedule *schedule, enum step_kind kind) {
+    if (schedule->step_count == schedule->step_capacity) {
+        schedule->step_capacity = schedule->step_capacity ? 4 * schedule->step_capacity : 8;
+        schedule->steps =
+            memory_resize(schedule->steps, (size_t)schedule->step_capacity, sizeof(struct step));
+    }
+    struct step *step = &schedule->steps[schedule->step_count++];
+    step->kind = kind;
+    return step;
+}
+
+static struct comm *comm_for(const struct schedule *schedule, const struct transfer_step *transfer,
+                             int *tag) {
+    *tag = transfer->remote ? schedule->remote_tag : schedule->tag;
+    return transfer->remote || !schedule->comm->local ? schedule->comm : schedule->comm->local;
+}
+
+static void start_transfer(struct schedule *schedule, enum step_kind kind,
+                           const struct transfer_step *transfer) {
+    int tag;
+    struct comm *comm = comm_for(schedule, transfer, &tag);
+    if (!schedule->latch_is_open)
+        latch_open(&schedule->latch, &schedule->task);
+    schedule->latch_is_open = true;
+    if (kind == STEP_SEND) {
+        struct envelope envelope = comm_envelope(comm, transfer->rank, tag);
+        latch_send(&schedule->latch, &envelope, transfer->data);
+    } else {
+        struct pattern pattern = comm_pattern(comm, transfer->rank, tag);
+        latch_receive(&schedule->latch, &pattern, transfer->data);
+    }
+}
+
+void schedule_transfer(struct schedule *schedule, enum step_kind kind, const struct team *team, int rank,
+                       struct cursor data) {
+    if (unlikely(schedule->starved))
+        return;
+    struct transfer_step transfer = {data, team_member(team, rank), team->remote};
+    schedule->unsettled = true;
+    if (schedule->recording) {
+        record(schedule, kind)->transfer = transfer;
+    } else if (kind == STEP_SEND) {
+        start_transfer(schedule, kind, &transfer);
+    } else {
+        if (schedule->holding)
+            start_transfer(schedule, kind, &schedule->held);
+        schedule->held = transfer;
+        schedule->holding = true;
+    }
+}
+
+static void receive_held(struct schedule *schedule) {
+    int tag;
+    struct comm *comm = comm_for(schedule, &schedule->held, &tag);
+    struct pattern pattern = comm_pattern(comm, schedule->held.rank, tag);
+    struct outcome outcome;
+    int error = transfer_receive_and_wait(&pattern, schedule->held.data, &outcome);
+    schedule->holding = false;
+    if (unlikely(error))
+        schedule_fail(schedule, error);
+    else
+        schedule_check_length(schedule, schedule->held.rank, outcome.bytes,
+                              cursor_left(&schedule->held.data));
+}
+
+static enum task_result note_latch_done(struct task *task) {
+    store_release(&container_of(task, struct schedule, task)->latch_is_done, true);
+    return TASK_DONE;
+}
+
+static bool latch_is_done(void *schedule) {
+    return load_acquire(&((struct schedule *)schedule)->latch_is_done);
+}
+
+static void wait_for_latch(struct schedule *schedule) {
+    schedule->task.run = note_latch_done;
+    store_relaxed(&schedule->latch_is_done, false);
+    if (!schedule_seal(schedule))
+        wait_until(schedule->comm->context->lane, latch_is_done, schedule, NULL);
+    schedule_fail(schedule, schedule->latch.error);
+}
+
+void schedule_wait(struct schedule *schedule) {
+    if (!schedule->unsettled)
+        return;
+    schedule->unsettled = false;
+    if (schedule->recording) {
+        record(schedule, STEP_WAIT);
+        return;
+    }
+    if (schedule->holding)
+        receive_held(schedule);
+    if (schedule->latch_is_open)
+        wait_for_latch(schedule);
+}
+
+static void copy_now(struct cursor to, struct cursor from) {
+    int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
+    if (likely(!to.type))
+        cursor_pack(&from, to.base + to.position, bytes);
+    else
+        cursor_copy(&to, &from, bytes);
+}
+
+void schedule_copy(struct schedule *schedule, struct cursor to, struct cursor from) {
+    if (cursor_left(&from) == 0 || cursor_left(&to) == 0 || cursors_coincide(&to, &from) ||
+        unlikely(schedule->starved))
+        return;
+    if (schedule->recording) {
+        struct step *step = record(schedule, STEP_COPY);
+        step->copy.to = to;
+        step->copy.from = from;
+    } else {
+        copy_now(to, from);
+    }
+}
+
+void schedule_reduce(struct schedule *schedule, const void *left, const void *right, void *out,
+                     int64_t count) {
+    if (count == 0 || unlikely(schedule->starved))
+        return;
+    if (schedule->recording)
+        *record(schedule, STEP_REDUCE) = (struct step){STEP_REDUCE, .reduce = {left, right, out, count}};
+    else
+        op_reduce_into(schedule->op, left, right, out, count, schedule->type);
+}
+
+void schedule_run_step(struct schedule *schedule, const struct step *step) {
+    if (step->kind == STEP_COPY)
+        copy_now(step->copy.to, step->copy.from);
+    else if (step->kind == STEP_REDUCE)
+        op_reduce_into(schedule->op, step->reduce.left, step->reduce.right, step->reduce.out,
+                       step->reduce.count, schedule->type);
+    else
+        start_transfer(schedule, step->kind, &step->transfer);
+}

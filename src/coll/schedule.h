@@ -1,0 +1,141 @@
+/* Schedules. An algorithm is ordinary code that emits steps. In a blocking call each step runs as it is
+ * emitted; in the other forms the steps are recorded, and a request replays them.
+ *
+ * Transfers run together until the next wait. Copies and reductions happen at once, in order. Every algorithm
+ * leaves no transfer unfinished, so algorithms can follow each other. Messages between two ranks match in the
+ * order that they were emitted. After an error the steps go on, so that no other rank is left waiting. */
+#pragma once
+
+#include "coll/blocks.h"
+#include "coll/coll.h"
+#include "coll/team.h"
+
+enum step_kind { STEP_SEND, STEP_RECEIVE, STEP_WAIT, STEP_COPY, STEP_REDUCE };
+
+struct step {
+    enum step_kind kind;
+    union {
+        struct transfer_step {
+            struct cursor data;
+            int rank; /* in the communicator */
+            bool remote;
+        } transfer;
+        struct {
+            struct cursor to, from;
+        } copy;
+        struct {
+            const void *left, *right;
+            void *out;
+            int64_t count;
+        } reduce;
+    };
+};
+
+enum { SCHEDULE_SPARE_BYTES = 256, SCRATCH_ALIGNMENT = 32 };
+
+struct schedule {
+    struct comm *comm;
+    int tag, remote_tag;
+    int error;      /* the first */
+    bool recording; /* else each step runs at once */
+    bool unsettled; /* a transfer has been emitted since the last wait */
+    bool starved;   /* scratch memory was refused, so all later steps are dropped */
+    bool lenient;   /* a message may be shorter than its block */
+    struct op *op;  /* of a reduction, with `type` */
+    struct datatype *type;
+
+    struct step *steps;
+    int step_count, step_capacity;
+
+    /* The last receive of a blocking call is held back, since waiting for it then needs no request. */
+    struct transfer_step held;
+    bool holding, latch_is_open;
+    _Atomic bool latch_is_done;
+    struct latch latch;
+    struct task task;
+
+    struct scratch *scratch;
+    int64_t spare_used;
+    char spare[SCHEDULE_SPARE_BYTES];
+};
+
+/* With no communicator, a schedule can be recorded but not run. */
+static inline void schedule_init(struct schedule *schedule, struct comm *comm, int tag, bool recording) {
+    schedule->comm = comm;
+    schedule->tag = tag;
+    schedule->error = MPI_SUCCESS;
+    schedule->recording = recording;
+    schedule->unsettled = schedule->starved = schedule->lenient = false;
+    schedule->holding = schedule->latch_is_open = false;
+    schedule->op = NULL;
+    schedule->type = NULL;
+    schedule->steps = NULL;
+    schedule->step_count = schedule->step_capacity = 0;
+    schedule->scratch = NULL;
+    schedule->spare_used = 0;
+}
+
+static inline void schedule_fail(struct schedule *schedule, int error) {
+    if (!schedule->error)
+        schedule->error = error;
+}
+
+void schedule_free_scratch(struct schedule *schedule);
+
+/* Scratch memory lasts as long as the schedule. Only steps may touch that of the first two, which is NULL
+ * when there was none to be had. */
+struct cursor schedule_bytes(struct schedule *schedule, int64_t bytes);
+void *schedule_elements(struct schedule *schedule, int64_t count); /* in the layout of schedule->type */
+int64_t *schedule_numbers(struct schedule *schedule, int count);
+
+/* Travels even if it is empty. */
+void schedule_transfer(struct schedule *schedule, enum step_kind kind, const struct team *team, int rank,
+                       struct cursor data);
+
+void schedule_wait(struct schedule *schedule);
+
+/* Does nothing if the two are the same place. */
+void schedule_copy(struct schedule *schedule, struct cursor to, struct cursor from);
+
+/* out = left op right. `out` may be either operand. */
+void schedule_reduce(struct schedule *schedule, const void *left, const void *right, void *out,
+                     int64_t count);
+
+/* No message stands for no bytes, which both ends can tell whatever their counts and types. */
+static inline void schedule_move(struct schedule *schedule, enum step_kind kind, const struct team *team,
+                                 int rank, struct cursor data) {
+    if (cursor_left(&data) > 0)
+        schedule_transfer(schedule, kind, team, rank, data);
+}
+
+static inline void schedule_send(struct schedule *schedule, const struct team *team, int rank,
+                                 struct cursor data) {
+    schedule_move(schedule, STEP_SEND, team, rank, data);
+}
+
+static inline void schedule_receive(struct schedule *schedule, const struct team *team, int rank,
+                                    struct cursor data) {
+    schedule_move(schedule, STEP_RECEIVE, team, rank, data);
+}
+
+static inline enum step_kind step_opposite(enum step_kind kind) {
+    return kind == STEP_SEND ? STEP_RECEIVE : STEP_SEND;
+}
+
+/* Fails the schedule unless a message of `sent` bytes suits a block of `expected`. */
+COLD void schedule_report_length(struct schedule *schedule, int rank, int64_t sent, int64_t expected);
+
+static inline void schedule_check_length(struct schedule *schedule, int rank, int64_t sent,
+                                         int64_t expected) {
+    if (unlikely(sent != expected) && (sent > expected || !schedule->lenient))
+        schedule_report_length(schedule, rank, sent, expected);
+}
+
+/* For replaying: runs any step but a wait, with transfers on the schedule's latch. */
+void schedule_run_step(struct schedule *schedule, const struct step *step);
+
+/* Seals the latch. Returns false if schedule->task will run later instead. */
+static inline bool schedule_seal(struct schedule *schedule) {
+    schedule->latch_is_open = false;
+    return latch_seal(&schedule->latch, schedule->comm->context->lane);
+}

@@ -1,0 +1,84 @@
+/* Teams: the ranks that an algorithm runs among. A team is a map to the ranks of a communicator, and uses
+ * that communicator's context. */
+#pragma once
+
+#include "comm/comm.h"
+
+/* What a rule of selection may ask for. Every rank of a team holds the same answer to each. */
+enum fact {
+    FACT_POWER_OF_TWO = 1 << 0, /* the team's size */
+    FACT_ONE_NODE = 1 << 1,
+    FACT_TWO_LEVELS = 1 << 2,  /* several nodes, and one of them has several ranks */
+    FACT_CONSECUTIVE = 1 << 3, /* and the ranks of each node follow each other */
+    FACT_CROWDED = 1 << 4,     /* ranks outnumber CPUs */
+    FACT_ROOMY = 1 << 5,       /* they do not; neither is known before the team has shared memory */
+    FACT_SHARED = 1 << 6,      /* the team has shared memory, and the call blocks */
+    FACT_DIRECT = 1 << 7,      /* and its ranks can read and write each other's buffers */
+    FACT_COMMUTATIVE = 1 << 8,
+    FACT_SMALL_ELEMENTS = 1 << 9, /* a kernel can reduce this datatype */
+    FACT_EVEN = 1 << 10,          /* all blocks have one size */
+};
+
+struct team {
+    int size, rank;
+    const int *members; /* NULL when the team is the whole group */
+    unsigned facts;
+    bool remote;                 /* the other group of an intercommunicator; `rank` is then -1 */
+    int guest_at, guest;         /* unless guest_at is 0: `guest` stands in for member guest_at - 1 */
+    struct placement *placement; /* with FACT_TWO_LEVELS */
+    struct node *node;           /* its shared memory, once it has some */
+    int64_t calls, next_attempt; /* blocking calls without shared memory, and when to try for it again */
+};
+
+/* How a team lies across nodes. Nodes are numbered in the order of their lowest ranks, the leaders. */
+struct placement {
+    struct team local, leaders; /* leaders.rank is this node's number, on every rank of the node */
+    int *node_of;               /* by rank */
+    int *order;                 /* the ranks, node by node */
+    int *position;              /* by rank: where it stands in `order` */
+    int *starts;                /* by node, and one for the end: where its ranks begin in `order` */
+};
+
+static inline int team_member(const struct team *team, int rank) {
+    if (unlikely(rank + 1 == team->guest_at))
+        return team->guest;
+    return team->members ? team->members[rank] : rank;
+}
+
+/* The rank that many places further round the team; `distance` is from -size to size. */
+static inline int team_shift(const struct team *team, int distance) {
+    int rank = team->rank + distance;
+    return rank < 0 ? rank + team->size : rank >= team->size ? rank - team->size : rank;
+}
+
+/* A team of which only the size is known. */
+static inline struct team team_plain(int size, int rank) {
+    return (struct team){.size = size, .rank = rank, .facts = size & (size - 1) ? 0 : FACT_POWER_OF_TWO};
+}
+
+static inline struct team team_remote(const struct comm *comm) {
+    return (struct team){.size = comm->target_count, .rank = -1, .remote = true};
+}
+
+/* Finds how a plain team lies. `nodes` holds, by rank, numbers that are equal for ranks on one node. */
+void team_lay_out(struct team *team, const int64_t *nodes);
+
+/* Sets the rank of a team, and those of its two levels. */
+void team_set_rank(struct team *team, int rank);
+
+/* Frees what the team has gathered. */
+void team_clear(struct team *team);
+
+struct comm_team {
+    struct comm_part part;
+    struct team team;
+};
+
+struct team *team_make(struct comm *comm);
+
+/* The communicator's group; of an intercommunicator, the local one. */
+static inline struct team *team_of(struct comm *comm) {
+    if (unlikely(comm->local))
+        comm = comm->local;
+    return likely(comm->collectives) ? &((struct comm_team *)comm->collectives)->team : team_make(comm);
+}
