@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "engine/peer.h"
 #include "object/object.h"
 
 struct lane;
@@ -24,11 +25,13 @@ enum fixed_context {
 struct context {
     struct route route;
     struct lane *lane;
-    struct object *owner; /* where the errors of its requests go; may be set later, or stay NULL */
+    struct object *owner;    /* where the errors of its requests go; may be set later, or stay NULL */
+    struct peer_set senders; /* whose failure ends a receive from any peer; everyone's if it is not set */
     void (*closed)(struct context *);
     int64_t users;         /* requests and matched messages, and one until context_close */
     struct list arrivals;  /* unexpected messages, oldest first */
-    struct list wildcards; /* receives with a wildcard, and probes, oldest first */
+    struct list wildcards; /* receives with a wildcard, oldest first */
+    struct list probes;    /* blocked in a probe */
 };
 
 /* Reserves a slot. Messages for it wait from now on, whether or not it has an owner yet. */

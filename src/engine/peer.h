@@ -9,6 +9,11 @@ struct process_name {
     int32_t rank, job_size;
 };
 
+struct peer_set {
+    bool (*contains)(const void *set, int peer);
+    const void *set;
+};
+
 struct process_name peer_name(int peer);
 
 /* Adds the whole job to the table if it is new. Connects to nothing. */

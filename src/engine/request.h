@@ -62,7 +62,7 @@ struct request {
     uint32_t sleepers;
     struct outcome outcome;
     struct context *context; /* kept open, and with it the object that owns it */
-    struct object *owner;    /* where errors go: the context's owner, or set and kept alive by the class */
+    struct object *owner;    /* where errors go, if not to the context's owner; the class keeps it alive */
     struct latch *latch;
     void *state; /* the class's */
 };
@@ -89,6 +89,16 @@ int request_free(struct request *request);
 
 /* Waits until it is done, and frees it. `outcome` may be NULL. Returns the operation's error. */
 int request_wait_and_free(struct request *request, struct outcome *outcome);
+
+/* For MPI_Start: makes a persistent request active and not done. */
+static inline void request_activate(struct request *request) {
+    request->inactive = false;
+    request->outcome = OUTCOME_EMPTY;
+    store_relaxed(&request->done, false);
+}
+
+/* Where its errors go, or NULL. */
+struct object *request_owner(const struct request *request);
 
 /* Has the task run once, at the lane's next progress. It must not be posted or watching already. */
 void task_post(struct lane *lane, struct task *task);

@@ -1,6 +1,7 @@
 /* Progress, and the one wait: spin, yield, sleep. No lock may be held on entry to any of these. */
 #pragma once
 
+#include "engine/peer.h"
 #include "engine/request.h"
 
 /* One pass over a lane: moves packets and runs tasks. Returns whether anything happened. */
@@ -10,19 +11,26 @@ bool progress_lane(struct lane *lane);
  * when processes outnumber CPUs. */
 void progress_poll(struct lane *lane);
 
+/* progress_poll for the lanes of those requests that are not done. Entries may be NULL. */
+void progress_poll_requests(struct request *const *requests, int count);
+
+/* One pass over every lane that is not private. */
+void progress_everywhere(void);
+
+/* The cheapest wait for a thread that only serves progress: wait for a request that is finished to stop it.
+ */
 void wait_for_request(struct request *request);
 
 /* Until at least one is done. Entries may be NULL, but not all. */
 void wait_for_any(struct request *const *requests, int count);
 
+/* Until all are done. Entries may be NULL. */
+void wait_for_all(struct request *const *requests, int count);
+
 /* Until `ready` returns true. It is called with no lock held, often, and not again once it has returned true.
  * Whoever makes it true must then call peer_wake (peer.h) for this process, or wake_own_waiters from inside
  * it. Tasks that ran and packets that arrived need neither. Returns an error instead once one of the `peers`
  * has failed; NULL stands for none. */
-struct peer_set {
-    bool (*contains)(const void *set, int peer);
-    const void *set;
-};
 int wait_until(struct lane *lane, bool (*ready)(void *), void *argument, const struct peer_set *peers);
 
 void wake_own_waiters(void);

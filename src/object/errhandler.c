@@ -253,6 +253,11 @@ static struct redirection redirection_swap(struct redirection next) {
 }
 
 void errhandler_redirect(struct object *owner) {
+    /* An object that was freed, and that only a request keeps in memory, cannot take a reference again. */
+    if (owner && !owner->predefined && load_relaxed(&owner->references) == 0) {
+        errhandler_redirect_to_handler(owner->errhandler, owner->class->kind);
+        return;
+    }
     if (owner)
         object_retain(owner);
     redirection_release(redirection_swap((struct redirection){.owner = owner}));

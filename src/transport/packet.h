@@ -13,3 +13,7 @@ struct packet {
 };
 
 _Static_assert(sizeof(struct packet) == 16, "a packet shares one cache line with a small payload");
+
+static inline struct packet packet_make(unsigned kind, int64_t bytes, uint32_t target, int source, int tag) {
+    return (struct packet){kind & 0xff, (uint32_t)bytes & 0xffffff, target, source, tag};
+}

@@ -8,7 +8,7 @@
 #include "base/fence.h"
 #include "transport/packet.h"
 
-enum { RING_SLOTS = 256, RING_INLINE_BYTES = 40, RING_CLAIMS = 16 };
+enum { RING_SLOTS = 256, RING_INLINE_BYTES = 40, RING_MOST_PER_INBOX = 64 };
 
 struct slot {
     _Alignas(CACHE_LINE) _Atomic uint32_t stamp; /* its position plus one, written last */
@@ -36,9 +36,7 @@ struct ring {
     _Alignas(CACHE_PAIR) _Atomic struct ring_position reserved;
     _Atomic uint32_t origins_taken;
     _Atomic int rings_granted;
-    struct {
-        _Alignas(CACHE_LINE) _Atomic uint64_t word;
-    } claims[RING_CLAIMS]; /* for the two sides of a large copy to divide it */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t claim; /* for the two sides of a large copy to divide it */
     _Alignas(CACHE_PAIR) struct slot slots[RING_SLOTS];
     char data[];
 };

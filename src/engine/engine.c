@@ -1,0 +1,59 @@
+#include "engine/engine.h"
+
+#include "base/settings.h"
+#include "base/topology.h"
+#include "boot/boot.h"
+#include "engine/neighbor.h"
+#include "engine/protocol.h"
+#include "engine/wait.h"
+#include "transport/shm/cma.h"
+#include "transport/shm/handover.h"
+
+struct segment *own_segment;
+struct member *own_member;
+
+static void join_node(void) {
+    own_segment = handover_obtain_segment();
+    own_member = &own_segment->header->members[job.local_rank];
+    own_member->numa_node = settings.numa_copies && job.local_size > 1 ? topology_numa_node() : -1;
+    doorbell_open(&own_member->doorbell);
+    cma_open(own_member, job.id * UINT64_C(0x9e3779b97f4a7c15) + (uint64_t)job.rank + 1, job.launcher_pid);
+}
+
+void engine_start(void) {
+    boot_start();
+    if (!own_segment) {
+        join_node();
+        peers_start();
+        lanes_start();
+    }
+    store_release(&own_member->state, MEMBER_RUNNING);
+}
+
+void engine_connect(void) {}
+
+static void note_if_unsent(struct transfer *transfer, void *is_drained) {
+    if (transfer->stage <= STAGE_CANCELLING && !peer_has_stopped(transfer->link->peer))
+        *(bool *)is_drained = false;
+}
+
+static bool lane_is_drained(void *argument) {
+    struct lane *lane = argument;
+    lane_lock(lane);
+    bool is_drained = list_is_empty(&lane->finished_orphans);
+    list_each (node, &lane->blocked_links)
+        is_drained &= peer_has_stopped(container_of(node, struct link, in_blocked)->peer);
+    if (is_drained)
+        transfers_each(lane, note_if_unsent, &is_drained);
+    lane_unlock(lane);
+    return is_drained;
+}
+
+void engine_stop(void) {
+    /* Said first, or two processes that each hold a message that the other never receives would wait for
+     * good. */
+    store_release(&own_member->state, MEMBER_STOPPED);
+    segments_signal(DOORBELL_SPACE);
+    for (uint32_t i = 0; i < load_acquire(&lane_count); i++)
+        wait_until(lanes[i], lane_is_drained, lanes[i], NULL);
+}

@@ -1,0 +1,96 @@
+/* A link: the ordered stream of packets between a lane here and a lane of a peer, and what waits to enter it.
+ * Private to the engine; the lane's lock is held. */
+#pragma once
+
+#include "engine/lane.h"
+
+enum packet_kind {
+    PACKET_MESSAGE, /* an envelope and all of its data */
+    PACKET_OFFER,   /* an envelope and a `struct offer` */
+    PACKET_FOLLOW,  /* data of the link's latest offer, which did not wait to be asked */
+    PACKET_ASK,     /* the receiver wants an offer's data in packets: `struct ask` */
+    PACKET_DATA,    /* data that was asked for */
+    PACKET_SHARE, /* the receiver is reading an offer's data, and the sender may write some: `struct share` */
+    PACKET_WRITTEN, /* the sender has written its part: an errno in `tag` */
+    PACKET_TAKEN,   /* the receiver needs nothing more of an offer */
+    PACKET_CANCEL,  /* an envelope and a `struct cancel` */
+    PACKET_VERDICT, /* whether the message was cancelled, in `tag` */
+    PACKET_PAUSE,   /* too much waits unreceived: send no data until it is asked for */
+    PACKET_RESUME,
+    PACKET_HELLO, /* the first in an inbox: a `struct process_name`, and the writer's lane in `source` */
+    PACKET_RING,  /* the last in an inbox: the offset of the ring that takes over */
+};
+
+/* A packet that is not part of a message's stream, and overtakes those that wait. */
+struct control {
+    struct list in_queue;
+    struct packet packet;
+    char payload[RING_INLINE_BYTES];
+};
+
+struct link {
+    struct ring_writer writer;
+    struct doorbell *doorbell;
+    uint64_t event; /* the remote lane's, for the doorbell */
+    /* What may be sent with no further thought. Negative while the link is blocked or paused, and from time
+     * to time, so that a process that only sends still reads its packets. */
+    int64_t allowance;
+    uint32_t envelopes_sent, envelopes_received; /* number the messages, for cancelling */
+    int peer;
+    struct lane *lane;
+
+    struct list sends, controls; /* waiting for room */
+    struct list in_blocked;      /* linked to itself when nothing waits */
+    struct list in_paused;       /* linked to itself unless the peer was told to pause */
+    bool is_paused;              /* by the peer */
+    bool copies_non_temporally;
+
+    /* Where PACKET_FOLLOW goes: one of these, or nowhere. */
+    struct transfer *filling_receive;
+    struct message *filling_message;
+
+    struct segment *segment;
+    struct ring *remote_inbox;
+    int packets_until_ring; /* 0 once it is settled whether the link gets one */
+};
+
+struct link *link_open(struct lane *lane, int peer, uint32_t remote_lane);
+
+ALWAYS_INLINE struct link *link_to(struct lane *lane, int peer, uint32_t remote_lane) {
+    const struct link_table *table = &lane->links[remote_lane];
+    if (likely((uint32_t)peer < table->capacity && table->links[peer]))
+        return table->links[peer];
+    return link_open(lane, peer, remote_lane);
+}
+
+/* The most that one packet may carry. */
+static inline int64_t link_largest_payload(const struct link *link) {
+    return link->writer.data_bytes / 4;
+}
+
+/* Room for a packet, or none. Nothing else may be sent on the link before link_publish. */
+struct ring_room link_reserve(struct link *link, uint32_t bytes);
+
+ALWAYS_INLINE void link_publish(struct link *link, struct ring_room room, struct packet packet) {
+    ring_publish(&link->writer, room.slot, packet);
+    doorbell_signal(link->doorbell, link->event);
+}
+
+/* Never blocks. The payload fits in a slot. */
+void link_send_control(struct link *link, struct packet packet, const void *payload);
+
+static inline bool link_is_blocked(const struct link *link) {
+    return !list_is_empty(&link->in_blocked);
+}
+
+/* Notes that something waits on the link, for progress to send. */
+void link_block(struct link *link);
+
+/* Sends what waits, as far as there is room. Returns whether anything went. */
+bool link_flush(struct link *link);
+
+/* Forgets the control packets that wait for a peer that has failed. */
+void link_abandon(struct link *link);
+
+void link_handle_hello(struct lane *lane, uint32_t origin, const struct packet *packet, const void *payload);
+void link_handle_ring(struct link *link, const void *payload);

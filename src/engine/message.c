@@ -1,0 +1,230 @@
+/* Messages that arrive before their receive: keeping them, bounding their data, probing for them. */
+#include "base/memory.h"
+#include "base/settings.h"
+#include "engine/neighbor.h"
+#include "engine/protocol.h"
+#include "engine/wait.h"
+
+#include <stdlib.h>
+
+static const struct object_class message_objects = {.kind = KIND_MESSAGE};
+
+static struct message no_proc;
+struct message *const message_no_proc = &no_proc;
+
+__attribute__((constructor)) static void messages_predefine(void) {
+    no_proc.object.predefined = true;
+    store_relaxed(&no_proc.object.handle, handle_from(MPI_MESSAGE_NO_PROC));
+}
+
+struct message *message_from_handle(MPI_Message handle) {
+    return handle == MPI_MESSAGE_NO_PROC ? &no_proc : object_find(KIND_MESSAGE, handle_from(handle));
+}
+
+/* What it counts for against the limit. A bare offer counts for nothing, since its sender waits already. */
+static int64_t message_weight(const struct message *message) {
+    const struct offer *offer = &message->arrival.offer;
+    return offer->data_follows ? (int64_t)sizeof *message + offer->bytes : 0;
+}
+
+static void tell_to_pause(struct link *link) {
+    if (!list_is_empty(&link->in_paused))
+        return;
+    list_append(&link->lane->paused_links, &link->in_paused);
+    link_send_control(link, packet_make(PACKET_PAUSE, 0, 0, 0, 0), NULL);
+}
+
+static void tell_all_to_resume(struct lane *lane) {
+    list_each_safe (node, &lane->paused_links) {
+        list_init(node);
+        link_send_control(container_of(node, struct link, in_paused), packet_make(PACKET_RESUME, 0, 0, 0, 0),
+                          NULL);
+    }
+    list_init(&lane->paused_links);
+}
+
+static void message_unlist(struct message *message) {
+    match_remove(&message->context->lane->unexpected, &message->entry);
+    list_remove(&message->in_arrivals);
+}
+
+static void message_free(struct message *message) {
+    struct link *link = message->arrival.link;
+    struct lane *lane = link->lane;
+    if (link->filling_message == message)
+        link->filling_message = NULL;
+    lane->unexpected_bytes -= message_weight(message);
+    if (!list_is_empty(&lane->paused_links) && lane->unexpected_bytes <= settings.unexpected_limit / 2)
+        tell_all_to_resume(lane);
+    free(message);
+}
+
+static void message_drop(struct message *message) {
+    message_unlist(message);
+    offer_release(message->arrival.link, message->arrival.offer.send);
+    message_free(message);
+}
+
+void messages_drop_all(struct context *context) {
+    list_each_safe (node, &context->arrivals)
+        message_drop(container_of(node, struct message, in_arrivals));
+}
+
+static void message_describe(struct message *message, struct outcome *outcome, struct message **claimed) {
+    const struct arrival *arrival = &message->arrival;
+    *outcome =
+        (struct outcome){.source = arrival->source, .tag = arrival->tag, .bytes = arrival->offer.bytes};
+    if (!claimed)
+        return;
+    message_unlist(message);
+    message->context->users++;
+    message->object = (struct object){0};
+    object_init(&message->object, &message_objects);
+    *claimed = message;
+}
+
+static void answer_probes(struct message *message) {
+    list_each_safe (node, &message->context->probes) {
+        struct transfer *probe = container_of(node, struct transfer, in_queue);
+        bool claims = probe->receive.claims_message;
+        if (!pattern_matches(probe->receive.entry.key.peer, probe->receive.entry.key.tag, message->entry.key))
+            continue;
+        list_remove(node);
+        message_describe(message, &probe->request.outcome, claims ? &probe->receive.message : NULL);
+        transfer_finish(probe);
+        if (claims)
+            return;
+    }
+}
+
+void message_keep(const struct arrival *arrival, struct match_key key, const void *data, int64_t present) {
+    struct link *link = arrival->link;
+    struct lane *lane = link->lane;
+    struct context *context = lane_find_context(lane, key.context);
+    if (!context) {
+        offer_release(link, arrival->offer.send);
+        return;
+    }
+    int64_t capacity = arrival->offer.data_follows ? arrival->offer.bytes : 0;
+    struct message *message = memory_alloc(sizeof *message + (size_t)capacity);
+    message->context = context;
+    message->arrival = *arrival;
+    message->number = link->envelopes_received;
+    message->stored = present;
+    copy_bytes(message->data, data, (size_t)present);
+    if (present < capacity)
+        link->filling_message = message;
+    match_append(&lane->unexpected, &message->entry, key);
+    list_append(&context->arrivals, &message->in_arrivals);
+
+    lane->unexpected_bytes += message_weight(message);
+    if (unlikely(lane->unexpected_bytes > settings.unexpected_limit) && arrival->offer.data_follows)
+        tell_to_pause(link);
+    answer_probes(message);
+}
+
+struct message *message_find(const struct pattern *pattern) {
+    struct context *context = pattern->context;
+    if (pattern->peer != ANY_PEER && pattern->tag != ANY_TAG) {
+        struct match_entry *entry =
+            *match_find(&context->lane->unexpected,
+                        (struct match_key){context->route.context, pattern->peer, pattern->tag});
+        return entry ? container_of(entry, struct message, entry) : NULL;
+    }
+    list_each (node, &context->arrivals) {
+        struct message *message = container_of(node, struct message, in_arrivals);
+        if (pattern_matches(pattern->peer, pattern->tag, message->entry.key))
+            return message;
+    }
+    return NULL;
+}
+
+void message_receive(struct message *message, struct transfer *receive) {
+    message_unlist(message);
+    receive_accept(receive, &message->arrival, message->data, message->stored);
+    message_free(message);
+}
+
+/* Looks from the newest back, since that is the one most often cancelled. */
+static struct message *message_numbered(struct link *link, struct match_key key, uint32_t number) {
+    struct match_entry *oldest = *match_find(&link->lane->unexpected, key), *entry = oldest;
+    while (entry) {
+        entry = container_of(entry->same_key.previous, struct match_entry, same_key);
+        struct message *message = container_of(entry, struct message, entry);
+        if (message->number == number && message->arrival.link == link)
+            return message;
+        if (entry == oldest)
+            break;
+    }
+    return NULL;
+}
+
+void message_handle_cancel(struct link *link, const struct packet *packet, const void *payload) {
+    struct cancel cancel;
+    memcpy(&cancel, payload, sizeof cancel);
+    struct message *message =
+        message_numbered(link, (struct match_key){packet->target, link->peer, packet->tag}, cancel.number);
+    if (message)
+        message_drop(message);
+    link_send_control(link, packet_make(PACKET_VERDICT, 0, cancel.canceller, 0, message != NULL), NULL);
+}
+
+bool transfer_probe(const struct pattern *pattern, struct outcome *outcome, struct message **claimed) {
+    struct lane *lane = pattern->context->lane;
+    lane_lock(lane);
+    struct message *message = message_find(pattern);
+    if (message)
+        message_describe(message, outcome, claimed);
+    lane_unlock(lane);
+    return message != NULL;
+}
+
+int transfer_check_sender(const struct pattern *pattern) {
+    struct lane *lane = pattern->context->lane;
+    if (likely(!peers_failure_count()))
+        return MPI_SUCCESS;
+    lane_lock(lane);
+    bool is_lost = lane_has_lost(lane, pattern->peer) && !message_find(pattern);
+    lane_unlock(lane);
+    return is_lost ? peer_failure_error(pattern->peer) : MPI_SUCCESS;
+}
+
+int transfer_probe_and_wait(const struct pattern *pattern, struct outcome *outcome,
+                            struct message **claimed) {
+    struct context *context = pattern->context;
+    lane_lock(context->lane);
+    struct transfer *probe = transfer_new(context->lane, context);
+    struct message *message = message_find(pattern);
+    probe->receive.message = NULL;
+    if (message) {
+        message_describe(message, &probe->request.outcome, claimed ? &probe->receive.message : NULL);
+        transfer_finish(probe);
+    } else if (lane_has_lost(context->lane, pattern->peer)) {
+        transfer_fail(probe, peer_failure_error(pattern->peer));
+    } else {
+        probe->stage = STAGE_PROBING;
+        probe->receive.entry.key = (struct match_key){context->route.context, pattern->peer, pattern->tag};
+        probe->receive.claims_message = claimed != NULL;
+        list_append(&context->probes, &probe->in_queue);
+    }
+    lane_unlock(context->lane);
+    wait_for_request(&probe->request);
+    if (claimed)
+        *claimed = probe->receive.message;
+    return request_wait_and_free(&probe->request, outcome);
+}
+
+struct request *transfer_receive_claimed(struct message *message, struct cursor data) {
+    struct context *context = message->context;
+    struct lane *lane = context->lane;
+    object_retire(&message->object);
+    lane_lock(lane);
+    struct transfer *receive = transfer_new(lane, context);
+    context->users--; /* the message's */
+    receive->data = data;
+    transfer_hold_type(receive, &data);
+    receive_accept(receive, &message->arrival, message->data, message->stored);
+    message_free(message);
+    lane_unlock(lane);
+    return &receive->request;
+}

@@ -1,0 +1,160 @@
+#include "engine/peer.h"
+
+#include "base/cpu.h"
+#include "base/memory.h"
+#include "base/threads.h"
+#include "boot/boot.h"
+#include "engine/lane.h"
+#include "engine/neighbor.h"
+#include "object/error.h"
+#include "transport/shm/cma.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/* A job's ranks are consecutive peers. The list only grows, at its end, so it is read with no lock. */
+struct known_job {
+    uint64_t id;
+    int first_peer, size;
+    struct known_job *_Atomic next;
+};
+
+static struct known_job own_job;
+static struct mutex jobs_lock;
+static _Atomic uint8_t *cma_access; /* by local rank */
+
+void peers_start(void) {
+    own_job = (struct known_job){.id = job.id, .size = job.size};
+    cma_access = memory_zeroed((size_t)job.local_size, sizeof *cma_access);
+}
+
+struct process_name peer_name(int peer) {
+    const struct known_job *known = &own_job;
+    while (peer >= known->first_peer + known->size)
+        known = load_acquire(&known->next);
+    return (struct process_name){known->id, peer - known->first_peer, known->size};
+}
+
+int peer_from_name(struct process_name name) {
+    if (likely(name.job == own_job.id))
+        return name.rank;
+    mutex_lock(&jobs_lock);
+    struct known_job *known = &own_job;
+    for (; known->id != name.job; known = load_relaxed(&known->next))
+        if (!load_relaxed(&known->next)) {
+            struct known_job added = {name.job, known->first_peer + known->size, name.job_size, NULL};
+            store_release(&known->next, (struct known_job *)memory_copy(&added, sizeof added));
+        }
+    mutex_unlock(&jobs_lock);
+    return known->first_peer + name.rank;
+}
+
+int peer_node(int peer) {
+    return peer < job.size ? boot_node_of(peer) : job.node_count + peer;
+}
+
+bool peer_is_local(int peer) {
+    return peer < job.size && (job.node_count == 1 || boot_node_of(peer) == job.node);
+}
+
+struct neighbor peer_neighbor(int peer) {
+    if (!peer_is_local(peer))
+        return (struct neighbor){NULL, 0};
+    return (struct neighbor){own_segment, job.node_count == 1 ? peer : boot_local_rank_of(peer)};
+}
+
+struct member *peer_member(int peer) {
+    struct neighbor neighbor = peer_neighbor(peer);
+    return &neighbor.segment->header->members[neighbor.index];
+}
+
+bool peer_has_failed(int peer) {
+    return peer_is_local(peer) && load_acquire(&peer_member(peer)->state) == MEMBER_FAILED;
+}
+
+bool peer_has_stopped(int peer) {
+    return peer_is_local(peer) && load_acquire(&peer_member(peer)->state) >= MEMBER_STOPPED;
+}
+
+uint32_t peers_failure_count(void) {
+    return load_acquire(&own_segment->header->failures);
+}
+
+int peers_find_failed(const struct peer_set *set) {
+    if (peers_failure_count())
+        for (int peer = 0; peer < job.size; peer++)
+            if (peer_has_failed(peer) && (!set->contains || set->contains(set->set, peer)))
+                return peer;
+    return -1;
+}
+
+int peer_failure_error(int peer) {
+    return error_new(MPIX_ERR_PROC_FAILED, "the process with rank %d in its MPI_COMM_WORLD has failed",
+                     peer_name(peer).rank);
+}
+
+bool peers_outnumber_cpus(void) {
+    static _Atomic int usable_cpus;
+    if (unlikely(!load_relaxed(&usable_cpus))) {
+        /* A rank that is bound sees only its own share; its launcher sees what the job has. */
+        int allowed =
+            (int)max64(cpu_count_allowed(0), job.launcher_pid ? cpu_count_allowed(job.launcher_pid) : 0);
+        store_relaxed(&usable_cpus, (int)max64(1, min64(allowed, cpu_quota())));
+    }
+    return job.host_size > load_relaxed(&usable_cpus);
+}
+
+void peer_wake(int peer) {
+    doorbell_signal(&peer_member(peer)->doorbell, DOORBELL_FLAG);
+}
+
+static enum cma_access peer_cma_access(int peer) {
+    if (peer == job.rank)
+        return CMA_READ_AND_WRITE;
+    if (!peer_is_local(peer))
+        return CMA_DENIED;
+    _Atomic uint8_t *access = &cma_access[peer_neighbor(peer).index];
+    if (unlikely(load_relaxed(access) == CMA_UNTRIED))
+        store_relaxed(access, (uint8_t)cma_probe(peer_member(peer)));
+    return load_relaxed(access);
+}
+
+bool peer_can_read(int peer) {
+    return peer_cma_access(peer) >= CMA_READ;
+}
+
+bool peer_can_write(int peer) {
+    return peer_cma_access(peer) == CMA_READ_AND_WRITE;
+}
+
+int peer_read(int peer, void *to, uint64_t from, int64_t bytes) {
+    if (peer != job.rank)
+        return cma_read(peer_member(peer), to, from, bytes);
+    if (bytes)
+        memmove(to, (const void *)(uintptr_t)from, (size_t)bytes);
+    return 0;
+}
+
+int peer_write(int peer, uint64_t to, const void *from, int64_t bytes) {
+    if (peer != job.rank)
+        return cma_write(peer_member(peer), to, from, bytes);
+    return peer_read(peer, (void *)(uintptr_t)to, (uintptr_t)from, bytes);
+}
+
+void *shared_alloc(int64_t bytes, struct shared_block *block) {
+    block->bytes = max64(bytes, 1);
+    block->offset = segment_allocate(own_segment, block->bytes);
+    return block->offset < 0 ? NULL : shared_map(job.rank, *block);
+}
+
+void *shared_map(int owner, struct shared_block block) {
+    return segment_map(peer_neighbor(owner).segment, block.offset, block.bytes);
+}
+
+void shared_unmap(void *memory, struct shared_block block) {
+    munmap(memory, (size_t)block.bytes);
+}
+
+void shared_free(int owner, struct shared_block block) {
+    segment_deallocate(peer_neighbor(owner).segment, block.offset, block.bytes);
+}

@@ -1,0 +1,231 @@
+/* The protocol that moves a message, and the state that it keeps. Private to the engine; the lane's lock is
+ * held.
+ *
+ * A small message is one packet. A larger one is an offer, and its data follows at once if it is below the
+ * threshold. Otherwise the receiver, once it has a buffer, either reads the data straight from the sender,
+ * who may help (direct.c), or asks for it in packets. */
+#pragma once
+
+#include "base/copy.h"
+#include "engine/link.h"
+#include "engine/transfer.h"
+
+struct offer {
+    int64_t bytes;
+    uint64_t address; /* of the data in the sender, or 0 if it cannot be read there */
+    uint32_t send;    /* the transfer to answer, or 0 if the sender expects no answer */
+    bool data_follows;
+};
+
+struct ask {
+    int64_t bytes;
+    uint32_t receive;
+};
+
+struct share {
+    int64_t bytes;
+    uint64_t address;
+    uint32_t receive, ticket;
+};
+
+struct cancel {
+    uint32_t number, canceller;
+};
+
+enum stage {
+    STAGE_IDLE, /* spare, done, or not the engine's to move */
+    /* In a link's queue: */
+    STAGE_QUEUED_MESSAGE,
+    STAGE_QUEUED_OFFER,
+    STAGE_QUEUED_FOLLOW,
+    STAGE_QUEUED_DATA,
+    STAGE_QUEUED_CANCEL,
+    /* Waiting for the receiver: */
+    STAGE_OFFERED,
+    STAGE_CANCELLING,
+    /* Waiting for a message: */
+    STAGE_POSTED,
+    STAGE_POSTED_WILDCARD,
+    STAGE_PROBING,
+    /* Waiting for its data: */
+    STAGE_FILLING,
+    STAGE_SHARING,
+};
+
+/* Every request is one of these. */
+struct transfer {
+    struct request request;
+    uint8_t stage;
+    bool holds_type;
+    int parts;               /* its own stage, and children: it is done when none is left */
+    struct transfer *parent; /* or the next spare */
+    struct link *link;       /* a send's, and a receive's once it has matched */
+    struct cursor data;
+    struct list in_queue; /* a link's sends, a context's wildcards or probes, or the lane's orphans */
+    uint32_t other_side;  /* the peer's transfer */
+    union {
+        struct {
+            struct packet envelope;
+            uint32_t number; /* on its link */
+            bool data_follows, awaits_answer;
+        } send;
+        struct {
+            struct match_entry entry;
+            uint64_t order;
+            int64_t coming; /* bytes still to arrive, which may be more than fit */
+            bool direct_failed;
+            bool claims_message; /* of a probe */
+            struct message *message;
+        } receive;
+    };
+    bool is_send;
+};
+
+enum { TRANSFERS_PER_CHUNK = 64 };
+
+struct transfer_chunk {
+    struct transfer transfers[TRANSFERS_PER_CHUNK];
+    struct transfer_chunk *next;
+};
+
+/* What is known of a message as it arrives. */
+struct arrival {
+    struct link *link;
+    int source, tag;
+    struct offer offer;
+};
+
+/* A message that arrived before its receive. */
+struct message {
+    struct object object; /* once it is claimed */
+    struct match_entry entry;
+    struct list in_arrivals;
+    struct context *context;
+    struct arrival arrival;
+    uint32_t number;
+    int64_t stored; /* bytes of `data` so far */
+    char data[];
+};
+
+/* request.c */
+
+void transfers_grow(struct lane *lane);
+
+ALWAYS_INLINE struct transfer *transfer_of(const struct request *request) {
+    return container_of(request, struct transfer, request);
+}
+
+/* With one part, and no stage. Spare transfers are kept clean but for what is set here. */
+ALWAYS_INLINE struct transfer *transfer_new(struct lane *lane, struct context *context) {
+    if (unlikely(!lane->spare_transfers))
+        transfers_grow(lane);
+    struct transfer *transfer = lane->spare_transfers;
+    lane->spare_transfers = transfer->parent;
+    transfer->parent = NULL;
+    transfer->parts = 1;
+    transfer->request.outcome = OUTCOME_EMPTY;
+    transfer->request.context = context;
+    if (context)
+        context->users++;
+    return transfer;
+}
+
+/* One that finishes a part of `parent`, and then frees itself. */
+struct transfer *transfer_new_child(struct transfer *parent);
+
+ALWAYS_INLINE void transfer_hold_type(struct transfer *transfer, const struct cursor *data) {
+    if (unlikely(data->type)) {
+        object_retain(&data->type->object);
+        transfer->holds_type = true;
+    }
+}
+
+static inline uint32_t transfer_id(const struct transfer *transfer) {
+    return (uint32_t)object_handle(&transfer->request.object);
+}
+
+/* The transfer that a packet names, if it is at that stage with that link; else NULL. */
+struct transfer *transfer_named(const struct link *link, uint32_t id, enum stage stage);
+
+void transfer_finish_slowly(struct transfer *transfer);
+
+/* Ends its stage. It may be freed at once. */
+ALWAYS_INLINE void transfer_finish(struct transfer *transfer) {
+    transfer->stage = STAGE_IDLE;
+    if (likely(--transfer->parts == 0 && !transfer->request.abandoned && !transfer->request.sleepers))
+        store_release(&transfer->request.done, true);
+    else
+        transfer_finish_slowly(transfer);
+}
+
+void transfer_fail(struct transfer *transfer, int error);
+
+/* Calls `visit` for every transfer of the lane that has a stage. */
+void transfers_each(struct lane *lane, void (*visit)(struct transfer *, void *), void *argument);
+
+/* send.c */
+
+void send_start(struct transfer *send, const struct envelope *envelope, const struct cursor *data,
+                bool synchronous);
+void send_cancel(struct transfer *send);
+
+/* For the first in its link's queue: sends what there is room for. Returns whether it has left the queue. */
+bool send_push(struct transfer *send);
+
+void send_handle_ask(struct link *link, const struct packet *packet, const void *payload);
+void send_handle_taken(struct link *link, const struct packet *packet);
+void send_handle_verdict(struct link *link, const struct packet *packet);
+
+/* receive.c */
+
+void receive_start(struct transfer *receive, const struct pattern *pattern, const struct cursor *data);
+void receive_unpost(struct transfer *receive);
+
+/* Gives a receive its message, of which `present` bytes are at hand. */
+void receive_accept(struct transfer *receive, const struct arrival *arrival, const void *data,
+                    int64_t present);
+void receive_ask_for_data(struct transfer *receive);
+
+void receive_handle_envelope(struct link *link, const struct packet *packet, const void *payload);
+void receive_handle_follow(struct link *link, const struct packet *packet, const void *payload);
+void receive_handle_data(struct link *link, const struct packet *packet, const void *payload);
+
+static inline bool pattern_matches(int peer, int tag, struct match_key message) {
+    return (peer == ANY_PEER || peer == message.peer) &&
+           (tag == ANY_TAG ? message.tag >= 0 : tag == message.tag);
+}
+
+/* Tells the sender, if it waits to hear, that nothing more is needed of it. */
+void offer_release(struct link *link, uint32_t send);
+
+/* message.c */
+
+void message_keep(const struct arrival *arrival, struct match_key key, const void *data, int64_t present);
+struct message *message_find(const struct pattern *pattern);
+
+/* Takes it out of matching, hands it to the receive, and frees it. */
+void message_receive(struct message *message, struct transfer *receive);
+void messages_drop_all(struct context *context);
+void message_handle_cancel(struct link *link, const struct packet *packet, const void *payload);
+
+/* direct.c */
+
+/* Returns false, having done nothing, if the data has to come in packets. */
+bool direct_receive(struct transfer *receive, uint64_t address);
+void direct_handle_share(struct link *link, const struct packet *packet, const void *payload);
+void direct_handle_written(struct link *link, const struct packet *packet);
+
+/* progress.c */
+
+/* Handles packets and sends what waits; runs no tasks. It may stop early once `until` is done. */
+bool lane_move_packets(struct lane *lane, const struct request *until);
+
+/* failure.c */
+
+/* Ends, with an error, whatever waits for a peer that has failed. Returns whether there was a new failure. */
+bool lane_notice_failures(struct lane *lane);
+
+/* Whether the lane has noticed that the peer, which may be ANY_PEER, has failed. */
+static inline bool lane_has_lost(const struct lane *lane, int peer) {
+    return unlikely(lane->failures_seen) && peer != ANY_PEER && peer_has_failed(peer);
+}

@@ -1,0 +1,183 @@
+/* The receiver's side of the protocol: posting, matching, and taking in the data. */
+#include "engine/neighbor.h"
+#include "engine/protocol.h"
+#include "object/error.h"
+
+#include <inttypes.h>
+
+void offer_release(struct link *link, uint32_t send) {
+    if (send)
+        link_send_control(link, packet_make(PACKET_TAKEN, 0, send, 0, 0), NULL);
+}
+
+void receive_start(struct transfer *receive, const struct pattern *pattern, const struct cursor *data) {
+    struct lane *lane = receive->request.lane;
+    struct match_key key = {pattern->context->route.context, pattern->peer, pattern->tag};
+    receive->data = *data;
+    struct message *message = lane->unexpected.key_count ? message_find(pattern) : NULL;
+    if (message) {
+        message_receive(message, receive);
+        return;
+    }
+    if (lane_has_lost(lane, key.peer)) {
+        transfer_fail(receive, peer_failure_error(key.peer));
+        return;
+    }
+    receive->receive.order = lane->receives_posted++;
+    if (likely(key.peer != ANY_PEER && key.tag != ANY_TAG)) {
+        receive->stage = STAGE_POSTED;
+        match_append(&lane->posted, &receive->receive.entry, key);
+    } else {
+        receive->stage = STAGE_POSTED_WILDCARD;
+        receive->receive.entry.key = key;
+        list_append(&pattern->context->wildcards, &receive->in_queue);
+        lane->wildcard_count++;
+    }
+}
+
+void receive_unpost(struct transfer *receive) {
+    struct lane *lane = receive->request.lane;
+    if (receive->stage == STAGE_POSTED) {
+        match_remove(&lane->posted, &receive->receive.entry);
+    } else {
+        list_remove(&receive->in_queue);
+        lane->wildcard_count -= receive->stage == STAGE_POSTED_WILDCARD;
+    }
+}
+
+NOINLINE static struct transfer *wildcard_before(struct lane *lane, struct match_key key,
+                                                 const struct transfer *exact) {
+    struct context *context = lane_find_context(lane, key.context);
+    if (!context)
+        return NULL;
+    list_each (node, &context->wildcards) {
+        struct transfer *receive = container_of(node, struct transfer, in_queue);
+        if (exact && exact->receive.order < receive->receive.order)
+            break;
+        if (pattern_matches(receive->receive.entry.key.peer, receive->receive.entry.key.tag, key))
+            return receive;
+    }
+    return NULL;
+}
+
+/* Takes the oldest receive that matches. */
+ALWAYS_INLINE struct transfer *posted_take(struct lane *lane, struct match_key key) {
+    struct match_entry **place = match_find(&lane->posted, key);
+    struct transfer *exact = *place ? container_of(*place, struct transfer, receive.entry) : NULL;
+    struct transfer *wildcard = unlikely(lane->wildcard_count) ? wildcard_before(lane, key, exact) : NULL;
+    if (unlikely(wildcard)) {
+        receive_unpost(wildcard);
+        return wildcard;
+    }
+    if (likely(exact))
+        match_remove_oldest(&lane->posted, place);
+    return exact;
+}
+
+/* What does not fit is dropped: the receive has its error already. */
+static void receive_fill(struct transfer *receive, const void *data, int64_t bytes) {
+    cursor_unpack(&receive->data, data, min64(bytes, cursor_left(&receive->data)));
+    receive->receive.coming -= bytes;
+    if (receive->receive.coming > 0)
+        return;
+    if (receive->link->filling_receive == receive)
+        receive->link->filling_receive = NULL;
+    transfer_finish(receive);
+}
+
+void receive_ask_for_data(struct transfer *receive) {
+    struct ask ask = {receive->request.outcome.bytes, transfer_id(receive)};
+    receive->stage = STAGE_FILLING;
+    receive->receive.coming = ask.bytes;
+    link_send_control(receive->link, packet_make(PACKET_ASK, sizeof ask, receive->other_side, 0, 0), &ask);
+}
+
+COLD static int truncation_error(const struct arrival *arrival, int64_t capacity) {
+    if (arrival->tag < 0)
+        return error_new(MPI_ERR_TRUNCATE,
+                         "rank %d sent %" PRId64
+                         " bytes, but this rank's count and datatype describe only %" PRId64,
+                         arrival->source, arrival->offer.bytes, capacity);
+    return error_new(MPI_ERR_TRUNCATE,
+                     "the message from rank %d with tag %d has %" PRId64
+                     " bytes, but the buffer holds only %" PRId64,
+                     arrival->source, arrival->tag, arrival->offer.bytes, capacity);
+}
+
+void receive_accept(struct transfer *receive, const struct arrival *arrival, const void *data,
+                    int64_t present) {
+    const struct offer *offer = &arrival->offer;
+    struct outcome *outcome = &receive->request.outcome;
+    struct link *link = receive->link = arrival->link;
+    outcome->source = arrival->source;
+    outcome->tag = arrival->tag;
+    outcome->bytes = min64(offer->bytes, cursor_left(&receive->data));
+    if (unlikely(outcome->bytes < offer->bytes))
+        outcome->error = truncation_error(arrival, outcome->bytes);
+    receive->other_side = offer->send;
+
+    bool is_here = offer->data_follows && present == offer->bytes;
+    if (!is_here && lane_has_lost(link->lane, link->peer)) {
+        transfer_fail(receive, peer_failure_error(link->peer));
+    } else if (offer->data_follows || outcome->bytes == 0) {
+        offer_release(link, offer->send);
+        receive->stage = STAGE_FILLING;
+        receive->receive.coming = offer->data_follows ? offer->bytes : 0;
+        if (present < receive->receive.coming)
+            link->filling_receive = receive;
+        receive_fill(receive, data, present);
+    } else if (!direct_receive(receive, offer->address)) {
+        receive_ask_for_data(receive);
+    }
+}
+
+NOINLINE static void arrive(struct link *link, const struct packet *packet, const void *payload,
+                            struct transfer *receive) {
+    struct arrival arrival = {
+        link, packet->source, packet->tag, {.bytes = packet->bytes, .data_follows = true}};
+    int64_t present = packet->bytes;
+    if (packet->kind == PACKET_OFFER) {
+        memcpy(&arrival.offer, payload, sizeof arrival.offer);
+        present = 0;
+    }
+    if (receive)
+        receive_accept(receive, &arrival, payload, present);
+    else
+        message_keep(&arrival, (struct match_key){packet->target, link->peer, packet->tag}, payload, present);
+}
+
+void receive_handle_envelope(struct link *link, const struct packet *packet, const void *payload) {
+    struct transfer *receive =
+        posted_take(link->lane, (struct match_key){packet->target, link->peer, packet->tag});
+    int64_t bytes = packet->bytes;
+    if (likely(receive && packet->kind == PACKET_MESSAGE && !receive->data.type &&
+               bytes <= cursor_left(&receive->data))) {
+        copy_bytes(address_add(receive->data.base, receive->data.position), payload, (size_t)bytes);
+        receive->request.outcome.source = packet->source;
+        receive->request.outcome.tag = packet->tag;
+        receive->request.outcome.bytes = bytes;
+        transfer_finish(receive);
+    } else {
+        arrive(link, packet, payload, receive);
+    }
+    link->envelopes_received++;
+}
+
+void receive_handle_follow(struct link *link, const struct packet *packet, const void *payload) {
+    struct message *message = link->filling_message;
+    if (link->filling_receive) {
+        receive_fill(link->filling_receive, payload, packet->bytes);
+    } else if (message) {
+        int64_t bytes = min64(packet->bytes, message->arrival.offer.bytes - message->stored);
+        memcpy(message->data + message->stored, payload, (size_t)bytes);
+        message->stored += bytes;
+        if (message->stored == message->arrival.offer.bytes)
+            link->filling_message = NULL;
+    }
+}
+
+void receive_handle_data(struct link *link, const struct packet *packet, const void *payload) {
+    struct transfer *receive = transfer_named(link, packet->target, STAGE_FILLING);
+    if (receive)
+        receive_fill(receive, payload, packet->bytes);
+}

@@ -1,0 +1,202 @@
+#include "engine/request.h"
+
+#include "base/memory.h"
+#include "engine/protocol.h"
+#include "engine/wait.h"
+
+static const struct object_class request_objects = {.kind = KIND_REQUEST};
+
+void transfers_grow(struct lane *lane) {
+    struct transfer_chunk *chunk = memory_aligned(sizeof *chunk);
+    chunk->next = lane->chunks;
+    lane->chunks = chunk;
+    for (int i = TRANSFERS_PER_CHUNK - 1; i >= 0; i--) {
+        struct transfer *transfer = &chunk->transfers[i];
+        object_init(&transfer->request.object, &request_objects);
+        transfer->request.object.predefined = true; /* so that nothing counts its references */
+        transfer->request.lane = lane;
+        transfer->parent = lane->spare_transfers;
+        lane->spare_transfers = transfer;
+    }
+}
+
+ALWAYS_INLINE void transfer_recycle(struct lane *lane, struct transfer *transfer) {
+    struct request *request = &transfer->request;
+    handle_t handle = object_handle(&request->object), generation = HANDLE_GENERATION_MASK;
+    store_relaxed(&request->object.handle,
+                  (handle & ~generation) | ((handle + (1U << HANDLE_INDEX_BITS)) & generation));
+    store_relaxed(&request->done, false);
+    request->sleepers = 0;
+    transfer->is_send = false;
+    transfer->parent = lane->spare_transfers;
+    lane->spare_transfers = transfer;
+}
+
+/* For those that are more than a plain send or receive. */
+static void transfer_clean(struct transfer *transfer) {
+    struct request *request = &transfer->request;
+    request->class = NULL;
+    request->inactive = request->abandoned = transfer->holds_type = false;
+    request->owner = NULL;
+    request->latch = NULL;
+    request->state = NULL;
+}
+
+struct transfer *transfer_new_child(struct transfer *parent) {
+    struct transfer *child = transfer_new(parent->request.lane, NULL);
+    child->request.abandoned = true;
+    child->parent = parent;
+    parent->parts++;
+    return child;
+}
+
+struct transfer *transfer_named(const struct link *link, uint32_t id, enum stage stage) {
+    struct request *request = object_find(KIND_REQUEST, id);
+    struct transfer *transfer = request ? transfer_of(request) : NULL;
+    return request && request->lane == link->lane && transfer->stage == stage && transfer->link == link
+               ? transfer
+               : NULL;
+}
+
+void transfers_each(struct lane *lane, void (*visit)(struct transfer *, void *), void *argument) {
+    for (struct transfer_chunk *chunk = lane->chunks; chunk; chunk = chunk->next)
+        for (int i = 0; i < TRANSFERS_PER_CHUNK; i++)
+            if (chunk->transfers[i].stage != STAGE_IDLE)
+                visit(&chunk->transfers[i], argument);
+}
+
+/* Freeing may run a user's callbacks, so it waits for a task, which runs with no lock. */
+static enum task_result reap_orphans(struct task *task) {
+    struct lane *lane = container_of(task, struct lane, orphan_reaper);
+    for (bool more = true; more;) {
+        lane_lock(lane);
+        struct transfer *orphan = container_of(lane->finished_orphans.next, struct transfer, in_queue);
+        list_remove(&orphan->in_queue);
+        more = !list_is_empty(&lane->finished_orphans);
+        lane_unlock(lane);
+        request_free(&orphan->request);
+    }
+    return TASK_DONE;
+}
+
+static void finish_orphan(struct lane *lane, struct transfer *transfer) {
+    store_release(&transfer->request.done, true);
+    if (list_is_empty(&lane->finished_orphans)) {
+        lane->orphan_reaper.run = reap_orphans;
+        lane_queue_task(lane, &lane->orphan_reaper, true);
+        lane_wake_sleepers(lane);
+    }
+    list_append(&lane->finished_orphans, &transfer->in_queue);
+}
+
+static void latch_count_down(struct lane *lane, struct latch *latch, int error) {
+    if (!latch->error)
+        latch->error = error;
+    if (--latch->pending == 0) {
+        lane_queue_task(lane, latch->task, true);
+        lane_wake_sleepers(lane);
+    }
+}
+
+static void finish_part_of(struct transfer *parent, int error) {
+    if (!parent->request.outcome.error)
+        parent->request.outcome.error = error;
+    parent->parts--;
+    transfer_finish_slowly(parent);
+}
+
+void transfer_finish_slowly(struct transfer *transfer) {
+    struct request *request = &transfer->request;
+    struct lane *lane = request->lane;
+    if (transfer->parts > 0)
+        return;
+    if (request->latch || transfer->parent) {
+        if (request->latch)
+            latch_count_down(lane, request->latch, request->outcome.error);
+        else
+            finish_part_of(transfer->parent, request->outcome.error);
+        transfer_clean(transfer);
+        transfer_recycle(lane, transfer);
+    } else if (request->abandoned) {
+        finish_orphan(lane, transfer);
+    } else {
+        uint32_t sleepers = request->sleepers;
+        request->sleepers = 0;
+        store_release(&request->done, true);
+        if (sleepers)
+            doorbell_ring(&own_member->doorbell, sleepers);
+    }
+}
+
+void transfer_fail(struct transfer *transfer, int error) {
+    transfer->request.outcome.error = error;
+    transfer_finish(transfer);
+}
+
+struct request *request_new(struct lane *lane, struct context *context, const struct request_class *class,
+                            void *state) {
+    lane_lock(lane);
+    struct request *request = &transfer_new(lane, context)->request;
+    request->class = class;
+    request->state = state;
+    request->inactive = class && class->persistent;
+    store_relaxed(&request->done, request->inactive);
+    lane_unlock(lane);
+    return request;
+}
+
+void request_finish(struct request *request, int error) {
+    struct lane *lane = request->lane;
+    lane_lock(lane);
+    transfer_of(request)->parts = 1;
+    transfer_fail(transfer_of(request), error);
+    lane_unlock(lane);
+}
+
+struct object *request_owner(const struct request *request) {
+    return request->owner || !request->context ? request->owner : request->context->owner;
+}
+
+ALWAYS_INLINE void request_recycle(struct request *request) {
+    struct lane *lane = request->lane;
+    struct context *context = request->context;
+    lane_lock(lane);
+    bool was_last_user = context && --context->users == 0;
+    transfer_recycle(lane, transfer_of(request));
+    lane_unlock(lane);
+    if (unlikely(was_last_user))
+        context_destroy(context);
+}
+
+NOINLINE static int request_free_slowly(struct request *request) {
+    struct transfer *transfer = transfer_of(request);
+    struct lane *lane = request->lane;
+    lane_lock(lane);
+    bool is_pending = request->abandoned = !request_is_done(request);
+    lane_unlock(lane);
+    if (is_pending)
+        return MPI_SUCCESS;
+    int error = request->class && request->class->destroy ? request->class->destroy(request) : MPI_SUCCESS;
+    if (transfer->holds_type)
+        object_release(&transfer->data.type->object);
+    transfer_clean(transfer);
+    request_recycle(request);
+    return error;
+}
+
+int request_free(struct request *request) {
+    if (unlikely(!request_is_done(request) || request->class || request->abandoned || request->owner ||
+                 request->state || transfer_of(request)->holds_type))
+        return request_free_slowly(request);
+    request_recycle(request);
+    return MPI_SUCCESS;
+}
+
+int request_wait_and_free(struct request *request, struct outcome *outcome) {
+    wait_for_request(request);
+    int error = request->outcome.error;
+    if (outcome)
+        *outcome = request->outcome;
+    int freeing_error = request_free(request);
+    return error ? error : freeing_error;
+}

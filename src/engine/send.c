@@ -1,0 +1,168 @@
+/* The sender's side of the protocol. */
+#include "engine/send.h"
+#include "base/cpu.h"
+#include "base/settings.h"
+#include "engine/neighbor.h"
+#include "engine/protocol.h"
+
+enum {
+    ALLOWANCE_BYTES = 256 * 1024,
+    SMALLEST_PIECE = 4 * 1024,
+    LARGEST_PIECE = 32 * 1024,
+    PIECES_WANTED = 8, /* so that both sides copy at once for most of a message */
+};
+
+static void copy_out(const struct link *link, struct cursor *data, void *payload, int64_t bytes) {
+    if (unlikely(link->copies_non_temporally) && !data->type && bytes >= SMALLEST_PIECE) {
+        cpu_copy_non_temporal(payload, data->base + data->position, (size_t)bytes);
+        data->position += bytes;
+    } else {
+        cursor_pack(data, payload, bytes);
+    }
+}
+
+/* Sends a packet with the send's envelope. */
+static bool push_envelope(struct transfer *send, enum packet_kind kind, const void *payload, int64_t bytes) {
+    struct ring_room room = link_reserve(send->link, (uint32_t)bytes);
+    if (!room.slot)
+        return false;
+    if (payload)
+        memcpy(room.payload, payload, (size_t)bytes);
+    else
+        copy_out(send->link, &send->data, room.payload, bytes);
+    struct packet envelope = send->send.envelope;
+    link_publish(send->link, room, packet_make(kind, bytes, envelope.target, envelope.source, envelope.tag));
+    return true;
+}
+
+static bool push_offer(struct transfer *send) {
+    const struct cursor *data = &send->data;
+    struct offer offer = {cursor_left(data),
+                          data->type ? 0 : (uintptr_t)address_add(data->base, data->position),
+                          send->send.awaits_answer ? transfer_id(send) : 0, send->send.data_follows};
+    return push_envelope(send, PACKET_OFFER, &offer, sizeof offer);
+}
+
+static bool push_data(struct transfer *send, enum packet_kind kind) {
+    struct link *link = send->link;
+    int64_t piece = max64(round_up(send->data.bytes / PIECES_WANTED, SMALLEST_PIECE), SMALLEST_PIECE);
+    piece = min64(piece, min64(LARGEST_PIECE, link_largest_payload(link)));
+    for (int64_t bytes; (bytes = min64(piece, cursor_left(&send->data))) > 0;) {
+        struct ring_room room = link_reserve(link, (uint32_t)bytes);
+        if (!room.slot)
+            return false;
+        copy_out(link, &send->data, room.payload, bytes);
+        link_publish(link, room, packet_make(kind, bytes, send->other_side, 0, 0));
+    }
+    return true;
+}
+
+static bool push_stage(struct transfer *send) {
+    switch (send->stage) {
+    case STAGE_QUEUED_MESSAGE:
+        return push_envelope(send, PACKET_MESSAGE, NULL, cursor_left(&send->data));
+    case STAGE_QUEUED_OFFER:
+        if (!push_offer(send))
+            return false;
+        if (!send->send.data_follows)
+            return true;
+        send->stage = STAGE_QUEUED_FOLLOW;
+        return push_data(send, PACKET_FOLLOW);
+    case STAGE_QUEUED_FOLLOW:
+        return push_data(send, PACKET_FOLLOW);
+    case STAGE_QUEUED_DATA:
+        return push_data(send, PACKET_DATA);
+    default:
+        return push_envelope(send, PACKET_CANCEL, &(struct cancel){send->send.number, transfer_id(send)},
+                             sizeof(struct cancel));
+    }
+}
+
+bool send_push(struct transfer *send) {
+    if (!push_stage(send))
+        return false;
+    list_remove(&send->in_queue);
+    if (send->stage == STAGE_QUEUED_CANCEL)
+        send->stage = STAGE_CANCELLING;
+    else if (send->send.awaits_answer)
+        send->stage = STAGE_OFFERED;
+    else
+        transfer_finish(send);
+    return true;
+}
+
+static void send_enqueue(struct transfer *send, enum stage stage) {
+    struct link *link = send->link;
+    if (lane_has_lost(link->lane, link->peer)) {
+        transfer_fail(send, peer_failure_error(link->peer));
+        return;
+    }
+    send->stage = (uint8_t)stage;
+    list_append(&link->sends, &send->in_queue);
+    if (link_is_blocked(link) || !send_push(send))
+        link_block(link);
+}
+
+/* Reads packets now and then, or a process that only sends would never hear that it should pause. */
+static void link_renew_allowance(struct link *link) {
+    if (link_is_blocked(link) || link->is_paused)
+        return;
+    lane_move_packets(link->lane, NULL);
+    if (!link_is_blocked(link) && !link->is_paused && !link->packets_until_ring &&
+        !lane_has_lost(link->lane, link->peer))
+        link->allowance = ALLOWANCE_BYTES;
+}
+
+void send_start(struct transfer *send, const struct envelope *envelope, const struct cursor *data,
+                bool synchronous) {
+    struct link *link = link_to(send->request.lane, envelope->peer, envelope->route.lane);
+    int64_t bytes = cursor_left(data);
+    if (link->allowance <= 0)
+        link_renew_allowance(link);
+    bool is_eager = bytes < settings.cma_threshold && !link->is_paused;
+    link->allowance -= is_eager ? bytes + CACHE_LINE : 0;
+    send_describe(send, link, envelope);
+    send->data = *data;
+    send->send.data_follows = is_eager;
+    send->send.awaits_answer = synchronous || !is_eager;
+    link->envelopes_sent++;
+    send_enqueue(send, !send->send.awaits_answer && bytes <= LARGEST_WHOLE_MESSAGE ? STAGE_QUEUED_MESSAGE
+                                                                                   : STAGE_QUEUED_OFFER);
+}
+
+void send_cancel(struct transfer *send) {
+    store_relaxed(&send->request.done, false);
+    struct transfer *canceller = transfer_new_child(send);
+    canceller->link = send->link;
+    canceller->send = send->send;
+    send->is_send = false; /* so that it is asked only once */
+    send_enqueue(canceller, STAGE_QUEUED_CANCEL);
+}
+
+void send_handle_ask(struct link *link, const struct packet *packet, const void *payload) {
+    struct transfer *send = transfer_named(link, packet->target, STAGE_OFFERED);
+    struct ask ask;
+    memcpy(&ask, payload, sizeof ask);
+    if (!send)
+        return;
+    send->data.bytes = send->data.position + max64(0, min64(ask.bytes, cursor_left(&send->data)));
+    send->other_side = ask.receive;
+    send->send.awaits_answer = false;
+    send_enqueue(send, STAGE_QUEUED_DATA);
+}
+
+void send_handle_taken(struct link *link, const struct packet *packet) {
+    struct transfer *send = transfer_named(link, packet->target, STAGE_OFFERED);
+    if (send)
+        transfer_finish(send);
+    else if ((send = transfer_named(link, packet->target, STAGE_QUEUED_FOLLOW)))
+        send->send.awaits_answer = false;
+}
+
+void send_handle_verdict(struct link *link, const struct packet *packet) {
+    struct transfer *canceller = transfer_named(link, packet->target, STAGE_CANCELLING);
+    if (!canceller)
+        return;
+    canceller->parent->request.outcome.cancelled = packet->tag;
+    transfer_finish(canceller);
+}

@@ -1,0 +1,174 @@
+/* The sleeping half of the one wait.
+ *
+ * A listener arms the doorbell for its own lanes and every shared one, and so wakes for anything that needs
+ * progress. A lane has one listener; other threads that wait for its requests are followers, woken only by
+ * their request or to take over. Where other threads keep polling a lane, arming it would cost their peers a
+ * system call for each packet, so the listener leaves that lane to them and naps, to see whether they are
+ * still there. */
+#include "engine/link.h"
+#include "engine/neighbor.h"
+#include "engine/protocol.h"
+#include "engine/waiter.h"
+
+#include <sched.h>
+
+enum { SHORTEST_NAP_NS = 50000, LONGEST_NAP_NS = 2000000, SLEEPER_BITS = 31 };
+
+/* Guards each lane's listener and followers, and every waiter's nap. */
+static struct mutex roles_lock;
+
+static void waiter_introduce(struct waiter *waiter) {
+    if (!waiter->has_slept)
+        list_init(&waiter->in_followers);
+    waiter->has_slept = true;
+    if (threads_enabled())
+        waiter->sleeper = 1U << (thread_record()->number % SLEEPER_BITS);
+}
+
+static void mark_requests(const struct waiter *waiter, bool asleep) {
+    for (int i = 0; waiter->sleeper && i < waiter->request_count; i++) {
+        struct request *request = waiter->requests[i];
+        if (!request)
+            continue;
+        lane_lock(request->lane);
+        request->sleepers = asleep ? request->sleepers | waiter->sleeper : 0;
+        lane_unlock(request->lane);
+    }
+}
+
+static void stop_following(struct waiter *waiter) {
+    list_remove(&waiter->in_followers);
+    list_init(&waiter->in_followers);
+}
+
+/* Returns whether it has to listen. */
+static bool take_role(struct waiter *waiter, bool naps) {
+    struct lane *lane = waiter->lane;
+    mutex_lock(&roles_lock);
+    stop_following(waiter);
+    waiter->nap = naps ? min64(max64(2 * waiter->nap, SHORTEST_NAP_NS), LONGEST_NAP_NS) : 0;
+    bool may_follow = !waiter->ready && waiter->own_lanes == lane_event(lane);
+    bool follows = may_follow && lane->listener && lane->listener != waiter && (naps || !lane->listener->nap);
+    if (follows)
+        list_append(&lane->followers, &waiter->in_followers);
+    else if (may_follow)
+        lane->listener = waiter;
+    mutex_unlock(&roles_lock);
+    return !follows;
+}
+
+void waiter_leave(struct waiter *waiter) {
+    struct lane *lane = waiter->lane;
+    if (waiter->request_count > 1)
+        mark_requests(waiter, false);
+    mutex_lock(&roles_lock);
+    stop_following(waiter);
+    if (lane->listener == waiter)
+        lane->listener = NULL;
+    bool hands_over = !lane->listener && !list_is_empty(&lane->followers);
+    uint32_t successor =
+        hands_over ? container_of(lane->followers.next, struct waiter, in_followers)->sleeper : 0;
+    mutex_unlock(&roles_lock);
+    if (hands_over)
+        doorbell_ring(&own_member->doorbell, successor);
+    if (!threads_enabled())
+        doorbell_disarm(&own_member->doorbell);
+}
+
+static void note_visits(uint32_t *visits) {
+    for (uint32_t i = 0, count = load_acquire(&lane_count); i < count; i++)
+        visits[i] = load_relaxed(&lanes[i]->visits);
+}
+
+/* The lanes that need this waiter to listen. `attended` tells whether it left any to other threads. */
+static uint64_t lanes_to_cover(const struct waiter *waiter, const uint32_t *visits_before, bool *attended) {
+    uint64_t covered = 0;
+    for (uint32_t i = 0, count = load_acquire(&lane_count); i < count; i++) {
+        if (lanes[i]->is_private && !(waiter->own_lanes & lane_event(lanes[i])))
+            continue;
+        if (threads_enabled() && load_relaxed(&lanes[i]->visits) != visits_before[i])
+            *attended = true;
+        else
+            covered |= lane_event(lanes[i]);
+    }
+    return covered;
+}
+
+/* Arms the doorbell for all that the lane may be waiting for. */
+static void lane_arm(struct lane *lane) {
+    lane_lock(lane);
+    doorbell_arm(&own_member->doorbell, lane_event(lane) | (lane->task_count ? DOORBELL_FLAG : 0) |
+                                            (list_is_empty(&lane->blocked_links) ? 0 : DOORBELL_SPACE));
+    list_each (node, &lane->blocked_links)
+        ring_ask_for_space(&container_of(node, struct link, in_blocked)->writer);
+    lane_unlock(lane);
+}
+
+enum lane_state { LANE_QUIET, LANE_IN_A_TASK, LANE_HAS_WORK };
+
+static enum lane_state lane_look_once_more(struct lane *lane) {
+    bool moved = lane_advance(lane, NULL);
+    lane_lock(lane);
+    moved |= lane_notice_failures(lane);
+    /* What a running task will wait for next is not known yet, so nothing can be armed for it. */
+    enum lane_state state = moved || lane->has_fresh_tasks ? LANE_HAS_WORK
+                            : lane->tasks_running          ? LANE_IN_A_TASK
+                                                           : LANE_QUIET;
+    lane_unlock(lane);
+    return state;
+}
+
+static enum lane_state listen_to(const struct waiter *waiter, uint64_t covered) {
+    enum lane_state busiest = LANE_QUIET;
+    if (!covered && !waiter->ready)
+        return busiest;
+    if (waiter->ready)
+        doorbell_arm(&own_member->doorbell, DOORBELL_FLAG | DOORBELL_SPACE);
+    for (uint64_t left = covered; left; left &= left - 1)
+        lane_arm(lanes[__builtin_ctzll(left)]);
+    fence_heavy();
+    for (uint64_t left = covered; left; left &= left - 1) {
+        enum lane_state state = lane_look_once_more(lanes[__builtin_ctzll(left)]);
+        busiest = state > busiest ? state : busiest;
+    }
+    return busiest;
+}
+
+/* After a wake-up, the work that caused it comes before the cost of arming again. */
+static bool advance_lanes(uint64_t covered) {
+    bool moved = false;
+    for (uint64_t left = covered; left; left &= left - 1)
+        moved |= lane_advance(lanes[__builtin_ctzll(left)], NULL);
+    return moved;
+}
+
+enum awakening waiter_sleep(struct waiter *waiter) {
+    struct doorbell *doorbell = &own_member->doorbell;
+    if (waiter->asked_count) {
+        sched_yield();
+        return WOKE_TO_WORK;
+    }
+    waiter_introduce(waiter);
+    mark_requests(waiter, true);
+    uint32_t visits[LANE_LIMIT] = {0};
+    note_visits(visits);
+
+    for (bool was_woken = false;; was_woken = true) {
+        uint32_t rings = doorbell_rings(doorbell);
+        bool naps = false;
+        uint64_t covered = lanes_to_cover(waiter, visits, &naps);
+        note_visits(visits);
+        bool listens = take_role(waiter, naps);
+        enum lane_state state = LANE_QUIET;
+        if (listens)
+            state = was_woken && advance_lanes(covered) ? LANE_HAS_WORK : listen_to(waiter, covered);
+        if (waiter_is_satisfied(waiter))
+            return WOKE_SATISFIED;
+        if (state == LANE_HAS_WORK)
+            return WOKE_TO_WORK;
+        int64_t nap = state == LANE_IN_A_TASK ? LONGEST_NAP_NS : listens ? waiter->nap : 0;
+        doorbell_sleep(doorbell, rings, waiter->sleeper | (listens ? DOORBELL_LISTENERS : 0), nap);
+        if (waiter_is_satisfied(waiter))
+            return WOKE_SATISFIED;
+    }
+}

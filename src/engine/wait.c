@@ -1,0 +1,188 @@
+/* The polling half of the one wait. */
+#include "engine/wait.h"
+
+#include "base/clock.h"
+#include "base/cpu.h"
+#include "base/settings.h"
+#include "engine/neighbor.h"
+#include "engine/waiter.h"
+
+#include <sched.h>
+
+enum {
+    POLLS_PER_LOOK_AROUND = 128,
+    SPIN_BEFORE_YIELD_NS = 100000,
+    YIELD_THAT_SWITCHED_NS = 3000, /* an idle CPU returns from a yield sooner than this */
+    FOLLOWER_PATIENCE_NS = 20000,
+    MOST_DISPLACEMENTS = 8,
+};
+
+/* Set while this thread's yields let someone else run: spinning would only keep them, perhaps the peer,
+ * waiting. */
+static _Thread_local bool cpu_is_contended;
+
+void wake_own_waiters(void) {
+    doorbell_signal(&own_member->doorbell, DOORBELL_FLAG);
+}
+
+static bool any_request_is_done(const struct waiter *waiter) {
+    for (int i = 0; unlikely(i < waiter->asked_count); i++)
+        if (waiter->asked[i])
+            request_poll(waiter->asked[i]);
+    for (int i = 0; i < waiter->request_count; i++)
+        if (waiter->requests[i] && request_is_done(waiter->requests[i]))
+            return true;
+    return false;
+}
+
+bool waiter_is_satisfied(struct waiter *waiter) {
+    if (!waiter->ready)
+        return any_request_is_done(waiter);
+    /* Failures are read first: what a peer did before it died still counts. */
+    int failed = waiter->peers && unlikely(peers_failure_count()) ? peers_find_failed(waiter->peers) : -1;
+    if (waiter->ready(waiter->argument))
+        return true;
+    if (failed >= 0)
+        waiter->error = peer_failure_error(failed);
+    return failed >= 0;
+}
+
+static bool advance_own_lanes(const struct waiter *waiter) {
+    const struct request *until = waiter->request_count == 1 ? waiter->requests[0] : NULL;
+    bool moved = false;
+    for (uint64_t left = waiter->own_lanes; left; left &= left - 1) {
+        struct lane *lane = lanes[__builtin_ctzll(left)];
+        lane_visit(lane);
+        moved |= lane_advance(lane, until);
+    }
+    return moved;
+}
+
+/* Only one thread polls a lane, since others would just fight it for the lock. A new wait takes over; an
+ * older one gets the job back when it falls free, until it has lost it so often that it is evidently there
+ * for long. */
+static bool may_poll(struct waiter *waiter, bool did_poll) {
+    struct lane *lane = waiter->lane;
+    if (likely(!threads_enabled()))
+        return true;
+    struct thread_record *self = thread_record(), *poller = load_relaxed(&lane->poller);
+    if (poller == self || waiter->own_lanes != lane_event(lane))
+        return true;
+    waiter->displacements += did_poll;
+    if (poller || waiter->displacements > MOST_DISPLACEMENTS)
+        return false;
+    store_relaxed(&lane->poller, self);
+    return true;
+}
+
+static void stop_polling(struct lane *lane) {
+    if (unlikely(threads_enabled()) && load_relaxed(&lane->poller) == thread_record_if_made)
+        store_relaxed(&lane->poller, NULL);
+}
+
+static void yield_and_learn(int64_t now) {
+    sched_yield();
+    if (!peers_outnumber_cpus())
+        cpu_is_contended = clock_nanoseconds() - now > YIELD_THAT_SWITCHED_NS;
+}
+
+/* Returns true once the wait is over, and false once nothing has happened for so long that it should sleep.
+ */
+static bool waiter_poll(struct waiter *waiter) {
+    bool yields = cpu_is_contended || peers_outnumber_cpus() || settings.spin_microseconds == 0;
+    int64_t idle_since = 0;
+    bool is_poller = false;
+    for (unsigned polls = 1;; polls++) {
+        is_poller = may_poll(waiter, is_poller);
+        bool moved = is_poller && advance_own_lanes(waiter);
+        if (waiter_is_satisfied(waiter))
+            return true;
+        if (polls % POLLS_PER_LOOK_AROUND == 0 || (yields && !moved))
+            moved |= progress_sweep(waiter->own_lanes);
+        else if (!moved && is_poller) {
+            cpu_relax();
+            continue;
+        }
+        if (moved) {
+            idle_since = 0;
+            continue;
+        }
+        int64_t now = clock_nanoseconds();
+        idle_since = idle_since ? idle_since : now;
+        if (now - idle_since >=
+            min64(settings.spin_microseconds * 1000, is_poller ? INT64_MAX : FOLLOWER_PATIENCE_NS))
+            return false;
+        if (yields || !is_poller || now - idle_since > SPIN_BEFORE_YIELD_NS) {
+            yield_and_learn(now);
+            yields = cpu_is_contended || peers_outnumber_cpus();
+        }
+    }
+}
+
+static void waiter_run(struct waiter *waiter) {
+    if (unlikely(threads_enabled()))
+        store_relaxed(&waiter->lane->poller, thread_record());
+    for (;;) {
+        bool is_satisfied = waiter_poll(waiter);
+        stop_polling(waiter->lane);
+        if (is_satisfied || waiter_sleep(waiter) == WOKE_SATISFIED)
+            break;
+        waiter->displacements = MOST_DISPLACEMENTS;
+    }
+    if (unlikely(waiter->has_slept))
+        waiter_leave(waiter);
+}
+
+/* Has the waiter serve the lanes of all those requests that are not done, and returns how many are. */
+ALWAYS_INLINE int waiter_attend_to(struct waiter *waiter, struct request *const *requests, int count) {
+    int done = 0;
+    for (int i = 0; i < count; i++) {
+        const struct request *request = requests[i];
+        if (!request)
+            continue;
+        if (request_is_done(request)) {
+            done++;
+            continue;
+        }
+        waiter->lane = request->lane;
+        waiter->own_lanes |= lane_event(request->lane);
+        if (unlikely(request->class && request->class->poll)) {
+            waiter->asked = requests;
+            waiter->asked_count = count;
+        }
+    }
+    return done;
+}
+
+void wait_for_any(struct request *const *requests, int count) {
+    struct waiter waiter = {.requests = requests, .request_count = count};
+    if (waiter_attend_to(&waiter, requests, count) == 0 && waiter.lane)
+        waiter_run(&waiter);
+}
+
+void wait_for_all(struct request *const *requests, int count) {
+    struct waiter for_all = {.request_count = 1};
+    waiter_attend_to(&for_all, requests, count);
+    for (int i = 0; i < count; i++)
+        if (requests[i] && !request_is_done(requests[i])) {
+            struct waiter waiter = for_all;
+            waiter.requests = &requests[i];
+            waiter.lane = requests[i]->lane;
+            waiter.own_lanes |= lane_event(waiter.lane);
+            waiter_run(&waiter);
+        }
+}
+
+void wait_for_request(struct request *request) {
+    if (!request_is_done(request))
+        wait_for_any(&request, 1);
+}
+
+int wait_until(struct lane *lane, bool (*ready)(void *), void *argument, const struct peer_set *peers) {
+    if (ready(argument))
+        return MPI_SUCCESS;
+    struct waiter waiter = {
+        .ready = ready, .argument = argument, .peers = peers, .lane = lane, .own_lanes = lane_event(lane)};
+    waiter_run(&waiter);
+    return waiter.error;
+}

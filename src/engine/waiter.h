@@ -1,0 +1,38 @@
+/* One thread's wait, shared between its polling (wait.c) and its sleeping (sleep.c). Private to the engine.
+ */
+#pragma once
+
+#include "engine/progress.h"
+
+struct waiter {
+    /* It waits either for one of the requests, or for `ready`. */
+    struct request *const *requests;
+    int request_count;
+    bool (*ready)(void *);
+    void *argument;
+    const struct peer_set *peers;
+
+    struct lane *lane;
+    uint64_t own_lanes;           /* those that it is here for, `lane` among them */
+    struct request *const *asked; /* requests among which some have to be polled, so that it cannot sleep */
+    int asked_count;
+    int displacements; /* how often another thread has taken over the polling */
+    bool has_slept;
+    int error;
+
+    /* For sleep.c */
+    uint32_t sleeper;
+    int64_t nap;
+    struct list in_followers;
+};
+
+/* May set `error`. */
+bool waiter_is_satisfied(struct waiter *waiter);
+
+enum awakening { WOKE_SATISFIED, WOKE_TO_WORK };
+
+/* Sleeps until the wait is over, or there is work that makes polling worth while again. */
+enum awakening waiter_sleep(struct waiter *waiter);
+
+/* For a waiter that has slept, as its wait ends. */
+void waiter_leave(struct waiter *waiter);

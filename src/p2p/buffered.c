@@ -1,0 +1,244 @@
+/* Buffered sends, and the buffers of the process, of sessions and of communicators. */
+#include "base/memory.h"
+#include "engine/engine.h"
+#include "engine/wait.h"
+#include "object/error.h"
+#include "object/finalize.h"
+#include "p2p/p2p.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct send_buffer {
+    struct comm_part part;
+    struct lane *lane; /* where its flushes wait */
+    char *memory;      /* or MPI_BUFFER_AUTOMATIC */
+    int64_t capacity, bytes_held;
+    int64_t next_offset, copies_inside; /* the memory is filled from its start, anew whenever it is empty */
+    struct list pending;                /* copies and flushes, oldest first; never a flush at the front */
+};
+
+struct pending {
+    struct list in_buffer;
+    struct request *flush; /* or else it is a copy: */
+    struct send_buffer *buffer;
+    struct latch latch;
+    struct task task;
+    int64_t bytes;
+    bool is_inside;
+    char own_memory[];
+};
+
+static struct mutex buffers_lock;
+static struct comm_part *process_buffer;
+
+static struct send_buffer *buffer_of(struct comm_part *part) {
+    return (struct send_buffer *)part;
+}
+
+static enum task_result copy_release(struct task *task) {
+    struct pending *copy = container_of(task, struct pending, task);
+    struct send_buffer *buffer = copy->buffer;
+    mutex_lock(&buffers_lock);
+    buffer->bytes_held -= copy->bytes;
+    if (copy->is_inside && --buffer->copies_inside == 0)
+        buffer->next_offset = 0;
+    list_remove(&copy->in_buffer);
+    free(copy);
+    list_each_safe (node, &buffer->pending) {
+        struct pending *first = container_of(node, struct pending, in_buffer);
+        if (!first->flush)
+            break;
+        request_finish(first->flush, MPI_SUCCESS);
+        list_remove(node);
+        free(first);
+    }
+    mutex_unlock(&buffers_lock);
+    return TASK_DONE;
+}
+
+static struct send_buffer *buffer_for(const struct comm *comm) {
+    if (comm->send_buffer)
+        return buffer_of(comm->send_buffer);
+    return buffer_of(comm->session && comm->session->send_buffer ? comm->session->send_buffer
+                                                                 : process_buffer);
+}
+
+static bool has_room(const struct send_buffer *buffer, int64_t bytes) {
+    return buffer &&
+           (buffer->memory == MPI_BUFFER_AUTOMATIC || bytes <= buffer->capacity - buffer->bytes_held);
+}
+
+/* A copy that fits the capacity, but not the free end of the memory, gets memory of its own. So a send never
+ * fails that the standard's circular model would allow. */
+static int copy_reserve(struct send_buffer *buffer, int64_t bytes, struct pending **reserved, void **memory) {
+    if (!buffer)
+        return error_new(MPI_ERR_BUFFER,
+                         "no buffer is attached for the %" PRId64 " bytes; see MPI_Buffer_attach", bytes);
+    if (!has_room(buffer, bytes))
+        return error_new(MPI_ERR_BUFFER,
+                         "the message has %" PRId64 " bytes, but only %" PRId64
+                         " of the attached buffer's %" PRId64 " are free",
+                         bytes, buffer->capacity - buffer->bytes_held, buffer->capacity);
+    bool is_inside = bytes <= buffer->capacity - buffer->next_offset;
+    struct pending *copy = malloc(sizeof *copy + (is_inside ? 0 : (size_t)bytes));
+    if (!copy)
+        return error_new(MPI_ERR_NO_MEM, "no memory to buffer a message of %" PRId64 " bytes", bytes);
+    *copy =
+        (struct pending){.buffer = buffer, .task.run = copy_release, .bytes = bytes, .is_inside = is_inside};
+    *memory = is_inside ? address_add(buffer->memory, buffer->next_offset) : copy->own_memory;
+    buffer->next_offset += is_inside ? bytes : 0;
+    buffer->copies_inside += is_inside;
+    buffer->bytes_held += bytes;
+    list_append(&buffer->pending, &copy->in_buffer);
+    *reserved = copy;
+    return MPI_SUCCESS;
+}
+
+int buffered_send(struct comm *comm, const struct envelope *envelope, struct cursor data,
+                  struct request *stand_in) {
+    struct lane *lane = comm->context->lane;
+    struct pending *copy = NULL;
+    void *memory = NULL;
+    progress_lane(lane); /* earlier copies may have left */
+    mutex_lock(&buffers_lock);
+    if (!has_room(buffer_for(comm), data.bytes)) {
+        mutex_unlock(&buffers_lock);
+        progress_everywhere();
+        mutex_lock(&buffers_lock);
+    }
+    int error = copy_reserve(buffer_for(comm), data.bytes, &copy, &memory);
+    mutex_unlock(&buffers_lock);
+    if (!copy)
+        return error;
+    cursor_pack(&data, memory, data.bytes);
+    latch_open(&copy->latch, &copy->task);
+    latch_send_for(&copy->latch, envelope, cursor_of_bytes(memory, data.bytes), stand_in);
+    if (latch_seal(&copy->latch, lane))
+        copy_release(&copy->task);
+    return MPI_SUCCESS;
+}
+
+/* With the lock held. With no buffer there is nothing to wait for. */
+static struct request *flush_start(struct send_buffer *buffer, struct lane *lane) {
+    struct request *request = request_new(lane, NULL, NULL, NULL);
+    if (!buffer || list_is_empty(&buffer->pending)) {
+        request_finish(request, MPI_SUCCESS);
+    } else {
+        struct pending *flush = memory_zeroed(1, sizeof *flush);
+        flush->flush = request;
+        list_append(&buffer->pending, &flush->in_buffer);
+    }
+    return request;
+}
+
+static int iflush(struct comm_part *const *slot, struct lane *lane, struct request **request) {
+    mutex_lock(&buffers_lock);
+    *request = flush_start(buffer_of(*slot), lane);
+    mutex_unlock(&buffers_lock);
+    return MPI_SUCCESS;
+}
+
+static int flush(struct comm_part *const *slot, struct lane *lane) {
+    struct request *request;
+    iflush(slot, lane, &request);
+    return request_wait_and_free(request, NULL);
+}
+
+static void buffer_destroy(struct comm_part *part) {
+    flush(&part, buffer_of(part)->lane);
+    mutex_lock(&buffers_lock); /* the last copy_release may still be looking at it */
+    free(part);
+    mutex_unlock(&buffers_lock);
+}
+
+static int attach(struct comm_part **slot, struct lane *lane, void *memory, int64_t bytes) {
+    if (memory == MPI_BUFFER_AUTOMATIC)
+        bytes = 0;
+    if (bytes < 0)
+        return error_new(MPI_ERR_ARG, "size is %" PRId64 "; it must not be negative", bytes);
+    if (!memory && bytes > 0)
+        return error_new(MPI_ERR_BUFFER, "buffer is NULL; it must be memory, or MPI_BUFFER_AUTOMATIC");
+    mutex_lock(&buffers_lock);
+    bool is_taken = *slot != NULL;
+    if (!is_taken) {
+        struct send_buffer *buffer = memory_alloc(sizeof *buffer);
+        *buffer = (struct send_buffer){
+            .part.destroy = buffer_destroy, .lane = lane, .memory = memory, .capacity = bytes};
+        list_init(&buffer->pending);
+        *slot = &buffer->part;
+    }
+    mutex_unlock(&buffers_lock);
+    return is_taken ? error_new(MPI_ERR_BUFFER, "a buffer is attached already; detach it first")
+                    : MPI_SUCCESS;
+}
+
+/* With none attached it gives NULL and 0, as programs that save and restore the buffer expect. */
+static int detach(struct comm_part **slot, void *memory_address, int64_t *bytes) {
+    mutex_lock(&buffers_lock);
+    struct send_buffer *buffer = buffer_of(*slot);
+    *slot = NULL;
+    mutex_unlock(&buffers_lock);
+    void *memory = buffer ? buffer->memory : NULL;
+    memcpy(memory_address, &memory, sizeof memory);
+    *bytes = buffer ? buffer->capacity : 0;
+    if (buffer)
+        buffer_destroy(&buffer->part);
+    return MPI_SUCCESS;
+}
+
+static void detach_at_finalize(void) {
+    void *memory;
+    int64_t bytes;
+    detach(&process_buffer, &memory, &bytes);
+}
+
+int buffered_attach(void *memory, int64_t bytes) {
+    static struct finalize_hook hook = {.stage = FINALIZE_FLUSH, .run = detach_at_finalize};
+    finalize_hook_add(&hook);
+    return attach(&process_buffer, lane_first(), memory, bytes);
+}
+
+int buffered_detach(void *memory_address, int64_t *bytes) {
+    return detach(&process_buffer, memory_address, bytes);
+}
+
+int buffered_flush(void) {
+    return flush(&process_buffer, lane_first());
+}
+
+int buffered_iflush(struct request **request) {
+    return iflush(&process_buffer, lane_first(), request);
+}
+
+int buffered_comm_attach(struct comm *comm, void *memory, int64_t bytes) {
+    return attach(&comm->send_buffer, comm->context->lane, memory, bytes);
+}
+
+int buffered_comm_detach(struct comm *comm, void *memory_address, int64_t *bytes) {
+    return detach(&comm->send_buffer, memory_address, bytes);
+}
+
+int buffered_comm_flush(struct comm *comm) {
+    return flush(&comm->send_buffer, comm->context->lane);
+}
+
+int buffered_comm_iflush(struct comm *comm, struct request **request) {
+    return iflush(&comm->send_buffer, comm->context->lane, request);
+}
+
+int buffered_session_attach(struct session *session, void *memory, int64_t bytes) {
+    return attach(&session->send_buffer, lane_first(), memory, bytes);
+}
+
+int buffered_session_detach(struct session *session, void *memory_address, int64_t *bytes) {
+    return detach(&session->send_buffer, memory_address, bytes);
+}
+
+int buffered_session_flush(struct session *session) {
+    return flush(&session->send_buffer, lane_first());
+}
+
+int buffered_session_iflush(struct session *session, struct request **request) {
+    return iflush(&session->send_buffer, lane_first(), request);
+}

@@ -1,0 +1,69 @@
+/* Plain sends and receives. */
+#include "engine/engine.h"
+#include "p2p/p2p.h"
+#include "p2p/status.h"
+
+struct request *p2p_proc_null_request(struct comm *comm) {
+    struct request *request = comm ? request_new(comm->context->lane, comm->context, NULL, NULL)
+                                   : request_new(lane_first(), NULL, NULL, NULL);
+    request->outcome = OUTCOME_PROC_NULL;
+    request_finish(request, MPI_SUCCESS);
+    return request;
+}
+
+static int isend_buffered(struct comm *comm, struct envelope envelope, struct cursor data,
+                          struct request **request) {
+    struct request *stand_in = request_new(comm->context->lane, comm->context, NULL, NULL);
+    int error = buffered_send(comm, &envelope, data, stand_in);
+    request_finish(stand_in, MPI_SUCCESS);
+    if (error)
+        request_free(stand_in);
+    else
+        *request = stand_in;
+    return error;
+}
+
+int p2p_send(const void *buffer, int64_t count, struct datatype *type, int destination, int tag,
+             struct comm *comm, enum send_mode mode) {
+    if (unlikely(destination == MPI_PROC_NULL))
+        return MPI_SUCCESS;
+    struct envelope envelope = comm_envelope(comm, destination, tag);
+    if (mode == SEND_BUFFERED)
+        return buffered_send(comm, &envelope, cursor_of(buffer, count, type), NULL);
+    return transfer_send_and_wait(&envelope, cursor_of(buffer, count, type), mode == SEND_SYNCHRONOUS);
+}
+
+int p2p_isend(const void *buffer, int64_t count, struct datatype *type, int destination, int tag,
+              struct comm *comm, enum send_mode mode, struct request **request) {
+    if (unlikely(destination == MPI_PROC_NULL)) {
+        *request = p2p_proc_null_request(comm);
+        return MPI_SUCCESS;
+    }
+    struct envelope envelope = comm_envelope(comm, destination, tag);
+    if (mode == SEND_BUFFERED)
+        return isend_buffered(comm, envelope, cursor_of(buffer, count, type), request);
+    *request = transfer_send(&envelope, cursor_of(buffer, count, type), mode == SEND_SYNCHRONOUS);
+    return MPI_SUCCESS;
+}
+
+int p2p_recv(void *buffer, int64_t count, struct datatype *type, int source, int tag, struct comm *comm,
+             MPI_Status *status) {
+    struct outcome outcome = OUTCOME_PROC_NULL;
+    if (likely(source != MPI_PROC_NULL)) {
+        struct pattern pattern = comm_pattern(comm, source, tag);
+        transfer_receive_and_wait(&pattern, cursor_of(buffer, count, type), &outcome);
+    }
+    status_fill(status, &outcome);
+    return outcome.error;
+}
+
+int p2p_irecv(void *buffer, int64_t count, struct datatype *type, int source, int tag, struct comm *comm,
+              struct request **request) {
+    if (unlikely(source == MPI_PROC_NULL)) {
+        *request = p2p_proc_null_request(comm);
+        return MPI_SUCCESS;
+    }
+    struct pattern pattern = comm_pattern(comm, source, tag);
+    *request = transfer_receive(&pattern, cursor_of(buffer, count, type));
+    return MPI_SUCCESS;
+}

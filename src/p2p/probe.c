@@ -1,0 +1,66 @@
+/* Probes, matched probes and matched receives. */
+#include "engine/wait.h"
+#include "object/error.h"
+#include "p2p/p2p.h"
+#include "p2p/status.h"
+
+/* With `flag` it does not wait; with `handle` it claims the message. */
+static int probe(int source, int tag, struct comm *comm, int *flag, MPI_Message *handle, MPI_Status *status) {
+    struct outcome outcome = OUTCOME_PROC_NULL;
+    struct message *message = message_no_proc, **claimed = handle ? &message : NULL;
+    bool found = true;
+    if (source != MPI_PROC_NULL) {
+        struct pattern pattern = comm_pattern(comm, source, tag);
+        if (!flag) {
+            TRY(transfer_probe_and_wait(&pattern, &outcome, claimed));
+        } else if (!transfer_probe(&pattern, &outcome, claimed)) {
+            progress_poll(comm->context->lane);
+            found = transfer_probe(&pattern, &outcome, claimed);
+            if (!found)
+                TRY(transfer_check_sender(&pattern));
+        }
+    }
+    if (flag)
+        *flag = found;
+    if (handle)
+        *handle = found ? handle_as(MPI_Message, object_handle((struct object *)message)) : MPI_MESSAGE_NULL;
+    if (found)
+        status_fill(status, &outcome);
+    return MPI_SUCCESS;
+}
+
+int p2p_probe(int source, int tag, struct comm *comm, MPI_Status *status) {
+    return probe(source, tag, comm, NULL, NULL, status);
+}
+
+int p2p_iprobe(int source, int tag, struct comm *comm, int *flag, MPI_Status *status) {
+    return probe(source, tag, comm, flag, NULL, status);
+}
+
+int p2p_mprobe(int source, int tag, struct comm *comm, MPI_Message *message, MPI_Status *status) {
+    return probe(source, tag, comm, NULL, message, status);
+}
+
+int p2p_improbe(int source, int tag, struct comm *comm, int *flag, MPI_Message *message, MPI_Status *status) {
+    return probe(source, tag, comm, flag, message, status);
+}
+
+int p2p_imrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *message,
+               struct request **request) {
+    struct message *claimed = message_from_handle(*message);
+    if (!claimed)
+        return error_new(MPI_ERR_REQUEST, "message is %s; it must come from MPI_Mprobe or MPI_Improbe",
+                         *message == MPI_MESSAGE_NULL ? "MPI_MESSAGE_NULL"
+                                                      : "no message, or one that was received already");
+    *message = MPI_MESSAGE_NULL;
+    *request = claimed == message_no_proc ? p2p_proc_null_request(NULL)
+                                          : transfer_receive_claimed(claimed, cursor_of(buffer, count, type));
+    return MPI_SUCCESS;
+}
+
+int p2p_mrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *message, MPI_Status *status) {
+    struct request *request = NULL;
+    TRY(p2p_imrecv(buffer, count, type, message, &request));
+    MPI_Request handle = handle_as(MPI_Request, object_handle(&request->object));
+    return p2p_wait(&handle, status);
+}

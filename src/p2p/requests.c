@@ -1,0 +1,248 @@
+/* Waiting for requests, testing them, and asking for their status. */
+#include "base/memory.h"
+#include "engine/wait.h"
+#include "object/errhandler.h"
+#include "object/error.h"
+#include "p2p/p2p.h"
+#include "p2p/status.h"
+
+#include <stdlib.h>
+
+enum { REQUESTS_ON_STACK = 128 };
+
+/* A user's array of handles, looked up. */
+struct batch {
+    int count, active_count;
+    MPI_Request *handles;      /* NULL if the requests are only looked at */
+    struct request **requests; /* NULL for one that is null or inactive */
+    struct request *on_stack[REQUESTS_ON_STACK];
+};
+
+/* Reports a request that is done. With `handle`, it is also freed or made inactive. */
+ALWAYS_INLINE int conclude(struct request *request, MPI_Request *handle, MPI_Status *status, bool may_raise) {
+    const struct request_class *class = request->class;
+    int error = request->outcome.error;
+    if (unlikely(class && class->query)) {
+        int query_error = class->query(request, status);
+        error = error ? error : query_error;
+    } else {
+        status_fill(status, &request->outcome);
+    }
+    if (unlikely(error) && may_raise && request_owner(request))
+        errhandler_redirect(request_owner(request));
+    if (!handle)
+        return error;
+    if (class && class->persistent) {
+        request->inactive = true;
+        return error;
+    }
+    *handle = MPI_REQUEST_NULL;
+    int freeing_error = request_free(request);
+    return error ? error : freeing_error;
+}
+
+/* Gives NULL for a request that is null or inactive. */
+ALWAYS_INLINE int find_active(MPI_Request handle, int index, struct request **found) {
+    struct request *request = request_from_handle(handle);
+    *found = NULL;
+    if (unlikely(!request || request->abandoned))
+        return handle == MPI_REQUEST_NULL ? MPI_SUCCESS : p2p_bad_request(handle, index);
+    if (likely(!request->inactive))
+        *found = request;
+    return MPI_SUCCESS;
+}
+
+static void batch_close(struct batch *batch) {
+    if (batch->requests != batch->on_stack)
+        free(batch->requests);
+}
+
+static int batch_open(struct batch *batch, int count, const MPI_Request *handles, MPI_Request *to_complete) {
+    int active_count = 0;
+    batch->count = count;
+    batch->handles = to_complete;
+    batch->requests =
+        count <= REQUESTS_ON_STACK ? batch->on_stack : memory_resize(NULL, (size_t)count, sizeof(void *));
+    for (int i = 0; i < count; i++) {
+        int error = find_active(handles[i], i, &batch->requests[i]);
+        if (unlikely(error)) {
+            batch_close(batch);
+            return error;
+        }
+        active_count += batch->requests[i] != NULL;
+    }
+    batch->active_count = active_count;
+    return MPI_SUCCESS;
+}
+
+static int batch_first_done(const struct batch *batch) {
+    for (int i = 0; i < batch->count; i++)
+        if (batch->requests[i] && request_is_done(batch->requests[i]))
+            return i;
+    return MPI_UNDEFINED;
+}
+
+static bool batch_is_done(const struct batch *batch) {
+    for (int i = 0; i < batch->count; i++)
+        if (batch->requests[i] && !request_is_done(batch->requests[i]))
+            return false;
+    return true;
+}
+
+COLD static int error_in_status(int error, int index) {
+    char cause[MPI_MAX_ERROR_STRING];
+    error_text(error, cause);
+    return error_new(MPI_ERR_IN_STATUS, "array_of_requests[%d] failed: %s", index, cause);
+}
+
+/* Reports the requests that are done, in order. With `indices` the statuses are packed, and else they stand
+ * beside their requests. MPI_ERROR is set only if one has failed. */
+static int batch_conclude(struct batch *batch, int *done_count, int *indices, MPI_Status *statuses) {
+    int reported = 0, first_error = MPI_SUCCESS, first_failed = 0;
+    for (int i = 0; i < batch->count; i++) {
+        struct request *request = batch->requests[i];
+        if (indices && !(request && request_is_done(request)))
+            continue;
+        MPI_Status *status = statuses ? &statuses[reported] : NULL;
+        int error = MPI_SUCCESS;
+        if (!request)
+            status_fill_empty(status);
+        else if (likely(!batch->handles || object_handle(&request->object) == handle_from(batch->handles[i])))
+            error = conclude(request, batch->handles ? &batch->handles[i] : NULL, status, !first_error);
+        else
+            error = error_new(MPI_ERR_REQUEST, "it stands in the array twice");
+        if (unlikely(error && !first_error)) {
+            first_error = error;
+            first_failed = i;
+            for (int earlier = 0; statuses && earlier < reported; earlier++)
+                statuses[earlier].MPI_ERROR = MPI_SUCCESS;
+        }
+        if (unlikely(first_error) && status)
+            status->MPI_ERROR = error;
+        if (indices)
+            indices[reported] = i;
+        reported++;
+    }
+    if (done_count)
+        *done_count = reported;
+    return first_error ? error_in_status(first_error, first_failed) : MPI_SUCCESS;
+}
+
+/* Without `flag` these wait; with it they test. */
+
+static int complete_one(MPI_Request handle, MPI_Request *to_complete, int *flag, MPI_Status *status) {
+    struct request *request;
+    TRY(find_active(handle, -1, &request));
+    if (request && !flag)
+        wait_for_request(request);
+    else if (request && !request_is_done(request))
+        progress_poll_requests(&request, 1);
+    if (flag && !(*flag = !request || request_is_done(request)))
+        return MPI_SUCCESS;
+    if (request)
+        return conclude(request, to_complete, status, true);
+    status_fill_empty(status);
+    return MPI_SUCCESS;
+}
+
+static int complete_any(int count, const MPI_Request *handles, MPI_Request *to_complete, int *index,
+                        int *flag, MPI_Status *status) {
+    struct batch batch;
+    TRY(batch_open(&batch, count, handles, to_complete));
+    int done = batch_first_done(&batch), error = MPI_SUCCESS;
+    if (done == MPI_UNDEFINED && batch.active_count > 0) {
+        (flag ? progress_poll_requests : wait_for_any)(batch.requests, count);
+        done = batch_first_done(&batch);
+    }
+    if (flag)
+        *flag = done != MPI_UNDEFINED || batch.active_count == 0;
+    *index = done;
+    if (done != MPI_UNDEFINED)
+        error = conclude(batch.requests[done], to_complete ? &to_complete[done] : NULL, status, true);
+    else if (batch.active_count == 0)
+        status_fill_empty(status);
+    batch_close(&batch);
+    return error;
+}
+
+static int complete_all(int count, const MPI_Request *handles, MPI_Request *to_complete, int *flag,
+                        MPI_Status *statuses) {
+    struct batch batch;
+    TRY(batch_open(&batch, count, handles, to_complete));
+    if (!flag) {
+        wait_for_all(batch.requests, count);
+    } else if (!(*flag = batch_is_done(&batch))) {
+        progress_poll_requests(batch.requests, count);
+        *flag = batch_is_done(&batch);
+    }
+    int error = !flag || *flag ? batch_conclude(&batch, NULL, NULL, statuses) : MPI_SUCCESS;
+    batch_close(&batch);
+    return error;
+}
+
+static int complete_some(int count, const MPI_Request *handles, MPI_Request *to_complete, bool waits,
+                         int *done_count, int *indices, MPI_Status *statuses) {
+    struct batch batch;
+    TRY(batch_open(&batch, count, handles, to_complete));
+    int error = MPI_SUCCESS;
+    *done_count = MPI_UNDEFINED;
+    if (batch.active_count > 0) {
+        /* Even if some are done, so that a server that always has one cannot starve its other clients. */
+        progress_poll_requests(batch.requests, count);
+        if (waits)
+            wait_for_any(batch.requests, count);
+        error = batch_conclude(&batch, done_count, indices, statuses);
+    }
+    batch_close(&batch);
+    return error;
+}
+
+int p2p_wait(MPI_Request *handle, MPI_Status *status) {
+    return complete_one(*handle, handle, NULL, status);
+}
+
+int p2p_test(MPI_Request *handle, int *flag, MPI_Status *status) {
+    return complete_one(*handle, handle, flag, status);
+}
+
+int p2p_request_get_status(MPI_Request handle, int *flag, MPI_Status *status) {
+    return complete_one(handle, NULL, flag, status);
+}
+
+int p2p_waitany(int count, MPI_Request *handles, int *index, MPI_Status *status) {
+    return complete_any(count, handles, handles, index, NULL, status);
+}
+
+int p2p_testany(int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status) {
+    return complete_any(count, handles, handles, index, flag, status);
+}
+
+int p2p_request_get_status_any(int count, const MPI_Request *handles, int *index, int *flag,
+                               MPI_Status *status) {
+    return complete_any(count, handles, NULL, index, flag, status);
+}
+
+int p2p_waitall(int count, MPI_Request *handles, MPI_Status *statuses) {
+    return complete_all(count, handles, handles, NULL, statuses);
+}
+
+int p2p_testall(int count, MPI_Request *handles, int *flag, MPI_Status *statuses) {
+    return complete_all(count, handles, handles, flag, statuses);
+}
+
+int p2p_request_get_status_all(int count, const MPI_Request *handles, int *flag, MPI_Status *statuses) {
+    return complete_all(count, handles, NULL, flag, statuses);
+}
+
+int p2p_waitsome(int count, MPI_Request *handles, int *done_count, int *indices, MPI_Status *statuses) {
+    return complete_some(count, handles, handles, true, done_count, indices, statuses);
+}
+
+int p2p_testsome(int count, MPI_Request *handles, int *done_count, int *indices, MPI_Status *statuses) {
+    return complete_some(count, handles, handles, false, done_count, indices, statuses);
+}
+
+int p2p_request_get_status_some(int count, const MPI_Request *handles, int *done_count, int *indices,
+                                MPI_Status *statuses) {
+    return complete_some(count, handles, NULL, false, done_count, indices, statuses);
+}
