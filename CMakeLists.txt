@@ -10,6 +10,12 @@ option(TERN_FORTRAN "Build the Fortran bindings if there is a Fortran compiler" 
 option(TERN_WERROR "Make warnings errors" OFF)
 option(TERN_TESTS "Build the tests, benchmarks and examples" ON)
 
+# These folders of the build tree are laid out as an install, and hold no absolute path.
+foreach(folder bin include lib share)
+    file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
+    install(DIRECTORY "${PROJECT_BINARY_DIR}/${folder}" DESTINATION . USE_SOURCE_PERMISSIONS MESSAGE_NEVER)
+endforeach()
+
 include(cmake/Flags.cmake)
 include(cmake/Generate.cmake)
 include(cmake/Libraries.cmake)
@@ -35,8 +41,3 @@ if(TERN_TESTS)
     add_folders_with_lists(tests/* bench examples)
 endif()
 
-# These folders of the build tree are laid out as an install, and hold no absolute path.
-foreach(folder bin include lib share)
-    file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
-    install(DIRECTORY "${PROJECT_BINARY_DIR}/${folder}" DESTINATION . USE_SOURCE_PERMISSIONS MESSAGE_NEVER)
-endforeach()

@@ -77,8 +77,8 @@ endif()
 # Other names of MPICH's library. They are links, because the loader takes one file for one library, by
 # whichever names a process asks for it.
 if(TARGET mpi)
-    file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
-    foreach(alias libmpich.so.12 libmpich.so libmpl.so libopa.so)
+    foreach(alias libmpich.so.12 libmpich.so libmpl.so libopa.so
+                  libmpicxx.so.12 libmpicxx.so libmpichcxx.so.12 libmpichcxx.so)
         file(CREATE_LINK libmpi.so.12 "${PROJECT_BINARY_DIR}/lib/${alias}" SYMBOLIC)
     endforeach()
 endif()

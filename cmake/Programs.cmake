@@ -10,6 +10,8 @@
 #       runs without mpiexec.
 #   tern_python_test(test_NAME [ENV A=B...] [LABELS ...] [TIMEOUT seconds])
 #       Runs the unittest file test_NAME.py as AREA/test_NAME. It can import tests/harness.py.
+#
+# A folder may set TEST_OPTIONS to further arguments of add_test.
 
 macro(parse_program_arguments)
     cmake_parse_arguments(arg "" "TIMEOUT" "SOURCES;LIBRARIES;RANKS;ENV;ARGS;FLAGS;LABELS" ${ARGN})
@@ -56,12 +58,13 @@ function(run_program name)
         set(program ${name}${SUFFIX_OF_${abi}})
         set(command $<TARGET_FILE:${area}_${program}> ${arg_ARGS})
         if(NOT arg_RANKS)
-            add_test(NAME "${area}/${program}${variant}" COMMAND ${command})
+            add_test(NAME "${area}/${program}${variant}" COMMAND ${command} ${TEST_OPTIONS})
             describe_test("${area}/${program}${variant}")
         endif()
         foreach(ranks IN LISTS arg_RANKS)
             add_test(NAME "${area}/${program}/${ranks}${variant}"
-                     COMMAND "${PROJECT_BINARY_DIR}/bin/mpiexec" ${arg_FLAGS} -n ${ranks} ${command})
+                     COMMAND "${PROJECT_BINARY_DIR}/bin/mpiexec" ${arg_FLAGS} -n ${ranks} ${command}
+                     ${TEST_OPTIONS})
             describe_test("${area}/${program}/${ranks}${variant}")
         endforeach()
     endforeach()
@@ -90,6 +93,6 @@ function(tern_python_test name)
     list(APPEND arg_ENV "TEST_PREFIX=${PROJECT_BINARY_DIR}" "TEST_PROGRAMS=${CMAKE_CURRENT_BINARY_DIR}"
          "TEST_ABIS=${abis}" "TEST_SANITIZE=${TERN_SANITIZE}" "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests")
     add_test(NAME "${area}/${name}" COMMAND "${PYTHON}" -B -m unittest ${name}
-             WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+             WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}" ${TEST_OPTIONS})
     describe_test("${area}/${name}")
 endfunction()

@@ -7,6 +7,7 @@ from pathlib import Path
 from generator import header
 from generator.constants import ABIS, read_constants
 from generator.entries import entry_source
+from generator.manual import write_manual
 from generator.output import write_if_changed
 from generator.prototypes import prototypes
 from generator.tables import read_tables
@@ -31,6 +32,7 @@ def main() -> None:
         write_if_changed(build / "include" / header.FILE_NAMES[abi], public)
     for table in tables:
         write_if_changed(build / "generated" / "entry" / f"{table.name}.c", entry_source(table))
+    write_manual(build / "share" / "man" / "man3", tables)
 
 
 if __name__ == "__main__":

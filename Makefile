@@ -1,0 +1,47 @@
+# Short ways into the CMake build. See docs/building.md.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
+
+GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
+COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS) --target
+CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error $(CTEST_FLAGS)
+
+.PHONY: all configure demo test interop check install docs clean
+
+all: configure
+	$(COMPILE) tern
+
+configure:
+	@tools/setup build
+	cmake -S . -B "$(BUILD)" $(GENERATOR) $(CMAKE_FLAGS)
+
+demo: all
+	"$(BUILD)/bin/mpicc" -O2 examples/heat.c -o "$(BUILD)/heat" -lm
+	"$(BUILD)/bin/mpiexec" -n 4 "$(BUILD)/heat"
+
+test: configure
+	@tools/setup test
+	$(COMPILE) all
+	$(CTEST)
+
+interop: all
+	@tools/setup test
+	$(CTEST) -C interop -L interop
+
+check: configure
+	@tools/setup check
+	$(COMPILE) generate
+	.ci/lint "$(BUILD)"
+
+install: all
+	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+docs:
+	python3 tools/document_settings.py > docs/settings.md
+
+clean:
+	rm -rf "$(BUILD)"
