@@ -93,10 +93,10 @@ static void make_vector(struct model *model, const struct model *old, struct ran
 }
 
 static void make_indexed(struct model *model, const struct model *old, struct random *random) {
-    int count = some(random, MOST_BLOCKS), lengths[MOST_BLOCKS], places[MOST_BLOCKS];
+    int count = some(random, MOST_BLOCKS), lengths[MOST_BLOCKS] = {0}, places[MOST_BLOCKS] = {0};
     int same_length = some(random, 5), widest_gap = between(random, 0, 2), next = between(random, -9, 3);
     bool in_bytes = random_below(random, 2), alike = random_below(random, 2), wild = !random_below(random, 4);
-    MPI_Aint offsets[MOST_BLOCKS];
+    MPI_Aint offsets[MOST_BLOCKS] = {0};
     for (int i = 0; i < count; i++) {
         lengths[i] = alike ? same_length : some(random, 5);
         places[i] = wild ? between(random, -20, 20) : next;
@@ -196,9 +196,9 @@ static void make_dup(struct model *model, const struct model *old, struct random
 static struct model nested(struct random *random, int depth);
 
 static void make_struct(struct model *model, int depth, struct random *random) {
-    int count = some(random, 11), lengths[MOST_BLOCKS];
-    MPI_Aint offsets[MOST_BLOCKS], next = between(random, -16, 8);
-    MPI_Datatype types[MOST_BLOCKS];
+    int count = some(random, 11), lengths[MOST_BLOCKS] = {0};
+    MPI_Aint offsets[MOST_BLOCKS] = {0}, next = between(random, -16, 8);
+    MPI_Datatype types[MOST_BLOCKS] = {0};
     struct model members[MOST_BLOCKS];
     for (int i = 0; i < count; i++) {
         members[i] = nested(random, random_below(random, depth));
