@@ -1,7 +1,9 @@
 """What the Python tests share: where the build is, and how to run a command."""
 
+import importlib
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent
@@ -28,3 +30,27 @@ def run(*command, env=None, check=True, timeout=100, **options):
     if check and result.returncode != 0:
         raise AssertionError(f"{words} ended with {result.returncode}:\n{result.stdout}{result.stderr}")
     return result
+
+
+def library(abi, prefix=PREFIX):
+    return prefix / "lib" / {"mpich": "libmpi.so.12", "standard": "libmpi_abi.so.1"}[abi]
+
+
+def generator(module):
+    """Imports a module of tools/generator."""
+    if str(SOURCE / "tools") not in sys.path:
+        sys.path.append(str(SOURCE / "tools"))
+    return importlib.import_module(f"generator.{module}")
+
+
+def functions(abi):
+    """The functions in api/ that the ABI has, implemented or not."""
+    tables = generator("tables").read_tables(SOURCE / "api")
+    every = [function for table in tables for function in table.functions]
+    return [function for function in every if abi == "mpich" or "mpich_only" not in function.flags]
+
+
+def constants(abi):
+    """Maps each constant's name to its value, as api/constants.txt spells it."""
+    sections = generator("constants").read_constants(SOURCE / "api" / "constants.txt")
+    return {name: value for section in sections for name, value in section.values[abi].items()}

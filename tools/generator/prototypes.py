@@ -28,7 +28,8 @@ def declaration(parameter: Parameter, large: bool) -> str:
         and "mutable" not in parameter.flags
     ):
         c_type = f"const {c_type}"
-    if parameter.is_array:
+    # With brackets, GCC warns of an overflow where a program passes one of mpi.h's sentinels.
+    if parameter.is_array and parameter.kind_name not in ("status", "weights"):
         return join(c_type, parameter.name + ("[][3]" if parameter.kind_name == "ranges" else "[]"))
     return join(c_type, f"*{parameter.name}")
 

@@ -1,0 +1,5 @@
+# These need packages from outside, so they run only under `make interop`.
+set(TEST_OPTIONS CONFIGURATIONS interop)
+
+tern_python_test(test_headers TIMEOUT 900)
+tern_python_test(test_netpipe TIMEOUT 900)

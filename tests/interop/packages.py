@@ -1,0 +1,57 @@
+"""Outside packages, unpacked into the user's cache folder.
+
+Nothing is installed on the system, where Debian's packages would bring another MPI that takes over `mpicc`.
+"""
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from harness import run
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tern-interop"
+DOWNLOAD_SECONDS = 800
+
+
+def cached(source, names, fill):
+    """The folder for these packages, which `fill` fills if no earlier run has finished doing so."""
+    folder = CACHE / re.sub(r"[^\w.]+", "-", " ".join([source, *names]))
+    if not (folder / ".complete").exists():
+        print(f"fetching {' '.join(names)} from {source} into {folder}", flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        fill(folder)
+        (folder / ".complete").touch()
+    return folder
+
+
+def debian(*names):
+    """The files of exactly these packages, without their dependencies."""
+
+    def fill(folder):
+        with tempfile.TemporaryDirectory() as downloads:
+            run("apt-get", "download", *names, cwd=downloads, timeout=DOWNLOAD_SECONDS)
+            for package in Path(downloads).glob("*.deb"):
+                run("dpkg", "--extract", package, folder)
+
+    return cached("debian", names, fill)
+
+
+def conda(*names, dependencies=True):
+    """An environment with these packages of conda-forge."""
+
+    def fill(folder):
+        tool = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
+        if not tool:
+            raise AssertionError(f"{' '.join(names)} comes from conda-forge: install micromamba or conda")
+        options = [
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            *([] if dependencies else ["--no-deps"]),
+        ]
+        run(tool, "create", "--yes", "--prefix", folder, *options, *names, timeout=DOWNLOAD_SECONDS)
+
+    return cached("conda-forge", names, fill)

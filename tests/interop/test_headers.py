@@ -1,0 +1,126 @@
+"""Both headers against those of MPICH 5: constants, types, the layout of structures, and prototypes."""
+
+import re
+import tempfile
+import unittest
+from pathlib import Path
+
+import packages
+from harness import ABIS, PREFIX, constants, functions, run
+
+OURS = PREFIX / "include"
+DEFINES = {"mpich": ["-DMPICH_SKIP_MPICXX"], "standard": ["-DMPI_ABI"]}
+CONSTANT = re.compile(r"\b(?:MPIX?|MPICH)_[A-Z0-9_]+\b")
+
+# MPICH's header has these, which are no part of the interface.
+NOT_INTERFACE = re.compile(
+    r"MPICH_(API|ATTR|SKIP)_|MPI_(ABI|INCLUDED|PROTO_H_INCLUDED|H_ABI|FILE_DEFINED)$|MPICH_CALC_VERSION"
+)
+
+# The release that Tern names need not be the one that is installed. Functions have addresses, not values.
+NOT_COMPARED = re.compile(r"MPICH_(NUM)?VERSION|MPI_AINT_FMT|MPI_(SOURCE|TAG|ERROR)$")
+
+# MPICH has the first only on its main branch, and leaves most extensions out of its standard ABI.
+NEWER = re.compile(r"MPIX_\w+_(keyval_x|as_fortran)$")
+
+
+def mpich_include():
+    return packages.conda("mpich=5.0", dependencies=False) / "include"
+
+
+def preprocess(include, abi, *options):
+    """Without MPICH's experimental tool interface, QMPI."""
+    command = ["cc", "-E", "-P", *options, *DEFINES[abi], f"-I{include}", "-"]
+    return re.sub(r"enum QMPI_\w+ {[^}]*}", "", run(*command, input="#include <mpi.h>").stdout)
+
+
+def function_names(include, abi):
+    return set(re.findall(r"\b(MPIX?_\w+)\(", preprocess(include, abi)))
+
+
+def constant_names(include, abi):
+    macros = re.findall(r"^#define (\w+)", preprocess(include, abi, "-dM"), re.MULTILINE)
+    names = set(CONSTANT.findall(" ".join(macros) + preprocess(include, abi)))
+    return {name for name in names if not NOT_INTERFACE.match(name)}
+
+
+def evaluate(include, abi, expressions):
+    """The value of each expression, and its type as C++ mangles it."""
+    lines = [f'show("{each}", (long long)({each}), typeid({each}).name());' for each in expressions]
+    return run_cxx(include, abi, lines)
+
+
+def mangled_types(include, abi, types):
+    return run_cxx(include, abi, [f'show("{each}", 0, typeid({each}).name());' for each in types])
+
+
+def run_cxx(include, abi, lines):
+    source = (
+        "#include <cstddef>\n#include <cstdio>\n#include <typeinfo>\n#include <mpi.h>\n"
+        'void show(const char *what, long long value, const char *type) { printf("%s|%lld|%s\\n", what, value, type); }\n'
+        "int main() {\n" + "\n".join(lines) + "}\n"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder) / "program"
+        run("c++", "-w", *DEFINES[abi], f"-I{include}", "-x", "c++", "-", "-o", program, input=source)
+        rows = [line.split("|") for line in run(program).stdout.splitlines()]
+    return {what: (int(value), c_type) for what, value, c_type in rows}
+
+
+class Headers(unittest.TestCase):
+    maxDiff = None
+
+    def check_same(self, measure, abi, items, least):
+        ours, theirs = (measure(include, abi, sorted(items)) for include in (OURS, mpich_include()))
+        self.assertGreaterEqual(len(ours), least)
+        for what, (value, c_type) in theirs.items():
+            # An enumeration's constant is an int in C, but not in C++.
+            is_enumerator = ours[what][1] == "i" and not c_type[0].islower()
+            self.assertEqual(ours[what], (value, "i" if is_enumerator else c_type), f"{what}, {abi} ABI")
+        print(f"{abi}: {len(ours)} agree")
+
+    def test_constants(self):
+        for abi in ABIS:
+            theirs = constant_names(mpich_include(), abi)
+            self.assertEqual(theirs - constant_names(OURS, abi), set())
+            extra = {name for name in constants(abi) if name not in theirs}
+            self.assertEqual({name for name in extra if abi == "mpich" or not name.startswith("MPIX")}, set())
+            linked = {name for name, value in constants(abi).items() if value in ("variable", "MPIR_Dup_fn")}
+            numbers = {name for name in theirs - linked if not NOT_COMPARED.match(name)}
+            self.check_same(evaluate, abi, numbers, 350)
+            self.check_same(mangled_types, abi, linked, 0)
+
+    def test_types(self):
+        for abi in ABIS:
+            names = set(re.findall(r"\bMPIX?_(?:T_|F08_)?[A-Za-z][a-z]\w*", preprocess(mpich_include(), abi)))
+            declared = function_names(mpich_include(), abi)
+            types = {name for name in names - declared if name != "MPI_internal"}
+            self.check_same(mangled_types, abi, types, 50)
+            objects = {name for name in types if not re.search("_function|_fn$", name)}
+            self.check_same(
+                evaluate, abi, {f"{each}({name})" for each in ("sizeof", "alignof") for name in objects}, 30
+            )
+
+    def test_statuses(self):
+        for abi in ABIS:
+            structures = ["MPI_Status", "MPI_F08_status"] if abi == "mpich" else ["MPI_Status"]
+            private = ["count_lo", "count_hi_and_cancelled"] if abi == "mpich" else ["MPI_internal"]
+            fields = ["MPI_SOURCE", "MPI_TAG", "MPI_ERROR", *private]
+            self.check_same(
+                evaluate, abi, [f"offsetof({each}, {field})" for each in structures for field in fields], 4
+            )
+
+    def test_prototypes(self):
+        for abi in ABIS:
+            theirs = function_names(mpich_include(), abi)
+            ours = {name for function in functions(abi) for name, _ in function.forms}
+            self.assertEqual({name for name in theirs - ours if not name.startswith("MPIX")}, set())
+            extra = {name for name in ours - theirs if not NEWER.match(name)}
+            self.assertEqual({name for name in extra if abi == "mpich" or not name.startswith("MPIX")}, set())
+            both = {
+                prefix + name
+                for name in ours & theirs
+                for prefix in ("", "P")
+                if not prefix or "MPIX" not in name
+            }
+            self.check_same(mangled_types, abi, {f"decltype(&{name})" for name in both}, 1200)
