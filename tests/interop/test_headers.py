@@ -40,7 +40,7 @@ def function_names(include, abi):
 
 def constant_names(include, abi):
     macros = re.findall(r"^#define (\w+)", preprocess(include, abi, "-dM"), re.MULTILINE)
-    names = set(CONSTANT.findall(" ".join(macros) + preprocess(include, abi)))
+    names = set(CONSTANT.findall(" ".join([*macros, preprocess(include, abi)])))
     return {name for name in names if not NOT_INTERFACE.match(name)}
 
 
@@ -94,7 +94,7 @@ class Headers(unittest.TestCase):
         for abi in ABIS:
             names = set(re.findall(r"\bMPIX?_(?:T_|F08_)?[A-Za-z][a-z]\w*", preprocess(mpich_include(), abi)))
             declared = function_names(mpich_include(), abi)
-            types = {name for name in names - declared if name != "MPI_internal"}
+            types = {name for name in names - declared if not re.search("_internal$|_t$", name)}
             self.check_same(mangled_types, abi, types, 50)
             objects = {name for name in types if not re.search("_function|_fn$", name)}
             self.check_same(
