@@ -1,0 +1,11 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(mpiexec ${sources})
+target_link_libraries(mpiexec PRIVATE tern_common)
+target_compile_definitions(mpiexec PRIVATE
+    TERN_RELEASE="${PROJECT_VERSION}" FOLLOWED_MPICH_RELEASE="${MPICH_VERSION}")
+
+set(manuals "${PROJECT_BINARY_DIR}/share/man/man1")
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/bin" "${manuals}")
+file(CREATE_LINK mpiexec "${PROJECT_BINARY_DIR}/bin/mpirun" SYMBOLIC)
+configure_file(mpiexec.1 "${manuals}/mpiexec.1" @ONLY)
+file(CREATE_LINK mpiexec.1 "${manuals}/mpirun.1" SYMBOLIC)

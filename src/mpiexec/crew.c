@@ -1,0 +1,362 @@
+#include "mpiexec/crew.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "boot/layout.h"
+#include "mpiexec/binding.h"
+#include "mpiexec/child.h"
+#include "mpiexec/environment.h"
+#include "mpiexec/refuse.h"
+#include "mpiexec/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { STATUS_NOT_RUNNABLE = 126, STATUS_NOT_FOUND = 127 };
+
+/* A program, ready to be run on this host. */
+struct runnable {
+    char *path;
+    const char *directory;
+    struct words environment;
+};
+
+struct start {
+    struct crew *crew;
+    struct binding binding;
+    struct runnable *runnables; /* by program; those with no rank here stay empty */
+    int no_input, lifeline;
+};
+
+static const char *host_name(void) {
+    return tree_host(tree_own_host())->name;
+}
+
+static bool cannot_start(const struct crew *crew, int status, char *text) {
+    tree_send_up((struct frame){.kind = FRAME_CANNOT_START,
+                                .world = crew->world,
+                                .value = status,
+                                .length = (uint32_t)strlen(text)},
+                 text);
+    free(text);
+    return false;
+}
+
+static bool lacks_resources(const struct crew *crew) {
+    const char *advice = errno == EMFILE ? " (mpiexec needs three for each rank; raise ulimit -n)" : "";
+    return cannot_start(crew, STATUS_LAUNCHER_ERROR,
+                        text_format("cannot start %d ranks on %s: %m%s", crew->count, host_name(), advice));
+}
+
+static bool cannot_run(const struct crew *crew, const char *name, int error) {
+    const char *cause = error == ENOENT && !strchr(name, '/')
+                            ? "it is neither in PATH nor in the working directory"
+                            : strerror(error);
+    return cannot_start(crew, error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE,
+                        text_format("cannot run %s on %s: %s", name, host_name(), cause));
+}
+
+/* Returns 0 and sets the path if the file can be run, or else an errno. Takes `path`. */
+static int try_path(struct runnable *runnable, char *path) {
+    if (path[0] != '/' && runnable->directory) {
+        char *whole = text_format("%s/%s", runnable->directory, path);
+        free(path);
+        path = whole;
+    }
+    struct stat status;
+    int error = stat(path, &status) != 0 || access(path, X_OK) != 0 ? errno
+                : S_ISDIR(status.st_mode)                           ? EISDIR
+                                                                    : 0;
+    if (error)
+        free(path);
+    else
+        runnable->path = path;
+    return error;
+}
+
+/* Looks in -path, PATH and the working directory, in that order. */
+static int find_program(const struct program *program, struct runnable *runnable) {
+    const char *name = program->arguments.items[0], *path = environment_get(&runnable->environment, "PATH");
+    if (strchr(name, '/'))
+        return try_path(runnable, memory_copy_text(name));
+    path = path ? path : getenv("PATH");
+    struct words folders = {0};
+    words_add_split(&folders, program->search_path ? program->search_path : "", ":");
+    words_add_split(&folders, path ? path : "/usr/bin:/bin", ":");
+    words_add(&folders, ".");
+    int error = ENOENT;
+    for (int i = 0; i < folders.count && error; i++) {
+        char *candidate = text_format("%s/%s", folders.items[i], name);
+        bool exists = folders.items[i][0] != '/' || access(candidate, F_OK) == 0;
+        int result = try_path(runnable, candidate);
+        if (result == 0 || (result == EACCES && exists))
+            error = result;
+    }
+    words_free(&folders);
+    return error;
+}
+
+static bool prepare_program(struct start *start, int appnum) {
+    const struct program *program = &start->crew->plan.programs[appnum];
+    struct runnable *runnable = &start->runnables[appnum];
+    if (runnable->path)
+        return true;
+    bool remote = tree_own_host() != 0;
+    runnable->directory = remote || program->directory_was_asked_for ? program->directory : NULL;
+    if (runnable->directory) {
+        char *inside = text_format("%s/.", runnable->directory);
+        int error = access(inside, X_OK) == 0 ? 0 : errno;
+        free(inside);
+        if (error)
+            return cannot_start(start->crew, STATUS_LAUNCHER_ERROR,
+                                text_format("cannot enter the working directory %s on %s: %s",
+                                            runnable->directory, host_name(), strerror(error)));
+    }
+    environment_of_program(&start->crew->plan, appnum, remote, &runnable->environment);
+    int error = find_program(program, runnable);
+    return error == 0 || cannot_run(start->crew, program->arguments.items[0], error);
+}
+
+static bool prepare(struct start *start) {
+    struct crew *crew = start->crew;
+    struct binding_request request = crew->plan.binding;
+    if (tree_host(tree_own_host())->binding)
+        request.bind_to = tree_host(tree_own_host())->binding;
+    char *error = binding_parse(&request, &start->binding);
+    if (error || (error = binding_survey(&start->binding))) {
+        cannot_start(crew, STATUS_LAUNCHER_ERROR, text_format("on %s, %s", host_name(), error));
+        free(error);
+        return false;
+    }
+    for (int i = 0; i < crew->count; i++)
+        if (!prepare_program(start, plan_program_of(&crew->plan, crew->members[i].rank)))
+            return false;
+    int ends[2];
+    if ((start->no_input = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0 || pipe2(ends, O_CLOEXEC) != 0)
+        return lacks_resources(crew);
+    start->lifeline = ends[0];
+    crew->lifeline = ends[1];
+    return true;
+}
+
+/* The pipe's readers are the ranks. When its writer closes, even because this process was killed, the kernel
+ * signals the pipe's owner, which is made the ranks' whole group, with whatever they have started. */
+static void arm_lifeline(const struct start *start) {
+    fcntl(start->lifeline, F_SETOWN, -start->crew->group);
+    fcntl(start->lifeline, F_SETSIG, SIGKILL);
+    fcntl(start->lifeline, F_SETFL, O_ASYNC);
+}
+
+/* Gives the agent's end, which does not block, and the child's. */
+static bool open_pipe(bool child_reads, int *own, int *childs) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    *own = ends[child_reads];
+    *childs = ends[!child_reads];
+    return fcntl(*own, F_SETFL, O_NONBLOCK) == 0;
+}
+
+/* `childs` gets stdin, if that is a pipe, stdout, stderr and the PMI socket. */
+static bool open_descriptors(struct member *member, int childs[4]) {
+    const struct plan *plan = &member->crew->plan;
+    int ends[2], *segment = &member->crew->segments[plan->node_of[member->rank]];
+    if (*segment < 0 && (*segment = memfd_create("tern", MFD_CLOEXEC)) < 0)
+        return false;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return false;
+    member->channel.fd = ends[0];
+    childs[3] = ends[1];
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    if (member->rank == plan->input_rank && !plan->input_is_inherited &&
+        !open_pipe(true, &member->input.watch.fd, &childs[0]))
+        return false;
+    return open_pipe(false, &member->streams[0].fd, &childs[1]) &&
+           open_pipe(false, &member->streams[1].fd, &childs[2]);
+}
+
+static void report_binding(const struct member *member, const cpu_set_t *cpus, bool bound) {
+    char *list = binding_format_cpus(cpus);
+    char *text = bound ? text_format("rank %d on %s is bound to CPUs %s\n", member->rank, host_name(), list)
+                       : text_format("rank %d on %s is not bound, and starts on CPU %s\n", member->rank,
+                                     host_name(), list);
+    tree_send_up((struct frame){.kind = FRAME_OUTPUT,
+                                .world = member->crew->world,
+                                .rank = member->rank,
+                                .value = STDERR_FILENO,
+                                .length = (uint32_t)strlen(text)},
+                 text);
+    free(text);
+    free(list);
+}
+
+static int lowest_cpu(const cpu_set_t *cpus) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET((size_t)cpu, cpus))
+            return cpu;
+    return -1;
+}
+
+/* An array for free() that points into both lists. `own` wins over `common`. */
+static char **join_environments(const struct words *own, const struct words *common) {
+    char **all = memory_zeroed((size_t)own->count + (size_t)common->count + 1, sizeof *all), **tail = all;
+    bool has_gpus = environment_get(own, "CUDA_VISIBLE_DEVICES") != NULL;
+    for (int i = 0; i < common->count; i++)
+        if (!has_gpus || strncmp(common->items[i], "CUDA_VISIBLE_DEVICES=", 21) != 0)
+            *tail++ = common->items[i];
+    memcpy(tail, own->items, (size_t)own->count * sizeof *all);
+    return all;
+}
+
+static void add_gpus(const struct start *start, const struct runnable *runnable, int index,
+                     struct words *own) {
+    int share = start->crew->plan.binding.gpus_per_rank;
+    if (share == 0)
+        return;
+    char *gpus = binding_gpus(environment_get(&runnable->environment, "CUDA_VISIBLE_DEVICES"), share, index);
+    words_take(own, text_format("CUDA_VISIBLE_DEVICES=%s", gpus));
+    free(gpus);
+}
+
+static bool report_failed_run(const struct crew *crew, const struct child *child, bool bound) {
+    if (errno == EAGAIN || errno == ENOMEM)
+        return lacks_resources(crew);
+    if (errno == EINVAL && bound)
+        return cannot_start(crew, STATUS_LAUNCHER_ERROR,
+                            text_format("cannot bind to those CPUs on %s: none is available", host_name()));
+    if (errno == ENOENT)
+        return cannot_start(crew, STATUS_NOT_FOUND,
+                            text_format("cannot run %s on %s: its interpreter or loader is missing",
+                                        child->arguments[0], host_name()));
+    return cannot_run(crew, child->arguments[0], errno);
+}
+
+static bool run_member(struct start *start, int index, const int childs[4]) {
+    struct crew *crew = start->crew;
+    const struct plan *plan = &crew->plan;
+    struct member *member = &crew->members[index];
+    int appnum = plan_program_of(plan, member->rank);
+    const struct runnable *runnable = &start->runnables[appnum];
+    const cpu_set_t *allowed = &start->binding.allowed;
+    cpu_set_t cpus;
+    bool bound = binding_cpus(&start->binding, index, &cpus),
+         spread = !bound && crew->count > 1 && CPU_COUNT(&cpus);
+    struct rank_place place = {
+        .rank = member->rank,
+        .local_rank = index,
+        .local_size = crew->count,
+        .first_cpu = spread && crew->count <= CPU_COUNT(allowed) ? lowest_cpu(&cpus) : -1,
+        .channel_fd = childs[3],
+        .segment_fd = crew->segments[plan->node_of[member->rank]],
+        .lifeline_fd = start->lifeline,
+    };
+    struct words own = {0};
+    environment_of_rank(&place, &own);
+    add_gpus(start, runnable, index, &own);
+    char **environment = join_environments(&own, &runnable->environment);
+    int input = member->rank != plan->input_rank ? start->no_input : childs[0] < 0 ? STDIN_FILENO : childs[0];
+    struct child child = {
+        .path = runnable->path,
+        .arguments = plan->programs[appnum].arguments.items,
+        .environment = environment,
+        .directory = runnable->directory,
+        .standard = {input, childs[1], childs[2]},
+        .kept = {place.channel_fd, place.segment_fd, place.lifeline_fd},
+        .group = crew->group,
+        .first_cpus = spread ? &cpus : NULL,
+        .cpus = bound    ? &cpus
+                : spread ? allowed
+                         : NULL,
+    };
+    pid_t pid = child_start(&child);
+    if (pid < 0)
+        report_failed_run(crew, &child, bound);
+    else if (plan->binding.report)
+        report_binding(member, &cpus, bound);
+    member->pid = pid < 0 ? 0 : pid;
+    free(environment);
+    words_free(&own);
+    return pid > 0;
+}
+
+static bool start_member(struct start *start, int index) {
+    struct crew *crew = start->crew;
+    struct member *member = &crew->members[index];
+    int childs[4] = {-1, -1, -1, -1}, node = crew->plan.node_of[member->rank];
+    bool started =
+        open_descriptors(member, childs) ? run_member(start, index, childs) : lacks_resources(crew);
+    for (size_t i = 0; i < count_of(childs); i++)
+        if (childs[i] >= 0)
+            close(childs[i]);
+    if (started && index == 0) {
+        crew->group = member->pid; /* it lasts, since nothing is reaped until all have started */
+        arm_lifeline(start);
+    }
+    if (started && member->local_rank == crew->node_sizes[node] - 1 && !crew->plan.survives_failures) {
+        close(crew->segments[node]);
+        crew->segments[node] = -1;
+    }
+    return started;
+}
+
+void crew_start(struct crew *crew) {
+    struct start start = {.crew = crew, .no_input = -1, .lifeline = -1};
+    start.runnables = memory_zeroed((size_t)crew->plan.program_count, sizeof *start.runnables);
+    if (prepare(&start))
+        for (int index = 0; index < crew->count && start_member(&start, index);)
+            index++;
+    if (start.no_input >= 0)
+        close(start.no_input);
+    if (start.lifeline >= 0)
+        close(start.lifeline);
+    for (int i = 0; i < crew->plan.program_count; i++) {
+        free(start.runnables[i].path);
+        words_free(&start.runnables[i].environment);
+    }
+    free(start.runnables);
+    binding_free(&start.binding);
+}
+
+void crew_gather(struct crew *crew) {
+    const struct plan *plan = &crew->plan;
+    int *local_rank_of = memory_zeroed((size_t)plan->size, sizeof(int)), count = 0;
+    crew->node_sizes = layout_positions(plan->size, plan->node_of, local_rank_of);
+    crew->lifeline = -1;
+    crew->segments = memory_zeroed((size_t)plan->node_count, sizeof(int));
+    for (int node = 0; node < plan->node_count; node++)
+        crew->segments[node] = -1;
+    for (int rank = 0; rank < plan->size; rank++)
+        count += plan->host_of[rank] == tree_own_host();
+    crew->members = memory_zeroed((size_t)count, sizeof *crew->members);
+    for (int rank = 0; rank < plan->size; rank++)
+        if (plan->host_of[rank] == tree_own_host())
+            crew->members[crew->count++] = (struct member){
+                .crew = crew,
+                .rank = rank,
+                .local_rank = local_rank_of[rank],
+                .streams = {{.fd = -1}, {.fd = -1}},
+                .channel.fd = -1,
+                .replies.watch.fd = -1,
+                .input.watch.fd = -1,
+            };
+    free(local_rank_of);
+}
+
+void crew_free(struct crew *crew) {
+    if (crew->lifeline >= 0)
+        close(crew->lifeline);
+    for (int node = 0; node < crew->plan.node_count; node++)
+        if (crew->segments[node] >= 0)
+            close(crew->segments[node]);
+    plan_free(&crew->plan);
+    free(crew->segments);
+    free(crew->node_sizes);
+    free(crew->members);
+    free(crew);
+}

@@ -1,0 +1,28 @@
+/* When the job must end, why, and with which exit status. The first cause is the one that is reported. */
+#pragma once
+
+#include "mpiexec/pmi_server.h"
+
+enum { STATUS_TIMED_OUT = 124 };
+
+/* Kills every rank after a moment, in which they can still say what they were about to. Takes `message`,
+ * which may be NULL. */
+void fate_end_job(int status, char *message);
+
+/* The same, and does not wait long for anybody to read the output. */
+void fate_end_job_now(int status, char *message);
+
+void fate_rank_said(struct rank *rank, struct pmi_event event);
+void fate_rank_exited(struct rank *rank);
+
+/* Call when the last rank has exited. */
+void fate_all_exited(void);
+
+/* A signal that mpiexec got. */
+void fate_signal(int number);
+
+/* What a shell would make of a status from wait. */
+int fate_shell_status(int wait_status);
+
+int fate_status(void);
+const char *fate_message(void); /* or NULL */

@@ -1,0 +1,167 @@
+/* mpiexec: turns the options into a launch, and runs it. frame.h has the overall design. */
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "boot/layout.h"
+#include "boot/secret.h"
+#include "mpiexec/agent.h"
+#include "mpiexec/child.h"
+#include "mpiexec/placement.h"
+#include "mpiexec/refuse.h"
+#include "mpiexec/scheduler.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static char *copy_if_set(const char *text) {
+    return text ? memory_copy_text(text) : NULL;
+}
+
+static void inherit(const struct environment_options *choice, struct words *variables) {
+    for (char **variable = environ; choice->inherit != INHERIT_LISTED && *variable; variable++)
+        words_add(variables, *variable);
+    for (int i = 0; choice->inherit == INHERIT_LISTED && i < choice->listed.count; i++) {
+        const char *name = choice->listed.items[i], *value = getenv(name);
+        if (value)
+            words_take(variables, text_format("%s=%s", name, value));
+    }
+}
+
+/* By the name that the shell knows it by, which other hosts are likelier to have than what links lead to. */
+static char *working_directory(const char *asked) {
+    if (asked && asked[0] == '/')
+        return memory_copy_text(asked);
+    char *current = get_current_dir_name();
+    if (!asked)
+        return current;
+    char *whole = text_format("%s/%s", current ? current : ".", asked);
+    free(current);
+    return whole;
+}
+
+static void describe_program(const struct options *options, const struct section *section,
+                             struct program *program) {
+    words_add_all(&program->arguments, &section->arguments);
+    inherit(section->environment.inherit ? &section->environment : &options->environment,
+            &program->inherited);
+    words_add_all(&program->assigned, &options->environment.assigned);
+    words_add_all(&program->assigned, &section->environment.assigned);
+    program->directory = working_directory(section->directory);
+    program->directory_was_asked_for = section->directory != NULL;
+    program->search_path = copy_if_set(section->search_path);
+    program->errhandler = copy_if_set(section->errhandler);
+}
+
+/* mpiexec goes by the settings that the ranks will see, and reports bad ones for all of them. */
+static void load_settings(const struct plan *plan) {
+    for (int i = 0; i < plan->program_count; i++) {
+        const struct words *assigned = &plan->programs[i].assigned;
+        for (int j = 0; j < assigned->count; j++)
+            if (strncmp(assigned->items[j], "TERN_", 5) == 0 || strncmp(assigned->items[j], "MPI", 3) == 0)
+                putenv(assigned->items[j]);
+    }
+    settings_load(true);
+}
+
+static int universe_size(const char *asked, int slots, int size) {
+    int number;
+    if (!asked || text_is_among(asked, "system")) {
+        cpu_set_t cpus;
+        bool knows_cpus = slots == 1 && sched_getaffinity(0, sizeof cpus, &cpus) == 0;
+        return (int)max64(size, knows_cpus ? CPU_COUNT(&cpus) : slots);
+    }
+    if (text_is_among(asked, "infinite"))
+        return -1;
+    if (!text_to_int(asked, 1, INT32_MAX, &number))
+        refuse("-usize takes a positive number, SYSTEM or INFINITE, not \"%s\"", asked);
+    return number;
+}
+
+static void choose_input(const char *asked, struct plan *plan) {
+    if (asked && text_is_among(asked, "none"))
+        plan->input_rank = -1;
+    else if (asked && !text_to_int(asked, 0, plan->size - 1, &plan->input_rank))
+        refuse("-stdin takes none, or a rank from 0 to %d, not \"%s\"", plan->size - 1, asked);
+    plan->input_is_inherited =
+        plan->input_rank >= 0 && plan->host_of[plan->input_rank] == 0 && !isatty(STDIN_FILENO);
+}
+
+static void make_plan(struct options *options, struct launch *launch) {
+    struct plan *plan = &launch->plan;
+    plan->program_count = options->section_count;
+    plan->programs = memory_zeroed((size_t)plan->program_count, sizeof *plan->programs);
+    for (int i = 0; i < plan->program_count; i++)
+        describe_program(options, &options->sections[i], &plan->programs[i]);
+    load_settings(plan);
+    int slots = placement_deal(options, launch);
+    plan->universe_size = universe_size(options->universe_size, slots, plan->size);
+    plan->node_of = memory_copy(plan->host_of, (size_t)plan->size * sizeof(int));
+    layout_renumber(plan->size, plan->node_of);
+    plan->node_count = layout_divide(plan->size, plan->node_of);
+    choose_input(options->input_rank, plan);
+    secret_random_bytes(&plan->id, sizeof plan->id);
+    secret_random_bytes(plan->secret, sizeof plan->secret);
+    plan->survives_failures = options->survives_failures;
+    plan->memory_kinds = copy_if_set(options->memory_kinds);
+    plan->binding = options->binding;
+    plan->binding.bind_to = copy_if_set(options->binding.bind_to);
+    plan->binding.map_by = copy_if_set(options->binding.map_by);
+    plan->binding.memory = copy_if_set(options->binding.memory);
+}
+
+static int remote_method(const struct options *options) {
+    if (!options->launcher) {
+        const char *scheduler = scheduler_detect();
+        bool in_slurm = scheduler && strcmp(scheduler, "slurm") == 0;
+        return in_slurm && !options->launcher_program ? REMOTE_SLURM : REMOTE_SSH;
+    }
+    for (int method = 0; method < REMOTE_METHOD_COUNT; method++)
+        if (text_is_among(options->launcher, remote_method_names[method]))
+            return method;
+    refuse("-launcher takes ssh, rsh, slurm or fork, not \"%s\"; for another command that works as rsh does, "
+           "say -launcher rsh -launcher-exec COMMAND",
+           options->launcher);
+}
+
+static void choose_remote(const struct options *options, struct launch *launch) {
+    struct remote *remote = &launch->remote;
+    remote->method = remote_method(options);
+    remote->program = options->launcher_program;
+    remote->forwards_x = options->forwards_x;
+    if (launch->host_count == 1)
+        return;
+    if (options->launcher_arguments)
+        words_add_split(&remote->extra_arguments, options->launcher_arguments, " \t");
+    /* Agents start further agents, from their own working directories. */
+    if (remote->program && remote->program[0] != '/' && strchr(remote->program, '/'))
+        remote->program = working_directory(remote->program);
+    remote->agent_path =
+        options->prefix ? text_format("%s/bin/mpiexec", options->prefix) : realpath("/proc/self/exe", NULL);
+    if (!remote->agent_path)
+        refuse("cannot find mpiexec's own path (%m); -prefix can name the installation");
+}
+
+int main(int argument_count, char **arguments) {
+    static struct options options;
+    static struct launch launch;
+    child_prepare();
+    if (argument_count == 2 && strcmp(arguments[1], AGENT_FLAG) == 0)
+        return agent_main();
+
+    options_parse(&options, argument_count, arguments);
+    make_plan(&options, &launch);
+    choose_remote(&options, &launch);
+    launch.patterns = options.patterns;
+    launch.timeout_seconds = options.timeout_seconds;
+    launch.prints_exit_codes = options.prints_exit_codes;
+    if (launch.host_count == 1)
+        log_verbose("mpiexec starts %d ranks on this host", launch.plan.size);
+    else
+        log_verbose("mpiexec starts %d ranks, and reaches %d other hosts by %s (%s)", launch.plan.size,
+                    launch.host_count - 1, remote_method_names[launch.remote.method],
+                    remote_program(&launch.remote));
+    return root_run(&launch);
+}

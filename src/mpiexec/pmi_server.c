@@ -1,0 +1,241 @@
+#include "mpiexec/pmi_server.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "boot/layout.h"
+#include "boot/pmi_line.h"
+#include "mpiexec/tree.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct table services; /* published names, shared by all worlds */
+
+PRINTF_LIKE(2, 3) static void reply(const struct rank *rank, const char *format, ...) {
+    char line[PMI_LINE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    int64_t length = min64(vsnprintf(line, sizeof line, format, arguments), sizeof line - 1);
+    va_end(arguments);
+    line[length] = '\n';
+    struct frame frame = frame_to_rank(rank, FRAME_PMI_REPLY);
+    frame.length = (uint32_t)length + 1;
+    tree_send_down(&frame, line);
+}
+
+static void serve_maxes(struct rank *rank, const struct pmi_line *line) {
+    (void)line;
+    reply(rank, "cmd=maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d", PMI_NAME_BYTES, BOOT_KEY_BYTES,
+          PMI_VALUE_BYTES);
+}
+
+static void serve_appnum(struct rank *rank, const struct pmi_line *line) {
+    (void)line;
+    reply(rank, "cmd=appnum rc=0 appnum=%d", plan_program_of(&rank->world->plan, rank->number));
+}
+
+static void serve_universe_size(struct rank *rank, const struct pmi_line *line) {
+    (void)line;
+    reply(rank, "cmd=universe_size rc=0 size=%d", rank->world->plan.universe_size);
+}
+
+static void serve_store_name(struct rank *rank, const struct pmi_line *line) {
+    (void)line;
+    reply(rank, "cmd=my_kvsname rc=0 kvsname=%" PRIx64, rank->world->plan.id);
+}
+
+static void serve_put(struct rank *rank, const struct pmi_line *line) {
+    const char *value = pmi_line_text(line, "value");
+    if (strlen(value) > PMI_VALUE_BYTES) {
+        reply(rank, "cmd=put_result rc=-1 msg=value_too_long");
+        return;
+    }
+    table_set(&rank->world->store, pmi_line_text(line, "key"), value);
+    reply(rank, "cmd=put_result rc=0");
+}
+
+/* Made on demand, since only programs of other MPIs ask. */
+static void add_own_keys(struct world *world) {
+    const struct plan *plan = &world->plan;
+    int *host_of = memory_copy(plan->host_of, (size_t)plan->size * sizeof(int));
+    layout_renumber(plan->size, host_of);
+    char *mapping = layout_format(plan->size, host_of);
+    if (strlen(mapping) < PMI_VALUE_BYTES)
+        table_set(&world->store, "PMI_process_mapping", mapping);
+    table_set(&world->store, "PMI_mpi_memory_alloc_kinds", plan->memory_kinds);
+    free(mapping);
+    free(host_of);
+}
+
+static void serve_get(struct rank *rank, const struct pmi_line *line) {
+    const char *key = pmi_line_text(line, "key");
+    if (strncmp(key, "PMI_", 4) == 0 && !table_get(&rank->world->store, "PMI_process_mapping"))
+        add_own_keys(rank->world);
+    const char *value = table_get(&rank->world->store, key);
+    if (value)
+        reply(rank, "cmd=get_result rc=0 value=%s", value);
+    else
+        reply(rank, "cmd=get_result rc=-1 msg=key_not_found");
+}
+
+static void count_for_barrier(struct world *world) {
+    if (++world->barrier_count < world->plan.size)
+        return;
+    world->barrier_count = world->exited_count;
+    for (int number = 0; number < world->plan.size; number++) {
+        struct rank *rank = &world->ranks[number];
+        if (rank->in_barrier)
+            reply(rank, "cmd=barrier_out rc=0");
+        rank->in_barrier = false;
+    }
+}
+
+static void serve_barrier(struct rank *rank, const struct pmi_line *line) {
+    (void)line;
+    if (rank->in_barrier || rank->exited)
+        return;
+    rank->in_barrier = true;
+    count_for_barrier(rank->world);
+}
+
+static void serve_publish_name(struct rank *rank, const struct pmi_line *line) {
+    const char *service = pmi_line_text(line, "service");
+    bool taken = table_get(&services, service) != NULL;
+    if (!taken)
+        table_set(&services, service, pmi_line_text(line, "port"));
+    reply(rank, "cmd=publish_result %s", taken ? "rc=1 info=fail msg=name_is_taken" : "rc=0 info=ok");
+}
+
+static void serve_unpublish_name(struct rank *rank, const struct pmi_line *line) {
+    const char *service = pmi_line_text(line, "service");
+    bool known = table_get(&services, service) != NULL;
+    table_set(&services, service, NULL);
+    reply(rank, "cmd=unpublish_result %s", known ? "rc=0 info=ok" : "rc=1 info=fail msg=name_not_found");
+}
+
+static void serve_lookup_name(struct rank *rank, const struct pmi_line *line) {
+    const char *port = table_get(&services, pmi_line_text(line, "service"));
+    if (port)
+        reply(rank, "cmd=lookup_result rc=0 info=ok port=%s", port);
+    else
+        reply(rank, "cmd=lookup_result rc=1 info=fail msg=name_not_found");
+}
+
+static void answer_askers(struct rank *owner) {
+    for (size_t offset = 0; offset < owner->askers.length; offset += sizeof(int)) {
+        int asker;
+        memcpy(&asker, owner->askers.bytes + offset, sizeof asker);
+        reply(&owner->world->ranks[asker], "cmd=tern_address rank=%d address=%s", owner->number,
+              owner->address ? owner->address : "");
+    }
+    buffer_free(&owner->askers);
+}
+
+static void serve_publish(struct rank *rank, const struct pmi_line *line) {
+    free(rank->address);
+    rank->address = memory_copy_text(pmi_line_text(line, "address"));
+    answer_askers(rank);
+}
+
+static bool serve_request(struct rank *rank, const struct pmi_line *line) {
+    int number = pmi_line_number(line, "rank", -1);
+    if (number < 0 || number >= rank->world->plan.size)
+        return false;
+    struct rank *owner = &rank->world->ranks[number];
+    buffer_add(&owner->askers, &rank->number, sizeof rank->number);
+    if (owner->address || owner->exited)
+        answer_askers(owner);
+    return true;
+}
+
+/* A spawn request is blocks of lines, with one reply after the last. It is refused, so that the caller gets
+ * an error. */
+static void serve_spawn_line(struct rank *rank, const char *text) {
+    int number;
+    if (text_skip(&text, "totspawns=")) {
+        text_to_int(text, 1, INT32_MAX, &rank->spawn_blocks);
+    } else if (text_skip(&text, "spawnssofar=")) {
+        rank->is_last_spawn_block = text_to_int(text, rank->spawn_blocks, INT32_MAX, &number);
+    } else if (strcmp(text, "endcmd") == 0) {
+        rank->in_spawn = false;
+        if (rank->is_last_spawn_block)
+            reply(rank, "cmd=spawn_result rc=-1 msg=this_mpiexec_does_not_spawn_by_PMI");
+    }
+}
+
+static bool serve_plain(struct rank *rank, const struct pmi_line *line) {
+    static const struct {
+        const char *command;
+        void (*serve)(struct rank *rank, const struct pmi_line *line);
+    } commands[] = {
+        {"get", serve_get},
+        {"put", serve_put},
+        {"barrier_in", serve_barrier},
+        {"tern_publish", serve_publish},
+        {"get_maxes", serve_maxes},
+        {"get_appnum", serve_appnum},
+        {"get_universe_size", serve_universe_size},
+        {"get_my_kvsname", serve_store_name},
+        {"publish_name", serve_publish_name},
+        {"unpublish_name", serve_unpublish_name},
+        {"lookup_name", serve_lookup_name},
+    };
+    for (size_t i = 0; i < count_of(commands); i++) {
+        if (pmi_line_is(line, commands[i].command)) {
+            commands[i].serve(rank, line);
+            return true;
+        }
+    }
+    return pmi_line_is(line, "tern_request") && serve_request(rank, line);
+}
+
+static struct pmi_event serve_line(struct rank *rank, const struct pmi_line *line) {
+    if (pmi_line_is(line, "tern_state"))
+        return (struct pmi_event){pmi_line_number(line, "finalized", 0) ? PMI_FINALIZED : PMI_STARTED,
+                                  pmi_line_number(line, "pid", 0)};
+    if (pmi_line_is(line, "abort"))
+        return (struct pmi_event){PMI_ABORTED, pmi_line_number(line, "exitcode", 1)};
+    if (pmi_line_is(line, "init")) {
+        bool agreed = pmi_line_number(line, "pmi_version", 0) == 1;
+        reply(rank, "cmd=response_to_init rc=%d pmi_version=1 pmi_subversion=1", agreed ? 0 : -1);
+        return (struct pmi_event){PMI_STARTED, 0};
+    }
+    if (pmi_line_is(line, "finalize")) {
+        reply(rank, "cmd=finalize_ack rc=0");
+        return (struct pmi_event){PMI_FINALIZED, 0};
+    }
+    return (struct pmi_event){serve_plain(rank, line) ? PMI_NOTHING : PMI_GARBAGE, 0};
+}
+
+struct pmi_event pmi_serve(struct rank *rank, const char *request, size_t length) {
+    char text[PMI_LINE_BYTES];
+    struct pmi_line line;
+    if (length >= sizeof text)
+        return (struct pmi_event){PMI_GARBAGE, 0};
+    memcpy(text, request, length);
+    text[length] = '\0';
+    if (rank->in_spawn)
+        serve_spawn_line(rank, text);
+    else if (strcmp(text, "mcmd=spawn") == 0)
+        rank->in_spawn = true;
+    else
+        return pmi_line_parse(text, &line) ? serve_line(rank, &line) : (struct pmi_event){PMI_GARBAGE, 0};
+    return (struct pmi_event){PMI_NOTHING, 0};
+}
+
+void pmi_rank_exited(struct rank *rank) {
+    answer_askers(rank);
+    if (!rank->in_barrier)
+        count_for_barrier(rank->world);
+}
+
+void pmi_free(struct world *world) {
+    table_free(&world->store);
+    for (int number = 0; number < world->plan.size; number++) {
+        free(world->ranks[number].address);
+        buffer_free(&world->ranks[number].askers);
+    }
+}

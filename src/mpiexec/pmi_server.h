@@ -1,0 +1,17 @@
+/* The server side of PMI-1, and of the additions in boot/pmi_line.h. It only answers; what a request means
+ * for the job's fate is returned to the root. */
+#pragma once
+
+#include "mpiexec/world.h"
+
+struct pmi_event {
+    enum { PMI_NOTHING, PMI_STARTED, PMI_FINALIZED, PMI_ABORTED, PMI_GARBAGE } kind;
+    int value; /* the process's id, or 0; for an abort, the exit code */
+};
+
+struct pmi_event pmi_serve(struct rank *rank, const char *request, size_t length);
+
+/* Releases whoever waits for a rank that has exited. */
+void pmi_rank_exited(struct rank *rank);
+
+void pmi_free(struct world *world);

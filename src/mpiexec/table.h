@@ -1,0 +1,13 @@
+/* A hash table from texts to texts, both copied. Zeroed memory is an empty one. */
+#pragma once
+
+#include "base/basics.h"
+
+struct table {
+    struct table_entry *entries;
+    size_t capacity, count;
+};
+
+const char *table_get(const struct table *table, const char *key);       /* NULL if absent */
+void table_set(struct table *table, const char *key, const char *value); /* a NULL value removes */
+void table_free(struct table *table);
