@@ -15,19 +15,14 @@ struct progress_thread {
     struct stream *stream;
     pthread_t posix;
     int starts;
-    _Atomic bool must_stop;
+    struct request *stop; /* what the thread waits for */
 };
 
 static struct mutex running_lock;
 static struct list running = LIST_INITIALIZER(running);
 
-static bool must_stop(void *argument) {
-    return atomic_load(&((struct progress_thread *)argument)->must_stop);
-}
-
-static void *make_progress(void *argument) {
-    struct progress_thread *thread = argument;
-    wait_until(stream_lane(thread->stream), must_stop, thread, NULL);
+static void *make_progress(void *stop) {
+    wait_for_request(stop);
     return NULL;
 }
 
@@ -41,9 +36,9 @@ static struct progress_thread *thread_of(const struct stream *stream) {
 }
 
 static void thread_end(struct progress_thread *thread) {
-    atomic_store(&thread->must_stop, true);
-    wake_own_waiters();
+    request_finish(thread->stop, MPI_SUCCESS);
     pthread_join(thread->posix, NULL);
+    request_free(thread->stop);
     stream_release(thread->stream);
     free(thread);
 }
@@ -61,8 +56,11 @@ static int thread_begin(struct stream *stream) {
     struct progress_thread *thread = memory_zeroed(1, sizeof *thread);
     thread->stream = stream;
     thread->starts = 1;
-    int failure = threads_start(&thread->posix, "tern-progress", make_progress, thread);
+    thread->stop = request_new(stream_lane(stream), NULL, NULL, NULL);
+    int failure = threads_start(&thread->posix, "tern-progress", make_progress, thread->stop);
     if (failure) {
+        request_finish(thread->stop, MPI_SUCCESS);
+        request_free(thread->stop);
         free(thread);
         return error_new(MPI_ERR_OTHER, "cannot start a progress thread: %s", strerror(failure));
     }
