@@ -107,7 +107,12 @@ void comm_leave_session(struct comm *comm) {
     mutex_unlock(&comm->session->lock);
 }
 
+static bool is_target(const void *comm, int peer) {
+    return group_rank_of(((const struct comm *)comm)->targets, peer) != MPI_UNDEFINED;
+}
+
 void comm_set_group(struct comm *comm, struct group *group) {
+    comm->context->senders = (struct peer_set){is_target, comm};
     comm->group = comm->targets = group;
     comm->rank = group->rank;
     comm->size = comm->target_count = group->size;

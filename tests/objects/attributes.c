@@ -1,4 +1,5 @@
-/* Attributes, their keys, and their callbacks. Values are single letters, so that a text can record the order. */
+/* Attributes, their keys, and their callbacks. Values are single letters, so that a text can record the
+ * order. */
 #include "objects/common.h"
 
 static char deleted[32];
@@ -207,9 +208,15 @@ static int communicate_and_record(MPI_Comm comm, int key, void *value, void *sta
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(setting_again_deletes_first), CASE(duplicates_get_copies), CASE(failing_callbacks_lose_nothing),
-        CASE(callbacks_may_change_attributes), CASE(key_destructors_run_once), CASE(values_cross_languages),
-        CASE(predefined_attributes_are_read_only), CASE(bad_keys_are_refused), CASE(the_deprecated_calls_work),
+        CASE(setting_again_deletes_first),
+        CASE(duplicates_get_copies),
+        CASE(failing_callbacks_lose_nothing),
+        CASE(callbacks_may_change_attributes),
+        CASE(key_destructors_run_once),
+        CASE(values_cross_languages),
+        CASE(predefined_attributes_are_read_only),
+        CASE(bad_keys_are_refused),
+        CASE(the_deprecated_calls_work),
     };
     start_returning_errors();
     RUN_CASES(cases, argc, argv);

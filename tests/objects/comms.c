@@ -214,10 +214,11 @@ static void hints_are_kept_and_not_inherited(void) {
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(a_duplicate_has_its_own_messages), CASE(unreceived_messages_die_with_their_communicator),
-        CASE(background_duplicates_overlap), CASE(splits_order_by_key_then_rank), CASE(groups_become_communicators),
-        CASE(intercommunicators_derive), CASE(merging_puts_the_high_group_last),
-        CASE(a_leaders_mistake_fails_its_whole_group), CASE(freed_handles_are_refused),
-        CASE(names_are_not_inherited), CASE(hints_are_kept_and_not_inherited),
+        CASE(background_duplicates_overlap),    CASE(splits_order_by_key_then_rank),
+        CASE(groups_become_communicators),      CASE(intercommunicators_derive),
+        CASE(merging_puts_the_high_group_last), CASE(a_leaders_mistake_fails_its_whole_group),
+        CASE(freed_handles_are_refused),        CASE(names_are_not_inherited),
+        CASE(hints_are_kept_and_not_inherited),
     };
     start_returning_errors();
     me = rank_in(MPI_COMM_WORLD);

@@ -245,11 +245,18 @@ static void check_world_state(int expect_initialized, int expect_finalized) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(codes_name_the_call_and_the_cause), CASE(codes_keep_their_class_for_good),
-        CASE(user_classes_come_and_go), CASE(handlers_are_called_and_inherited),
-        CASE(a_pending_receive_keeps_the_handler), CASE(a_handler_serves_one_kind), CASE(info_keeps_keys_in_order),
-        CASE(info_cuts_values_to_fit), CASE(info_refuses_bad_input), CASE(info_describes_the_launch),
-        CASE(the_process_describes_itself), CASE(allocated_memory_is_aligned),
+        CASE(codes_name_the_call_and_the_cause),
+        CASE(codes_keep_their_class_for_good),
+        CASE(user_classes_come_and_go),
+        CASE(handlers_are_called_and_inherited),
+        CASE(a_pending_receive_keeps_the_handler),
+        CASE(a_handler_serves_one_kind),
+        CASE(info_keeps_keys_in_order),
+        CASE(info_cuts_values_to_fit),
+        CASE(info_refuses_bad_input),
+        CASE(info_describes_the_launch),
+        CASE(the_process_describes_itself),
+        CASE(allocated_memory_is_aligned),
     };
     info_keeps_keys_in_order();
     check_world_state(0, 0);

@@ -117,8 +117,11 @@ static void waits_keep_polling(void) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(callbacks_run_in_turn), CASE(a_freed_request_lasts_until_it_completes),
-        CASE(errors_of_callbacks_come_back), CASE(another_thread_ends_a_wait), CASE(waits_keep_polling),
+        CASE(callbacks_run_in_turn),
+        CASE(a_freed_request_lasts_until_it_completes),
+        CASE(errors_of_callbacks_come_back),
+        CASE(another_thread_ends_a_wait),
+        CASE(waits_keep_polling),
     };
     int level;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);

@@ -1,4 +1,5 @@
-/* Groups, at sizes that no test can launch: the library makes the first one here, and the public calls the rest.
+/* Groups, at sizes that no test can launch: the library makes the first one here, and the public calls the
+ * rest.
  */
 #include "comm/group.h"
 #include "objects/common.h"

@@ -80,10 +80,12 @@ static void two_groups_join(void) {
         check_members(inter, me, LIST(2));
     }
     MPI_Comm_free(&inter);
-    MPI_Intercomm_create_from_groups(one, 0, MPI_GROUP_EMPTY, 0, "", MPI_INFO_NULL, MPI_ERRORS_RETURN, &inter);
+    MPI_Intercomm_create_from_groups(one, 0, MPI_GROUP_EMPTY, 0, "", MPI_INFO_NULL, MPI_ERRORS_RETURN,
+                                     &inter);
     CHECK_EQUAL(inter, MPI_COMM_NULL);
-    CHECK_CLASS(MPI_Comm_create_from_group(me == 2 ? three : one, "", MPI_INFO_NULL, MPI_ERRORS_RETURN, &inter),
-                MPI_ERR_GROUP);
+    CHECK_CLASS(
+        MPI_Comm_create_from_group(me == 2 ? three : one, "", MPI_INFO_NULL, MPI_ERRORS_RETURN, &inter),
+        MPI_ERR_GROUP);
     MPI_Group_free(&one);
     MPI_Group_free(&three);
     close_session(session);
@@ -121,7 +123,8 @@ static void only_working_memory_kinds_are_reported(void) {
     CHECK_TEXT(session_hint(plain, KINDS), "mpi,system,mpi:alloc_mem");
     close_session(plain);
 
-    MPI_Session session = open_session(info_with(KINDS, "rocm:device, MPI:win_allocate ,,system,mpi:x,system:"));
+    MPI_Session session =
+        open_session(info_with(KINDS, "rocm:device, MPI:win_allocate ,,system,mpi:x,system:"));
     MPI_Info info = info_with(ASSERTED_KINDS, "system, mpi:alloc_mem");
     MPI_Comm comm = comm_in(session, info, LIST(me)), copy;
     CHECK_TEXT(session_hint(session, KINDS), "mpi,system,MPI:win_allocate");
@@ -173,8 +176,8 @@ static void errors_reach_the_sessions_handler(void) {
     CHECK_EQUAL(destroyed, 1);
 }
 
-/* Ranks 0 and 2 make no MPI call until rank 3 has finished a session with rank 1. It tells them through a file, in
- * the working folder, that is named after the parent that they share. */
+/* Ranks 0 and 2 make no MPI call until rank 3 has finished a session with rank 1. It tells them through a
+ * file, in the working folder, that is named after the parent that they share. */
 static void two_ranks_start_alone(void) {
     char path[64];
     (void)snprintf(path, sizeof path, "sessions.%d", (int)getppid());
@@ -196,8 +199,11 @@ static void two_ranks_start_alone(void) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(sessions_open_again_and_again), CASE(one_session_may_face_two), CASE(two_groups_join),
-        CASE(process_sets_are_listed), CASE(only_working_memory_kinds_are_reported),
+        CASE(sessions_open_again_and_again),
+        CASE(one_session_may_face_two),
+        CASE(two_groups_join),
+        CASE(process_sets_are_listed),
+        CASE(only_working_memory_kinds_are_reported),
         CASE(errors_reach_the_sessions_handler),
     };
     const char *rank = getenv("PMI_RANK");

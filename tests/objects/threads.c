@@ -40,7 +40,8 @@ static void use_a_session(int thread) {
     MPI_Comm made;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
-    MPI_Comm_create_from_group(group, (char[]){(char)('a' + thread), 0}, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &made);
+    MPI_Comm_create_from_group(group, (char[]){(char)('a' + thread), 0}, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL,
+                               &made);
     MPI_Group_free(&group);
     use_and_free(made, thread);
     MPI_Session_finalize(&session);

@@ -38,8 +38,9 @@ static void dimensions_are_balanced(void) {
     check_dims(6, LIST(0, 3, 0), (int[]){2, 3, 1});
     check_dims(INT32_MAX, LIST(0, 0), (int[]){INT32_MAX, 1});
     int many[40] = {0};
-    check_dims(2095133040, 40, many, (int[40]){19, 17, 13, 11, 7, 5, 3, 3, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1,
-                                               1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1});
+    check_dims(2095133040, 40, many,
+               (int[40]){19, 17, 13, 11, 7, 5, 3, 3, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1,
+                         1,  1,  1,  1,  1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1});
     CHECK_SUCCESS(MPI_Dims_create(1, 0, NULL));
     CHECK_CLASS(MPI_Dims_create(7, LIST(0, 3, 0)), MPI_ERR_DIMS);
     CHECK_CLASS(MPI_Dims_create(8, LIST(2, 2)), MPI_ERR_DIMS);
@@ -133,7 +134,8 @@ static void check_ring_and_free(MPI_Comm ring, bool expect_weights) {
 static void distributed_graphs_reach_their_ends(void) {
     int before = (me + 6) % 7, after = (me + 1) % 7, far = (me + 3) % 7, past_far = (me + 4) % 7, one = 1;
     MPI_Comm ring;
-    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, &before, &before, 1, &after, &me, MPI_INFO_NULL, 0, &ring);
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, &before, &before, 1, &after, &me, MPI_INFO_NULL, 0,
+                                   &ring);
     check_ring_and_free(ring, true);
     MPI_Dist_graph_create(MPI_COMM_WORLD, 1, &far, &one, &past_far, MPI_UNWEIGHTED, MPI_INFO_NULL, 1, &ring);
     check_ring_and_free(ring, false);
@@ -141,10 +143,12 @@ static void distributed_graphs_reach_their_ends(void) {
     MPI_Dist_graph_create(MPI_COMM_WORLD, me == 2 ? 7 : 0, all, ones, next, me == 2 ? all : MPI_WEIGHTS_EMPTY,
                           MPI_INFO_NULL, 0, &ring);
     check_ring_and_free(ring, true);
-    CHECK_CLASS(MPI_Dist_graph_create(MPI_COMM_WORLD, LIST(0), &one, (int[]){7}, &one, MPI_INFO_NULL, 0, &ring),
-                MPI_ERR_RANK);
-    CHECK_CLASS(MPI_Dist_graph_create(MPI_COMM_WORLD, LIST(0), &one, &one, (int[]){-1}, MPI_INFO_NULL, 0, &ring),
-                MPI_ERR_ARG);
+    CHECK_CLASS(
+        MPI_Dist_graph_create(MPI_COMM_WORLD, LIST(0), &one, (int[]){7}, &one, MPI_INFO_NULL, 0, &ring),
+        MPI_ERR_RANK);
+    CHECK_CLASS(
+        MPI_Dist_graph_create(MPI_COMM_WORLD, LIST(0), &one, &one, (int[]){-1}, MPI_INFO_NULL, 0, &ring),
+        MPI_ERR_ARG);
 }
 
 int main(int argc, char **argv) {
