@@ -14,11 +14,12 @@ struct selection {
     int count;
 };
 
-static int check_rank(const struct group *group, const char *array, int position, int64_t rank) {
+static int check_rank(const struct group *group, int error_class, const char *array, int position,
+                      int64_t rank) {
     if (rank >= 0 && rank < group->size)
         return MPI_SUCCESS;
     return session_blame(group->session,
-                         error_new(MPI_ERR_RANK, "%s[%d] names rank %lld, but the group has %d processes",
+                         error_new(error_class, "%s[%d] names rank %lld, but the group has %d processes",
                                    array, position, (long long)rank, group->size));
 }
 
@@ -26,7 +27,7 @@ int group_translate_ranks(struct group *from, int count, const int *ranks, struc
                           int *translated) {
     for (int i = 0; i < count; i++)
         if (ranks[i] != MPI_PROC_NULL)
-            TRY(check_rank(from, "ranks1", i, ranks[i]));
+            TRY(check_rank(from, MPI_ERR_RANK, "ranks1", i, ranks[i]));
     for (int i = 0; i < count; i++)
         translated[i] =
             ranks[i] == MPI_PROC_NULL ? MPI_PROC_NULL : group_rank_of(to, group_peer(from, ranks[i]));
@@ -92,7 +93,7 @@ static int selection_finish(struct selection *selection, int error, bool exclude
 static int select_ranks(struct group *group, int count, const int *ranks, bool exclude,
                         struct group **result) {
     for (int i = 0; i < count; i++)
-        TRY(check_rank(group, "ranks", i, ranks[i]));
+        TRY(check_rank(group, MPI_ERR_RANK, "ranks", i, ranks[i]));
     struct selection selection = selection_start(group);
     int error = MPI_SUCCESS;
     for (int i = 0; i < count && !error; i++)
@@ -123,8 +124,9 @@ static int check_ranges(const struct group *group, int count, int ranges[][3]) {
             return session_blame(group->session,
                                  error_new(MPI_ERR_ARG, "ranges[%d] never gets from %d to %d with stride %d",
                                            i, range[FIRST], range[LAST], range[STRIDE]));
-        TRY(check_rank(group, "ranges", i, range[FIRST]));
-        TRY(check_rank(group, "ranges", i, range[FIRST] + (range_length(range) - 1) * range[STRIDE]));
+        TRY(check_rank(group, MPI_ERR_ARG, "ranges", i, range[FIRST]));
+        TRY(check_rank(group, MPI_ERR_ARG, "ranges", i,
+                       range[FIRST] + (range_length(range) - 1) * range[STRIDE]));
     }
     return MPI_SUCCESS;
 }

@@ -1,5 +1,6 @@
 /* MPI_Dims_create: of all ways to write a number as that many factors, the one whose largest and smallest
- * factors are closest. Among equals, the one with the smallest first factor, then second, and so on. */
+ * factors are closest. Among equals, the one where both are largest, as in MPICH; then the one with the
+ * smallest second factor, third, and so on. */
 #include "derive/topologies.h"
 #include "object/error.h"
 
@@ -51,7 +52,8 @@ static void try_factors(struct search *search, int position, int rest) {
         if (rest % factor != 0 || power(factor, left) < rest)
             continue;
         search->trial[position] = factor;
-        int64_t least_to_improve = max64(1, (int64_t)search->trial[0] - search->best_spread + 1);
+        int64_t least_to_tie = (int64_t)search->trial[0] - search->best_spread;
+        int64_t least_to_improve = max64(1, least_to_tie + (search->trial[0] == search->best[0]));
         if (factor >= least_to_improve && power(least_to_improve, left - 1) <= rest / factor)
             try_factors(search, position + 1, rest / factor);
     }

@@ -145,12 +145,25 @@ struct request *request_new(struct lane *lane, struct context *context, const st
     return request;
 }
 
-void request_finish(struct request *request, int error) {
+/* Returns whether the request was abandoned and, with `claim`, is now the caller's to free. */
+static bool finish(struct request *request, int error, bool claim) {
     struct lane *lane = request->lane;
     lane_lock(lane);
+    bool is_claimed = claim && request->abandoned;
+    if (is_claimed)
+        request->abandoned = false;
     transfer_of(request)->parts = 1;
     transfer_fail(transfer_of(request), error);
     lane_unlock(lane);
+    return is_claimed;
+}
+
+void request_finish(struct request *request, int error) {
+    finish(request, error, false);
+}
+
+int request_finish_and_reap(struct request *request, int error) {
+    return finish(request, error, true) ? request_free(request) : MPI_SUCCESS;
 }
 
 struct object *request_owner(const struct request *request) {

@@ -84,6 +84,10 @@ struct request *request_new(struct lane *lane, struct context *context, const st
 /* Marks it done, and wakes whoever waits. Set `outcome` first. Any thread may call it. */
 void request_finish(struct request *request, int error);
 
+/* The same for a caller that may run the class's `destroy`: if the request has been freed, that happens now,
+ * and its error is returned. */
+int request_finish_and_reap(struct request *request, int error);
+
 /* Frees it now if it is done, else when it finishes. Returns the error of the class's `destroy`. */
 int request_free(struct request *request);
 

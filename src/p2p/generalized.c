@@ -59,13 +59,8 @@ static int generalized_destroy(struct request *request) {
     return error_from_callback(result, "a generalized request's free callback");
 }
 
-/* False if it has been completed before. */
-static bool finish_once(struct request *request, int error) {
-    struct generalized *generalized = request->state;
-    if (atomic_exchange(&generalized->is_complete, true))
-        return false;
-    request_finish(request, error);
-    return true;
+static bool claim_completion(struct request *request) {
+    return !atomic_exchange(&((struct generalized *)request->state)->is_complete, true);
 }
 
 /* A poll that fails ends the request with its error, since nothing else would. */
@@ -73,8 +68,8 @@ static void generalized_poll(struct request *request) {
     const struct generalized *generalized = request->state;
     MPI_Status status = empty_status();
     int result = generalized->callbacks.poll(generalized->state, &status);
-    if (result)
-        finish_once(request, error_from_callback(result, "a generalized request's poll callback"));
+    if (result && claim_completion(request))
+        request_finish(request, error_from_callback(result, "a generalized request's poll callback"));
 }
 
 static const struct request_class plain_class = {.name = "a generalized request",
@@ -110,9 +105,9 @@ int generalized_start_polled(MPI_Grequest_query_function *query, MPI_Grequest_fr
 int generalized_complete(struct request *request) {
     if (request->class != &plain_class && request->class != &polled_class)
         return error_new(MPI_ERR_REQUEST, "the request is not a generalized one");
-    if (!finish_once(request, MPI_SUCCESS))
+    if (!claim_completion(request))
         return error_new(MPI_ERR_REQUEST, "the request has been completed already");
-    return MPI_SUCCESS;
+    return request_finish_and_reap(request, MPI_SUCCESS);
 }
 
 int generalized_class_create(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,

@@ -1,4 +1,4 @@
-/* Splitting by hardware, on four ranks that pretend to be on two nodes. */
+/* Splitting by hardware, with two ranks on each node. */
 #include "objects/common.h"
 
 #include <sched.h>
@@ -32,7 +32,8 @@ static void nodes_are_found(void) {
     CHECK_EQUAL(guided_size(MPI_COMM_WORLD, "hwloc://Abacus"), 0);
     CHECK_EQUAL(part_size(MPI_COMM_WORLD, MPI_COMM_TYPE_HW_GUIDED, NULL, NULL), 0);
     CHECK_EQUAL(part_size(MPI_COMM_WORLD, MPI_COMM_TYPE_RESOURCE_GUIDED, "mpi_pset_name", "mpi://WORLD"), 0);
-    CHECK_EQUAL(part_size(MPI_COMM_WORLD, me ? MPI_UNDEFINED : MPI_COMM_TYPE_HW_UNGUIDED, NULL, NULL), !me);
+    CHECK_EQUAL(part_size(MPI_COMM_WORLD, me ? MPI_UNDEFINED : MPI_COMM_TYPE_SHARED, NULL, NULL), !me);
+    CHECK(part_size(MPI_COMM_WORLD, me ? MPI_UNDEFINED : MPI_COMM_TYPE_HW_UNGUIDED, NULL, NULL) <= !me);
     CHECK_EQUAL(part_size(MPI_COMM_SELF, MPI_COMM_TYPE_HW_UNGUIDED, NULL, NULL), 0);
     MPI_Comm part;
     CHECK_CLASS(MPI_Comm_split_type(MPI_COMM_WORLD, 12345, 0, MPI_INFO_NULL, &part), MPI_ERR_ARG);
@@ -61,9 +62,11 @@ static void splits_follow_the_binding(void) {
     MPI_Info info = info_with("unrelated", "1");
     MPI_Comm node, piece;
     cpu_set_t usable;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_HW_UNGUIDED, 0, info, &node);
+    bool spans_nodes = size_of(MPI_COMM_WORLD) > 2;
+    MPI_Comm_split_type(MPI_COMM_WORLD, spans_nodes ? MPI_COMM_TYPE_HW_UNGUIDED : MPI_COMM_TYPE_SHARED, 0,
+                        info, &node);
     CHECK_EQUAL(size_of(node), 2);
-    CHECK_TEXT(value_of(info, "mpi_hw_resource_type"), "mpi_shared_memory");
+    CHECK_TEXT(value_of(info, "mpi_hw_resource_type"), spans_nodes ? "mpi_shared_memory" : "(absent)");
     sched_getaffinity(0, sizeof usable, &usable);
     if (!strcmp(restriction_to("hwloc://PU"), "false") && bind_to(&usable, rank_in(node))) {
         CHECK_TEXT(restriction_to("hwloc://PU"), "true");
