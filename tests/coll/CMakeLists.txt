@@ -1,0 +1,7 @@
+tern_unit_test(table SOURCES trial.c RANKS 1 2 3 4 5 6 7 8 9 17)
+tern_unit_test(table RANKS 3 ENV TERN_CMA=0 TERN_SPIN_MICROSECONDS=0 ARGS on_one_node)
+tern_unit_test(schedules)
+tern_test(neighbors RANKS 1 2 6)
+tern_test(behaviour RANKS 2 5 LABELS threads)
+tern_test(behaviour RANKS 2 4 ENV TERN_SPIN_MICROSECONDS=0 LABELS threads)
+tern_test(huge RANKS 2 ENV TERN_COLL_SHARED_AFTER=0)
