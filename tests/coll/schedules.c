@@ -51,7 +51,7 @@ static const struct algorithm {
     {ALLREDUCE, "halving", 65536, 1 << 16, {.per_level = 2}, {.constant = 3}},
     {ALLREDUCE, "ring", 1000, 1000, {.per_rank = 2}, {.constant = 2}},
     {ALLREDUCE, "two_level", 65536, 2000, {.constant = 4, .per_level = 1}, {.constant = 2, .per_level = 1}},
-    {REDUCE_SCATTER, "halving", 65536, 1, {.constant = 1, .per_level = 1}, {.constant = 2, .per_rank = 2}},
+    {REDUCE_SCATTER, "halving", 65536, 1, {.constant = 1, .per_level = 1}, {.per_rank = 3}},
     {REDUCE_SCATTER, "two_level", 1000, 1, {.constant = 4, .per_level = 1}, {.per_rank_and_level = 1}},
     {SCAN, "auto", 65536, 1000, {.constant = 1, .per_level = 1}, {.per_level = 1}},
 };

@@ -1,0 +1,1 @@
+tern_program(collectives)
