@@ -117,7 +117,9 @@ static void builder_include(struct builder *builder, const struct datatype *type
 void builder_place(struct builder *builder, const struct datatype *type, int64_t offset, int64_t blocks,
                    int64_t stride, int64_t length) {
     struct hazards *hazards = &builder->hazards;
-    if (!blocks || !length || (!type->size && !type->lb_marked && !type->ub_marked))
+    /* An empty member still stretches a structure, as it does in MPICH and Open MPI. */
+    bool has_bounds = type->size || type->lb || type->extent || type->lb_marked || type->ub_marked;
+    if (!blocks || !length || (!has_bounds && !builder->member_lengths))
         return;
     struct bounds bounds = {type->lb, type->lb + type->extent};
     bounds = bounds_repeat(bounds, 0, length, type->extent, hazards);

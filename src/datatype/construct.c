@@ -36,6 +36,8 @@ int datatype_hvector(int64_t count, int64_t length, int64_t stride, struct datat
 static int place_blocks(const struct call *call, struct datatype **type) {
     const struct argument *lengths = &call->arguments[1], *displacements = &call->arguments[2];
     struct builder builder = {0};
+    if (call->combiner == MPI_COMBINER_STRUCT)
+        builder.member_lengths = lengths->values;
     for (int64_t i = 0; i < displacements->length; i++) {
         const struct datatype *old = call->types[call->type_count > 1 ? i : 0];
         int64_t length = lengths->values[lengths->length > 1 ? i : 0], offset = displacements->values[i];
@@ -43,8 +45,6 @@ static int place_blocks(const struct call *call, struct datatype **type) {
             offset = elements_to_bytes(&builder, offset, old);
         builder_place(&builder, old, offset, 1, 0, length);
     }
-    if (call->combiner == MPI_COMBINER_STRUCT)
-        builder.member_lengths = lengths->values;
     return builder_finish(&builder, call, type);
 }
 

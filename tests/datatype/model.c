@@ -43,8 +43,11 @@ static void measure(struct model *model, bool padded) {
         model->size += entry->size;
     }
     if (model->size) {
-        model->true_lb = model->lb = low[ENTRY_DATA];
+        model->true_lb = low[ENTRY_DATA];
         model->true_extent = high[ENTRY_DATA] - low[ENTRY_DATA];
+    }
+    if (model->size || low[ENTRY_PADDING] != INT64_MAX) {
+        model->lb = least(low[ENTRY_DATA], low[ENTRY_PADDING]);
         model->extent = most(high[ENTRY_DATA], high[ENTRY_PADDING]) - model->lb;
     }
     if (low[ENTRY_LB] != INT64_MAX) {
@@ -54,6 +57,8 @@ static void measure(struct model *model, bool padded) {
         model->extent += alignment - model->extent % alignment;
         add(model, ENTRY_PADDING, 0, model->lb + model->extent);
     }
+    if (!model->size && !model->lb && !model->extent && low[ENTRY_LB] == INT64_MAX)
+        model->length = 0;
 }
 
 static struct model basic(struct random *random) {
@@ -208,6 +213,8 @@ static void make_struct(struct model *model, int depth, struct random *random) {
         next +=
             lengths[i] * most(members[i].extent, members[i].true_extent) + most(between(random, -4, 5), 0);
         add_copies(model, &members[i], offsets[i], lengths[i], false);
+        if (lengths[i] && !members[i].length)
+            add(model, ENTRY_PADDING, 0, offsets[i]);
     }
     MPI_Type_create_struct(count, lengths, offsets, types, &model->type);
     for (int i = 0; i < count; i++)
