@@ -102,9 +102,13 @@ struct recipe *recipe_new(const struct call *call) {
 }
 
 static void builder_include(struct builder *builder, const struct datatype *type, struct bounds bounds) {
-    builder->entries.low = builder->has_entries ? min64(builder->entries.low, bounds.low) : bounds.low;
-    builder->entries.high = builder->has_entries ? max64(builder->entries.high, bounds.high) : bounds.high;
-    builder->has_entries = true;
+    /* MPI_LB says nothing of the upper bound, nor MPI_UB of the lower. */
+    if (type->size || (!type->lb_marked && !type->ub_marked)) {
+        builder->entries.low = builder->has_entries ? min64(builder->entries.low, bounds.low) : bounds.low;
+        builder->entries.high =
+            builder->has_entries ? max64(builder->entries.high, bounds.high) : bounds.high;
+        builder->has_entries = true;
+    }
     if (type->lb_marked)
         builder->markers.low = builder->lb_marked ? min64(builder->markers.low, bounds.low) : bounds.low;
     if (type->ub_marked)

@@ -9,7 +9,7 @@ enum entry_kind { ENTRY_DATA, ENTRY_LB, ENTRY_UB, ENTRY_PADDING };
 
 struct entry {
     /* Padding counts for the bounds: it stands at the end of a structure, and for its empty members. */
-enum entry_kind kind;
+    enum entry_kind kind;
     int size;
     MPI_Aint at;
 };
