@@ -3,62 +3,56 @@
 #include "op/kernels.h"
 #include "op/numbers.h"
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-#define ORDER_AS(number) ORDER(LOAD(number, a), LOAD(number, b))
+typedef bool comparison(const char *a, const char *b);
 
-/* -1, 0 or 1. A NaN ties with everything. */
-ALWAYS_INLINE int compare(enum primitive primitive, const char *a, const char *b) {
-    switch (primitive) {
-    case PRIMITIVE_INT8:
-        return ORDER_AS(int8_t);
-    case PRIMITIVE_INT16:
-        return ORDER_AS(int16_t);
-    case PRIMITIVE_INT32:
-        return ORDER_AS(int32_t);
-    case PRIMITIVE_INT64:
-        return ORDER_AS(int64_t);
-    case PRIMITIVE_INT128:
-        return ORDER_AS(int128);
-    case PRIMITIVE_UINT8:
-        return ORDER_AS(uint8_t);
-    case PRIMITIVE_UINT16:
-        return ORDER_AS(uint16_t);
-    case PRIMITIVE_UINT32:
-        return ORDER_AS(uint32_t);
-    case PRIMITIVE_UINT64:
-        return ORDER_AS(uint64_t);
-    case PRIMITIVE_FLOAT16:
-        return ORDER(float_of_float16(LOAD(uint16_t, a)), float_of_float16(LOAD(uint16_t, b)));
-    case PRIMITIVE_BFLOAT16:
-        return ORDER(float_of_bfloat16(LOAD(uint16_t, a)), float_of_bfloat16(LOAD(uint16_t, b)));
-    case PRIMITIVE_FLOAT32:
-        return ORDER_AS(float);
-    case PRIMITIVE_FLOAT64:
-        return ORDER_AS(double);
-    case PRIMITIVE_LONG_DOUBLE:
-        return ORDER_AS(long double);
-    default:
-        return ORDER_AS(float128);
+#define LESS(name, stored, widen)                               \
+    static bool name(const char *a, const char *b) {            \
+        return widen(LOAD(stored, a)) < widen(LOAD(stored, b)); \
     }
-}
+
+LESS(less_i8, int8_t, SAME)
+LESS(less_i16, int16_t, SAME)
+LESS(less_i32, int32_t, SAME)
+LESS(less_i64, int64_t, SAME)
+LESS(less_i128, int128, SAME)
+LESS(less_u8, uint8_t, SAME)
+LESS(less_u16, uint16_t, SAME)
+LESS(less_u32, uint32_t, SAME)
+LESS(less_u64, uint64_t, SAME)
+LESS(less_f16, uint16_t, float_of_float16)
+LESS(less_bf16, uint16_t, float_of_bfloat16)
+LESS(less_f32, float, SAME)
+LESS(less_f64, double, SAME)
+LESS(less_long_double, long double, SAME)
+LESS(less_f128, float128, SAME)
+
+/* In the order of enum primitive. */
+static comparison *const less[PRIMITIVE_LIMIT] = {
+    less_i8,  less_i16, less_i32,  less_i64, less_i128, less_u8,          less_u16,  less_u32,
+    less_u64, less_f16, less_bf16, less_f32, less_f64,  less_long_double, less_f128,
+};
 
 struct pairs {
     const char *left, *right;
     char *out;
     int64_t count, stride, index_offset;
-    int better; /* what `compare` returns when the left value wins */
+    bool largest_wins;
 };
 
+/* A NaN ties with everything. */
 ALWAYS_INLINE void locate(struct pairs pairs, enum primitive value, enum primitive index) {
-    for (int64_t at = 0; at < pairs.count * pairs.stride; at += pairs.stride) {
-        const char *left = pairs.left + at, *right = pairs.right + at;
-        int order = compare(value, left, right) * pairs.better;
-        if (!order)
-            order = compare(index, right + pairs.index_offset, left + pairs.index_offset);
-        const char *winner = order > 0 ? left : right;
-        memmove(pairs.out + at, winner, (size_t)primitive_size(value));
-        memmove(pairs.out + at + pairs.index_offset, winner + pairs.index_offset,
-                (size_t)primitive_size(index));
+    const char *wins_if_less = pairs.largest_wins ? pairs.right : pairs.left;
+    const char *other = pairs.largest_wins ? pairs.left : pairs.right;
+    for (int64_t at = 0, end = pairs.count * pairs.stride; at < end; at += pairs.stride) {
+        int64_t index_at = at + pairs.index_offset;
+        bool left_wins = less[value](wins_if_less + at, other + at) ||
+                         (!less[value](other + at, wins_if_less + at) &&
+                          less[index](pairs.left + index_at, pairs.right + index_at));
+        const char *winner = left_wins ? pairs.left : pairs.right;
+        if (winner == pairs.out)
+            continue;
+        memcpy(pairs.out + at, winner + at, (size_t)primitive_size(value));
+        memcpy(pairs.out + index_at, winner + index_at, (size_t)primitive_size(index));
     }
 }
 
@@ -67,7 +61,7 @@ void kernel_locate(enum op_code code, const char *left, const char *right, char 
     struct pairs pairs = {.left = left, .right = right, .out = out, .count = count};
     pairs.stride = packed ? pair->size : pair->extent;
     pairs.index_offset = packed ? pair->value->size : pair->index_offset;
-    pairs.better = code == OP_MAXLOC ? 1 : -1;
+    pairs.largest_wins = code == OP_MAXLOC;
     enum primitive value = pair->value->primitive, index = pair->index->primitive;
     if (index == PRIMITIVE_INT32 && value == PRIMITIVE_FLOAT64)
         locate(pairs, PRIMITIVE_FLOAT64, PRIMITIVE_INT32);

@@ -23,6 +23,9 @@ typedef long double float128;
 
 #define STORE(number, to, value) memcpy(to, &(number){value}, sizeof(number))
 
+/* In place of a conversion, for a format that is computed as it is stored. */
+#define SAME(value) (value)
+
 static inline float float_of_bits(uint32_t bits) {
     return LOAD(float, &bits);
 }

@@ -2,8 +2,6 @@
 #include "op/kernels.h"
 #include "op/numbers.h"
 
-#define SAME(value) (value)
-
 /* Numbers are kept as `stored`, and computed as what `widen` returns. */
 #define KERNEL(name, stored, widen, narrow, expression)                               \
     static void name(const char *left, const char *right, char *out, int64_t bytes) { \
