@@ -1,1 +1,2 @@
 tern_program(collectives)
+tern_program(datatype)
