@@ -15,9 +15,9 @@ Each setting is an environment variable, which `mpiexec` passes to every rank:
 TERN_VERBOSE=1 mpiexec -n 4 ./program
 ```
 
-A flag takes `1`/`0`, `yes`/`no`, `true`/`false` or `on`/`off`. A number may end in `K`, `M` or `G`, which are powers
-of 1024. A bad value is reported, and so is a `TERN_` name that is no setting. MPICH's names also work with the
-prefixes `MPICH_` and `MPIR_PARAM_`; where both are set, Tern's name wins.
+A flag takes `1`/`0`, `yes`/`no`, `true`/`false` or `on`/`off`. A number may end in `K`, `M` or `G`, which
+are powers of 1024. A bad value is reported, and so is a `TERN_` name that is no setting. MPICH's names also
+work with the prefixes `MPICH_` and `MPIR_PARAM_`; where both are set, Tern's name wins.
 
 `make docs` writes this page from `src/base/settings.def`.
 """

@@ -15,7 +15,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 /* Weak, so that a profiling tool can define the MPI_ name and call the PMPI_ one. */
-#define ALIAS(name) EXPORTED extern __typeof__(P##name) name __attribute__((weak, alias("P" #name)))
+#define ALIAS(name) EXPORTED extern __typeof__(P##name)(name) __attribute__((weak, alias("P" #name)))
 
 #define REJECT(code)      \
     do {                  \

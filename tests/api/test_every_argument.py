@@ -77,15 +77,16 @@ class Sweep:
         family, flags, handle = parameter.kind.family, parameter.flags, HANDLES.get(parameter.kind.c_type)
         by_pointer = generator("prototypes").is_pointer(parameter)
         wrap = self.pointer_to if by_pointer else int
+        may_be_null = "optional" in flags or parameter.length in ("*", "@dimensions")
+        may_be_null |= family == "opaque" and parameter.direction != "out"
         if family == "buffer":
             if parameter.length and "if_message" not in flags:
                 yield from ((0, "MPI_ERR_BUFFER"), (self.values["MPI_IN_PLACE"], "MPI_ERR_BUFFER"))
         elif family == "status":
             if parameter.direction != "out" or self.abi == "mpich":
                 yield 0, "MPI_ERR_ARG"
-        elif by_pointer and "optional" not in flags and parameter.length not in ("*", "@dimensions"):
-            if family != "opaque" or parameter.direction == "out":
-                yield 0, parameter.error_class("ERR_ARG") if family in ("text", "handle") else "MPI_ERR_ARG"
+        elif by_pointer and not may_be_null:
+            yield 0, parameter.error_class("ERR_ARG") if family in ("text", "handle") else "MPI_ERR_ARG"
         if parameter.direction == "out":
             return
         if handle and "raw" not in flags and not (parameter.is_array and handle.structure == "request"):

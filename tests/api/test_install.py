@@ -70,9 +70,11 @@ class MovedInstall(unittest.TestCase):
             self.check_hello(abi)
 
     def test_pkg_config(self):
+        plain = self.folder / "plain"  # pkgconf does not escape a space in a linker's option
+        plain.symlink_to(self.prefix)
         for abi in ABIS:
             package = {"mpich": "mpich", "standard": "mpi_abi"}[abi]
-            env = {"PKG_CONFIG_LIBDIR": self.prefix / "lib/pkgconfig", "PKG_CONFIG_PATH": None}
+            env = {"PKG_CONFIG_LIBDIR": plain / "lib/pkgconfig", "PKG_CONFIG_PATH": None}
             flags = run("pkg-config", "--cflags", "--libs", package, env=env).stdout
             run("cc", HELLO, "-o", self.hello, *shlex.split(flags), "-ldl")
             self.check_hello(abi)

@@ -6,8 +6,10 @@ import unittest
 
 from harness import SOURCE, run
 
-LAYERS = """base boot transport abi object datatype op engine comm p2p coll derive rma io process tool
-            entry""".split()
+LAYERS = [
+    *("base", "boot", "transport", "abi", "object", "datatype", "op", "engine", "comm", "p2p", "coll"),
+    *("derive", "rma", "io", "process", "tool", "entry"),
+]
 LAST_WITHOUT_MPI_H = "transport"
 
 # These are built apart from the library, and may include only what is listed.

@@ -57,7 +57,8 @@ def mangled_types(include, abi, types):
 def run_cxx(include, abi, lines):
     source = (
         "#include <cstddef>\n#include <cstdio>\n#include <typeinfo>\n#include <mpi.h>\n"
-        'void show(const char *what, long long value, const char *type) { printf("%s|%lld|%s\\n", what, value, type); }\n'
+        "void show(const char *what, long long value, const char *type) {\n"
+        'printf("%s|%lld|%s\\n", what, value, type); }\n'
         "int main() {\n" + "\n".join(lines) + "}\n"
     )
     with tempfile.TemporaryDirectory() as folder:
@@ -88,7 +89,7 @@ class Headers(unittest.TestCase):
             linked = {name for name, value in constants(abi).items() if value in ("variable", "MPIR_Dup_fn")}
             numbers = {name for name in theirs - linked if not NOT_COMPARED.match(name)}
             self.check_same(evaluate, abi, numbers, 350)
-            self.check_same(mangled_types, abi, linked, 0)
+            self.check_same(mangled_types, abi, {f"&*{name}" for name in linked}, 0)
 
     def test_types(self):
         for abi in ABIS:

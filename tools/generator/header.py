@@ -44,7 +44,8 @@ def definitions(api: Path, abi: str, sections: list[Section], values: dict[str, 
 
 
 def private_header(text: str) -> str:
-    return f"/* Generated from api/. The library calls no MPI function, so it sees none. */\n#pragma once\n\n{INCLUDES}\n{text}"
+    title = "/* Generated from api/. The library calls no MPI function, so it sees none. */"
+    return f"{title}\n#pragma once\n\n{INCLUDES}\n{text}"
 
 
 def public_header(abi: str, text: str, prototypes: list[str]) -> str:
