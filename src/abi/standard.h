@@ -8,7 +8,8 @@
 
 typedef uintptr_t handle_t;
 
-#define HANDLE_USER_BITS 0U
+/* Without a bit, the first stream would be MPIX_STREAM_NULL, which is the same int in both ABIs. */
+#define HANDLE_USER_BITS 0x40000000U
 
 static inline int64_t status_bytes(const MPI_Status *status) {
     int64_t bytes;
