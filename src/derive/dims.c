@@ -1,6 +1,6 @@
 /* MPI_Dims_create: of all ways to write a number as that many factors, the one whose largest and smallest
- * factors are closest. Among equals, the one where both are largest, as in MPICH; then the one with the
- * smallest second factor, third, and so on. */
+ * factors are closest. Among equals, as in MPICH, the one with the largest last factor, then last but one,
+ * and so on. */
 #include "derive/topologies.h"
 #include "object/error.h"
 
@@ -37,12 +37,22 @@ static int64_t power(int64_t base, int exponent) {
     return product;
 }
 
+static void keep_if_better(struct search *search) {
+    int last = search->factor_count - 1, spread = search->trial[0] - search->trial[last];
+    while (last > 0 && search->trial[last] == search->best[last])
+        last--;
+    if (spread > search->best_spread ||
+        (spread == search->best_spread && search->trial[last] < search->best[last]))
+        return;
+    search->best_spread = spread;
+    memcpy(search->best, search->trial, sizeof search->best);
+}
+
 /* Tries every way of writing `rest` as the factors from `position` on, none larger than the one before. */
 static void try_factors(struct search *search, int position, int rest) {
     int left = search->factor_count - position;
     if (left == 0) {
-        search->best_spread = search->trial[0] - search->trial[position - 1];
-        memcpy(search->best, search->trial, sizeof search->best);
+        keep_if_better(search);
         return;
     }
     for (int i = 0; i < search->divisor_count; i++) {
@@ -52,9 +62,8 @@ static void try_factors(struct search *search, int position, int rest) {
         if (rest % factor != 0 || power(factor, left) < rest)
             continue;
         search->trial[position] = factor;
-        int64_t least_to_tie = (int64_t)search->trial[0] - search->best_spread;
-        int64_t least_to_improve = max64(1, least_to_tie + (search->trial[0] == search->best[0]));
-        if (factor >= least_to_improve && power(least_to_improve, left - 1) <= rest / factor)
+        int64_t least_to_tie = max64(1, (int64_t)search->trial[0] - search->best_spread);
+        if (factor >= least_to_tie && power(least_to_tie, left - 1) <= rest / factor)
             try_factors(search, position + 1, rest / factor);
     }
 }

@@ -1,11 +1,12 @@
 #include "object/environment.h"
 
 #include "abi/abi.h"
-#include "boot/boot.h"
+#include "base/basics.h"
 #include "object/errhandler.h"
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -43,10 +44,10 @@ void environment_describe(int argc, char **argv,
         if (*value)
             put(info, "argv", value);
     }
-    if (job.size > 0) {
-        snprintf(value, sizeof value, "%d", job.size);
-        put(info, "maxprocs", value);
-    }
+    /* Not job.size, since the answer must be the same before MPI has started. */
+    const char *size = getenv("PMI_SIZE");
+    if (size)
+        put(info, "maxprocs", size);
     struct utsname system;
     if (!uname(&system)) {
         put(info, "host", system.nodename);

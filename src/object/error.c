@@ -44,6 +44,7 @@ static struct user_code {
 } * user_codes;
 
 static int user_code_count, errors_made;
+static int lowest_free_code = FIRST_USER_CODE; /* none below it is free */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 int error_last_used = MPI_ERR_LASTCODE;
@@ -152,23 +153,17 @@ int error_get_string(int code, char *text, int *length) {
     return MPI_SUCCESS;
 }
 
-static void update_last_used(void) {
-    int last = FIRST_USER_CODE + user_code_count - 1;
-    while (last >= FIRST_USER_CODE && user_codes[last - FIRST_USER_CODE].error_class != last)
-        last--;
-    error_last_used = last;
-}
-
 /* With MPI_SUCCESS, adds a class. */
 static int user_code_add(int error_class) {
     pthread_mutex_lock(&lock);
-    int code = FIRST_USER_CODE;
-    while (user_code_of(code))
-        code++;
+    while (user_code_of(lowest_free_code))
+        lowest_free_code++;
+    int code = lowest_free_code;
     if (code - FIRST_USER_CODE == user_code_count)
         user_codes = memory_resize(user_codes, (size_t)++user_code_count, sizeof *user_codes);
     user_codes[code - FIRST_USER_CODE] = (struct user_code){.error_class = error_class ? error_class : code};
-    update_last_used();
+    if (!error_class && code > error_last_used)
+        error_last_used = code;
     pthread_mutex_unlock(&lock);
     return code;
 }
@@ -191,7 +186,6 @@ static int user_code_change(int code, const char *(*change)(struct user_code *, 
     pthread_mutex_lock(&lock);
     struct user_code *entry = user_code_of(code);
     const char *refusal = entry ? change(entry, code, text) : "was not added by the program, or was removed";
-    update_last_used();
     pthread_mutex_unlock(&lock);
     return refusal ? error_new(MPI_ERR_ARG, "the error class or code %d %s", code, refusal) : MPI_SUCCESS;
 }
@@ -205,16 +199,20 @@ static const char *replace_text(struct user_code *entry, int code, const char *t
     return NULL;
 }
 
-static const char *remove_entry(struct user_code *entry) {
+static const char *remove_entry(struct user_code *entry, int code) {
     if (entry->text)
         return "still has a string; call MPI_Remove_error_string first";
     entry->error_class = MPI_SUCCESS;
+    lowest_free_code = (int)min64(lowest_free_code, code);
+    while (error_last_used >= FIRST_USER_CODE &&
+           user_codes[error_last_used - FIRST_USER_CODE].error_class != error_last_used)
+        error_last_used--;
     return NULL;
 }
 
 static const char *remove_code(struct user_code *entry, int code, const char *text) {
     (void)text;
-    return entry->error_class == code ? "is a class; call MPI_Remove_error_class" : remove_entry(entry);
+    return entry->error_class == code ? "is a class; call MPI_Remove_error_class" : remove_entry(entry, code);
 }
 
 static const char *remove_class(struct user_code *entry, int code, const char *text) {
@@ -224,7 +222,7 @@ static const char *remove_class(struct user_code *entry, int code, const char *t
     for (int i = 0; i < user_code_count; i++)
         if (user_codes[i].error_class == code && &user_codes[i] != entry)
             return "still has codes; call MPI_Remove_error_code first";
-    return remove_entry(entry);
+    return remove_entry(entry, code);
 }
 
 int error_add_string(int code, const char *text) {

@@ -39,12 +39,12 @@ int world_init(int required, int *provided) {
     return MPI_SUCCESS;
 }
 
-/* Delete callbacks may set attributes on either communicator. */
+/* MPI_COMM_SELF comes again, since the callbacks of MPI_COMM_WORLD may set attributes on it. */
 static int delete_attributes(void) {
+    struct comm *const order[] = {&comm_self, &comm_world, &comm_self};
     int first_error = MPI_SUCCESS;
-    while (comm_self.attributes.newest || comm_world.attributes.newest) {
-        struct comm *comm = comm_self.attributes.newest ? &comm_self : &comm_world;
-        int error = attributes_discard(&comm->object, &comm->attributes);
+    for (size_t i = 0; i < count_of(order); i++) {
+        int error = attributes_discard(&order[i]->object, &order[i]->attributes);
         first_error = first_error ? first_error : error;
     }
     return first_error;

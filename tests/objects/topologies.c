@@ -36,6 +36,7 @@ static void dimensions_are_balanced(void) {
         CHECK_EQUAL(dims[0] - dims[2], best_spread_of_three(number));
     }
     check_dims(6, LIST(0, 3, 0), (int[]){2, 3, 1});
+    check_dims(18000, LIST(0, 0, 0, 0, 0), (int[]){10, 10, 6, 6, 5});
     check_dims(360, LIST(0, 0, 0), (int[]){10, 6, 6});
     check_dims(INT32_MAX, LIST(0, 0), (int[]){INT32_MAX, 1});
     int many[40] = {0};
