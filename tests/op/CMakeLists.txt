@@ -1,2 +1,2 @@
-tern_test(reductions RANKS 1)
+tern_test(reductions RANKS 2)
 tern_unit_test(kernels)

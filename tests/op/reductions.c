@@ -306,6 +306,29 @@ static void user_operations(void) {
     CHECK_CLASS(MPI_Op_create(NULL, 0, &ops[0]), MPI_ERR_ARG);
 }
 
+/* Rank 1 joins only after rank 0 has freed the operation, so rank 0's reduction holds the last reference. */
+static void a_pending_reduction_keeps_its_operation(void) {
+    int rank, ranks, destroyed = 0, result = 0;
+    MPI_Op op;
+    MPI_Request request;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    CHECK_EQUAL(ranks, 2);
+    MPIX_Op_create_x(subtract_with_state, count_destruction, 0, &destroyed, &op);
+    int value = rank ? 3 : 10;
+    if (rank == 1)
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Iallreduce(&value, &result, 1, MPI_INT, op, MPI_COMM_WORLD, &request);
+    MPI_Op_free(&op);
+    if (rank == 0) {
+        CHECK_EQUAL(destroyed, 0);
+        MPI_Send(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQUAL(result, 7);
+    CHECK_EQUAL(destroyed, 1);
+}
+
 static MPI_Count seen;
 
 static void count_elements(void *in, void *inout, int *count, MPI_Datatype *type) {
@@ -328,9 +351,12 @@ static void large_counts_reach_a_plain_function_in_parts(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {
-        CASE(every_operation_on_every_type), CASE(locations_on_every_pair), CASE(derived_and_fortran_types),
-        CASE(user_operations), CASE(large_counts_reach_a_plain_function_in_parts)};
+    static const struct test_case cases[] = {CASE(every_operation_on_every_type),
+                                             CASE(locations_on_every_pair),
+                                             CASE(derived_and_fortran_types),
+                                             CASE(user_operations),
+                                             CASE(a_pending_reduction_keeps_its_operation),
+                                             CASE(large_counts_reach_a_plain_function_in_parts)};
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
