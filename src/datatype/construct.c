@@ -125,8 +125,6 @@ int datatype_commit(struct datatype *type) {
 }
 
 int datatype_free(struct datatype *type) {
-    if (type->object.predefined)
-        return error_new(MPI_ERR_TYPE, "%s is predefined and cannot be freed", datatype_describe(type));
     /* MPI_Type_get_contents hands out the same handle again, so only the last free ends the attributes. */
     if (load_relaxed(&type->object.user_references) == 0)
         TRY(attributes_delete_all(&type->object, &type->attributes));

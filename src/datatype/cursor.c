@@ -76,9 +76,9 @@ static bool list_runs(void *context, char *first, int64_t count, int64_t stride,
     struct run_list *list = context;
     for (int64_t i = 0; i < count; i++) {
         char *start = address_add(first, i * stride);
-        struct iovec *last = list->length ? &list->runs[list->length - 1] : NULL;
-        if (last && address_add(last->iov_base, (int64_t)last->iov_len) == start)
-            last->iov_len += (size_t)block;
+        int64_t last = list->length - 1;
+        if (last >= 0 && address_add(list->runs[last].iov_base, (int64_t)list->runs[last].iov_len) == start)
+            list->runs[last].iov_len += (size_t)block;
         else if (list->length < list->most)
             list->runs[list->length++] = (struct iovec){start, (size_t)block};
         else

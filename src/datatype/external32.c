@@ -24,14 +24,13 @@ ALWAYS_INLINE void reverse_one(char *to, const char *from, int size) {
 }
 
 ALWAYS_INLINE void reverse_each(char *to, const char *from, int64_t bytes, int size) {
-    for (int64_t at = 0; at < bytes; at += size) {
-        if (size == 16) {
-            reverse_one(to + at, from + at + 8, 8);
-            reverse_one(to + at + 8, from + at, 8);
-        } else {
-            reverse_one(to + at, from + at, size);
-        }
-    }
+    for (int64_t at = 0; at < bytes; at += size)
+        reverse_one(to + at, from + at, size);
+}
+
+static void reverse_each_of_sixteen(char *to, const char *from, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += 8)
+        reverse_one(to + at, from + (at ^ 8), 8);
 }
 
 static void reverse(char *to, const char *from, int64_t bytes, int size) {
@@ -44,7 +43,7 @@ static void reverse(char *to, const char *from, int64_t bytes, int size) {
     else if (size == 8)
         reverse_each(to, from, bytes, 8);
     else
-        reverse_each(to, from, bytes, 16);
+        reverse_each_of_sixteen(to, from, bytes);
 }
 
 static void long_doubles_convert(char *to, const char *from, int64_t bytes, bool packing) {

@@ -150,10 +150,13 @@ static bool list_grow(struct loop_list *list) {
     return true;
 }
 
+static bool runs_adjoin(const struct loop *first, const struct loop *second) {
+    return loop_is_run(first) && loop_is_run(second) && first->offset + first->block == second->offset;
+}
+
 static void list_append(struct loop_list *list, struct loop loop, struct hazards *hazards) {
-    struct loop *last = list->length ? &list->loops[list->length - 1] : NULL;
-    if (last && loop_is_run(last) && loop_is_run(&loop) && last->offset + last->block == loop.offset) {
-        last->block += loop.block;
+    if (list->length && runs_adjoin(&list->loops[list->length - 1], &loop)) {
+        list->loops[list->length - 1].block += loop.block;
     } else if (list->length < list->capacity || list_grow(list)) {
         list->loops[list->length++] = loop;
     } else {

@@ -54,8 +54,6 @@ int op_create_with_state(MPIX_User_function_x *function, MPIX_Destructor_functio
 }
 
 int op_free(struct op *op) {
-    if (op->object.predefined)
-        return error_new(MPI_ERR_OP, "%s is predefined and cannot be freed", op_describe(op));
     object_release(&op->object);
     return MPI_SUCCESS;
 }

@@ -232,6 +232,15 @@ static void huge_types_are_cheap(void) {
     MPI_Type_free(&type);
 }
 
+static void part_of_an_element_has_no_count(void) {
+    MPI_Status status = {0};
+    int count;
+    MPI_Status_set_elements(&status, MPI_BYTE, 20);
+    CHECK(!MPI_Get_elements(&status, MPI_DOUBLE_INT, &count) && count == 3);
+    CHECK(!MPI_Get_count(&status, MPI_DOUBLE_INT, &count) && count == MPI_UNDEFINED);
+    CHECK(!MPI_Get_elements(&status, MPI_DOUBLE, &count) && count == MPI_UNDEFINED);
+}
+
 static void overflow_is_an_error(void) {
     const MPI_Count half = (MPI_Count)1 << 62;
     MPI_Datatype big, type;
@@ -344,6 +353,11 @@ static void bad_input(void) {
                 MPI_ERR_ARG);
     CHECK_CLASS(MPI_Type_create_subarray(1, (int[]){4}, (int[]){1}, (int[]){0}, -5, MPI_INT, &type),
                 MPI_ERR_ARG);
+    CHECK_CLASS(MPI_Type_create_subarray(0, NULL, NULL, NULL, MPI_ORDER_C, MPI_INT, &type), MPI_ERR_ARG);
+    CHECK_CLASS(MPI_Type_match_size(-5, 4, &type), MPI_ERR_ARG);
+    CHECK_CLASS(MPIX_Type_iov_len(MPI_INT, -2, &(MPI_Count){0}, &(MPI_Count){0}), MPI_ERR_ARG);
+    CHECK_CLASS(darray(2, 0, -5, 1, 2), MPI_ERR_ARG);
+    CHECK_CLASS(darray(0, 0, MPI_DISTRIBUTE_CYCLIC, 1, 0), MPI_ERR_ARG);
     CHECK_CLASS(darray(2, 2, MPI_DISTRIBUTE_BLOCK, 5, 2), MPI_ERR_RANK);
     CHECK_CLASS(darray(2, 0, MPI_DISTRIBUTE_BLOCK, 4, 2), MPI_ERR_ARG);
     CHECK_CLASS(darray(2, 0, MPI_DISTRIBUTE_CYCLIC, 0, 2), MPI_ERR_ARG);
@@ -377,6 +391,7 @@ int main(int argc, char **argv) {
         CASE(unnamed_types),
         CASE(names_and_attributes),
         CASE(huge_types_are_cheap),
+        CASE(part_of_an_element_has_no_count),
         CASE(overflow_is_an_error),
         CASE(deep_nesting),
         CASE(absolute_addresses),

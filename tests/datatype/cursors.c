@@ -25,8 +25,15 @@ static void check_pieces_with(struct datatype *type, const struct model *model, 
             CHECK_BYTES(piece, packed + end - bytes, bytes);
             cursor_unpack(&to, piece, bytes);
             free(piece);
-        } else {
+        } else if (random_below(random, 2)) {
             cursor_copy(&to, &from, bytes);
+        } else {
+            void *piece = malloc((size_t)bytes);
+            struct cursor written = cursor_of_bytes(piece, bytes), read = written;
+            cursor_copy(&written, &from, bytes);
+            cursor_copy(&to, &read, bytes);
+            CHECK(!cursor_left(&written) && !cursor_left(&read));
+            free(piece);
         }
         CHECK(from.position == end && to.position == end);
     }
