@@ -45,6 +45,7 @@ struct thread_record *thread_record(void) {
 void biased_lock_take_mutex(struct biased_lock *lock) {
     struct thread_record *self = thread_record();
     pthread_mutex_lock(&lock->mutex);
+    store_relaxed(&lock->mutex_is_held, true);
     struct thread_record *favourite = load_relaxed(&lock->favourite);
     if (favourite) {
         store_relaxed(&lock->favourite, NULL);
@@ -57,6 +58,6 @@ void biased_lock_take_mutex(struct biased_lock *lock) {
     if (lock->streak == STREAK_TO_BE_FAVOURED) {
         lock->streak = 0;
         if (fence_register())
-            store_relaxed(&lock->favourite, self);
+            store_release(&lock->favourite, self);
     }
 }

@@ -18,6 +18,7 @@ struct thread_record {
 struct biased_lock {
     struct thread_record *_Atomic favourite;
     pthread_mutex_t mutex;
+    _Atomic bool mutex_is_held;
     struct thread_record *last_holder;
     int streak;
 };
@@ -41,8 +42,16 @@ static inline void biased_lock_take(struct biased_lock *lock) {
 
 static inline void biased_lock_release(struct biased_lock *lock) {
     struct thread_record *self = thread_record_if_made;
-    if (likely(load_relaxed(&self->inside)))
+    if (likely(load_relaxed(&self->inside))) {
         store_release(&self->inside, NULL);
-    else
+    } else {
+        store_relaxed(&lock->mutex_is_held, false);
         pthread_mutex_unlock(&lock->mutex);
+    }
+}
+
+/* A hint, for a thread that would rather pass by than wait. */
+static inline bool biased_lock_seems_held(const struct biased_lock *lock) {
+    const struct thread_record *favourite = load_acquire(&lock->favourite);
+    return load_relaxed(&lock->mutex_is_held) || (favourite && load_relaxed(&favourite->inside) == lock);
 }

@@ -140,7 +140,7 @@ static bool lane_is_attended(struct lane *lane) {
         return true;
     uint32_t visits = load_relaxed(&lane->visits);
     if (visits == load_relaxed(&lane->visits_swept))
-        return false;
+        return biased_lock_seems_held(&lane->lock);
     store_relaxed(&lane->visits_swept, visits);
     store_relaxed(&lane->attended_until, now + GRACE_NS);
     return true;

@@ -80,13 +80,21 @@ static void note_visits(uint32_t *visits) {
         visits[i] = load_relaxed(&lanes[i]->visits);
 }
 
+/* A poller that has no CPU just now makes no visits. It gets until the longest nap to show that it is there.
+ */
+static bool another_attends(const struct waiter *waiter, const struct lane *lane, uint32_t visits_before) {
+    const struct thread_record *poller = load_relaxed(&lane->poller);
+    return load_relaxed(&lane->visits) != visits_before || biased_lock_seems_held(&lane->lock) ||
+           (poller && poller != thread_record_if_made && waiter->nap < LONGEST_NAP_NS);
+}
+
 /* The lanes that need this waiter to listen. `attended` tells whether it left any to other threads. */
 static uint64_t lanes_to_cover(const struct waiter *waiter, const uint32_t *visits_before, bool *attended) {
     uint64_t covered = 0;
     for (uint32_t i = 0, count = load_acquire(&lane_count); i < count; i++) {
         if (lanes[i]->is_private && !(waiter->own_lanes & lane_event(lanes[i])))
             continue;
-        if (threads_enabled() && load_relaxed(&lanes[i]->visits) != visits_before[i])
+        if (threads_enabled() && another_attends(waiter, lanes[i], visits_before[i]))
             *attended = true;
         else
             covered |= lane_event(lanes[i]);
@@ -106,6 +114,11 @@ static void lane_arm(struct lane *lane) {
 
 enum lane_state { LANE_QUIET, LANE_IN_A_TASK, LANE_HAS_WORK };
 
+static void note_work(struct waiter *waiter, const struct lane *lane) {
+    if (waiter->own_lanes & lane_event(lane))
+        waiter->own_idle_since = 0;
+}
+
 static enum lane_state lane_look_once_more(struct lane *lane) {
     bool moved = lane_advance(lane, NULL);
     lane_lock(lane);
@@ -118,7 +131,7 @@ static enum lane_state lane_look_once_more(struct lane *lane) {
     return state;
 }
 
-static enum lane_state listen_to(const struct waiter *waiter, uint64_t covered) {
+static enum lane_state listen_to(struct waiter *waiter, uint64_t covered) {
     enum lane_state busiest = LANE_QUIET;
     if (!covered && !waiter->ready)
         return busiest;
@@ -128,17 +141,25 @@ static enum lane_state listen_to(const struct waiter *waiter, uint64_t covered) 
         lane_arm(lanes[__builtin_ctzll(left)]);
     fence_heavy();
     for (uint64_t left = covered; left; left &= left - 1) {
-        enum lane_state state = lane_look_once_more(lanes[__builtin_ctzll(left)]);
+        struct lane *lane = lanes[__builtin_ctzll(left)];
+        enum lane_state state = lane_look_once_more(lane);
+        if (state == LANE_HAS_WORK)
+            note_work(waiter, lane);
         busiest = state > busiest ? state : busiest;
     }
     return busiest;
 }
 
 /* After a wake-up, the work that caused it comes before the cost of arming again. */
-static bool advance_lanes(uint64_t covered) {
+static bool advance_lanes(struct waiter *waiter, uint64_t covered) {
     bool moved = false;
-    for (uint64_t left = covered; left; left &= left - 1)
-        moved |= lane_advance(lanes[__builtin_ctzll(left)], NULL);
+    for (uint64_t left = covered; left; left &= left - 1) {
+        struct lane *lane = lanes[__builtin_ctzll(left)];
+        if (lane_advance(lane, NULL)) {
+            note_work(waiter, lane);
+            moved = true;
+        }
+    }
     return moved;
 }
 
@@ -161,7 +182,7 @@ enum awakening waiter_sleep(struct waiter *waiter) {
         bool listens = take_role(waiter, naps);
         enum lane_state state = LANE_QUIET;
         if (listens)
-            state = was_woken && advance_lanes(covered) ? LANE_HAS_WORK : listen_to(waiter, covered);
+            state = was_woken && advance_lanes(waiter, covered) ? LANE_HAS_WORK : listen_to(waiter, covered);
         if (waiter_is_satisfied(waiter))
             return WOKE_SATISFIED;
         if (state == LANE_HAS_WORK)

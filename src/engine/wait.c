@@ -86,6 +86,15 @@ static void yield_and_learn(int64_t now) {
         cpu_is_contended = clock_nanoseconds() - now > YIELD_THAT_SWITCHED_NS;
 }
 
+/* Work for other lanes earns only a short stay, or a parked thread would spin along with their traffic. */
+static bool patience_is_over(struct waiter *waiter, bool is_poller, int64_t now, int64_t idle_since) {
+    int64_t spin = settings.spin_microseconds * 1000;
+    if (!waiter->own_idle_since)
+        waiter->own_idle_since = now;
+    return now - idle_since >= min64(spin, FOLLOWER_PATIENCE_NS) &&
+           (!is_poller || now - waiter->own_idle_since >= spin);
+}
+
 /* Returns true once the wait is over, and false once nothing has happened for so long that it should sleep.
  */
 static bool waiter_poll(struct waiter *waiter) {
@@ -97,6 +106,8 @@ static bool waiter_poll(struct waiter *waiter) {
         bool moved = is_poller && advance_own_lanes(waiter);
         if (waiter_is_satisfied(waiter))
             return true;
+        if (moved)
+            waiter->own_idle_since = 0;
         if (polls % POLLS_PER_LOOK_AROUND == 0 || (yields && !moved))
             moved |= progress_sweep(waiter->own_lanes);
         else if (!moved && is_poller) {
@@ -109,8 +120,7 @@ static bool waiter_poll(struct waiter *waiter) {
         }
         int64_t now = clock_nanoseconds();
         idle_since = idle_since ? idle_since : now;
-        if (now - idle_since >=
-            min64(settings.spin_microseconds * 1000, is_poller ? INT64_MAX : FOLLOWER_PATIENCE_NS))
+        if (patience_is_over(waiter, is_poller, now, idle_since))
             return false;
         if (yields || !is_poller || now - idle_since > SPIN_BEFORE_YIELD_NS) {
             yield_and_learn(now);

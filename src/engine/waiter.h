@@ -18,6 +18,7 @@ struct waiter {
     int asked_count;
     int displacements; /* how often another thread has taken over the polling */
     bool has_slept;
+    int64_t own_idle_since; /* when its own lanes fell quiet, or 0 */
     int error;
 
     /* For sleep.c */

@@ -4,8 +4,8 @@
 #include "comm/stream.h"
 #include "engine/request.h"
 
-/* How a hook watches a request: no progress, no lock, no freeing. Nothing is pending behind a handle that does
- * not resolve, the null handle included. */
+/* How a hook watches a request: no progress, no lock, no freeing. Nothing is pending behind a handle that
+ * does not resolve, the null handle included. */
 static inline int async_request_is_complete(MPI_Request handle) {
     const struct request *request = request_from_handle(handle);
     return !request || request_is_done(request);
