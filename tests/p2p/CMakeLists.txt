@@ -1,0 +1,20 @@
+foreach(name modes completion probes buffered errors)
+    tern_test(${name} RANKS 2)
+    tern_test(${name} RANKS 2 ENV TERN_CMA=0 TERN_RING_BUDGET=0 TERN_SPIN_MICROSECONDS=0)
+endforeach()
+
+# The arguments are a seed and a number of rounds.
+tern_program(random SOURCES traffic.c restrictions.c)
+tern_test(random RANKS 1 2 3 16 ARGS 1 20)
+tern_test(random RANKS 2 7 ARGS 2 20 ENV TERN_CMA=0)
+tern_test(random RANKS 2 5 ARGS 3 20 ENV TERN_SPIN_MICROSECONDS=0)
+tern_test(random RANKS 2 16 ARGS 4 12 ENV TERN_SPIN_MICROSECONDS=0 TERN_CMA=0 TERN_RING_BUDGET=0)
+tern_test(random RANKS 4 ARGS 5 20 ENV TERN_RING_BUDGET=1 TERN_CMA_THRESHOLD=100)
+tern_test(random RANKS 3 ARGS 6 20 ENV TERN_UNEXPECTED_LIMIT=2K TERN_SPIN_MICROSECONDS=5)
+tern_test(random RANKS 2 ARGS 7 20 ENV TERN_UNEXPECTED_LIMIT=0 TERN_CMA=0)
+tern_test(random RANKS 3 ARGS 8 12 ENV TERN_CMA_THRESHOLD=2M TERN_SPIN_MICROSECONDS=0)
+
+tern_program(limits)
+tern_program(survivors)
+tern_python_test(test_limits)
+tern_python_test(test_environments)
