@@ -1,0 +1,81 @@
+/* Prints what src/boot makes of a launch, after checking every rank's address. With the argument "absent",
+ * the last rank publishes none. With "late", it publishes only after the others have asked for it. */
+#include "base/log.h"
+#include "base/topology.h"
+#include "boot/address.h"
+#include "boot/secret.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* As long as an address may be, so that those of a node take several of the launcher's values. */
+static void address_of(int rank, char address[BOOT_VALUE_BYTES]) {
+    int length = snprintf(address, BOOT_VALUE_BYTES, "%d/at:", rank);
+    memset(address + length, 'a' + rank % 26, (size_t)(BOOT_VALUE_BYTES - 1 - length));
+    address[BOOT_VALUE_BYTES - 1] = '\0';
+}
+
+static void check_answers(int absent) {
+    for (int answers = 0, rank; answers < job.size;) {
+        char address[BOOT_VALUE_BYTES], expected[BOOT_VALUE_BYTES] = "";
+        poll(&(struct pollfd){.fd = boot_address_fd(), .events = POLLIN}, 1, -1);
+        if (!boot_address_next(&rank, address))
+            continue;
+        if (rank != absent)
+            address_of(rank, expected);
+        if (strcmp(address, expected) != 0)
+            log_fatal("rank %d has the address \"%s\"", rank, address);
+        answers++;
+    }
+}
+
+static void check_store(void) {
+    char key[BOOT_KEY_BYTES], value[BOOT_VALUE_BYTES];
+    int next = (job.rank + 1) % job.size;
+    snprintf(key, sizeof key, "key-%d", job.rank);
+    boot_put(key, key);
+    boot_barrier();
+    snprintf(key, sizeof key, "key-%d", next);
+    if (!boot_get(next, key, value, sizeof value) || strcmp(key, value) != 0 ||
+        boot_get(next, "no-such-key", value, sizeof value))
+        log_fatal("the store does not hold what was put");
+}
+
+static void print_place(void) {
+    char secret[SECRET_TEXT_BYTES];
+    struct stat segment = {0};
+    secret_format(job.secret, secret);
+    fstat(job.segment_fd, &segment);
+    printf(
+        "{\"rank\": %d, \"size\": %d, \"node\": %d, \"nodes\": %d, \"local_rank\": %d, \"local_size\": %d, "
+        "\"hosts\": %d, \"host_size\": %d, \"id\": \"%" PRIx64 "\", \"secret\": \"%s\", \"segment\": %ju, "
+        "\"launcher\": \"%s\", \"numa\": %d}\n",
+        job.rank, job.size, job.node, job.node_count, job.local_rank, job.local_size, job.host_count,
+        job.host_size, job.id, secret, (uintmax_t)segment.st_ino, job.launcher, topology_numa_node());
+}
+
+int main(int argc, char **argv) {
+    boot_start();
+    const char *mode = argc > 1 ? argv[1] : "";
+    int absent = strcmp(mode, "absent") == 0 ? job.size - 1 : -1;
+    bool is_late = strcmp(mode, "late") == 0 && job.rank == job.size - 1;
+    char address[BOOT_VALUE_BYTES];
+    address_of(job.rank, address);
+    if (is_late)
+        check_store();
+    if (job.rank != absent) {
+        boot_address_publish(address);
+        for (int rank = 0; rank < job.size; rank++)
+            boot_address_request(rank);
+    }
+    if (!is_late)
+        check_store();
+    if (job.rank != absent)
+        check_answers(absent);
+    print_place();
+    boot_set_finalized(true);
+    return 0;
+}
