@@ -24,6 +24,7 @@ void comm_part_destroy(struct comm_part **slot) {
 static void destroy_parts(struct comm *comm) {
     comm_part_destroy(&comm->send_buffer);
     comm_part_destroy(&comm->collectives);
+    comm_part_destroy(&comm->stock);
 }
 
 /* Everything but the parts, the handle and the structure itself. */
@@ -67,9 +68,9 @@ static void comm_destroy(struct object *object) {
 
 static const struct object_class comm_class = {KIND_COMM, comm_destroy};
 
-static struct comm *reserve_on(struct lane *lane, struct session *session, struct stream *stream) {
+struct comm *comm_on_context(struct context *context, struct session *session, struct stream *stream) {
     struct comm *comm = memory_alloc(sizeof *comm);
-    *comm = (struct comm){.context = context_open(lane), .session = session, .stream = stream_retain(stream)};
+    *comm = (struct comm){.context = context, .session = session, .stream = stream_retain(stream)};
     comm->context->owner = &comm->object;
     object_init(&comm->object, &comm_class);
     if (session) {
@@ -86,11 +87,11 @@ struct comm *comm_reserve(struct session *session) {
 }
 
 struct comm *comm_reserve_on_stream(struct session *session, struct stream *stream) {
-    return reserve_on(stream ? stream->lane : lane_for_communicator(), session, stream);
+    return comm_on_context(context_open(stream ? stream->lane : lane_for_communicator()), session, stream);
 }
 
 struct comm *comm_reserve_beside(const struct comm *comm) {
-    return reserve_on(comm->context->lane, comm->session, comm->stream);
+    return comm_on_context(context_open(comm->context->lane), comm->session, comm->stream);
 }
 
 int comm_get_stream(struct comm *comm, int index, struct stream **stream) {

@@ -48,11 +48,12 @@ struct comm {
     bool is_low_side;                  /* of an intercommunicator: true in exactly one of its groups */
     const struct neighbors *neighbors; /* NULL without a topology */
     uint32_t collective_count;         /* how many have been called */
-    struct comm_part *collectives, *send_buffer;
+    struct comm_part *collectives, *send_buffer, *stock;
     struct topology *topology; /* see topology.h; NULL for none */
     struct session *session;   /* NULL in the world model */
     struct list in_session;
     struct stream *stream; /* that owns its lane, or NULL */
+    bool may_have_streams; /* on any of its members, who all know this */
     struct attributes attributes;
     struct comm_hints hints;
     char *name;                         /* see object/name.h */
@@ -86,6 +87,9 @@ static inline struct pattern comm_pattern(const struct comm *comm, int source, i
 /* Making one, for derive/ and process/. comm_reserve opens its context, so that the route can be announced,
  * and gives a reference. It is usable once it has been given its members. `session` may be NULL. */
 struct comm *comm_reserve(struct session *session);
+
+/* The same, with a context that is open already. */
+struct comm *comm_on_context(struct context *context, struct session *session, struct stream *stream);
 
 /* The same, on the lane of a stream, which may be NULL. */
 struct comm *comm_reserve_on_stream(struct session *session, struct stream *stream);

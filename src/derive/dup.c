@@ -2,12 +2,11 @@
 #include "base/memory.h"
 #include "comm/topology.h"
 #include "derive/derive.h"
+#include "derive/stock.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 
 #include <stdlib.h>
-
-enum { ROUTES_ON_STACK = 128 };
 
 /* An exchange of routes in the background. An intercommunicator has one for each of its two contexts. */
 struct exchange {
@@ -34,19 +33,20 @@ static struct comm *copy_shape(struct comm *comm, struct stream *stream) {
 }
 
 static int exchange_routes(struct comm *comm, struct comm *copy) {
-    struct route few[ROUTES_ON_STACK], *routes = few;
-    if (comm->target_count > ROUTES_ON_STACK)
-        routes = memory_resize(NULL, (size_t)comm->target_count, sizeof *routes);
+    struct route *routes = memory_resize(NULL, (size_t)comm->target_count, sizeof *routes);
     int error = coll_allgather_bytes(comm, &copy->context->route, sizeof *routes, routes);
     if (!error)
         comm_set_routes(copy, routes, sizeof *routes);
-    if (routes != few)
-        free(routes);
+    free(routes);
     return error;
 }
 
-static int duplicate(struct comm *comm, struct stream *stream, struct comm **result) {
+/* Contexts in stock are on ordinary lanes, so they do not serve if any member may want a stream's. */
+static int duplicate(struct comm *comm, bool may_have_streams, struct stream *stream, struct comm **result) {
+    if (!may_have_streams && !comm_is_inter(comm))
+        return stock_take(comm, result);
     struct comm *copy = copy_shape(comm, stream);
+    copy->may_have_streams = may_have_streams;
     int error = exchange_routes(comm, copy);
     if (!error && comm_is_inter(comm))
         error = exchange_routes(comm->local, copy->local);
@@ -58,7 +58,7 @@ static int duplicate(struct comm *comm, struct stream *stream, struct comm **res
 }
 
 int comm_dup_private(struct comm *comm, struct comm **result) {
-    TRY(duplicate(comm, NULL, result));
+    TRY(duplicate(comm, false, NULL, result));
     comm_leave_session(*result);
     return MPI_SUCCESS;
 }
@@ -71,11 +71,11 @@ static int inherit(struct comm *comm, struct info *info, struct comm *copy) {
     return attributes_copy(&comm->object, &comm->attributes, &copy->object, &copy->attributes);
 }
 
-static int duplicate_for_user(struct comm *comm, struct info *info, struct stream *stream,
-                              struct comm **result) {
+static int duplicate_for_user(struct comm *comm, struct info *info, bool may_have_streams,
+                              struct stream *stream, struct comm **result) {
     struct comm *copy;
     *result = NULL;
-    TRY(duplicate(comm, stream, &copy));
+    TRY(duplicate(comm, may_have_streams, stream, &copy));
     int error = inherit(comm, info, copy);
     if (error)
         comm_release(copy);
@@ -85,11 +85,11 @@ static int duplicate_for_user(struct comm *comm, struct info *info, struct strea
 }
 
 int comm_dup_with_info(struct comm *comm, struct info *info, struct comm **result) {
-    return duplicate_for_user(comm, info, comm->stream, result);
+    return duplicate_for_user(comm, info, comm->may_have_streams, comm->stream, result);
 }
 
 int comm_dup_on_stream(struct comm *comm, struct stream *stream, struct comm **result) {
-    return duplicate_for_user(comm, NULL, stream, result);
+    return duplicate_for_user(comm, NULL, true, stream, result);
 }
 
 int comm_dup(struct comm *comm, struct comm **result) {
@@ -124,6 +124,7 @@ int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **resu
                         struct request **request) {
     static const struct request_class class = {.name = "a nonblocking duplication", .collective = true};
     struct comm *copy = copy_shape(comm, comm->stream);
+    copy->may_have_streams = comm->may_have_streams;
     struct background_dup *dup = memory_zeroed(1, sizeof *dup);
     struct request *started = request_new(comm->context->lane, comm->context, &class, NULL);
     started->outcome = OUTCOME_EMPTY;

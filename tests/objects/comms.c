@@ -70,6 +70,25 @@ static void unreceived_messages_die_with_their_communicator(void) {
     }
 }
 
+static void duplicates_of_many_parents_stay_apart(void) {
+    enum { COUNT = 60 };
+    struct random random = {7};
+    MPI_Comm comms[COUNT] = {MPI_COMM_WORLD};
+    MPI_Request requests[COUNT];
+    int labels[COUNT], value;
+    for (int i = 1; i < COUNT; i++) {
+        MPI_Comm_dup(comms[random_below(&random, i < 3 ? i : 3)], &comms[i]);
+        labels[i] = i;
+        MPI_Isend(&labels[i], 1, MPI_INT, (me + 1) % 5, 0, comms[i], &requests[i]);
+    }
+    for (int i = COUNT - 1; i > 0; i--) {
+        MPI_Recv(&value, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comms[i], MPI_STATUS_IGNORE);
+        CHECK_EQUAL(value, i);
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+        MPI_Comm_free(&comms[i]);
+    }
+}
+
 static void background_duplicates_overlap(void) {
     MPI_Comm parents[2] = {MPI_COMM_WORLD, even_and_odd()}, copies[2];
     MPI_Request requests[2];
@@ -213,11 +232,17 @@ static void hints_are_kept_and_not_inherited(void) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(a_duplicate_has_its_own_messages), CASE(unreceived_messages_die_with_their_communicator),
-        CASE(background_duplicates_overlap),    CASE(splits_order_by_key_then_rank),
-        CASE(groups_become_communicators),      CASE(intercommunicators_derive),
-        CASE(merging_puts_the_high_group_last), CASE(a_leaders_mistake_fails_its_whole_group),
-        CASE(freed_handles_are_refused),        CASE(names_are_not_inherited),
+        CASE(a_duplicate_has_its_own_messages),
+        CASE(unreceived_messages_die_with_their_communicator),
+        CASE(duplicates_of_many_parents_stay_apart),
+        CASE(background_duplicates_overlap),
+        CASE(splits_order_by_key_then_rank),
+        CASE(groups_become_communicators),
+        CASE(intercommunicators_derive),
+        CASE(merging_puts_the_high_group_last),
+        CASE(a_leaders_mistake_fails_its_whole_group),
+        CASE(freed_handles_are_refused),
+        CASE(names_are_not_inherited),
         CASE(hints_are_kept_and_not_inherited),
     };
     start_returning_errors();

@@ -1,0 +1,61 @@
+#include "derive/stock.h"
+
+#include "base/memory.h"
+#include "coll/coll.h"
+#include "engine/engine.h"
+#include "object/error.h"
+
+#include <stdlib.h>
+
+enum { MOST_CONTEXTS = 16, MOST_ROUTES = 4096 };
+
+struct stock {
+    struct comm_part part;
+    int count, next;  /* of `contexts` */
+    int earned_count; /* how many duplicates there have been, up to MOST_CONTEXTS */
+    struct context *contexts[MOST_CONTEXTS];
+    struct route *routes; /* `count` from each rank */
+};
+
+static void close_unused(struct stock *stock) {
+    while (stock->next < stock->count)
+        context_close(stock->contexts[stock->next++], NULL);
+}
+
+static void stock_destroy(struct comm_part *part) {
+    struct stock *stock = (struct stock *)part;
+    close_unused(stock);
+    free(stock->routes);
+    free(stock);
+}
+
+/* Takes as many as have been used so far, so that at most half are wasted. Every member counts the same. */
+static int refill(struct comm *comm, struct stock *stock) {
+    struct route mine[MOST_CONTEXTS];
+    stock->count = (int)max64(1, min64(stock->earned_count, MOST_ROUTES / comm->size));
+    stock->next = 0;
+    for (int i = 0; i < stock->count; i++) {
+        stock->contexts[i] = context_open(lane_for_communicator());
+        mine[i] = stock->contexts[i]->route;
+    }
+    stock->routes = memory_resize(stock->routes, (size_t)comm->size, (size_t)stock->count * sizeof *mine);
+    int error = coll_allgather_bytes(comm, mine, stock->count * (int64_t)sizeof *mine, stock->routes);
+    if (error)
+        close_unused(stock);
+    return error;
+}
+
+int stock_take(struct comm *comm, struct comm **copy) {
+    if (!comm->stock) {
+        comm->stock = memory_zeroed(1, sizeof(struct stock));
+        comm->stock->destroy = stock_destroy;
+    }
+    struct stock *stock = (struct stock *)comm->stock;
+    if (stock->next == stock->count)
+        TRY(refill(comm, stock));
+    stock->earned_count += stock->earned_count < MOST_CONTEXTS;
+    *copy = comm_on_context(stock->contexts[stock->next], comm->session, NULL);
+    comm_set_group(*copy, group_retain(comm->group));
+    comm_set_routes(*copy, &stock->routes[stock->next++], (size_t)stock->count * sizeof(struct route));
+    return MPI_SUCCESS;
+}
