@@ -1,11 +1,11 @@
-/* memcpy for paths where the call would cost more than the copy. */
+/* Copies that beat memcpy where they are used. */
 #pragma once
 
 #include "base/basics.h"
 
 #include <string.h>
 
-/* With no bytes, the pointers may be null. */
+/* For a few bytes, where the call would cost more than the copy. With none, the pointers may be null. */
 ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t bytes) {
     /* Two fixed copies that overlap cover every length between one and two of them. */
     if (bytes >= 8 && bytes <= 16) {
@@ -18,3 +18,11 @@ ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t bytes) {
         memcpy(to, from, bytes);
     }
 }
+
+/* For memory that another core has just written, or is about to read. */
+void copy_between_cores(void *to, const void *from, size_t bytes);
+
+/* Writes past the caches, to the start of a cache line. Call copy_non_temporal_end before publishing the
+ * data. */
+void copy_non_temporal(void *to, const void *from, size_t bytes);
+void copy_non_temporal_end(void);

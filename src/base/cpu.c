@@ -8,10 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#if defined(__x86_64__)
-#include <emmintrin.h>
-#endif
-
 int cpu_count_allowed(int pid) {
     cpu_set_t sets[8];
     return sched_getaffinity(pid, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets) : 0;
@@ -52,17 +48,4 @@ int cpu_quota(void) {
         cpus = min64(cpus, whole_cpus(quota, strtoll(rest, NULL, 10)));
     }
     return (int)cpus;
-}
-
-void cpu_copy_non_temporal(void *to, const void *from, size_t bytes) {
-    size_t done = 0;
-#if defined(__x86_64__)
-    if ((uintptr_t)to % sizeof(__m128i) == 0) {
-        for (; done + sizeof(__m128i) <= bytes; done += sizeof(__m128i))
-            _mm_stream_si128(address_add(to, (int64_t)done),
-                             _mm_loadu_si128(address_add(from, (int64_t)done)));
-        _mm_sfence();
-    }
-#endif
-    memcpy((char *)to + done, (const char *)from + done, bytes - done);
 }

@@ -18,5 +18,11 @@ static inline void cpu_relax(void) {
 #endif
 }
 
-/* A copy that leaves the destination out of this CPU's caches, and is ordered before later stores. */
-void cpu_copy_non_temporal(void *to, const void *from, size_t bytes);
+/* Starts to fetch a line that this CPU is about to write. */
+static inline void cpu_prefetch_to_write(const void *line) {
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)line)); /* the builtin needs a compiler flag for it */
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}

@@ -65,7 +65,7 @@ struct context *context_fixed(enum fixed_context which) {
     return fixed_contexts[which];
 }
 
-void context_destroy(struct context *context) {
+NOINLINE void context_destroy(struct context *context) {
     struct lane *lane = context->lane;
     if (context->closed)
         context->closed(context);

@@ -2,7 +2,12 @@
  *
  * The receiver puts the number of pieces in a claim word in shared memory, tells the sender, and starts
  * reading. Each side claims pieces from its own end until they meet, so a sender that is not inside MPI
- * delays nothing. If a copy fails, the whole message is asked for in packets instead. */
+ * delays nothing. If a copy fails, the whole message is asked for in packets instead.
+ *
+ * Packets also keep both cores copying, and on many machines they are faster than the kernel's copy. But they
+ * need the sender to the end, so they compete only for a sender that is waiting for this very message. */
+#include "base/clock.h"
+#include "base/cpu.h"
 #include "boot/boot.h"
 #include "engine/protocol.h"
 #include "transport/shm/cma.h"
@@ -12,6 +17,8 @@ enum {
     PREFERRED_PIECE = 512 * 1024,
     MOST_PIECES = 1 << 15,
     PIECE_ALIGNMENT = 4096,
+    SMALLEST_CONTESTED = 64 * 1024,
+    LOOKS_FOR_SENDER = 32, /* it may be a few instructions short of its wait */
 };
 
 /* The pieces from `front` up to `back` are unclaimed. The ticket tells this copy from a later one in the same
@@ -56,6 +63,39 @@ static bool claim_piece(_Atomic uint64_t *word, uint32_t ticket, bool front, int
     return true;
 }
 
+enum way { WAY_DIRECT, WAY_PACKETS };
+
+/* One for each factor of four in size. */
+static struct contest *contest_of(const struct transfer *receive) {
+    int doublings =
+        63 - __builtin_clzll((uint64_t)max64(receive->request.outcome.bytes / SMALLEST_CONTESTED, 1));
+    return &receive->link->direct_or_packets[min64(doublings / 2, LARGE_SIZE_CLASSES - 1)];
+}
+
+static void contest_note(const struct transfer *receive, enum way way, int64_t nanoseconds, int64_t bytes) {
+    contest_record(contest_of(receive), way, (float)nanoseconds / (float)bytes);
+}
+
+static bool sender_is_waiting(const struct link *link) {
+    for (int looks = 0; looks < LOOKS_FOR_SENDER; looks++, cpu_relax())
+        if (load_relaxed(&link->remote_inbox->offers_are_tended))
+            return true;
+    return false;
+}
+
+static bool packets_win(const struct transfer *receive) {
+    return receive->request.outcome.bytes >= SMALLEST_CONTESTED && sender_is_waiting(receive->link) &&
+           contest_pick(contest_of(receive)) == WAY_PACKETS;
+}
+
+void direct_time_packets(struct transfer *receive, int64_t bytes) {
+    if (receive->receive.nanoseconds < 0)
+        receive->receive.nanoseconds = clock_nanoseconds();
+    else if (bytes >= receive->receive.coming)
+        contest_note(receive, WAY_PACKETS, clock_nanoseconds() - receive->receive.nanoseconds,
+                     receive->request.outcome.bytes - bytes);
+}
+
 static void direct_conclude(struct transfer *receive) {
     if (receive->receive.direct_failed) {
         receive_ask_for_data(receive);
@@ -74,6 +114,7 @@ static void read_with_help(struct transfer *receive, char *to, uint64_t from, in
     bool front = takes_front(link);
     store_relaxed(word, ((union claim){.ticket = share.ticket, .back = (uint16_t)unread}).word);
 
+    int64_t start = clock_nanoseconds();
     struct piece piece = {0, 0};
     bool claimed =
         claim_piece(word, share.ticket, front, bytes, &piece); /* before the word can be contended */
@@ -81,6 +122,7 @@ static void read_with_help(struct transfer *receive, char *to, uint64_t from, in
     for (; claimed; claimed = claim_piece(word, share.ticket, front, bytes, &piece), unread--)
         if (peer_read(link->peer, to + piece.start, from + (uint64_t)piece.start, piece.bytes))
             receive->receive.direct_failed = true;
+    contest_note(receive, WAY_DIRECT, clock_nanoseconds() - start, bytes);
     if (unread)
         receive->stage = STAGE_SHARING;
     else
@@ -95,6 +137,10 @@ bool direct_receive(struct transfer *receive, uint64_t address) {
     int64_t bytes = receive->request.outcome.bytes;
     receive->receive.direct_failed = false;
     if (bytes >= SMALLEST_SHARED && peer != job.rank && cma_may_be_written() && !peers_outnumber_cpus()) {
+        if (packets_win(receive)) {
+            receive->receive.nanoseconds = -1;
+            return false;
+        }
         read_with_help(receive, to, address, bytes);
     } else {
         receive->receive.direct_failed = peer_read(peer, to, address, bytes) != 0;

@@ -25,7 +25,7 @@ static void table_put(struct link_table *table, uint32_t index, struct link *lin
     table->links[index] = link;
 }
 
-struct link *link_open(struct lane *lane, int peer, uint32_t remote_lane) {
+NOINLINE struct link *link_open(struct lane *lane, int peer, uint32_t remote_lane) {
     struct neighbor neighbor = peer_neighbor(peer);
     if (!neighbor.segment)
         log_fatal("rank %d is on another node, and there is no transport between nodes",
@@ -52,7 +52,8 @@ struct link *link_open(struct lane *lane, int peer, uint32_t remote_lane) {
     return link;
 }
 
-void link_handle_hello(struct lane *lane, uint32_t origin, const struct packet *packet, const void *payload) {
+NOINLINE void link_handle_hello(struct lane *lane, uint32_t origin, const struct packet *packet,
+                                const void *payload) {
     struct process_name name;
     memcpy(&name, payload, sizeof name);
     table_put(&lane->origins, origin, link_to(lane, peer_from_name(name), (uint32_t)packet->source));
@@ -66,10 +67,14 @@ void link_handle_ring(struct link *link, const void *payload) {
 
 static void link_choose_copies(struct link *link) {
     const struct member *other = peer_member(link->peer);
-    link->copies_non_temporally = load_acquire(&other->state) != MEMBER_UNSTARTED && other->numa_node >= 0 &&
-                                  own_member->numa_node >= 0 && other->numa_node != own_member->numa_node;
-    if (link->copies_non_temporally)
+    if (!settings.numa_copies || link->peer == job.rank || peers_outnumber_cpus())
+        return;
+    link->payloads.policy = STORES_MEASURED;
+    if (load_acquire(&other->state) != MEMBER_UNSTARTED && other->numa_node >= 0 &&
+        own_member->numa_node >= 0 && other->numa_node != own_member->numa_node) {
+        link->payloads.policy = STORES_NON_TEMPORAL;
         log_verbose("non-temporal copies to rank %d", peer_name(link->peer).rank);
+    }
 }
 
 static void link_try_for_ring(struct link *link) {
@@ -114,7 +119,7 @@ static bool link_try_control(struct link *link, struct packet packet, const void
     return true;
 }
 
-void link_send_control(struct link *link, struct packet packet, const void *payload) {
+NOINLINE void link_send_control(struct link *link, struct packet packet, const void *payload) {
     if (list_is_empty(&link->controls) && link_try_control(link, packet, payload))
         return;
     struct control *control = memory_alloc(sizeof *control);

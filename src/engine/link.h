@@ -3,6 +3,9 @@
 #pragma once
 
 #include "engine/lane.h"
+#include "engine/payload.h"
+
+enum { LARGE_SIZE_CLASSES = 4 };
 
 enum packet_kind {
     PACKET_MESSAGE, /* an envelope and all of its data */
@@ -43,7 +46,9 @@ struct link {
     struct list in_blocked;      /* linked to itself when nothing waits */
     struct list in_paused;       /* linked to itself unless the peer was told to pause */
     bool is_paused;              /* by the peer */
-    bool copies_non_temporally;
+
+    struct payload_writer payloads;
+    struct contest direct_or_packets[LARGE_SIZE_CLASSES]; /* for what it receives; see direct.c */
 
     /* Where PACKET_FOLLOW goes: one of these, or nowhere. */
     struct transfer *filling_receive;
@@ -65,7 +70,7 @@ ALWAYS_INLINE struct link *link_to(struct lane *lane, int peer, uint32_t remote_
 
 /* The most that one packet may carry. */
 static inline int64_t link_largest_payload(const struct link *link) {
-    return link->writer.data_bytes / 4;
+    return min64(link->writer.data_bytes / 4, PACKET_LARGEST_PAYLOAD);
 }
 
 /* Room for a packet, or none. Nothing else may be sent on the link before link_publish. */

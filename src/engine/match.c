@@ -10,7 +10,7 @@ void match_table_init(struct match_table *table) {
     *table = (struct match_table){memory_zeroed(FIRST_BUCKET_COUNT, sizeof(void *)), FIRST_BUCKET_COUNT, 0};
 }
 
-void match_table_grow(struct match_table *table) {
+NOINLINE void match_table_grow(struct match_table *table) {
     struct match_table old = *table;
     table->bucket_count *= 4;
     table->buckets = memory_zeroed(table->bucket_count, sizeof(void *));

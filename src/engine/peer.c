@@ -93,7 +93,7 @@ int peer_failure_error(int peer) {
                      peer_name(peer).rank);
 }
 
-bool peers_outnumber_cpus(void) {
+NOINLINE bool peers_outnumber_cpus(void) {
     static _Atomic int usable_cpus;
     if (unlikely(!load_relaxed(&usable_cpus))) {
         /* A rank that is bound sees only its own share; its launcher sees what the job has. */

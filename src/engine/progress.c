@@ -66,6 +66,8 @@ static void source_drain(struct lane *lane, struct source *source, const struct 
                 handle_rare_packet(link, packet, payload);
         }
         ring_pop(&source->reader, slot);
+        if (budget < RING_SLOTS)
+            ring_read_ahead(&source->reader);
     } while (!(until && load_relaxed(&until->done)) && --budget && (slot = ring_peek(&source->reader)));
     ring_announce_space(&source->reader);
 }
@@ -77,7 +79,7 @@ NOINLINE static bool flush_blocked_links(struct lane *lane) {
     return moved;
 }
 
-bool lane_move_packets(struct lane *lane, const struct request *until) {
+FLATTEN bool lane_move_packets(struct lane *lane, const struct request *until) {
     bool moved = false;
     /* Sources take turns to be first, since a pass may end early. */
     for (int left = lane->source_count, i = lane->next_source; left > 0; left--) {
@@ -181,7 +183,7 @@ void progress_poll(struct lane *lane) {
         sched_yield();
 }
 
-void progress_poll_requests(struct request *const *requests, int count) {
+NOINLINE void progress_poll_requests(struct request *const *requests, int count) {
     uint64_t polled = 0;
     bool moved = false;
     for (int i = 0; i < count; i++) {

@@ -72,7 +72,8 @@ struct transfer {
         struct {
             struct match_entry entry;
             uint64_t order;
-            int64_t coming; /* bytes still to arrive, which may be more than fit */
+            int64_t coming;      /* bytes still to arrive, which may be more than fit */
+            int64_t nanoseconds; /* of a timed one: when its data began to come, or -1 before that; else 0 */
             bool direct_failed;
             bool claims_message; /* of a probe */
             struct message *message;
@@ -172,6 +173,9 @@ void send_cancel(struct transfer *send);
 /* For the first in its link's queue: sends what there is room for. Returns whether it has left the queue. */
 bool send_push(struct transfer *send);
 
+/* Whether there are open offers, and all are among the requests. Entries may be NULL. */
+bool sends_cover_open_offers(struct lane *lane, struct request *const *requests, int count);
+
 void send_handle_ask(struct link *link, const struct packet *packet, const void *payload);
 void send_handle_taken(struct link *link, const struct packet *packet);
 void send_handle_verdict(struct link *link, const struct packet *packet);
@@ -212,6 +216,10 @@ void message_handle_cancel(struct link *link, const struct packet *packet, const
 
 /* Returns false, having done nothing, if the data has to come in packets. */
 bool direct_receive(struct transfer *receive, uint64_t address);
+
+/* Call with each packet of data, before it is copied, for a receive that is timed. */
+void direct_time_packets(struct transfer *receive, int64_t bytes);
+
 void direct_handle_share(struct link *link, const struct packet *packet, const void *payload);
 void direct_handle_written(struct link *link, const struct packet *packet);
 

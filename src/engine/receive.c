@@ -10,29 +10,40 @@ void offer_release(struct link *link, uint32_t send) {
         link_send_control(link, packet_make(PACKET_TAKEN, 0, send, 0, 0), NULL);
 }
 
-void receive_start(struct transfer *receive, const struct pattern *pattern, const struct cursor *data) {
+ALWAYS_INLINE void post_exact(struct lane *lane, struct transfer *receive, struct match_key key) {
+    receive->receive.order = lane->receives_posted++;
+    receive->stage = STAGE_POSTED;
+    match_append(&lane->posted, &receive->receive.entry, key);
+}
+
+NOINLINE static void match_or_post(struct transfer *receive, struct pattern pattern) {
     struct lane *lane = receive->request.lane;
-    struct match_key key = {pattern->context->route.context, pattern->peer, pattern->tag};
-    receive->data = *data;
-    struct message *message = lane->unexpected.key_count ? message_find(pattern) : NULL;
+    struct match_key key = {pattern.context->route.context, pattern.peer, pattern.tag};
+    struct message *message = message_find(&pattern);
     if (message) {
         message_receive(message, receive);
-        return;
-    }
-    if (lane_has_lost(lane, key.peer)) {
+    } else if (lane_has_lost(lane, key.peer)) {
         transfer_fail(receive, peer_failure_error(key.peer));
-        return;
-    }
-    receive->receive.order = lane->receives_posted++;
-    if (likely(key.peer != ANY_PEER && key.tag != ANY_TAG)) {
-        receive->stage = STAGE_POSTED;
-        match_append(&lane->posted, &receive->receive.entry, key);
+    } else if (key.peer != ANY_PEER && key.tag != ANY_TAG) {
+        post_exact(lane, receive, key);
     } else {
+        receive->receive.order = lane->receives_posted++;
         receive->stage = STAGE_POSTED_WILDCARD;
         receive->receive.entry.key = key;
-        list_append(&pattern->context->wildcards, &receive->in_queue);
+        list_append(&pattern.context->wildcards, &receive->in_queue);
         lane->wildcard_count++;
     }
+}
+
+void receive_start(struct transfer *receive, const struct pattern *pattern, const struct cursor *data) {
+    struct lane *lane = pattern->context->lane;
+    receive->data = *data;
+    if (likely((lane->unexpected.key_count | lane->failures_seen) == 0 && pattern->peer != ANY_PEER &&
+               pattern->tag != ANY_TAG))
+        post_exact(lane, receive,
+                   (struct match_key){pattern->context->route.context, pattern->peer, pattern->tag});
+    else
+        match_or_post(receive, *pattern);
 }
 
 void receive_unpost(struct transfer *receive) {
@@ -76,7 +87,7 @@ ALWAYS_INLINE struct transfer *posted_take(struct lane *lane, struct match_key k
 
 /* What does not fit is dropped: the receive has its error already. */
 static void receive_fill(struct transfer *receive, const void *data, int64_t bytes) {
-    cursor_unpack(&receive->data, data, min64(bytes, cursor_left(&receive->data)));
+    payload_read(&receive->data, data, min64(bytes, cursor_left(&receive->data)));
     receive->receive.coming -= bytes;
     if (receive->receive.coming > 0)
         return;
@@ -115,6 +126,7 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
     if (unlikely(outcome->bytes < offer->bytes))
         outcome->error = truncation_error(arrival, outcome->bytes);
     receive->other_side = offer->send;
+    receive->receive.nanoseconds = 0;
 
     bool is_here = offer->data_follows && present == offer->bytes;
     if (!is_here && lane_has_lost(link->lane, link->peer)) {
@@ -152,7 +164,7 @@ void receive_handle_envelope(struct link *link, const struct packet *packet, con
     int64_t bytes = packet->bytes;
     if (likely(receive && packet->kind == PACKET_MESSAGE && !receive->data.type &&
                bytes <= cursor_left(&receive->data))) {
-        copy_bytes(address_add(receive->data.base, receive->data.position), payload, (size_t)bytes);
+        payload_copy(address_add(receive->data.base, receive->data.position), payload, bytes);
         receive->request.outcome.source = packet->source;
         receive->request.outcome.tag = packet->tag;
         receive->request.outcome.bytes = bytes;
@@ -178,6 +190,9 @@ void receive_handle_follow(struct link *link, const struct packet *packet, const
 
 void receive_handle_data(struct link *link, const struct packet *packet, const void *payload) {
     struct transfer *receive = transfer_named(link, packet->target, STAGE_FILLING);
-    if (receive)
-        receive_fill(receive, payload, packet->bytes);
+    if (!receive)
+        return;
+    if (receive->receive.nanoseconds)
+        direct_time_packets(receive, packet->bytes);
+    receive_fill(receive, payload, packet->bytes);
 }

@@ -6,7 +6,7 @@
 
 static const struct object_class request_objects = {.kind = KIND_REQUEST};
 
-void transfers_grow(struct lane *lane) {
+NOINLINE void transfers_grow(struct lane *lane) {
     struct transfer_chunk *chunk = memory_aligned(sizeof *chunk);
     chunk->next = lane->chunks;
     lane->chunks = chunk;
@@ -105,7 +105,7 @@ static void finish_part_of(struct transfer *parent, int error) {
     transfer_finish_slowly(parent);
 }
 
-void transfer_finish_slowly(struct transfer *transfer) {
+NOINLINE void transfer_finish_slowly(struct transfer *transfer) {
     struct request *request = &transfer->request;
     struct lane *lane = request->lane;
     if (transfer->parts > 0)
@@ -133,8 +133,8 @@ void transfer_fail(struct transfer *transfer, int error) {
     transfer_finish(transfer);
 }
 
-struct request *request_new(struct lane *lane, struct context *context, const struct request_class *class,
-                            void *state) {
+NOINLINE struct request *request_new(struct lane *lane, struct context *context,
+                                     const struct request_class *class, void *state) {
     lane_lock(lane);
     struct request *request = &transfer_new(lane, context)->request;
     request->class = class;
@@ -205,7 +205,7 @@ int request_free(struct request *request) {
     return MPI_SUCCESS;
 }
 
-int request_wait_and_free(struct request *request, struct outcome *outcome) {
+NOINLINE int request_wait_and_free(struct request *request, struct outcome *outcome) {
     wait_for_request(request);
     int error = request->outcome.error;
     if (outcome)

@@ -1,25 +1,10 @@
 /* The sender's side of the protocol. */
 #include "engine/send.h"
-#include "base/cpu.h"
 #include "base/settings.h"
 #include "engine/neighbor.h"
 #include "engine/protocol.h"
 
-enum {
-    ALLOWANCE_BYTES = 256 * 1024,
-    SMALLEST_PIECE = 4 * 1024,
-    LARGEST_PIECE = 32 * 1024,
-    PIECES_WANTED = 8, /* so that both sides copy at once for most of a message */
-};
-
-static void copy_out(const struct link *link, struct cursor *data, void *payload, int64_t bytes) {
-    if (unlikely(link->copies_non_temporally) && !data->type && bytes >= SMALLEST_PIECE) {
-        cpu_copy_non_temporal(payload, data->base + data->position, (size_t)bytes);
-        data->position += bytes;
-    } else {
-        cursor_pack(data, payload, bytes);
-    }
-}
+enum { ALLOWANCE_BYTES = 256 * 1024 };
 
 /* Sends a packet with the send's envelope. */
 static bool push_envelope(struct transfer *send, enum packet_kind kind, const void *payload, int64_t bytes) {
@@ -29,7 +14,7 @@ static bool push_envelope(struct transfer *send, enum packet_kind kind, const vo
     if (payload)
         memcpy(room.payload, payload, (size_t)bytes);
     else
-        copy_out(send->link, &send->data, room.payload, bytes);
+        payload_write(&send->link->payloads, &send->data, room.payload, bytes);
     struct packet envelope = send->send.envelope;
     link_publish(send->link, room, packet_make(kind, bytes, envelope.target, envelope.source, envelope.tag));
     return true;
@@ -45,13 +30,12 @@ static bool push_offer(struct transfer *send) {
 
 static bool push_data(struct transfer *send, enum packet_kind kind) {
     struct link *link = send->link;
-    int64_t piece = max64(round_up(send->data.bytes / PIECES_WANTED, SMALLEST_PIECE), SMALLEST_PIECE);
-    piece = min64(piece, min64(LARGEST_PIECE, link_largest_payload(link)));
+    int64_t piece = min64(payload_piece(&link->payloads, &send->data), link_largest_payload(link));
     for (int64_t bytes; (bytes = min64(piece, cursor_left(&send->data))) > 0;) {
         struct ring_room room = link_reserve(link, (uint32_t)bytes);
         if (!room.slot)
             return false;
-        copy_out(link, &send->data, room.payload, bytes);
+        payload_write(&link->payloads, &send->data, room.payload, bytes);
         link_publish(link, room, packet_make(kind, bytes, send->other_side, 0, 0));
     }
     return true;
@@ -126,6 +110,7 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     send->send.data_follows = is_eager;
     send->send.awaits_answer = synchronous || !is_eager;
     link->envelopes_sent++;
+    link->lane->open_offers += !is_eager;
     send_enqueue(send, !send->send.awaits_answer && bytes <= LARGEST_WHOLE_MESSAGE ? STAGE_QUEUED_MESSAGE
                                                                                    : STAGE_QUEUED_OFFER);
 }
@@ -146,6 +131,7 @@ void send_handle_ask(struct link *link, const struct packet *packet, const void 
     if (!send)
         return;
     send->data.bytes = send->data.position + max64(0, min64(ask.bytes, cursor_left(&send->data)));
+    link->lane->open_offers--;
     send->other_side = ask.receive;
     send->send.awaits_answer = false;
     send_enqueue(send, STAGE_QUEUED_DATA);
@@ -153,10 +139,23 @@ void send_handle_ask(struct link *link, const struct packet *packet, const void 
 
 void send_handle_taken(struct link *link, const struct packet *packet) {
     struct transfer *send = transfer_named(link, packet->target, STAGE_OFFERED);
-    if (send)
+    if (send) {
+        link->lane->open_offers -= !send->send.data_follows;
         transfer_finish(send);
-    else if ((send = transfer_named(link, packet->target, STAGE_QUEUED_FOLLOW)))
+    } else if ((send = transfer_named(link, packet->target, STAGE_QUEUED_FOLLOW))) {
         send->send.awaits_answer = false;
+    }
+}
+
+bool sends_cover_open_offers(struct lane *lane, struct request *const *requests, int count) {
+    int64_t covered = 0;
+    for (int i = 0; i < count && lane->open_offers; i++) {
+        const struct transfer *send =
+            requests[i] && requests[i]->lane == lane ? transfer_of(requests[i]) : NULL;
+        covered += send && (send->stage == STAGE_QUEUED_OFFER || send->stage == STAGE_OFFERED) &&
+                   !send->send.data_follows;
+    }
+    return covered > 0 && covered == lane->open_offers;
 }
 
 void send_handle_verdict(struct link *link, const struct packet *packet) {

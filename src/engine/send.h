@@ -27,7 +27,7 @@ ALWAYS_INLINE bool send_at_once(struct link *link, const struct envelope *envelo
     if (unlikely(!room.slot))
         return false;
     if (likely(!data->type))
-        copy_bytes(room.payload, address_add(data->base, data->position), (size_t)bytes);
+        payload_copy(room.payload, address_add(data->base, data->position), bytes);
     else
         cursor_pack_scattered(&(struct cursor){data->base, data->type, data->position, data->bytes},
                               room.payload, bytes);

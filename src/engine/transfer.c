@@ -2,6 +2,7 @@
  */
 #include "engine/transfer.h"
 
+#include "engine/receive.h"
 #include "engine/send.h"
 #include "engine/wait.h"
 
@@ -55,8 +56,23 @@ struct request *transfer_receive(const struct pattern *pattern, struct cursor da
     return &receive->request;
 }
 
+NOINLINE static struct outcome receive_by_request(struct pattern pattern, struct cursor data) {
+    struct outcome outcome;
+    request_wait_and_free(transfer_receive(&pattern, data), &outcome);
+    return outcome;
+}
+
 int transfer_receive_and_wait(const struct pattern *pattern, struct cursor data, struct outcome *outcome) {
-    return request_wait_and_free(transfer_receive(pattern, data), outcome);
+    struct lane *lane = pattern->context->lane;
+    struct outcome result;
+    lane_lock(lane);
+    bool is_received = receive_at_once(pattern, &data, &result);
+    lane_unlock(lane);
+    if (!is_received)
+        result = receive_by_request(*pattern, data);
+    if (outcome)
+        *outcome = result;
+    return result.error;
 }
 
 void transfer_start(struct request *request, const struct plan *plan) {

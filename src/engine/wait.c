@@ -3,23 +3,12 @@
 
 #include "base/clock.h"
 #include "base/cpu.h"
-#include "base/settings.h"
 #include "engine/neighbor.h"
+#include "engine/pace.h"
+#include "engine/protocol.h"
 #include "engine/waiter.h"
 
-#include <sched.h>
-
-enum {
-    POLLS_PER_LOOK_AROUND = 128,
-    SPIN_BEFORE_YIELD_NS = 100000,
-    YIELD_THAT_SWITCHED_NS = 3000, /* an idle CPU returns from a yield sooner than this */
-    FOLLOWER_PATIENCE_NS = 20000,
-    MOST_DISPLACEMENTS = 8,
-};
-
-/* Set while this thread's yields let someone else run: spinning would only keep them, perhaps the peer,
- * waiting. */
-static _Thread_local bool cpu_is_contended;
+enum { POLLS_PER_LOOK_AROUND = 128, MOST_DISPLACEMENTS = 8 };
 
 void wake_own_waiters(void) {
     doorbell_signal(&own_member->doorbell, DOORBELL_FLAG);
@@ -80,25 +69,15 @@ static void stop_polling(struct lane *lane) {
         store_relaxed(&lane->poller, NULL);
 }
 
-static void yield_and_learn(int64_t now) {
-    sched_yield();
-    if (!peers_outnumber_cpus())
-        cpu_is_contended = clock_nanoseconds() - now > YIELD_THAT_SWITCHED_NS;
-}
-
 /* Work for other lanes earns only a short stay, or a parked thread would spin along with their traffic. */
-static bool patience_is_over(struct waiter *waiter, bool is_poller, int64_t now, int64_t idle_since) {
-    int64_t spin = settings.spin_microseconds * 1000;
+static bool may_stay_long(struct waiter *waiter, int64_t now) {
     if (!waiter->own_idle_since)
         waiter->own_idle_since = now;
-    return now - idle_since >= min64(spin, FOLLOWER_PATIENCE_NS) &&
-           (!is_poller || now - waiter->own_idle_since >= spin);
+    return now - waiter->own_idle_since < settings.spin_microseconds * 1000;
 }
 
-/* Returns true once the wait is over, and false once nothing has happened for so long that it should sleep.
- */
+/* Returns true once the wait is over, and false when it should sleep. */
 static bool waiter_poll(struct waiter *waiter) {
-    bool yields = cpu_is_contended || peers_outnumber_cpus() || settings.spin_microseconds == 0;
     int64_t idle_since = 0;
     bool is_poller = false;
     for (unsigned polls = 1;; polls++) {
@@ -108,32 +87,41 @@ static bool waiter_poll(struct waiter *waiter) {
             return true;
         if (moved)
             waiter->own_idle_since = 0;
-        if (polls % POLLS_PER_LOOK_AROUND == 0 || (yields && !moved))
+        bool is_patient = is_poller && pace_spins();
+        if (polls % POLLS_PER_LOOK_AROUND == 0 || (!moved && !is_patient))
             moved |= progress_sweep(waiter->own_lanes);
-        else if (!moved && is_poller) {
-            cpu_relax();
-            continue;
-        }
         if (moved) {
             idle_since = 0;
-            continue;
-        }
-        int64_t now = clock_nanoseconds();
-        idle_since = idle_since ? idle_since : now;
-        if (patience_is_over(waiter, is_poller, now, idle_since))
-            return false;
-        if (yields || !is_poller || now - idle_since > SPIN_BEFORE_YIELD_NS) {
-            yield_and_learn(now);
-            yields = cpu_is_contended || peers_outnumber_cpus();
+        } else if (is_patient && polls % POLLS_PER_LOOK_AROUND != 0) {
+            cpu_relax();
+        } else {
+            int64_t now = clock_nanoseconds();
+            idle_since = idle_since ? idle_since : now;
+            if (!pace_keep_polling(now, idle_since, is_poller && may_stay_long(waiter, now)))
+                return false;
         }
     }
 }
 
-static void waiter_run(struct waiter *waiter) {
+static void tend_offers(const struct waiter *waiter, bool tends) {
+    if (unlikely(waiter->tends_offers))
+        store_relaxed(&lane_inbox(waiter->lane)->offers_are_tended, tends);
+}
+
+static bool awaits_open_offers(struct lane *lane, struct request *const *requests, int count) {
+    lane_lock(lane);
+    bool awaits = unlikely(lane->open_offers) && sends_cover_open_offers(lane, requests, count);
+    lane_unlock(lane);
+    return awaits;
+}
+
+NOINLINE static void waiter_run(struct waiter *waiter) {
     if (unlikely(threads_enabled()))
         store_relaxed(&waiter->lane->poller, thread_record());
     for (;;) {
+        tend_offers(waiter, true);
         bool is_satisfied = waiter_poll(waiter);
+        tend_offers(waiter, false);
         stop_polling(waiter->lane);
         if (is_satisfied || waiter_sleep(waiter) == WOKE_SATISFIED)
             break;
@@ -170,22 +158,26 @@ void wait_for_any(struct request *const *requests, int count) {
         waiter_run(&waiter);
 }
 
-void wait_for_all(struct request *const *requests, int count) {
+NOINLINE void wait_for_all(struct request *const *requests, int count) {
     struct waiter for_all = {.request_count = 1};
     waiter_attend_to(&for_all, requests, count);
+    if (!for_all.lane)
+        return;
+    bool tends_offers = awaits_open_offers(for_all.lane, requests, count);
     for (int i = 0; i < count; i++)
         if (requests[i] && !request_is_done(requests[i])) {
             struct waiter waiter = for_all;
             waiter.requests = &requests[i];
             waiter.lane = requests[i]->lane;
             waiter.own_lanes |= lane_event(waiter.lane);
+            waiter.tends_offers = tends_offers && waiter.lane == for_all.lane;
             waiter_run(&waiter);
         }
 }
 
 void wait_for_request(struct request *request) {
     if (!request_is_done(request))
-        wait_for_any(&request, 1);
+        wait_for_all(&request, 1);
 }
 
 int wait_until(struct lane *lane, bool (*ready)(void *), void *argument, const struct peer_set *peers) {

@@ -17,6 +17,7 @@ struct waiter {
     struct request *const *asked; /* requests among which some have to be polled, so that it cannot sleep */
     int asked_count;
     int displacements; /* how often another thread has taken over the polling */
+    bool tends_offers; /* it waits for every open offer of `lane` */
     bool has_slept;
     int64_t own_idle_since; /* when its own lanes fell quiet, or 0 */
     int error;

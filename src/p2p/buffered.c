@@ -95,8 +95,8 @@ static int copy_reserve(struct send_buffer *buffer, int64_t bytes, struct pendin
     return MPI_SUCCESS;
 }
 
-int buffered_send(struct comm *comm, const struct envelope *envelope, struct cursor data,
-                  struct request *stand_in) {
+NOINLINE int buffered_send(struct comm *comm, const struct envelope *envelope, struct cursor data,
+                           struct request *stand_in) {
     struct lane *lane = comm->context->lane;
     struct pending *copy = NULL;
     void *memory = NULL;

@@ -3,7 +3,7 @@
 #include "p2p/p2p.h"
 #include "p2p/status.h"
 
-struct request *p2p_proc_null_request(struct comm *comm) {
+NOINLINE struct request *p2p_proc_null_request(struct comm *comm) {
     struct request *request = comm ? request_new(comm->context->lane, comm->context, NULL, NULL)
                                    : request_new(lane_first(), NULL, NULL, NULL);
     request->outcome = OUTCOME_PROC_NULL;
@@ -11,8 +11,8 @@ struct request *p2p_proc_null_request(struct comm *comm) {
     return request;
 }
 
-static int isend_buffered(struct comm *comm, struct envelope envelope, struct cursor data,
-                          struct request **request) {
+NOINLINE static int isend_buffered(struct comm *comm, struct envelope envelope, struct cursor data,
+                                   struct request **request) {
     struct request *stand_in = request_new(comm->context->lane, comm->context, NULL, NULL);
     int error = buffered_send(comm, &envelope, data, stand_in);
     request_finish(stand_in, MPI_SUCCESS);

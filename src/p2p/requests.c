@@ -97,7 +97,7 @@ COLD static int error_in_status(int error, int index) {
 
 /* Reports the requests that are done, in order. With `indices` the statuses are packed, and else they stand
  * beside their requests. MPI_ERROR is set only if one has failed. */
-static int batch_conclude(struct batch *batch, int *done_count, int *indices, MPI_Status *statuses) {
+ALWAYS_INLINE int batch_conclude(struct batch *batch, int *done_count, int *indices, MPI_Status *statuses) {
     int reported = 0, first_error = MPI_SUCCESS, first_failed = 0;
     for (int i = 0; i < batch->count; i++) {
         struct request *request = batch->requests[i];

@@ -4,9 +4,11 @@
 
 #include "base/basics.h"
 
+enum { PACKET_LARGEST_PAYLOAD = 32 * 1024 };
+
 struct packet {
-    uint32_t kind : 8;
-    uint32_t bytes : 24;
+    uint16_t kind;
+    uint16_t bytes;
     uint32_t target; /* a context, or a request */
     int32_t source;
     int32_t tag;
@@ -15,5 +17,5 @@ struct packet {
 _Static_assert(sizeof(struct packet) == 16, "a packet shares one cache line with a small payload");
 
 static inline struct packet packet_make(unsigned kind, int64_t bytes, uint32_t target, int source, int tag) {
-    return (struct packet){kind & 0xff, (uint32_t)bytes & 0xffffff, target, source, tag};
+    return (struct packet){(uint16_t)kind, (uint16_t)bytes, target, source, tag};
 }

@@ -77,8 +77,9 @@ def statements(function: Function, name: str, large: bool) -> list[str]:
 
 def entry_point(function: Function, name: str, large: bool) -> str:
     lines = [line if line.endswith(":") else f"    {line}" for line in statements(function, name, large)]
+    attributes = "EXPORTED FLATTEN" if "hot" in function.flags else "EXPORTED"
     text = "\n".join(
-        [f"EXPORTED {signature(function, 'P' + name, large)} {{", *lines, "}", f"ALIAS({name});\n"]
+        [f"{attributes} {signature(function, 'P' + name, large)} {{", *lines, "}", f"ALIAS({name});\n"]
     )
     return f"#ifndef MPI_ABI_VERSION\n{text}#endif\n" if "mpich_only" in function.flags else text
 

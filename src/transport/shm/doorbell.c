@@ -11,7 +11,7 @@ void doorbell_open(struct doorbell *own) {
         atomic_fetch_or(&own->armed, DOORBELL_FENCES_HEAVILY);
 }
 
-void doorbell_signal_slowly(struct doorbell *doorbell, uint64_t events) {
+NOINLINE void doorbell_signal_slowly(struct doorbell *doorbell, uint64_t events) {
     fence_full();
     /* Disarming spares later signallers the system call; every listener wakes and arms again. */
     if (load_relaxed(&doorbell->armed) & events &&

@@ -51,7 +51,7 @@ static bool reserve_among_others(struct ring_writer *writer, uint32_t lines) {
     return true;
 }
 
-struct ring_room ring_reserve_slowly(struct ring_writer *writer, uint32_t bytes) {
+NOINLINE struct ring_room ring_reserve_slowly(struct ring_writer *writer, uint32_t bytes) {
     uint32_t lines = bytes > RING_INLINE_BYTES ? ring_lines(bytes) : 0;
     if (!(writer->is_inbox ? reserve_among_others(writer, lines) : reserve_alone(writer, lines)))
         return (struct ring_room){NULL, NULL};
@@ -66,7 +66,7 @@ void ring_ask_for_space(struct ring_writer *writer) {
     atomic_fetch_or(&writer->ring->writer_needs, RING_WRITER_SLEEPS);
 }
 
-void ring_announce_space_slowly(struct ring *ring) {
+NOINLINE void ring_announce_space_slowly(struct ring *ring) {
     fence_full();
     if (load_relaxed(&ring->writer_needs) & RING_WRITER_SLEEPS) {
         atomic_fetch_and(&ring->writer_needs, ~(uint32_t)RING_WRITER_SLEEPS);

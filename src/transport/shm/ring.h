@@ -5,10 +5,17 @@
  */
 #pragma once
 
+#include "base/cpu.h"
 #include "base/fence.h"
 #include "transport/packet.h"
 
-enum { RING_SLOTS = 256, RING_INLINE_BYTES = 40, RING_MOST_PER_INBOX = 64 };
+enum {
+    RING_SLOTS = 256,
+    RING_INLINE_BYTES = 40,
+    RING_MOST_PER_INBOX = 64,
+    RING_READ_AHEAD = 6,
+    RING_WRITE_AHEAD = 4
+};
 
 struct slot {
     _Alignas(CACHE_LINE) _Atomic uint32_t stamp; /* its position plus one, written last */
@@ -36,7 +43,9 @@ struct ring {
     _Alignas(CACHE_PAIR) _Atomic struct ring_position reserved;
     _Atomic uint32_t origins_taken;
     _Atomic int rings_granted;
-    _Alignas(CACHE_PAIR) _Atomic uint64_t claim; /* for the two sides of a large copy to divide it */
+    _Alignas(
+        CACHE_PAIR) _Atomic bool offers_are_tended; /* the reader polls until all that it offered is taken */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t claim;    /* for the two sides of a large copy to divide it */
     _Alignas(CACHE_PAIR) struct slot slots[RING_SLOTS];
     char data[];
 };
@@ -78,6 +87,8 @@ ALWAYS_INLINE struct ring_room ring_reserve(struct ring_writer *writer, uint32_t
     if (unlikely(writer->next.slot == writer->limit.slot) || bytes > RING_INLINE_BYTES)
         return ring_reserve_slowly(writer, bytes);
     struct slot *slot = &writer->ring->slots[writer->next.slot % RING_SLOTS];
+    /* Stores commit in order, so without this a stream would wait for one line at a time. */
+    cpu_prefetch_to_write(&writer->ring->slots[(writer->next.slot + RING_WRITE_AHEAD) % RING_SLOTS]);
     return (struct ring_room){slot, slot->payload};
 }
 
@@ -93,6 +104,11 @@ ALWAYS_INLINE void ring_publish(struct ring_writer *writer, struct slot *slot, s
 ALWAYS_INLINE const struct slot *ring_peek(const struct ring_reader *reader) {
     const struct slot *slot = &reader->ring->slots[reader->next.slot % RING_SLOTS];
     return load_acquire(&slot->stamp) == reader->next.slot + 1 ? slot : NULL;
+}
+
+/* For a reader that has a backlog: each slot would otherwise be a cache miss of its own. */
+ALWAYS_INLINE void ring_read_ahead(const struct ring_reader *reader) {
+    __builtin_prefetch(&reader->ring->slots[(reader->next.slot + RING_READ_AHEAD) % RING_SLOTS]);
 }
 
 ALWAYS_INLINE const void *ring_payload(const struct ring_reader *reader, const struct slot *slot) {

@@ -1,0 +1,44 @@
+#include "engine/pace.h"
+
+#include "base/clock.h"
+
+#include <sched.h>
+
+/* Nanoseconds. */
+enum {
+    SPIN_BEFORE_YIELD = 50000,
+    SHORT_PATIENCE = 20000,        /* about what it costs to sleep and be woken */
+    YIELD_THAT_SWITCHED = 3000,    /* an idle CPU returns from a yield sooner than this */
+    YIELD_THAT_BACKFIRED = 700000, /* someone who does not yield back got a whole time slice */
+    SHORTEST_YIELD_BAN = 1000000,
+    LONGEST_YIELD_BAN = 500000000,
+};
+
+_Thread_local struct pace own_pace;
+
+/* Beside a busy process, each yield costs a time slice, while a sleeper that is woken runs at once. */
+static void ban_yields(int64_t now) {
+    bool is_recurring = now - own_pace.yields_resume_at < 16 * (int64_t)SHORTEST_YIELD_BAN;
+    own_pace.yield_ban = is_recurring ? min64(4 * own_pace.yield_ban, LONGEST_YIELD_BAN) : SHORTEST_YIELD_BAN;
+    own_pace.yields_resume_at = now + own_pace.yield_ban;
+}
+
+static void yield_and_learn(int64_t before) {
+    sched_yield();
+    int64_t after = clock_nanoseconds();
+    if (after - before > YIELD_THAT_BACKFIRED)
+        ban_yields(after);
+    if (!peers_outnumber_cpus())
+        own_pace.mode = after - before > YIELD_THAT_SWITCHED ? PACE_YIELDS : PACE_SPINS;
+}
+
+bool pace_keep_polling(int64_t now, int64_t idle_since, bool stays_long) {
+    int64_t idle = now - idle_since;
+    if (idle >= settings.spin_microseconds * 1000 || (!stays_long && idle >= SHORT_PATIENCE))
+        return false;
+    if (now < own_pace.yields_resume_at)
+        return stays_long && idle < SHORT_PATIENCE && !peers_outnumber_cpus();
+    if (!pace_spins() || !stays_long || idle > SPIN_BEFORE_YIELD)
+        yield_and_learn(now);
+    return true;
+}

@@ -1,0 +1,24 @@
+/* Whether a thread with nothing to do should spin, yield or sleep. It learns that from how long its yields
+ * take. Private to the engine. */
+#pragma once
+
+#include "base/settings.h"
+#include "engine/peer.h"
+
+struct pace {
+    enum { PACE_UNDECIDED, PACE_SPINS, PACE_YIELDS } mode;
+    int64_t yields_resume_at, yield_ban; /* nanoseconds */
+};
+
+extern _Thread_local struct pace own_pace;
+
+/* Whether polling in a tight loop is worth it: nobody else, perhaps the peer, is kept from this CPU. */
+static inline bool pace_spins(void) {
+    if (unlikely(own_pace.mode == PACE_UNDECIDED))
+        own_pace.mode = peers_outnumber_cpus() || settings.spin_microseconds == 0 ? PACE_YIELDS : PACE_SPINS;
+    return own_pace.mode == PACE_SPINS;
+}
+
+/* For a thread that has found nothing to do since `idle_since`. It may yield. Returns false when it should
+ * sleep. */
+bool pace_keep_polling(int64_t now, int64_t idle_since, bool stays_long);

@@ -1,0 +1,39 @@
+/* Moving a message's data into and out of a ring. Private to the engine. */
+#pragma once
+
+#include "base/contest.h"
+#include "base/copy.h"
+#include "datatype/cursor.h"
+
+/* Where two cores share no cache, data crosses faster through memory than from one cache to the other. */
+enum store_policy {
+    STORES_CACHED,
+    STORES_MEASURED,     /* whichever is faster: chiplets and virtual machines hide what they share */
+    STORES_NON_TEMPORAL, /* between NUMA nodes */
+};
+
+struct payload_writer {
+    enum store_policy policy;
+    struct contest contiguous, scattered;
+};
+
+/* How much to put, at most, in each packet of a message, so that both sides copy at once for most of it. */
+int64_t payload_piece(const struct payload_writer *writer, const struct cursor *data);
+
+void payload_write(struct payload_writer *writer, struct cursor *data, void *payload, int64_t bytes);
+
+ALWAYS_INLINE void payload_copy(void *to, const void *from, int64_t bytes) {
+    if (likely(bytes <= 4 * (int64_t)CACHE_LINE))
+        copy_bytes(to, from, (size_t)bytes);
+    else
+        copy_between_cores(to, from, (size_t)bytes);
+}
+
+static inline void payload_read(struct cursor *data, const void *payload, int64_t bytes) {
+    if (data->type) {
+        cursor_unpack(data, payload, bytes);
+    } else {
+        payload_copy(address_add(data->base, data->position), payload, bytes);
+        data->position += bytes;
+    }
+}
