@@ -89,15 +89,15 @@ static bool packets_win(const struct transfer *receive) {
 }
 
 void direct_time_packets(struct transfer *receive, int64_t bytes) {
-    if (receive->receive.nanoseconds < 0)
-        receive->receive.nanoseconds = clock_nanoseconds();
-    else if (bytes >= receive->receive.coming)
-        contest_note(receive, WAY_PACKETS, clock_nanoseconds() - receive->receive.nanoseconds,
+    if (receive->matched.nanoseconds < 0)
+        receive->matched.nanoseconds = clock_nanoseconds();
+    else if (bytes >= receive->matched.coming)
+        contest_note(receive, WAY_PACKETS, clock_nanoseconds() - receive->matched.nanoseconds,
                      receive->request.outcome.bytes - bytes);
 }
 
 static void direct_conclude(struct transfer *receive) {
-    if (receive->receive.direct_failed) {
+    if (receive->matched.direct_failed) {
         receive_ask_for_data(receive);
     } else {
         offer_release(receive->link, receive->other_side);
@@ -121,7 +121,7 @@ static void read_with_help(struct transfer *receive, char *to, uint64_t from, in
     link_send_control(link, packet_make(PACKET_SHARE, sizeof share, receive->other_side, 0, 0), &share);
     for (; claimed; claimed = claim_piece(word, share.ticket, front, bytes, &piece), unread--)
         if (peer_read(link->peer, to + piece.start, from + (uint64_t)piece.start, piece.bytes))
-            receive->receive.direct_failed = true;
+            receive->matched.direct_failed = true;
     contest_note(receive, WAY_DIRECT, clock_nanoseconds() - start, bytes);
     if (unread)
         receive->stage = STAGE_SHARING;
@@ -135,15 +135,15 @@ bool direct_receive(struct transfer *receive, uint64_t address) {
         return false;
     char *to = address_add(receive->data.base, receive->data.position);
     int64_t bytes = receive->request.outcome.bytes;
-    receive->receive.direct_failed = false;
+    receive->matched.direct_failed = false;
     if (bytes >= SMALLEST_SHARED && peer != job.rank && cma_may_be_written() && !peers_outnumber_cpus()) {
         if (packets_win(receive)) {
-            receive->receive.nanoseconds = -1;
+            receive->matched.nanoseconds = -1;
             return false;
         }
         read_with_help(receive, to, address, bytes);
     } else {
-        receive->receive.direct_failed = peer_read(peer, to, address, bytes) != 0;
+        receive->matched.direct_failed = peer_read(peer, to, address, bytes) != 0;
         direct_conclude(receive);
     }
     return true;
@@ -171,6 +171,6 @@ void direct_handle_written(struct link *link, const struct packet *packet) {
     struct transfer *receive = transfer_named(link, packet->target, STAGE_SHARING);
     if (!receive)
         return;
-    receive->receive.direct_failed |= packet->tag != 0;
+    receive->matched.direct_failed |= packet->tag != 0;
     direct_conclude(receive);
 }

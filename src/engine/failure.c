@@ -4,10 +4,10 @@
 
 static int failed_peer_of(const struct transfer *transfer) {
     bool is_unmatched = transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING;
-    int peer = is_unmatched ? transfer->receive.entry.key.peer : transfer->link->peer;
+    int peer = is_unmatched ? transfer->posted.entry.key.peer : transfer->link->peer;
     if (peer == ANY_PEER)
         return peers_find_failed(
-            &lane_find_context(transfer->request.lane, transfer->receive.entry.key.context)->senders);
+            &lane_find_context(transfer->request.lane, transfer->posted.entry.key.context)->senders);
     return peer_has_failed(peer) ? peer : -1;
 }
 

@@ -86,11 +86,11 @@ static void message_describe(struct message *message, struct outcome *outcome, s
 static void answer_probes(struct message *message) {
     list_each_safe (node, &message->context->probes) {
         struct transfer *probe = container_of(node, struct transfer, in_queue);
-        bool claims = probe->receive.claims_message;
-        if (!pattern_matches(probe->receive.entry.key.peer, probe->receive.entry.key.tag, message->entry.key))
+        bool claims = probe->posted.claims_message;
+        if (!pattern_matches(probe->posted.entry.key.peer, probe->posted.entry.key.tag, message->entry.key))
             continue;
         list_remove(node);
-        message_describe(message, &probe->request.outcome, claims ? &probe->receive.message : NULL);
+        message_describe(message, &probe->request.outcome, claims ? &probe->posted.message : NULL);
         transfer_finish(probe);
         if (claims)
             return;
@@ -195,22 +195,22 @@ int transfer_probe_and_wait(const struct pattern *pattern, struct outcome *outco
     lane_lock(context->lane);
     struct transfer *probe = transfer_new(context->lane, context);
     struct message *message = message_find(pattern);
-    probe->receive.message = NULL;
+    probe->posted.message = NULL;
     if (message) {
-        message_describe(message, &probe->request.outcome, claimed ? &probe->receive.message : NULL);
+        message_describe(message, &probe->request.outcome, claimed ? &probe->posted.message : NULL);
         transfer_finish(probe);
     } else if (lane_has_lost(context->lane, pattern->peer)) {
         transfer_fail(probe, peer_failure_error(pattern->peer));
     } else {
         probe->stage = STAGE_PROBING;
-        probe->receive.entry.key = (struct match_key){context->route.context, pattern->peer, pattern->tag};
-        probe->receive.claims_message = claimed != NULL;
+        probe->posted.entry.key = (struct match_key){context->route.context, pattern->peer, pattern->tag};
+        probe->posted.claims_message = claimed != NULL;
         list_append(&context->probes, &probe->in_queue);
     }
     lane_unlock(context->lane);
     wait_for_request(&probe->request);
     if (claimed)
-        *claimed = probe->receive.message;
+        *claimed = probe->posted.message;
     return request_wait_and_free(&probe->request, outcome);
 }
 

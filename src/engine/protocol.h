@@ -54,15 +54,15 @@ enum stage {
 
 /* Every request is one of these. */
 struct transfer {
-    struct request request;
+    _Alignas(CACHE_LINE) struct request request;
     uint8_t stage;
-    bool holds_type;
-    int parts;               /* its own stage, and children: it is done when none is left */
+    bool is_send, holds_type;
+    uint8_t parts;           /* its own stage, and children: it is done when none is left */
+    uint32_t other_side;     /* the peer's transfer */
     struct transfer *parent; /* or the next spare */
     struct link *link;       /* a send's, and a receive's once it has matched */
     struct cursor data;
     struct list in_queue; /* a link's sends, a context's wildcards or probes, or the lane's orphans */
-    uint32_t other_side;  /* the peer's transfer */
     union {
         struct {
             struct packet envelope;
@@ -72,15 +72,19 @@ struct transfer {
         struct {
             struct match_entry entry;
             uint64_t order;
+            bool claims_message; /* of a probe */
+            struct message *message;
+        } posted;
+        struct {
             int64_t coming;      /* bytes still to arrive, which may be more than fit */
             int64_t nanoseconds; /* of a timed one: when its data began to come, or -1 before that; else 0 */
             bool direct_failed;
-            bool claims_message; /* of a probe */
-            struct message *message;
-        } receive;
+        } matched;
     };
-    bool is_send;
 };
+
+_Static_assert(sizeof(struct transfer) <= 4 * (size_t)CACHE_LINE,
+               "a window of requests should stay in the first cache");
 
 enum { TRANSFERS_PER_CHUNK = 64 };
 

@@ -11,9 +11,9 @@ void offer_release(struct link *link, uint32_t send) {
 }
 
 ALWAYS_INLINE void post_exact(struct lane *lane, struct transfer *receive, struct match_key key) {
-    receive->receive.order = lane->receives_posted++;
+    receive->posted.order = lane->receives_posted++;
     receive->stage = STAGE_POSTED;
-    match_append(&lane->posted, &receive->receive.entry, key);
+    match_append(&lane->posted, &receive->posted.entry, key);
 }
 
 NOINLINE static void match_or_post(struct transfer *receive, struct pattern pattern) {
@@ -27,9 +27,9 @@ NOINLINE static void match_or_post(struct transfer *receive, struct pattern patt
     } else if (key.peer != ANY_PEER && key.tag != ANY_TAG) {
         post_exact(lane, receive, key);
     } else {
-        receive->receive.order = lane->receives_posted++;
+        receive->posted.order = lane->receives_posted++;
         receive->stage = STAGE_POSTED_WILDCARD;
-        receive->receive.entry.key = key;
+        receive->posted.entry.key = key;
         list_append(&pattern.context->wildcards, &receive->in_queue);
         lane->wildcard_count++;
     }
@@ -49,7 +49,7 @@ void receive_start(struct transfer *receive, const struct pattern *pattern, cons
 void receive_unpost(struct transfer *receive) {
     struct lane *lane = receive->request.lane;
     if (receive->stage == STAGE_POSTED) {
-        match_remove(&lane->posted, &receive->receive.entry);
+        match_remove(&lane->posted, &receive->posted.entry);
     } else {
         list_remove(&receive->in_queue);
         lane->wildcard_count -= receive->stage == STAGE_POSTED_WILDCARD;
@@ -63,9 +63,9 @@ NOINLINE static struct transfer *wildcard_before(struct lane *lane, struct match
         return NULL;
     list_each (node, &context->wildcards) {
         struct transfer *receive = container_of(node, struct transfer, in_queue);
-        if (exact && exact->receive.order < receive->receive.order)
+        if (exact && exact->posted.order < receive->posted.order)
             break;
-        if (pattern_matches(receive->receive.entry.key.peer, receive->receive.entry.key.tag, key))
+        if (pattern_matches(receive->posted.entry.key.peer, receive->posted.entry.key.tag, key))
             return receive;
     }
     return NULL;
@@ -74,7 +74,7 @@ NOINLINE static struct transfer *wildcard_before(struct lane *lane, struct match
 /* Takes the oldest receive that matches. */
 ALWAYS_INLINE struct transfer *posted_take(struct lane *lane, struct match_key key) {
     struct match_entry **place = match_find(&lane->posted, key);
-    struct transfer *exact = *place ? container_of(*place, struct transfer, receive.entry) : NULL;
+    struct transfer *exact = *place ? container_of(*place, struct transfer, posted.entry) : NULL;
     struct transfer *wildcard = unlikely(lane->wildcard_count) ? wildcard_before(lane, key, exact) : NULL;
     if (unlikely(wildcard)) {
         receive_unpost(wildcard);
@@ -88,8 +88,8 @@ ALWAYS_INLINE struct transfer *posted_take(struct lane *lane, struct match_key k
 /* What does not fit is dropped: the receive has its error already. */
 static void receive_fill(struct transfer *receive, const void *data, int64_t bytes) {
     payload_read(&receive->data, data, min64(bytes, cursor_left(&receive->data)));
-    receive->receive.coming -= bytes;
-    if (receive->receive.coming > 0)
+    receive->matched.coming -= bytes;
+    if (receive->matched.coming > 0)
         return;
     if (receive->link->filling_receive == receive)
         receive->link->filling_receive = NULL;
@@ -99,7 +99,7 @@ static void receive_fill(struct transfer *receive, const void *data, int64_t byt
 void receive_ask_for_data(struct transfer *receive) {
     struct ask ask = {receive->request.outcome.bytes, transfer_id(receive)};
     receive->stage = STAGE_FILLING;
-    receive->receive.coming = ask.bytes;
+    receive->matched.coming = ask.bytes;
     link_send_control(receive->link, packet_make(PACKET_ASK, sizeof ask, receive->other_side, 0, 0), &ask);
 }
 
@@ -126,7 +126,7 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
     if (unlikely(outcome->bytes < offer->bytes))
         outcome->error = truncation_error(arrival, outcome->bytes);
     receive->other_side = offer->send;
-    receive->receive.nanoseconds = 0;
+    receive->matched.nanoseconds = 0;
 
     bool is_here = offer->data_follows && present == offer->bytes;
     if (!is_here && lane_has_lost(link->lane, link->peer)) {
@@ -134,8 +134,8 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
     } else if (offer->data_follows || outcome->bytes == 0) {
         offer_release(link, offer->send);
         receive->stage = STAGE_FILLING;
-        receive->receive.coming = offer->data_follows ? offer->bytes : 0;
-        if (present < receive->receive.coming)
+        receive->matched.coming = offer->data_follows ? offer->bytes : 0;
+        if (present < receive->matched.coming)
             link->filling_receive = receive;
         receive_fill(receive, data, present);
     } else if (!direct_receive(receive, offer->address)) {
@@ -192,7 +192,7 @@ void receive_handle_data(struct link *link, const struct packet *packet, const v
     struct transfer *receive = transfer_named(link, packet->target, STAGE_FILLING);
     if (!receive)
         return;
-    if (receive->receive.nanoseconds)
+    if (receive->matched.nanoseconds)
         direct_time_packets(receive, packet->bytes);
     receive_fill(receive, payload, packet->bytes);
 }

@@ -164,7 +164,8 @@ NOINLINE void wait_for_all(struct request *const *requests, int count) {
     if (!for_all.lane)
         return;
     bool tends_offers = awaits_open_offers(for_all.lane, requests, count);
-    for (int i = 0; i < count; i++)
+    /* The last is likely to finish last, and then one wait serves for all. */
+    for (int i = count - 1; i >= 0; i--)
         if (requests[i] && !request_is_done(requests[i])) {
             struct waiter waiter = for_all;
             waiter.requests = &requests[i];
