@@ -85,10 +85,6 @@ static int remote_group_of(const struct meeting *meeting, struct group **remote)
     return MPI_SUCCESS;
 }
 
-static bool name_precedes(struct process_name first, struct process_name second) {
-    return first.job != second.job ? first.job < second.job : first.rank < second.rank;
-}
-
 int intercomm_from_parties(const struct party *party, int leader, const struct bridge *bridge, int error,
                            struct comm **result) {
     struct group *local = party->group, *remote = NULL;

@@ -4,7 +4,7 @@
 #include "base/topology.h"
 #include "boot/boot.h"
 #include "engine/neighbor.h"
-#include "engine/protocol.h"
+#include "engine/remote.h"
 #include "engine/wait.h"
 #include "transport/shm/cma.h"
 #include "transport/shm/handover.h"
@@ -28,12 +28,16 @@ void engine_start(void) {
         lanes_start();
     }
     store_release(&own_member->state, MEMBER_RUNNING);
+    remote_set_stopped(false);
 }
 
-void engine_connect(void) {}
+void engine_connect(void) {
+    if (job.node_count > 1)
+        remote_start();
+}
 
 static void note_if_unsent(struct transfer *transfer, void *is_drained) {
-    if (transfer->stage <= STAGE_CANCELLING && !peer_has_stopped(transfer->link->peer))
+    if (transfer->stage <= STAGE_CANCELLING && !link_peer_has_stopped(transfer->link))
         *(bool *)is_drained = false;
 }
 
@@ -42,7 +46,7 @@ static bool lane_is_drained(void *argument) {
     lane_lock(lane);
     bool is_drained = list_is_empty(&lane->finished_orphans);
     list_each (node, &lane->blocked_links)
-        is_drained &= peer_has_stopped(container_of(node, struct link, in_blocked)->peer);
+        is_drained &= link_peer_has_stopped(container_of(node, struct link, in_blocked));
     if (is_drained)
         transfers_each(lane, note_if_unsent, &is_drained);
     lane_unlock(lane);
@@ -54,6 +58,8 @@ void engine_stop(void) {
      * good. */
     store_release(&own_member->state, MEMBER_STOPPED);
     segments_signal(DOORBELL_SPACE);
+    remote_set_stopped(true);
     for (uint32_t i = 0; i < load_acquire(&lane_count); i++)
         wait_until(lanes[i], lane_is_drained, lanes[i], NULL);
+    remote_drain();
 }

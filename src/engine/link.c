@@ -5,7 +5,7 @@
 #include "base/settings.h"
 #include "boot/boot.h"
 #include "engine/neighbor.h"
-#include "engine/protocol.h"
+#include "engine/remote.h"
 
 #include <stdlib.h>
 
@@ -27,9 +27,6 @@ static void table_put(struct link_table *table, uint32_t index, struct link *lin
 
 NOINLINE struct link *link_open(struct lane *lane, int peer, uint32_t remote_lane) {
     struct neighbor neighbor = peer_neighbor(peer);
-    if (!neighbor.segment)
-        log_fatal("rank %d is on another node, and there is no transport between nodes",
-                  peer_name(peer).rank);
     struct link *link = memory_aligned(sizeof *link);
     link->lane = lane;
     link->peer = peer;
@@ -38,6 +35,11 @@ NOINLINE struct link *link_open(struct lane *lane, int peer, uint32_t remote_lan
     list_init(&link->in_blocked);
     list_init(&link->in_paused);
     table_put(&lane->links[remote_lane], (uint32_t)peer, link);
+    if (!neighbor.segment) {
+        remote_start();
+        link->channel = network_channel(lane->index, peer_name(peer), remote_lane, link);
+        return link;
+    }
 
     link->segment = neighbor.segment;
     link->doorbell = &peer_member(peer)->doorbell;
@@ -98,6 +100,8 @@ static void link_try_for_ring(struct link *link) {
 }
 
 struct ring_room link_reserve(struct link *link, uint32_t bytes) {
+    if (unlikely(link->channel))
+        return (struct ring_room){NULL, channel_reserve(link->channel, bytes)};
     if (unlikely(link->packets_until_ring == 1)) {
         link->packets_until_ring = 0;
         link_choose_copies(link);
@@ -111,11 +115,11 @@ struct ring_room link_reserve(struct link *link, uint32_t bytes) {
 
 static bool link_try_control(struct link *link, struct packet packet, const void *payload) {
     struct ring_room room = link_reserve(link, packet.bytes);
-    if (!room.slot)
+    if (!room.payload)
         return false;
     if (packet.bytes)
         memcpy(room.payload, payload, packet.bytes);
-    link_publish(link, room, packet);
+    link_commit(link, room, packet, false);
     return true;
 }
 
@@ -159,7 +163,15 @@ bool link_flush(struct link *link) {
     return true;
 }
 
+bool link_peer_has_stopped(const struct link *link) {
+    if (link->channel)
+        return channel_peer_has_stopped(link->channel) || peer_has_failed(link->peer);
+    return peer_has_stopped(link->peer);
+}
+
 void link_abandon(struct link *link) {
+    if (link->channel)
+        channel_abandon(link->channel);
     link->allowance = -1;
     list_each_safe (node, &link->controls)
         free(container_of(node, struct control, in_queue));

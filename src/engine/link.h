@@ -4,6 +4,7 @@
 
 #include "engine/lane.h"
 #include "engine/payload.h"
+#include "transport/network.h"
 
 enum { LARGE_SIZE_CLASSES = 4 };
 
@@ -20,8 +21,9 @@ enum packet_kind {
     PACKET_VERDICT, /* whether the message was cancelled, in `tag` */
     PACKET_PAUSE,   /* too much waits unreceived: send no data until it is asked for */
     PACKET_RESUME,
-    PACKET_HELLO, /* the first in an inbox: a `struct process_name`, and the writer's lane in `source` */
-    PACKET_RING,  /* the last in an inbox: the offset of the ring that takes over */
+    PACKET_HELLO,    /* the first in an inbox: a `struct process_name`, and the writer's lane in `source` */
+    PACKET_RING,     /* the last in an inbox: the offset of the ring that takes over */
+    PACKET_ASK_BULK, /* like PACKET_ASK, for the data as the network's bulk payload */
 };
 
 /* A packet that is not part of a message's stream, and overtakes those that wait. */
@@ -54,6 +56,7 @@ struct link {
     struct transfer *filling_receive;
     struct message *filling_message;
 
+    struct channel *channel; /* to another node, in place of the ring and all that follows */
     struct segment *segment;
     struct ring *remote_inbox;
     int packets_until_ring; /* 0 once it is settled whether the link gets one */
@@ -70,16 +73,28 @@ ALWAYS_INLINE struct link *link_to(struct lane *lane, int peer, uint32_t remote_
 
 /* The most that one packet may carry. */
 static inline int64_t link_largest_payload(const struct link *link) {
-    return min64(link->writer.data_bytes / 4, PACKET_LARGEST_PAYLOAD);
+    return link->channel ? NETWORK_LARGEST_PAYLOAD
+                         : min64(link->writer.data_bytes / 4, PACKET_LARGEST_PAYLOAD);
 }
 
-/* Room for a packet, or none. Nothing else may be sent on the link before link_publish. */
+/* Room for a packet, or none: no `payload`. Nothing else may be sent on the link before link_commit. */
 struct ring_room link_reserve(struct link *link, uint32_t bytes);
 
 ALWAYS_INLINE void link_publish(struct link *link, struct ring_room room, struct packet packet) {
     ring_publish(&link->writer, room.slot, packet);
     doorbell_signal(link->doorbell, link->event);
 }
+
+/* Like link_publish, for a link of either kind. With `more`, another packet follows at once. */
+static inline void link_commit(struct link *link, struct ring_room room, struct packet packet, bool more) {
+    if (unlikely(link->channel))
+        channel_commit(link->channel, packet, more);
+    else
+        link_publish(link, room, packet);
+}
+
+/* Whether the peer has finalized, or failed, and so may never read a packet again. */
+bool link_peer_has_stopped(const struct link *link);
 
 /* Never blocks. The payload fits in a slot. */
 void link_send_control(struct link *link, struct packet packet, const void *payload);

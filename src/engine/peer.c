@@ -6,6 +6,7 @@
 #include "boot/boot.h"
 #include "engine/lane.h"
 #include "engine/neighbor.h"
+#include "engine/remote.h"
 #include "object/error.h"
 #include "transport/shm/cma.h"
 
@@ -69,7 +70,8 @@ struct member *peer_member(int peer) {
 }
 
 bool peer_has_failed(int peer) {
-    return peer_is_local(peer) && load_acquire(&peer_member(peer)->state) == MEMBER_FAILED;
+    return peer_is_local(peer) ? load_acquire(&peer_member(peer)->state) == MEMBER_FAILED
+                               : remote_failure(peer) != NULL;
 }
 
 bool peer_has_stopped(int peer) {
@@ -89,8 +91,9 @@ int peers_find_failed(const struct peer_set *set) {
 }
 
 int peer_failure_error(int peer) {
-    return error_new(MPIX_ERR_PROC_FAILED, "the process with rank %d in its MPI_COMM_WORLD has failed",
-                     peer_name(peer).rank);
+    const char *reason = remote_failure(peer);
+    return error_new(MPIX_ERR_PROC_FAILED, "the process with rank %d in its MPI_COMM_WORLD has failed%s%s",
+                     peer_name(peer).rank, reason ? ": " : "", reason ? reason : "");
 }
 
 NOINLINE bool peers_outnumber_cpus(void) {

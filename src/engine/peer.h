@@ -2,12 +2,7 @@
  * ranks of this process's own job are peers 0 to job.size - 1. */
 #pragma once
 
-#include "base/basics.h"
-
-struct process_name {
-    uint64_t job;
-    int32_t rank, job_size;
-};
+#include "transport/name.h"
 
 struct peer_set {
     bool (*contains)(const void *set, int peer);

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "engine/neighbor.h"
-#include "engine/protocol.h"
+#include "engine/remote.h"
 #include "engine/wait.h"
 
 #include <sched.h>
@@ -49,6 +49,13 @@ NOINLINE static void handle_rare_packet(struct link *link, const struct packet *
     }
 }
 
+void link_handle_packet(struct link *link, const struct packet *packet, const void *payload) {
+    if (likely(packet->kind <= PACKET_OFFER))
+        receive_handle_envelope(link, packet, payload);
+    else
+        handle_rare_packet(link, packet, payload);
+}
+
 /* At most one lap, so that a sender that never stops cannot starve the others. */
 static void source_drain(struct lane *lane, struct source *source, const struct slot *slot,
                          const struct request *until) {
@@ -60,10 +67,7 @@ static void source_drain(struct lane *lane, struct source *source, const struct 
             link_handle_hello(lane, slot->origin, packet, payload);
         } else {
             struct link *link = likely(source->link) ? source->link : lane->origins.links[slot->origin];
-            if (likely(packet->kind <= PACKET_OFFER))
-                receive_handle_envelope(link, packet, payload);
-            else
-                handle_rare_packet(link, packet, payload);
+            link_handle_packet(link, packet, payload);
         }
         ring_pop(&source->reader, slot);
         if (budget < RING_SLOTS)
@@ -94,6 +98,8 @@ FLATTEN bool lane_move_packets(struct lane *lane, const struct request *until) {
         if (until && load_relaxed(&until->done))
             break;
     }
+    if (remote_is_on())
+        moved |= network_poll(lane->index);
     if (unlikely(!list_is_empty(&lane->blocked_links)))
         moved |= flush_blocked_links(lane);
     if (moved && unlikely(threads_enabled()))

@@ -42,6 +42,7 @@ enum stage {
     STAGE_QUEUED_CANCEL,
     /* Waiting for the receiver: */
     STAGE_OFFERED,
+    STAGE_BULK_OUT,
     STAGE_CANCELLING,
     /* Waiting for a message: */
     STAGE_POSTED,
@@ -50,6 +51,7 @@ enum stage {
     /* Waiting for its data: */
     STAGE_FILLING,
     STAGE_SHARING,
+    STAGE_BULK_IN,
 };
 
 /* Every request is one of these. */
@@ -231,6 +233,8 @@ void direct_handle_written(struct link *link, const struct packet *packet);
 
 /* Handles packets and sends what waits; runs no tasks. It may stop early once `until` is done. */
 bool lane_move_packets(struct lane *lane, const struct request *until);
+
+void link_handle_packet(struct link *link, const struct packet *packet, const void *payload);
 
 /* failure.c */
 

@@ -1,6 +1,6 @@
 /* The receiver's side of the protocol: posting, matching, and taking in the data. */
 #include "engine/neighbor.h"
-#include "engine/protocol.h"
+#include "engine/remote.h"
 #include "object/error.h"
 
 #include <inttypes.h>
@@ -138,7 +138,7 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
         if (present < receive->matched.coming)
             link->filling_receive = receive;
         receive_fill(receive, data, present);
-    } else if (!direct_receive(receive, offer->address)) {
+    } else if (!direct_receive(receive, offer->address) && !remote_receive(receive, offer)) {
         receive_ask_for_data(receive);
     }
 }

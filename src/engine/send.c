@@ -9,14 +9,15 @@ enum { ALLOWANCE_BYTES = 256 * 1024 };
 /* Sends a packet with the send's envelope. */
 static bool push_envelope(struct transfer *send, enum packet_kind kind, const void *payload, int64_t bytes) {
     struct ring_room room = link_reserve(send->link, (uint32_t)bytes);
-    if (!room.slot)
+    if (!room.payload)
         return false;
     if (payload)
         memcpy(room.payload, payload, (size_t)bytes);
     else
         payload_write(&send->link->payloads, &send->data, room.payload, bytes);
     struct packet envelope = send->send.envelope;
-    link_publish(send->link, room, packet_make(kind, bytes, envelope.target, envelope.source, envelope.tag));
+    link_commit(send->link, room, packet_make(kind, bytes, envelope.target, envelope.source, envelope.tag),
+                kind == PACKET_OFFER && send->send.data_follows && cursor_left(&send->data) > 0);
     return true;
 }
 
@@ -30,13 +31,15 @@ static bool push_offer(struct transfer *send) {
 
 static bool push_data(struct transfer *send, enum packet_kind kind) {
     struct link *link = send->link;
-    int64_t piece = min64(payload_piece(&link->payloads, &send->data), link_largest_payload(link));
+    int64_t piece = link_largest_payload(link);
+    if (!link->channel)
+        piece = min64(piece, payload_piece(&link->payloads, &send->data));
     for (int64_t bytes; (bytes = min64(piece, cursor_left(&send->data))) > 0;) {
         struct ring_room room = link_reserve(link, (uint32_t)bytes);
-        if (!room.slot)
+        if (!room.payload)
             return false;
         payload_write(&link->payloads, &send->data, room.payload, bytes);
-        link_publish(link, room, packet_make(kind, bytes, send->other_side, 0, 0));
+        link_commit(link, room, packet_make(kind, bytes, send->other_side, 0, 0), false);
     }
     return true;
 }
@@ -103,7 +106,10 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     int64_t bytes = cursor_left(data);
     if (link->allowance <= 0)
         link_renew_allowance(link);
-    bool is_eager = bytes < settings.cma_threshold && !link->is_paused;
+    bool is_eager =
+        (link->channel ? bytes <= settings.network_eager_limit : bytes < settings.cma_threshold) &&
+        !link->is_paused;
+    int64_t largest_whole = link->channel ? NETWORK_LARGEST_PAYLOAD : LARGEST_WHOLE_MESSAGE;
     link->allowance -= is_eager ? bytes + CACHE_LINE : 0;
     send_describe(send, link, envelope);
     send->data = *data;
@@ -111,8 +117,8 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     send->send.awaits_answer = synchronous || !is_eager;
     link->envelopes_sent++;
     link->lane->open_offers += !is_eager;
-    send_enqueue(send, !send->send.awaits_answer && bytes <= LARGEST_WHOLE_MESSAGE ? STAGE_QUEUED_MESSAGE
-                                                                                   : STAGE_QUEUED_OFFER);
+    send_enqueue(send, !send->send.awaits_answer && bytes <= largest_whole ? STAGE_QUEUED_MESSAGE
+                                                                           : STAGE_QUEUED_OFFER);
 }
 
 void send_cancel(struct transfer *send) {

@@ -7,7 +7,7 @@
  * still there. */
 #include "engine/link.h"
 #include "engine/neighbor.h"
-#include "engine/protocol.h"
+#include "engine/remote.h"
 #include "engine/waiter.h"
 
 #include <sched.h>
@@ -108,7 +108,10 @@ static void lane_arm(struct lane *lane) {
     doorbell_arm(&own_member->doorbell, lane_event(lane) | (lane->task_count ? DOORBELL_FLAG : 0) |
                                             (list_is_empty(&lane->blocked_links) ? 0 : DOORBELL_SPACE));
     list_each (node, &lane->blocked_links)
-        ring_ask_for_space(&container_of(node, struct link, in_blocked)->writer);
+        if (!container_of(node, struct link, in_blocked)->channel)
+            ring_ask_for_space(&container_of(node, struct link, in_blocked)->writer);
+    if (remote_is_on())
+        network_arm(lane->index);
     lane_unlock(lane);
 }
 

@@ -52,6 +52,8 @@ static bool reserve_among_others(struct ring_writer *writer, uint32_t lines) {
 }
 
 NOINLINE struct ring_room ring_reserve_slowly(struct ring_writer *writer, uint32_t bytes) {
+    if (unlikely(!writer->ring)) /* a writer that was never opened is always full */
+        return (struct ring_room){NULL, NULL};
     uint32_t lines = bytes > RING_INLINE_BYTES ? ring_lines(bytes) : 0;
     if (!(writer->is_inbox ? reserve_among_others(writer, lines) : reserve_alone(writer, lines)))
         return (struct ring_room){NULL, NULL};

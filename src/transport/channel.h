@@ -1,0 +1,123 @@
+/* The state behind network.h. Private to the transports.
+ *
+ * A port holds the channels of one lane. Only the lane reads; the lane and the keeper both write, under the
+ * port's lock. */
+#pragma once
+
+#include "transport/keeper.h"
+#include "transport/network.h"
+#include "transport/tcp/socket.h"
+
+#include <pthread.h>
+
+/* What travels beside the engine's packets, with the same header. */
+enum frame_kind {
+    FRAME_BULK = NETWORK_PACKET_KINDS, /* a piece of the payload that the receive in `target` expects */
+    FRAME_STATE,                       /* whether the sender has stopped, in `tag` */
+};
+
+/* A bulk payload on its way. */
+struct bulk {
+    struct list in_queue;
+    char *data;
+    int64_t left;
+    uint32_t receive, send;
+};
+
+struct outflow {
+    char *buffer;
+    uint32_t start, end;
+    struct list bulks;
+    uint32_t piece_at, piece_left; /* so much of the first bulk goes out at that place in the buffer */
+    bool told_stopped;
+};
+
+struct inflow {
+    char *buffer;
+    uint32_t start, end;
+    struct list bulks;
+    struct bulk *filling;
+    uint32_t piece_left;
+    uint32_t needed; /* to complete the frame that the buffer has begun */
+};
+
+struct channel {
+    struct port *port;
+    struct process_name peer;
+    uint32_t remote_lane;
+    struct channel *same_hash;
+
+    /* The keeper's */
+    struct chore start_dial, report;
+    struct dial *dial;
+    bool is_answered; /* it has been connected, or never will be */
+
+    /* Under the port's lock */
+    int fd;
+    char host[SOCKET_NAME_BYTES];
+    int failure;    /* an errno that the reader is to report */
+    bool is_broken; /* what is written goes nowhere */
+    struct outflow out;
+    struct list in_port, in_unsent, in_news; /* the last two are linked to themselves when out */
+    struct list sent_bulks;
+    char *loss;
+    bool loss_is_due;
+
+    /* The lane's */
+    void *owner;
+    struct inflow in;
+    bool is_read, peer_has_stopped;
+    uint32_t burst, polls_at_commit;
+    int64_t last_commit;
+};
+
+struct port {
+    uint32_t lane;
+    int epoll;
+    struct chore wake, send_rest;
+
+    pthread_mutex_t lock;
+    struct list channels, unsent, news;
+    _Atomic bool has_unsent, has_news;
+
+    /* The lane's */
+    _Atomic uint32_t polls;
+    int read_count;
+    struct channel *busy; /* the one that spoke last */
+    uint32_t polls_when_busy;
+    bool is_delivering;
+
+    uint32_t polls_seen; /* by the keeper */
+};
+
+extern const struct network_handlers *network_handlers;
+extern _Atomic bool network_is_stopped;
+
+/* channel.c. Any thread may call these, with no port's lock. */
+
+struct port *port_of(uint32_t lane);
+void ports_each(void (*visit)(struct port *));
+struct channel *channel_find(uint32_t lane, struct process_name peer, uint32_t remote_lane);
+
+/* The keeper hands over an authenticated socket. */
+void channel_connect(struct channel *channel, int fd);
+
+/* Has the lane told that the peer has failed. Takes over `reason`. */
+void channel_lose(struct channel *channel, char *reason);
+
+/* For a peer that may well be alive. No part of a job can go on without the rest, so that ends it. */
+void channel_lose_contact(struct channel *channel, char *reason);
+
+/* With the port's lock: has the lane look at the channel. */
+void channel_post_news(struct channel *channel);
+
+/* network.c */
+
+void port_send_rest(struct chore *chore);
+
+/* With the port's lock: writes what it can, and arranges for the rest. Returns whether anything went. */
+bool channel_flush(struct channel *channel);
+
+static inline struct process_name own_name(void) {
+    return (struct process_name){job.id, job.rank, job.size};
+}

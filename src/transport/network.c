@@ -1,0 +1,316 @@
+/* A lane's use of its channels: when to write, what to poll, and how to stop. */
+#include "transport/channel.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "boot/address.h"
+#include "transport/tcp/connect.h"
+#include "transport/tcp/socket.h"
+#include "transport/tcp/stream.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+/* A write costs as much as a hundred small packets. So once several have come in a row with no poll between,
+ * the next ones wait for the lane's next poll, for enough company, or at the longest for the keeper. */
+enum { BURST_BEFORE_HOLDING = 3, MOST_BYTES_HELD = 16 * 1024 };
+#define LONGEST_GAP_IN_BURST (2 * MICROSECOND)
+#define LONGEST_HOLD (200 * MICROSECOND)
+
+/* How long the keeper leaves a full socket to a lane that is polling. */
+#define LANE_PATIENCE (4 * MILLISECOND)
+
+enum { POLLS_UNTIL_NOT_BUSY = 256, POLLS_PER_FULL_LOOK = 8, EVENTS_PER_POLL = 32 };
+
+const struct network_handlers *network_handlers;
+_Atomic bool network_is_stopped;
+
+void network_start(const struct network_handlers *handlers) {
+    network_handlers = handlers;
+    keeper_start();
+    connect_prepare("tcp");
+    boot_address_publish(network_address());
+    connect_start_answering(); /* only now is the secret known under every launcher */
+    if (job.rank == 0)
+        log_verbose("transport between nodes: %s", network_address());
+}
+
+struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_t remote_lane, void *owner) {
+    struct channel *channel = channel_find(lane, peer, remote_lane);
+    channel->owner = owner;
+    connect_dial(channel);
+    return channel;
+}
+
+/* Writing. The port's lock is held. */
+
+static void leave_list(struct list *node) {
+    list_remove(node);
+    list_init(node);
+}
+
+static void note_unsent(struct channel *channel) {
+    if (!list_is_empty(&channel->in_unsent) || channel->fd < 0)
+        return;
+    list_append(&channel->port->unsent, &channel->in_unsent);
+    store_relaxed(&channel->port->has_unsent, true);
+}
+
+static void call_keeper_within(struct port *port, int64_t nanoseconds) {
+    if (!load_relaxed(&port->send_rest.due))
+        keeper_schedule(&port->send_rest, nanoseconds);
+}
+
+bool channel_flush(struct channel *channel) {
+    struct port *port = channel->port;
+    bool wrote = stream_write(channel);
+    if (!list_is_empty(&channel->sent_bulks))
+        channel_post_news(channel);
+    if (stream_has_unsent(channel) && channel->fd >= 0) {
+        note_unsent(channel);
+        call_keeper_within(port, LANE_PATIENCE);
+    } else if (!list_is_empty(&channel->in_unsent)) {
+        leave_list(&channel->in_unsent);
+        store_relaxed(&port->has_unsent, !list_is_empty(&port->unsent));
+    }
+    return wrote;
+}
+
+static bool port_flush(struct port *port) {
+    bool wrote = false;
+    list_each_safe (node, &port->unsent)
+        wrote |= channel_flush(container_of(node, struct channel, in_unsent));
+    return wrote;
+}
+
+static void watch_full_sockets(struct port *port) {
+    list_each (node, &port->unsent)
+        keeper_watch(&port->send_rest, container_of(node, struct channel, in_unsent)->fd, EPOLLOUT);
+}
+
+void port_send_rest(struct chore *chore) {
+    struct port *port = container_of(chore, struct port, send_rest);
+    if (pthread_mutex_trylock(&port->lock) != 0) {
+        keeper_schedule(chore, LONGEST_HOLD);
+        return;
+    }
+    bool wrote = port_flush(port);
+    if (load_relaxed(&port->polls) == port->polls_seen)
+        watch_full_sockets(port);
+    port->polls_seen = load_relaxed(&port->polls);
+    pthread_mutex_unlock(&port->lock);
+    if (wrote)
+        network_handlers->wake(port->lane);
+}
+
+void *channel_reserve(struct channel *channel, uint32_t bytes) {
+    pthread_mutex_lock(&channel->port->lock);
+    void *payload = stream_reserve(channel, bytes);
+    if (!payload && channel_flush(channel))
+        payload = stream_reserve(channel, bytes);
+    if (!payload)
+        pthread_mutex_unlock(&channel->port->lock);
+    return payload;
+}
+
+static bool continues_burst(struct channel *channel) {
+    uint32_t polls = load_relaxed(&channel->port->polls);
+    bool continues = polls == channel->polls_at_commit &&
+                     clock_nanoseconds() - channel->last_commit < LONGEST_GAP_IN_BURST;
+    channel->polls_at_commit = polls;
+    channel->burst = continues ? channel->burst + 1 : 0;
+    return channel->burst >= BURST_BEFORE_HOLDING;
+}
+
+void channel_commit(struct channel *channel, struct packet packet, bool more) {
+    struct port *port = channel->port;
+    bool is_small = stream_commit(channel, packet) < MOST_BYTES_HELD;
+    if (more || (is_small && port->is_delivering)) {
+        note_unsent(channel);
+    } else if (is_small && continues_burst(channel)) {
+        if (list_is_empty(&channel->in_unsent))
+            keeper_schedule(&port->send_rest, LONGEST_HOLD);
+        note_unsent(channel);
+    } else {
+        channel_flush(channel);
+    }
+    channel->last_commit = clock_nanoseconds();
+    pthread_mutex_unlock(&port->lock);
+}
+
+void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes) {
+    struct bulk *bulk =
+        memory_copy(&(struct bulk){.data = to, .left = bytes, .receive = receive}, sizeof *bulk);
+    list_append(&channel->in.bulks, &bulk->in_queue);
+}
+
+void channel_send_bulk(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
+                       uint32_t send) {
+    struct bulk *bulk = memory_alloc(sizeof *bulk);
+    *bulk = (struct bulk){.data = (char *)from, .left = bytes, .receive = receive, .send = send};
+    pthread_mutex_lock(&channel->port->lock);
+    list_append(&channel->out.bulks, &bulk->in_queue);
+    if (list_is_empty(&channel->in_unsent))
+        channel_flush(channel);
+    pthread_mutex_unlock(&channel->port->lock);
+}
+
+/* Reading. No lock is held, since handlers send. */
+
+void channel_abandon(struct channel *channel) {
+    struct port *port = channel->port;
+    if (channel->is_read) {
+        epoll_ctl(port->epoll, EPOLL_CTL_DEL, channel->fd, NULL);
+        channel->is_read = false;
+        port->read_count--;
+        port->busy = NULL;
+    }
+    pthread_mutex_lock(&port->lock);
+    stream_close(channel);
+    channel_flush(channel);
+    pthread_mutex_unlock(&port->lock);
+}
+
+static void channel_end(struct channel *channel, int failure) {
+    channel_abandon(channel);
+    failure = failure ? failure : channel->failure;
+    if (failure == EPROTO)
+        channel_lose(channel, text_format("it sent a malformed packet from %s", channel->host));
+    else if (failure && failure != ECONNRESET && failure != EPIPE && !channel->peer_has_stopped)
+        channel_lose_contact(
+            channel, text_format("the connection to %s was lost: %s", channel->host, strerror(failure)));
+    else if (!channel->peer_has_stopped)
+        channel_lose(channel,
+                     text_format("it closed its connection from %s without finalizing", channel->host));
+}
+
+static bool channel_read(struct channel *channel) {
+    int failure = 0;
+    enum stream_result result = stream_read(channel, &failure);
+    if (result == STREAM_ENDED) {
+        channel_end(channel, failure);
+    } else if (result == STREAM_READ) {
+        channel->port->busy = channel;
+        channel->port->polls_when_busy = load_relaxed(&channel->port->polls);
+    }
+    return result != STREAM_EMPTY;
+}
+
+static void start_reading(struct channel *channel) {
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = channel};
+    if (epoll_ctl(channel->port->epoll, EPOLL_CTL_ADD, channel->fd, &event) != 0)
+        log_fatal("cannot watch the connection to rank %d: %m", channel->peer.rank);
+    channel->is_read = true;
+    channel->port->read_count++;
+}
+
+/* Called and returns with the port's lock. */
+static void channel_take_news(struct channel *channel) {
+    struct port *port = channel->port;
+    bool is_new = channel->fd >= 0 && !channel->is_read, is_lost = channel->loss_is_due;
+    struct list sent;
+    list_init(&sent);
+    list_each_safe (node, &channel->sent_bulks)
+        list_append(&sent, node);
+    list_init(&channel->sent_bulks);
+    channel->loss_is_due = false;
+    leave_list(&channel->in_news);
+    pthread_mutex_unlock(&port->lock);
+
+    if (!channel->owner)
+        network_handlers->called(port->lane, channel->peer, channel->remote_lane);
+    if (is_new)
+        start_reading(channel);
+    list_each_safe (node, &sent) {
+        struct bulk *bulk = container_of(node, struct bulk, in_queue);
+        network_handlers->bulk_sent(channel->owner, bulk->send);
+        free(bulk);
+    }
+    if (is_lost)
+        network_handlers->lost(channel->owner, channel->loss);
+    pthread_mutex_lock(&port->lock);
+}
+
+static bool port_do_chores(struct port *port) {
+    if (likely(!load_relaxed(&port->has_unsent) && !load_acquire(&port->has_news)))
+        return false;
+    pthread_mutex_lock(&port->lock);
+    bool moved = port_flush(port);
+    for (; !list_is_empty(&port->news); moved = true)
+        channel_take_news(container_of(port->news.next, struct channel, in_news));
+    store_relaxed(&port->has_news, false);
+    pthread_mutex_unlock(&port->lock);
+    return moved;
+}
+
+/* Reading the busy channel directly saves a system call on the path of each message. */
+static bool port_read(struct port *port, uint32_t polls) {
+    if (port->read_count > 1 && polls - port->polls_when_busy > POLLS_UNTIL_NOT_BUSY)
+        port->busy = NULL;
+    bool moved = port->busy && channel_read(port->busy);
+    if (port->read_count == (port->busy != NULL) || (moved && polls % POLLS_PER_FULL_LOOK))
+        return moved;
+    struct epoll_event events[EVENTS_PER_POLL];
+    int count = socket_poll(port->epoll, events, EVENTS_PER_POLL);
+    for (int i = 0; i < count; i++)
+        moved |= channel_read(events[i].data.ptr);
+    return moved;
+}
+
+bool network_poll(uint32_t lane) {
+    struct port *port = port_of(lane);
+    uint32_t polls = load_relaxed(&port->polls) + 1;
+    store_relaxed(&port->polls, polls);
+    bool moved = port_do_chores(port);
+    port->is_delivering = true;
+    bool has_read = port_read(port, polls);
+    port->is_delivering = false;
+    if (has_read)
+        port_do_chores(port);
+    return moved || has_read;
+}
+
+void network_arm(uint32_t lane) {
+    struct port *port = port_of(lane);
+    keeper_watch(&port->wake, port->epoll, EPOLLIN);
+    pthread_mutex_lock(&port->lock);
+    watch_full_sockets(port);
+    pthread_mutex_unlock(&port->lock);
+}
+
+/* Stopping */
+
+static void tell_state(struct port *port) {
+    pthread_mutex_lock(&port->lock);
+    list_each (node, &port->channels) {
+        struct channel *channel = container_of(node, struct channel, in_port);
+        channel_flush(channel);
+        if (channel->fd >= 0)
+            socket_acknowledge_now(channel->fd);
+    }
+    pthread_mutex_unlock(&port->lock);
+}
+
+void network_set_stopped(bool is_stopped) {
+    if (atomic_exchange(&network_is_stopped, is_stopped) != is_stopped)
+        ports_each(tell_state);
+}
+
+bool channel_peer_has_stopped(const struct channel *channel) {
+    return channel->peer_has_stopped;
+}
+
+bool network_is_drained(uint32_t lane) {
+    struct port *port = port_of(lane);
+    bool is_drained = true;
+    pthread_mutex_lock(&port->lock);
+    list_each (node, &port->channels)
+        is_drained = is_drained && stream_is_drained(container_of(node, struct channel, in_port));
+    pthread_mutex_unlock(&port->lock);
+    return is_drained;
+}

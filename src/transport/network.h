@@ -1,0 +1,73 @@
+/* The way to processes on other nodes, whichever transport carries it.
+ *
+ * A channel is an ordered stream of packets between a lane here and a lane of a peer. Beside the packets it
+ * carries bulk payloads, from the sender's buffer straight into the receiver's. It connects on first use, and
+ * no call waits for that. What has been committed goes out even if the lane is never polled again.
+ *
+ * Calls for one lane and its channels must not overlap; the engine holds the lane's lock. */
+#pragma once
+
+#include "boot/boot.h"
+#include "transport/name.h"
+#include "transport/packet.h"
+
+enum {
+    NETWORK_LANES = 60,
+    NETWORK_LARGEST_PAYLOAD = 64 * 1024,
+    NETWORK_PACKET_KINDS = 0xf0, /* the kinds above are the transports' own */
+    NETWORK_ADDRESS_BYTES = 176, /* so that an address, a name and a secret fit in the name of a port */
+};
+
+struct channel;
+
+/* All but `wake` are called from network_poll. `owner` is what was given to network_channel. */
+struct network_handlers {
+    void (*called)(uint32_t lane, struct process_name peer, uint32_t remote_lane); /* must take the channel */
+    bool (*packet)(void *owner, const struct packet *packet, const void *payload); /* false if malformed */
+    void (*bulk_sent)(void *owner, uint32_t send);
+    void (*bulk_received)(void *owner, uint32_t receive);
+    void (*lost)(void *owner, const char *reason); /* the reason lives for good */
+    void (*wake)(uint32_t lane);                   /* from any thread: the lane has something to poll for */
+};
+
+/* Call once. Chooses the transport, starts listening, and publishes this rank's address (boot/address.h). */
+void network_start(const struct network_handlers *handlers);
+
+/* A text with no white space. Together with job.secret it is all that another process needs to call this one.
+ */
+const char *network_address(void);
+
+/* Says how to reach a process of another job. Ranks of this job are looked up. Any thread may call it. */
+void network_introduce(struct process_name peer, const char *address,
+                       const uint8_t secret[BOOT_SECRET_BYTES]);
+
+/* Lives for good. */
+struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_t remote_lane, void *owner);
+
+/* Room for a payload, or NULL until the lane is woken. channel_commit must come next. With `more`, another
+ * packet follows at once. */
+void *channel_reserve(struct channel *channel, uint32_t bytes);
+void channel_commit(struct channel *channel, struct packet packet, bool more);
+
+/* The receiver expects a payload, and then tells the sender by a packet. Both give the same `bytes`, above 0.
+ */
+void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes);
+void channel_send_bulk(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
+                       uint32_t send);
+
+/* Ends the channel to a peer that has failed, and lets go of the buffers of its bulk payloads. */
+void channel_abandon(struct channel *channel);
+
+/* Returns whether anything happened. */
+bool network_poll(uint32_t lane);
+
+/* Before sleeping: has the lane woken once there is something to poll for, even if there is already. */
+void network_arm(uint32_t lane);
+
+/* Tells every peer whether this process has stopped: it may then read nothing more, and its exit is no
+ * failure. */
+void network_set_stopped(bool is_stopped);
+bool channel_peer_has_stopped(const struct channel *channel);
+
+/* Whether an exit now would lose nothing that a running peer can want. No event announces it. */
+bool network_is_drained(uint32_t lane);

@@ -1,0 +1,267 @@
+#include "transport/tcp/stream.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    HEADER = sizeof(struct packet),
+    BUFFER_BYTES = 2 * (HEADER + NETWORK_LARGEST_PAYLOAD),
+    LARGEST_PIECE = 4 * 1024 * 1024, /* packets overtake a bulk payload only between its pieces */
+    LOOK_AHEAD = 1024,               /* the most of a bulk payload that is read before its header is seen */
+    READS_PER_TURN = 8,
+};
+
+static struct bulk *bulk_of(const struct list *node) {
+    return container_of(node, struct bulk, in_queue);
+}
+
+static void bulks_free(struct list *bulks) {
+    list_each_safe (node, bulks)
+        free(bulk_of(node));
+    list_init(bulks);
+}
+
+void *stream_reserve(struct channel *channel, uint32_t bytes) {
+    struct outflow *out = &channel->out;
+    if (unlikely(!out->buffer))
+        out->buffer = memory_alloc(BUFFER_BYTES);
+    if (unlikely(out->end + HEADER + bytes > BUFFER_BYTES)) {
+        if (out->end - out->start > BUFFER_BYTES / 2)
+            return NULL;
+        memmove(out->buffer, out->buffer + out->start, out->end - out->start);
+        out->piece_at -= out->start;
+        out->end -= out->start;
+        out->start = 0;
+    }
+    return out->buffer + out->end + HEADER;
+}
+
+uint32_t stream_commit(struct channel *channel, struct packet packet) {
+    struct outflow *out = &channel->out;
+    memcpy(out->buffer + out->end, &packet, HEADER);
+    out->end += HEADER + (packet.kind == FRAME_BULK ? 0U : packet.bytes);
+    return out->end - out->start;
+}
+
+static bool owes_state(const struct channel *channel) {
+    return channel->out.told_stopped != atomic_load(&network_is_stopped);
+}
+
+/* These frames are made from the channel's state whenever there is room, so they never wait in a queue. */
+static void add_own_frames(struct channel *channel) {
+    struct outflow *out = &channel->out;
+    if (unlikely(owes_state(channel)) && stream_reserve(channel, 0)) {
+        out->told_stopped = !out->told_stopped;
+        stream_commit(channel, packet_make(FRAME_STATE, 0, 0, 0, out->told_stopped));
+    }
+    if (!list_is_empty(&out->bulks) && !out->piece_left && stream_reserve(channel, 0)) {
+        const struct bulk *bulk = bulk_of(out->bulks.next);
+        out->piece_left = (uint32_t)min64(bulk->left, LARGEST_PIECE);
+        stream_commit(channel, packet_make(FRAME_BULK, out->piece_left, bulk->receive, 0, 0));
+        out->piece_at = out->end;
+    }
+}
+
+static size_t list_parts(const struct outflow *out, struct iovec parts[3]) {
+    if (likely(!out->piece_left)) {
+        parts[0] = (struct iovec){out->buffer + out->start, out->end - out->start};
+        return 1;
+    }
+    parts[0] = (struct iovec){out->buffer + out->start, out->piece_at - out->start};
+    parts[1] = (struct iovec){bulk_of(out->bulks.next)->data, out->piece_left};
+    parts[2] = (struct iovec){out->buffer + out->piece_at, out->end - out->piece_at};
+    return 3;
+}
+
+static void note_written(struct channel *channel, uint32_t bytes) {
+    struct outflow *out = &channel->out;
+    if (out->piece_left && bytes > out->piece_at - out->start) {
+        struct bulk *bulk = bulk_of(out->bulks.next);
+        uint32_t of_piece = (uint32_t)min64(bytes - (out->piece_at - out->start), out->piece_left);
+        bytes -= of_piece;
+        out->piece_left -= of_piece;
+        bulk->data += of_piece;
+        bulk->left -= of_piece;
+        if (!bulk->left) {
+            list_remove(&bulk->in_queue);
+            list_append(&channel->sent_bulks, &bulk->in_queue);
+        }
+    }
+    out->start += bytes;
+    if (out->start == out->end)
+        out->start = out->end = out->piece_at = 0;
+}
+
+/* The reading side finds out why, once it has read all that came before. */
+static void discard_output(struct channel *channel) {
+    struct outflow *out = &channel->out;
+    channel->is_broken = true;
+    out->start = out->end = out->piece_left = 0;
+    bulks_free(&out->bulks);
+}
+
+bool stream_write(struct channel *channel) {
+    struct outflow *out = &channel->out;
+    bool wrote = false;
+    while (channel->fd >= 0 && !channel->is_broken) {
+        add_own_frames(channel);
+        if (!out->end && !out->piece_left)
+            return wrote;
+        struct iovec parts[3];
+        size_t count = list_parts(out, parts);
+        ssize_t written = socket_send(channel->fd, parts, count);
+        if (written < 0 && errno == EAGAIN)
+            return wrote;
+        if (written < 0) {
+            channel->failure = errno;
+            channel->is_broken = true;
+            shutdown(channel->fd, SHUT_RD);
+            break;
+        }
+        note_written(channel, (uint32_t)written);
+        if (out->end || out->piece_left)
+            return true;
+        wrote = true;
+    }
+    if (!channel->is_broken)
+        return wrote;
+    wrote |= out->end > 0;
+    discard_output(channel);
+    return wrote;
+}
+
+bool stream_has_unsent(const struct channel *channel) {
+    return !channel->is_broken &&
+           (channel->out.end || !list_is_empty(&channel->out.bulks) || owes_state(channel));
+}
+
+/* An exit with unread input resets the connection, which discards whatever the peer's kernel has not got. The
+ * last frame, which says that this process has stopped, is not worth waiting for a delayed acknowledgement. A
+ * peer that has stopped gets as much as it has room for, since it may start again. */
+bool stream_is_drained(const struct channel *channel) {
+    if (channel->is_broken || channel->loss)
+        return true;
+    if (channel->fd < 0)
+        return channel->out.end == 0;
+    if (channel->peer_has_stopped && socket_peer_is_full(channel->fd))
+        return true;
+    return !stream_has_unsent(channel) && socket_unacknowledged_bytes(channel->fd) <= HEADER;
+}
+
+void stream_close(struct channel *channel) {
+    if (channel->fd >= 0) {
+        keeper_forget(channel->fd);
+        close(channel->fd);
+    }
+    channel->fd = -1;
+    discard_output(channel);
+    bulks_free(&channel->in.bulks);
+    free(channel->out.buffer);
+    free(channel->in.buffer);
+    channel->out.buffer = channel->in.buffer = NULL;
+}
+
+static void note_filled(struct channel *channel, uint32_t bytes) {
+    struct bulk *bulk = channel->in.filling;
+    channel->in.piece_left -= bytes;
+    bulk->data += bytes;
+    bulk->left -= bytes;
+    if (bulk->left)
+        return;
+    list_remove(&bulk->in_queue);
+    network_handlers->bulk_received(channel->owner, bulk->receive);
+    free(bulk);
+}
+
+/* Payloads come in the order in which they were asked for. */
+static bool begin_piece(struct channel *channel, const struct packet *header) {
+    struct inflow *in = &channel->in;
+    if (list_is_empty(&in->bulks))
+        return false;
+    in->filling = bulk_of(in->bulks.next);
+    if (in->filling->receive != header->target || header->bytes > in->filling->left)
+        return false;
+    in->piece_left = header->bytes;
+    uint32_t present = (uint32_t)min64(in->piece_left, in->end - in->start);
+    memcpy(in->filling->data, in->buffer + in->start, present);
+    in->start += present;
+    note_filled(channel, present);
+    return true;
+}
+
+static bool handle_frame(struct channel *channel, const struct packet *header, const void *payload) {
+    if (likely(header->kind < NETWORK_PACKET_KINDS))
+        return network_handlers->packet(channel->owner, header, payload);
+    if (header->kind != FRAME_STATE || header->bytes)
+        return false;
+    channel->peer_has_stopped = header->tag;
+    socket_acknowledge_now(channel->fd);
+    return true;
+}
+
+/* Returns how many more bytes the next frame needs, or 0 for one that is malformed. */
+static uint32_t parse_frames(struct channel *channel) {
+    struct inflow *in = &channel->in;
+    for (struct packet header; in->end - in->start >= HEADER;) {
+        memcpy(&header, in->buffer + in->start, HEADER);
+        uint32_t bytes = HEADER + (header.kind == FRAME_BULK ? 0U : header.bytes);
+        if (bytes > HEADER + NETWORK_LARGEST_PAYLOAD)
+            return 0;
+        if (bytes > in->end - in->start)
+            return bytes - (in->end - in->start);
+        const char *payload = in->buffer + in->start + HEADER;
+        in->start += bytes;
+        if (!(header.kind == FRAME_BULK ? begin_piece(channel, &header)
+                                        : handle_frame(channel, &header, payload)))
+            return 0;
+    }
+    return HEADER - (in->end - in->start);
+}
+
+/* Where to read to: the rest of a piece, and then the buffer. Returns how many parts. */
+static size_t list_rooms(struct inflow *in, struct iovec rooms[2]) {
+    if (unlikely(!in->buffer))
+        in->buffer = memory_alloc(BUFFER_BYTES);
+    if (in->start == in->end || in->start > BUFFER_BYTES / 2) {
+        memmove(in->buffer, in->buffer + in->start, in->end - in->start);
+        in->end -= in->start;
+        in->start = 0;
+    }
+    size_t count = 0, room = BUFFER_BYTES - in->end;
+    if (in->piece_left)
+        rooms[count++] = (struct iovec){in->filling->data, in->piece_left};
+    if (!list_is_empty(&in->bulks))
+        room = (size_t)min64((int64_t)room, in->needed + LOOK_AHEAD);
+    rooms[count++] = (struct iovec){in->buffer + in->end, room};
+    return count;
+}
+
+enum stream_result stream_read(struct channel *channel, int *failure) {
+    struct inflow *in = &channel->in;
+    for (int reads = 0; reads < READS_PER_TURN; reads++) {
+        struct iovec rooms[2];
+        size_t count = list_rooms(in, rooms);
+        ssize_t got = socket_receive(channel->fd, rooms, count);
+        if (got < 0 && errno == EAGAIN)
+            return reads ? STREAM_READ : STREAM_EMPTY;
+        if (got <= 0) {
+            *failure = got ? errno : 0;
+            return STREAM_ENDED;
+        }
+        uint32_t of_piece = (uint32_t)min64(got, in->piece_left), buffered = (uint32_t)got - of_piece;
+        if (of_piece)
+            note_filled(channel, of_piece);
+        in->end += buffered;
+        in->needed = parse_frames(channel);
+        if (!in->needed) {
+            *failure = EPROTO;
+            return STREAM_ENDED;
+        }
+        if (buffered < rooms[count - 1].iov_len)
+            break;
+    }
+    return STREAM_READ;
+}

@@ -1,0 +1,27 @@
+/* A channel's frames on its TCP connection: each is a `struct packet` and its payload. */
+#pragma once
+
+#include "transport/channel.h"
+
+/* Writing, with the port's lock. */
+
+/* NULL if the buffer is full. */
+void *stream_reserve(struct channel *channel, uint32_t bytes);
+
+/* Returns how many bytes the buffer then holds. */
+uint32_t stream_commit(struct channel *channel, struct packet packet);
+
+/* Returns whether anything went. Finished bulks move to `sent_bulks`. */
+bool stream_write(struct channel *channel);
+bool stream_has_unsent(const struct channel *channel);
+
+/* The lane's, with the port's lock. */
+bool stream_is_drained(const struct channel *channel);
+void stream_close(struct channel *channel);
+
+/* Reading, by the lane, with no lock. */
+
+enum stream_result { STREAM_EMPTY, STREAM_READ, STREAM_ENDED };
+
+/* Hands over what has come. At the end `failure` is an errno, EPROTO for a malformed frame, or 0. */
+enum stream_result stream_read(struct channel *channel, int *failure);
