@@ -73,7 +73,7 @@ ALWAYS_INLINE struct link *link_to(struct lane *lane, int peer, uint32_t remote_
 
 /* The most that one packet may carry. */
 static inline int64_t link_largest_payload(const struct link *link) {
-    return link->channel ? NETWORK_LARGEST_PAYLOAD
+    return link->channel ? PACKET_LARGEST_PAYLOAD
                          : min64(link->writer.data_bytes / 4, PACKET_LARGEST_PAYLOAD);
 }
 

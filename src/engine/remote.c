@@ -113,6 +113,7 @@ static void handle_ask_bulk(struct link *link, const struct packet *packet, cons
     memcpy(&ask, payload, sizeof ask);
     if (!send)
         return;
+    link->lane->open_offers--;
     send->stage = STAGE_BULK_OUT;
     channel_send_bulk(link->channel, ask.receive, address_add(send->data.base, send->data.position),
                       ask.bytes, packet->target);

@@ -39,7 +39,8 @@ static bool push_data(struct transfer *send, enum packet_kind kind) {
         if (!room.payload)
             return false;
         payload_write(&link->payloads, &send->data, room.payload, bytes);
-        link_commit(link, room, packet_make(kind, bytes, send->other_side, 0, 0), false);
+        link_commit(link, room, packet_make(kind, bytes, send->other_side, 0, 0),
+                    cursor_left(&send->data) > 0);
     }
     return true;
 }
@@ -109,7 +110,7 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     bool is_eager =
         (link->channel ? bytes <= settings.network_eager_limit : bytes < settings.cma_threshold) &&
         !link->is_paused;
-    int64_t largest_whole = link->channel ? NETWORK_LARGEST_PAYLOAD : LARGEST_WHOLE_MESSAGE;
+    int64_t largest_whole = link->channel ? PACKET_LARGEST_PAYLOAD : LARGEST_WHOLE_MESSAGE;
     link->allowance -= is_eager ? bytes + CACHE_LINE : 0;
     send_describe(send, link, envelope);
     send->data = *data;

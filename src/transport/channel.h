@@ -12,7 +12,7 @@
 
 /* What travels beside the engine's packets, with the same header. */
 enum frame_kind {
-    FRAME_BULK = NETWORK_PACKET_KINDS, /* a piece of the payload that the receive in `target` expects */
+    FRAME_BULK = NETWORK_PACKET_KINDS, /* `source` bytes follow, of what the receive in `target` expects */
     FRAME_STATE,                       /* whether the sender has stopped, in `tag` */
 };
 

@@ -13,7 +13,6 @@
 
 enum {
     NETWORK_LANES = 60,
-    NETWORK_LARGEST_PAYLOAD = 64 * 1024,
     NETWORK_PACKET_KINDS = 0xf0, /* the kinds above are the transports' own */
     NETWORK_ADDRESS_BYTES = 176, /* so that an address, a name and a secret fit in the name of a port */
 };

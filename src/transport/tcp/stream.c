@@ -8,7 +8,7 @@
 
 enum {
     HEADER = sizeof(struct packet),
-    BUFFER_BYTES = 2 * (HEADER + NETWORK_LARGEST_PAYLOAD),
+    BUFFER_BYTES = 4 * (HEADER + PACKET_LARGEST_PAYLOAD),
     LARGEST_PIECE = 4 * 1024 * 1024, /* packets overtake a bulk payload only between its pieces */
     LOOK_AHEAD = 1024,               /* the most of a bulk payload that is read before its header is seen */
     READS_PER_TURN = 8,
@@ -42,7 +42,7 @@ void *stream_reserve(struct channel *channel, uint32_t bytes) {
 uint32_t stream_commit(struct channel *channel, struct packet packet) {
     struct outflow *out = &channel->out;
     memcpy(out->buffer + out->end, &packet, HEADER);
-    out->end += HEADER + (packet.kind == FRAME_BULK ? 0U : packet.bytes);
+    out->end += (uint32_t)HEADER + packet.bytes;
     return out->end - out->start;
 }
 
@@ -60,7 +60,7 @@ static void add_own_frames(struct channel *channel) {
     if (!list_is_empty(&out->bulks) && !out->piece_left && stream_reserve(channel, 0)) {
         const struct bulk *bulk = bulk_of(out->bulks.next);
         out->piece_left = (uint32_t)min64(bulk->left, LARGEST_PIECE);
-        stream_commit(channel, packet_make(FRAME_BULK, out->piece_left, bulk->receive, 0, 0));
+        stream_commit(channel, packet_make(FRAME_BULK, 0, bulk->receive, (int)out->piece_left, 0));
         out->piece_at = out->end;
     }
 }
@@ -182,9 +182,9 @@ static bool begin_piece(struct channel *channel, const struct packet *header) {
     if (list_is_empty(&in->bulks))
         return false;
     in->filling = bulk_of(in->bulks.next);
-    if (in->filling->receive != header->target || header->bytes > in->filling->left)
+    if (in->filling->receive != header->target || header->source <= 0 || header->source > in->filling->left)
         return false;
-    in->piece_left = header->bytes;
+    in->piece_left = (uint32_t)header->source;
     uint32_t present = (uint32_t)min64(in->piece_left, in->end - in->start);
     memcpy(in->filling->data, in->buffer + in->start, present);
     in->start += present;
@@ -207,8 +207,8 @@ static uint32_t parse_frames(struct channel *channel) {
     struct inflow *in = &channel->in;
     for (struct packet header; in->end - in->start >= HEADER;) {
         memcpy(&header, in->buffer + in->start, HEADER);
-        uint32_t bytes = HEADER + (header.kind == FRAME_BULK ? 0U : header.bytes);
-        if (bytes > HEADER + NETWORK_LARGEST_PAYLOAD)
+        uint32_t bytes = (uint32_t)HEADER + header.bytes;
+        if (bytes > HEADER + PACKET_LARGEST_PAYLOAD)
             return 0;
         if (bytes > in->end - in->start)
             return bytes - (in->end - in->start);
