@@ -5,7 +5,7 @@
 #include "base/cpu.h"
 #include "engine/pace.h"
 #include "engine/progress.h"
-#include "engine/protocol.h"
+#include "engine/remote.h"
 
 /* About a microsecond: most replies come sooner, and another thread that wants the lock can wait that long.
  */
@@ -41,6 +41,8 @@ ALWAYS_INLINE bool receive_at_once(const struct pattern *pattern, const struct c
                                    struct outcome *outcome) {
     struct lane *lane = pattern->context->lane;
     if (unlikely(data->type || !lane_is_clear(lane)))
+        return false;
+    if (remote_is_on() && (pattern->peer == ANY_PEER || !peer_is_local(pattern->peer)))
         return false;
     lane_visit(lane);
     for (int polls = pace_spins() ? QUICK_POLLS : 1;; cpu_relax()) {

@@ -61,7 +61,7 @@ static bool ask_is_sound(const struct link *link, const struct packet *packet, c
 }
 
 static bool data_fits(const struct transfer *receive, const struct packet *packet) {
-    return !receive || packet->bytes <= receive->receive.coming;
+    return !receive || packet->bytes <= receive->matched.coming;
 }
 
 static bool data_is_sound(const struct link *link, const struct packet *packet) {
