@@ -22,9 +22,11 @@ static inline bool contest_pick(struct contest *contest) {
 }
 
 /* Interruptions only ever add time, so a better result counts at once, and a worse one by degrees. */
+static inline float contest_smooth(float known, float cost) {
+    return known == 0 || cost < known ? cost : known + ((cost < 2 * known ? cost : 2 * known) - known) / 4;
+}
+
 static inline void contest_record(struct contest *contest, bool way, float cost) {
-    float known = contest->cost[way];
-    contest->cost[way] =
-        known == 0 || cost < known ? cost : known + ((cost < 2 * known ? cost : 2 * known) - known) / 4;
+    contest->cost[way] = contest_smooth(contest->cost[way], cost);
     contest->leader = contest->cost[1] != 0 && contest->cost[1] < contest->cost[0];
 }

@@ -9,7 +9,7 @@ barrier_algorithm barrier_run, barrier_dissemination, barrier_tree, barrier_two_
 
 typedef void bcast_algorithm(struct schedule *schedule, struct team *team, struct cursor data, int root);
 bcast_algorithm bcast_run, bcast_binomial, bcast_knomial, bcast_flat, bcast_scatter_allgather, bcast_pipeline,
-    bcast_two_level, bcast_shared, bcast_direct;
+    bcast_two_level, bcast_shared, bcast_direct, bcast_measured;
 
 /* Gather and scatter mirror each other, so they share their algorithms. */
 struct fan {
@@ -20,7 +20,7 @@ struct fan {
 };
 
 typedef void fan_algorithm(struct schedule *schedule, struct team *team, const struct fan *fan);
-fan_algorithm fan_run, fan_binomial, fan_two_level, fan_shared, fan_direct;
+fan_algorithm fan_run, fan_binomial, fan_two_level, fan_shared, fan_direct, fan_measured;
 
 /* Also for blocks that are no run and that only the root knows, and for a root outside the team. */
 fan_algorithm fan_linear;
@@ -32,7 +32,7 @@ void fan_copy(struct schedule *schedule, const struct fan *fan, struct cursor am
 typedef void allgather_algorithm(struct schedule *schedule, struct team *team, struct cursor mine,
                                  const struct blocks *all);
 allgather_algorithm allgather_run, allgatherv_run, allgather_bruck, allgather_doubling, allgather_ring,
-    allgather_flat, allgather_two_level, allgather_shared, allgather_direct;
+    allgather_flat, allgather_two_level, allgather_shared, allgather_direct, allgather_measured;
 
 /* The blocks as a run: themselves where they can be, else scratch memory that blocks_from_run empties. */
 struct blocks blocks_as_run(struct schedule *schedule, const struct blocks *blocks, int count);
@@ -43,7 +43,7 @@ void blocks_from_run(struct schedule *schedule, const struct blocks *blocks, con
 typedef void alltoall_algorithm(struct schedule *schedule, struct team *team, const struct blocks *send,
                                 const struct blocks *receive);
 alltoall_algorithm alltoall_run, alltoallv_run, alltoall_bruck, alltoall_pairwise, alltoall_windowed,
-    alltoall_two_level, alltoall_shared, alltoall_direct;
+    alltoall_two_level, alltoall_shared, alltoall_direct, alltoall_measured;
 
 /* The elements of a reduction, of schedule->type. `out` may be `in`. */
 struct vector {
@@ -53,17 +53,18 @@ struct vector {
 };
 
 typedef void reduce_algorithm(struct schedule *schedule, struct team *team, struct vector vector, int root);
-reduce_algorithm reduce_run, reduce_binomial, reduce_flat, reduce_halving, reduce_two_level, reduce_shared;
+reduce_algorithm reduce_run, reduce_binomial, reduce_flat, reduce_halving, reduce_two_level, reduce_shared,
+    reduce_measured;
 
 typedef void allreduce_algorithm(struct schedule *schedule, struct team *team, struct vector vector);
 allreduce_algorithm allreduce_run, allreduce_doubling, allreduce_flat, allreduce_halving, allreduce_ring,
-    allreduce_two_level, allreduce_shared, scan_inclusive, scan_exclusive;
+    allreduce_two_level, allreduce_shared, allreduce_measured, scan_inclusive, scan_exclusive;
 
 /* `shares` is the run of vector.in. Only reduce_scatter_run takes an `out` that is `in`. */
 typedef void reduce_scatter_algorithm(struct schedule *schedule, struct team *team, struct vector vector,
                                       const struct blocks *shares);
 reduce_scatter_algorithm reduce_scatter_run, reduce_scatter_halving, reduce_scatter_pairwise,
-    reduce_scatter_two_level, reduce_scatter_shared;
+    reduce_scatter_two_level, reduce_scatter_shared, reduce_scatter_measured;
 
 /* How many peers a rank has transfers in flight with, at most, where it talks to all of them. */
 enum { TRANSFER_WINDOW = 32 };

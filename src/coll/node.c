@@ -11,7 +11,6 @@ enum {
     LEAST_CAPACITY = 64 * 1024,
     CAPACITY_PER_RANK = 2 * NODE_LARGEST_ELEMENT,
     RETRY_FACTOR = 16,
-    QUICK_POLLS = 64,
 };
 
 static _Atomic int64_t nodes_joined;
@@ -66,6 +65,7 @@ static void node_forget(struct node *node, bool last) {
     if (node->header && last)
         shared_free(node->peers[0], node->block);
     atomic_fetch_sub(&nodes_joined, 1);
+    free(node->races);
     free(node);
 }
 

@@ -6,7 +6,10 @@
 #pragma once
 
 #include "coll/schedule.h"
+#include "engine/payload.h"
 #include "engine/peer.h"
+
+#include <sched.h>
 
 enum {
     NODE_DEPTH = 4,
@@ -33,6 +36,7 @@ struct node_header {
 struct node {
     int size, rank;
     bool crowded;
+    struct payload_writer writer;
     uint64_t round;
     uint64_t all_finished; /* as far as this rank knows */
     uint64_t arrivals_due; /* header->arrivals, once all have arrived in this round */
@@ -42,6 +46,7 @@ struct node {
     char *first_posts;
     struct node_header *header;
     struct shared_block block;
+    struct races *races; /* NULL until the first */
     int peers[];
 };
 
@@ -55,8 +60,12 @@ void node_leave(struct node *node);
 /* The waits return false, with the schedule failed, if a rank has died. */
 bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, uint64_t least);
 
+/* Where ranks take turns on a CPU, one yield nearly always ends the wait. Each switch cools the caches, so it
+ * pays to try that before going through the engine. */
 static inline bool node_wait(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
                              uint64_t least) {
+    if (node->crowded && load_acquire(value) < least)
+        sched_yield();
     return load_acquire(value) >= least || node_wait_slowly(schedule, node, value, least);
 }
 
@@ -79,6 +88,21 @@ static inline struct post *node_begin_writing(struct schedule *schedule, struct 
     if (node->round > node->all_finished + NODE_DEPTH && !node_wait_for_room(schedule, node))
         return NULL;
     return node_post_of(node, node->rank);
+}
+
+/* Packs all that is left of `data` into a post. */
+static inline void node_pack(struct node *node, struct cursor data, char *to) {
+    int64_t bytes = cursor_left(&data), to_line = (int64_t)(-(uintptr_t)to % CACHE_LINE);
+    if (bytes <= CACHE_PAIR) {
+        cursor_pack(&data, to, bytes);
+        return;
+    }
+    cursor_pack(&data, to, to_line);
+    payload_write(&node->writer, &data, to + to_line, bytes - to_line);
+}
+
+static inline void node_unpack(struct cursor data, const char *from) {
+    payload_read(&data, from, cursor_left(&data));
 }
 
 /* Wakes nobody. */

@@ -12,10 +12,11 @@ static struct parcel *parcel_at(const struct post *post, int64_t offset) {
     return address_add(&post->note, offset);
 }
 
-static void parcel_fill(struct parcel *parcel, struct cursor block, int64_t done, int64_t piece) {
+static void parcel_fill(struct node *node, struct parcel *parcel, struct cursor block, int64_t done,
+                        int64_t piece) {
     struct cursor rest = slice_of(block, done, cursor_left(&block));
     parcel->left = cursor_left(&rest);
-    cursor_pack(&rest, parcel->data, min64(piece, cursor_left(&rest)));
+    node_pack(node, slice_of(rest, 0, piece), parcel->data);
 }
 
 static void parcel_empty(struct schedule *schedule, const struct team *team, int source,
@@ -23,7 +24,7 @@ static void parcel_empty(struct schedule *schedule, const struct team *team, int
     struct cursor rest = slice_of(block, done, cursor_left(&block));
     if (done == 0)
         schedule_check_length(schedule, team_member(team, source), parcel->left, cursor_left(&rest));
-    cursor_unpack(&rest, parcel->data, min64(piece, min64(parcel->left, cursor_left(&rest))));
+    node_unpack(slice_of(rest, 0, min64(piece, parcel->left)), parcel->data);
 }
 
 /* How far apart the parcels of a post stand when there is one for each rank, after `reserved` bytes. */
@@ -44,7 +45,7 @@ static bool give_piece(struct schedule *schedule, struct node *node, struct curs
     struct post *post = node_begin_writing(schedule, node);
     if (!post)
         return false;
-    parcel_fill(parcel_at(post, 0), data, done, piece);
+    parcel_fill(node, parcel_at(post, 0), data, done, piece);
     node_publish(node, post);
     node_end_round(node);
     return true;
@@ -88,7 +89,7 @@ static void fill_for_each(const struct team *team, struct post *post, int64_t fi
                           const struct blocks *blocks, int64_t done) {
     for (int rank = 0; rank < team->size; rank++)
         if (rank != team->rank)
-            parcel_fill(parcel_at(post, first + rank * stride), blocks_at(blocks, rank), done,
+            parcel_fill(team->node, parcel_at(post, first + rank * stride), blocks_at(blocks, rank), done,
                         stride - (int64_t)sizeof(struct parcel));
 }
 
@@ -155,7 +156,7 @@ void allgather_shared(struct schedule *schedule, struct team *team, struct curso
         struct post *post = node_begin_writing(schedule, node);
         if (!post)
             return;
-        parcel_fill(parcel_at(post, 0), mine, done, node->capacity);
+        parcel_fill(node, parcel_at(post, 0), mine, done, node->capacity);
         if (!meet_and_take(schedule, team, mine, all, 0, done, node->capacity))
             return;
         node_end_meeting(node);

@@ -20,7 +20,7 @@ static struct post *post_elements(struct schedule *schedule, struct node *node, 
     struct cursor in = cursor_of(vector.in, vector.count, schedule->type);
     if (post) {
         post->note = in.bytes;
-        cursor_pack(&in, post->data, in.bytes);
+        node_pack(node, in, post->data);
     }
     return post;
 }
@@ -46,14 +46,14 @@ static bool fold_for_all(struct schedule *schedule, struct team *team, struct ve
     struct cursor out = cursor_of(vector.out, vector.count, schedule->type);
     if (node_arrive(node)) {
         fold_posts(schedule, team, vector);
-        cursor_pack(&out, result->data, out.bytes);
+        node_pack(node, out, result->data);
         node_publish(node, result);
         node_wake_all(node);
         return true;
     }
     if (!node_await(schedule, node, node->size))
         return false;
-    cursor_unpack(&out, result->data, out.bytes);
+    node_unpack(out, result->data);
     return true;
 }
 
@@ -78,17 +78,16 @@ static void fill_post(const struct team *team, const struct sharing *sharing, st
                       int64_t done) {
     for (int distance = 1; distance < team->size; distance++) {
         int owner = team_shift(team, distance);
-        struct cursor piece = piece_of(sharing, sharing->shares, owner, done);
-        cursor_pack(&piece, post->data + owner * sharing->stride, cursor_left(&piece));
+        node_pack(team->node, piece_of(sharing, sharing->shares, owner, done),
+                  post->data + owner * sharing->stride);
     }
 }
 
 static void take_results(const struct team *team, const struct sharing *sharing, int64_t done) {
     for (int distance = 1; distance < team->size; distance++) {
         int owner = team_shift(team, distance);
-        struct cursor piece = piece_of(sharing, &sharing->results, owner, done);
-        cursor_unpack(&piece, node_post_of(team->node, owner)->data + owner * sharing->stride,
-                      cursor_left(&piece));
+        node_unpack(piece_of(sharing, &sharing->results, owner, done),
+                    node_post_of(team->node, owner)->data + owner * sharing->stride);
     }
 }
 
@@ -128,7 +127,7 @@ static void fold_in_shares(struct schedule *schedule, struct team *team, struct 
         if (!post)
             return;
         if (hands_on)
-            cursor_pack(&folded, post->data + team->rank * sharing->stride, cursor_left(&folded));
+            node_pack(node, folded, post->data + team->rank * sharing->stride);
         fill_post(team, sharing, post, done);
         if (!node_meet(schedule, node))
             return;

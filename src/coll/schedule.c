@@ -1,6 +1,7 @@
 #include "coll/schedule.h"
 
 #include "base/memory.h"
+#include "engine/payload.h"
 #include "engine/wait.h"
 #include "object/error.h"
 
@@ -179,8 +180,8 @@ void schedule_wait(struct schedule *schedule) {
 
 static void copy_now(struct cursor to, struct cursor from) {
     int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
-    if (likely(!to.type))
-        cursor_pack(&from, to.base + to.position, bytes);
+    if (likely(!from.type))
+        payload_read(&to, from.base + from.position, bytes);
     else
         cursor_copy(&to, &from, bytes);
 }

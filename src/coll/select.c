@@ -5,7 +5,6 @@
 #include "coll/node.h"
 
 #define ANY INT64_MAX
-#define FORCED_ONLY 0, 0, 0
 
 enum {
     SHARED = FACT_SHARED,
@@ -13,106 +12,119 @@ enum {
     FOLDING = FACT_SHARED | FACT_SMALL_ELEMENTS,
     LEVELS = FACT_TWO_LEVELS,
     CROWDED = FACT_CROWDED,
+    ROOMY = FACT_ROOMY,
     ONE_NODE = FACT_ONE_NODE,
+    CONSECUTIVE = FACT_CONSECUTIVE,
+    COMMUTATIVE = FACT_COMMUTATIVE,
+    REORDERED = FACT_TWO_LEVELS | FACT_COMMUTATIVE,
+    POWER_OF_TWO = FACT_POWER_OF_TWO,
+    EVEN = FACT_EVEN,
 };
 
 /* clang-format off */
-/*   name                 algorithm                                     needs                     when      ranks bytes */
+/*   name                  needs         when          ranks bytes       algorithm */
 const struct rule barrier_rules[] = {
-    {"two_level",         {.barrier = barrier_two_level},               LEVELS,                   0,        ANY,  ANY},
-    {"shared",            {.barrier = barrier_shared},                  SHARED,                   0,        32,   ANY},
-    {"shared",            {.barrier = barrier_shared},                  SHARED,                   CROWDED,  ANY,  ANY},
-    {"dissemination",     {.barrier = barrier_dissemination},           0,                        0,        3,    ANY},
-    {"dissemination",     {.barrier = barrier_dissemination},           0,                        FACT_ROOMY, ANY, ANY},
-    {"tree",              {.barrier = barrier_tree},                    0,                        ONE_NODE, ANY,  ANY},
-    {"dissemination",     {.barrier = barrier_dissemination},           0,                        0,        ANY,  ANY},
+    {"two_level",          LEVELS,       0,            ANY,  ANY,       {.barrier = barrier_two_level}},
+    {"shared",             SHARED,       0,            32,   ANY,       {.barrier = barrier_shared}},
+    {"shared",             SHARED,       CROWDED,      ANY,  ANY,       {.barrier = barrier_shared}},
+    {"dissemination",      0,            0,            3,    ANY,       {.barrier = barrier_dissemination}},
+    {"dissemination",      0,            ROOMY,        ANY,  ANY,       {.barrier = barrier_dissemination}},
+    {"tree",               0,            ONE_NODE,     ANY,  ANY,       {.barrier = barrier_tree}},
+    {"dissemination",      0,            0,            ANY,  ANY,       {.barrier = barrier_dissemination}},
     {0}};
 
 const struct rule bcast_rules[] = {
-    {"two_level",         {.bcast = bcast_two_level},                   LEVELS,                   0,        ANY,  ANY},
-    {"shared",            {.bcast = bcast_shared},                      SHARED,                   0,        ANY,  64 * KIB},
-    {"direct",            {.bcast = bcast_direct},                      DIRECT,                   0,        2,    ANY},
-    {"shared",            {.bcast = bcast_shared},                      SHARED,                   0,        ANY,  ANY},
-    {"flat",              {.bcast = bcast_flat},                        0,                        CROWDED,  ANY,  ANY},
-    {"knomial",           {.bcast = bcast_knomial},                     0,                        0,        ANY,  KIB},
-    {"binomial",          {.bcast = bcast_binomial},                    0,                        0,        ANY,  128 * KIB},
-    {"binomial",          {.bcast = bcast_binomial},                    0,                        0,        2,    ANY},
-    {"scatter_allgather", {.bcast = bcast_scatter_allgather},           0,                        0,        ANY,  4 * MIB},
-    {"pipeline",          {.bcast = bcast_pipeline},                    0,                        0,        16,   ANY},
-    {"scatter_allgather", {.bcast = bcast_scatter_allgather},           0,                        0,        ANY,  256 * MIB},
-    {"pipeline",          {.bcast = bcast_pipeline},                    0,                        0,        ANY,  ANY},
+    {"two_level",          LEVELS,       0,            ANY,  ANY,       {.bcast = bcast_two_level}},
+    {"shared",             SHARED,       0,            ANY,  63 * KIB,  {.bcast = bcast_shared}},
+    {"measured",           SHARED,       0,            ANY,  ANY,       {.bcast = bcast_measured}},
+    {"flat",               0,            CROWDED,      ANY,  ANY,       {.bcast = bcast_flat}},
+    {"knomial",            0,            0,            ANY,  KIB,       {.bcast = bcast_knomial}},
+    {"binomial",           0,            0,            ANY,  128 * KIB, {.bcast = bcast_binomial}},
+    {"binomial",           0,            0,            2,    ANY,       {.bcast = bcast_binomial}},
+    {"scatter_allgather",  0,            0,            ANY,  4 * MIB,   {.bcast = bcast_scatter_allgather}},
+    {"pipeline",           0,            0,            16,   ANY,       {.bcast = bcast_pipeline}},
+    {"scatter_allgather",  0,            0,            ANY,  256 * MIB, {.bcast = bcast_scatter_allgather}},
+    {"pipeline",           0,            0,            ANY,  ANY,       {.bcast = bcast_pipeline}},
+    {"direct",             DIRECT,       0,            0,    0,         {.bcast = bcast_direct}},
     {0}};
 
 /* Here, and for allgather and alltoall, the bytes are those of the average block. */
 const struct rule fan_rules[] = {
-    {"two_level",         {.fan = fan_two_level},                       LEVELS,                   0,        ANY,  16 * KIB},
-    {"shared",            {.fan = fan_shared},                          SHARED,                   0,        ANY,  32 * KIB},
-    {"direct",            {.fan = fan_direct},                          DIRECT,                   0,        ANY,  ANY},
-    {"shared",            {.fan = fan_shared},                          SHARED,                   0,        ANY,  ANY},
-    {"linear",            {.fan = fan_linear},                          0,                        0,        8,    ANY},
-    {"binomial",          {.fan = fan_binomial},                        0,                        0,        ANY,  16 * KIB},
-    {"linear",            {.fan = fan_linear},                          0,                        0,        ANY,  ANY},
+    {"two_level",          LEVELS,       0,            ANY,  16 * KIB,  {.fan = fan_two_level}},
+    {"shared",             SHARED,       0,            ANY,  63 * KIB,  {.fan = fan_shared}},
+    {"measured",           SHARED,       0,            ANY,  ANY,       {.fan = fan_measured}},
+    {"linear",             0,            0,            8,    ANY,       {.fan = fan_linear}},
+    {"binomial",           0,            0,            ANY,  16 * KIB,  {.fan = fan_binomial}},
+    {"linear",             0,            0,            ANY,  ANY,       {.fan = fan_linear}},
+    {"direct",             DIRECT,       0,            0,    0,         {.fan = fan_direct}},
     {0}};
 
 const struct rule allgather_rules[] = {
-    {"two_level",         {.allgather = allgather_two_level},           LEVELS,                   0,        ANY,  ANY},
-    {"shared",            {.allgather = allgather_shared},              SHARED,                   0,        ANY,  64 * KIB},
-    {"ipc_read",          {.allgather = allgather_direct},              DIRECT,                   0,        ANY,  ANY},
-    {"shared",            {.allgather = allgather_shared},              SHARED,                   0,        ANY,  ANY},
-    {"ring",              {.allgather = allgather_ring},                0,                        0,        3,    ANY},
-    {"flat",              {.allgather = allgather_flat},                0,                        CROWDED,  64,   4 * KIB},
-    {"recursive_doubling", {.allgather = allgather_doubling},           FACT_POWER_OF_TWO,        0,        ANY,  32 * KIB},
-    {"bruck",             {.allgather = allgather_bruck},               0,                        0,        ANY,  32 * KIB},
-    {"ring",              {.allgather = allgather_ring},                0,                        0,        ANY,  ANY},
+    {"two_level",          LEVELS,       0,            ANY,  ANY,       {.allgather = allgather_two_level}},
+    {"shared",             SHARED,       0,            ANY,  63 * KIB,  {.allgather = allgather_shared}},
+    {"measured",           SHARED,       0,            ANY,  ANY,       {.allgather = allgather_measured}},
+    {"ring",               0,            0,            3,    ANY,       {.allgather = allgather_ring}},
+    {"flat",               0,            CROWDED,      64,   4 * KIB,   {.allgather = allgather_flat}},
+    {"recursive_doubling", POWER_OF_TWO, 0,            ANY,  32 * KIB,  {.allgather = allgather_doubling}},
+    {"bruck",              0,            0,            ANY,  32 * KIB,  {.allgather = allgather_bruck}},
+    {"ring",               0,            0,            ANY,  ANY,       {.allgather = allgather_ring}},
+    {"ipc_read",           DIRECT,       0,            0,    0,         {.allgather = allgather_direct}},
     {0}};
 
 const struct rule alltoall_rules[] = {
-    {"two_level",         {.alltoall = alltoall_two_level},             LEVELS,                   0,        2048, 64},
-    {"shared",            {.alltoall = alltoall_shared},                SHARED,                   0,        ANY,  16 * KIB},
-    {"direct",            {.alltoall = alltoall_direct},                DIRECT,                   0,        ANY,  ANY},
-    {"shared",            {.alltoall = alltoall_shared},                SHARED,                   0,        ANY,  ANY},
-    {"windowed",          {.alltoall = alltoall_windowed},              0,                        0,        8,    ANY},
-    {"bruck",             {.alltoall = alltoall_bruck},                 0,                        0,        ANY,  256},
-    {"windowed",          {.alltoall = alltoall_windowed},              0,                        0,        ANY,  256 * KIB},
-    {"pairwise",          {.alltoall = alltoall_pairwise},              0,                        0,        ANY,  ANY},
+    {"two_level",          LEVELS,       0,            2048, 64,        {.alltoall = alltoall_two_level}},
+    {"shared",             SHARED,       0,            ANY,  31 * KIB,  {.alltoall = alltoall_shared}},
+    {"measured",           SHARED,       0,            ANY,  ANY,       {.alltoall = alltoall_measured}},
+    {"windowed",           0,            0,            8,    ANY,       {.alltoall = alltoall_windowed}},
+    {"bruck",              0,            0,            ANY,  256,       {.alltoall = alltoall_bruck}},
+    {"windowed",           0,            0,            ANY,  256 * KIB, {.alltoall = alltoall_windowed}},
+    {"pairwise",           0,            0,            ANY,  ANY,       {.alltoall = alltoall_pairwise}},
+    {"direct",             DIRECT,       0,            0,    0,         {.alltoall = alltoall_direct}},
     {0}};
 
+/* No rank knows the bytes. */
 const struct rule alltoallv_rules[] = {
-    {"direct",            {.alltoall = alltoall_direct},                DIRECT,                   0,        ANY,  ANY},
-    {"shared",            {.alltoall = alltoall_shared},                SHARED,                   0,        ANY,  ANY},
-    {"windowed",          {.alltoall = alltoall_windowed},              0,                        0,        ANY,  ANY},
-    {"pairwise",          {.alltoall = alltoall_pairwise},              0,                        FORCED_ONLY},
+    {"direct",             DIRECT,       0,            ANY,  ANY,       {.alltoall = alltoall_direct}},
+    {"shared",             SHARED,       0,            ANY,  ANY,       {.alltoall = alltoall_shared}},
+    {"windowed",           0,            0,            ANY,  ANY,       {.alltoall = alltoall_windowed}},
+    {"pairwise",           0,            0,            0,    0,         {.alltoall = alltoall_pairwise}},
     {0}};
 
 /* Only the layout and the arguments may lead to two_level or ring, which combine in orders of their own. */
 const struct rule reduce_rules[] = {
-    {"two_level",         {.reduce = reduce_two_level},                 FACT_CONSECUTIVE,         0,        ANY,  ANY},
-    {"two_level",         {.reduce = reduce_two_level},                 LEVELS | FACT_COMMUTATIVE, 0,       ANY,  ANY},
-    {"shared",            {.reduce = reduce_shared},                    FOLDING,                  0,        ANY,  ANY},
-    {"flat",              {.reduce = reduce_flat},                      0,                        CROWDED,  64,   4 * KIB},
-    {"binomial",          {.reduce = reduce_binomial},                  0,                        0,        ANY,  64 * KIB},
-    {"halving",           {.reduce = reduce_halving},                   0,                        0,        ANY,  ANY},
+    {"two_level",          CONSECUTIVE,  0,            ANY,  ANY,       {.reduce = reduce_two_level}},
+    {"two_level",          REORDERED,    0,            ANY,  ANY,       {.reduce = reduce_two_level}},
+    {"shared",             FOLDING,      0,            ANY,  127 * KIB, {.reduce = reduce_shared}},
+    {"measured",           FOLDING,      0,            ANY,  ANY,       {.reduce = reduce_measured}},
+    {"flat",               0,            CROWDED,      64,   4 * KIB,   {.reduce = reduce_flat}},
+    {"binomial",           0,            0,            ANY,  64 * KIB,  {.reduce = reduce_binomial}},
+    {"halving",            0,            0,            ANY,  ANY,       {.reduce = reduce_halving}},
     {0}};
 
 const struct rule allreduce_rules[] = {
-    {"shared",            {.allreduce = allreduce_shared},              FOLDING,                  0,        ANY,  ANY},
-    {"two_level",         {.allreduce = allreduce_two_level},           FACT_CONSECUTIVE,         0,        ANY,  ANY},
-    {"two_level",         {.allreduce = allreduce_two_level},           LEVELS | FACT_COMMUTATIVE, 0,       ANY,  ANY},
-    {"recursive_doubling", {.allreduce = allreduce_doubling},           0,                        0,        2,    32 * KIB},
-    {"flat",              {.allreduce = allreduce_flat},                0,                        CROWDED,  64,   4 * KIB},
-    {"recursive_doubling", {.allreduce = allreduce_doubling},           0,                        0,        ANY,  8 * KIB},
-    {"halving",           {.allreduce = allreduce_halving},             0,                        0,        ANY,  MIB},
-    {"halving",           {.allreduce = allreduce_halving},             0,                        ONE_NODE, ANY,  ANY},
-    {"halving",           {.allreduce = allreduce_halving},             0,                        FACT_POWER_OF_TWO, ANY, ANY},
-    {"ring",              {.allreduce = allreduce_ring},                FACT_COMMUTATIVE,         0,        32,   ANY},
-    {"halving",           {.allreduce = allreduce_halving},             0,                        0,        ANY,  ANY},
+    {"shared",             FOLDING,      0,            32,   127 * KIB, {.allreduce = allreduce_shared}},
+    {"shared",             FOLDING,      CROWDED,      ANY,  127 * KIB, {.allreduce = allreduce_shared}},
+    {"recursive_doubling", 0,            ROOMY,        ANY,  KIB,       {.allreduce = allreduce_doubling}},
+    {"shared",             FOLDING,      0,            ANY,  127 * KIB, {.allreduce = allreduce_shared}},
+    {"measured",           FOLDING,      0,            ANY,  ANY,       {.allreduce = allreduce_measured}},
+    {"two_level",          CONSECUTIVE,  0,            ANY,  ANY,       {.allreduce = allreduce_two_level}},
+    {"two_level",          REORDERED,    0,            ANY,  ANY,       {.allreduce = allreduce_two_level}},
+    {"recursive_doubling", 0,            0,            2,    32 * KIB,  {.allreduce = allreduce_doubling}},
+    {"flat",               0,            CROWDED,      64,   4 * KIB,   {.allreduce = allreduce_flat}},
+    {"recursive_doubling", 0,            0,            ANY,  8 * KIB,   {.allreduce = allreduce_doubling}},
+    {"halving",            0,            0,            ANY,  MIB,       {.allreduce = allreduce_halving}},
+    {"halving",            0,            ONE_NODE,     ANY,  ANY,       {.allreduce = allreduce_halving}},
+    {"halving",            0,            POWER_OF_TWO, ANY,  ANY,       {.allreduce = allreduce_halving}},
+    {"ring",               COMMUTATIVE,  0,            32,   ANY,       {.allreduce = allreduce_ring}},
+    {"halving",            0,            0,            ANY,  ANY,       {.allreduce = allreduce_halving}},
     {0}};
 
 const struct rule reduce_scatter_rules[] = {
-    {"two_level",         {.reduce_scatter = reduce_scatter_two_level}, FACT_CONSECUTIVE,         0,        ANY,  ANY},
-    {"shared",            {.reduce_scatter = reduce_scatter_shared},    FOLDING,                  0,        ANY,  ANY},
-    {"pairwise",          {.reduce_scatter = reduce_scatter_pairwise},  0,                        FACT_EVEN, 32,  ANY},
-    {"halving",           {.reduce_scatter = reduce_scatter_halving},   0,                        0,        ANY,  ANY},
+    {"two_level",          CONSECUTIVE,  0,            ANY,  ANY,       {.scatter = reduce_scatter_two_level}},
+    {"shared",             FOLDING,      0,            ANY,  127 * KIB, {.scatter = reduce_scatter_shared}},
+    {"measured",           FOLDING,      0,            ANY,  ANY,       {.scatter = reduce_scatter_measured}},
+    {"pairwise",           0,            EVEN,         32,   ANY,       {.scatter = reduce_scatter_pairwise}},
+    {"halving",            0,            0,            ANY,  ANY,       {.scatter = reduce_scatter_halving}},
     {0}};
 /* clang-format on */
 
@@ -256,6 +268,6 @@ void reduce_scatter_run(struct schedule *schedule, struct team *team, struct vec
     void *out = vector.out;
     if (out == vector.in)
         vector.out = schedule_elements(schedule, count);
-    rule->reduce_scatter(schedule, team, vector, shares);
+    rule->scatter(schedule, team, vector, shares);
     copy_elements(schedule, out, vector.out, count);
 }

@@ -6,6 +6,9 @@
 /* The first rule that holds is taken. A setting forces the first rule of its name whose `needs` hold. */
 struct rule {
     const char *name;
+    unsigned needs; /* facts without which the algorithm is wrong */
+    unsigned when;  /* facts without which another is better */
+    int64_t most_ranks, most_bytes;
     union {
         barrier_algorithm *barrier;
         bcast_algorithm *bcast;
@@ -14,11 +17,8 @@ struct rule {
         alltoall_algorithm *alltoall;
         reduce_algorithm *reduce;
         allreduce_algorithm *allreduce;
-        reduce_scatter_algorithm *reduce_scatter;
+        reduce_scatter_algorithm *scatter;
     };
-    unsigned needs; /* facts without which the algorithm is wrong */
-    unsigned when;  /* facts without which another is better */
-    int64_t most_ranks, most_bytes;
 };
 
 /* Each ends with a rule that has no name. */

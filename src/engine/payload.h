@@ -1,4 +1,4 @@
-/* Moving a message's data into and out of a ring. Private to the engine. */
+/* Moving a message's data into and out of a ring, or other shared memory. */
 #pragma once
 
 #include "base/contest.h"

@@ -45,8 +45,8 @@ static bool force(const struct row *row, int algorithm, char name[static 32]) {
 }
 
 static bool is_kernel(const char *algorithm) {
-    return strcmp(algorithm, "shared") == 0 || strcmp(algorithm, "direct") == 0 ||
-           strcmp(algorithm, "ipc_read") == 0;
+    return strcmp(algorithm, "shared") == 0 || strcmp(algorithm, "measured") == 0 ||
+           strcmp(algorithm, "direct") == 0 || strcmp(algorithm, "ipc_read") == 0;
 }
 
 static void run_trial(MPI_Comm comm, const char *layout, enum collective collective, const char *algorithm,
