@@ -144,6 +144,10 @@ int peer_write(int peer, uint64_t to, const void *from, int64_t bytes) {
     return peer_read(peer, (void *)(uintptr_t)to, (uintptr_t)from, bytes);
 }
 
+int peer_copy_runs(int peer, struct iovec here, const struct iovec *there, int64_t count, bool writes) {
+    return cma_copy_runs(peer_member(peer), here, there, count, writes);
+}
+
 void *shared_alloc(int64_t bytes, struct shared_block *block) {
     block->bytes = max64(bytes, 1);
     block->offset = segment_allocate(own_segment, block->bytes);

@@ -3,6 +3,14 @@
 #pragma once
 
 #include "transport/name.h"
+#include "base/basics.h"
+
+#include <sys/uio.h>
+
+struct process_name {
+    uint64_t job;
+    int32_t rank, job_size;
+};
 
 struct peer_set {
     bool (*contains)(const void *set, int peer);
@@ -34,6 +42,9 @@ bool peer_can_read(int peer);
 bool peer_can_write(int peer);
 int peer_read(int peer, void *to, uint64_t from, int64_t bytes);
 int peer_write(int peer, uint64_t to, const void *from, int64_t bytes);
+
+/* Between one run here and up to 1,024 in another process, of at most 1 GiB together. */
+int peer_copy_runs(int peer, struct iovec here, const struct iovec *there, int64_t count, bool writes);
 
 /* Zeroed, page-aligned memory that any process on the node can map, given the owner and this plain value.
  * Pages cost nothing until they are touched. shared_alloc and shared_map return NULL with errno set on

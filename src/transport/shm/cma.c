@@ -60,3 +60,9 @@ int cma_read(const struct member *other, void *to, uint64_t from, int64_t bytes)
 int cma_write(const struct member *other, uint64_t to, const void *from, int64_t bytes) {
     return cma_copy(process_vm_writev, other->pid, from, to, bytes);
 }
+
+int cma_copy_runs(const struct member *other, struct iovec here, const struct iovec *there, int64_t count,
+                  bool writes) {
+    ssize_t moved = (writes ? process_vm_writev : process_vm_readv)(other->pid, &here, 1, there, (size_t)count, 0);
+    return moved < 0 ? errno : (size_t)moved < here.iov_len ? EFAULT : 0;
+}

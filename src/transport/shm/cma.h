@@ -3,6 +3,8 @@
 
 #include "transport/shm/segment.h"
 
+#include <sys/uio.h>
+
 enum cma_access { CMA_UNTRIED, CMA_DENIED, CMA_READ, CMA_READ_AND_WRITE };
 
 /* Lets the job's other ranks attach, and publishes what they probe. */
@@ -17,3 +19,5 @@ bool cma_may_be_written(void);
 /* They return an errno. */
 int cma_read(const struct member *other, void *to, uint64_t from, int64_t bytes);
 int cma_write(const struct member *other, uint64_t to, const void *from, int64_t bytes);
+int cma_copy_runs(const struct member *other, struct iovec here, const struct iovec *there, int64_t count,
+                  bool writes);

@@ -1,0 +1,217 @@
+#include "rma/access.h"
+
+#include "object/error.h"
+
+#include <inttypes.h>
+
+enum {
+    PIECE_BYTES = 16 * 1024,
+    MOST_RUNS = 256,
+};
+
+int access_check_bounds(const struct win *win, const struct target *target, const struct cursor *place) {
+    struct span span = {0, place->bytes};
+    if (place->type)
+        span = datatype_span(place->type, (place->bytes - 1) / place->type->size + 1);
+    int64_t low;
+    if (!__builtin_add_overflow((intptr_t)place->base, span.low, &low) && low >= 0 &&
+        span.bytes <= target->size - low)
+        return MPI_SUCCESS;
+    return error_new(MPI_ERR_RMA_RANGE,
+                     "the access spans %" PRId64 " bytes from byte %" PRId64
+                     ", but the window of rank %d has %" PRId64 " bytes",
+                     span.bytes, low, window_rank_of(win, target), target->size);
+}
+
+/* Moves the next `bytes` of `place`, which is in the target's process, to or from `packed`. Returns an errno.
+ */
+static int cross_packed(const struct target *target, struct cursor *place, char *packed, int64_t bytes,
+                        bool writes) {
+    if (!place->type) {
+        uint64_t there = (uintptr_t)address_add(place->base, place->position);
+        place->position += bytes;
+        return writes ? peer_write(target->peer, there, packed, bytes)
+                      : peer_read(target->peer, packed, there, bytes);
+    }
+    struct iovec runs[MOST_RUNS];
+    for (int64_t start = place->position, done = 0; done < bytes; done = place->position - start) {
+        int64_t count = cursor_runs(place, min64(bytes - done, 1024 * MIB), runs, MOST_RUNS);
+        struct iovec here = {packed + done, (size_t)(place->position - start - done)};
+        TRY(peer_copy_runs(target->peer, here, runs, count, writes));
+    }
+    return 0;
+}
+
+NOINLINE static int cross_scattered(const struct target *target, struct cursor *place, struct cursor *here,
+                                    bool writes) {
+    _Alignas(CACHE_LINE) char packed[2 * PIECE_BYTES];
+    for (int64_t bytes; (bytes = min64(cursor_left(here), sizeof packed)) > 0;) {
+        if (writes)
+            cursor_pack(here, packed, bytes);
+        TRY(cross_packed(target, place, packed, bytes, writes));
+        if (!writes)
+            cursor_unpack(here, packed, bytes);
+    }
+    return 0;
+}
+
+static int copy(const struct target *target, struct cursor *place, struct cursor here, bool writes) {
+    if (target->way == WAY_CMA)
+        return here.type ? cross_scattered(target, place, &here, writes)
+                         : cross_packed(target, place, here.base, here.bytes, writes);
+    struct cursor *to = writes ? place : &here, *from = writes ? &here : place;
+    if (to->type || from->type)
+        cursor_copy(to, from, here.bytes);
+    else
+        memmove(to->base, from->base, (size_t)here.bytes);
+    return 0;
+}
+
+/* A part of an accumulate, with the origin's side packed. `operands` and `old` may be NULL. */
+struct piece {
+    const struct update *update;
+    const char *operands;
+    char *old;
+    int64_t bytes;
+};
+
+static bool piece_changes(const struct piece *piece, const char *values) {
+    const void *compare = piece->update->compare;
+    return piece->operands && !(compare && memcmp(values, compare, (size_t)piece->bytes));
+}
+
+static void update_here(const struct piece *piece, struct cursor *place) {
+    struct cursor rest = *place;
+    place->position += piece->bytes;
+    if (piece->old)
+        cursor_pack(&(struct cursor){rest.base, rest.type, rest.position, rest.bytes}, piece->old,
+                    piece->bytes);
+    if (piece_changes(piece, piece->old))
+        op_accumulate(piece->update->op, piece->operands, &rest, piece->bytes, piece->update->element);
+}
+
+NOINLINE static int update_there(const struct target *target, const struct piece *piece,
+                                 struct cursor *place) {
+    _Alignas(CACHE_LINE) char values[PIECE_BYTES];
+    struct cursor reading = *place, writing = *place, packed = cursor_of_bytes(values, piece->bytes);
+    place->position += piece->bytes;
+    if (piece->old || piece->update->op->code != OP_REPLACE)
+        TRY(cross_packed(target, &reading, values, piece->bytes, false));
+    if (piece->old)
+        memcpy(piece->old, values, (size_t)piece->bytes);
+    if (!piece_changes(piece, values))
+        return 0;
+    op_accumulate(piece->update->op, piece->operands, &packed, piece->bytes, piece->update->element);
+    return cross_packed(target, &writing, values, piece->bytes, true);
+}
+
+static int update_guarded(struct win *win, const struct target *target, const struct piece *piece,
+                          struct cursor *place) {
+    int failure = 0;
+    guard_take(&target->control->guard, win);
+    if (target->way == WAY_CMA)
+        failure = update_there(target, piece, place);
+    else
+        update_here(piece, place);
+    guard_release(&target->control->guard);
+    return failure;
+}
+
+struct atomic_walk {
+    struct win *win;
+    const struct target *target;
+    struct piece next;
+};
+
+/* Every process sees an element at the same place in a page, so all agree on which are aligned. */
+static bool update_runs(void *argument, char *first, int64_t count, int64_t stride, int64_t block) {
+    struct atomic_walk *walk = argument;
+    struct piece *piece = &walk->next;
+    int64_t size = piece->update->element->size;
+    piece->bytes = block & -size;
+    for (int64_t i = 0; i < count; i++) {
+        struct cursor run = cursor_of_bytes(address_add(first, i * stride), piece->bytes);
+        if (is_aligned_to(run.base, size))
+            atomic_update(piece->update, run.base, piece->operands, piece->old, piece->bytes);
+        else
+            update_guarded(walk->win, walk->target, piece, &run);
+        piece->operands = piece->operands ? piece->operands + block : NULL;
+        piece->old = piece->old ? piece->old + block : NULL;
+    }
+    return true;
+}
+
+static void update_atomically(struct win *win, const struct target *target, const struct piece *piece,
+                              struct cursor *place) {
+    struct atomic_walk walk = {win, target, *piece};
+    if (place->type)
+        cursor_visit(place, piece->bytes, update_runs, &walk);
+    else
+        update_runs(&walk, place->base + place->position, 1, 0, piece->bytes);
+    place->position += piece->bytes;
+}
+
+NOINLINE int access_accumulate(struct win *win, const struct target *target, const struct access *access,
+                               struct cursor place, bool is_alone) {
+    _Alignas(CACHE_LINE) char operands[PIECE_BYTES], old[PIECE_BYTES];
+    const struct datatype *element = access->update.element;
+    struct cursor given = access->given, fetched = access->fetched;
+    bool is_atomic = win->uses_atomics && element_is_lock_free(element) && !is_alone;
+    int64_t most = place.bytes <= PIECE_BYTES ? PIECE_BYTES : PIECE_BYTES / element->size * element->size;
+    for (int64_t done = 0; cursor_left(&place); done += most) {
+        struct piece piece = {&access->update, .bytes = min64(cursor_left(&place), most)};
+        if (given.bytes)
+            piece.operands = given.type ? operands : given.base + done;
+        if (fetched.bytes)
+            piece.old = fetched.type ? old : fetched.base + done;
+        /* Programs do pass one variable as both, though they should not. */
+        if (given.bytes && (given.type || given.base == fetched.base)) {
+            cursor_pack(&given, operands, piece.bytes);
+            piece.operands = operands;
+        }
+        if (is_atomic)
+            update_atomically(win, target, &piece, &place);
+        else
+            TRY(update_guarded(win, target, &piece, &place));
+        if (fetched.type)
+            cursor_unpack(&fetched, old, piece.bytes);
+    }
+    return 0;
+}
+
+int access_perform(struct win *win, struct target *target, const struct access *access, bool is_alone) {
+    struct cursor place = access->place;
+    place.base = address_add(target->base, (intptr_t)place.base);
+    if (win->flavor == FLAVOR_DYNAMIC)
+        TRY(regions_check(win, target, place));
+    int failure = access->kind == ACCESS_PUT   ? copy(target, &place, access->given, true)
+                  : access->kind == ACCESS_GET ? copy(target, &place, access->fetched, false)
+                                               : access_accumulate(win, target, access, place, is_alone);
+    if (likely(!failure))
+        return MPI_SUCCESS;
+    return error_new(peer_has_failed(target->peer) ? MPIX_ERR_PROC_FAILED : MPI_ERR_OTHER,
+                     "cannot copy between the buffer and the window of rank %d: %s",
+                     window_rank_of(win, target), strerror(failure));
+}
+
+void access_conclude(struct target *target, const struct access *access, int error) {
+    if (access->request)
+        request_finish(access->request, error);
+    else if (!target->error)
+        target->error = error;
+}
+
+static void each_type(const struct access *access, void (*visit)(struct object *)) {
+    struct datatype *types[] = {access->place.type, access->given.type, access->fetched.type};
+    for (size_t i = 0; i < count_of(types); i++)
+        if (types[i])
+            visit(&types[i]->object);
+}
+
+void access_retain_types(const struct access *access) {
+    each_type(access, object_retain);
+}
+
+void access_release_types(const struct access *access) {
+    each_type(access, object_release);
+}

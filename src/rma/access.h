@@ -1,0 +1,53 @@
+/* One put, get or accumulate, after its arguments have been checked, and the ways to carry it out. */
+#pragma once
+
+#include "rma/atomic.h"
+#include "rma/window.h"
+
+enum access_kind { ACCESS_PUT, ACCESS_GET, ACCESS_ACCUMULATE };
+
+/* Each cursor has exactly the bytes to move, or none if the access does not use it. */
+struct access {
+    enum access_kind kind;
+    struct cursor place; /* its base is an offset from the target's */
+    struct cursor given, fetched;
+    struct update update;
+    struct request *request; /* may be NULL */
+};
+
+/* The address here of `bytes` that may be loaded and stored now, or NULL. */
+ALWAYS_INLINE char *window_bytes_at(const struct win *win, int rank, int64_t displacement, int64_t bytes) {
+    if (unlikely((unsigned)rank >= (unsigned)win->size))
+        return NULL;
+    const struct target *target = &win->targets[rank];
+    int64_t open_bytes = load_acquire(&target->open_bytes), offset;
+    if (unlikely(__builtin_mul_overflow(displacement, target->unit, &offset) ||
+                 (uint64_t)offset >= (uint64_t)open_bytes || bytes > open_bytes - offset))
+        return NULL;
+    return target->base + offset;
+}
+
+/* The address here of an element of a lock-free size that takes atomic instructions now, or NULL. */
+ALWAYS_INLINE char *window_word_at(const struct win *win, int rank, int64_t displacement, int64_t size) {
+    char *place = window_bytes_at(win, rank, displacement, size);
+    return likely(win->uses_atomics && is_aligned_to(place, size)) ? place : NULL;
+}
+
+/* MPI_ERR_RMA_RANGE unless `place` lies in the window. A dynamic one needs regions_check instead. */
+int access_check_bounds(const struct win *win, const struct target *target, const struct cursor *place);
+
+/* Does it now, on a target that is mapped or that CMA reaches, and checks a dynamic window's regions first.
+ * With `is_alone`, no other accumulate can run meanwhile. Leaves the request alone. */
+int access_perform(struct win *win, struct target *target, const struct access *access, bool is_alone);
+
+/* The part of that which updates `place`, whose base is an address, from its position on. Returns an errno. */
+int access_accumulate(struct win *win, const struct target *target, const struct access *access,
+                      struct cursor place, bool is_alone);
+
+/* With the window's lock held: gives the outcome of an access whose call has returned to its request, or else
+ * keeps it for the call that completes it. */
+void access_conclude(struct target *target, const struct access *access, int error);
+
+/* For an access that outlives its call. Releasing may run the user's callbacks. */
+void access_retain_types(const struct access *access);
+void access_release_types(const struct access *access);

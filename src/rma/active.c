@@ -1,0 +1,137 @@
+/* Active target: fences, and post, start, complete and wait. Posts and completions are counted in the target's
+ * control record. A helper counts for the origins that it serves, so a post sends no message. */
+#include "coll/coll.h"
+#include "object/error.h"
+#include "rma/rma.h"
+
+int window_fence(int assertions, struct win *win) {
+    TRY(epoch_check_assertions(assertions));
+    if (win->epoch > EPOCH_FENCE)
+        return epoch_conflict(win);
+    int error = win->sends_orders && win->epoch == EPOCH_FENCE ? epoch_flush_all(win, true) : MPI_SUCCESS;
+    error = first_error(error, coll_wait_for_all(win->comm));
+    mutex_lock(&win->lock);
+    if (assertions & MPI_MODE_NOSUCCEED)
+        epoch_end_for_all(win);
+    else if (win->epoch == EPOCH_NONE)
+        epoch_begin_for_all(win, EPOCH_FENCE);
+    window_leave(win);
+    return error;
+}
+
+/* Leaves the members' ranks in the window in `ranks`. */
+static int translate(const struct group *group, const struct win *win, int *ranks) {
+    for (int i = 0; i < group->size; i++) {
+        int rank = group_rank_of(win->comm->group, group_peer(group, i));
+        if (unlikely(rank == MPI_UNDEFINED))
+            return error_new(MPI_ERR_GROUP, "rank %d of the group is not a member of the window", i);
+        ranks[i] = rank;
+    }
+    return MPI_SUCCESS;
+}
+
+static int post(const struct group *group, struct win *win) {
+    if (win->is_posted)
+        return window_still_posted();
+    TRY(translate(group, win, win->posted));
+    win->is_posted = true;
+    win->completions_due += (uint32_t)group->size;
+    for (int i = 0; i < group->size; i++) {
+        struct target *origin = &win->targets[win->posted[i]];
+        store_release(&window_own(win)->control->posts[win->posted[i]], ++origin->posts);
+        if (origin->control)
+            peer_wake(origin->peer);
+    }
+    if (win->channels)
+        wake_own_waiters();
+    return MPI_SUCCESS;
+}
+
+int window_post(struct group *group, int assertions, struct win *win) {
+    TRY(epoch_check_assertions(assertions));
+    mutex_lock(&win->lock);
+    int error = post(group, win);
+    mutex_unlock(&win->lock);
+    return error;
+}
+
+static int start(const struct group *group, struct win *win) {
+    if (win->epoch > EPOCH_FENCE)
+        return epoch_conflict(win);
+    TRY(translate(group, win, win->started));
+    if (win->epoch == EPOCH_FENCE)
+        epoch_end_for_all(win);
+    win->epoch = EPOCH_START;
+    win->started_count = group->size;
+    for (int i = 0; i < group->size; i++) {
+        struct target *target = &win->targets[win->started[i]];
+        if (target->way == WAY_ORDERS)
+            order_send(win, target, ORDER_START, false);
+        epoch_begin(win, target, EPOCH_START, target->way == WAY_ORDERS ? OBSTACLE_NONE : OBSTACLE_POST);
+    }
+    return MPI_SUCCESS;
+}
+
+int window_start(struct group *group, int assertions, struct win *win) {
+    TRY(epoch_check_assertions(assertions));
+    mutex_lock(&win->lock);
+    int error = start(group, win);
+    window_leave(win);
+    return error;
+}
+
+static int announce_completion(struct win *win, struct target *target) {
+    TRY(epoch_await_open(win, target));
+    if (target->way == WAY_ORDERS) {
+        mutex_lock(&win->lock);
+        order_send(win, target, ORDER_COMPLETE, win->flavor == FLAVOR_DYNAMIC);
+        mutex_unlock(&win->lock);
+    } else {
+        atomic_fetch_add(&target->control->completions, 1);
+        peer_wake(target->peer);
+    }
+    return MPI_SUCCESS;
+}
+
+int window_complete(struct win *win) {
+    if (win->epoch != EPOCH_START)
+        return epoch_conflict(win);
+    int error = MPI_SUCCESS;
+    for (int i = 0; i < win->started_count; i++)
+        error = first_error(error, announce_completion(win, &win->targets[win->started[i]]));
+    for (int i = 0; i < win->started_count; i++)
+        error = first_error(error, epoch_settle(win, &win->targets[win->started[i]]));
+    mutex_lock(&win->lock);
+    for (int i = 0; i < win->started_count; i++)
+        epoch_end(win, &win->targets[win->started[i]]);
+    win->epoch = EPOCH_NONE;
+    window_leave(win);
+    return error;
+}
+
+static bool origins_are_done(void *argument) {
+    const struct win *win = argument;
+    return load_acquire(&window_own(win)->control->completions) == win->completions_due;
+}
+
+static int check_posted(const struct win *win) {
+    return win->is_posted ? MPI_SUCCESS
+                          : error_new(MPI_ERR_RMA_SYNC, "MPI_Win_post has not opened the window");
+}
+
+int window_wait(struct win *win) {
+    TRY(check_posted(win));
+    int error = window_wait_until(win, origins_are_done, win);
+    win->is_posted = false;
+    return error;
+}
+
+int window_test(struct win *win, int *is_done) {
+    TRY(check_posted(win));
+    if (!origins_are_done(win))
+        progress_poll(win->lane);
+    int failure = window_check_members(win);
+    *is_done = origins_are_done(win);
+    win->is_posted = !*is_done;
+    return *is_done ? MPI_SUCCESS : failure;
+}

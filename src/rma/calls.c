@@ -1,0 +1,209 @@
+/* The communication calls: each checks its arguments, and makes one access of them. */
+#include "object/error.h"
+#include "rma/rma.h"
+
+#include <inttypes.h>
+
+/* The target's side of a call. */
+struct destination {
+    int rank;
+    int64_t displacement, count;
+    struct datatype *type;
+};
+
+static int release_window(struct request *request) {
+    object_release(request->owner);
+    return MPI_SUCCESS;
+}
+
+static struct request *request_on(struct win *win) {
+    static const struct request_class class = {.name = "a one-sided operation", .destroy = release_window};
+    struct request *request = request_new(win->lane, NULL, &class, NULL);
+    request->outcome = OUTCOME_EMPTY;
+    request->owner = &win->object;
+    object_retain(&win->object);
+    return request;
+}
+
+static int do_nothing(struct win *win, struct request **request) {
+    if (request)
+        request_finish(*request = request_on(win), MPI_SUCCESS);
+    return MPI_SUCCESS;
+}
+
+/* Sets access->place to all of the target's bytes. */
+ALWAYS_INLINE int locate(struct access *access, struct win *win, struct destination to) {
+    if (unlikely((unsigned)to.rank >= (unsigned)win->size))
+        return window_bad_rank(win, to.rank);
+    int64_t offset, bytes;
+    if (unlikely(__builtin_mul_overflow(to.displacement, win->targets[to.rank].unit, &offset) ||
+                 __builtin_mul_overflow(to.count, to.type->size, &bytes)))
+        return error_new(MPI_ERR_RMA_RANGE,
+                         "target_disp is %" PRId64 " and target_count %" PRId64 ", which is beyond any window",
+                         to.displacement, to.count);
+    access->place = cursor_of(address_add(NULL, offset), to.count, to.type);
+    return MPI_SUCCESS;
+}
+
+/* As with a message, the receiving side may have room to spare. */
+static int fit(const struct cursor *from, const char *source, struct cursor *to, const char *receiver) {
+    if (unlikely(from->bytes > to->bytes))
+        return error_new(MPI_ERR_TRUNCATE,
+                         "the %s's count and datatype describe %" PRId64 " bytes, but the %s's only %" PRId64,
+                         source, from->bytes, receiver, to->bytes);
+    to->bytes = from->bytes;
+    return MPI_SUCCESS;
+}
+
+static int issue(struct access *access, struct win *win, int rank, struct request **request) {
+    struct target *target = &win->targets[rank];
+    if (access->place.bytes && win->flavor != FLAVOR_DYNAMIC)
+        TRY(access_check_bounds(win, target, &access->place));
+    if (likely(!request))
+        return epoch_access(win, target, access);
+    struct request *made = access->request = request_on(win);
+    int error = epoch_access(win, target, access);
+    if (error) {
+        request_finish(made, MPI_SUCCESS);
+        request_free(made);
+    } else {
+        *request = made;
+    }
+    return error;
+}
+
+/* Member by member, since clearing the whole structure costs as much as the rest of a call. */
+ALWAYS_INLINE void access_init(struct access *access, enum access_kind kind, struct update update) {
+    access->kind = kind;
+    access->given = access->fetched = cursor_of_bytes(NULL, 0);
+    access->update = update;
+    access->request = NULL;
+}
+
+int rma_put(const void *origin, int64_t origin_count, struct datatype *origin_type, int rank,
+            int64_t displacement, int64_t count, struct datatype *type, struct win *win,
+            struct request **request) {
+    if (rank == MPI_PROC_NULL)
+        return do_nothing(win, request);
+    struct access access;
+    access_init(&access, ACCESS_PUT, (struct update){0});
+    access.given = cursor_of(origin, origin_count, origin_type);
+    TRY(locate(&access, win, (struct destination){rank, displacement, count, type}));
+    TRY(fit(&access.given, "origin", &access.place, "target"));
+    return issue(&access, win, rank, request);
+}
+
+int rma_get(void *origin, int64_t origin_count, struct datatype *origin_type, int rank, int64_t displacement,
+            int64_t count, struct datatype *type, struct win *win, struct request **request) {
+    if (rank == MPI_PROC_NULL)
+        return do_nothing(win, request);
+    struct access access;
+    access_init(&access, ACCESS_GET, (struct update){0});
+    access.fetched = cursor_of(origin, origin_count, origin_type);
+    TRY(locate(&access, win, (struct destination){rank, displacement, count, type}));
+    TRY(fit(&access.place, "target", &access.fetched, "origin"));
+    return issue(&access, win, rank, request);
+}
+
+/* Types of one format pass for each other, such as MPI_LONG and MPI_INT64_T. */
+static int check_same_element(const struct datatype *type, const char *side, const struct update *update) {
+    const struct datatype *own = type->element, *wanted = update->element;
+    if (likely(own == wanted) || update->op->code >= OP_REPLACE ||
+        (own && own->size == wanted->size && own->primitive == wanted->primitive))
+        return MPI_SUCCESS;
+    return error_new(MPI_ERR_TYPE, "the target's datatype consists of %s, but the %s's of %s",
+                     datatype_describe(wanted), side, own ? datatype_describe(own) : "several types");
+}
+
+static int check_accumulate(const struct access *access, struct destination to,
+                            const struct datatype *origin_type) {
+    const struct update *update = &access->update;
+    if (access->place.bytes || update->op->code == OP_USER)
+        TRY(op_check_accumulate(update->op, to.type));
+    if (!access->given.bytes)
+        return MPI_SUCCESS;
+    TRY(check_same_element(origin_type, "origin", update));
+    if (likely(access->given.bytes == to.count * to.type->size || access->given.bytes % update->element->size == 0))
+        return MPI_SUCCESS;
+    return error_new(MPI_ERR_TYPE, "the origin's %" PRId64 " bytes are not a whole number of %s",
+                     access->given.bytes, datatype_describe(update->element));
+}
+
+int rma_accumulate(const void *origin, int64_t origin_count, struct datatype *origin_type, int rank,
+                   int64_t displacement, int64_t count, struct datatype *type, struct op *op, struct win *win,
+                   struct request **request) {
+    if (rank == MPI_PROC_NULL)
+        return do_nothing(win, request);
+    if (unlikely(op->code == OP_NO_OP))
+        return error_new(MPI_ERR_OP, "MPI_NO_OP is only for the calls that fetch");
+    struct destination to = {rank, displacement, count, type};
+    struct access access;
+    access_init(&access, ACCESS_ACCUMULATE, (struct update){op, type->element, NULL});
+    access.given = cursor_of(origin, origin_count, origin_type);
+    TRY(locate(&access, win, to));
+    TRY(fit(&access.given, "origin", &access.place, "target"));
+    TRY(check_accumulate(&access, to, origin_type));
+    return issue(&access, win, rank, request);
+}
+
+int rma_get_accumulate(const void *origin, int64_t origin_count, struct datatype *origin_type, void *result,
+                       int64_t result_count, struct datatype *result_type, int rank, int64_t displacement,
+                       int64_t count, struct datatype *type, struct op *op, struct win *win,
+                       struct request **request) {
+    if (rank == MPI_PROC_NULL)
+        return do_nothing(win, request);
+    struct destination to = {rank, displacement, count, type};
+    struct access access;
+    access_init(&access, ACCESS_ACCUMULATE, (struct update){op, type->element, NULL});
+    access.fetched = cursor_of(result, result_count, result_type);
+    TRY(locate(&access, win, to));
+    TRY(fit(&access.place, "target", &access.fetched, "result"));
+    if (op->code != OP_NO_OP) {
+        access.given = cursor_of(origin, origin_count, origin_type);
+        if (unlikely(access.given.bytes != access.place.bytes))
+            return error_new(MPI_ERR_TRUNCATE,
+                             "the origin's count and datatype describe %" PRId64
+                             " bytes, but the target's %" PRId64,
+                             access.given.bytes, access.place.bytes);
+    }
+    TRY(check_accumulate(&access, to, origin_type));
+    if (access.fetched.bytes)
+        TRY(check_same_element(result_type, "result", &access.update));
+    return issue(&access, win, rank, request);
+}
+
+static int update_one(const void *origin, void *result, struct destination to, struct update update,
+                      struct win *win) {
+    if (to.rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    char *word = element_is_lock_free(to.type) ? window_word_at(win, to.rank, to.displacement, to.type->size) : NULL;
+    if (word) {
+        atomic_update(&update, word, origin, result, to.type->size);
+        return MPI_SUCCESS;
+    }
+    struct access access;
+    access_init(&access, ACCESS_ACCUMULATE, update);
+    if (update.op->code != OP_NO_OP)
+        access.given = cursor_of(origin, 1, to.type);
+    access.fetched = cursor_of(result, 1, to.type);
+    TRY(locate(&access, win, to));
+    return issue(&access, win, to.rank, NULL);
+}
+
+int rma_fetch_and_op(const void *origin, void *result, struct datatype *type, int rank, int64_t displacement,
+                     struct op *op, struct win *win) {
+    if (unlikely(!type->object.predefined))
+        return error_new(MPI_ERR_TYPE, "the datatype must be predefined; MPI_Get_accumulate takes any");
+    TRY(op_check_accumulate(op, type));
+    return update_one(origin, result, (struct destination){rank, displacement, 1, type},
+                      (struct update){op, type, NULL}, win);
+}
+
+int rma_compare_and_swap(const void *origin, const void *compare, void *result, struct datatype *type,
+                         int rank, int64_t displacement, struct win *win) {
+    if (unlikely(!type->object.predefined || type->family < FAMILY_BYTE || type->family > FAMILY_INTEGER))
+        return error_new(MPI_ERR_TYPE, "only predefined integer, logical and byte types compare; not %s",
+                         datatype_describe(type));
+    return update_one(origin, result, (struct destination){rank, displacement, 1, type},
+                      (struct update){op_predefined(OP_REPLACE), type, compare}, win);
+}

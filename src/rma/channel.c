@@ -1,0 +1,288 @@
+/* The helper's side of one origin's orders for one window. It never waits: each step starts some transfers,
+ * and the next runs once they are done, so an origin that is slow holds up no other. */
+#include "base/memory.h"
+#include "datatype/wire.h"
+#include "engine/wait.h"
+#include "rma/helper.h"
+
+#include <stdlib.h>
+
+struct queued_order {
+    struct list in_channel;
+    int64_t length;
+    struct order order; /* what is inline follows */
+};
+
+enum step { STEP_BEGIN, STEP_PREPARE, STEP_RECEIVE, STEP_APPLY, STEP_ANSWER, STEP_END };
+
+struct channel {
+    struct task task;
+    struct latch latch;
+    struct win *win;
+    struct context *context;
+    int origin;
+    struct list orders;
+    struct lock_claim claim;
+    bool holds_lock;
+    uint32_t starts;
+    enum verdict unreported;
+
+    /* Of the first order. */
+    enum step step;
+    int32_t verdict;
+    char *description, *given, *fetched; /* from malloc, where they are needed */
+    struct datatype *type, *element;
+    struct cursor place; /* the current piece, as an offset in the window */
+};
+
+static struct queued_order *first_order(const struct channel *channel) {
+    return container_of(channel->orders.next, struct queued_order, in_channel);
+}
+
+static void receive_attachment(struct channel *channel, const struct order *order, struct cursor data) {
+    int peer = channel->win->targets[channel->origin].peer;
+    latch_receive(&channel->latch, &(struct pattern){channel->context, peer, order_attachment_tag(order)},
+                  data);
+}
+
+static void send_answer(struct channel *channel, struct cursor data) {
+    struct envelope envelope = comm_envelope(channel->win->comm, channel->origin, ANSWER_TAG);
+    envelope.context = channel->context;
+    latch_send(&channel->latch, &envelope, data);
+}
+
+static void refuse(struct channel *channel, enum verdict verdict) {
+    if (channel->verdict == VERDICT_DONE)
+        channel->verdict = (int32_t)verdict;
+}
+
+static bool accumulate_makes_sense(const struct order *order, const struct datatype *element) {
+    if (!element || !element->size || order->op >= OP_USER || order->bytes % element->size)
+        return false;
+    if (order->compares && (order->op != OP_REPLACE || !order->fetches || order->bytes != element->size))
+        return false;
+    return op_check_accumulate(op_predefined(order->op), element) == MPI_SUCCESS;
+}
+
+/* Whether the messages that belong to the order can even be told. */
+static bool order_makes_sense(struct channel *channel, const struct queued_order *queued) {
+    const struct order *order = &queued->order;
+    if (order->kind >= ORDER_KIND_LIMIT || order->bytes < 0 || order->description_bytes < 0 ||
+        order_length(order) != queued->length)
+        return false;
+    switch (order->kind) {
+    case ORDER_PUT:
+    case ORDER_GET:
+        return order->bytes && !order->compares && order->fetches == (order->kind == ORDER_GET);
+    case ORDER_ACCUMULATE:
+        channel->element = order->element == (int)order->element ? datatype_from_identity((int)order->element) : NULL;
+        return order->bytes && accumulate_makes_sense(order, channel->element);
+    case ORDER_LOCK:
+        return !channel->holds_lock && order->lock_kind != LOCK_NONE && order->lock_kind < LOCK_KIND_LIMIT;
+    case ORDER_UNLOCK:
+        return channel->holds_lock;
+    default:
+        return true;
+    }
+}
+
+/* Returns false if it has to wait. */
+static bool synchronize(struct channel *channel, const struct order *order) {
+    struct win *win = channel->win;
+    struct control *control = window_own(win)->control;
+    atomic_thread_fence(memory_order_seq_cst);
+    switch (order->kind) {
+    case ORDER_LOCK:
+        channel->claim.kind = order->lock_kind;
+        return channel->holds_lock = lock_try(&control->lock, &channel->claim, win);
+    case ORDER_UNLOCK:
+        channel->holds_lock = false;
+        lock_release(&control->lock, &channel->claim, win);
+        return true;
+    case ORDER_START:
+        if (load_acquire(&control->posts[channel->origin]) == channel->starts)
+            return false;
+        channel->starts++;
+        return true;
+    case ORDER_COMPLETE:
+        atomic_fetch_add(&control->completions, 1);
+        wake_own_waiters();
+        return true;
+    default:
+        return true;
+    }
+}
+
+/* Returns false if it has to wait. */
+static bool begin(struct channel *channel, const struct queued_order *queued) {
+    const struct order *order = &queued->order;
+    if (!order_makes_sense(channel, queued)) {
+        refuse(channel, VERDICT_MALFORMED);
+    } else if (order->kind <= ORDER_ACCUMULATE) {
+        channel->step = STEP_PREPARE;
+        if (order->description_bytes > order_inline_description(order)) {
+            channel->description = malloc((size_t)order->description_bytes);
+            int64_t room = channel->description ? order->description_bytes : 0;
+            receive_attachment(channel, order, cursor_of_bytes(channel->description, room));
+        }
+        return true;
+    } else if (!synchronize(channel, order)) {
+        return false;
+    }
+    channel->step = STEP_ANSWER;
+    return true;
+}
+
+static enum verdict locate(struct channel *channel, const struct order *order) {
+    struct win *win = channel->win;
+    struct cursor place = cursor_of_bytes(address_add(NULL, order->offset), order->bytes);
+    if (order->description_bytes) {
+        const void *description = channel->description ? channel->description : (const char *)(order + 1);
+        if (datatype_decode(description, order->description_bytes, &channel->type) || !channel->type->size)
+            return VERDICT_MALFORMED;
+        place.type = channel->type;
+    }
+    channel->place = place;
+    int error = win->flavor == FLAVOR_DYNAMIC ? regions_check(win, window_own(win), place)
+                                              : access_check_bounds(win, window_own(win), &place);
+    return error ? VERDICT_OUT_OF_RANGE : VERDICT_DONE;
+}
+
+static void prepare(struct channel *channel, const struct order *order) {
+    if (channel->verdict == VERDICT_DONE)
+        refuse(channel, locate(channel, order));
+    channel->place.position = channel->place.bytes = 0;
+    channel->step = STEP_RECEIVE;
+    if (order->kind != ORDER_ACCUMULATE)
+        return;
+    size_t room = (size_t)min64(order->bytes, order_piece_bytes(order, channel->element));
+    if (order_gives_data(order) && !order_inline_data(order))
+        channel->given = memory_alloc(room);
+    if (order->fetches)
+        channel->fetched = memory_alloc(room);
+}
+
+/* An order that was refused still takes its messages and gives its answers, with no bytes in them. */
+static struct cursor piece_in(const struct channel *channel, char *buffer) {
+    struct cursor place = channel->place;
+    if (channel->verdict != VERDICT_DONE)
+        return cursor_of_bytes(NULL, 0);
+    if (buffer)
+        return cursor_of_bytes(buffer, cursor_left(&place));
+    place.base = address_add(window_own(channel->win)->base, (intptr_t)place.base);
+    return place;
+}
+
+static void receive_piece(struct channel *channel, const struct order *order) {
+    struct cursor *place = &channel->place;
+    place->position = place->bytes;
+    place->bytes += min64(order->bytes - place->position, order_piece_bytes(order, channel->element));
+    if (order_gives_data(order) && !order_inline_data(order))
+        receive_attachment(channel, order, piece_in(channel, channel->given));
+    channel->step = STEP_APPLY;
+}
+
+static void apply_piece(struct channel *channel, const struct order *order) {
+    const char *data = (const char *)(order + 1) + order_inline_description(order);
+    int64_t bytes = cursor_left(&channel->place);
+    struct cursor place = piece_in(channel, NULL);
+    if (channel->verdict == VERDICT_DONE && order->kind == ORDER_ACCUMULATE) {
+        struct access access = {
+            .given = cursor_of_bytes(channel->given ? channel->given : data, order_gives_data(order) ? bytes : 0),
+            .fetched = cursor_of_bytes(channel->fetched, order->fetches ? bytes : 0),
+            .update = {op_predefined(order->op), channel->element, order->compares ? data + bytes : NULL}};
+        access_accumulate(channel->win, window_own(channel->win), &access, place,
+                          channel->holds_lock && channel->claim.kind == LOCK_EXCLUSIVE);
+    } else if (channel->verdict == VERDICT_DONE && order_inline_data(order)) {
+        cursor_unpack(&place, data, bytes);
+    }
+    if (order->fetches)
+        send_answer(channel, piece_in(channel, channel->fetched));
+    channel->step = channel->place.bytes < order->bytes ? STEP_RECEIVE : STEP_ANSWER;
+}
+
+static void answer(struct channel *channel, const struct order *order) {
+    if (!order->wants_verdict) {
+        channel->unreported = channel->unreported ? channel->unreported : (enum verdict)channel->verdict;
+    } else {
+        if (order->kind > ORDER_ACCUMULATE) {
+            refuse(channel, channel->unreported);
+            channel->unreported = VERDICT_DONE;
+        }
+        send_answer(channel, cursor_of_bytes(&channel->verdict, sizeof channel->verdict));
+    }
+    channel->step = STEP_END;
+}
+
+static void end(struct channel *channel, struct queued_order *queued) {
+    if (channel->type)
+        object_release(&channel->type->object);
+    free(channel->description);
+    free(channel->given);
+    free(channel->fetched);
+    channel->type = NULL;
+    channel->description = channel->given = channel->fetched = NULL;
+    channel->verdict = VERDICT_DONE;
+    channel->step = STEP_BEGIN;
+    list_remove(&queued->in_channel);
+    free(queued);
+}
+
+/* Returns false if it has to wait for a lock or a post. */
+static bool take_step(struct channel *channel, struct queued_order *queued) {
+    switch (channel->step) {
+    case STEP_BEGIN:
+        return begin(channel, queued);
+    case STEP_PREPARE:
+        prepare(channel, &queued->order);
+        break;
+    case STEP_RECEIVE:
+        receive_piece(channel, &queued->order);
+        break;
+    case STEP_APPLY:
+        apply_piece(channel, &queued->order);
+        break;
+    case STEP_ANSWER:
+        answer(channel, &queued->order);
+        break;
+    case STEP_END:
+        end(channel, queued);
+    }
+    return true;
+}
+
+static enum task_result channel_run(struct task *task) {
+    struct channel *channel = container_of(task, struct channel, task);
+    while (!list_is_empty(&channel->orders)) {
+        if (channel->latch.error)
+            refuse(channel, VERDICT_CUT_OFF);
+        latch_open(&channel->latch, task);
+        if (!take_step(channel, first_order(channel)))
+            return TASK_WATCH;
+        if (!latch_seal(&channel->latch, channel->context->lane))
+            return TASK_DONE;
+    }
+    /* From here on the window may be gone. */
+    if (atomic_fetch_sub(&channel->win->busy_channels, 1) == 1)
+        wake_own_waiters();
+    return TASK_DONE;
+}
+
+void channel_accept(struct win *win, struct context *context, int origin, const struct order *order,
+                    int64_t length) {
+    struct channel *channel = win->channels[origin];
+    if (!channel) {
+        channel = win->channels[origin] = memory_alloc(sizeof *channel);
+        *channel = (struct channel){.task.run = channel_run, .win = win, .context = context, .origin = origin};
+        list_init(&channel->orders);
+    }
+    bool was_busy = !list_is_empty(&channel->orders);
+    struct queued_order *queued = memory_alloc(offsetof(struct queued_order, order) + (size_t)length);
+    queued->length = length;
+    memcpy(&queued->order, order, (size_t)length);
+    list_append(&channel->orders, &queued->in_channel);
+    if (was_busy)
+        atomic_fetch_sub(&win->busy_channels, 1);
+    else if (channel_run(&channel->task) == TASK_WATCH)
+        task_post(context->lane, &channel->task);
+}

@@ -1,0 +1,327 @@
+/* Making and freeing windows. The lowest rank of each node allocates one shared block for the node's members:
+ * their control records, and then their memory if the window brings its own. */
+#include "base/memory.h"
+#include "derive/derive.h"
+#include "object/errhandler.h"
+#include "object/error.h"
+#include "rma/helper.h"
+#include "rma/rma.h"
+#include "transport/shm/cma.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+/* What each member tells the others. */
+struct card {
+    int64_t size, unit;
+    uint64_t address;
+    int64_t alignment, granularity;
+    uint32_t free_index, serial;
+    uint32_t is_apart, takes_cma;
+};
+
+static void destroy(struct object *object) {
+    struct win *win = container_of(object, struct win, object);
+    if (object->class) {
+        errhandler_detach(object);
+        object_retire(object);
+    }
+    if (win->block_memory)
+        shared_unmap(win->block_memory, win->block);
+    if (win->block_memory && win->neighbors[0] == window_own(win)->peer)
+        shared_free(win->neighbors[0], win->block);
+    for (int rank = 0; rank < win->size; rank++)
+        free(win->targets[rank].regions.regions);
+    object_release(&win->hints->object);
+    comm_release(win->comm);
+    free(win->asserted_memory_kinds);
+    free(win->name);
+    free(win->neighbors);
+    free(win->targets);
+    free(win);
+}
+
+static struct win *window_new(struct comm *comm, enum flavor flavor) {
+    struct win *win = memory_aligned(sizeof *win);
+    size_t size = (size_t)comm->size;
+    win->comm = comm;
+    win->size = comm->size;
+    win->rank = comm->rank;
+    win->lane = comm->context->lane;
+    win->flavor = flavor;
+    win->targets = memory_zeroed(size, sizeof *win->targets);
+    win->neighbors = memory_zeroed(3 * size, sizeof(int));
+    win->started = win->neighbors + size;
+    win->posted = win->started + size;
+    list_init(&win->obstructed);
+    list_init(&win->spent);
+    for (int rank = 0; rank < win->size; rank++) {
+        struct target *target = &win->targets[rank];
+        target->peer = group_peer(comm->group, rank);
+        list_init(&target->deferred);
+        list_init(&target->errands);
+        if (peer_is_local(target->peer))
+            win->neighbors[win->neighbor_count++] = target->peer;
+    }
+    return win;
+}
+
+static bool brings_memory(const struct win *win) {
+    return win->flavor == FLAVOR_ALLOCATED || win->flavor == FLAVOR_SHARED;
+}
+
+static int agree_on_highest(const struct win *win, int *values, int count) {
+    return coll_allreduce(MPI_IN_PLACE, values, count, datatype_int, op_predefined(OP_MAX), win->comm,
+                          COLL_BLOCKING, NULL);
+}
+
+/* Everyone reserves the proposed index, and one reduction confirms it or gives the next. Windows that threads
+ * make at the same time would clash for ever if they moved alike, so each jumps by its own seed. */
+static int agree_on_handle(struct win *win, const struct card *cards) {
+    static const struct object_class class = {.kind = KIND_WIN, .destroy = destroy};
+    enum { LONGEST_JUMP = 16 };
+    uint32_t index = 0;
+    uint64_t seed = (uint64_t)peer_name(win->targets[0].peer).rank << 32 | cards[0].serial;
+    for (int rank = 0; rank < win->size; rank++)
+        index = cards[rank].free_index > index ? cards[rank].free_index : index;
+    for (;;) {
+        bool is_reserved = object_init_at(&win->object, &class, index, cards[0].serial);
+        seed = (seed + 1) * UINT64_C(0x9e3779b97f4a7c15);
+        uint32_t lowest = index + 1 + (uint32_t)(seed >> 40) % LONGEST_JUMP;
+        int votes[] = {!is_reserved, (int)object_free_index(KIND_WIN, lowest)};
+        TRY(agree_on_highest(win, votes, count_of(votes)));
+        if (!votes[0])
+            return MPI_SUCCESS;
+        if (is_reserved)
+            object_retire(&win->object);
+        win->object.class = NULL;
+        index = (uint32_t)votes[1];
+    }
+}
+
+static int64_t control_bytes(const struct win *win) {
+    return round_up((int64_t)(sizeof(struct control) + (size_t)win->size * sizeof(uint32_t)), CACHE_PAIR);
+}
+
+/* Shared memory costs nothing until it is touched, so the system would grant any size, and kill later. */
+static bool could_ever_fit(int64_t bytes) {
+    struct sysinfo system;
+    return bytes < 64 * MIB || sysinfo(&system) != 0 ||
+           (uint64_t)bytes / system.mem_unit <= system.totalram + system.totalswap;
+}
+
+/* Leaves the offset of each local member's memory as its base. Returns the block's size, or -1. */
+static int64_t lay_out(struct win *win, const struct card *cards, int64_t alignment, bool is_apart) {
+    int64_t end = round_up(win->neighbor_count * control_bytes(win), alignment);
+    for (int rank = 0; brings_memory(win) && rank < win->size; rank++) {
+        if (!peer_is_local(win->targets[rank].peer))
+            continue;
+        if (!could_ever_fit(cards[rank].size))
+            return -1;
+        win->targets[rank].base = address_add(NULL, end);
+        end += is_apart ? round_up(cards[rank].size, alignment) : cards[rank].size;
+    }
+    return end;
+}
+
+/* Returns the mapping's address, or unmaps it and returns NULL. */
+static char *align_mapping(char *memory, struct shared_block block, int64_t alignment) {
+    if (!memory || is_aligned_to(memory, alignment))
+        return memory;
+    size_t bytes = (size_t)round_up(block.bytes, getpagesize()), room = bytes + (size_t)alignment;
+    char *space = mmap(NULL, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    size_t before = -(uintptr_t)space & (size_t)(alignment - 1);
+    if (space != MAP_FAILED &&
+        mremap(memory, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, space + before) != MAP_FAILED) {
+        munmap(space, before);
+        munmap(space + before + bytes, room - before - bytes);
+        return space + before;
+    }
+    if (space != MAP_FAILED)
+        munmap(space, room);
+    shared_unmap(memory, block);
+    return NULL;
+}
+
+/* Leaves block_memory NULL if there is no memory. */
+static int map_block(struct win *win, int64_t bytes, int64_t alignment) {
+    int owner = win->neighbors[0];
+    bool is_owner = owner == window_own(win)->peer;
+    char *memory = is_owner && bytes >= 0 ? shared_alloc(bytes, &win->block) : NULL;
+    struct shared_block *blocks = memory_resize(NULL, (size_t)win->size, sizeof *blocks);
+    int error = coll_allgather_bytes(win->comm, memory ? &win->block : &(struct shared_block){0},
+                                     sizeof *blocks, blocks);
+    if (!error && !is_owner) {
+        win->block = blocks[group_rank_of(win->comm->group, owner)];
+        memory = win->block.bytes ? shared_map(owner, win->block) : NULL;
+    }
+    free(blocks);
+    win->block_memory = align_mapping(memory, win->block, alignment);
+    return error;
+}
+
+static void describe_targets(struct win *win, const struct card *cards) {
+    int64_t place = 0;
+    for (int rank = 0; rank < win->size; rank++) {
+        struct target *target = &win->targets[rank];
+        bool is_local = peer_is_local(target->peer), is_own = rank == win->rank;
+        target->size = cards[rank].size;
+        target->unit = cards[rank].unit;
+        target->base = brings_memory(win) ? address_add(win->block_memory, (intptr_t)target->base)
+                                          : (char *)(uintptr_t)cards[rank].address;
+        target->control = is_local ? address_add(win->block_memory, place++ * control_bytes(win)) : NULL;
+        target->way = is_own || (is_local && brings_memory(win))                          ? WAY_MAPPED
+                      : is_local && cards[rank].takes_cma && peer_can_write(target->peer) ? WAY_CMA
+                                                                                          : WAY_ORDERS;
+        target->is_exposed = is_own || win->flavor == FLAVOR_SHARED;
+        win->sends_orders |= target->way == WAY_ORDERS;
+    }
+}
+
+static int share_memory(struct win *win, const struct card *cards) {
+    int64_t alignment = getpagesize(), granularity = 0;
+    bool is_apart = true;
+    for (int rank = 0; rank < win->size; rank++) {
+        alignment = max64(alignment, cards[rank].alignment);
+        granularity = max64(granularity, cards[rank].granularity);
+        is_apart &= cards[rank].is_apart != 0;
+    }
+    win->uses_atomics = brings_memory(win) && granularity <= (int64_t)sizeof(uint64_t);
+    TRY(map_block(win, lay_out(win, cards, alignment, is_apart), alignment));
+    describe_targets(win, cards);
+    return MPI_SUCCESS;
+}
+
+static int exchange_helpers(struct win *win, bool is_needed) {
+    struct offer {
+        struct route route;
+        int has_failed;
+    } own = {0}, *all = memory_resize(NULL, (size_t)win->size, sizeof *all);
+    int error = is_needed ? helper_adopt(win, &own.route) : MPI_SUCCESS;
+    own.has_failed = error != MPI_SUCCESS;
+    error = first_error(error, coll_allgather_bytes(win->comm, &own, sizeof own, all));
+    for (int rank = 0; !error && rank < win->size; rank++) {
+        win->targets[rank].helper = all[rank].route;
+        if (all[rank].has_failed)
+            error = error_new(MPI_ERR_OTHER, "rank %d could not start the window's helper thread", rank);
+    }
+    free(all);
+    return error;
+}
+
+/* Finds out who lacks memory, and which ranks some origin cannot reach by itself. */
+static int agree_on_needs(struct win *win, const struct card *cards) {
+    enum { NEEDS_HELPER = 1, LACKS_MEMORY = 2 };
+    int *needs = memory_resize(NULL, (size_t)win->size, sizeof *needs), any = 0;
+    for (int rank = 0; rank < win->size; rank++)
+        needs[rank] = win->targets[rank].way == WAY_ORDERS ? NEEDS_HELPER : 0;
+    needs[win->rank] = win->block_memory ? 0 : LACKS_MEMORY;
+    int error = agree_on_highest(win, needs, win->size), own = needs[win->rank];
+    for (int rank = 0; !error && rank < win->size; rank++) {
+        any |= needs[rank];
+        if (needs[rank] == LACKS_MEMORY)
+            error = error_new(MPI_ERR_NO_MEM,
+                              "the node of rank %d has no room for the window, of which that rank's part has "
+                              "%" PRId64 " bytes",
+                              rank, cards[rank].size);
+    }
+    free(needs);
+    return error || !any ? error : exchange_helpers(win, own == NEEDS_HELPER);
+}
+
+static int introduce(struct win *win, const void *base, int64_t size, int64_t unit, struct card *cards) {
+    static _Atomic uint32_t serial;
+    struct memory_hints hints = window_memory_hints(win);
+    struct card own = {.size = size,
+                       .unit = unit,
+                       .address = (uintptr_t)base,
+                       .alignment = hints.alignment,
+                       .granularity = hints.granularity,
+                       .free_index = object_free_index(KIND_WIN, 0),
+                       .serial = atomic_fetch_add(&serial, 1),
+                       .is_apart = hints.is_apart || win->flavor == FLAVOR_ALLOCATED,
+                       .takes_cma = cma_may_be_written()};
+    win->size_attribute = (MPI_Aint)size;
+    win->unit_attribute = (int)min64(unit, INT32_MAX);
+    if (win->flavor == FLAVOR_SHARED && win->neighbor_count < win->size)
+        return error_new(MPI_ERR_RMA_SHARED, "the communicator spans nodes; MPI_Comm_split_type with "
+                                             "MPI_COMM_TYPE_SHARED gives one that does not");
+    TRY(coll_allgather_bytes(win->comm, &own, sizeof own, cards));
+    TRY(agree_on_handle(win, cards));
+    errhandler_set(&win->object, &errors_are_fatal);
+    TRY(share_memory(win, cards));
+    /* Nobody gets past this before everybody's handle and base are in place. */
+    return agree_on_needs(win, cards);
+}
+
+static int make(enum flavor flavor, const void *base, int64_t size, int64_t unit, struct info *info,
+                struct comm *comm, struct win **result) {
+    if (unit <= 0)
+        return error_new(MPI_ERR_DISP, "disp_unit is %" PRId64 "; it must be positive", unit);
+    TRY(comm_dup_private(comm, &comm));
+    struct win *win = window_new(comm, flavor);
+    struct card *cards = memory_resize(NULL, (size_t)win->size, sizeof *cards);
+    window_start_hints(win, info);
+    int error = introduce(win, base, size, unit, cards);
+    free(cards);
+    if (!error) {
+        *result = win;
+        return MPI_SUCCESS;
+    }
+    helper_disown(win);
+    destroy(&win->object);
+    return error;
+}
+
+int window_create(void *base, int64_t size, int64_t unit, struct info *info, struct comm *comm,
+                  struct win **win) {
+    if (!base && size)
+        return error_new(MPI_ERR_BASE, "base is NULL, but size is %" PRId64, size);
+    return make(FLAVOR_CREATED, base, size, unit, info, comm, win);
+}
+
+int window_allocate(int64_t size, int64_t unit, struct info *info, struct comm *comm, void *base_out,
+                    struct win **win) {
+    TRY(make(FLAVOR_ALLOCATED, NULL, size, unit, info, comm, win));
+    *(void **)base_out = window_own(*win)->base;
+    return MPI_SUCCESS;
+}
+
+int window_allocate_shared(int64_t size, int64_t unit, struct info *info, struct comm *comm, void *base_out,
+                           struct win **win) {
+    TRY(make(FLAVOR_SHARED, NULL, size, unit, info, comm, win));
+    *(void **)base_out = window_own(*win)->base;
+    return MPI_SUCCESS;
+}
+
+int window_create_dynamic(struct info *info, struct comm *comm, struct win **win) {
+    return make(FLAVOR_DYNAMIC, NULL, 0, 1, info, comm, win);
+}
+
+static bool watch_has_ended(void *argument) {
+    struct win *win = argument;
+    mutex_lock(&win->lock);
+    bool has_ended = !win->is_watching;
+    mutex_unlock(&win->lock);
+    return has_ended;
+}
+
+int window_free(struct win *win) {
+    if (win->epoch > EPOCH_FENCE)
+        return epoch_conflict(win);
+    if (win->is_posted)
+        return window_still_posted();
+    TRY(attributes_delete_all(&win->object, &win->attributes));
+    /* A member's failure does not keep the window alive, so errors have nobody to go to from here on. */
+    epoch_flush_all(win, true);
+    coll_wait_for_all(win->comm);
+    epoch_end_for_all(win);
+    wait_until(win->lane, watch_has_ended, win, NULL);
+    helper_disown(win);
+    object_release(&win->object);
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,52 @@
+/* An origin's epoch on one target. No call that opens one waits for the target: until the post has come or
+ * the lock is held, accesses are deferred, and progress runs them afterwards. */
+#pragma once
+
+#include "engine/wait.h"
+#include "rma/order.h"
+
+/* Releases win->lock, and then what deferred accesses held. */
+void window_leave(struct win *win);
+
+/* With the window's lock held. */
+void epoch_begin(struct win *win, struct target *target, enum epoch epoch, enum obstacle obstacle);
+void epoch_end(struct win *win, struct target *target);
+void epoch_begin_for_all(struct win *win, enum epoch epoch);
+void epoch_end_for_all(struct win *win);
+
+/* MPI_ERR_RMA_SYNC, for a call that the window's current epoch does not allow. */
+COLD int epoch_conflict(const struct win *win);
+
+/* The rest take the window's lock themselves. */
+
+/* Does the access, defers it or sends it, and never waits. Finishes its request, unless it fails. */
+int epoch_access(struct win *win, struct target *target, const struct access *access);
+
+/* Waits until nothing is deferred. */
+int epoch_await_open(struct win *win, struct target *target);
+
+/* Asks a helper to confirm the orders so far, once they have all been sent. */
+int epoch_ask_to_confirm(struct win *win, struct target *target);
+
+/* Waits until the buffers of all accesses are free and all answers have come. Gives the first error that has
+ * not been reported. */
+int epoch_settle(struct win *win, struct target *target);
+
+/* Completes the accesses to every target: at the origin, or with `there` at the target too. */
+int epoch_flush_all(struct win *win, bool there);
+
+int epoch_check_assertions(int assertions);
+
+static inline int first_error(int first, int second) {
+    return first ? first : second;
+}
+
+extern _Thread_local unsigned window_orderings;
+
+/* Users poll windows in loops, so now and then this runs progress, and yields if ranks outnumber CPUs. */
+ALWAYS_INLINE void window_order_memory(const struct win *win) {
+    enum { ORDERINGS_PER_POLL = 128 };
+    atomic_thread_fence(memory_order_seq_cst);
+    if (unlikely(++window_orderings % ORDERINGS_PER_POLL == 0))
+        progress_poll(win->lane);
+}

@@ -1,0 +1,143 @@
+#include "rma/helper.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "engine/engine.h"
+#include "engine/wait.h"
+#include "object/error.h"
+#include "object/finalize.h"
+
+#include <stdlib.h>
+
+static struct {
+    struct mutex lock;
+    struct context *context; /* NULL while there is no thread */
+    struct request *stop;
+    pthread_t thread;
+    struct win **windows; /* by the index in their handles */
+    uint32_t capacity;
+} helper;
+
+static struct win *claim_window(uint32_t number, int origin) {
+    uint32_t index = number & HANDLE_INDEX_MASK;
+    mutex_lock(&helper.lock);
+    struct win *win = index < helper.capacity ? helper.windows[index] : NULL;
+    if (win && window_number(win) == number && origin >= 0 && origin < win->size)
+        atomic_fetch_add(&win->busy_channels, 1);
+    else
+        win = NULL;
+    mutex_unlock(&helper.lock);
+    return win;
+}
+
+static void dispatch(struct context *context, const struct order *order, const struct outcome *outcome) {
+    bool is_whole = !outcome->error && outcome->bytes >= (int64_t)sizeof *order;
+    struct win *win = is_whole ? claim_window(order->window, outcome->source) : NULL;
+    if (win)
+        channel_accept(win, context, outcome->source, order, outcome->bytes);
+    else if (!outcome->error)
+        log_warning("dropped a one-sided operation on a window that does not exist here");
+}
+
+static void *serve(void *context) {
+    struct order orders[LARGEST_ORDER / sizeof(struct order) + 1];
+    struct pattern pattern = {context, ANY_PEER, ORDER_TAG};
+    for (;;) {
+        struct outcome outcome;
+        struct request *awaited[] = {transfer_receive(&pattern, cursor_of_bytes(orders, LARGEST_ORDER)),
+                                     helper.stop};
+        wait_for_any(awaited, count_of(awaited));
+        if (!request_is_done(awaited[0]))
+            transfer_cancel(awaited[0]);
+        request_wait_and_free(awaited[0], &outcome);
+        if (outcome.cancelled)
+            return NULL;
+        dispatch(context, orders, &outcome);
+    }
+}
+
+static void close_lane(void) {
+    struct lane *lane = helper.context->lane;
+    request_free(helper.stop);
+    context_close(helper.context, NULL);
+    lane_return_private(lane);
+    helper.context = NULL;
+}
+
+static void stop(void) {
+    request_finish(helper.stop, MPI_SUCCESS);
+    pthread_join(helper.thread, NULL);
+    close_lane();
+    free(helper.windows);
+    helper.windows = NULL;
+    helper.capacity = 0;
+}
+
+static bool is_nobody(const void *set, int peer) {
+    (void)set, (void)peer;
+    return false;
+}
+
+static int start(void) {
+    static struct finalize_hook at_finalize = {.stage = FINALIZE_QUIET, .run = stop};
+    struct lane *lane = lane_take_private();
+    if (!lane)
+        return error_new(MPI_ERR_OTHER, "the window needs a helper thread, but streams hold every lane");
+    helper.context = context_open(lane);
+    helper.context->senders.contains = is_nobody; /* one origin's failure is no reason to stop serving */
+    helper.stop = request_new(lane, NULL, NULL, NULL);
+    int failure = threads_start(&helper.thread, "tern-rma", serve, helper.context);
+    if (!failure) {
+        finalize_hook_add(&at_finalize);
+        return MPI_SUCCESS;
+    }
+    request_finish(helper.stop, MPI_SUCCESS);
+    close_lane();
+    return error_new(MPI_ERR_OTHER, "cannot start the window's helper thread: %s", strerror(failure));
+}
+
+static void list_window(struct win *win) {
+    uint32_t index = window_number(win) & HANDLE_INDEX_MASK, before = helper.capacity;
+    if (index >= before) {
+        helper.capacity = 2 * index + 1;
+        helper.windows = memory_resize(helper.windows, helper.capacity, sizeof *helper.windows);
+        memset(helper.windows + before, 0, (helper.capacity - before) * sizeof *helper.windows);
+    }
+    win->channels = memory_zeroed((size_t)win->size, sizeof *win->channels);
+    helper.windows[index] = win;
+}
+
+int helper_adopt(struct win *win, struct route *route) {
+    threads_enable();
+    mutex_lock(&helper.lock);
+    int error = helper.context ? MPI_SUCCESS : start();
+    if (!error) {
+        list_window(win);
+        *route = helper.context->route;
+    }
+    mutex_unlock(&helper.lock);
+    return error;
+}
+
+static bool is_idle(void *win) {
+    return atomic_load(&((struct win *)win)->busy_channels) == 0;
+}
+
+void helper_disown(struct win *win) {
+    if (!win->channels)
+        return;
+    uint32_t index = window_number(win) & HANDLE_INDEX_MASK;
+    mutex_lock(&helper.lock);
+    if (index < helper.capacity && helper.windows[index] == win)
+        helper.windows[index] = NULL;
+    mutex_unlock(&helper.lock);
+    if (window_wait_until(win, is_idle, win)) {
+        /* An order may wait for good on the member that failed, so the window has to stay. */
+        object_retain(&win->object);
+        return;
+    }
+    for (int origin = 0; origin < win->size; origin++)
+        free(win->channels[origin]);
+    free(win->channels);
+    win->channels = NULL;
+}

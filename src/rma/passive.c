@@ -1,0 +1,162 @@
+/* Passive target: locks and flushes. */
+#include "object/error.h"
+#include "rma/rma.h"
+
+static int check_rank(const struct win *win, int rank) {
+    return likely((unsigned)rank < (unsigned)win->size) ? MPI_SUCCESS : window_bad_rank(win, rank);
+}
+
+/* Loads and stores cannot be deferred. */
+static int await_lock_if_exposed(struct win *win, struct target *target) {
+    return load_relaxed(&target->is_exposed) ? epoch_await_open(win, target) : MPI_SUCCESS;
+}
+
+static int lock_one(struct win *win, struct target *target, enum lock_kind kind) {
+    if (win->epoch == EPOCH_FENCE)
+        epoch_end_for_all(win);
+    if (win->epoch != EPOCH_NONE && win->epoch != EPOCH_LOCK)
+        return epoch_conflict(win);
+    if (target->epoch != EPOCH_NONE)
+        return error_new(MPI_ERR_RMA_SYNC, "this process has locked rank %d already",
+                         window_rank_of(win, target));
+    win->epoch = EPOCH_LOCK;
+    win->locked_count++;
+    target->claim.kind = (uint8_t)kind;
+    target->locker = pthread_self();
+    epoch_begin(win, target, EPOCH_LOCK, kind == LOCK_NONE ? OBSTACLE_NONE : OBSTACLE_EARLIER_LOCK);
+    return MPI_SUCCESS;
+}
+
+int window_lock(int lock_type, int rank, int assertions, struct win *win) {
+    if (lock_type != MPI_LOCK_SHARED && lock_type != MPI_LOCK_EXCLUSIVE)
+        return error_new(MPI_ERR_LOCKTYPE, "lock_type is %d; it must be MPI_LOCK_SHARED or MPI_LOCK_EXCLUSIVE",
+                         lock_type);
+    TRY(epoch_check_assertions(assertions));
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    TRY(check_rank(win, rank));
+    enum lock_kind kind = assertions & MPI_MODE_NOCHECK  ? LOCK_NONE
+                          : lock_type == MPI_LOCK_SHARED ? LOCK_SHARED
+                                                         : LOCK_EXCLUSIVE;
+    mutex_lock(&win->lock);
+    int error = lock_one(win, &win->targets[rank], kind);
+    window_leave(win);
+    return error ? error : await_lock_if_exposed(win, &win->targets[rank]);
+}
+
+static int lock_every_rank(struct win *win, bool is_unchecked) {
+    if (win->epoch > EPOCH_FENCE)
+        return epoch_conflict(win);
+    epoch_end_for_all(win);
+    win->epoch = EPOCH_LOCK_ALL;
+    for (struct target *target = win->targets; target < win->targets + win->size; target++) {
+        target->claim.kind = is_unchecked ? LOCK_NONE : LOCK_SHARED_WITH_ALL;
+        if (!is_unchecked && target->way == WAY_ORDERS)
+            order_send(win, target, ORDER_LOCK, false);
+        epoch_begin(win, target, EPOCH_LOCK_ALL,
+                    is_unchecked || target->way == WAY_ORDERS ? OBSTACLE_NONE : OBSTACLE_LOCK);
+    }
+    return MPI_SUCCESS;
+}
+
+int window_lock_all(int assertions, struct win *win) {
+    TRY(epoch_check_assertions(assertions));
+    mutex_lock(&win->lock);
+    int error = lock_every_rank(win, assertions & MPI_MODE_NOCHECK);
+    window_leave(win);
+    for (int rank = 0; !error && rank < win->size; rank++)
+        error = await_lock_if_exposed(win, &win->targets[rank]);
+    return error;
+}
+
+static int let_go(struct win *win, struct target *target) {
+    if (target->claim.kind == LOCK_NONE)
+        return epoch_ask_to_confirm(win, target);
+    TRY(epoch_await_open(win, target));
+    mutex_lock(&win->lock);
+    if (target->way == WAY_ORDERS)
+        order_send(win, target, ORDER_UNLOCK, true);
+    else
+        lock_release(&target->control->lock, &target->claim, win);
+    mutex_unlock(&win->lock);
+    return MPI_SUCCESS;
+}
+
+int window_unlock(int rank, struct win *win) {
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    TRY(check_rank(win, rank));
+    struct target *target = &win->targets[rank];
+    if (target->epoch != EPOCH_LOCK)
+        return error_new(MPI_ERR_RMA_SYNC, "this process has not locked rank %d with MPI_Win_lock", rank);
+    int error = let_go(win, target);
+    error = first_error(error, epoch_settle(win, target));
+    mutex_lock(&win->lock);
+    epoch_end(win, target);
+    if (--win->locked_count == 0)
+        win->epoch = EPOCH_NONE;
+    window_leave(win);
+    window_order_memory(win);
+    return error;
+}
+
+int window_unlock_all(struct win *win) {
+    if (win->epoch != EPOCH_LOCK_ALL)
+        return epoch_conflict(win);
+    int error = MPI_SUCCESS;
+    for (int rank = 0; rank < win->size; rank++)
+        error = first_error(error, let_go(win, &win->targets[rank]));
+    error = first_error(error, epoch_flush_all(win, false));
+    mutex_lock(&win->lock);
+    epoch_end_for_all(win);
+    window_leave(win);
+    window_order_memory(win);
+    return error;
+}
+
+static int check_passive(struct win *win) {
+    if (likely(window_is_locked(win)))
+        return MPI_SUCCESS;
+    return error_new(MPI_ERR_RMA_SYNC, "a flush needs an epoch that MPI_Win_lock or MPI_Win_lock_all began");
+}
+
+static int flush_one(struct win *win, int rank, bool there) {
+    if (rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    TRY(check_rank(win, rank));
+    TRY(check_passive(win));
+    struct target *target = &win->targets[rank];
+    if (there)
+        TRY(epoch_ask_to_confirm(win, target));
+    int error = load_acquire(&target->is_flushed) ? MPI_SUCCESS : epoch_settle(win, target);
+    window_order_memory(win);
+    return error;
+}
+
+static int flush_every_rank(struct win *win, bool there) {
+    TRY(check_passive(win));
+    int error = epoch_flush_all(win, there);
+    window_order_memory(win);
+    return error;
+}
+
+int window_flush(int rank, struct win *win) {
+    return flush_one(win, rank, true);
+}
+
+int window_flush_local(int rank, struct win *win) {
+    return flush_one(win, rank, false);
+}
+
+int window_flush_all(struct win *win) {
+    return flush_every_rank(win, true);
+}
+
+int window_flush_local_all(struct win *win) {
+    return flush_every_rank(win, false);
+}
+
+int window_sync(struct win *win) {
+    window_order_memory(win);
+    return MPI_SUCCESS;
+}
