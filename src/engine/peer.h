@@ -3,14 +3,8 @@
 #pragma once
 
 #include "transport/name.h"
-#include "base/basics.h"
 
 #include <sys/uio.h>
-
-struct process_name {
-    uint64_t job;
-    int32_t rank, job_size;
-};
 
 struct peer_set {
     bool (*contains)(const void *set, int peer);

@@ -40,7 +40,8 @@ int access_check_bounds(const struct win *win, const struct target *target, cons
  * With `is_alone`, no other accumulate can run meanwhile. Leaves the request alone. */
 int access_perform(struct win *win, struct target *target, const struct access *access, bool is_alone);
 
-/* The part of that which updates `place`, whose base is an address, from its position on. Returns an errno. */
+/* The part of that which updates `place`, whose base is an address, from its position on. Returns an errno.
+ */
 int access_accumulate(struct win *win, const struct target *target, const struct access *access,
                       struct cursor place, bool is_alone);
 

@@ -1,5 +1,5 @@
-/* Active target: fences, and post, start, complete and wait. Posts and completions are counted in the target's
- * control record. A helper counts for the origins that it serves, so a post sends no message. */
+/* Active target: fences, and post, start, complete and wait. Posts and completions are counted in the
+ * target's control record. A helper counts for the origins that it serves, so a post sends no message. */
 #include "coll/coll.h"
 #include "object/error.h"
 #include "rma/rma.h"

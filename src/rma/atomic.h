@@ -12,7 +12,8 @@ struct update {
 };
 
 static inline bool element_is_lock_free(const struct datatype *element) {
-    return element->dense && (element->size == 8 || element->size == 4 || element->size == 2 || element->size == 1);
+    return element->dense &&
+           (element->size == 8 || element->size == 4 || element->size == 2 || element->size == 1);
 }
 
 static inline bool is_aligned_to(const void *address, int64_t size) {

@@ -39,7 +39,8 @@ ALWAYS_INLINE int locate(struct access *access, struct win *win, struct destinat
     if (unlikely(__builtin_mul_overflow(to.displacement, win->targets[to.rank].unit, &offset) ||
                  __builtin_mul_overflow(to.count, to.type->size, &bytes)))
         return error_new(MPI_ERR_RMA_RANGE,
-                         "target_disp is %" PRId64 " and target_count %" PRId64 ", which is beyond any window",
+                         "target_disp is %" PRId64 " and target_count %" PRId64
+                         ", which is beyond any window",
                          to.displacement, to.count);
     access->place = cursor_of(address_add(NULL, offset), to.count, to.type);
     return MPI_SUCCESS;
@@ -123,7 +124,8 @@ static int check_accumulate(const struct access *access, struct destination to,
     if (!access->given.bytes)
         return MPI_SUCCESS;
     TRY(check_same_element(origin_type, "origin", update));
-    if (likely(access->given.bytes == to.count * to.type->size || access->given.bytes % update->element->size == 0))
+    if (likely(access->given.bytes == to.count * to.type->size ||
+               access->given.bytes % update->element->size == 0))
         return MPI_SUCCESS;
     return error_new(MPI_ERR_TYPE, "the origin's %" PRId64 " bytes are not a whole number of %s",
                      access->given.bytes, datatype_describe(update->element));
@@ -176,7 +178,8 @@ static int update_one(const void *origin, void *result, struct destination to, s
                       struct win *win) {
     if (to.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    char *word = element_is_lock_free(to.type) ? window_word_at(win, to.rank, to.displacement, to.type->size) : NULL;
+    char *word =
+        element_is_lock_free(to.type) ? window_word_at(win, to.rank, to.displacement, to.type->size) : NULL;
     if (word) {
         atomic_update(&update, word, origin, result, to.type->size);
         return MPI_SUCCESS;

@@ -75,7 +75,8 @@ static bool order_makes_sense(struct channel *channel, const struct queued_order
     case ORDER_GET:
         return order->bytes && !order->compares && order->fetches == (order->kind == ORDER_GET);
     case ORDER_ACCUMULATE:
-        channel->element = order->element == (int)order->element ? datatype_from_identity((int)order->element) : NULL;
+        channel->element =
+            order->element == (int)order->element ? datatype_from_identity((int)order->element) : NULL;
         return order->bytes && accumulate_makes_sense(order, channel->element);
     case ORDER_LOCK:
         return !channel->holds_lock && order->lock_kind != LOCK_NONE && order->lock_kind < LOCK_KIND_LIMIT;
@@ -188,7 +189,8 @@ static void apply_piece(struct channel *channel, const struct order *order) {
     struct cursor place = piece_in(channel, NULL);
     if (channel->verdict == VERDICT_DONE && order->kind == ORDER_ACCUMULATE) {
         struct access access = {
-            .given = cursor_of_bytes(channel->given ? channel->given : data, order_gives_data(order) ? bytes : 0),
+            .given =
+                cursor_of_bytes(channel->given ? channel->given : data, order_gives_data(order) ? bytes : 0),
             .fetched = cursor_of_bytes(channel->fetched, order->fetches ? bytes : 0),
             .update = {op_predefined(order->op), channel->element, order->compares ? data + bytes : NULL}};
         access_accumulate(channel->win, window_own(channel->win), &access, place,
@@ -273,7 +275,8 @@ void channel_accept(struct win *win, struct context *context, int origin, const 
     struct channel *channel = win->channels[origin];
     if (!channel) {
         channel = win->channels[origin] = memory_alloc(sizeof *channel);
-        *channel = (struct channel){.task.run = channel_run, .win = win, .context = context, .origin = origin};
+        *channel =
+            (struct channel){.task.run = channel_run, .win = win, .context = context, .origin = origin};
         list_init(&channel->orders);
     }
     bool was_busy = !list_is_empty(&channel->orders);

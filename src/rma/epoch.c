@@ -272,7 +272,8 @@ int epoch_flush_all(struct win *win, bool there) {
 }
 
 int epoch_check_assertions(int assertions) {
-    int known = MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
+    int known =
+        MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
     if (likely(!(assertions & ~known)))
         return MPI_SUCCESS;
     return error_new(MPI_ERR_ASSERT, "assert is %d; it must be 0, or MPI_MODE_ assertions joined with |",

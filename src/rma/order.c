@@ -25,7 +25,8 @@ static int errand_error(const struct errand *errand) {
     if (errand->latch.error || errand->verdict == VERDICT_DONE)
         return errand->latch.error;
     if (errand->verdict == VERDICT_OUT_OF_RANGE)
-        return error_new(MPI_ERR_RMA_RANGE, "an access was not all in memory that rank %d has attached", rank);
+        return error_new(MPI_ERR_RMA_RANGE, "an access was not all in memory that rank %d has attached",
+                         rank);
     return error_new(MPI_ERR_OTHER, "rank %d refused a one-sided operation that %s", rank,
                      errand->verdict == VERDICT_MALFORMED ? "made no sense to it" : "did not arrive whole");
 }

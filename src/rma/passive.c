@@ -29,8 +29,8 @@ static int lock_one(struct win *win, struct target *target, enum lock_kind kind)
 
 int window_lock(int lock_type, int rank, int assertions, struct win *win) {
     if (lock_type != MPI_LOCK_SHARED && lock_type != MPI_LOCK_EXCLUSIVE)
-        return error_new(MPI_ERR_LOCKTYPE, "lock_type is %d; it must be MPI_LOCK_SHARED or MPI_LOCK_EXCLUSIVE",
-                         lock_type);
+        return error_new(MPI_ERR_LOCKTYPE,
+                         "lock_type is %d; it must be MPI_LOCK_SHARED or MPI_LOCK_EXCLUSIVE", lock_type);
     TRY(epoch_check_assertions(assertions));
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;

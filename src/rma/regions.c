@@ -120,7 +120,8 @@ static int insert(struct region_list *list, struct region added) {
                                      : NULL;
     if (clash)
         return error_new(MPI_ERR_RMA_ATTACH,
-                         "the memory overlaps the %" PRIu64 " bytes at %#" PRIx64 " that are attached already",
+                         "the memory overlaps the %" PRIu64 " bytes at %#" PRIx64
+                         " that are attached already",
                          clash->end - clash->start, clash->start);
     reserve(list, list->count + 1);
     memmove(list->regions + at + 1, list->regions + at, (size_t)(list->count++ - at) * sizeof added);

@@ -44,8 +44,9 @@ ALWAYS_INLINE bool shortcut_add(const void *origin, void *result, const struct d
 
 ALWAYS_INLINE int shortcut_fetch_and_op(const void *origin, void *result, struct datatype *type, int rank,
                                         int64_t displacement, struct op *op, struct win *win) {
-    if (likely(op->code == OP_SUM && type->family == FAMILY_INTEGER && (shortcut_add(origin, result, type, rank, displacement, win, 8) ||
-                                      shortcut_add(origin, result, type, rank, displacement, win, 4))))
+    if (likely(op->code == OP_SUM && type->family == FAMILY_INTEGER &&
+               (shortcut_add(origin, result, type, rank, displacement, win, 8) ||
+                shortcut_add(origin, result, type, rank, displacement, win, 4))))
         return MPI_SUCCESS;
     return rma_fetch_and_op(origin, result, type, rank, displacement, op, win);
 }

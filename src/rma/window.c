@@ -29,7 +29,8 @@ int window_bad_rank(const struct win *win, int rank) {
 }
 
 int window_still_posted(void) {
-    return error_new(MPI_ERR_RMA_SYNC, "MPI_Win_post has opened the window, and MPI_Win_wait has not closed it");
+    return error_new(MPI_ERR_RMA_SYNC,
+                     "MPI_Win_post has opened the window, and MPI_Win_wait has not closed it");
 }
 
 static bool is_flag(const char *value) {
@@ -112,7 +113,8 @@ int window_get_info(struct win *win, struct info **info) {
     if (!error) {
         memory_kinds_report(*info, memory_kinds, win->asserted_memory_kinds);
         info_put(*info, "tern_lock_free_types",
-                 win->uses_atomics ? "int8,int16,int32,int64,float16,float32,float64,complex64,pair64" : "none");
+                 win->uses_atomics ? "int8,int16,int32,int64,float16,float32,float64,complex64,pair64"
+                                   : "none");
     }
     mutex_unlock(&win->lock);
     return error;
@@ -176,7 +178,8 @@ int window_get_attr(struct win *win, int key, void *value, int *found, enum lang
     for (size_t i = 0; i < count_of(attributes); i++)
         if (keyval_is_predefined_as(key, attributes[i].key)) {
             *found = true;
-            *(intptr_t *)value = language == LANGUAGE_C ? (intptr_t)attributes[i].in_c : attributes[i].in_fortran;
+            *(intptr_t *)value =
+                language == LANGUAGE_C ? (intptr_t)attributes[i].in_c : attributes[i].in_fortran;
             return MPI_SUCCESS;
         }
     return attribute_get(&win->object, &win->attributes, key, value, found, language);

@@ -63,6 +63,7 @@ int cma_write(const struct member *other, uint64_t to, const void *from, int64_t
 
 int cma_copy_runs(const struct member *other, struct iovec here, const struct iovec *there, int64_t count,
                   bool writes) {
-    ssize_t moved = (writes ? process_vm_writev : process_vm_readv)(other->pid, &here, 1, there, (size_t)count, 0);
+    ssize_t moved =
+        (writes ? process_vm_writev : process_vm_readv)(other->pid, &here, 1, there, (size_t)count, 0);
     return moved < 0 ? errno : (size_t)moved < here.iov_len ? EFAULT : 0;
 }
