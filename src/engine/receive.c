@@ -1,4 +1,5 @@
 /* The receiver's side of the protocol: posting, matching, and taking in the data. */
+#include "datatype/signature.h"
 #include "engine/neighbor.h"
 #include "engine/remote.h"
 #include "object/error.h"
@@ -115,6 +116,19 @@ COLD static int truncation_error(const struct arrival *arrival, int64_t capacity
                      arrival->source, arrival->tag, arrival->offer.bytes, capacity);
 }
 
+/* A message that ends inside a basic element was sent with another type. */
+NOINLINE static int check_whole_elements(const struct arrival *arrival, const struct cursor *data) {
+    bool is_whole;
+    signature_convert(data->type, data->position + arrival->offer.bytes, MEASURE_BYTES, MEASURE_ELEMENTS,
+                      &is_whole);
+    if (is_whole)
+        return MPI_SUCCESS;
+    return error_new(MPI_ERR_TYPE,
+                     "the %" PRId64 " bytes from rank %d end inside an element of the receive's datatype, so "
+                                    "the two sides' types do not match",
+                     arrival->offer.bytes, arrival->source);
+}
+
 void receive_accept(struct transfer *receive, const struct arrival *arrival, const void *data,
                     int64_t present) {
     const struct offer *offer = &arrival->offer;
@@ -125,6 +139,8 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
     outcome->bytes = min64(offer->bytes, cursor_left(&receive->data));
     if (unlikely(outcome->bytes < offer->bytes))
         outcome->error = truncation_error(arrival, outcome->bytes);
+    else if (unlikely(receive->data.type) && outcome->bytes < cursor_left(&receive->data))
+        outcome->error = check_whole_elements(arrival, &receive->data);
     receive->other_side = offer->send;
     receive->matched.nanoseconds = 0;
 

@@ -96,7 +96,8 @@ COLD static int error_in_status(int error, int index) {
 }
 
 /* Reports the requests that are done, in order. With `indices` the statuses are packed, and else they stand
- * beside their requests. MPI_ERROR is set only if one has failed. */
+ * beside their requests. MPI_ERROR is set beside every request, as programs written for MPICH expect, but in
+ * packed statuses only if one has failed. */
 ALWAYS_INLINE int batch_conclude(struct batch *batch, int *done_count, int *indices, MPI_Status *statuses) {
     int reported = 0, first_error = MPI_SUCCESS, first_failed = 0;
     for (int i = 0; i < batch->count; i++) {
@@ -117,7 +118,7 @@ ALWAYS_INLINE int batch_conclude(struct batch *batch, int *done_count, int *indi
             for (int earlier = 0; statuses && earlier < reported; earlier++)
                 statuses[earlier].MPI_ERROR = MPI_SUCCESS;
         }
-        if (unlikely(first_error) && status)
+        if (status && (!indices || unlikely(first_error)))
             status->MPI_ERROR = error;
         if (indices)
             indices[reported] = i;

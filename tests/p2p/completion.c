@@ -32,6 +32,8 @@ static void check_all_reported(bool freed) {
         CHECK_EMPTY(statuses[i]);
     for (int i = FIRST_ACTIVE; i < SET_SIZE; i++)
         check_reported(&statuses[i], i, freed);
+    for (int i = 0; i < SET_SIZE; i++)
+        CHECK_EQUAL(statuses[i].MPI_ERROR, MPI_SUCCESS);
 }
 
 static void set_close(void) {

@@ -80,6 +80,19 @@ static void an_array_of_requests_reports_each_error_in_its_status(void) {
     }
 }
 
+static void a_message_may_not_end_inside_an_element(void) {
+    int data[3];
+    MPI_Datatype ends;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &ends);
+    MPI_Type_commit(&ends);
+    for (int bytes = sizeof(int); bytes <= (int)sizeof(int) + 1; bytes++) {
+        send_pattern(bytes, partner, 0, WORLD);
+        CHECK_CLASS(MPI_Recv(data, 1, ends, partner, 0, WORLD, MPI_STATUS_IGNORE),
+                    bytes == sizeof(int) ? MPI_SUCCESS : MPI_ERR_TYPE);
+    }
+    MPI_Type_free(&ends);
+}
+
 static MPI_Comm raised_on;
 
 static void note_communicator(MPI_Comm *comm, int *code, ...) {
@@ -170,6 +183,7 @@ int main(int argc, char **argv) {
         CASE(bad_arguments_are_named),
         CASE(truncation_fills_the_buffer_and_no_more),
         CASE(an_array_of_requests_reports_each_error_in_its_status),
+        CASE(a_message_may_not_end_inside_an_element),
         CASE(a_request_raises_on_its_communicator),
         CASE(misused_requests_are_refused),
         CASE(a_request_listed_twice_is_refused),
