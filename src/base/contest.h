@@ -9,16 +9,19 @@
 struct contest {
     float cost[2]; /* 0 until measured */
     uint32_t turn;
-    bool leader;
+    bool leader, challenger;
 };
 
-enum { CONTEST_OPENING_TURNS = 8, CONTEST_TURNS_PER_CHALLENGE = 64 };
+enum { CONTEST_CHALLENGE_TURNS = 2, CONTEST_OPENING_PERIOD = 8, CONTEST_PERIOD = 128 };
 
-/* The way to use now. Now and then it is the one that trails, in case things have changed. */
+/* The way to use now. Now and then it is the one that trails, in case things have changed: often at first,
+ * when page faults spoil the times, and twice running, so that it finds the caches as it would leave them. */
 static inline bool contest_pick(struct contest *contest) {
     uint32_t turn = contest->turn++;
-    return turn < CONTEST_OPENING_TURNS ? turn % 2
-                                        : contest->leader ^ (turn % CONTEST_TURNS_PER_CHALLENGE == 0);
+    uint32_t period = turn < CONTEST_PERIOD ? CONTEST_OPENING_PERIOD : CONTEST_PERIOD;
+    if (turn % period == 0)
+        contest->challenger = !contest->leader;
+    return turn % period < CONTEST_CHALLENGE_TURNS ? contest->challenger : contest->leader;
 }
 
 /* Interruptions only ever add time, so a better result counts at once, and a worse one by degrees. */

@@ -20,9 +20,11 @@ struct ring *lane_map_ring(struct segment *segment, int64_t offset) {
     return ring;
 }
 
-void lane_add_source(struct lane *lane, int64_t ring_offset, struct link *link) {
-    lane->sources[lane->source_count++] = (struct source){
-        {.ring = lane_map_ring(own_segment, ring_offset), .data_bytes = own_segment->ring_data_bytes}, link};
+struct ring *lane_add_source(struct lane *lane, int64_t ring_offset, struct link *link) {
+    struct ring *ring = lane_map_ring(own_segment, ring_offset);
+    lane->sources[lane->source_count++] =
+        (struct source){{.ring = ring, .data_bytes = own_segment->ring_data_bytes}, link};
+    return ring;
 }
 
 static struct lane *lane_new(bool is_private) {

@@ -110,7 +110,7 @@ static inline struct ring *lane_inbox(const struct lane *lane) {
 /* Takes no lock. */
 void lanes_start(void);
 
-void lane_add_source(struct lane *lane, int64_t ring_offset, struct link *link);
+struct ring *lane_add_source(struct lane *lane, int64_t ring_offset, struct link *link);
 
 /* Maps a ring, or ends the process. Takes no lock. */
 struct ring *lane_map_ring(struct segment *segment, int64_t offset);

@@ -64,14 +64,15 @@ NOINLINE void link_handle_hello(struct lane *lane, uint32_t origin, const struct
 void link_handle_ring(struct link *link, const void *payload) {
     int64_t offset;
     memcpy(&offset, payload, sizeof offset);
-    lane_add_source(link->lane, offset, link);
+    link->incoming_ring = lane_add_source(link->lane, offset, link);
 }
 
 static void link_choose_copies(struct link *link) {
     const struct member *other = peer_member(link->peer);
     if (!settings.numa_copies || link->peer == job.rank || peers_outnumber_cpus())
         return;
-    link->payloads.policy = STORES_MEASURED;
+    link->payloads.policy = link->writer.is_inbox ? STORES_CACHED : STORES_MEASURED;
+    link->payloads.read_costs = link->writer.ring->read_costs;
     if (load_acquire(&other->state) != MEMBER_UNSTARTED && other->numa_node >= 0 &&
         own_member->numa_node >= 0 && other->numa_node != own_member->numa_node) {
         link->payloads.policy = STORES_NON_TEMPORAL;
@@ -104,8 +105,8 @@ struct ring_room link_reserve(struct link *link, uint32_t bytes) {
         return (struct ring_room){NULL, channel_reserve(link->channel, bytes)};
     if (unlikely(link->packets_until_ring == 1)) {
         link->packets_until_ring = 0;
-        link_choose_copies(link);
         link_try_for_ring(link);
+        link_choose_copies(link);
     }
     struct ring_room room = ring_reserve(&link->writer, bytes);
     if (unlikely(link->packets_until_ring) && room.slot)

@@ -13,7 +13,7 @@ enum packet_kind {
     PACKET_OFFER,   /* an envelope and a `struct offer` */
     PACKET_FOLLOW,  /* data of the link's latest offer, which did not wait to be asked */
     PACKET_ASK,     /* the receiver wants an offer's data in packets: `struct ask` */
-    PACKET_DATA,    /* data that was asked for */
+    PACKET_DATA,    /* data that was asked for; in both, `tag` is a stopwatch (payload.h) */
     PACKET_SHARE, /* the receiver is reading an offer's data, and the sender may write some: `struct share` */
     PACKET_WRITTEN, /* the sender has written its part: an errno in `tag` */
     PACKET_TAKEN,   /* the receiver needs nothing more of an offer */
@@ -59,7 +59,8 @@ struct link {
     struct channel *channel; /* to another node, in place of the ring and all that follows */
     struct segment *segment;
     struct ring *remote_inbox;
-    int packets_until_ring; /* 0 once it is settled whether the link gets one */
+    struct ring *incoming_ring; /* once the peer has one */
+    int packets_until_ring;     /* 0 once it is settled whether the link gets one */
 };
 
 struct link *link_open(struct lane *lane, int peer, uint32_t remote_lane);

@@ -14,13 +14,20 @@ enum store_policy {
 
 struct payload_writer {
     enum store_policy policy;
-    struct contest contiguous, scattered;
+    struct contest contests[2];      /* for contiguous and for scattered data */
+    const _Atomic float *read_costs; /* the reader's share, by stopwatch number less one */
 };
 
 /* How much to put, at most, in each packet of a message, so that both sides copy at once for most of it. */
 int64_t payload_piece(const struct payload_writer *writer, const struct cursor *data);
 
-void payload_write(struct payload_writer *writer, struct cursor *data, void *payload, int64_t bytes);
+/* Returns 0, or the number of a stopwatch on which the reader should time its own copy. */
+int payload_write(struct payload_writer *writer, struct cursor *data, void *payload, int64_t bytes);
+
+void payload_write_cached(struct cursor *data, void *payload, int64_t bytes);
+
+/* Stores the nanoseconds that a byte took. */
+void payload_read_timed(struct cursor *data, const void *payload, int64_t bytes, _Atomic float *cost);
 
 ALWAYS_INLINE void payload_copy(void *to, const void *from, int64_t bytes) {
     if (likely(bytes <= 4 * (int64_t)CACHE_LINE))

@@ -87,8 +87,12 @@ ALWAYS_INLINE struct transfer *posted_take(struct lane *lane, struct match_key k
 }
 
 /* What does not fit is dropped: the receive has its error already. */
-static void receive_fill(struct transfer *receive, const void *data, int64_t bytes) {
-    payload_read(&receive->data, data, min64(bytes, cursor_left(&receive->data)));
+static void receive_fill(struct transfer *receive, const void *data, int64_t bytes, int stopwatch) {
+    struct ring *ring = receive->link->incoming_ring;
+    if (stopwatch && ring && bytes <= cursor_left(&receive->data))
+        payload_read_timed(&receive->data, data, bytes, &ring->read_costs[stopwatch - 1]);
+    else
+        payload_read(&receive->data, data, min64(bytes, cursor_left(&receive->data)));
     receive->matched.coming -= bytes;
     if (receive->matched.coming > 0)
         return;
@@ -153,7 +157,7 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
         receive->matched.coming = offer->data_follows ? offer->bytes : 0;
         if (present < receive->matched.coming)
             link->filling_receive = receive;
-        receive_fill(receive, data, present);
+        receive_fill(receive, data, present, 0);
     } else if (!direct_receive(receive, offer->address) && !remote_receive(receive, offer)) {
         receive_ask_for_data(receive);
     }
@@ -194,10 +198,10 @@ void receive_handle_envelope(struct link *link, const struct packet *packet, con
 void receive_handle_follow(struct link *link, const struct packet *packet, const void *payload) {
     struct message *message = link->filling_message;
     if (link->filling_receive) {
-        receive_fill(link->filling_receive, payload, packet->bytes);
+        receive_fill(link->filling_receive, payload, packet->bytes, packet->tag);
     } else if (message) {
         int64_t bytes = min64(packet->bytes, message->arrival.offer.bytes - message->stored);
-        memcpy(message->data + message->stored, payload, (size_t)bytes);
+        payload_copy(message->data + message->stored, payload, bytes);
         message->stored += bytes;
         if (message->stored == message->arrival.offer.bytes)
             link->filling_message = NULL;
@@ -210,5 +214,5 @@ void receive_handle_data(struct link *link, const struct packet *packet, const v
         return;
     if (receive->matched.nanoseconds)
         direct_time_packets(receive, packet->bytes);
-    receive_fill(receive, payload, packet->bytes);
+    receive_fill(receive, payload, packet->bytes, packet->tag);
 }

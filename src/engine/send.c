@@ -14,7 +14,7 @@ static bool push_envelope(struct transfer *send, enum packet_kind kind, const vo
     if (payload)
         memcpy(room.payload, payload, (size_t)bytes);
     else
-        payload_write(&send->link->payloads, &send->data, room.payload, bytes);
+        payload_write_cached(&send->data, room.payload, bytes);
     struct packet envelope = send->send.envelope;
     link_commit(send->link, room, packet_make(kind, bytes, envelope.target, envelope.source, envelope.tag),
                 kind == PACKET_OFFER && send->send.data_follows && cursor_left(&send->data) > 0);
@@ -38,8 +38,8 @@ static bool push_data(struct transfer *send, enum packet_kind kind) {
         struct ring_room room = link_reserve(link, (uint32_t)bytes);
         if (!room.payload)
             return false;
-        payload_write(&link->payloads, &send->data, room.payload, bytes);
-        link_commit(link, room, packet_make(kind, bytes, send->other_side, 0, 0),
+        int stopwatch = payload_write(&link->payloads, &send->data, room.payload, bytes);
+        link_commit(link, room, packet_make(kind, bytes, send->other_side, 0, stopwatch),
                     cursor_left(&send->data) > 0);
     }
     return true;

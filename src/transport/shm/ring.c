@@ -2,6 +2,8 @@
 
 #include "transport/shm/segment.h"
 
+enum { REWIND_BYTES = 64 * 1024, LARGEST_TO_REWIND = 4096 };
+
 void ring_writer_open(struct ring_writer *writer, struct ring *ring, uint32_t data_bytes, bool is_inbox) {
     *writer = (struct ring_writer){.ring = ring, .data_bytes = data_bytes, .is_inbox = is_inbox};
     if (is_inbox)
@@ -30,7 +32,19 @@ static bool is_within(struct ring_position end, struct ring_position limit) {
     return (int32_t)(limit.slot - end.slot) >= 0 && (int32_t)(limit.data - end.data) >= 0;
 }
 
+/* Small payloads that are read as they come keep to the front of the data area. The rest then costs neither
+ * memory nor cache until a stream needs it. */
+static void rewind_if_drained(struct ring_writer *writer, uint32_t lines) {
+    uint32_t position = writer->next.data;
+    if (lines >= LARGEST_TO_REWIND || position / REWIND_BYTES == (position + lines) / REWIND_BYTES)
+        return;
+    writer->limit = limit_now(writer);
+    if (writer->limit.data - position == writer->data_bytes && (position & (writer->data_bytes - 1)) >= lines)
+        writer->next.data = ring_place(position, writer->data_bytes, writer->data_bytes);
+}
+
 static bool reserve_alone(struct ring_writer *writer, uint32_t lines) {
+    rewind_if_drained(writer, lines);
     struct ring_position end = position_after(writer, writer->next, lines);
     if (!is_within(end, writer->limit) && !is_within(end, writer->limit = limit_now(writer)))
         return false;

@@ -14,7 +14,8 @@ enum {
     RING_INLINE_BYTES = 40,
     RING_MOST_PER_INBOX = 64,
     RING_READ_AHEAD = 6,
-    RING_WRITE_AHEAD = 4
+    RING_WRITE_AHEAD = 4,
+    RING_STOPWATCHES = 4
 };
 
 struct slot {
@@ -39,6 +40,7 @@ enum { RING_WRITER_SLEEPS = 1, RING_WRITER_NEEDS_FENCE = 2 };
 struct ring {
     _Alignas(CACHE_PAIR) _Atomic struct ring_position read;
     _Alignas(CACHE_PAIR) _Atomic uint32_t writer_needs;
+    _Alignas(CACHE_PAIR) _Atomic float read_costs[RING_STOPWATCHES]; /* what the reader's copies take */
     /* The rest of the header serves inboxes only. */
     _Alignas(CACHE_PAIR) _Atomic struct ring_position reserved;
     _Atomic uint32_t origins_taken;
