@@ -207,27 +207,29 @@ _Noreturn static void end_job(int code, const char *call) {
     boot_abort(class_name && error_class > 0 && error_class < 128 ? error_class : 1);
 }
 
-/* A handler of the older form gets the code by address, and what it leaves there is what the call returns. */
-#define CALL_AS(Handle, null)                                                                          \
-    do {                                                                                               \
-        Handle handle = owner && owner != &file_null ? handle_as(Handle, object_handle(owner)) : null; \
-        if (handler->has_state)                                                                        \
-            ((void (*)(Handle, int, void *))handler->function)(handle, code, handler->state);          \
-        else                                                                                           \
-            ((void (*)(Handle *, int *, ...))handler->function)(&handle, &code, NULL);                 \
+/* A handler of the older form gets the code by address, and what it leaves there is what the call returns.
+ * The null handle gives the type. */
+#define CALL_AS(null)                                                                                        \
+    do {                                                                                                     \
+        typedef __typeof__(null) public_t;                                                                   \
+        public_t handle = owner && owner != &file_null ? handle_as(public_t, object_handle(owner)) : (null); \
+        if (handler->has_state)                                                                              \
+            ((void (*)(public_t, int, void *))handler->function)(handle, code, handler->state);              \
+        else                                                                                                 \
+            ((void (*)(public_t *, int *, ...))handler->function)(&handle, &code, NULL);                     \
     } while (0)
 
 static int invoke(const struct errhandler *handler, const struct object *owner, int code, const char *call) {
     if (handler == &errors_are_fatal || handler == &errors_abort)
         end_job(code, call);
     if (handler->kind == KIND_COMM)
-        CALL_AS(MPI_Comm, MPI_COMM_NULL);
+        CALL_AS(MPI_COMM_NULL);
     else if (handler->kind == KIND_WIN)
-        CALL_AS(MPI_Win, MPI_WIN_NULL);
+        CALL_AS(MPI_WIN_NULL);
     else if (handler->kind == KIND_FILE)
-        CALL_AS(MPI_File, MPI_FILE_NULL);
+        CALL_AS(MPI_FILE_NULL);
     else if (handler->kind == KIND_SESSION)
-        CALL_AS(MPI_Session, MPI_SESSION_NULL);
+        CALL_AS(MPI_SESSION_NULL);
     return code;
 }
 
