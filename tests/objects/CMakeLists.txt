@@ -10,3 +10,7 @@ tern_test(sessions RANKS 4 FLAGS -memory-alloc-kinds mpi:alloc_mem,cuda:nothing)
 tern_test(threads RANKS 3 LABELS threads)
 tern_program(fatal)
 tern_python_test(test_fatal)
+
+tern_test(comms RANKS 5 ENV TERN_PRETEND_NODES=2)
+tern_test(hardware RANKS 4 ENV TERN_PRETEND_NODES=2)
+tern_test(sessions RANKS 4 FLAGS -memory-alloc-kinds mpi:alloc_mem ENV TERN_PRETEND_NODES=2)
