@@ -30,6 +30,7 @@ test: configure
 
 interop: all
 	@tools/setup test
+	$(COMPILE) all
 	$(CTEST) -C interop -L interop
 
 check: configure

@@ -19,16 +19,18 @@ int environment_number(const char *name, int lowest, int otherwise) {
     return otherwise;
 }
 
-/* Differs between a launch and any other that is nested in it. */
-static void name_this_launch(char name[static 17]) {
-    static const char *const variables[] = {"TERN_JOB_ID", "PMI_PORT", "PMIX_NAMESPACE", "SLURM_JOB_ID",
-                                            "SLURM_STEP_ID"};
-    uint64_t hash = 0;
-    for (size_t i = 0; i < count_of(variables); i++) {
-        const char *value = getenv(variables[i]);
-        hash = hash * 31 + (value ? text_hash(value) : 0);
+/* Together these differ between a launch and any other that is nested in it. */
+static const char *const launch_variables[] = {"TERN_JOB_ID", "PMI_PORT", "PMIX_NAMESPACE", "SLURM_JOB_ID",
+                                               "SLURM_STEP_ID"};
+
+/* Summed over an environment, it names the launch; 0 is none. */
+static uint64_t launch_hash(const char *variable) {
+    for (size_t i = 0; i < count_of(launch_variables); i++) {
+        const char *rest = variable;
+        if (text_skip(&rest, launch_variables[i]) && *rest == '=')
+            return text_hash(variable);
     }
-    snprintf(name, 17, "%" PRIx64, hash);
+    return 0;
 }
 
 /* One that closes on exec was opened by this process, and not by a launcher. */
@@ -37,32 +39,39 @@ static bool is_inherited_socket(int fd) {
     return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) && !(fcntl(fd, F_GETFD) & FD_CLOEXEC);
 }
 
-/* Returns the rest of the first line of /proc/PID/FILE that has `marker`, for free(), or NULL. */
-static char *find_in_proc(int pid, const char *file, const char *marker) {
-    char *path = text_format("/proc/%d/%s", pid, file), *line = NULL, *rest = NULL;
-    FILE *stream = fopen(path, "re");
-    for (size_t capacity = 0; stream && !rest && getline(&line, &capacity, stream) > 0;) {
-        const char *found = strstr(line, marker);
-        rest = found ? text_format("%s", found + strlen(marker)) : NULL;
-    }
-    if (stream)
-        fclose(stream);
-    free(line);
-    free(path);
-    return rest;
+static uint64_t is_mpi_library(const char *line) {
+    return strstr(line, "/libmpi") != NULL;
 }
 
-/* For a child that was given a copy of the environment from before its parent joined, as Python keeps one. */
-static bool an_ancestor_runs_mpi(void) {
-    for (int pid = getppid(); pid > 1;) {
-        char *library = find_in_proc(pid, "maps", "/libmpi"), *parent = find_in_proc(pid, "status", "PPid:");
-        bool found = library != NULL;
-        pid = parent ? (int)strtol(parent, NULL, 10) : 0;
-        free(library);
-        free(parent);
-        if (found)
+static uint64_t parent_in(const char *line) {
+    return text_skip(&line, "PPid:") ? strtoull(line, NULL, 10) : 0;
+}
+
+static uint64_t sum_over_proc(int pid, const char *file, char separator, uint64_t (*value_of)(const char *)) {
+    char *path = text_format("/proc/%d/%s", pid, file), *record = NULL;
+    FILE *stream = fopen(path, "re");
+    uint64_t sum = 0;
+    for (size_t capacity = 0; stream && getdelim(&record, &capacity, separator, stream) > 0;)
+        sum += value_of(record);
+    if (stream)
+        fclose(stream);
+    free(record);
+    free(path);
+    return sum;
+}
+
+/* A rank marks its environment when it joins. A child may get a copy from before that, as Python keeps one,
+ * and then has an ancestor of the same launch that has loaded MPI. */
+static bool descends_from_a_rank(uint64_t launch) {
+    const char *joined = getenv(joined_variable);
+    if (joined && strtoull(joined, NULL, 16) == launch)
+        return true;
+    if (!launch && !getenv("PMI_FD"))
+        return false;
+    for (int pid = getppid(); pid > 0 && sum_over_proc(pid, "environ", '\0', launch_hash) == launch;
+         pid = (int)sum_over_proc(pid, "status", '\n', parent_in))
+        if (sum_over_proc(pid, "maps", '\n', is_mpi_library))
             return true;
-    }
     return false;
 }
 
@@ -88,29 +97,32 @@ static _Noreturn void refuse(const char *pmix_failure) {
               pmix_failure ? pmix_failure : cause, advice);
 }
 
-static const struct launcher *join(const char *launch, int **host_of) {
+static const struct launcher *join(uint64_t launch, int **host_of) {
     int fd = environment_number("PMI_FD", 0, -1);
     if (fd >= 0 && is_inherited_socket(fd))
         return own_is_launcher(fd) ? own_join(fd, host_of) : pmi_join_by_fd(fd, host_of);
-    const char *joined = getenv(joined_variable), *port = getenv("PMI_PORT");
-    if (joined && strcmp(joined, launch) == 0)
+    const char *port = getenv("PMI_PORT");
+    if (descends_from_a_rank(launch))
         return NULL;
     if (port)
         return pmi_join_by_port(port, host_of);
     char *pmix_failure = NULL;
     const struct launcher *launcher = getenv("PMIX_RANK") ? pmix_join(host_of, &pmix_failure) : NULL;
-    if (!launcher && launched_size() > 1 && !an_ancestor_runs_mpi())
+    if (!launcher && launched_size() > 1)
         refuse(pmix_failure);
     free(pmix_failure);
     return launcher;
 }
 
 const struct launcher *detect_and_join(int **host_of) {
-    char launch[17];
-    name_this_launch(launch);
+    uint64_t launch = 0;
+    for (char **variable = environ; variable && *variable; variable++)
+        launch += launch_hash(*variable);
     const struct launcher *launcher = join(launch, host_of);
     if (!launcher)
         return alone_join();
-    setenv(joined_variable, launch, true);
+    char mark[17];
+    snprintf(mark, sizeof mark, "%" PRIx64, launch);
+    setenv(joined_variable, mark, true);
     return launcher;
 }

@@ -13,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TYPE_BOOL = 1, TYPE_STRING = 3, TYPE_UINT32 = 14, SCOPE_GLOBAL = 3, WHOLE_JOB = -2 };
+enum { TYPE_BOOL = 1, TYPE_STRING = 3, TYPE_INT = 6, TYPE_UINT32 = 14, SCOPE_GLOBAL = 3, WHOLE_JOB = -2 };
 
 struct pmix_process {
     char namespace[256];
@@ -54,13 +54,17 @@ static void require(int status, const char *call) {
         log_fatal("%s failed: %s", call, pmix.describe(status));
 }
 
-/* Looks only at what this process has been given, since the server would wait for a key that never comes. */
+/* The launcher's own keys are here or nowhere. A rank's may have to come from its host, and the server would
+ * wait for ever for one that was never put. */
 static struct pmix_value *fetch(int owner, const char *key) {
-    static const struct pmix_info optional = {"pmix.optional", 0, {.type = TYPE_BOOL, .flag = true}};
+    struct pmix_info wish = {"pmix.immediate", 0, {.type = TYPE_BOOL, .flag = true}};
+    if (owner >= 0 && strncmp(key, "pmix.", 5) != 0)
+        wish = (struct pmix_info){
+            "pmix.timeout", 0, {.type = TYPE_INT, .number = (uint32_t)settings.host_timeout}};
     struct pmix_process process = pmix.self;
     process.rank = owner < 0 ? WHOLE_JOB : owner;
     struct pmix_value *value = NULL;
-    return pmix.get(&process, key, &optional, 1, &value) == 0 ? value : NULL;
+    return pmix.get(&process, key, &wish, 1, &value) == 0 ? value : NULL;
 }
 
 static int fetch_number(int owner, const char *key) {
@@ -125,13 +129,22 @@ static bool load_library(void) {
            (pmix.describe = dlsym(library, "PMIx_Error_string"));
 }
 
+/* By the hosts' names, since Slurm gives node ids for the local ranks only. */
 static int *read_hosts(void) {
     if (fetch_number(-1, "pmix.local.size") == job.size)
         return NULL;
-    int *host_of = memory_zeroed((size_t)job.size, sizeof *host_of);
-    for (int rank = 0; rank < job.size; rank++)
-        if ((host_of[rank] = fetch_number(rank, "pmix.nodeid")) < 0)
+    int *host_of = memory_zeroed((size_t)job.size, sizeof *host_of), count = 0;
+    uint64_t *name_hashes = memory_zeroed((size_t)job.size, sizeof *name_hashes);
+    for (int rank = 0; rank < job.size; rank++) {
+        char name[256];
+        if (!get(rank, "pmix.hname", name, sizeof name))
             log_fatal("the launcher (%s) does not say which host rank %d is on", job.launcher, rank);
+        name_hashes[count] = text_hash(name);
+        while (name_hashes[host_of[rank]] != name_hashes[count])
+            host_of[rank]++;
+        count += host_of[rank] == count;
+    }
+    free(name_hashes);
     return host_of;
 }
 

@@ -3,3 +3,5 @@ set(TEST_OPTIONS CONFIGURATIONS interop)
 
 tern_python_test(test_headers TIMEOUT 900)
 tern_python_test(test_netpipe TIMEOUT 900)
+tern_python_test(test_launchers TIMEOUT 1800)
+tern_python_test(test_cluster TIMEOUT 1800)

@@ -27,16 +27,38 @@ def cached(source, names, fill):
     return folder
 
 
+def unpack(downloads, folder):
+    folder.mkdir()
+    for package in Path(downloads).glob("*.deb"):
+        run("dpkg", "--extract", package, folder)
+
+
 def debian(*names):
     """The files of exactly these packages, without their dependencies."""
 
     def fill(folder):
         with tempfile.TemporaryDirectory() as downloads:
             run("apt-get", "download", *names, cwd=downloads, timeout=DOWNLOAD_SECONDS)
-            for package in Path(downloads).glob("*.deb"):
-                run("dpkg", "--extract", package, folder)
+            unpack(downloads, folder)
 
     return cached("debian", names, fill)
+
+
+def debian_with_dependencies(*names):
+    """The files of these packages and of what they need, but for those that the system has already."""
+
+    def fill(folder):
+        with tempfile.TemporaryDirectory() as downloads:
+            flags = [
+                "--yes",
+                "--download-only",
+                "--no-install-recommends",
+                f"-oDir::Cache::archives={downloads}",
+            ]
+            run("apt-get", "-oDebug::NoLocking=1", "install", *flags, *names, timeout=DOWNLOAD_SECONDS)
+            unpack(downloads, folder)
+
+    return cached("debian-with-dependencies", names, fill)
 
 
 def conda(*names, dependencies=True):

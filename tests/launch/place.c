@@ -40,7 +40,7 @@ static void check_store(void) {
     boot_barrier();
     snprintf(key, sizeof key, "key-%d", next);
     if (!boot_get(next, key, value, sizeof value) || strcmp(key, value) != 0 ||
-        boot_get(next, "no-such-key", value, sizeof value))
+        boot_get(-1, "no-such-key", value, sizeof value))
         log_fatal("the store does not hold what was put");
 }
 

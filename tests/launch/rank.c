@@ -22,6 +22,14 @@ static void sum(void) {
     printf("rank %d of %d: sum %d\n", rank, size, total);
 }
 
+static void ring(int bytes) {
+    char *buffer = calloc((size_t)bytes, 1);
+    MPI_Sendrecv_replace(buffer, bytes, MPI_BYTE, (rank + 1) % size, 0, (rank + size - 1) % size, 0,
+                         MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    free(buffer);
+    sum();
+}
+
 static void describe(void) {
     MPI_Errhandler handler;
     MPI_Info info;
@@ -96,6 +104,8 @@ int main(int argc, char **argv) {
         return 0;
     if (strcmp(action, "sum") == 0 || strcmp(action, "finish") == 0) {
         sum();
+    } else if (strcmp(action, "ring") == 0) {
+        ring(value);
     } else if (strcmp(action, "describe") == 0) {
         describe();
     } else if (strcmp(action, "child") == 0) {

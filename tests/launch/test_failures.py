@@ -113,7 +113,7 @@ class Signals(LaunchTest):
         direct = [RANK, "wait"]
         behind_a_shell = ["sh", "-c", f"sleep 1000 & echo $!; {RANK} wait; true"]
         in_another_group = ["sh", "-c", f"setsid {RANK} wait; true"]
-        with started(*direct, ":", *behind_a_shell, ":", *in_another_group, cwd=self.folder) as job:
-            with all_ending(read_pids(job, 4)):
-                job.kill()
+        words = [*direct, ":", *behind_a_shell, ":", *in_another_group]
+        with started(*words, cwd=self.folder) as job, all_ending(read_pids(job, 4)):
+            job.kill()
         self.assertEqual(list(self.folder.iterdir()), [])

@@ -37,7 +37,8 @@ class Flags(LaunchTest):
         self.assertEqual(mpiexec("--", "printf", "%s|", "-n", "", "a b", "--help").stdout, "-n||a b|--help|")
 
     def test_configuration_file(self):
-        lines = "\ufeff# two programs\r\n-l\r\n-n 2 -env A 'x y' \\\r\n printenv A\r\n\r\n-n 1 echo \"#a\" b\\ c # d"
+        lines = "\ufeff# two programs\r\n-l\r\n-n 2 -env A 'x y' \\\r\n printenv A\r\n"
+        lines += '\r\n-n 1 echo "#a" b\\ c # d'
         result = mpiexec("-configfile", self.write("programs", lines))
         self.assertEqual(sorted(result.stdout.splitlines()), ["[0] x y", "[1] x y", "[2] #a b c"])
         self.assertEqual(

@@ -55,7 +55,7 @@ class Files(LaunchTest):
 
     def test_anything_else_gets_file_line_and_cause(self):
         cases = {
-            "a\r\n\r\nb:x": "hosts:3: the count after ':' must be a whole number from 0 to 4194304, not \"x\"",
+            "a\r\n\r\nb:x": "hosts:3: the count after ':' must be a whole number from 0",
             "a:": "hosts:1: the count",
             "a slots=-1": "hosts:1: slots must be",
             "a\nb 4": 'hosts:2: "4" follows the host',

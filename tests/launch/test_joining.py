@@ -100,8 +100,9 @@ class Joining(LaunchTest):
 
     def test_the_servers_replies(self):
         spawn = "mcmd=spawn\nnprocs=1\nexecname=true\ntotspawns=1\nspawnssofar=1\nargcnt=0\nendcmd"
+        version = "pmi_version=1 pmi_subversion=1"
         dialogue = {
-            "cmd=init pmi_version=1 pmi_subversion=1": "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1",
+            f"cmd=init {version}": f"cmd=response_to_init rc=0 {version}",
             "cmd=get_maxes": "cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024",
             "cmd=get kvsname=x key=PMI_process_mapping": "cmd=get_result rc=0 value=(vector,(0,1,1))",
             "cmd=get kvsname=x key=none": "cmd=get_result rc=-1 msg=key_not_found",

@@ -43,7 +43,8 @@ class Starting(LaunchTest):
 
     def test_agents_form_a_tree(self):
         result, log = self.logged("-hosts", "a,b,c,d,e,f,g", "-ppn", 2, PLACE, env={"TERN_LAUNCH_FANOUT": 2})
-        self.assertEqual(log, [f"{pair} -x" for pair in "a root,b a,c a,d root,e d,f d,g f".split(",")])
+        parents = {"a": "root", "b": "a", "c": "a", "d": "root", "e": "d", "f": "d", "g": "f"}
+        self.assertEqual(log, [f"{host} {parent} -x" for host, parent in parents.items()])
         self.assertEqual(column(places(result), "node"), [rank // 2 for rank in range(14)])
 
     def test_only_hosts_with_ranks_are_reached_and_each_once(self):
@@ -86,7 +87,8 @@ class Starting(LaunchTest):
         self.assertEqual((result.stdout, result.stderr), ("out\n", "Welcome!\nno newline"))
 
     def test_srun_inside_an_allocation(self):
-        script = f'#!/bin/sh\necho "$@" >>{self.folder}/log\nwhile [ "${{1#-}}" != "$1" ]; do shift; done\nexec "$@"\n'
+        script = f'#!/bin/sh\necho "$@" >>{self.folder}/log\n'
+        script += 'while [ "${1#-}" != "$1" ]; do shift; done\nexec "$@"\n'
         self.write("srun", script).chmod(0o755)
         env = {"PATH": f"{self.folder}:{os.environ['PATH']}", "SLURM_JOB_NODELIST": "n[1-2]"}
         result = mpiexec("-v", "true", env=env)

@@ -1,4 +1,4 @@
-"""Input and output. Each test runs with the ranks on this host, and again with them behind a stand-in for ssh."""
+"""Input and output, with the ranks on this host, and again with them behind a stand-in for ssh."""
 
 import hashlib
 import os

@@ -15,7 +15,7 @@ from harness import ABIS, MPIEXEC, PREFIX, SUFFIXES, run
 HOST = socket.gethostname()
 RANK = PREFIX / "tests" / "launch" / ("rank" + SUFFIXES[ABIS[0]])
 PLACE = PREFIX / "tests" / "launch" / "place"
-FAKE_SSH = Path(__file__).resolve().parent / "fake_ssh"
+FAKE_SSH = Path(__file__).resolve().parent / "launch" / "fake_ssh"
 REMOTE = ["-launcher-exec", FAKE_SSH]
 PATIENCE = 60  # seconds until a test that hangs fails
 

@@ -1,0 +1,151 @@
+"""Jobs on three test hosts, through a real sshd and a real Slurm."""
+
+import os
+import signal
+import time
+
+import cluster
+import packages
+from cluster import HOSTS
+from harness import MPIEXEC, run
+from launching import (
+    PATIENCE,
+    PLACE,
+    RANK,
+    LaunchTest,
+    all_ending,
+    by_rank,
+    column,
+    mpiexec,
+    places,
+    read_pids,
+    started,
+    sums,
+)
+
+SERVERS = packages.debian_with_dependencies(*cluster.SERVER_PACKAGES)
+MPICH = packages.conda("mpich=5.0")
+OPEN_MPI = packages.conda("openmpi=5.0")
+cluster.isolate(__name__)
+
+ALL = ["-hosts", ",".join(HOSTS)]
+WAIT = ["sh", "-c", "echo $PPID; echo $$; exec sleep 1000"]
+PAYLOAD = 4 << 20
+
+
+def setUpModule():
+    cluster.make_hosts(SERVERS)
+
+
+class ClusterTest(LaunchTest):
+    def assert_places(self, result, launcher, nodes=(0, 0, 1, 1, 2, 2)):
+        rows = places(result)
+        self.assertEqual(column(rows, "node"), list(nodes))
+        self.assertEqual({(row["launcher"], row["hosts"]) for row in rows}, {(launcher, 3)})
+        self.assertEqual(len({(row["id"], row["secret"]) for row in rows}), 1)
+
+    def assert_ring_crosses_links(self, *launch):
+        before = [cluster.bytes_sent_by(host) for host in HOSTS]
+        result = run(*launch, RANK, "ring", 0, PAYLOAD)
+        self.assertEqual(sorted(result.stdout.splitlines()), sums(6))
+        for host, count in zip(HOSTS, before):
+            self.assertGreater(cluster.bytes_sent_by(host) - count, PAYLOAD, host)
+
+
+class Ssh(ClusterTest):
+    @classmethod
+    def setUpClass(cls):
+        cluster.start_ssh()
+
+    def test_ranks_run_on_their_hosts(self):
+        self.assertEqual(by_rank(ALL, "hostname"), HOSTS)
+        chain = {"TERN_LAUNCH_FANOUT": 1}
+        self.assert_places(mpiexec(*ALL, "-ppn", 2, PLACE, "late", env=chain), "Tern's mpiexec")
+
+    def test_messages(self):
+        self.assert_ring_crosses_links(MPIEXEC, *ALL, "-ppn", 2)
+
+    def test_input_output_and_arguments(self):
+        data, before = os.urandom(PAYLOAD), cluster.bytes_sent_by("node1")
+        with started(*ALL, "sh", "-c", 'cat; printf %s "$0" >&2', "a '$b\"") as job:
+            out, errors = job.communicate(data, timeout=PATIENCE)
+        self.assertEqual((out == data, errors), (True, b"a '$b\"" * 3))
+        self.assertGreater(cluster.bytes_sent_by("node1") - before, PAYLOAD)
+
+    def test_a_crash(self):
+        self.assert_ends([*ALL, RANK, "signal", 2, 11], 139, "rank 2 on node3")
+
+    def test_a_cut_link(self):
+        self.addCleanup(cluster.set_link, "node2", "up")
+        with started(*ALL, *WAIT, env={"TERN_HOST_TIMEOUT": "4"}) as job, all_ending(read_pids(job, 6)):
+            cluster.set_link("node2", "down")
+            self.assertEqual(job.wait(PATIENCE), 255)
+            self.assertIn(b"mpiexec: lost host node2", job.stderr.read())
+
+    def test_a_killed_mpiexec(self):
+        with started(*ALL, *WAIT) as job, all_ending(read_pids(job, 6)):
+            job.kill()
+
+    def test_a_suspended_job_outlasts_the_host_timeout(self):
+        with started("-hosts", "node1", "sh", "-c", "echo $$; cat", env={"TERN_HOST_TIMEOUT": "2"}) as job:
+            read_pids(job, 1)
+            job.send_signal(signal.SIGTSTP)
+            os.waitpid(job.pid, os.WUNTRACED)
+            time.sleep(3)
+            job.send_signal(signal.SIGCONT)
+            self.assertEqual(
+                (job.communicate(b"alive", timeout=PATIENCE), job.returncode), ((b"alive", b""), 0)
+            )
+
+    def test_under_hydra(self):
+        hydra = [MPICH / "bin" / "mpiexec", *ALL, "-ppn", 2]
+        self.assert_places(run(*hydra, PLACE), "Hydra, by PMI-1")
+        self.assert_ring_crosses_links(*hydra)
+
+    def test_under_prterun(self):
+        prterun = [OPEN_MPI / "bin" / "prterun", "--allow-run-as-root", "--prefix", OPEN_MPI]
+        prterun += ["--host", ",".join(f"{host}:2" for host in HOSTS), "--bind-to", "none", "-n", 6]
+        self.assert_places(run(*prterun, PLACE), "prterun, by PMIx")
+        self.assert_ring_crosses_links(*prterun)
+
+
+class Slurm(ClusterTest):
+    @classmethod
+    def setUpClass(cls):
+        cluster.start_slurm()
+
+    def check_srun(self, kind, launcher):
+        srun = ["srun", f"--mpi={kind}", "-N3", "-n6"]
+        self.assert_places(run(*srun, PLACE), launcher)
+        self.assert_places(run(*srun, "-m", "cyclic", PLACE), launcher, (0, 1, 2, 0, 1, 2))
+        self.assert_ring_crosses_links(*srun)
+        aborted = run(*srun, RANK, "abort", 3, 7, check=False)
+        self.assertNotEqual(aborted.returncode, 0)
+
+    def test_srun_with_pmi2(self):
+        self.check_srun("pmi2", "Slurm, by PMI-1")
+
+    def test_srun_with_pmix(self):
+        self.check_srun("pmix", "Slurm, by PMIx")
+
+    def test_srun_without_pmi_is_refused(self):
+        result = run("srun", "--mpi=none", "-n2", RANK, "sum", check=False)
+        self.assertEqual((result.returncode, result.stdout), (1, ""))
+        self.assertIn("srun --mpi=pmi2", result.stderr)
+
+    def test_mpiexec_in_an_allocation(self):
+        inside = ["salloc", "--quiet", "-N3", "-n6", MPIEXEC]
+        self.assert_places(run(*inside, PLACE, env={"TERN_LAUNCH_FANOUT": 2}), "Tern's mpiexec")
+        self.assert_ring_crosses_links(*inside)
+        data = os.urandom(PAYLOAD)
+        with started("cat", command=inside) as job:
+            out, errors = job.communicate(data, timeout=PATIENCE)
+        self.assertEqual((out == data, len(out), errors), (True, PAYLOAD, b""))
+
+    def test_a_killed_mpiexec_in_an_allocation(self):
+        inside = ["salloc", "--quiet", "-N3", "-n3", "sh", "-c", '"$@" & echo $!; read end', "sh", MPIEXEC]
+        with started(*WAIT, command=inside) as job:
+            pids = read_pids(job, 7)
+            with all_ending(pids):
+                os.kill(pids[0], signal.SIGKILL)
+            job.communicate(b"\n", timeout=PATIENCE)
