@@ -10,7 +10,7 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS) --target
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: all configure demo test interop check install docs clean
+.PHONY: all configure demo test interop check lint install docs clean
 
 all: configure
 	$(COMPILE) tern
@@ -33,8 +33,10 @@ interop: all
 	$(COMPILE) all
 	$(CTEST) -C interop -L interop
 
-check: configure
-	@tools/setup check
+check: test
+
+lint: configure
+	@tools/setup lint
 	$(COMPILE) generate
 	.ci/lint "$(BUILD)"
 
