@@ -12,14 +12,19 @@
 
 #include <sched.h>
 
-enum { SHORTEST_NAP_NS = 50000, LONGEST_NAP_NS = 2000000, SLEEPER_BITS = 31 };
+enum { SHORTEST_NAP_NS = 50000, LONGEST_NAP_NS = 2000000, SLEEPER_BITS = 31, DEPARTURES_TO_DOZE = 32 };
 
 /* Guards each lane's listener and followers, and every waiter's nap. */
 static struct mutex roles_lock;
 
+/* How many waits have slept and ended. */
+static _Atomic uint32_t departures;
+
 static void waiter_introduce(struct waiter *waiter) {
-    if (!waiter->has_slept)
+    if (!waiter->has_slept) {
         list_init(&waiter->in_followers);
+        waiter->departures_seen = load_relaxed(&departures);
+    }
     waiter->has_slept = true;
     if (threads_enabled())
         waiter->sleeper = 1U << (thread_record()->number % SLEEPER_BITS);
@@ -57,10 +62,8 @@ static bool take_role(struct waiter *waiter, bool naps) {
     return !follows;
 }
 
-void waiter_leave(struct waiter *waiter) {
+static void give_up_role(struct waiter *waiter) {
     struct lane *lane = waiter->lane;
-    if (waiter->request_count > 1)
-        mark_requests(waiter, false);
     mutex_lock(&roles_lock);
     stop_following(waiter);
     if (lane->listener == waiter)
@@ -71,6 +74,13 @@ void waiter_leave(struct waiter *waiter) {
     mutex_unlock(&roles_lock);
     if (hands_over)
         doorbell_ring(&own_member->doorbell, successor);
+}
+
+void waiter_leave(struct waiter *waiter) {
+    if (waiter->request_count > 1)
+        mark_requests(waiter, false);
+    give_up_role(waiter);
+    atomic_fetch_add_explicit(&departures, 1, memory_order_relaxed);
     if (!threads_enabled())
         doorbell_disarm(&own_member->doorbell);
 }
@@ -166,6 +176,22 @@ static bool advance_lanes(struct waiter *waiter, uint64_t covered) {
     return moved;
 }
 
+/* A signal wakes every listener. So one that outlasts many other sleepers leaves the listening to them, for
+ * as long as they keep coming. They serve its lane too, and finishing its request still wakes it. */
+static void doze_while_others_listen(struct waiter *waiter) {
+    uint32_t seen = load_relaxed(&departures);
+    if (seen - waiter->departures_seen < DEPARTURES_TO_DOZE || waiter->ready || waiter->lane->is_private)
+        return;
+    give_up_role(waiter);
+    do {
+        waiter->departures_seen = seen;
+        uint32_t rings = doorbell_rings(&own_member->doorbell);
+        if (waiter_is_satisfied(waiter))
+            return;
+        doorbell_sleep(&own_member->doorbell, rings, waiter->sleeper, LONGEST_NAP_NS);
+    } while ((seen = load_relaxed(&departures)) != waiter->departures_seen);
+}
+
 enum awakening waiter_sleep(struct waiter *waiter) {
     struct doorbell *doorbell = &own_member->doorbell;
     if (waiter->asked_count) {
@@ -192,6 +218,7 @@ enum awakening waiter_sleep(struct waiter *waiter) {
             return WOKE_TO_WORK;
         int64_t nap = state == LANE_IN_A_TASK ? LONGEST_NAP_NS : listens ? waiter->nap : 0;
         doorbell_sleep(doorbell, rings, waiter->sleeper | (listens ? DOORBELL_LISTENERS : 0), nap);
+        doze_while_others_listen(waiter);
         if (waiter_is_satisfied(waiter))
             return WOKE_SATISFIED;
     }

@@ -25,6 +25,7 @@ struct waiter {
     /* For sleep.c */
     uint32_t sleeper;
     int64_t nap;
+    uint32_t departures_seen;
     struct list in_followers;
 };
 
