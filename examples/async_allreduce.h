@@ -8,7 +8,6 @@
 
 #include <mpi.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct reduction {
     double *sums;
@@ -57,8 +56,8 @@ static inline int reduction_poll(MPIX_Async_thing thing) {
         MPI_Request_free(&state->receive);
     if (state->send != MPI_REQUEST_NULL)
         MPI_Request_free(&state->send);
-    for (int i = 0; state->is_adding && i < state->count; i++)
-        state->sums[i] += state->incoming[i];
+    if (state->is_adding)
+        MPI_Reduce_local(state->incoming, state->sums, state->count, MPI_DOUBLE, MPI_SUM);
     if (reduction_step(state))
         return MPIX_ASYNC_NOPROGRESS;
     MPI_Grequest_complete(state->whole);

@@ -1,5 +1,6 @@
 #include "base/biased_lock.h"
 
+#include "base/cpu.h"
 #include "base/fence.h"
 #include "base/memory.h"
 
@@ -7,6 +8,8 @@
 
 /* A withdrawal costs about as much as this many uses of the mutex. */
 enum { STREAK_TO_BE_FAVOURED = 512 };
+
+enum { FEWEST_PAUSES = 32, MOST_PAUSES = 256 };
 
 _Thread_local struct thread_record *thread_record_if_made;
 
@@ -42,9 +45,21 @@ struct thread_record *thread_record(void) {
     return thread_record_if_made = record;
 }
 
+/* Holds are short, so looking again soon beats sleeping. Looking seldom lets the holder do several operations
+ * while the data is in its cache. */
+static void mutex_take_patiently(struct biased_lock *lock) {
+    for (int pauses = FEWEST_PAUSES; pauses <= MOST_PAUSES; pauses *= 2) {
+        if (!load_relaxed(&lock->mutex_is_held) && pthread_mutex_trylock(&lock->mutex) == 0)
+            return;
+        for (int i = 0; i < pauses; i++)
+            cpu_relax();
+    }
+    pthread_mutex_lock(&lock->mutex);
+}
+
 void biased_lock_take_mutex(struct biased_lock *lock) {
     struct thread_record *self = thread_record();
-    pthread_mutex_lock(&lock->mutex);
+    mutex_take_patiently(lock);
     store_relaxed(&lock->mutex_is_held, true);
     struct thread_record *favourite = load_relaxed(&lock->favourite);
     if (favourite) {
