@@ -123,6 +123,8 @@ int coll_scan(const void *send, void *receive, int64_t count, struct datatype *t
 
 int coll_exscan(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
                 struct comm *comm, enum coll_form form, struct request **request) {
-    return scan(scan_exclusive, (struct vector){send, receive, count}, comm->rank > 0 || send == MPI_IN_PLACE,
-                type, op, comm, form, request);
+    /* Rank 0 gets no result, but should fail with the others when all pass one buffer twice. */
+    bool receives = comm->rank > 0 || send == MPI_IN_PLACE || send == receive;
+    return scan(scan_exclusive, (struct vector){send, receive, count}, receives, type, op, comm, form,
+                request);
 }

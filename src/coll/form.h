@@ -33,5 +33,5 @@ static inline int form_end(struct schedule *schedule, enum coll_form form, struc
         return replay_finish(schedule, form, request);
     if (unlikely(schedule->scratch))
         schedule_free_scratch(schedule);
-    return schedule->error;
+    return schedule_result(schedule);
 }

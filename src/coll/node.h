@@ -5,6 +5,7 @@
  * them. */
 #pragma once
 
+#include "base/cpu.h"
 #include "coll/schedule.h"
 #include "engine/payload.h"
 #include "engine/peer.h"
@@ -15,6 +16,7 @@ enum {
     NODE_DEPTH = 4,
     NODE_LARGEST_ELEMENT = 1024, /* that a kernel reduces */
     NODE_MOST_RANKS = 1024,
+    NODE_QUICK_POLLS = 32,
 };
 
 struct post {
@@ -60,12 +62,14 @@ void node_leave(struct node *node);
 /* The waits return false, with the schedule failed, if a rank has died. */
 bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, uint64_t least);
 
-/* Where ranks take turns on a CPU, one yield nearly always ends the wait. Each switch cools the caches, so it
- * pays to try that before going through the engine. */
+/* Most waits end after one yield where ranks take turns on a CPU, and else within a few polls. Trying that
+ * first spares them the engine's wait, which is slow to run from a cold cache. */
 static inline bool node_wait(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
                              uint64_t least) {
     if (node->crowded && load_acquire(value) < least)
         sched_yield();
+    for (int polls = node->crowded ? 0 : NODE_QUICK_POLLS; polls > 0 && load_acquire(value) < least; polls--)
+        cpu_relax();
     return load_acquire(value) >= least || node_wait_slowly(schedule, node, value, least);
 }
 

@@ -24,7 +24,7 @@ struct schedule *replay_new(void) {
 
 static void replay_free(struct replay *replay) {
     schedule_free_scratch(&replay->schedule);
-    free(replay->schedule.steps);
+
     free(replay);
 }
 
@@ -50,12 +50,13 @@ ALWAYS_INLINE void visit_objects(const struct schedule *schedule, void (*visit)(
 
 static void conclude(struct replay *replay) {
     struct request *request = replay->request;
+    int error = schedule_result(&replay->schedule);
     if (!replay->done) {
         request->outcome = OUTCOME_EMPTY;
-        request_finish(request, replay->schedule.error);
+        request_finish(request, error);
         return;
     }
-    replay->done(replay->argument, replay->schedule.error);
+    replay->done(replay->argument, error);
     request_finish(request, MPI_SUCCESS);
     request_free(request);
 }

@@ -82,12 +82,28 @@ void schedule_report_length(struct schedule *schedule, int rank, int64_t sent, i
                                     rank, sent, expected);
 }
 
-static struct step *record(struct schedule *schedule, enum step_kind kind) {
-    if (schedule->step_count == schedule->step_capacity) {
-        schedule->step_capacity = schedule->step_capacity ? 4 * schedule->step_capacity : 8;
-        schedule->steps =
-            memory_resize(schedule->steps, (size_t)schedule->step_capacity, sizeof(struct step));
-    }
+static bool has_member(const void *group, int peer) {
+    return group_rank_of(group, peer) != MPI_UNDEFINED;
+}
+
+void schedule_report_deaths(struct schedule *schedule) {
+    int dead = peers_find_failed(&(struct peer_set){has_member, schedule->comm->group});
+    if (dead < 0)
+        dead = peers_find_failed(&(struct peer_set){has_member, schedule->comm->targets});
+    if (dead >= 0 && !schedule->error)
+        schedule->error = peer_failure_error(dead);
+}
+
+static NOINLINE void grow_steps(struct schedule *schedule) {
+    size_t bytes = (size_t)schedule->step_count * sizeof(struct step);
+    schedule->steps =
+        memcpy(keep_scratch(schedule, memory_alloc(4 * bytes + SCRATCH_OVERHEAD)), schedule->steps, bytes);
+    schedule->step_capacity *= 4;
+}
+
+static inline struct step *record(struct schedule *schedule, enum step_kind kind) {
+    if (unlikely(schedule->step_count == schedule->step_capacity))
+        grow_steps(schedule);
     struct step *step = &schedule->steps[schedule->step_count++];
     step->kind = kind;
     return step;

@@ -9,6 +9,7 @@
 #include "coll/blocks.h"
 #include "coll/coll.h"
 #include "coll/team.h"
+#include "engine/neighbor.h"
 
 enum step_kind { STEP_SEND, STEP_RECEIVE, STEP_WAIT, STEP_COPY, STEP_REDUCE };
 
@@ -31,7 +32,7 @@ struct step {
     };
 };
 
-enum { SCHEDULE_SPARE_BYTES = 256, SCRATCH_ALIGNMENT = 32 };
+enum { SCHEDULE_FIRST_STEPS = 6, SCHEDULE_SPARE_BYTES = 256, SCRATCH_ALIGNMENT = 32 };
 
 struct schedule {
     struct comm *comm;
@@ -57,6 +58,7 @@ struct schedule {
     struct scratch *scratch;
     int64_t spare_used;
     char spare[SCHEDULE_SPARE_BYTES];
+    struct step first_steps[SCHEDULE_FIRST_STEPS];
 };
 
 /* With no communicator, a schedule can be recorded but not run. */
@@ -69,8 +71,9 @@ static inline void schedule_init(struct schedule *schedule, struct comm *comm, i
     schedule->holding = schedule->latch_is_open = false;
     schedule->op = NULL;
     schedule->type = NULL;
-    schedule->steps = NULL;
-    schedule->step_count = schedule->step_capacity = 0;
+    schedule->steps = schedule->first_steps;
+    schedule->step_count = 0;
+    schedule->step_capacity = SCHEDULE_FIRST_STEPS;
     schedule->scratch = NULL;
     schedule->spare_used = 0;
 }
@@ -80,6 +83,7 @@ static inline void schedule_fail(struct schedule *schedule, int error) {
         schedule->error = error;
 }
 
+/* Frees its scratch memory, which also holds the steps of a long one. */
 void schedule_free_scratch(struct schedule *schedule);
 
 /* Scratch memory lasts as long as the schedule. Only steps may touch that of the first two, which is NULL
@@ -129,6 +133,16 @@ static inline void schedule_check_length(struct schedule *schedule, int rank, in
                                          int64_t expected) {
     if (unlikely(sent != expected) && (sent > expected || !schedule->lenient))
         schedule_report_length(schedule, rank, sent, expected);
+}
+
+/* Ranks pass on what they have, even if a part of it never came. So once any member has died, no result
+ * counts. */
+COLD void schedule_report_deaths(struct schedule *schedule);
+
+static inline int schedule_result(struct schedule *schedule) {
+    if (unlikely(peers_failure_count()))
+        schedule_report_deaths(schedule);
+    return schedule->error;
 }
 
 /* For replaying: runs any step but a wait, with transfers on the schedule's latch. */

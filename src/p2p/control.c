@@ -74,7 +74,7 @@ int p2p_request_free(MPI_Request *handle) {
     struct request *request = request_from_handle(*handle);
     if (!request || request->abandoned)
         return p2p_bad_request(*handle, -1);
-    if (request->class && request->class->collective && !request->inactive)
+    if (request->class && request->class->collective && !request_is_done(request))
         return refuse(request, "which must be completed, not freed");
     *handle = MPI_REQUEST_NULL;
     return request_free(request);

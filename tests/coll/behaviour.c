@@ -147,6 +147,16 @@ static void objects_may_be_freed_in_flight(void) {
     MPI_Request_free(&requests[1]);
 }
 
+/* The standard forbids it, but programs that poll with MPI_Request_get_status do it. */
+static void a_finished_one_may_be_freed(void) {
+    MPI_Request request;
+    MPI_Ibarrier(MPI_COMM_WORLD, &request);
+    for (int done = 0; !done;)
+        MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+    CHECK_SUCCESS(MPI_Request_free(&request));
+    CHECK(request == MPI_REQUEST_NULL);
+}
+
 /* Their elements have padding, so the kernels cannot fold them where they lie. */
 static void pairs_with_padding(void) {
     enum { COUNT = 9000 };
@@ -209,6 +219,7 @@ static void bad_arguments_are_named(void) {
     CHECK_CLASS(MPI_Bcast(NULL, 1, MPI_INT, 0, comm), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Bcast(MPI_IN_PLACE, 1, MPI_INT, 0, comm), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Allreduce(a, a, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER);
+    CHECK_CLASS(MPI_Exscan(a, a, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER);
     CHECK_CLASS(MPI_Allreduce(a, b, 1, MPI_INT, MPI_OP_NULL, comm), MPI_ERR_OP);
     CHECK_CLASS(MPI_Allreduce(a, b, 1, MPI_FLOAT, MPI_BXOR, comm), MPI_ERR_OP);
     CHECK_CLASS(MPI_Reduce(MPI_IN_PLACE, b, 1, MPI_INT, MPI_SUM, (rank + 1) % size, comm), MPI_ERR_BUFFER);
@@ -241,12 +252,16 @@ static void lengths_that_disagree_are_errors(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {
-        CASE(many_in_flight_around_blocking_ones), CASE(a_waiting_rank_moves_its_messages),
-        CASE(rooted_calls_may_run_ahead),          CASE(persistent_ones_start_in_any_order),
-        CASE(objects_may_be_freed_in_flight),      CASE(pairs_with_padding),
-        CASE(threads_on_their_own_communicators),  CASE(bad_arguments_are_named),
-        CASE(lengths_that_disagree_are_errors)};
+    static const struct test_case cases[] = {CASE(many_in_flight_around_blocking_ones),
+                                             CASE(a_waiting_rank_moves_its_messages),
+                                             CASE(rooted_calls_may_run_ahead),
+                                             CASE(persistent_ones_start_in_any_order),
+                                             CASE(objects_may_be_freed_in_flight),
+                                             CASE(pairs_with_padding),
+                                             CASE(a_finished_one_may_be_freed),
+                                             CASE(threads_on_their_own_communicators),
+                                             CASE(bad_arguments_are_named),
+                                             CASE(lengths_that_disagree_are_errors)};
     int provided;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

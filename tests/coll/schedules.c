@@ -214,11 +214,9 @@ static void check_algorithm(const struct algorithm *algorithm, int size) {
     struct schedule schedule = {0};
     move_count = 0;
     for (int rank = 0; rank < size; rank++) {
-        struct step *steps = schedule.steps;
-        int capacity = schedule.step_capacity;
+
         schedule_init(&schedule, NULL, 0, true);
-        schedule.steps = steps;
-        schedule.step_capacity = capacity;
+
         team_set_rank(&team, rank);
         emit(&schedule, &team, algorithm->kind, algorithm->bytes);
         CHECK_EQUAL(schedule.error, 0);
@@ -229,7 +227,7 @@ static void check_algorithm(const struct algorithm *algorithm, int size) {
     }
     CHECK(move_count >= size);
     play(players, size);
-    free(schedule.steps);
+
     free(players);
     team_clear(&team);
     settings = saved;

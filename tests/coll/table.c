@@ -60,7 +60,9 @@ static void run_trial(MPI_Comm comm, const char *layout, enum collective collect
 
 /* Enough for several rounds of a kernel, and for messages that wait for their receive. */
 static int many_words(enum collective collective) {
-    return world_size <= 3 ? 70001 : rows[collective].per_pair ? 40000 / world_size + 1 : 20011;
+    return world_size <= (rows[collective].per_pair ? 2 : 3) ? 70001
+           : rows[collective].per_pair                       ? 40000 / world_size + 1
+                                                             : 20011;
 }
 
 static void run_sizes(MPI_Comm comm, const char *layout, enum collective collective, const char *algorithm) {
@@ -141,6 +143,12 @@ static void on_a_node_each(void) {
     run_table(comm, "a node each", automatic);
     CHECK(!team_from(comm)->node);
     MPI_Comm_free(&comm);
+}
+
+/* Only of interest where the job really has several nodes. */
+static void across_the_network(void) {
+    if (!(team_from(MPI_COMM_WORLD)->facts & FACT_ONE_NODE))
+        run_table(MPI_COMM_WORLD, "the job's own nodes", automatic);
 }
 
 static void between_two_groups(void) {
@@ -235,6 +243,7 @@ int main(int argc, char **argv) {
                                              CASE(on_two_levels),
                                              CASE(on_a_node_each),
                                              CASE(between_two_groups),
+                                             CASE(across_the_network),
                                              CASE(sums_keep_their_bits),
                                              CASE(barriers_hold_everybody),
                                              CASE(shared_memory_is_late_and_bounded)};

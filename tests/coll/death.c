@@ -1,0 +1,33 @@
+/* When a rank dies, every survivor's collectives end with an error: none hangs, and none returns a wrong sum.
+ */
+#include "check.h"
+
+#include <signal.h>
+
+int main(int argc, char **argv) {
+    int rank, size, sum;
+    MPI_Comm cold;
+    MPI_Request request;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_dup(MPI_COMM_WORLD, &cold);
+    for (int i = 0; i < 40; i++)
+        MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == size - 1)
+        (void)raise(SIGKILL);
+
+    CHECK(MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, cold) != MPI_SUCCESS);
+    for (int i = 0; i < 10; i++) {
+        CHECK(MPI_Barrier(MPI_COMM_WORLD) != MPI_SUCCESS);
+        CHECK(MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD) != MPI_SUCCESS);
+        CHECK(MPI_Bcast(&sum, 1, MPI_INT, 0, MPI_COMM_WORLD) != MPI_SUCCESS);
+    }
+    CHECK_SUCCESS(MPI_Iallreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, cold, &request));
+    CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+    CHECK_SUCCESS(MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_SELF));
+    puts("survived");
+    (void)fflush(stdout);
+    return MPI_Finalize();
+}
