@@ -10,8 +10,7 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
-#define FLATTEN __attribute__((flatten)) /* inlines all that it calls, but for NOINLINE and COLD functions \
-                                          */
+#define FLATTEN __attribute__((flatten)) /* inlines all that it calls, down to what is NOINLINE */
 #define COLD __attribute__((cold, noinline))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 

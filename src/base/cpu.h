@@ -21,7 +21,8 @@ static inline void cpu_relax(void) {
 /* Starts to fetch a line that this CPU is about to write. */
 static inline void cpu_prefetch_to_write(const void *line) {
 #if defined(__x86_64__)
-    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)line)); /* the builtin needs a compiler flag for it */
+    /* The builtin would need a compiler flag. */
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));
 #else
     __builtin_prefetch(line, 1);
 #endif

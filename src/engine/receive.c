@@ -129,7 +129,7 @@ NOINLINE static int check_whole_elements(const struct arrival *arrival, const st
         return MPI_SUCCESS;
     return error_new(MPI_ERR_TYPE,
                      "the %" PRId64 " bytes from rank %d end inside an element of the receive's datatype, so "
-                                    "the two sides' types do not match",
+                     "the two sides' types do not match",
                      arrival->offer.bytes, arrival->source);
 }
 
