@@ -1,5 +1,6 @@
 #include "coll/node.h"
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "coll/algorithms.h"
@@ -84,6 +85,7 @@ static void join(struct schedule *schedule, struct team *team) {
     }
     node->first_posts = (char *)node->header + header_bytes(node->size);
     team->node = node;
+    log_verbose("the collectives of %d ranks use shared memory", node->size);
 }
 
 void node_consider(struct schedule *schedule, struct team *team, bool at_once) {
