@@ -1,0 +1,32 @@
+# libFuzzer targets. They need clang whichever compiler builds the rest, and belong to the build with
+# AddressSanitizer. Each test is a short run from a fixed seed; for a long one, run the program by itself.
+if(NOT TERN_SANITIZE MATCHES address)
+    return()
+endif()
+find_program(FUZZ_COMPILER clang)
+if(NOT FUZZ_COMPILER)
+    message(STATUS "The fuzz targets are left out, since there is no clang")
+    return()
+endif()
+
+# tern_fuzz(NAME RUNS SOURCES...): builds NAME.c with the sources, named from src/, and the base layer.
+# NAME.dict, if there is one, has the words of the format.
+function(tern_fuzz name runs)
+    set(sources ${ARGN} base/log.c base/memory.c base/settings.c base/spelling.c base/text.c)
+    list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/src/")
+    list(APPEND sources "${CMAKE_CURRENT_SOURCE_DIR}/${name}.c")
+    set(program "${CMAKE_CURRENT_BINARY_DIR}/${name}")
+    file(GLOB_RECURSE headers "${PROJECT_SOURCE_DIR}/src/*.h")
+    add_custom_command(OUTPUT "${program}" DEPENDS ${sources} ${headers} VERBATIM
+        COMMAND "${FUZZ_COMPILER}" -std=c11 -D_GNU_SOURCE -O1 -g -fsanitize=fuzzer,address,undefined
+                -fno-sanitize-recover=all "-I${PROJECT_SOURCE_DIR}/src" ${sources} -o "${program}")
+    add_custom_target(fuzz_${name} ALL DEPENDS "${program}")
+    file(GLOB dictionary "${name}.dict")
+    list(TRANSFORM dictionary PREPEND -dict=)
+    add_test(NAME fuzz/${name} COMMAND "${program}" -seed=1 -runs=${runs} -max_len=512 ${dictionary})
+    set_tests_properties(fuzz/${name} PROPERTIES LABELS fuzz TIMEOUT 120)
+endfunction()
+
+tern_fuzz(host_file 20000 mpiexec/buffer.c mpiexec/hosts.c mpiexec/scheduler.c)
+tern_fuzz(pmi 20000 boot/layout.c boot/pmi_line.c mpiexec/buffer.c mpiexec/codec.c mpiexec/plan.c
+          mpiexec/pmi_server.c mpiexec/refuse.c mpiexec/table.c)
