@@ -1,5 +1,6 @@
 #include "rma/access.h"
 
+#include "base/copy.h"
 #include "object/error.h"
 
 #include <inttypes.h>
@@ -23,6 +24,25 @@ int access_check_bounds(const struct win *win, const struct target *target, cons
                      span.bytes, low, window_rank_of(win, target), target->size);
 }
 
+/* The system charges for each run what it charges for copying a thousand bytes, so runs that lie close are
+ * read with their gaps. Returns false if they are too far apart, or a gap cannot be read. */
+NOINLINE static bool read_with_gaps(const struct target *target, char *packed, const struct iovec *runs,
+                                    int64_t count) {
+    _Alignas(CACHE_LINE) char hull[2 * PIECE_BYTES];
+    uint64_t low = UINT64_MAX, high = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t start = (uintptr_t)runs[i].iov_base, end = start + runs[i].iov_len;
+        low = start < low ? start : low;
+        high = end > high ? end : high;
+    }
+    if (high - low > (uint64_t)min64(sizeof hull, count * KIB) ||
+        peer_read(target->peer, hull, low, (int64_t)(high - low)))
+        return false;
+    for (int64_t i = 0; i < count; packed += runs[i++].iov_len)
+        copy_bytes(packed, hull + ((uintptr_t)runs[i].iov_base - low), runs[i].iov_len);
+    return true;
+}
+
 /* Moves the next `bytes` of `place`, which is in the target's process, to or from `packed`. Returns an errno.
  */
 static int cross_packed(const struct target *target, struct cursor *place, char *packed, int64_t bytes,
@@ -37,7 +57,8 @@ static int cross_packed(const struct target *target, struct cursor *place, char 
     for (int64_t start = place->position, done = 0; done < bytes; done = place->position - start) {
         int64_t count = cursor_runs(place, min64(bytes - done, 1024 * MIB), runs, MOST_RUNS);
         struct iovec here = {packed + done, (size_t)(place->position - start - done)};
-        TRY(peer_copy_runs(target->peer, here, runs, count, writes));
+        if (writes || !read_with_gaps(target, packed + done, runs, count))
+            TRY(peer_copy_runs(target->peer, here, runs, count, writes));
     }
     return 0;
 }

@@ -193,6 +193,9 @@ static int share_memory(struct win *win, const struct card *cards) {
     win->uses_atomics = brings_memory(win) && granularity <= (int64_t)sizeof(uint64_t);
     TRY(map_block(win, lay_out(win, cards, alignment, is_apart), alignment));
     describe_targets(win, cards);
+    for (int rank = 0; is_apart && brings_memory(win) && rank < win->size; rank++)
+        if (!cards[rank].size)
+            win->targets[rank].base = NULL;
     return MPI_SUCCESS;
 }
 

@@ -53,7 +53,9 @@ class Body:
 
     def reject(self, stage: Stage, parameter: Parameter, fault: str, error: str) -> None:
         if self.is_checked(parameter):
-            test = " && ".join([f"unlikely({fault})", *conditions(parameter)])
+            parts = [f"unlikely({fault})", *conditions(parameter)]
+            # The fault is the rarer, so it goes first, unless it may read a datatype that is not there.
+            test = " && ".join(reversed(parts) if "unless_no_op" in parameter.flags else parts)
             self.checks.append((stage, f"if ({test})\n        REJECT({error});"))
 
     def require_pointer(self, stage: Stage, parameter: Parameter, fault: str = "") -> None:
