@@ -43,18 +43,17 @@ static size_t table_bytes(void) {
     return (size_t)job.size * sizeof *table;
 }
 
-static void map_table(int fd) {
+static bool map_table(int fd) {
     void *memory = mmap(NULL, table_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     table = memory == MAP_FAILED ? NULL : memory;
+    return table != NULL;
 }
 
 /* Returns a descriptor that must stay open until the node's other ranks have opened the table. */
 static int create_table(void) {
     int fd = memfd_create("tern-addresses", MFD_CLOEXEC);
     struct stat status;
-    if (fd >= 0 && ftruncate(fd, (off_t)table_bytes()) == 0 && fstat(fd, &status) == 0)
-        map_table(fd);
-    if (!table)
+    if (fd < 0 || ftruncate(fd, (off_t)table_bytes()) != 0 || fstat(fd, &status) != 0 || !map_table(fd))
         log_fatal("cannot make shared memory for the addresses of %d ranks: %m", job.size);
     char *place = text_format("%ju/proc/%d/fd/%d", (uintmax_t)status.st_ino, getpid(), fd);
     boot_put(key_of("table", job.rank, 0).text, place);

@@ -51,6 +51,15 @@ class ClusterTest(LaunchTest):
         for host, count in zip(HOSTS, before):
             self.assertGreater(cluster.bytes_sent_by(host) - count, PAYLOAD, host)
 
+    def assert_interrupt_is_passed_on(self, *launch, **options):
+        with (
+            started(*WAIT, command=launch, start_new_session=True, **options) as job,
+            all_ending(read_pids(job, 6)),
+        ):
+            os.killpg(job.pid, signal.SIGINT)
+            self.assertEqual(job.wait(PATIENCE), 128 + signal.SIGINT)
+            self.assertRegex(job.stderr.read(), rb"^mpiexec: rank . on node. was killed by signal 2 .*\n$")
+
 
 class Ssh(ClusterTest):
     @classmethod
@@ -74,6 +83,9 @@ class Ssh(ClusterTest):
 
     def test_a_crash(self):
         self.assert_ends([*ALL, RANK, "signal", 2, 11], 139, "rank 2 on node3")
+
+    def test_ctrl_c_reaches_the_ranks_and_not_ssh(self):
+        self.assert_interrupt_is_passed_on(MPIEXEC, *ALL)
 
     def test_a_cut_link(self):
         self.addCleanup(cluster.set_link, "node2", "up")
@@ -141,6 +153,19 @@ class Slurm(ClusterTest):
         with started("cat", command=inside) as job:
             out, errors = job.communicate(data, timeout=PATIENCE)
         self.assertEqual((out == data, len(out), errors), (True, PAYLOAD, b""))
+
+    def test_mpiexec_in_a_batch_script(self):
+        output = self.folder / "output"
+        run("sbatch", "--wait", "-N3", "-n6", "-o", output, "--wrap", f"{MPIEXEC} {RANK} sum")
+        self.assertEqual(sorted(output.read_text().splitlines()), sums(6))
+
+    def test_ctrl_c_reaches_the_ranks_and_not_srun(self):
+        number = (
+            run("salloc", "--no-shell", "-N3", "-n3").stderr.split("Granted job allocation")[1].split()[0]
+        )
+        self.addCleanup(run, "scancel", number)
+        env = {"SLURM_JOB_ID": number, "SLURM_JOB_NODELIST": ",".join(HOSTS)}
+        self.assert_interrupt_is_passed_on(MPIEXEC, env=env)
 
     def test_a_killed_mpiexec_in_an_allocation(self):
         inside = ["salloc", "--quiet", "-N3", "-n3", "sh", "-c", '"$@" & echo $!; read end', "sh", MPIEXEC]
