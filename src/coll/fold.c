@@ -32,7 +32,7 @@ static const void *value_of(const struct walk *walk, int leaf, int width, int le
 
 /* The right side goes first, so that sums pile up in the right operand, where a user's function leaves them.
  */
-static void combine(const struct walk *walk, int leaf, int width, int level, void *out) {
+ALWAYS_INLINE void combine(const struct walk *walk, int leaf, int width, int level, void *out) {
     int first = tree_first_rank(walk->tree, leaf), half = width / 2;
     const void *right =
         half ? value_of(walk, leaf + half, half, level) : contribution(walk, first + 1, level);

@@ -10,7 +10,7 @@
 
 enum {
     LEAST_CAPACITY = 64 * 1024,
-    CAPACITY_PER_RANK = 2 * NODE_LARGEST_ELEMENT,
+    USUAL_MOST_CAPACITY = 264 * 1024,
     RETRY_FACTOR = 16,
 };
 
@@ -20,13 +20,22 @@ static int64_t header_bytes(int size) {
     return (int64_t)(sizeof(struct node_header) + (size_t)size * sizeof(struct counter));
 }
 
-/* The stride is no multiple of a page, so that the polled lines do not compete for one set of the cache. */
+static int64_t posts_bytes(int size, int64_t stride) {
+    return (int64_t)NODE_DEPTH * (size + 1) * stride;
+}
+
+/* Posts grow with the team, so that an alltoall of a page for each pair takes one round, until they are
+ * large. */
+static int64_t capacity_for(int64_t size) {
+    int64_t wanted = min64(size * (4 * KIB + CACHE_LINE), USUAL_MOST_CAPACITY);
+    return max64(max64(LEAST_CAPACITY, wanted), size * 2 * NODE_LARGEST_ELEMENT);
+}
+
 static struct node *node_new(const struct schedule *schedule, const struct team *team) {
     struct node *node = memory_zeroed(1, sizeof *node + (size_t)team->size * sizeof *node->peers);
     node->size = team->size;
     node->rank = team->rank;
-    node->capacity = max64(LEAST_CAPACITY, (int64_t)team->size * CAPACITY_PER_RANK);
-    node->stride = node->capacity + CACHE_PAIR;
+    node->capacity = round_up(capacity_for(team->size), CACHE_PAIR);
     for (int rank = 0; rank < team->size; rank++)
         node->peers[rank] = group_peer(schedule->comm->group, team_member(team, rank));
     return node;
@@ -50,7 +59,8 @@ static unsigned agree(struct schedule *schedule, struct team *team, int64_t vote
 }
 
 static void map_block(struct schedule *schedule, struct team *team, struct node *node, bool allowed) {
-    int64_t bytes = header_bytes(node->size) + (int64_t)NODE_DEPTH * (node->size + 1) * node->stride;
+    int64_t bytes = header_bytes(node->size) + posts_bytes(node->size, CACHE_PAIR) +
+                    posts_bytes(node->size, node->capacity + CACHE_PAIR);
     if (node->rank == 0 && allowed)
         node->header = shared_alloc(bytes, &node->block);
     if (!node->header)
@@ -83,7 +93,8 @@ static void join(struct schedule *schedule, struct team *team) {
         node_forget(node, node->rank == 0);
         return;
     }
-    node->first_posts = (char *)node->header + header_bytes(node->size);
+    node->small_posts = (char *)node->header + header_bytes(node->size);
+    node->large_posts = node->small_posts + posts_bytes(node->size, CACHE_PAIR);
     team->node = node;
     log_verbose("the collectives of %d ranks use shared memory", node->size);
 }
@@ -169,7 +180,12 @@ bool node_await_all(struct schedule *schedule, struct node *node) {
 
 void barrier_shared(struct schedule *schedule, struct team *team) {
     struct node *node = team->node;
+    if (node->size == 2) {
+        node_swap(schedule, team, &(uint64_t){0}, 0);
+        return;
+    }
     node_begin_round(node);
+    node_shrink_round(node);
     if (node_meet(schedule, node))
         node_end_meeting(node);
 }

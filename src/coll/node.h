@@ -17,6 +17,7 @@ enum {
     NODE_LARGEST_ELEMENT = 1024, /* that a kernel reduces */
     NODE_MOST_RANKS = 1024,
     NODE_QUICK_POLLS = 32,
+    NODE_SMALL_CAPACITY = CACHE_PAIR - 16,
 };
 
 struct post {
@@ -29,9 +30,18 @@ struct counter {
     _Alignas(CACHE_PAIR) _Atomic uint64_t value;
 };
 
-/* The start of the shared block. The posts follow: NODE_DEPTH for each rank, then as many for the team. */
+/* In a team of two, both ranks write one cache line: the transfer that lets a rank write brings it the
+ * other's word too. These swaps are counted apart from the rounds. */
+struct half_line {
+    _Atomic uint64_t swaps;
+    uint64_t words[2]; /* used in turn */
+    uint32_t bytes[2];
+};
+
+/* The start of the shared block. The posts follow: in each round, one for each rank and one for the team. */
 struct node_header {
     struct counter arrivals, departures;
+    _Alignas(CACHE_PAIR) struct half_line pair[2];
     struct counter finished[]; /* by rank: the last round that it is done with */
 };
 
@@ -39,13 +49,13 @@ struct node {
     int size, rank;
     bool crowded;
     struct payload_writer writer;
-    uint64_t round;
+    uint64_t round, swaps;
     uint64_t all_finished; /* as far as this rank knows */
     uint64_t arrivals_due; /* header->arrivals, once all have arrived in this round */
     int64_t capacity;
-    int64_t stride; /* from a rank's post to the next rank's */
+    int64_t stride; /* in this round, from a rank's post to the next rank's */
     char *posts;    /* this round's */
-    char *first_posts;
+    char *small_posts, *large_posts;
     struct node_header *header;
     struct shared_block block;
     struct races *races; /* NULL until the first */
@@ -76,9 +86,20 @@ static inline bool node_wait(struct schedule *schedule, struct node *node, _Atom
 bool node_wait_for_room(struct schedule *schedule, struct node *node);
 void node_wake_all(const struct node *node);
 
+static inline void node_aim_at_posts(struct node *node, char *first, int64_t stride) {
+    node->stride = stride;
+    node->posts = first + (int64_t)(node->round % NODE_DEPTH) * (node->size + 1) * stride;
+}
+
+/* The stride is no multiple of a page, so that the polled lines do not compete for one set of the cache. */
 static inline void node_begin_round(struct node *node) {
     node->round++;
-    node->posts = node->first_posts + (int64_t)(node->round % NODE_DEPTH) * (node->size + 1) * node->stride;
+    node_aim_at_posts(node, node->large_posts, node->capacity + CACHE_PAIR);
+}
+
+/* Has this round use a second set of posts, which hold only NODE_SMALL_CAPACITY and so share their pages. */
+static inline void node_shrink_round(struct node *node) {
+    node_aim_at_posts(node, node->small_posts, CACHE_PAIR);
 }
 
 /* `rank` may be node->size, for the team's post. */
@@ -136,6 +157,23 @@ bool node_await_all(struct schedule *schedule, struct node *node);
 static inline bool node_meet(struct schedule *schedule, struct node *node) {
     node_announce(node);
     return node_await_all(schedule, node);
+}
+
+/* Gives the other rank of a pair this word, and takes its word. */
+static inline bool node_swap(struct schedule *schedule, const struct team *team, uint64_t *word,
+                             int64_t bytes) {
+    struct node *node = team->node;
+    struct half_line *mine = &node->header->pair[node->rank], *theirs = &node->header->pair[!node->rank];
+    uint64_t turn = ++node->swaps % 2;
+    mine->words[turn] = *word;
+    mine->bytes[turn] = (uint32_t)bytes;
+    store_release(&mine->swaps, node->swaps);
+    peer_wake(node->peers[!node->rank]);
+    if (!node_wait(schedule, node, &theirs->swaps, node->swaps))
+        return false;
+    *word = theirs->words[turn];
+    schedule_check_length(schedule, team_member(team, !node->rank), theirs->bytes[turn], bytes);
+    return true;
 }
 
 /* Ends a round in which all have met. Whoever waits for room because of it is woken in a later round. */

@@ -26,8 +26,8 @@ enum race_kind {
 };
 
 enum {
-    SIZE_CLASSES = 6, /* each four times the one before */
-    FIRST_CLASS_BYTES = 128 * 1024,
+    SIZE_CLASSES = 7, /* each four times the one before */
+    FIRST_CLASS_BYTES = 64 * 1024,
     TRIAL_CALLS = 2, /* in a row, since the first finds the caches as another way left them */
     TRIAL_PERIOD = 128,
 };

@@ -15,13 +15,19 @@ static bool folds_alone(const struct node *node, int64_t bytes) {
     return bytes * node->size <= (node->crowded ? CROWDED_FOLD_ALONE_BYTES : FOLD_ALONE_BYTES);
 }
 
+static void fit_round(struct node *node, int64_t bytes) {
+    if (bytes <= NODE_SMALL_CAPACITY)
+        node_shrink_round(node);
+}
+
 static struct post *post_elements(struct schedule *schedule, struct node *node, struct vector vector) {
-    struct post *post = node_begin_writing(schedule, node);
     struct cursor in = cursor_of(vector.in, vector.count, schedule->type);
-    if (post) {
-        post->note = in.bytes;
-        node_pack(node, in, post->data);
-    }
+    if (!node_begin_writing(schedule, node))
+        return NULL;
+    fit_round(node, in.bytes);
+    struct post *post = node_post_of(node, node->rank);
+    post->note = in.bytes;
+    node_pack(node, in, post->data);
     return post;
 }
 
@@ -102,6 +108,7 @@ static struct cursor fold_piece(struct schedule *schedule, const struct team *te
                     ? element_at(schedule, sharing->vector.out, first)
                     : spare;
     fold->packed = node_post_of(team->node, 0)->data + team->rank * sharing->stride;
+    fold->stride = team->node->stride;
     fold->own = element_at(schedule, sharing->vector.in, first);
     if (count > 0)
         fold_into(schedule, fold, team->size, out, count);
@@ -118,7 +125,6 @@ static void fold_in_shares(struct schedule *schedule, struct team *team, struct 
     void *spare = hands_on && !receives ? schedule_elements(schedule, sharing->piece / size) : NULL;
     struct fold fold;
     fold_init(&fold, team->rank, sharing->piece / size);
-    fold.stride = node->stride;
 
     struct cursor folded = {0};
     int64_t end = largest + (sharing->receiver == OWNERS ? 0 : sharing->piece);
@@ -148,8 +154,27 @@ static void fold_in_even_shares(struct schedule *schedule, struct team *team, st
     fold_in_shares(schedule, team, &sharing);
 }
 
+static void swap_and_combine(struct schedule *schedule, struct team *team, struct vector vector) {
+    struct datatype *type = schedule->type;
+    struct cursor in = cursor_of(vector.in, vector.count, type);
+    uint64_t word = 0;
+    cursor_pack(&in, &word, in.bytes);
+    if (!node_swap(schedule, team, &word, in.bytes))
+        return;
+    struct fold fold;
+    fold_init(&fold, team->rank, vector.count);
+    fold.packed = (const char *)&word;
+    fold.stride = 0;
+    fold.own = vector.in;
+    fold_into(schedule, &fold, 2, vector.out, vector.count);
+}
+
 void allreduce_shared(struct schedule *schedule, struct team *team, struct vector vector) {
     struct node *node = team->node;
+    if (node->size == 2 && vector.count * schedule->type->size <= (int64_t)sizeof(uint64_t)) {
+        swap_and_combine(schedule, team, vector);
+        return;
+    }
     if (!folds_alone(node, vector.count * schedule->type->size)) {
         fold_in_even_shares(schedule, team, vector, EVERY_RANK);
         return;
@@ -170,6 +195,7 @@ void reduce_shared(struct schedule *schedule, struct team *team, struct vector v
     }
     if (team->rank == root) {
         node_begin_round(node);
+        fit_round(node, vector.count * schedule->type->size);
         for (int distance = 1; distance < team->size; distance++)
             if (!node_await(schedule, node, team_shift(team, distance)))
                 return;
