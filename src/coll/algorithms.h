@@ -34,6 +34,9 @@ typedef void allgather_algorithm(struct schedule *schedule, struct team *team, s
 allgather_algorithm allgather_run, allgatherv_run, allgather_bruck, allgather_doubling, allgather_ring,
     allgather_flat, allgather_two_level, allgather_shared, allgather_direct, allgather_measured;
 
+/* An allgather in place. Nothing is sent to rank `sated`, which has every block already; it may be -1. */
+void spread_by_bruck(struct schedule *schedule, const struct team *team, const struct blocks *run, int sated);
+
 /* The blocks as a run: themselves where they can be, else scratch memory that blocks_from_run empties. */
 struct blocks blocks_as_run(struct schedule *schedule, const struct blocks *blocks, int count);
 void blocks_from_run(struct schedule *schedule, const struct blocks *blocks, const struct blocks *run,

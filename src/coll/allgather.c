@@ -43,17 +43,24 @@ static void move_round(struct schedule *schedule, enum step_kind kind, const str
     schedule_move(schedule, kind, team, rank, blocks_range(run, 0, count - before_end));
 }
 
+void spread_by_bruck(struct schedule *schedule, const struct team *team, const struct blocks *run,
+                     int sated) {
+    for (int have = 1, count; have < team->size; have += count) {
+        count = (int)min64(have, team->size - have);
+        int source = team_shift(team, have), target = team_shift(team, -have);
+        if (target != sated)
+            move_round(schedule, STEP_SEND, team, target, run, team->rank, count);
+        if (team->rank != sated)
+            move_round(schedule, STEP_RECEIVE, team, source, run, source, count);
+        schedule_wait(schedule);
+    }
+}
+
 void allgather_bruck(struct schedule *schedule, struct team *team, struct cursor mine,
                      const struct blocks *all) {
     struct blocks run = blocks_as_run(schedule, all, team->size);
     schedule_copy(schedule, blocks_at(&run, team->rank), mine);
-    for (int have = 1, count; have < team->size; have += count) {
-        count = (int)min64(have, team->size - have);
-        int source = team_shift(team, have);
-        move_round(schedule, STEP_SEND, team, team_shift(team, -have), &run, team->rank, count);
-        move_round(schedule, STEP_RECEIVE, team, source, &run, source, count);
-        schedule_wait(schedule);
-    }
+    spread_by_bruck(schedule, team, &run, -1);
     blocks_from_run(schedule, all, &run, team->size);
 }
 

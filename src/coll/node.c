@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "coll/algorithms.h"
 #include "engine/wait.h"
+#include "transport/shm/cma.h"
 
 #include <stdlib.h>
 
@@ -45,7 +46,7 @@ static bool reaches_all(const struct node *node) {
     for (int rank = 0; rank < node->size; rank++)
         if (rank != node->rank && !(peer_can_read(node->peers[rank]) && peer_can_write(node->peers[rank])))
             return false;
-    return true;
+    return cma_may_be_written();
 }
 
 /* Every rank's vote holds the facts that it finds true. Returns those that all do. */

@@ -44,8 +44,7 @@ const struct rule bcast_rules[] = {
     {"binomial",           0,            0,            2,    ANY,       {.bcast = bcast_binomial}},
     {"scatter_allgather",  0,            0,            ANY,  4 * MIB,   {.bcast = bcast_scatter_allgather}},
     {"pipeline",           0,            0,            16,   ANY,       {.bcast = bcast_pipeline}},
-    {"scatter_allgather",  0,            0,            ANY,  256 * MIB, {.bcast = bcast_scatter_allgather}},
-    {"pipeline",           0,            0,            ANY,  ANY,       {.bcast = bcast_pipeline}},
+    {"scatter_allgather",  0,            0,            ANY,  ANY,       {.bcast = bcast_scatter_allgather}},
     {"direct",             DIRECT,       0,            0,    0,         {.bcast = bcast_direct}},
     {0}};
 

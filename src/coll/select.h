@@ -3,7 +3,8 @@
 
 #include "coll/algorithms.h"
 
-/* The first rule that holds is taken. A setting forces the first rule of its name whose `needs` hold. */
+/* The first rule that holds is taken. A setting forces the first rule of its name whose `needs` hold, and a
+ * rule for 0 ranks is there only to be forced. */
 struct rule {
     const char *name;
     unsigned needs; /* facts without which the algorithm is wrong */

@@ -85,13 +85,8 @@ void bcast_pipeline(struct schedule *schedule, struct team *team, struct cursor 
     schedule_wait(schedule);
 }
 
-/* The root's buffer is not the library's to write, so what the allgather brings it goes to scratch memory. */
 void bcast_scatter_allgather(struct schedule *schedule, struct team *team, struct cursor data, int root) {
-    int64_t bytes = cursor_left(&data);
-    struct blocks pieces = blocks_even(data, (bytes + team->size - 1) / team->size);
-    struct cursor mine = blocks_at(&pieces, team->rank);
-    fan_binomial(schedule, team, &(struct fan){STEP_SEND, root, mine, pieces});
-    if (team->rank == root)
-        pieces.whole = schedule_bytes(schedule, bytes);
-    allgather_bruck(schedule, team, mine, &pieces);
+    struct blocks pieces = blocks_even(data, (cursor_left(&data) + team->size - 1) / team->size);
+    fan_binomial(schedule, team, &(struct fan){STEP_SEND, root, blocks_at(&pieces, team->rank), pieces});
+    spread_by_bruck(schedule, team, &pieces, root);
 }

@@ -163,6 +163,16 @@ static void between_two_groups(void) {
     MPI_Comm_free(&half);
 }
 
+/* More calls than any measurement's opening takes, so that the ranks have to agree on a winner and on trials.
+ */
+static void measured_ways_change_in_step(void) {
+    for (int i = 0; i < 40 && world_size <= 4; i++)
+        for (enum collective collective = ALLGATHER; collective <= ALLREDUCE;
+             collective += ALLREDUCE - ALLGATHER)
+            run_trial(MPI_COMM_WORLD, "one node", collective, "auto", BLOCKING,
+                      collective == ALLGATHER ? 17000 : 34000);
+}
+
 /* Sums of floats depend on their order, which must be the same for every rank, form, count and algorithm. */
 static void sums_keep_their_bits(void) {
     enum { LONG = 6000, SHORT = 8 };
@@ -239,14 +249,10 @@ static void shared_memory_is_late_and_bounded(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {CASE(on_one_node),
-                                             CASE(on_two_levels),
-                                             CASE(on_a_node_each),
-                                             CASE(between_two_groups),
-                                             CASE(across_the_network),
-                                             CASE(sums_keep_their_bits),
-                                             CASE(barriers_hold_everybody),
-                                             CASE(shared_memory_is_late_and_bounded)};
+    static const struct test_case cases[] = {
+        CASE(on_one_node),          CASE(on_two_levels),           CASE(on_a_node_each),
+        CASE(between_two_groups),   CASE(across_the_network),      CASE(measured_ways_change_in_step),
+        CASE(sums_keep_their_bits), CASE(barriers_hold_everybody), CASE(shared_memory_is_late_and_bounded)};
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
