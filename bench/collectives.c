@@ -202,7 +202,7 @@ static int find(const char *word, const char *const *words, int word_count, cons
 static void *filled(size_t elements, size_t each) {
     void *memory = malloc(elements * each);
     if (!memory)
-        MPI_Abort(MPI_COMM_WORLD, 1);
+        exit(MPI_Abort(MPI_COMM_WORLD, 1));
     return memset(memory, 0x3f, elements * each);
 }
 

@@ -63,7 +63,7 @@ static enum way next_way(const struct race *race, uint32_t ways) {
     enum way best = WAY_CACHED;
     for (enum way way = WAY_STREAMED; way < ways; way++)
         best = race->cost[way] < race->cost[best] ? way : best;
-    if (until_end > TRIAL_CALLS)
+    if (until_end > TRIAL_CALLS || ways < 2)
         return best;
     return (enum way)((best + 1 + race->calls / period % (ways - 1)) % ways);
 }

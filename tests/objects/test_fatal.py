@@ -16,7 +16,9 @@ class Fatal(unittest.TestCase):
             self.assertNotEqual(result.returncode, 0)
             self.assertEqual(result.stdout, "printed before\n")
             self.assertEqual(result.stderr.count("fatal error"), 1)
-            self.assertRegex(result.stderr, r"rank 2: fatal error in MPI_Comm_split: color is -7.*\(MPI_ERR_ARG\)")
+            self.assertRegex(
+                result.stderr, r"rank 2: fatal error in MPI_Comm_split: color is -7.*\(MPI_ERR_ARG\)"
+            )
 
     def test_calls_outside_the_runtime_say_which_side_they_are_on(self):
         self.assertIn("MPI_Comm_size: MPI has not been started", make("early").stderr)
