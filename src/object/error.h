@@ -39,6 +39,10 @@ int error_remove_class(int error_class);
 int error_remove_code(int code);
 int error_remove_string(int code);
 
+static inline int first_error(int first, int second) {
+    return first ? first : second;
+}
+
 #define TRY(call)               \
     do {                        \
         int failure_ = (call);  \

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/wait.h"
+#include "object/error.h"
 #include "rma/order.h"
 
 /* Releases win->lock, and then what deferred accesses held. */
@@ -36,10 +37,6 @@ int epoch_settle(struct win *win, struct target *target);
 int epoch_flush_all(struct win *win, bool there);
 
 int epoch_check_assertions(int assertions);
-
-static inline int first_error(int first, int second) {
-    return first ? first : second;
-}
 
 extern _Thread_local unsigned window_orderings;
 

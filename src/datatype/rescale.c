@@ -1,0 +1,175 @@
+/* Repeats a type's constructor calls on new basic types. */
+#include "datatype/rescale.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "datatype/build.h"
+#include "datatype/calls.h"
+#include "object/error.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+struct rescaling {
+    basic_sizer *size_of;
+    const void *context;
+    void *twins; /* a search tree, so that a type that is used twice is rebuilt once */
+};
+
+struct twin {
+    const struct datatype *original;
+    struct datatype *rescaled;
+};
+
+/* Reads a recipe's numbers in the order of its call's arguments. */
+struct reader {
+    const int64_t *next[RECIPE_ARRAYS];
+    enum recipe_array counts, addresses;
+};
+
+static struct reader reader_of(const struct recipe *recipe) {
+    bool large = recipe->lengths[RECIPE_COUNTS] > 0;
+    return (struct reader){{recipe->numbers[0], recipe->numbers[1], recipe->numbers[2]},
+                           large ? RECIPE_COUNTS : RECIPE_INTEGERS,
+                           large ? RECIPE_COUNTS : RECIPE_ADDRESSES};
+}
+
+static const int64_t *take(struct reader *reader, enum recipe_array array, int64_t length) {
+    reader->next[array] += length;
+    return reader->next[array] - length;
+}
+
+static int repeat_subarray(struct reader *reader, struct datatype *old, struct datatype **type) {
+    int64_t dimensions = *take(reader, RECIPE_INTEGERS, 1);
+    const int64_t *sizes = take(reader, reader->counts, 3 * dimensions);
+    return datatype_subarray((int)dimensions, sizes, sizes + dimensions, sizes + 2 * dimensions,
+                             (int)*take(reader, RECIPE_INTEGERS, 1), old, type, true);
+}
+
+static int repeat_darray(struct reader *reader, struct datatype *old, struct datatype **type) {
+    const int64_t *leading = take(reader, RECIPE_INTEGERS, 3);
+    int64_t dimensions = leading[2];
+    const int64_t *sizes = take(reader, reader->counts, dimensions);
+    int *rest = memory_zeroed(3 * (size_t)dimensions + 1, sizeof *rest);
+    for (int64_t i = 0; i <= 3 * dimensions; i++)
+        rest[i] = (int)*take(reader, RECIPE_INTEGERS, 1);
+    int error =
+        datatype_darray((int)leading[0], (int)leading[1], (int)dimensions, sizes, rest, rest + dimensions,
+                        rest + 2 * dimensions, rest[3 * dimensions], old, type, true);
+    free(rest);
+    return error;
+}
+
+static int repeat_blocks(struct reader *reader, int combiner, struct datatype *const *old,
+                         struct datatype **type) {
+    int64_t count = *take(reader, reader->counts, 1);
+    bool is_listed = combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_HINDEXED ||
+                     combiner == MPI_COMBINER_STRUCT;
+    const int64_t *lengths = take(reader, reader->counts, is_listed ? count : 1);
+    const int64_t *in_elements = reader->next[reader->counts], *in_bytes = reader->next[reader->addresses];
+    switch (combiner) {
+    case MPI_COMBINER_VECTOR:
+        return datatype_vector(count, *lengths, *in_elements, *old, type, true);
+    case MPI_COMBINER_HVECTOR:
+        return datatype_hvector(count, *lengths, *in_bytes, *old, type, true);
+    case MPI_COMBINER_INDEXED:
+        return datatype_indexed(count, lengths, in_elements, *old, type, true);
+    case MPI_COMBINER_HINDEXED:
+        return datatype_hindexed(count, lengths, in_bytes, *old, type, true);
+    case MPI_COMBINER_INDEXED_BLOCK:
+        return datatype_indexed_block(count, *lengths, in_elements, *old, type, true);
+    case MPI_COMBINER_HINDEXED_BLOCK:
+        return datatype_hindexed_block(count, *lengths, in_bytes, *old, type, true);
+    default:
+        return datatype_struct(count, lengths, in_bytes, old, type, true);
+    }
+}
+
+static NOINLINE int repeat_call(const struct recipe *recipe, struct datatype *const *old,
+                                struct datatype **type) {
+    struct reader reader = reader_of(recipe);
+    const int64_t *bounds = reader.next[reader.addresses];
+    switch (recipe->combiner) {
+    case MPI_COMBINER_DUP:
+        return datatype_dup(*old, type);
+    case MPI_COMBINER_CONTIGUOUS:
+        return datatype_contiguous(*reader.next[reader.counts], *old, type, true);
+    case MPI_COMBINER_RESIZED:
+        return datatype_resized(*old, bounds[0], bounds[1], type, true);
+    case MPI_COMBINER_SUBARRAY:
+        return repeat_subarray(&reader, *old, type);
+    case MPI_COMBINER_DARRAY:
+        return repeat_darray(&reader, *old, type);
+    default:
+        return repeat_blocks(&reader, recipe->combiner, old, type);
+    }
+}
+
+static int make_basic(const struct rescaling *rescaling, struct datatype *basic, struct datatype **type) {
+    int64_t size;
+    TRY(rescaling->size_of(rescaling->context, basic, &size));
+    struct datatype *made = *type = datatype_new();
+    made->extent = size;
+    made->alignment = 1;
+    made->element = made;
+    made->external_size = basic->external_size;
+    datatype_set_loop(made, loop_of_run(0, size), &(struct hazards){0});
+    return MPI_SUCCESS;
+}
+
+static int twin_of(struct rescaling *rescaling, struct datatype *original, struct datatype **rescaled);
+
+static int make_pair(struct rescaling *rescaling, const struct datatype *pair, struct datatype **type) {
+    struct datatype *members[2];
+    TRY(twin_of(rescaling, pair->value, &members[0]));
+    TRY(twin_of(rescaling, pair->index, &members[1]));
+    return datatype_struct(2, (int64_t[]){1, 1}, (int64_t[]){0, members[0]->size}, members, type, true);
+}
+
+static int make_derived(struct rescaling *rescaling, const struct recipe *recipe, struct datatype **type) {
+    struct datatype **old = memory_zeroed((size_t)recipe->type_count + 1, sizeof(struct datatype *));
+    int error = MPI_SUCCESS;
+    for (int64_t i = 0; !error && i < recipe->type_count; i++)
+        error = twin_of(rescaling, recipe->types[i], &old[i]);
+    if (!error)
+        error = repeat_call(recipe, old, type);
+    free(old);
+    return error;
+}
+
+static int compare_twins(const void *left, const void *right) {
+    const struct twin *a = left, *b = right;
+    return ((uintptr_t)a->original > (uintptr_t)b->original) -
+           ((uintptr_t)a->original < (uintptr_t)b->original);
+}
+
+/* The tree holds the reference. */
+static int twin_of(struct rescaling *rescaling, struct datatype *original, struct datatype **rescaled) {
+    struct twin twin = {original, original}, **found = tfind(&twin, &rescaling->twins, compare_twins);
+    if (found || (original->object.predefined && !original->size)) {
+        *rescaled = found ? (*found)->rescaled : original;
+        return MPI_SUCCESS;
+    }
+    TRY(!original->object.predefined      ? make_derived(rescaling, original->recipe, &twin.rescaled)
+        : original->family == FAMILY_PAIR ? make_pair(rescaling, original, &twin.rescaled)
+                                          : make_basic(rescaling, original, &twin.rescaled));
+    if (!tsearch(memory_copy(&twin, sizeof twin), &rescaling->twins, compare_twins))
+        log_fatal("out of memory while rescaling a datatype");
+    *rescaled = twin.rescaled;
+    return MPI_SUCCESS;
+}
+
+static void twin_free(void *twin) {
+    object_release(&((struct twin *)twin)->rescaled->object);
+    free(twin);
+}
+
+int datatype_rescale(struct datatype *type, basic_sizer *size_of, const void *context,
+                     struct datatype **rescaled) {
+    struct rescaling rescaling = {size_of, context, NULL};
+    int error = twin_of(&rescaling, type, rescaled);
+    if (!error)
+        object_retain(&(*rescaled)->object);
+    tdestroy(rescaling.twins, twin_free);
+    return error;
+}

@@ -1,0 +1,202 @@
+/* The one path of all the standard's reads and writes: check, convert, find the place, move, count. A rank
+ * whose own part of a collective call is bad still takes part, with no data, so that nobody waits for it. */
+#include "base/memory.h"
+#include "engine/wait.h"
+#include "io/move.h"
+#include "object/error.h"
+#include "p2p/status.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct access {
+    unsigned form;
+    struct converted converted;
+    int64_t position, etypes;
+    struct move move;
+    struct outcome outcome;
+    bool is_delivered;
+    struct request *request;
+    struct chore chore;
+};
+
+static int check_mode(const struct file *file, unsigned form) {
+    if (!(form & ACCESS_SHARED_POINTER))
+        TRY(file_check_seekable(file));
+    if (form & ACCESS_WRITE)
+        return file_check_writable(file);
+    if (file->mode & MPI_MODE_WRONLY)
+        return error_new(MPI_ERR_ACCESS, "\"%s\" was opened with MPI_MODE_WRONLY", file->name);
+    return MPI_SUCCESS;
+}
+
+static int check_call(const struct file *file, unsigned form) {
+    if (form & ACCESS_ALL && file->split)
+        return error_new(MPI_ERR_IO, "a split collective call on \"%s\" has begun, and must end first",
+                         file->name);
+    return check_mode(file, form);
+}
+
+static int count_etypes(struct access *access) {
+    const struct view *view = &access->move.file->view;
+    int64_t bytes = access->converted.data.bytes;
+    if (bytes && !view->tile->size && access->form & ACCESS_WRITE)
+        return error_new(MPI_ERR_IO, "the view's filetype is empty, so %" PRId64 " bytes have nowhere to go",
+                         bytes);
+    if (!view->tile->size)
+        return MPI_SUCCESS;
+    if (bytes % view->unit)
+        return error_new(MPI_ERR_TYPE,
+                         "the data has %" PRId64 " bytes, which is no whole number of etypes of %" PRId64,
+                         bytes, view->unit);
+    access->etypes = bytes / view->unit;
+    return MPI_SUCCESS;
+}
+
+/* Leaves any error as the outcome's, and then nothing to move. */
+static void access_prepare(struct access *access, unsigned form, int64_t position, struct file *file,
+                           const void *buffer, int64_t count, struct datatype *type) {
+    bool writes = form & ACCESS_WRITE;
+    *access = (struct access){.form = form,
+                              .converted = {file->view.representation, (void *)buffer, count, type, writes},
+                              .move = {file, writes},
+                              .outcome = OUTCOME_EMPTY};
+    int error = converted_start(&access->converted);
+    if (!error)
+        error = count_etypes(access);
+    if (!error && position < 0)
+        error = error_new(MPI_ERR_ARG, "offset is %" PRId64 ", but may not be negative", position);
+    error = first_error(error, file_advance(file, form, access->etypes, &position));
+    if (!error)
+        error = view_region(&file->view, position, access->etypes * file->view.unit, &access->move.region);
+    if (!error && access->etypes)
+        access->move.memory = access->converted.data;
+    access->position = position;
+    access->outcome.error = error;
+}
+
+static void access_move(struct access *access) {
+    int error = access->form & ACCESS_ALL ? move_together(&access->move) : move_alone(&access->move);
+    access->outcome.error = first_error(access->outcome.error, error);
+}
+
+static void access_deliver(struct access *access) {
+    if (access->is_delivered)
+        return;
+    access->is_delivered = true;
+    access->outcome.bytes = access->move.memory.position;
+    access->outcome.error =
+        first_error(access->outcome.error, converted_deliver(&access->converted, &access->outcome.bytes));
+}
+
+/* Leaves this rank's pointer after the last etype that was reached, unless it has been moved again. */
+static void take_back_unmoved(const struct access *access) {
+    struct file *file = access->move.file;
+    int64_t moved = access->move.memory.position, unit = file->view.unit;
+    if (!(access->form & ACCESS_OWN_POINTER) || moved == access->etypes * unit)
+        return;
+    int64_t expected = (int64_t)((uint64_t)access->position + (uint64_t)access->etypes);
+    atomic_compare_exchange_strong(&file->pointer, &expected,
+                                   access->position + (moved ? (moved - 1) / unit + 1 : 0));
+}
+
+int file_access(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
+                struct datatype *type, MPI_Status *status) {
+    struct access access;
+    status_fill(status, &OUTCOME_EMPTY);
+    TRY(check_call(file, form));
+    access_prepare(&access, form, offset, file, buffer, count, type);
+    if (form & ACCESS_ALL)
+        worker_drain(&file->collective_worker, file->comm->context->lane);
+    access_move(&access);
+    access_deliver(&access);
+    take_back_unmoved(&access);
+    converted_end(&access.converted);
+    status_fill(status, &access.outcome);
+    return access.outcome.error;
+}
+
+static void access_run(struct chore *chore) {
+    struct access *access = container_of(chore, struct access, chore);
+    access_move(access);
+    if (!representation_is_users(access->converted.representation))
+        access_deliver(access);
+    request_finish(access->request, access->outcome.error);
+}
+
+static int access_query(struct request *request, MPI_Status *status) {
+    struct access *access = request->state;
+    access_deliver(access);
+    status_fill(status, &access->outcome);
+    return access->outcome.error;
+}
+
+static void access_free(struct access *access) {
+    converted_end(&access->converted);
+    object_release(&access->move.file->object);
+    free(access);
+}
+
+static int access_destroy(struct request *request) {
+    access_deliver(request->state);
+    access_free(request->state);
+    return MPI_SUCCESS;
+}
+
+/* An access that has started runs to its end. */
+static int access_cancel(struct request *request) {
+    (void)request;
+    return MPI_SUCCESS;
+}
+
+static const struct request_class independent_class = {
+    .name = "a file access", .cancel = access_cancel, .query = access_query, .destroy = access_destroy};
+static const struct request_class collective_class = {
+    .name = "a collective file access", .collective = true, .query = access_query, .destroy = access_destroy};
+
+int file_start(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
+               struct datatype *type, struct request **request) {
+    bool is_collective = form & ACCESS_ALL;
+    struct worker *worker = is_collective ? &file->collective_worker : &file->independent_worker;
+    TRY(check_call(file, form));
+    TRY(worker_start(worker));
+    struct access *access = memory_alloc(sizeof *access);
+    object_retain(&file->object);
+    access_prepare(access, form, offset, file, buffer, count, type);
+    int error = access->outcome.error;
+    if (error)
+        take_back_unmoved(access);
+    if (error && !is_collective) {
+        access_free(access);
+        return error;
+    }
+    *request = access->request = request_new(file->comm->context->lane, NULL,
+                                             is_collective ? &collective_class : &independent_class, access);
+    access->request->owner = &file->object;
+    access->chore.run = access_run;
+    worker_give(worker, &access->chore);
+    return MPI_SUCCESS;
+}
+
+int file_begin(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
+               struct datatype *type) {
+    TRY(file_start(form, offset, file, buffer, count, type, &file->split));
+    file->split_form = form;
+    return MPI_SUCCESS;
+}
+
+int file_end(unsigned form, struct file *file, MPI_Status *status) {
+    struct request *request = file->split;
+    if (!request)
+        return error_new(MPI_ERR_IO, "no split collective call on \"%s\" has begun", file->name);
+    if (form != file->split_form)
+        return error_new(MPI_ERR_IO, "the split collective call that has begun on \"%s\" is another one",
+                         file->name);
+    wait_for_request(request);
+    int error = access_query(request, status);
+    if (!error)
+        take_back_unmoved(request->state);
+    file->split = NULL;
+    request_free(request);
+    return error;
+}

@@ -1,0 +1,61 @@
+#include "io/counter.h"
+
+#include "coll/coll.h"
+#include "object/error.h"
+#include "rma/rma.h"
+
+static int start_in_window(struct counter *counter, struct comm *comm) {
+    void *base;
+    TRY(window_allocate(comm->rank ? 0 : sizeof(int64_t), 1, NULL, comm, &base, &counter->window));
+    return window_lock_all(MPI_MODE_NOCHECK, counter->window);
+}
+
+static int start_in_memory(struct counter *counter, struct comm *comm) {
+    counter->owner = group_peer(comm->group, 0);
+    counter->is_owner = comm->rank == 0;
+    if (counter->is_owner)
+        counter->word = shared_alloc(sizeof *counter->word, &counter->block);
+    struct shared_block block = counter->word ? counter->block : (struct shared_block){0};
+    TRY(coll_bcast_bytes(comm, 0, &block, sizeof block));
+    counter->block = block;
+    if (!counter->is_owner && block.bytes)
+        counter->word = shared_map(counter->owner, block);
+    return counter->word ? MPI_SUCCESS
+                         : error_new(MPI_ERR_NO_MEM, "there is no shared memory for the shared file pointer");
+}
+
+int counter_start(struct counter *counter, struct comm *comm, bool spans_nodes, int64_t initial) {
+    TRY(spans_nodes ? start_in_window(counter, comm) : start_in_memory(counter, comm));
+    return comm->rank == 0 ? counter_set(counter, initial) : MPI_SUCCESS;
+}
+
+void counter_end(struct counter *counter) {
+    if (counter->window) {
+        window_unlock_all(counter->window);
+        window_free(counter->window);
+    }
+    if (counter->word)
+        shared_unmap((void *)counter->word, counter->block);
+    if (counter->word && counter->is_owner)
+        shared_free(counter->owner, counter->block);
+    *counter = (struct counter){0};
+}
+
+static int update_window(struct win *window, enum op_code code, int64_t value, int64_t *before) {
+    TRY(rma_fetch_and_op(&value, before, datatype_int64, 0, 0, op_predefined(code), window));
+    return window_flush(0, window);
+}
+
+int counter_add(struct counter *counter, int64_t change, int64_t *before) {
+    if (counter->window)
+        return update_window(counter->window, OP_SUM, change, before);
+    *before = atomic_fetch_add(counter->word, change);
+    return MPI_SUCCESS;
+}
+
+int counter_set(struct counter *counter, int64_t value) {
+    if (counter->window)
+        return update_window(counter->window, OP_REPLACE, value, &(int64_t){0});
+    atomic_store(counter->word, value);
+    return MPI_SUCCESS;
+}

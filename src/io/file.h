@@ -1,0 +1,98 @@
+/* Files: the object, and the calls of the standard on it.
+ *
+ * Only collective calls change the view, the hints or the atomic mode, and they first wait for the workers.
+ * So an access reads those without a lock. */
+#pragma once
+
+#include "io/counter.h"
+#include "io/hints.h"
+#include "io/storage.h"
+#include "io/view.h"
+#include "io/worker.h"
+
+/* Which of the standard's access calls it is. With neither pointer, the call has an explicit offset. */
+enum access_form {
+    ACCESS_READ = 0,
+    ACCESS_WRITE = 1 << 0,
+    ACCESS_ALL = 1 << 1,
+    ACCESS_OWN_POINTER = 1 << 2,
+    ACCESS_SHARED_POINTER = 1 << 3,
+    ACCESS_ORDERED = ACCESS_SHARED_POINTER | ACCESS_ALL,
+};
+
+struct file {
+    struct object object;
+    struct comm *comm; /* a private one */
+    struct storage storage;
+    int mode;
+    bool is_atomic, spans_nodes;
+    char *name;        /* as the user gave it */
+    char *doomed_path; /* what rank 0 deletes on closing; it does not depend on the working directory */
+    struct view view;
+    struct file_hints hints;
+    char *asserted_memory_kinds;
+
+    _Atomic int64_t pointer; /* both count etypes */
+    struct counter shared_pointer;
+
+    /* Two, since a collective access that waits for other ranks must not hold up an independent one. */
+    struct worker independent_worker, collective_worker;
+    struct request *split; /* from the first half of a split collective call to the second */
+    unsigned split_form;
+
+    int *aggregators, aggregator_count; /* ranks; NULL until they are needed, and when hints have changed */
+};
+
+static inline struct file *file_from_handle(MPI_File handle) {
+    return object_find(KIND_FILE, handle_from(handle));
+}
+
+/* The owner of a handler; NULL stands for MPI_FILE_NULL. */
+struct object *file_as_owner(struct file *file);
+
+/* Waits until no access is under way in the background. Every collective call starts with it. */
+void file_settle(struct file *file);
+
+/* Errors unless the file's mode allows that. */
+int file_check_writable(const struct file *file);
+int file_check_seekable(const struct file *file);
+
+/* open.c */
+int file_open(struct comm *comm, const char *name, int mode, struct info *info, struct file **file);
+int file_close(struct file *file);
+int file_delete(const char *name);
+
+/* file.c */
+int file_set_size(struct file *file, int64_t size);
+int file_preallocate(struct file *file, int64_t size);
+int file_get_size(struct file *file, int64_t *size);
+int file_get_group(struct file *file, struct group **group);
+int file_get_mode(struct file *file, int *mode);
+int file_set_info(struct file *file, struct info *info);
+int file_get_info(struct file *file, struct info **info);
+int file_set_view(struct file *file, int64_t displacement, struct datatype *etype, struct datatype *filetype,
+                  const char *representation, struct info *info);
+int file_get_view(struct file *file, int64_t *displacement, struct datatype **etype,
+                  struct datatype **filetype, char *representation);
+int file_get_type_extent(struct file *file, struct datatype *type, int64_t *extent);
+int file_set_atomicity(struct file *file, int is_atomic);
+int file_get_atomicity(struct file *file, int *is_atomic);
+int file_sync(struct file *file);
+
+/* pointers.c */
+int file_seek(struct file *file, int64_t offset, int whence);
+int file_seek_shared(struct file *file, int64_t offset, int whence);
+int file_get_position(struct file *file, int64_t *position);
+int file_get_position_shared(struct file *file, int64_t *position);
+
+/* Moves the pointer that the form names over `etypes`, and sets where it stood for this rank. */
+int file_advance(struct file *file, unsigned form, int64_t etypes, int64_t *position);
+
+/* access.c: blocking, nonblocking, and the two halves of a split collective call. */
+int file_access(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
+                struct datatype *type, MPI_Status *status);
+int file_start(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
+               struct datatype *type, struct request **request);
+int file_begin(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
+               struct datatype *type);
+int file_end(unsigned form, struct file *file, MPI_Status *status);

@@ -1,0 +1,31 @@
+/* Moving bytes between memory and a region of a file, alone or together. No way of doing it ever writes a
+ * byte that it was not given, so none needs a lock but for atomic mode. */
+#pragma once
+
+#include "io/file.h"
+
+/* Both cursors have as many bytes left. `memory.position` ends at what is known to have been moved. */
+struct move {
+    struct file *file;
+    bool writes;
+    struct file_region region;
+    struct cursor memory;
+};
+
+/* On one node the page cache is the other end of each copy, and a buffer is fastest while it fits in the
+ * processor's. */
+static inline int64_t file_buffer_bytes(const struct file *file, int64_t allowed) {
+    return file->spans_nodes ? allowed : min64(allowed, 512 * KIB);
+}
+
+int move_alone(struct move *move);
+
+/* Collective. Chooses between the other two. */
+int move_together(struct move *move);
+
+/* Collective, for regions that ascend and lie from `low` to `high`. An error of one rank is that of all. */
+int move_in_two_phases(struct move *move, int64_t low, int64_t high);
+
+/* The ranks that do the two phases' reading and writing. Returns how many; the list goes to
+ * free(). */
+int aggregators_choose(const struct file *file, int **ranks);

@@ -1,0 +1,83 @@
+/* The individual and the shared file pointer. */
+#include "coll/coll.h"
+#include "io/agree.h"
+#include "io/file.h"
+#include "object/error.h"
+
+#include <inttypes.h>
+
+static int seek_target(struct file *file, int64_t current, int64_t offset, int whence, int64_t *position) {
+    int64_t base = whence == MPI_SEEK_CUR ? current : 0;
+    TRY(file_check_seekable(file));
+    if (whence == MPI_SEEK_END) {
+        TRY(file_get_size(file, &base));
+        base = view_end(&file->view, base);
+    } else if (whence != MPI_SEEK_SET && whence != MPI_SEEK_CUR) {
+        return error_new(MPI_ERR_ARG, "whence is %d, but must be MPI_SEEK_SET, MPI_SEEK_CUR or MPI_SEEK_END",
+                         whence);
+    }
+    if (__builtin_add_overflow(base, offset, position) || *position < 0)
+        return error_new(MPI_ERR_ARG,
+                         "an offset of %" PRId64 " from position %" PRId64 " leads out of the view", offset,
+                         base);
+    return MPI_SUCCESS;
+}
+
+int file_seek(struct file *file, int64_t offset, int whence) {
+    int64_t position;
+    TRY(seek_target(file, file->pointer, offset, whence, &position));
+    file->pointer = position;
+    return MPI_SUCCESS;
+}
+
+static int move_shared_pointer(struct file *file, int64_t offset, int whence) {
+    int64_t position;
+    TRY(counter_add(&file->shared_pointer, 0, &position));
+    TRY(seek_target(file, position, offset, whence, &position));
+    return counter_set(&file->shared_pointer, position);
+}
+
+int file_seek_shared(struct file *file, int64_t offset, int whence) {
+    uint64_t both = 4 * (uint64_t)offset + (whence == MPI_SEEK_CUR) + 2 * (uint64_t)(whence == MPI_SEEK_END);
+    file_settle(file);
+    TRY(agree_on_argument(file->comm, MPI_SUCCESS, (int64_t)both, "offset or whence"));
+    return agree_on_error(file->comm,
+                          file->comm->rank == 0 ? move_shared_pointer(file, offset, whence) : MPI_SUCCESS);
+}
+
+int file_get_position(struct file *file, int64_t *position) {
+    TRY(file_check_seekable(file));
+    *position = file->pointer;
+    return MPI_SUCCESS;
+}
+
+int file_get_position_shared(struct file *file, int64_t *position) {
+    TRY(file_check_seekable(file));
+    return counter_add(&file->shared_pointer, 0, position);
+}
+
+/* The last rank learns the total only once all have come, and nobody leaves before it has moved the pointer.
+ */
+static int advance_in_order(struct file *file, int64_t etypes, int64_t *position) {
+    struct comm *comm = file->comm;
+    int64_t through_mine, start = -1;
+    file_settle(file);
+    TRY(coll_scan(&etypes, &through_mine, 1, datatype_int64, op_predefined(OP_SUM), comm, COLL_BLOCKING,
+                  NULL));
+    int error =
+        comm->rank == comm->size - 1 ? counter_add(&file->shared_pointer, through_mine, &start) : MPI_SUCCESS;
+    TRY(first_error(error, coll_bcast_bytes(comm, comm->size - 1, &start, sizeof start)));
+    if (start < 0 || __builtin_add_overflow(start, through_mine - etypes, position))
+        return error_new(MPI_ERR_IO, "the shared pointer of \"%s\" could not be moved", file->name);
+    return MPI_SUCCESS;
+}
+
+int file_advance(struct file *file, unsigned form, int64_t etypes, int64_t *position) {
+    if ((form & ACCESS_ORDERED) == ACCESS_ORDERED)
+        return advance_in_order(file, etypes, position);
+    if (form & ACCESS_SHARED_POINTER)
+        return counter_add(&file->shared_pointer, etypes, position);
+    if (form & ACCESS_OWN_POINTER)
+        *position = atomic_fetch_add(&file->pointer, etypes);
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,43 @@
+/* One process's descriptor of a file, and every system call on it. Errors name the path and the system's
+ * reason. Nothing is buffered here. */
+#pragma once
+
+#include "datatype/cursor.h"
+
+#include <sys/types.h>
+
+struct storage {
+    int descriptor; /* -1 unless it is open */
+    char *path;
+    bool is_nfs;
+    bool is_stream;        /* it has no offsets, like a pipe */
+    _Atomic bool is_dirty; /* changed through this descriptor since the last flush */
+    int flush_failure;     /* an errno, kept because the system reports lost data only once */
+    pthread_mutex_t range_lock;
+};
+
+/* Takes the path out of a user's name, which may start with a file system's prefix. storage_end frees it,
+ * also after an error. */
+int storage_name(struct storage *storage, const char *name);
+void storage_end(struct storage *storage);
+
+/* `flags` are those of open(2). `spans_nodes` tells whether other machines will write too. */
+int storage_open(struct storage *storage, int flags, mode_t permissions, bool spans_nodes);
+int storage_close(struct storage *storage);
+int storage_delete(const char *path);
+
+int storage_size(struct storage *storage, int64_t *size);
+int storage_resize(struct storage *storage, int64_t size);
+int storage_reserve(struct storage *storage, int64_t size);
+
+/* Sends this process's writes to the device; and lets it see what other machines have sent there. */
+int storage_flush(struct storage *storage);
+void storage_refresh(struct storage *storage);
+
+/* Moves `bytes` between one run of the file and memory, and advances the cursor by what it moved. That is
+ * less only after an error or, in a read, at the end of the file. */
+int storage_move(struct storage *storage, bool writes, int64_t offset, struct cursor *memory, int64_t bytes);
+
+/* Keeps conflicting accesses of other threads and processes out of a range. One range at a time. */
+int storage_lock(struct storage *storage, bool writes, int64_t low, int64_t high);
+void storage_unlock(struct storage *storage);

@@ -1,0 +1,326 @@
+/* Two-phase access. The file is cut into blocks, which are dealt out to the aggregators in turn. In each
+ * round every aggregator has one block in its buffer, and each rank sends it the pattern of its bytes in that
+ * block; the bytes follow, or come back. Rounds in which nobody has anything are skipped. */
+#include "base/memory.h"
+#include "coll/coll.h"
+#include "io/agree.h"
+#include "io/move.h"
+#include "io/pattern.h"
+#include "object/error.h"
+
+#include <stdlib.h>
+
+enum { TAG_PATTERN, TAG_DATA, CLIENTS_PER_BATCH = 64, BLOCK_ALIGNMENT = 4096 };
+
+#define NO_OFFSET INT64_MAX
+
+/* What each rank tells each other at the start of a round. */
+struct notice {
+    int64_t next;      /* where the sender goes on after this round, or NO_OFFSET */
+    int32_t low, high; /* the rest is about its bytes in the receiver's block */
+    int32_t bytes, stride_count;
+    uint32_t grain; /* see pattern.h */
+};
+
+/* This rank's part in one block of the round. */
+struct share {
+    int aggregator;
+    int64_t first_stride;
+    struct cursor data;
+    struct request *pattern_transfer, *data_transfer;
+};
+
+/* One rank's part in this aggregator's block. */
+struct client {
+    int rank;
+    const struct notice *notice;
+    struct stride *strides;
+    char *data;
+    struct request *pattern_transfer, *data_transfer;
+};
+
+struct rounds {
+    struct move *move;
+    struct comm *comm;
+    int64_t block_bytes;
+    struct notice *told, *heard; /* by rank */
+    int error;
+
+    struct cursor memory; /* what has not been shared out yet */
+    struct pattern_list patterns;
+    struct share *shares; /* in the order of the file */
+    int share_count;
+    const struct share *own_share;
+
+    /* As an aggregator */
+    int64_t block_offset;
+    int32_t low, high; /* of the block's bytes that anybody wants */
+    int32_t valid;     /* where the bytes end that were read */
+    char *block, *staging;
+    int64_t block_room, staging_room;
+    struct coverage coverage;
+};
+
+static char *make_room(char *buffer, int64_t *room, int64_t needed) {
+    if (needed <= *room)
+        return buffer;
+    free(buffer);
+    *room = needed;
+    return memory_alloc((size_t)needed);
+}
+
+static struct request *send_to(const struct rounds *rounds, int rank, int tag, struct cursor data) {
+    struct envelope envelope = comm_envelope(rounds->comm, rank, tag);
+    return transfer_send(&envelope, data, false);
+}
+
+static struct request *receive_from(const struct rounds *rounds, int rank, int tag, struct cursor data) {
+    struct pattern pattern = comm_pattern(rounds->comm, rank, tag);
+    return transfer_receive(&pattern, data);
+}
+
+/* Returns the bytes that a receive got. `transfer` may be NULL. */
+static int64_t await(struct rounds *rounds, struct request *transfer) {
+    struct outcome outcome = {0};
+    int error = transfer ? request_wait_and_free(transfer, &outcome) : MPI_SUCCESS;
+    /* Unlike a user's message, a file may end inside an element. */
+    if (error && !rounds->error && error_class_of(error) != MPI_ERR_TYPE)
+        rounds->error = error;
+    return outcome.bytes;
+}
+
+static struct cursor cursor_of_strides(const struct stride *strides, const struct notice *notice) {
+    return cursor_of_bytes(strides, notice->stride_count * (int64_t)sizeof *strides);
+}
+
+/* The client's side */
+
+static void share_out_block(struct rounds *rounds, int64_t offset, int aggregator) {
+    struct file_region *region = &rounds->move->region;
+    int64_t bytes = region_bytes_before(region, offset + min64(rounds->block_bytes, NO_OFFSET - offset));
+    if (!bytes)
+        return;
+    struct share *share = &rounds->shares[rounds->share_count++];
+    *share = (struct share){aggregator, rounds->patterns.length, .data = rounds->memory};
+    share->data.bytes = rounds->memory.position += bytes;
+    if (aggregator == rounds->comm->rank)
+        rounds->own_share = share;
+    rounds->told[aggregator] =
+        (struct notice){.low = (int32_t)(region_offset(region, 0) - offset),
+                        .high = (int32_t)(region_offset(region, bytes - 1) + 1 - offset),
+                        .bytes = (int32_t)bytes};
+    rounds->told[aggregator].grain = pattern_append(&rounds->patterns, &region->runs, bytes, offset);
+    rounds->told[aggregator].stride_count = (int32_t)(rounds->patterns.length - share->first_stride);
+}
+
+/* The round starts with the block that holds the offset `start`. */
+static void share_out(struct rounds *rounds, int64_t start) {
+    const struct file *file = rounds->move->file;
+    const struct file_region *region = &rounds->move->region;
+    int64_t first = start / rounds->block_bytes;
+    int64_t count = min64(file->aggregator_count - 1, NO_OFFSET / rounds->block_bytes - first) + 1;
+    memset(rounds->told, 0, (size_t)rounds->comm->size * sizeof *rounds->told);
+    rounds->patterns.length = rounds->share_count = 0;
+    rounds->own_share = NULL;
+    for (int64_t block = first; block - first < count; block++) {
+        int aggregator = file->aggregators[block % file->aggregator_count];
+        if (aggregator == rounds->comm->rank)
+            rounds->block_offset = block * rounds->block_bytes;
+        share_out_block(rounds, block * rounds->block_bytes, aggregator);
+    }
+    int64_t next = cursor_left(&region->runs) ? region_offset(region, 0) : NO_OFFSET;
+    for (int rank = 0; rank < rounds->comm->size; rank++)
+        rounds->told[rank].next = next;
+}
+
+static void start_shares(struct rounds *rounds) {
+    for (struct share *share = rounds->shares; share < rounds->shares + rounds->share_count; share++) {
+        int rank = share->aggregator;
+        if (share == rounds->own_share)
+            continue;
+        if (!rounds->move->writes)
+            share->data_transfer = receive_from(rounds, rank, TAG_DATA, share->data);
+        share->pattern_transfer =
+            send_to(rounds, rank, TAG_PATTERN,
+                    cursor_of_strides(rounds->patterns.strides + share->first_stride, &rounds->told[rank]));
+        if (rounds->move->writes)
+            share->data_transfer = send_to(rounds, rank, TAG_DATA, share->data);
+    }
+}
+
+/* A read counts up to the first share that came back short. */
+static void finish_shares(struct rounds *rounds, int64_t own_bytes) {
+    struct cursor *counted = &rounds->move->memory;
+    for (const struct share *share = rounds->shares; share < rounds->shares + rounds->share_count; share++) {
+        await(rounds, share->pattern_transfer);
+        int64_t bytes = share == rounds->own_share ? own_bytes : await(rounds, share->data_transfer);
+        if (counted->position == share->data.position)
+            counted->position += rounds->move->writes ? cursor_left(&share->data) : bytes;
+    }
+}
+
+/* The aggregator's side */
+
+/* Returns whether anybody wants some of the block. */
+static bool prepare_block(struct rounds *rounds) {
+    uint32_t grain = 0;
+    rounds->low = INT32_MAX;
+    rounds->high = 0;
+    for (const struct notice *notice = rounds->heard; notice < rounds->heard + rounds->comm->size; notice++)
+        if (notice->bytes) {
+            rounds->low = (int32_t)min64(rounds->low, notice->low);
+            rounds->high = (int32_t)max64(rounds->high, notice->high);
+            grain |= notice->grain;
+        }
+    if (!rounds->high)
+        return false;
+    rounds->block = make_room(rounds->block, &rounds->block_room, rounds->high);
+    if (rounds->move->writes)
+        coverage_clear(&rounds->coverage, rounds->low, rounds->high, grain);
+    return true;
+}
+
+static void read_block(struct rounds *rounds) {
+    struct cursor part = {rounds->block, NULL, rounds->low, rounds->high};
+    if (!rounds->error)
+        rounds->error = storage_move(&rounds->move->file->storage, false, rounds->block_offset + rounds->low,
+                                     &part, cursor_left(&part));
+    rounds->valid = (int32_t)part.position;
+}
+
+/* Only what some rank has sent: the gaps may be somebody else's at this very moment. */
+static void write_block(struct rounds *rounds) {
+    struct cursor run = {rounds->block, NULL, rounds->low, 0};
+    while (!rounds->error && coverage_next(&rounds->coverage, &run.position, &run.bytes))
+        rounds->error = storage_move(&rounds->move->file->storage, true, rounds->block_offset + run.position,
+                                     &run, cursor_left(&run));
+}
+
+/* Between the block and packed bytes. Returns how many there are. */
+static int64_t copy_pattern(struct rounds *rounds, const struct stride *strides, const struct notice *notice,
+                            char *packed) {
+    if (rounds->error)
+        return 0;
+    if (!rounds->move->writes)
+        return pattern_gather(strides, notice->stride_count, packed, rounds->block, rounds->valid);
+    pattern_scatter(strides, notice->stride_count, packed, rounds->block, &rounds->coverage);
+    return notice->bytes;
+}
+
+static int64_t serve_self(struct rounds *rounds) {
+    const struct share *share = rounds->own_share;
+    const struct notice *notice = &rounds->told[rounds->comm->rank];
+    const struct stride *strides = rounds->patterns.strides + share->first_stride;
+    if (!share->data.type)
+        return copy_pattern(rounds, strides, notice, address_add(share->data.base, share->data.position));
+    rounds->staging = make_room(rounds->staging, &rounds->staging_room, notice->bytes);
+    if (rounds->move->writes)
+        cursor_pack_scattered(&share->data, rounds->staging, notice->bytes);
+    int64_t bytes = copy_pattern(rounds, strides, notice, rounds->staging);
+    if (!rounds->move->writes)
+        cursor_unpack_scattered(&share->data, rounds->staging, bytes);
+    return bytes;
+}
+
+static int64_t staged_bytes(const struct notice *notice) {
+    return round_up(notice->stride_count * (int64_t)sizeof(struct stride) + notice->bytes, CACHE_LINE);
+}
+
+static void serve_batch(struct rounds *rounds, struct client *batch, int count, int64_t bytes) {
+    bool writes = rounds->move->writes;
+    char *next = rounds->staging = make_room(rounds->staging, &rounds->staging_room, bytes);
+    for (struct client *client = batch; client < batch + count; client++) {
+        client->strides = (struct stride *)(void *)next;
+        client->data = (char *)(client->strides + client->notice->stride_count);
+        next += staged_bytes(client->notice);
+        client->pattern_transfer = receive_from(rounds, client->rank, TAG_PATTERN,
+                                                cursor_of_strides(client->strides, client->notice));
+        if (writes)
+            client->data_transfer = receive_from(rounds, client->rank, TAG_DATA,
+                                                 cursor_of_bytes(client->data, client->notice->bytes));
+    }
+    for (struct client *client = batch; client < batch + count; client++) {
+        await(rounds, client->pattern_transfer);
+        await(rounds, client->data_transfer);
+        int64_t copied = copy_pattern(rounds, client->strides, client->notice, client->data);
+        client->data_transfer =
+            writes ? NULL : send_to(rounds, client->rank, TAG_DATA, cursor_of_bytes(client->data, copied));
+    }
+    for (int i = 0; i < count; i++)
+        await(rounds, batch[i].data_transfer);
+}
+
+/* In batches, since ranks whose regions overlap may together have many times the block's bytes. */
+static void serve_others(struct rounds *rounds) {
+    struct client batch[CLIENTS_PER_BATCH];
+    int count = 0, size = rounds->comm->size;
+    int64_t bytes = 0;
+    for (int step = 1; step < size; step++) {
+        int rank = (rounds->comm->rank + step) % size;
+        const struct notice *notice = &rounds->heard[rank];
+        if (!notice->bytes)
+            continue;
+        if (count == CLIENTS_PER_BATCH || bytes + staged_bytes(notice) > rounds->block_bytes) {
+            serve_batch(rounds, batch, count, bytes);
+            bytes = count = 0;
+        }
+        batch[count++] = (struct client){.rank = rank, .notice = notice};
+        bytes += staged_bytes(notice);
+    }
+    serve_batch(rounds, batch, count, bytes);
+}
+
+/* No transfer is under way during a call on the file, where it would stand still. */
+static int run_round(struct rounds *rounds, int64_t *start) {
+    share_out(rounds, *start);
+    TRY(coll_alltoall(rounds->told, sizeof(struct notice), datatype_byte, rounds->heard,
+                      sizeof(struct notice), datatype_byte, rounds->comm, COLL_BLOCKING, NULL));
+    bool serves = prepare_block(rounds);
+    if (serves && !rounds->move->writes)
+        read_block(rounds);
+    start_shares(rounds);
+    if (serves)
+        serve_others(rounds);
+    finish_shares(rounds, rounds->own_share ? serve_self(rounds) : 0);
+    if (serves && rounds->move->writes)
+        write_block(rounds);
+    *start = NO_OFFSET;
+    for (int rank = 0; rank < rounds->comm->size; rank++)
+        *start = min64(*start, rounds->heard[rank].next);
+    return MPI_SUCCESS;
+}
+
+/* No larger than gives each aggregator some work, and whole stripes or pages where the buffer has room. */
+static int64_t choose_block_bytes(const struct file *file, int64_t span) {
+    int64_t unit = file->hints.stripe_bytes ? file->hints.stripe_bytes : BLOCK_ALIGNMENT;
+    int64_t most = max64(file_buffer_bytes(file, file->hints.collective_bytes), unit);
+    if (most > file->hints.collective_bytes)
+        return file->hints.collective_bytes;
+    return min64(round_up(min64(span / file->aggregator_count, most) + 1, unit), most / unit * unit);
+}
+
+int move_in_two_phases(struct move *move, int64_t low, int64_t high) {
+    struct file *file = move->file;
+    struct rounds rounds = {.move = move,
+                            .comm = file->comm,
+                            .block_bytes = choose_block_bytes(file, high - low),
+                            .told = memory_resize(NULL, 2 * (size_t)file->comm->size, sizeof(struct notice)),
+                            .memory = move->memory,
+                            .shares =
+                                memory_resize(NULL, (size_t)file->aggregator_count, sizeof(struct share))};
+    rounds.heard = rounds.told + file->comm->size;
+    int lost = MPI_SUCCESS;
+    for (int64_t start = low; !lost && start != NO_OFFSET;)
+        lost = run_round(&rounds, &start);
+    /* This also keeps each rank here until its data is in the file. */
+    int error = lost ? lost : agree_on_error(file->comm, rounds.error);
+    if (error)
+        move->memory.position = 0;
+    free(rounds.coverage.marks);
+    free(rounds.staging);
+    free(rounds.block);
+    free(rounds.patterns.strides);
+    free(rounds.shares);
+    free(rounds.told);
+    return error;
+}

@@ -1,0 +1,70 @@
+#include "io/worker.h"
+
+#include "engine/wait.h"
+#include "object/error.h"
+
+void worker_init(struct worker *worker) {
+    *worker = (struct worker){.lock = PTHREAD_MUTEX_INITIALIZER, .change = PTHREAD_COND_INITIALIZER};
+    list_init(&worker->queue);
+}
+
+/* NULL when it is time to stop. */
+static struct chore *next_chore(struct worker *worker) {
+    struct chore *chore = NULL;
+    pthread_mutex_lock(&worker->lock);
+    while (list_is_empty(&worker->queue) && !worker->must_stop)
+        pthread_cond_wait(&worker->change, &worker->lock);
+    if (!list_is_empty(&worker->queue)) {
+        chore = container_of(worker->queue.next, struct chore, in_queue);
+        list_remove(&chore->in_queue);
+    }
+    pthread_mutex_unlock(&worker->lock);
+    return chore;
+}
+
+static void *work(void *argument) {
+    struct worker *worker = argument;
+    for (struct chore *chore; (chore = next_chore(worker));) {
+        chore->run(chore);
+        if (atomic_fetch_sub(&worker->unfinished, 1) == 1)
+            wake_own_waiters();
+    }
+    return NULL;
+}
+
+int worker_start(struct worker *worker) {
+    pthread_mutex_lock(&worker->lock);
+    int failure = worker->is_started ? 0 : threads_start(&worker->thread, "tern-io", work, worker);
+    worker->is_started = !failure;
+    pthread_mutex_unlock(&worker->lock);
+    if (failure)
+        return error_new(MPI_ERR_OTHER, "cannot start the thread for nonblocking file access: %s",
+                         strerror(failure));
+    return MPI_SUCCESS;
+}
+
+void worker_give(struct worker *worker, struct chore *chore) {
+    atomic_fetch_add(&worker->unfinished, 1);
+    pthread_mutex_lock(&worker->lock);
+    list_append(&worker->queue, &chore->in_queue);
+    pthread_mutex_unlock(&worker->lock);
+    pthread_cond_signal(&worker->change);
+}
+
+static bool is_idle(void *worker) {
+    return atomic_load(&((struct worker *)worker)->unfinished) == 0;
+}
+
+void worker_drain(struct worker *worker, struct lane *lane) {
+    wait_until(lane, is_idle, worker, NULL);
+}
+
+void worker_stop(struct worker *worker) {
+    if (!worker->is_started)
+        return;
+    pthread_mutex_lock(&worker->lock);
+    worker->must_stop = true;
+    pthread_mutex_unlock(&worker->lock);
+    pthread_cond_signal(&worker->change);
+    pthread_join(worker->thread, NULL);
+}

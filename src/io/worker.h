@@ -1,0 +1,35 @@
+/* A thread that does chores in the background, in the order that they were given. It starts with its first
+ * chore.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "engine/request.h"
+
+struct chore {
+    struct list in_queue;
+    void (*run)(struct chore *);
+};
+
+struct worker {
+    pthread_mutex_t lock;
+    pthread_cond_t change;
+    struct list queue;
+    _Atomic int64_t unfinished;
+    bool is_started, must_stop;
+    pthread_t thread;
+};
+
+void worker_init(struct worker *worker);
+
+/* Makes sure that the thread runs. */
+int worker_start(struct worker *worker);
+
+/* After worker_start. The chore's `run` may free it. */
+void worker_give(struct worker *worker, struct chore *chore);
+
+/* Waits, with progress on `lane`, until every chore is finished. */
+void worker_drain(struct worker *worker, struct lane *lane);
+
+/* After worker_drain. */
+void worker_stop(struct worker *worker);
