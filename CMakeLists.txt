@@ -17,6 +17,7 @@ foreach(folder bin include lib share)
 endforeach()
 
 include(cmake/Flags.cmake)
+include(cmake/Fortran.cmake)
 include(cmake/Generate.cmake)
 include(cmake/Libraries.cmake)
 include(cmake/Programs.cmake)

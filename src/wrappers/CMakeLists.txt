@@ -50,6 +50,13 @@ endif()
 
 add_wrapper(mpicc C MPICH_CC ${c_compiler})
 add_wrapper(mpicxx C++ MPICH_CXX ${cxx_compiler} mpic++)
+if(FORTRAN_ENABLED)
+    get_filename_component(fortran_compiler "${CMAKE_Fortran_COMPILER}" NAME)
+    if(fortran_compiler MATCHES "^(mpi|f95$)")
+        set(fortran_compiler gfortran)
+    endif()
+    add_wrapper(mpifort Fortran MPICH_FC ${fortran_compiler} mpif90 mpif77)
+endif()
 
 add_package(mpich ${MPICH_VERSION} mpich)
 add_package(mpi ${MPICH_VERSION} mpich)

@@ -1,6 +1,7 @@
 """Reads the tables of functions, api/*.api."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Optional
@@ -106,7 +107,8 @@ def add_parameters(function: Function, line: str, earlier: list[Function]) -> No
         function.parameters += model.parameters
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, models: Sequence[Function] = ()) -> Table:
+    """`like` may name a function of `models` too."""
     table = Table(path.stem)
     common_flags: set[str] = set()
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
@@ -125,7 +127,7 @@ def read_table(path: Path) -> Table:
                     raise TableError("expected a sentence that gives the function's purpose")
                 table.functions[-1].purpose = line.strip()
             else:
-                add_parameters(table.functions[-1], line, table.functions)
+                add_parameters(table.functions[-1], line, [*models, *table.functions])
         except TableError as error:
             raise SystemExit(f"{path}:{number}: {error}") from None
     return table

@@ -1,0 +1,97 @@
+/* Data representations with callbacks in Fortran. One cannot be removed, so its state is never freed. */
+#include "fortran/export.h"
+#include "fortran/handles.h"
+#include "fortran/proxies.h"
+
+#include <stdlib.h>
+
+typedef void convert_procedure(void *memory, int *datatype, void *count, void *file, MPI_Offset *position,
+                               MPI_Aint *extra_state, int *ierror);
+typedef void extent_procedure(int *datatype, MPI_Aint *extent, MPI_Aint *extra_state, int *ierror);
+
+struct datarep {
+    procedure *read, *write, *extent;
+    MPI_Aint extra_state;
+};
+
+/* MPI_CONVERSION_FN_NULL stands for no procedure, and is not one to call. */
+static void no_conversion(void *memory, int *datatype, void *count, void *file, MPI_Offset *position,
+                          MPI_Aint *extra_state, int *ierror) {
+    (void)memory, (void)datatype, (void)count, (void)file, (void)position, (void)extra_state;
+    *ierror = MPI_ERR_CONVERSION;
+}
+
+EXPORT_CALLBACK(no_conversion, conversion_fn_null, CONVERSION_FN_NULL);
+EXPORT_CALLBACK(no_conversion, conversion_fn_null_c, CONVERSION_FN_NULL_C);
+
+/* A program that is not position-independent has an address of its own for each name that it uses. */
+static bool is_no_conversion(procedure *function) {
+    convert_procedure *const names[] = {exported_mpi_conversion_fn_null,
+                                        exported_mpi_conversion_fn_null_,
+                                        exported_mpi_conversion_fn_null__,
+                                        exported_MPI_CONVERSION_FN_NULL,
+                                        exported_mpi_conversion_fn_null_c_,
+                                        exported___mpi_f08_callbacks_MOD_mpi_conversion_fn_null,
+                                        exported___mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c};
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
+        if ((convert_procedure *)function == names[i])
+            return true;
+    return false;
+}
+
+static int convert(procedure *function, void *memory, MPI_Datatype datatype, void *count, void *file,
+                   MPI_Offset position, struct datarep *datarep) {
+    int error = MPI_SUCCESS;
+    ((convert_procedure *)function)(memory, &(int){HANDLE_TO_FORTRAN(Type, datatype)}, count, file, &position,
+                                    &datarep->extra_state, &error);
+    return error;
+}
+
+static int read_items(void *memory, MPI_Datatype type, int count, void *file, MPI_Offset at, void *state) {
+    return convert(((struct datarep *)state)->read, memory, type, &count, file, at, state);
+}
+
+static int write_items(void *memory, MPI_Datatype type, int count, void *file, MPI_Offset at, void *state) {
+    return convert(((struct datarep *)state)->write, memory, type, &count, file, at, state);
+}
+
+static int read_large(void *memory, MPI_Datatype type, MPI_Count count, void *file, MPI_Offset at,
+                      void *state) {
+    return convert(((struct datarep *)state)->read, memory, type, &count, file, at, state);
+}
+
+static int write_large(void *memory, MPI_Datatype type, MPI_Count count, void *file, MPI_Offset at,
+                       void *state) {
+    return convert(((struct datarep *)state)->write, memory, type, &count, file, at, state);
+}
+
+static int extent_in_file(MPI_Datatype datatype, MPI_Aint *extent, void *state) {
+    struct datarep *datarep = state;
+    int error = MPI_SUCCESS;
+    ((extent_procedure *)datarep->extent)(&(int){HANDLE_TO_FORTRAN(Type, datatype)}, extent,
+                                          &datarep->extra_state, &error);
+    return error;
+}
+
+static int register_datarep(const char *name, struct datarep model, bool is_large) {
+    struct datarep *datarep = allocate_items(1, sizeof *datarep);
+    *datarep = model;
+    bool reads = !is_no_conversion(model.read), writes = !is_no_conversion(model.write);
+    int error = is_large ? PMPI_Register_datarep_c(name, reads ? read_large : NULL,
+                                                   writes ? write_large : NULL, extent_in_file, datarep)
+                         : PMPI_Register_datarep(name, reads ? read_items : NULL, writes ? write_items : NULL,
+                                                 extent_in_file, datarep);
+    if (error)
+        free(datarep);
+    return error;
+}
+
+int proxy_register_datarep(const char *name, procedure *read, procedure *write, procedure *extent,
+                           MPI_Aint extra_state) {
+    return register_datarep(name, (struct datarep){read, write, extent, extra_state}, false);
+}
+
+int proxy_register_large_datarep(const char *name, procedure *read, procedure *write, procedure *extent,
+                                 MPI_Aint extra_state) {
+    return register_datarep(name, (struct datarep){read, write, extent, extra_state}, true);
+}

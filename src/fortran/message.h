@@ -1,0 +1,19 @@
+/* Turns a section with its count and datatype into a datatype that skips the section's gaps. Nothing is
+ * copied, so any kind of operation can use it, and any language complete that. */
+#pragma once
+
+#include "fortran/section.h"
+
+struct message {
+    void *buffer;
+    MPI_Count count;
+    MPI_Datatype datatype; /* lasts until the call ends */
+};
+
+/* A contiguous buffer keeps its count and its datatype. */
+struct message message_in_section(struct call *call, const struct descriptor *descriptor, MPI_Count count,
+                                  MPI_Datatype datatype);
+
+/* The same for one of several partitions, which must all have one shape and lie at one distance. */
+struct message partition_in_section(struct call *call, const struct descriptor *descriptor, MPI_Count count,
+                                    MPI_Datatype datatype, int partitions);

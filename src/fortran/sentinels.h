@@ -1,0 +1,14 @@
+/* Fortran's special constants are variables, which are told by their addresses. Each function gives C's
+ * constant for one of them, from whichever binding, and any other address as it is. */
+#pragma once
+
+#include <mpi.h>
+#include <stdbool.h>
+
+void *buffer_to_c(void *buffer);
+MPI_Status *status_to_c(MPI_Status *status);
+int *weights_to_c(int *weights);
+int *errcodes_to_c(int *errcodes);
+
+/* For MPI_ARGV_NULL and MPI_ARGVS_NULL. */
+bool arguments_are_null(const char *arguments);

@@ -1,0 +1,35 @@
+#!/usr/bin/env python3
+"""Writes the Fortran bindings that the build derives from api/. See docs/fortran.md."""
+
+import argparse
+from pathlib import Path
+
+from generator.constants import ABIS, read_constants
+from generator.fortran import modules
+from generator.fortran.procedures import read_procedures
+from generator.fortran.wrappers import wrapper_source
+from generator.output import write_if_changed
+
+API = Path(__file__).resolve().parent.parent / "api"
+HEADER_FOLDERS = {"mpich": "include", "standard": "include/mpi_abi"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the build tree")
+    build: Path = parser.parse_args().build
+    generated = build / "generated" / "fortran"
+    sections = read_constants(API / "constants.txt")
+    by_table = read_procedures(API)
+    for table, procedures in by_table.items():
+        write_if_changed(generated / f"{table}.c", wrapper_source(table, procedures))
+    every = [procedure for procedures in by_table.values() for procedure in procedures]
+    for abi in ABIS:
+        write_if_changed(build / HEADER_FOLDERS[abi] / "mpif.h", modules.include_file(abi, sections))
+        for name, text in modules.sources(abi, sections, every).items():
+            write_if_changed(generated / abi / f"{name}.f90", text)
+    write_if_changed(generated / "mpich_module.f90", modules.mpich_module())
+
+
+if __name__ == "__main__":
+    main()

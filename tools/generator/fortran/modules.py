@@ -1,0 +1,162 @@
+"""Makes mpif.h and the modules. Programs import symbols of modules, so those have MPICH's names."""
+
+from ..constants import Section
+from ..kinds import HANDLES
+from .interfaces import interface_blocks
+from .procedures import Procedure, has_f08_form
+
+NOTICE = "! Generated from api/."
+KINDS = {"MPI_INTEGER_KIND": 4, "MPI_ADDRESS_KIND": 8, "MPI_COUNT_KIND": 8, "MPI_OFFSET_KIND": 8}
+ONLY_IN_C = ("MPI_T_", "MPI_F_", "MPIX_ASYNC_")
+STATUS_FIELDS = {
+    "mpich": "count_lo, count_hi_and_cancelled, MPI_SOURCE, MPI_TAG, MPI_ERROR",
+    "standard": "MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_INTERNAL(5)",
+}
+SIZEOF_KINDS = {
+    **{f"I{size}": f"INTEGER(KIND={size})" for size in (1, 2, 4, 8)},
+    **{f"R{size}": f"REAL(KIND={size})" for size in (4, 8)},
+    **{f"CX{2 * size}": f"COMPLEX(KIND={size})" for size in (4, 8)},
+}
+
+SENTINELS = """\
+INTEGER MPI_BOTTOM, MPI_IN_PLACE, MPI_BUFFER_AUTOMATIC
+INTEGER MPI_STATUS_IGNORE(MPI_STATUS_SIZE)
+INTEGER MPI_STATUSES_IGNORE(MPI_STATUS_SIZE,1)
+INTEGER MPI_ERRCODES_IGNORE(1)
+INTEGER MPI_UNWEIGHTED(1), MPI_WEIGHTS_EMPTY(1)
+CHARACTER MPI_ARGVS_NULL(1,1), MPI_ARGV_NULL(1)
+COMMON /MPIPRIV1/ MPI_BOTTOM, MPI_IN_PLACE, MPI_STATUS_IGNORE
+COMMON /MPIPRIV2/ MPI_STATUSES_IGNORE, MPI_ERRCODES_IGNORE
+COMMON /MPIPRIVC/ MPI_ARGVS_NULL, MPI_ARGV_NULL
+COMMON /MPIFCMB5/ MPI_UNWEIGHTED
+COMMON /MPIFCMB9/ MPI_WEIGHTS_EMPTY
+COMMON /MPIFCMBA/ MPI_BUFFER_AUTOMATIC
+SAVE /MPIPRIV1/, /MPIPRIV2/, /MPIPRIVC/
+SAVE /MPIFCMB5/, /MPIFCMB9/, /MPIFCMBA/
+EXTERNAL MPI_CONVERSION_FN_NULL""".splitlines() + [
+    f"EXTERNAL MPI_{owner}{callback}_FN"
+    for owner in ("", "COMM_", "TYPE_", "WIN_")
+    for callback in ("DUP", "NULL_COPY", "NULL_DELETE")
+]
+
+SIZEOF = """\
+interface MPI_Sizeof
+    subroutine MPI_Sizeof_f08ts(x, size, ierror)
+        type(*), intent(in) :: x(..)
+        integer, intent(out) :: size
+        integer, optional, intent(out) :: ierror
+    end subroutine
+end interface""".splitlines()
+
+
+def signed(text: str) -> int:
+    value = int(text, 0)
+    return value - (1 << 32) if value >= 1 << 31 else value
+
+
+def status_constants(abi: str, sections: list[Section]) -> dict[str, int]:
+    in_c = {name: value for section in sections for name, value in section.values[abi].items()}
+    fields = {f"MPI_{field}": int(in_c[f"MPI_F_{field}"]) + 1 for field in ("SOURCE", "TAG", "ERROR")}
+    return {"MPI_STATUS_SIZE": int(in_c["MPI_F_STATUS_SIZE"]), **fields}
+
+
+def fortran_value(abi: str, section: Section, name: str) -> int:
+    """Strings need no terminator. MPICH's releases number the predefined keys one higher than in C."""
+    is_key = abi == "mpich" and section.title == "Attribute keys" and name != "MPI_KEYVAL_INVALID"
+    return signed(section.values[abi][name]) - name.startswith("MPI_MAX_") + is_key
+
+
+def parameter(fortran_type: str, name: str, value: object) -> list[str]:
+    """In a form that is both fixed and free."""
+    return [f"{fortran_type} {name}", f"PARAMETER ({name}={value})"]
+
+
+def parameters(integers: dict[str, int]) -> list[str]:
+    return [line for name, value in integers.items() for line in parameter("INTEGER", name, value)]
+
+
+def constants(abi: str, sections: list[Section], f08: bool) -> list[str]:
+    """All but the kinds and the layout of a status."""
+    lines = []
+    for section in sections:
+        for name in section.values[abi]:
+            if name.startswith(ONLY_IN_C) or section.c_type not in ("int", "MPI_Offset", *HANDLES):
+                continue
+            value = fortran_value(abi, section, name)
+            if f08 and section.c_type in HANDLES:
+                lines += parameter(f"TYPE({section.c_type})", name, f"{section.c_type}({value})")
+            else:
+                kind = "(KIND=MPI_OFFSET_KIND)" if section.c_type == "MPI_Offset" else ""
+                lines += parameter(f"INTEGER{kind}", name, value)
+    for name in ("MPI_SUBARRAYS_SUPPORTED", "MPI_ASYNC_PROTECTS_NONBLOCKING"):
+        lines += parameter("LOGICAL", name, f".{f08}.".upper())
+    return lines
+
+
+def include_file(abi: str, sections: list[Section]) -> str:
+    lines = parameters({**KINDS, **status_constants(abi, sections)})
+    lines += constants(abi, sections, f08=False) + SENTINELS
+    for fortran_type, names in [("REAL(KIND=8)", "WTIME WTICK"), ("INTEGER(KIND=8)", "AINT_ADD AINT_DIFF")]:
+        for name in names.split():
+            lines += [f"{each} MPI_{name}, PMPI_{name}" for each in (fortran_type, "EXTERNAL")]
+    lines += ["LOGICAL MPIX_REQUEST_IS_COMPLETE", "EXTERNAL MPIX_REQUEST_IS_COMPLETE", "INTERFACE MPI_SIZEOF"]
+    for kind, fortran_type in SIZEOF_KINDS.items():
+        for suffix, shape in [("", ""), ("V", "(*)")]:
+            lines += [f"SUBROUTINE MPI_SIZEOF_{kind}{suffix}(X, SIZE, IERROR)", f"{fortran_type} X{shape}"]
+            lines += ["INTEGER SIZE, IERROR", "END SUBROUTINE"]
+    title = "! Tern's interface to MPI 5.0, for fixed and free source form."
+    return f"{title}\n{NOTICE}\n" + "".join(f"      {line}\n" for line in [*lines, "END INTERFACE"])
+
+
+def module(name: str, uses: list[str], declarations: list[str], procedures: list[str]) -> str:
+    lines = [f"    {line}" for line in [*(f"use{each}" for each in uses), "implicit none", *declarations]]
+    lines += ["contains"] * bool(procedures) + [f"    {line}" for line in procedures]
+    return "\n".join([NOTICE, f"module {name}", *lines, "end module\n"])
+
+
+def types_module(name: str, abi: str, declarations: list[str], comparisons: dict[str, tuple[bool, bool]]) -> str:
+    """`comparisons` maps a pattern for names to whether each operand is a handle, and not an integer."""
+    procedures = []
+    for handle, fields in {**dict.fromkeys(HANDLES, "MPI_VAL"), "MPI_Status": STATUS_FIELDS[abi]}.items():
+        declarations += [f"type, bind(C) :: {handle}", f"    integer(c_int) :: {fields}", "end type"]
+    for operator, word in [("==", "eq"), ("/=", "neq")]:
+        for handle in HANDLES:
+            for pattern, are_handles in comparisons.items():
+                function = pattern.format(handle=handle, kind=handle.split("_")[1], word=word)
+                declarations += [f"private :: {function}", f"interface operator({operator})"]
+                declarations += [f"    module procedure {function}", "end interface"]
+                procedures.append(f"elemental logical function {function}(left, right)")
+                values = []
+                for operand, is_handle in zip(("left", "right"), are_handles):
+                    procedures.append(f"    {f'type({handle})' if is_handle else 'integer'}, intent(in) :: {operand}")
+                    values.append(operand + "%MPI_VAL" * is_handle)
+                procedures += [f"    {function} = {f' {operator} '.join(values)}", "end function"]
+    return module(name, [", intrinsic :: iso_c_binding, only: c_int"], ["private :: c_int", *declarations], procedures)
+
+
+def sources(abi: str, sections: list[Section], procedures: list[Procedure]) -> dict[str, str]:
+    """Like mpi.h, the modules declare every procedure, whether or not it is bound."""
+    here = [each for each in procedures if abi == "mpich" or "mpich_only" not in each.function.flags]
+    older = [each for each in here if not each.f08]
+    newer = [each for each in here if each.f08 or not has_f08_form(each.function)]
+    newer = [each for each in newer if "removed" not in each.function.flags]
+    comparisons = {
+        "{handle}_{word}": (True, True),
+        "{handle}_f08_{word}_f": (True, False),
+        "{handle}_f_{word}_f08": (False, True),
+    }
+    common = parameters({**KINDS, **status_constants(abi, sections)}) + SIZEOF
+    pointer, hidden = ", intrinsic :: iso_c_binding, only: c_ptr", "private :: c_ptr"
+    f08_parts = [f" mpi_f08_{part}" for part in ("types", "compile_constants", "link_constants", "callbacks")]
+    older_lines = [hidden, *constants(abi, sections, f08=False), *SENTINELS, *interface_blocks(older)]
+    return {
+        "types": types_module("mpi_f08_types", abi, common, comparisons),
+        "constants": module("mpi_f08_compile_constants", f08_parts[:1], constants(abi, sections, f08=True), []),
+        "mpi": module("mpi", [pointer, f08_parts[0]], older_lines, []),
+        "mpi_f08": module("mpi_f08", [pointer, *f08_parts], [hidden, *interface_blocks(newer)], []),
+    }
+
+
+def mpich_module() -> str:
+    """The handle types of MPICH's mpi module, which are compiled only for their symbols."""
+    return types_module("mpi_constants", "mpich", [], {"{kind}{word}": (True, True)})

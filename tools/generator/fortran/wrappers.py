@@ -1,0 +1,100 @@
+"""Makes the C source of a table's Fortran procedures."""
+
+import re
+
+from .conversions import Body, convert_all
+from .procedures import Procedure
+
+OWNERS = {"MPI_Comm": "comm", "MPI_Win": "win", "MPI_File": "file", "MPI_Session": "session"}
+
+
+def c_call(body: Body, profiling: bool) -> str:
+    """A profiling name calls C's profiling name, so that a tool with wrappers in both sees a call once."""
+    function = body.procedure.function
+    named = set(re.findall(r"\w+", " ".join(function.arguments)))
+    rest = ", ".join(each.name for each in function.parameters if each.name not in named)
+    arguments = re.sub(
+        r"(\$?)(\w+)",
+        lambda match: match[2] if match[1] else body.values.get(match[2], match[2]),
+        ", ".join(function.arguments).replace("...", rest),
+    )
+    callee = str(function.implementation)
+    if callee.startswith("MPI"):
+        is_twin = body.procedure.large and not callee.endswith("_c")
+        callee = "P" * profiling + callee + "_c" * is_twin
+    return f"{callee}({arguments})"
+
+
+def raising(body: Body) -> str:
+    owner, value = "comm", "MPI_COMM_SELF"
+    for parameter in body.procedure.function.parameters:
+        if parameter.kind.c_type in OWNERS and parameter.direction == "in":
+            owner, value = OWNERS[parameter.kind.c_type], body.values[parameter.name]
+            break
+    return f'call_raise_on_{owner}(&call, "{body.procedure.name}", {value})'
+
+
+def follow_stagings(body: Body) -> None:
+    """A call that may start, complete or free a request moves the copies of its sections."""
+    name = body.procedure.name
+    if not re.fullmatch(r"MPI_(Start|Wait|Test|Request_get_status|Request_free)_?(all|any|some)?", name):
+        return
+    requests = next(each for each in body.procedure.function.parameters if each.kind_name == "request")
+    count = f"*{requests.length}" if requests.is_array else "1"
+    starts = str(name.startswith("MPI_Start")).lower()
+    body.before.append(f"struct staging *taken = staging_take({requests.name}, {count}, {starts});")
+    body.after.append(f"staging_return(taken, {requests.name});")
+
+
+def definition(procedure: Procedure, profiling: bool) -> str:
+    """The C function, with `@` for its name."""
+    body = convert_all(procedure)
+    follow_stagings(body)
+    call, result = c_call(body, profiling), procedure.function.result
+    if body.may_fault:
+        call = f"call.fault ? {raising(body)} : {call}"
+    start = {None: "int error = ", "void": ""}.get(result, "return ")
+    lines = [*body.before, f"{start}{call};", *body.after]
+    if any("&call" in line for line in lines):
+        request = "error ? NULL : request" if procedure.gives_request else "NULL"
+        lines = ["struct call call = {0};", *lines, f"call_end(&call, {request});"]
+    if procedure.has_ierror:
+        body.declarations.append("int *ierror")
+        lines.append("give_error(ierror, error);")
+    parameters = ", ".join(body.declarations + body.lengths) or "void"
+    return f"static {result or 'void'} @({parameters}) {{\n" + "".join(f"    {x}\n" for x in lines) + "}\n"
+
+
+def exports(procedure: Procedure, profiling: bool, function: str) -> list[str]:
+    if procedure.f08:
+        # MPICH 4.0 marks the large forms in another way than later releases.
+        names = {procedure.specific_name(profiling, large_last).lower() for large_last in (False, True)}
+        return [f"EXPORT_AS({function}, {name}_);" for name in sorted(names)]
+    name = procedure.specific_name(profiling)
+    return [
+        f"EXPORT_EXTERNAL({function}, {each.lower()}, {each.upper().replace('_', ', _', 1)});"
+        for each in [name] + [f"{name}_cptr"] * procedure.gives_memory
+    ]
+
+
+def procedure_source(procedure: Procedure, defined: dict[str, str]) -> str:
+    """`defined` maps the text of each function so far to its name: many procedures can share one."""
+    lines = []
+    for profiling in (False, True):
+        text = definition(procedure, profiling)
+        if text not in defined:
+            defined[text] = f"fortran_{procedure.specific_name(profiling).lower()}"
+            lines.append(text.replace("@", defined[text]))
+        lines += exports(procedure, profiling, defined[text])
+    source = "\n".join(lines) + "\n"
+    return f"#ifndef MPI_ABI_VERSION\n{source}#endif\n" if "mpich_only" in procedure.function.flags else source
+
+
+def wrapper_source(table: str, procedures: list[Procedure]) -> str:
+    defined: dict[bool, dict[str, str]] = {False: {}, True: {}}  # apart from what only MPICH's ABI has
+    sources = [
+        procedure_source(procedure, defined["mpich_only" in procedure.function.flags])
+        for procedure in procedures
+        if procedure.function.implementation
+    ]
+    return "\n".join([f'/* Generated from api/: {table}, for Fortran. */\n#include "fortran/binding.h"\n', *sources])
