@@ -3,6 +3,7 @@
  * parameter's name in the standard. */
 #pragma once
 
+#include "base/call.h"
 #include "comm/comm.h"
 #include "datatype/datatype.h"
 #include "entry/scratch.h"
@@ -16,6 +17,8 @@
 
 /* Weak, so that a profiling tool can define the MPI_ name and call the PMPI_ one. */
 #define ALIAS(name) EXPORTED extern __typeof__(P##name)(name) __attribute__((weak, alias("P" #name)))
+
+#define NOTE_CALL(name, subject) (own_call = (struct call){name, __builtin_return_address(0), subject})
 
 #define REJECT(code)      \
     do {                  \

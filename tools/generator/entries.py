@@ -40,8 +40,15 @@ def owner(body: Body) -> str:
     return "NULL"
 
 
+def can_block(function: Function) -> bool:
+    """Whether a report of a hang may have to name it. Only what starts an operation is known not to."""
+    starts = any(each.name == "request" and each.direction == "out" for each in function.parameters)
+    return not starts or "hot" not in function.flags
+
+
 def checked_statements(body: Body, name: str) -> list[str]:
-    raising = f'errhandler_raise({owner(body)}, failure, "{name}")'
+    subject = owner(body)
+    raising = f'errhandler_raise({subject}, failure, "{name}")'
     lines = ["int failure;", *body.variables]
     if body.needs_scratch:
         lines += ["struct scratch scratch;", "scratch_start(&scratch);"]
@@ -50,6 +57,8 @@ def checked_statements(body: Body, name: str) -> list[str]:
         lines.append("if (unlikely(!runtime_is_active()))\n        REJECT(runtime_inactive_error());")
     lines += [body.expand(check) for _, check in sorted(body.checks, key=lambda check: check[0])]
     can_reject = any("REJECT" in line or "goto rejected" in line for line in lines)
+    if can_block(body.function):
+        lines.append(f'NOTE_CALL("{name}", {subject});')
     lines.append(f"failure = {call(body)};")
     undoing = "".join(f"        {statement}\n" for statement in body.on_failure)
     lines.append(f"if (unlikely(failure)) {{\n{undoing}        goto end;\n    }}")

@@ -1,0 +1,20 @@
+/* Which public call a thread is in, for reports. Entry points that can block note it, and nothing clears it.
+ */
+#pragma once
+
+#include "base/basics.h"
+
+struct call {
+    const char *name; /* NULL in a thread that has made none */
+    const void *return_address;
+    void *subject; /* the communicator, window or file among its arguments, or NULL */
+};
+
+extern _Thread_local struct call own_call;
+
+/* "file.c:12" for where the program made the call, looking past bindings such as Fortran's; else "". Call it
+ * while the thread is still inside. */
+void call_site(char *text, size_t capacity);
+
+/* Writes the thread's stack to the descriptor, a frame a line. */
+void call_print_stack(int fd);
