@@ -19,6 +19,15 @@ static inline bool fence_light(void) {
 
 void fence_full(void);
 
+/* A plain full fence, for ordering the user's own loads and stores. The thread sanitizer takes none. */
+static inline void fence_memory(void) {
+#ifdef __SANITIZE_THREAD__
+    fence_full();
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
 /* The rare side. */
 void fence_heavy(void);
 bool fence_heavy_works(void);

@@ -11,10 +11,12 @@
 
 struct segment *own_segment;
 struct member *own_member;
+struct mailbox *own_mailbox;
 
 static void join_node(void) {
     own_segment = handover_obtain_segment();
     own_member = &own_segment->header->members[job.local_rank];
+    own_mailbox = segment_mailbox(own_segment, job.local_rank);
     own_member->numa_node = settings.numa_copies && job.local_size > 1 ? topology_numa_node() : -1;
     doorbell_open(&own_member->doorbell);
     cma_open(own_member, job.id * UINT64_C(0x9e3779b97f4a7c15) + (uint64_t)job.rank + 1, job.launcher_pid);

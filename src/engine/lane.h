@@ -84,6 +84,7 @@ struct lane {
 /* This process's place in shared memory. Set by engine_start. */
 extern struct segment *own_segment;
 extern struct member *own_member;
+extern struct mailbox *own_mailbox;
 
 /* Lanes are never destroyed. Read these with no lock. */
 extern struct lane *lanes[LANE_LIMIT];

@@ -145,7 +145,12 @@ int peer_write(int peer, uint64_t to, const void *from, int64_t bytes) {
 }
 
 int peer_copy_runs(int peer, struct iovec here, const struct iovec *there, int64_t count, bool writes) {
-    return cma_copy_runs(peer_member(peer), here, there, count, writes);
+    struct neighbor neighbor = peer_neighbor(peer);
+    const struct member *member = peer_member(peer);
+    if (mailbox_copy(segment_mailbox(neighbor.segment, neighbor.index), member, own_mailbox, here, there,
+                     count, writes))
+        return 0;
+    return cma_copy_runs(member, here, there, count, writes);
 }
 
 void *shared_alloc(int64_t bytes, struct shared_block *block) {

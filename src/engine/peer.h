@@ -37,7 +37,8 @@ bool peer_can_write(int peer);
 int peer_read(int peer, void *to, uint64_t from, int64_t bytes);
 int peer_write(int peer, uint64_t to, const void *from, int64_t bytes);
 
-/* Between one run here and up to 1,024 in another process, of at most 1 GiB together. */
+/* Between one run here and up to 1,024 in another process, of at most 1 GiB together. A peer that is
+ * spinning in a wait may do the copy itself, so its runs must be memory that it has. */
 int peer_copy_runs(int peer, struct iovec here, const struct iovec *there, int64_t count, bool writes);
 
 /* Zeroed, page-aligned memory that any process on the node can map, given the owner and this plain value.

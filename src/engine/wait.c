@@ -85,6 +85,8 @@ static bool waiter_poll(struct waiter *waiter) {
         bool moved = is_poller && advance_own_lanes(waiter);
         if (waiter_is_satisfied(waiter))
             return true;
+        if (is_poller && (pace_spins() || !peers_outnumber_cpus()))
+            moved |= mailbox_poll(own_mailbox);
         if (moved)
             waiter->own_idle_since = 0;
         bool is_patient = is_poller && pace_spins();

@@ -8,6 +8,7 @@
 enum {
     PIECE_BYTES = 16 * 1024,
     MOST_RUNS = 256,
+    FEWEST_RUNS_WITH_GAPS = 4,
 };
 
 int access_check_bounds(const struct win *win, const struct target *target, const struct cursor *place) {
@@ -35,7 +36,7 @@ NOINLINE static bool read_with_gaps(const struct target *target, char *packed, c
         low = start < low ? start : low;
         high = end > high ? end : high;
     }
-    if (high - low > (uint64_t)min64(sizeof hull, count * KIB) ||
+    if (count < FEWEST_RUNS_WITH_GAPS || high - low > (uint64_t)min64(sizeof hull, count * KIB) ||
         peer_read(target->peer, hull, low, (int64_t)(high - low)))
         return false;
     for (int64_t i = 0; i < count; packed += runs[i++].iov_len)
@@ -47,12 +48,6 @@ NOINLINE static bool read_with_gaps(const struct target *target, char *packed, c
  */
 static int cross_packed(const struct target *target, struct cursor *place, char *packed, int64_t bytes,
                         bool writes) {
-    if (!place->type) {
-        uint64_t there = (uintptr_t)address_add(place->base, place->position);
-        place->position += bytes;
-        return writes ? peer_write(target->peer, there, packed, bytes)
-                      : peer_read(target->peer, packed, there, bytes);
-    }
     struct iovec runs[MOST_RUNS];
     for (int64_t start = place->position, done = 0; done < bytes; done = place->position - start) {
         int64_t count = cursor_runs(place, min64(bytes - done, 1024 * MIB), runs, MOST_RUNS);

@@ -1,5 +1,5 @@
-/* Active target: fences, and post, start, complete and wait. Posts and completions are counted in the
- * target's control record. A helper counts for the origins that it serves, so a post sends no message. */
+/* Active target: fences, and post, start, complete and wait. Each rank counts its posts and completions in
+ * its control record. A helper reads the posts for the origins that it serves, so a post sends no message. */
 #include "coll/coll.h"
 #include "object/error.h"
 #include "rma/rma.h"
@@ -35,10 +35,10 @@ static int post(const struct group *group, struct win *win) {
         return window_still_posted();
     TRY(translate(group, win, win->posted));
     win->is_posted = true;
-    win->completions_due += (uint32_t)group->size;
+    win->posted_count = group->size;
     for (int i = 0; i < group->size; i++) {
         struct target *origin = &win->targets[win->posted[i]];
-        store_release(&window_own(win)->control->posts[win->posted[i]], ++origin->posts);
+        store_release(&window_own(win)->control->signals[win->posted[i]].posts, ++origin->posts);
         if (origin->control)
             peer_wake(origin->peer);
     }
@@ -87,7 +87,8 @@ static int announce_completion(struct win *win, struct target *target) {
         order_send(win, target, ORDER_COMPLETE, win->flavor == FLAVOR_DYNAMIC);
         mutex_unlock(&win->lock);
     } else {
-        atomic_fetch_add(&target->control->completions, 1);
+        store_release(&window_own(win)->control->signals[window_rank_of(win, target)].completions,
+                      target->starts);
         peer_wake(target->peer);
     }
     return MPI_SUCCESS;
@@ -110,8 +111,15 @@ int window_complete(struct win *win) {
 }
 
 static bool origins_are_done(void *argument) {
-    const struct win *win = argument;
-    return load_acquire(&window_own(win)->control->completions) == win->completions_due;
+    struct win *win = argument;
+    for (; win->posted_count > 0; win->posted_count--) {
+        struct target *origin = &win->targets[win->posted[win->posted_count - 1]];
+        uint32_t direct =
+            origin->control ? load_acquire(&origin->control->signals[win->rank].completions) : 0;
+        if (direct + load_acquire(&origin->helped_completions) != origin->posts)
+            return false;
+    }
+    return true;
 }
 
 static int check_posted(const struct win *win) {

@@ -48,27 +48,60 @@ ALWAYS_INLINE void swap_batch(const struct update *update, char *at, const char 
     }
 }
 
+/* Small elements go several to an instruction, where they fill an aligned word. */
+NOINLINE static void swap_many(const struct update *update, char *at, const char *operands, char *old,
+                               int64_t bytes) {
+    enum { WORD = sizeof(uint64_t) };
+    for (int64_t done = 0, step; done < bytes; done += step) {
+        char *fetched = old ? old + done : NULL;
+        if (bytes - done >= WORD && is_aligned_to(at + done, WORD)) {
+            step = min64(bytes - done, BATCH_BYTES) & -WORD;
+            swap_batch(update, at + done, operands + done, fetched, step, WORD);
+        } else {
+            step = update->element->size;
+            swap_batch(update, at + done, operands + done, fetched, step, step);
+        }
+    }
+}
+
+/* The commonest real update, without the search for a kernel. */
+static uint64_t add_double(void *at, const char *operand) {
+    double value, added;
+    memcpy(&added, operand, sizeof added);
+    for (uint64_t expected = word_load(at, sizeof value), found;; expected = found) {
+        memcpy(&value, &expected, sizeof value);
+        value += added;
+        found = word_swap_if(at, sizeof value, expected, word_from((const char *)&value, sizeof value));
+        if (found == expected)
+            return found;
+    }
+}
+
 ALWAYS_INLINE void update_words(const struct update *update, char *at, const char *operands, char *old,
                                 int64_t bytes, int64_t size) {
+    const struct datatype *element = update->element;
     enum op_code code = update->op->code;
-    bool adds = code == OP_SUM && update->element->family == FAMILY_INTEGER;
-    if (code == OP_REPLACE && !old) {
-        for (int64_t i = 0; i < bytes; i += size)
-            word_store(at + i, size, word_from(operands + i, size));
-    } else if (code == OP_NO_OP || adds || update->compare) {
-        for (int64_t i = 0; i < bytes; i += size) {
-            uint64_t word = code == OP_NO_OP ? word_load(at + i, size)
-                            : adds           ? word_add(at + i, size, word_from(operands + i, size))
-                                             : word_swap_if(at + i, size, word_from(update->compare, size),
-                                                            word_from(operands + i, size));
-            if (old)
-                memcpy(old + i, &word, (size_t)size);
-        }
+    bool adds = code == OP_SUM && bytes == size;
+    uint64_t word;
+    if (update->compare) {
+        word = word_swap_if(at, size, word_from(update->compare, size), word_from(operands, size));
+    } else if (adds && element->family == FAMILY_INTEGER) {
+        word = word_add(at, size, word_from(operands, size));
+    } else if (adds && size == sizeof(double) && element->primitive == PRIMITIVE_FLOAT64) {
+        word = add_double(at, operands);
     } else {
-        for (int64_t i = 0; i < bytes; i += BATCH_BYTES)
-            swap_batch(update, at + i, operands + i, old ? old + i : NULL, min64(bytes - i, BATCH_BYTES),
-                       size);
+        if (code == OP_NO_OP)
+            for (int64_t i = 0; old && i < bytes; i += size)
+                memcpy(old + i, &(uint64_t){word_load(at + i, size)}, (size_t)size);
+        else if (code == OP_REPLACE && !old)
+            for (int64_t i = 0; i < bytes; i += size)
+                word_store(at + i, size, word_from(operands + i, size));
+        else
+            swap_many(update, at, operands, old, bytes);
+        return;
     }
+    if (old)
+        memcpy(old, &word, (size_t)size);
 }
 
 void atomic_update(const struct update *update, char *at, const char *operands, char *old, int64_t bytes) {

@@ -131,6 +131,27 @@ static int check_accumulate(const struct access *access, struct destination to,
                      access->given.bytes, datatype_describe(update->element));
 }
 
+/* One element of a predefined type. `result` may be NULL. */
+static int update_one(const void *origin, void *result, struct destination to, struct update update,
+                      struct win *win) {
+    if (to.rank == MPI_PROC_NULL)
+        return MPI_SUCCESS;
+    char *word =
+        element_is_lock_free(to.type) ? window_word_at(win, to.rank, to.displacement, to.type->size) : NULL;
+    if (word) {
+        atomic_update(&update, word, origin, result, to.type->size);
+        return MPI_SUCCESS;
+    }
+    struct access access;
+    access_init(&access, ACCESS_ACCUMULATE, update);
+    if (update.op->code != OP_NO_OP)
+        access.given = cursor_of(origin, 1, to.type);
+    if (result)
+        access.fetched = cursor_of(result, 1, to.type);
+    TRY(locate(&access, win, to));
+    return issue(&access, win, to.rank, NULL);
+}
+
 int rma_accumulate(const void *origin, int64_t origin_count, struct datatype *origin_type, int rank,
                    int64_t displacement, int64_t count, struct datatype *type, struct op *op, struct win *win,
                    struct request **request) {
@@ -139,6 +160,10 @@ int rma_accumulate(const void *origin, int64_t origin_count, struct datatype *or
     if (unlikely(op->code == OP_NO_OP))
         return error_new(MPI_ERR_OP, "MPI_NO_OP is only for the calls that fetch");
     struct destination to = {rank, displacement, count, type};
+    if (!request && count == 1 && origin_count == 1 && type == origin_type && type == type->element) {
+        TRY(op_check_accumulate(op, type));
+        return update_one(origin, NULL, to, (struct update){op, type, NULL}, win);
+    }
     struct access access;
     access_init(&access, ACCESS_ACCUMULATE, (struct update){op, type->element, NULL});
     access.given = cursor_of(origin, origin_count, origin_type);
@@ -172,25 +197,6 @@ int rma_get_accumulate(const void *origin, int64_t origin_count, struct datatype
     if (access.fetched.bytes)
         TRY(check_same_element(result_type, "result", &access.update));
     return issue(&access, win, rank, request);
-}
-
-static int update_one(const void *origin, void *result, struct destination to, struct update update,
-                      struct win *win) {
-    if (to.rank == MPI_PROC_NULL)
-        return MPI_SUCCESS;
-    char *word =
-        element_is_lock_free(to.type) ? window_word_at(win, to.rank, to.displacement, to.type->size) : NULL;
-    if (word) {
-        atomic_update(&update, word, origin, result, to.type->size);
-        return MPI_SUCCESS;
-    }
-    struct access access;
-    access_init(&access, ACCESS_ACCUMULATE, update);
-    if (update.op->code != OP_NO_OP)
-        access.given = cursor_of(origin, 1, to.type);
-    access.fetched = cursor_of(result, 1, to.type);
-    TRY(locate(&access, win, to));
-    return issue(&access, win, to.rank, NULL);
 }
 
 int rma_fetch_and_op(const void *origin, void *result, struct datatype *type, int rank, int64_t displacement,

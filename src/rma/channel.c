@@ -1,5 +1,6 @@
 /* The helper's side of one origin's orders for one window. It never waits: each step starts some transfers,
  * and the next runs once they are done, so an origin that is slow holds up no other. */
+#include "base/fence.h"
 #include "base/memory.h"
 #include "datatype/wire.h"
 #include "engine/wait.h"
@@ -91,7 +92,7 @@ static bool order_makes_sense(struct channel *channel, const struct queued_order
 static bool synchronize(struct channel *channel, const struct order *order) {
     struct win *win = channel->win;
     struct control *control = window_own(win)->control;
-    atomic_thread_fence(memory_order_seq_cst);
+    fence_memory();
     switch (order->kind) {
     case ORDER_LOCK:
         channel->claim.kind = order->lock_kind;
@@ -101,12 +102,12 @@ static bool synchronize(struct channel *channel, const struct order *order) {
         lock_release(&control->lock, &channel->claim, win);
         return true;
     case ORDER_START:
-        if (load_acquire(&control->posts[channel->origin]) == channel->starts)
+        if (load_acquire(&control->signals[channel->origin].posts) == channel->starts)
             return false;
         channel->starts++;
         return true;
     case ORDER_COMPLETE:
-        atomic_fetch_add(&control->completions, 1);
+        atomic_fetch_add(&win->targets[channel->origin].helped_completions, 1);
         wake_own_waiters();
         return true;
     default:

@@ -104,7 +104,8 @@ static int agree_on_handle(struct win *win, const struct card *cards) {
 }
 
 static int64_t control_bytes(const struct win *win) {
-    return round_up((int64_t)(sizeof(struct control) + (size_t)win->size * sizeof(uint32_t)), CACHE_PAIR);
+    return round_up((int64_t)(sizeof(struct control) + (size_t)win->size * sizeof(struct signals)),
+                    CACHE_PAIR);
 }
 
 /* Shared memory costs nothing until it is touched, so the system would grant any size, and kill later. */

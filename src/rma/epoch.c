@@ -64,7 +64,7 @@ static bool has_earlier_lock(const struct win *win, const struct target *target)
 /* A helper holds accesses back itself, so its target is open as soon as the lock has been asked for. */
 static bool obstacle_is_gone(struct win *win, struct target *target) {
     if (target->obstacle == OBSTACLE_POST) {
-        bool has_posted = load_acquire(&target->control->posts[win->rank]) != target->starts;
+        bool has_posted = load_acquire(&target->control->signals[win->rank].posts) != target->starts;
         target->starts += has_posted;
         return has_posted;
     }

@@ -2,6 +2,7 @@
  * the lock is held, accesses are deferred, and progress runs them afterwards. */
 #pragma once
 
+#include "base/fence.h"
 #include "engine/wait.h"
 #include "object/error.h"
 #include "rma/order.h"
@@ -43,7 +44,7 @@ extern _Thread_local unsigned window_orderings;
 /* Users poll windows in loops, so now and then this runs progress, and yields if ranks outnumber CPUs. */
 ALWAYS_INLINE void window_order_memory(const struct win *win) {
     enum { ORDERINGS_PER_POLL = 128 };
-    atomic_thread_fence(memory_order_seq_cst);
+    fence_memory();
     if (unlikely(++window_orderings % ORDERINGS_PER_POLL == 0))
         progress_poll(win->lane);
 }

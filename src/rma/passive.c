@@ -124,13 +124,15 @@ static int flush_one(struct win *win, int rank, bool there) {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     TRY(check_rank(win, rank));
-    TRY(check_passive(win));
     struct target *target = &win->targets[rank];
-    if (there)
-        TRY(epoch_ask_to_confirm(win, target));
-    int error = load_acquire(&target->is_flushed) ? MPI_SUCCESS : epoch_settle(win, target);
+    if (!load_acquire(&target->is_flushed)) {
+        TRY(check_passive(win));
+        if (there)
+            TRY(epoch_ask_to_confirm(win, target));
+        TRY(epoch_settle(win, target));
+    }
     window_order_memory(win);
-    return error;
+    return MPI_SUCCESS;
 }
 
 static int flush_every_rank(struct win *win, bool there) {

@@ -1,5 +1,5 @@
 /* The local calls on a window: queries, name, hints and attributes. */
-#include "base/memory.h"
+#include "base/cpu.h"
 #include "base/text.h"
 #include "comm/session.h"
 #include "engine/neighbor.h"
@@ -15,6 +15,12 @@
 #define APART_KEY "alloc_shared_noncontig"
 
 int window_wait_until(struct win *win, bool (*ready)(void *), void *argument) {
+    enum { QUICK_POLLS = 48 }; /* about a microsecond, within which a neighbour usually answers */
+    for (int polls = win->sends_orders || peers_outnumber_cpus() ? 0 : QUICK_POLLS; polls > 0; polls--) {
+        if (ready(argument))
+            return MPI_SUCCESS;
+        cpu_relax();
+    }
     return wait_until(win->lane, ready, argument, &win->comm->context->senders);
 }
 

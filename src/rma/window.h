@@ -15,13 +15,17 @@ enum way { WAY_MAPPED, WAY_CMA, WAY_ORDERS };
 
 enum epoch { EPOCH_NONE, EPOCH_FENCE, EPOCH_START, EPOCH_LOCK, EPOCH_LOCK_ALL };
 
+/* How often a rank has posted to another, and completed on it. One writer, so a signal is a plain store. */
+struct signals {
+    _Atomic uint32_t posts, completions;
+};
+
 /* One for each rank, in memory that its node shares. Valid as zeros. */
 struct control {
     _Alignas(CACHE_PAIR) struct epoch_lock lock;
     _Alignas(CACHE_PAIR) struct guard guard; /* of locked accumulates, and of `regions` */
     struct region_notice regions;
-    _Alignas(CACHE_PAIR) _Atomic uint32_t completions; /* by all origins, ever */
-    _Alignas(CACHE_PAIR) _Atomic uint32_t posts[];     /* to each origin, ever */
+    _Alignas(CACHE_PAIR) struct signals signals[]; /* to each rank */
 };
 
 /* What stands between an epoch and its target. */
@@ -54,6 +58,7 @@ struct target {
     struct list deferred; /* accesses that wait for the obstacle to go */
     int error;            /* the first of those that no call has reported yet */
 
+    _Atomic uint32_t helped_completions; /* its own, that came to this rank's helper */
     struct route helper;
     struct list errands; /* orders whose buffers or answers are outstanding, oldest first */
     uint64_t orders_sent, lock_order;
@@ -76,9 +81,8 @@ struct win {
     enum epoch epoch;
     int locked_count;
     int *started, started_count; /* the ranks that MPI_Win_start named */
-    int *posted;
+    int *posted, posted_count;   /* those that MPI_Win_post named, and that have not completed */
     bool is_posted;
-    uint32_t completions_due;
     struct list obstructed; /* targets, oldest first */
     struct task watch;      /* removes their obstacles inside progress */
     bool is_watching;

@@ -170,6 +170,25 @@ static void single_elements_update_in_order(void) {
     on_every_flavor(256, update_single_elements);
 }
 
+/* Runs of small elements that start and end inside a word, beside bytes that must not change. */
+static void add_to_short_runs(struct window *window) {
+    const uint8_t given[21] = {255, 1, 2, 3, 4, 200, 200, 7, [19] = 128, 255};
+    uint8_t old[21];
+    MPI_Aint at = window->starts[window->next] + 3;
+    MPI_Win_fence(0, window->win);
+    MPI_Accumulate(given, 21, MPI_UINT8_T, window->next, at, 21, MPI_UINT8_T, MPI_SUM, window->win);
+    MPI_Get_accumulate(given, 21, MPI_UINT8_T, old, 21, MPI_UINT8_T, window->next, at, 21, MPI_UINT8_T,
+                       MPI_SUM, window->win);
+    MPI_Win_fence(0, window->win);
+    CHECK(!memcmp(old, given, sizeof old));
+    for (int i = 0; i < window->bytes; i++)
+        CHECK_EQUAL((uint8_t)window->memory[i], i >= 3 && i < 24 ? (uint8_t)(2 * given[i - 3]) : 0);
+}
+
+static void small_elements_carry_nothing_over(void) {
+    on_every_flavor(32, add_to_short_runs);
+}
+
 static void locate_in_pairs(struct window *window) {
     struct stamp {
         uint64_t time;
@@ -230,9 +249,9 @@ static void thousands_of_regions(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {CASE(random_calls_match_the_model),
-                                             CASE(single_elements_update_in_order),
-                                             CASE(pairs_keep_their_padding), CASE(thousands_of_regions)};
+    static const struct test_case cases[] = {
+        CASE(random_calls_match_the_model), CASE(single_elements_update_in_order),
+        CASE(small_elements_carry_nothing_over), CASE(pairs_keep_their_padding), CASE(thousands_of_regions)};
     MPI_Init(&argc, &argv);
     RUN_CASES(cases, argc, argv);
     return MPI_Finalize();

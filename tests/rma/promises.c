@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -76,11 +77,23 @@ static void check_burst_at_target(const struct window *window, bool has_run) {
     CHECK_EQUAL(cells[2 * LARGE], has_run * 2);
 }
 
+static void stop_process(int pid) {
+    char path[64], state = 0;
+    (void)snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    CHECK_EQUAL(kill(pid, SIGSTOP), 0);
+    while (state != 'T') {
+        sched_yield();
+        FILE *file = fopen(path, "r");
+        CHECK(file && fscanf(file, "%*d %*s %c", &state) == 1);
+        (void)fclose(file);
+    }
+}
+
 /* Rank 1 is stopped while rank 0 makes its calls, so not even its helper can take anything. */
 static void burst_into_a_stopped_target(const struct window *window, MPI_Group target) {
     int pid;
     MPI_Recv(&pid, 1, MPI_INT, 1, 0, window->comm, MPI_STATUS_IGNORE);
-    CHECK_EQUAL(kill(pid, SIGSTOP), 0);
+    stop_process(pid);
     if (target == MPI_GROUP_NULL)
         MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window->win);
     else

@@ -34,7 +34,8 @@ static bool segment_lay_out(struct segment *segment, int fd, int member_count) {
     *segment = (struct segment){
         .fd = fd, .member_count = member_count, .ring_data_bytes = (uint32_t)ring_data_bytes};
     segment->first_inbox =
-        whole_pages((int64_t)(sizeof(struct segment_header) + (size_t)member_count * sizeof(struct member)));
+        whole_pages((int64_t)(sizeof(struct segment_header) +
+                              (size_t)member_count * (sizeof(struct member) + sizeof(struct mailbox))));
     segment->first_block = segment->first_inbox + member_count * segment_ring_bytes(segment);
 
     struct stat file;

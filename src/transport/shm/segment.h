@@ -1,10 +1,12 @@
 /* The memory that a job's ranks on one node share: one sparse memfd, which vanishes with its last user.
  *
- * It starts with a header, a member record for each rank, and each rank's first inbox, so a rank can be
- * written to before it has started. All of that is valid as zeros. The rest is handed out in blocks. */
+ * It starts with a header, a member record and a mailbox for each rank, and each rank's first inbox, so a
+ * rank can be written to before it has started. All of that is valid as zeros. The rest is handed out in
+ * blocks. */
 #pragma once
 
 #include "transport/shm/doorbell.h"
+#include "transport/shm/mailbox.h"
 
 enum member_state { MEMBER_UNSTARTED, MEMBER_RUNNING, MEMBER_STOPPED, MEMBER_FAILED };
 
@@ -43,6 +45,10 @@ void segment_deallocate(struct segment *segment, int64_t offset, int64_t bytes);
 
 /* NULL, with errno set, on failure. */
 void *segment_map(struct segment *segment, int64_t offset, int64_t bytes);
+
+static inline struct mailbox *segment_mailbox(const struct segment *segment, int member) {
+    return (struct mailbox *)(void *)(segment->header->members + segment->member_count) + member;
+}
 
 int64_t segment_ring_bytes(const struct segment *segment);
 int64_t segment_inbox(const struct segment *segment, int member, int lane);
