@@ -125,7 +125,7 @@ contains
     subroutine attributes
         type(MPI_Datatype) :: first, second
         integer(MPI_ADDRESS_KIND) :: value
-        integer :: key
+        integer :: key, ierror
         logical :: found
         call MPI_Type_create_keyval(MPI_TYPE_DUP_FN, MPI_TYPE_NULL_DELETE_FN, key, 0_MPI_ADDRESS_KIND)
         call MPI_Type_dup(MPI_REAL, first)
@@ -136,6 +136,8 @@ contains
         call MPI_Type_free(first)
         call MPI_Type_free(second)
         call MPI_Type_free_keyval(key)
+        call MPI_Attr_get(MPI_COMM_WORLD, MPI_IO, key, found, ierror)
+        call check(found .and. key == MPI_ANY_SOURCE, 'a deprecated call with a typed handle')
     end subroutine
 
     subroutine buffers

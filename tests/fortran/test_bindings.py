@@ -42,7 +42,7 @@ class Library(unittest.TestCase):
                 if not name.endswith("_c"):
                     spellings = [name, f"{name}_", f"{name}__", name.upper(), f"p{name}_", f"P{name.upper()}"]
                     missing += [each for each in spellings if each not in defined]
-                if "removed" in function.flags or name.startswith(("mpi_attr_", "mpi_keyval_")):
+                if "removed" in function.flags or name.startswith("mpi_keyval_"):
                     continue
                 for form, _ in function.forms:
                     for each in (form.lower(), "p" + form.lower().replace("_", "r_", 1)):

@@ -94,7 +94,7 @@ def block(forms: list[Procedure], profiling: bool) -> list[str]:
     ]
     if first.gives_memory:
         bodies += interface_body(first, first.specific_name(profiling) + "_cptr", as_pointer=True)
-    generic = "P" * profiling + generic_name(first) if first.f08 or first.gives_memory else ""
+    generic = "P" * profiling + generic_name(first) if forms[-1].f08 or first.gives_memory else ""
     return [f"interface {generic}".strip(), *bodies, "end interface"]
 
 

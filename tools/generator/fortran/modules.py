@@ -3,7 +3,7 @@
 from ..constants import Section
 from ..kinds import HANDLES
 from .interfaces import interface_blocks
-from .procedures import Procedure, has_f08_form
+from .procedures import Procedure
 
 NOTICE = "! Generated from api/."
 KINDS = {"MPI_INTEGER_KIND": 4, "MPI_ADDRESS_KIND": 8, "MPI_COUNT_KIND": 8, "MPI_OFFSET_KIND": 8}
@@ -138,8 +138,7 @@ def sources(abi: str, sections: list[Section], procedures: list[Procedure]) -> d
     """Like mpi.h, the modules declare every procedure, whether or not it is bound."""
     here = [each for each in procedures if abi == "mpich" or "mpich_only" not in each.function.flags]
     older = [each for each in here if not each.f08]
-    newer = [each for each in here if each.f08 or not has_f08_form(each.function)]
-    newer = [each for each in newer if "removed" not in each.function.flags]
+    newer = [each for each in here if each.is_in_f08_module]
     comparisons = {
         "{handle}_{word}": (True, True),
         "{handle}_f08_{word}_f": (True, False),

@@ -44,6 +44,11 @@ class Procedure:
         """Whether the mpi module overloads it with a form for TYPE(C_PTR)."""
         return not self.f08 and any(each.name == "baseptr" for each in self.function.parameters)
 
+    @property
+    def is_in_f08_module(self) -> bool:
+        """What MPI-2.0 deprecated is there in its older form."""
+        return self.f08 or self.name.startswith(("MPI_Attr_", "MPI_Keyval_"))
+
     def is_unused(self, parameter: Parameter) -> bool:
         """The standard says so of the address of a detached buffer, but in mpi_f08."""
         return parameter.name == "buffer_addr" and not self.f08
@@ -71,9 +76,8 @@ def is_translatable(function: Function) -> bool:
 
 
 def has_f08_form(function: Function) -> bool:
-    """What MPI-2.0 deprecated has only the older form."""
-    is_ancient = function.name.startswith(("MPI_Attr_", "MPI_Keyval_"))
-    return not is_ancient and "removed" not in function.flags
+    """The standard gives MPI_Attr_get and its kin none, but programs pass them typed handles."""
+    return not function.name.startswith("MPI_Keyval_") and "removed" not in function.flags
 
 
 def procedures_of(function: Function) -> list[Procedure]:
