@@ -24,7 +24,7 @@ work with the prefixes `MPICH_` and `MPIR_PARAM_`; where both are set, Tern's na
 
 TABLE_HEAD = "| name | default | values | meaning | MPICH's name |\n| --- | --- | --- | --- | --- |"
 STRING = r'"(?:[^"\\]|\\.)*"'
-ITEM = re.compile(rf"^/\* ([^\n]*) \*/$|^(FLAG|NUMBER|CHOICE|TEXT)\(((?:{STRING}|[^\"])*?)\)$", re.MULTILINE)
+ITEM = re.compile(rf"^TOPIC\(.(.*).\)$|^(FLAG|NUMBER|CHOICE|TEXT)\(((?:{STRING}|[^\"])*?)\)$", re.MULTILINE)
 
 
 def split_arguments(text: str) -> list[str]:

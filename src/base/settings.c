@@ -34,8 +34,7 @@ const int setting_count = count_of(setting_table);
 
 enum { NAME_BYTES = 128 };
 
-/* Returns the length of the word at `position`, or 0 past the last. */
-static int word_at(const char *words, int position, const char **word) {
+int setting_word_at(const char *words, int position, const char **word) {
     for (;; position--) {
         words += strspn(words, " ");
         size_t length = strcspn(words, " ");
@@ -49,7 +48,7 @@ static int word_at(const char *words, int position, const char **word) {
 
 static int word_position(const char *words, const char *text) {
     const char *word;
-    for (int position = 0, length; (length = word_at(words, position, &word)); position++)
+    for (int position = 0, length; (length = setting_word_at(words, position, &word)); position++)
         if (strncasecmp(word, text, (size_t)length) == 0 && text[length] == '\0')
             return position;
     return -1;
@@ -96,7 +95,7 @@ int setting_chosen_word(const int *choice, const char **word) {
     const struct setting *setting = setting_table;
     while (setting->value != choice)
         setting++;
-    return word_at(setting->choices, *choice, word);
+    return setting_word_at(setting->choices, *choice, word);
 }
 
 static void report_bad_value(const struct setting *setting, const char *name, const char *text) {
@@ -117,8 +116,7 @@ static void report_unknown_name(const char *name) {
     log_warning("%s is not a setting, and is ignored; the nearest is TERN_%s", name, nearest->name);
 }
 
-/* How strongly a variable names a setting: 0 not at all, and Tern's own name the most. */
-static int precedence(const struct setting *setting, const char *name) {
+int setting_precedence(const struct setting *setting, const char *name) {
     static const char *const rising_prefixes[] = {"MPICH_", "MPIR_PARAM_", "MPIR_CVAR_"};
     if (strncmp(name, "TERN_", 5) == 0)
         return strcmp(name + 5, setting->name) == 0 ? 100 : 0;
@@ -136,7 +134,7 @@ static int precedence(const struct setting *setting, const char *name) {
 static void load_variable(const char *name, const char *text, int *strongest, bool report) {
     bool known = false;
     for (int i = 0; i < setting_count; i++) {
-        int strength = precedence(&setting_table[i], name);
+        int strength = setting_precedence(&setting_table[i], name);
         known |= strength > 0;
         if (strength <= strongest[i])
             continue;

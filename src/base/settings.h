@@ -38,3 +38,9 @@ bool setting_assign(const struct setting *setting, const char *text);
 
 /* The word that a CHOICE holds. Returns its length, since it is not terminated. */
 int setting_chosen_word(const int *choice, const char **word);
+
+/* The same for the word at `position` among some that spaces separate. Returns 0 past the last. */
+int setting_word_at(const char *words, int position, const char **word);
+
+/* How strongly a variable's name names a setting: 0 not at all, and Tern's own name the most. */
+int setting_precedence(const struct setting *setting, const char *name);

@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "engine/neighbor.h"
 #include "engine/protocol.h"
+#include "engine/statistics.h"
 #include "engine/wait.h"
 
 #include <stdlib.h>
@@ -41,6 +42,17 @@ static void tell_all_to_resume(struct lane *lane) {
                           NULL);
     }
     list_init(&lane->paused_links);
+}
+
+static void message_announce(const struct message *message, enum queue_event event) {
+    const struct arrival *arrival = &message->arrival;
+    queue_listener *listener = load_relaxed(&statistic_listener);
+    if (likely(!listener) || arrival->tag < 0)
+        return;
+    struct task *task =
+        listener(event, (struct queued_message){arrival->source, arrival->tag, arrival->offer.bytes});
+    if (task)
+        lane_queue_task(message->context->lane, task, true);
 }
 
 static void message_unlist(struct message *message) {
@@ -120,6 +132,7 @@ void message_keep(const struct arrival *arrival, struct match_key key, const voi
     lane->unexpected_bytes += message_weight(message);
     if (unlikely(lane->unexpected_bytes > settings.unexpected_limit) && arrival->offer.data_follows)
         tell_to_pause(link);
+    message_announce(message, QUEUE_ENTERED);
     answer_probes(message);
 }
 
@@ -141,6 +154,7 @@ struct message *message_find(const struct pattern *pattern) {
 
 void message_receive(struct message *message, struct transfer *receive) {
     message_unlist(message);
+    message_announce(message, QUEUE_LEFT);
     receive_accept(receive, &message->arrival, message->data, message->stored);
     message_free(message);
 }
@@ -223,6 +237,7 @@ struct request *transfer_receive_claimed(struct message *message, struct cursor 
     context->users--; /* the message's */
     receive->data = data;
     transfer_hold_type(receive, &data);
+    message_announce(message, QUEUE_LEFT);
     receive_accept(receive, &message->arrival, message->data, message->stored);
     message_free(message);
     lane_unlock(lane);

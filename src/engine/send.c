@@ -117,6 +117,7 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     send->send.data_follows = is_eager;
     send->send.awaits_answer = synchronous || !is_eager;
     link->envelopes_sent++;
+    *(link->channel ? &link->lane->bytes_sent_off_node : &link->lane->bytes_sent_on_node) += bytes;
     link->lane->open_offers += !is_eager;
     send_enqueue(send, !send->send.awaits_answer && bytes <= largest_whole ? STAGE_QUEUED_MESSAGE
                                                                            : STAGE_QUEUED_OFFER);

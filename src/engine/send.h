@@ -36,5 +36,6 @@ ALWAYS_INLINE bool send_at_once(struct link *link, const struct envelope *envelo
         packet_make(PACKET_MESSAGE, bytes, envelope->route.context, envelope->source, envelope->tag));
     link->allowance -= bytes + CACHE_LINE;
     link->envelopes_sent++;
+    envelope->context->lane->bytes_sent_on_node += bytes;
     return true;
 }

@@ -8,6 +8,7 @@
 #include "engine/link.h"
 #include "engine/neighbor.h"
 #include "engine/remote.h"
+#include "engine/statistics.h"
 #include "engine/waiter.h"
 
 #include <sched.h>
@@ -199,6 +200,7 @@ enum awakening waiter_sleep(struct waiter *waiter) {
         return WOKE_TO_WORK;
     }
     waiter_introduce(waiter);
+    atomic_fetch_add_explicit(&statistic_sleeps, 1, memory_order_relaxed);
     mark_requests(waiter, true);
     uint32_t visits[LANE_LIMIT] = {0};
     note_visits(visits);

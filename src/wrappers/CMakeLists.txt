@@ -62,3 +62,14 @@ add_package(mpich ${MPICH_VERSION} mpich)
 add_package(mpi ${MPICH_VERSION} mpich)
 add_package(tern ${PROJECT_VERSION} mpich)
 add_package(mpi_abi ${PROJECT_VERSION} standard)
+
+# Commands that ask the library about itself.
+list(GET TERN_ABIS 0 first_abi)
+foreach(command mpivars)
+    add_executable(${command} ${command}.c)
+    target_link_libraries(${command} PRIVATE ${LIBRARY_OF_${first_abi}} ${CMAKE_DL_LIBS})
+    set_target_properties(${command} PROPERTIES
+        RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin" BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../lib")
+    add_dependencies(${command} generate)
+    add_dependencies(tern ${command})
+endforeach()
