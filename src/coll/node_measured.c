@@ -53,7 +53,8 @@ static void note_last_call(struct races *races, int64_t took) {
 }
 
 /* Every way gets a trial at the start. After that the losers take turns, at first more often. */
-static enum way next_way(const struct race *race, uint32_t ways) {
+static enum way next_way(const struct race *race, bool may_attach) {
+    uint32_t ways = may_attach ? WAY_COUNT : WAY_DIRECT;
     if (race->calls < ways * TRIAL_CALLS)
         return (enum way)(race->calls / TRIAL_CALLS);
     uint32_t period = race->calls < TRIAL_PERIOD ? TRIAL_PERIOD / 8 : TRIAL_PERIOD;
@@ -65,7 +66,7 @@ static enum way next_way(const struct race *race, uint32_t ways) {
         best = race->cost[way] < race->cost[best] ? way : best;
     if (until_end > TRIAL_CALLS || ways < 2)
         return best;
-    return (enum way)((best + 1 + race->calls / period % (ways - 1)) % ways);
+    return (enum way)((best + 1 + (may_attach ? race->calls / period % 2 : 0)) % ways);
 }
 
 /* Returns the longest time that any rank took, or -1 on failure. */
@@ -96,7 +97,7 @@ static bool race_begin(struct schedule *schedule, struct team *team, enum race_k
     while (size_class < SIZE_CLASSES - 1 && bytes >= (int64_t)FIRST_CLASS_BYTES << 2 * size_class)
         size_class++;
     struct race *race = races->last = &races->of[kind][size_class];
-    enum way way = next_way(race, team->facts & FACT_DIRECT ? WAY_COUNT : WAY_DIRECT);
+    enum way way = next_way(race, team->facts & FACT_DIRECT);
     races->last_changed_way = way != race->way || race->calls == 0;
     races->last_bytes = bytes;
     races->last_began = clock_nanoseconds();

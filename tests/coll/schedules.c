@@ -8,6 +8,12 @@
 /* Buffers are never touched, so any address will do. */
 static char *const send_buffer = (char *)0x100000000000, *const receive_buffer = (char *)0x200000000000;
 
+/* Nor is scratch memory, of which all ranks together ask for many gigabytes: too much to poison and track. */
+const char *__asan_default_options(void); // NOLINT(*-reserved-identifier,cert-dcl*,*-identifier-naming)
+__attribute__((visibility("default"))) const char *__asan_default_options(void) {
+    return "poison_heap=0:quarantine_size_mb=0:malloc_context_size=0:max_malloc_fill_size=0";
+}
+
 enum kind { BARRIER, BCAST, GATHER, SCATTER, ALLGATHER, ALLTOALL, REDUCE, ALLREDUCE, REDUCE_SCATTER, SCAN };
 
 /* In terms of the ranks p, their logarithm L rounded up, and the bytes n of one block or of the vector. */

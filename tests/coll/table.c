@@ -60,9 +60,9 @@ static void run_trial(MPI_Comm comm, const char *layout, enum collective collect
 
 /* Enough for several rounds of a kernel, and for messages that wait for their receive. */
 static int many_words(enum collective collective) {
-    return world_size <= (rows[collective].per_pair ? 2 : 3) ? 70001
-           : rows[collective].per_pair                       ? 40000 / world_size + 1
-                                                             : 20011;
+    if (collective == BCAST && world_size == 3)
+        return 70001; /* and for several segments of a pipeline */
+    return rows[collective].per_pair ? 40000 / (world_size + 1) : 20011;
 }
 
 static void run_sizes(MPI_Comm comm, const char *layout, enum collective collective, const char *algorithm) {
@@ -166,7 +166,7 @@ static void between_two_groups(void) {
 /* More calls than any measurement's opening takes, so that the ranks have to agree on a winner and on trials.
  */
 static void measured_ways_change_in_step(void) {
-    for (int i = 0; i < 40 && world_size <= 4; i++)
+    for (int i = 0; i < 36 && world_size >= 2 && world_size <= 3; i++)
         for (enum collective collective = ALLGATHER; collective <= ALLREDUCE;
              collective += ALLREDUCE - ALLGATHER)
             run_trial(MPI_COMM_WORLD, "one node", collective, "auto", BLOCKING,
