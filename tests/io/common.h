@@ -79,3 +79,10 @@ static inline void interleave_ints(MPI_File file) {
                                     MPI_INFO_NULL));
     MPI_Type_free(&type);
 }
+
+static inline void check_failure(int code, int error_class, const char *part) {
+    char text[MPI_MAX_ERROR_STRING];
+    CHECK_CLASS(code, error_class);
+    MPI_Error_string(code, text, &(int){0});
+    CHECK_CONTAINS(text, part);
+}
