@@ -1,9 +1,9 @@
 /* Times collective writing and reading of one file, through the page cache: no sync is timed.
  *
- *   files [FOLDER]
+ *   files [FOLDER [DOUBLES]]
  *
- * block_3d      a cube of doubles, 256 on a side, dealt out in blocks; its fastest dimension is cut first
- * interleaved   32 MiB of doubles, dealt out one at a time
+ * block_3d      a cube of doubles, 160 on a side, dealt out in blocks; its fastest dimension is cut first
+ * interleaved   that many doubles, 1M unless given, dealt out one at a time
  *
  * "create" writes a file that was just emptied, and "write" one that has its size. What is read is checked.
  */
@@ -12,7 +12,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-enum { SIDE = 256, INTERLEAVED_DOUBLES = 4 << 20, SAMPLES = 7 };
+enum { SIDE = 160, INTERLEAVED_DOUBLES = 1 << 20, SAMPLES = 5 };
 
 struct trial {
     MPI_File file;
@@ -82,10 +82,10 @@ static void run_block(const char *path) {
     run("block_3d", path, 0, block, lengths[0] * lengths[1] * lengths[2]);
 }
 
-static void run_interleaved(const char *path) {
+static void run_interleaved(const char *path, int doubles) {
     MPI_Datatype comb;
-    MPI_Type_vector(INTERLEAVED_DOUBLES / size, 1, size, MPI_DOUBLE, &comb);
-    run("interleaved", path, rank * (MPI_Offset)sizeof(double), comb, INTERLEAVED_DOUBLES / size);
+    MPI_Type_vector(doubles / size, 1, size, MPI_DOUBLE, &comb);
+    run("interleaved", path, rank * (MPI_Offset)sizeof(double), comb, doubles / size);
 }
 
 int main(int argc, char **argv) {
@@ -96,7 +96,12 @@ int main(int argc, char **argv) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/files-benchmark-%d", argc > 1 ? argv[1] : ".", (int)getpid());
     MPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD);
+    long doubles = argc > 2 ? timing_parse_count(argv[2]) : INTERLEAVED_DOUBLES;
+    if (doubles < size) {
+        fprintf(stderr, "usage: files [FOLDER [DOUBLES]], with at least one double for each rank\n");
+        MPI_Abort(MPI_COMM_WORLD, 2);
+    }
     run_block(path);
-    run_interleaved(path);
+    run_interleaved(path, (int)doubles);
     return MPI_Finalize();
 }

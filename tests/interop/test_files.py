@@ -26,7 +26,8 @@ class Files(unittest.TestCase):
     def build(self, prefix, name, *flags):
         output = self.folder / f"{name}-{prefix.name}"
         source = SOURCE / "tests/interop" / f"{name}.c"
-        run(prefix / "bin/mpicc", f"-I{SOURCE}/tests", source, "-o", output, *flags, env={"MPICH_CC": "cc"})
+        paths = [f"-I{SOURCE}/tests", f"-Wl,-rpath,{prefix}/lib"]
+        run(prefix / "bin/mpicc", *paths, source, "-o", output, *flags, env={"MPICH_CC": "cc"})
         return output
 
     def test_hdf5_writes_chunks_collectively(self):
