@@ -65,3 +65,9 @@ uint64_t text_hash(const char *text) {
         hash = (hash ^ (unsigned char)*text) * 1099511628211U;
     return hash;
 }
+
+void text_make_printable(char *text) {
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || *text == '\x7f')
+            *text = '?';
+}

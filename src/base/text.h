@@ -19,3 +19,6 @@ bool text_skip(const char **cursor, const char *prefix);
 bool text_is_among(const char *word, const char *words);
 
 uint64_t text_hash(const char *text);
+
+/* Replaces control characters, so that a user's text stays on its line, and means nothing to a terminal. */
+void text_make_printable(char *text);

@@ -20,8 +20,14 @@ void threads_enable(void);
  */
 int threads_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
-/* The same for a thread that touches none of the library's state, and so needs no locking. */
+/* The same for a thread that does not idle in the engine's wait. It leaves locking as it is. */
 int threads_start_outsider(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+/* Of the threads that were started here: whether this is one, how many are not outsiders, and how many run.
+ */
+bool threads_own_is_librarys(void);
+int threads_inside_count(void);
+int threads_running_count(void);
 
 /* Zeroed memory is an unlocked mutex. Not recursive, and never held across a user's callback or a wait. */
 struct mutex {

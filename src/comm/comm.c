@@ -7,6 +7,7 @@
 #include "comm/session.h"
 #include "comm/topology.h"
 #include "engine/engine.h"
+#include "engine/stall.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 
@@ -165,12 +166,20 @@ int comm_free(struct comm *comm) {
 
 /* These two resolve only in the world model. Until then they keep their places in the table under a handle
  * whose index is another place's, and so matches nothing. */
+static const char *name_for_reports(const struct object *object) {
+    const struct comm *comm = (const struct comm *)object;
+    if (object->predefined)
+        return comm == &comm_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF";
+    return comm->name && comm->name[0] ? comm->name : NULL;
+}
+
 __attribute__((constructor)) static void reserve_predefined(void) {
     static const struct object_class never_freed = {.kind = KIND_COMM};
     object_init_predefined(&comm_world.object, &never_freed, handle_from(MPI_COMM_WORLD));
     object_init_predefined(&comm_self.object, &never_freed, handle_from(MPI_COMM_SELF));
     store_relaxed(&comm_world.object.handle, HANDLE_INDEX_MASK);
     store_relaxed(&comm_self.object.handle, HANDLE_INDEX_MASK);
+    stall_name_of_comm = name_for_reports;
 }
 
 static void start_predefined(struct comm *comm, MPI_Comm handle, enum fixed_context which,

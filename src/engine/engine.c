@@ -5,6 +5,7 @@
 #include "boot/boot.h"
 #include "engine/neighbor.h"
 #include "engine/remote.h"
+#include "engine/stall.h"
 #include "engine/wait.h"
 #include "transport/shm/cma.h"
 #include "transport/shm/handover.h"
@@ -61,7 +62,9 @@ void engine_stop(void) {
     store_release(&own_member->state, MEMBER_STOPPED);
     segments_signal(DOORBELL_SPACE);
     remote_set_stopped(true);
+    stall_excuse(1); /* word that a peer has stopped may be on its way, and that is no packet */
     for (uint32_t i = 0; i < load_acquire(&lane_count); i++)
         wait_until(lanes[i], lane_is_drained, lanes[i], NULL);
     remote_drain();
+    stall_excuse(-1);
 }

@@ -11,18 +11,21 @@ static int failed_peer_of(const struct transfer *transfer) {
     return peer_has_failed(peer) ? peer : -1;
 }
 
-static void fail_if_bereft(struct transfer *transfer, void *unused) {
-    (void)unused;
-    int peer = failed_peer_of(transfer);
-    if (peer < 0)
-        return;
+void transfer_withdraw(struct transfer *transfer, int error) {
     if (transfer->stage <= STAGE_QUEUED_CANCEL)
         list_remove(&transfer->in_queue);
     else if (transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING)
         receive_unpost(transfer);
     else if (transfer->link->filling_receive == transfer)
         transfer->link->filling_receive = NULL;
-    transfer_fail(transfer, peer_failure_error(peer));
+    transfer_fail(transfer, error);
+}
+
+static void fail_if_bereft(struct transfer *transfer, void *unused) {
+    (void)unused;
+    int peer = failed_peer_of(transfer);
+    if (peer >= 0)
+        transfer_withdraw(transfer, peer_failure_error(peer));
 }
 
 bool lane_notice_failures(struct lane *lane) {

@@ -88,10 +88,12 @@ ALWAYS_INLINE void link_publish(struct link *link, struct ring_room room, struct
 
 /* Like link_publish, for a link of either kind. With `more`, another packet follows at once. */
 static inline void link_commit(struct link *link, struct ring_room room, struct packet packet, bool more) {
-    if (unlikely(link->channel))
+    if (unlikely(link->channel)) {
+        link->lane->remote_packets_sent++;
         channel_commit(link->channel, packet, more);
-    else
+    } else {
         link_publish(link, room, packet);
+    }
 }
 
 /* Whether the peer has finalized, or failed, and so may never read a packet again. */

@@ -238,6 +238,9 @@ void link_handle_packet(struct link *link, const struct packet *packet, const vo
 
 /* failure.c */
 
+/* Takes it out of whatever queue its stage has it in, and ends it with the error. */
+void transfer_withdraw(struct transfer *transfer, int error);
+
 /* Ends, with an error, whatever waits for a peer that has failed. Returns whether there was a new failure. */
 bool lane_notice_failures(struct lane *lane);
 

@@ -122,6 +122,7 @@ static void handle_ask_bulk(struct link *link, const struct packet *packet, cons
 static bool on_packet(void *owner, const struct packet *packet, const void *payload) {
     if (!remote_packet_is_sound(owner, packet, payload))
         return false;
+    ((struct link *)owner)->lane->remote_packets_received++;
     if (packet->kind == PACKET_ASK_BULK)
         handle_ask_bulk(owner, packet, payload);
     else

@@ -9,7 +9,7 @@
 #include "engine/neighbor.h"
 #include "engine/remote.h"
 #include "engine/statistics.h"
-#include "engine/waiter.h"
+#include "engine/vigil.h"
 
 #include <sched.h>
 
@@ -219,7 +219,13 @@ enum awakening waiter_sleep(struct waiter *waiter) {
         if (state == LANE_HAS_WORK)
             return WOKE_TO_WORK;
         int64_t nap = state == LANE_IN_A_TASK ? LONGEST_NAP_NS : listens ? waiter->nap : 0;
-        doorbell_sleep(doorbell, rings, waiter->sleeper | (listens ? DOORBELL_LISTENERS : 0), nap);
+        uint32_t sleeper = waiter->sleeper | (listens ? DOORBELL_LISTENERS : 0);
+        if (nap) {
+            vigil_look(waiter);
+            doorbell_sleep(doorbell, rings, sleeper, nap);
+        } else {
+            vigil_sleep(waiter, rings, sleeper);
+        }
         doze_while_others_listen(waiter);
         if (waiter_is_satisfied(waiter))
             return WOKE_SATISFIED;

@@ -6,7 +6,7 @@
 #include "engine/neighbor.h"
 #include "engine/pace.h"
 #include "engine/protocol.h"
-#include "engine/waiter.h"
+#include "engine/vigil.h"
 
 enum { POLLS_PER_LOOK_AROUND = 128, MOST_DISPLACEMENTS = 8 };
 
@@ -29,7 +29,7 @@ bool waiter_is_satisfied(struct waiter *waiter) {
         return any_request_is_done(waiter);
     /* Failures are read first: what a peer did before it died still counts. */
     int failed = waiter->peers && unlikely(peers_failure_count()) ? peers_find_failed(waiter->peers) : -1;
-    if (waiter->ready(waiter->argument))
+    if (waiter->error || waiter->ready(waiter->argument))
         return true;
     if (failed >= 0)
         waiter->error = peer_failure_error(failed);
@@ -90,8 +90,10 @@ static bool waiter_poll(struct waiter *waiter) {
         if (moved)
             waiter->own_idle_since = 0;
         bool is_patient = is_poller && pace_spins();
-        if (polls % POLLS_PER_LOOK_AROUND == 0 || (!moved && !is_patient))
+        if (polls % POLLS_PER_LOOK_AROUND == 0 || (!moved && !is_patient)) {
             moved |= progress_sweep(waiter->own_lanes);
+            vigil_look(waiter);
+        }
         if (moved) {
             idle_since = 0;
         } else if (is_patient && polls % POLLS_PER_LOOK_AROUND != 0) {

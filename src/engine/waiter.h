@@ -27,6 +27,11 @@ struct waiter {
     int64_t nap;
     uint32_t departures_seen;
     struct list in_followers;
+
+    /* For the vigil */
+    uint32_t roll_seen;
+    bool has_reported;
+    int64_t began;
 };
 
 /* May set `error`. */

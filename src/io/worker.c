@@ -1,5 +1,6 @@
 #include "io/worker.h"
 
+#include "engine/stall.h"
 #include "engine/wait.h"
 #include "object/error.h"
 
@@ -28,13 +29,15 @@ static void *work(void *argument) {
         chore->run(chore);
         if (atomic_fetch_sub(&worker->unfinished, 1) == 1)
             wake_own_waiters();
+        stall_excuse(-1);
     }
     return NULL;
 }
 
 int worker_start(struct worker *worker) {
+    threads_enable();
     pthread_mutex_lock(&worker->lock);
-    int failure = worker->is_started ? 0 : threads_start(&worker->thread, "tern-io", work, worker);
+    int failure = worker->is_started ? 0 : threads_start_outsider(&worker->thread, "tern-io", work, worker);
     worker->is_started = !failure;
     pthread_mutex_unlock(&worker->lock);
     if (failure)
@@ -44,6 +47,7 @@ int worker_start(struct worker *worker) {
 }
 
 void worker_give(struct worker *worker, struct chore *chore) {
+    stall_excuse(1);
     atomic_fetch_add(&worker->unfinished, 1);
     pthread_mutex_lock(&worker->lock);
     list_append(&worker->queue, &chore->in_queue);

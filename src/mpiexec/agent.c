@@ -4,7 +4,7 @@
 #include "boot/pmi_line.h"
 #include "mpiexec/crew.h"
 #include "mpiexec/tree.h"
-#include "transport/shm/failure.h"
+#include "transport/shm/oversight.h"
 
 #include <errno.h>
 #include <string.h>
@@ -240,8 +240,14 @@ static struct member *addressee(const struct frame *frame) {
 static void report_failure(const struct member *member) {
     const struct crew *crew = member->crew;
     int node = crew->plan.node_of[member->rank];
-    if (crew->segments[node] >= 0)
-        segment_report_failure(crew->segments[node], crew->node_sizes[node], member->local_rank);
+    if (crew->overseen[node])
+        oversight_report_failure(crew->overseen[node], member->local_rank);
+}
+
+static void call_roll(const struct crew *crew, int roll) {
+    for (int node = 0; node < crew->plan.node_count; node++)
+        if (crew->overseen[node])
+            oversight_call_roll(crew->overseen[node], (uint32_t)roll);
 }
 
 static void handle_for_rank(const struct frame *frame, const char *payload) {
@@ -264,6 +270,10 @@ void agent_handle(const struct frame *frame, const char *payload) {
     } else if (frame->kind == FRAME_SIGNAL) {
         list_each (link, &crews)
             signal_crew(crew_at(link), frame->value);
+    } else if (frame->kind == FRAME_ROLL_CALL) {
+        list_each (link, &crews)
+            if (crew_at(link)->world == frame->world)
+                call_roll(crew_at(link), frame->value);
     } else if (frame->kind == FRAME_KILL) {
         list_each (link, &crews)
             kill_crew(crew_at(link));

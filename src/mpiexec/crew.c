@@ -8,6 +8,7 @@
 #include "mpiexec/environment.h"
 #include "mpiexec/refuse.h"
 #include "mpiexec/tree.h"
+#include "transport/shm/oversight.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -298,7 +299,8 @@ static bool start_member(struct start *start, int index) {
         crew->group = member->pid; /* it lasts, since nothing is reaped until all have started */
         arm_lifeline(start);
     }
-    if (started && member->local_rank == crew->node_sizes[node] - 1 && !crew->plan.survives_failures) {
+    if (started && member->local_rank == crew->node_sizes[node] - 1) {
+        crew->overseen[node] = oversight_begin(crew->segments[node], crew->node_sizes[node]);
         close(crew->segments[node]);
         crew->segments[node] = -1;
     }
@@ -328,6 +330,7 @@ void crew_gather(struct crew *crew) {
     int *local_rank_of = memory_zeroed((size_t)plan->size, sizeof(int)), count = 0;
     crew->node_sizes = layout_positions(plan->size, plan->node_of, local_rank_of);
     crew->lifeline = -1;
+    crew->overseen = memory_zeroed((size_t)plan->node_count, sizeof(struct segment *));
     crew->segments = memory_zeroed((size_t)plan->node_count, sizeof(int));
     for (int node = 0; node < plan->node_count; node++)
         crew->segments[node] = -1;
@@ -351,9 +354,13 @@ void crew_gather(struct crew *crew) {
 void crew_free(struct crew *crew) {
     if (crew->lifeline >= 0)
         close(crew->lifeline);
-    for (int node = 0; node < crew->plan.node_count; node++)
+    for (int node = 0; node < crew->plan.node_count; node++) {
         if (crew->segments[node] >= 0)
             close(crew->segments[node]);
+        if (crew->overseen[node])
+            oversight_end(crew->overseen[node]);
+    }
+    free(crew->overseen);
     plan_free(&crew->plan);
     free(crew->segments);
     free(crew->node_sizes);

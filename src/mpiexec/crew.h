@@ -22,9 +22,10 @@ struct crew {
     int count, gone_count;
     struct member *members; /* in rank order */
     int *node_sizes;
-    int *segments; /* by node: its shared memory, or -1 */
-    pid_t group;   /* the process group of all members */
-    int lifeline;  /* once this closes, the kernel kills that group */
+    int *segments;             /* by node: its shared memory, or -1 */
+    struct segment **overseen; /* by node, once its ranks have started; else NULL */
+    pid_t group;               /* the process group of all members */
+    int lifeline;              /* once this closes, the kernel kills that group */
     bool killed;
 };
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "mpiexec/agent.h"
 #include "mpiexec/fate.h"
+#include "mpiexec/hangs.h"
 #include "mpiexec/input.h"
 #include "mpiexec/loop.h"
 #include "mpiexec/refuse.h"
@@ -39,6 +40,7 @@ static struct world *add_world(const struct plan *plan) {
     root.worlds[world->number] = world;
     root.running += plan->size;
     root.present += plan->size;
+    hangs_world_added(world);
     return world;
 }
 
@@ -59,6 +61,7 @@ static void mark_exited(struct rank *rank) {
     rank->exited = true;
     rank->world->exited_count++;
     pmi_rank_exited(rank);
+    hangs_rank_exited(rank);
     if (--root.running == 0)
         fate_all_exited();
 }
@@ -100,7 +103,8 @@ static void handle_from_rank(struct rank *rank, const struct frame *frame, const
     } else if (frame->kind == FRAME_OUTPUT) {
         output_close(source);
     } else if (frame->kind == FRAME_PMI_REQUEST) {
-        fate_rank_said(rank, pmi_serve(rank, payload, frame->length));
+        if (!hangs_hear(rank, payload, frame->length))
+            fate_rank_said(rank, pmi_serve(rank, payload, frame->length));
     } else if (frame->kind == FRAME_INPUT_TAKEN) {
         input_was_taken();
     } else if (frame->kind == FRAME_EXITED) {
@@ -126,9 +130,15 @@ static void handle(const struct frame *frame, const char *payload) {
     }
 }
 
+static void pass_on_quit(void) {
+    fate_signal(SIGQUIT);
+}
+
 static void signal_received(int number) {
     if (number == SIGCHLD)
         agent_reap();
+    else if (number == SIGQUIT)
+        hangs_report_now(pass_on_quit);
     else
         fate_signal(number);
 }
@@ -154,10 +164,14 @@ static void write_failed(int error) {
                      text_format("cannot write the ranks' output: %s", strerror(error)));
 }
 
-static void time_is_up(struct timer *timer) {
-    (void)timer;
+static void end_at_time_limit(void) {
     fate_end_job_now(STATUS_TIMED_OUT, text_format("ended the job at its time limit of %d seconds",
                                                    root.launch->timeout_seconds));
+}
+
+static void time_is_up(struct timer *timer) {
+    (void)timer;
+    hangs_report_now(end_at_time_limit);
 }
 
 static void note_exit_codes(const struct world *world) {

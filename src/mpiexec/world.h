@@ -17,6 +17,10 @@ struct rank {
     int status; /* as from wait */
     struct source outputs[2];
 
+    /* For hangs.c */
+    bool is_stalled;
+    int answered_roll;
+
     /* The PMI server's */
     bool in_barrier, in_spawn, is_last_spawn_block;
     int spawn_blocks;

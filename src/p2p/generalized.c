@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "engine/engine.h"
+#include "engine/stall.h"
 #include "object/error.h"
 
 #include <stdlib.h>
@@ -60,7 +61,9 @@ static int generalized_destroy(struct request *request) {
 }
 
 static bool claim_completion(struct request *request) {
-    return !atomic_exchange(&((struct generalized *)request->state)->is_complete, true);
+    bool is_claimed = !atomic_exchange(&((struct generalized *)request->state)->is_complete, true);
+    stall_excuse(-is_claimed);
+    return is_claimed;
 }
 
 /* A poll that fails ends the request with its error, since nothing else would. */
@@ -84,6 +87,7 @@ static const struct request_class polled_class = {.name = "a generalized request
                                                   .destroy = generalized_destroy};
 
 static int start(struct callbacks callbacks, void *state, struct request **request) {
+    stall_excuse(1);
     struct generalized model = {.callbacks = callbacks, .state = state};
     *request = request_new(lane_first(), NULL, callbacks.poll ? &polled_class : &plain_class,
                            memory_copy(&model, sizeof model));

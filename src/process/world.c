@@ -4,6 +4,7 @@
 #include "boot/boot.h"
 
 #include "derive/derive.h"
+#include "engine/stall.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "process/runtime.h"
@@ -30,6 +31,8 @@ int world_init(int required, int *provided) {
                              : "MPI has been initialized already");
     thread_level = required;
     main_thread = pthread_self();
+    if (required == MPI_THREAD_SERIALIZED || required == MPI_THREAD_MULTIPLE)
+        stall_allow_user_threads();
     runtime_join(required == MPI_THREAD_MULTIPLE);
     runtime_connect();
     comm_start_predefined();

@@ -21,6 +21,10 @@ NOINLINE void doorbell_signal_slowly(struct doorbell *doorbell, uint64_t events)
 
 void doorbell_ring(struct doorbell *doorbell, uint32_t sleepers) {
     atomic_fetch_add(&doorbell->rings, 1);
+    doorbell_nudge(doorbell, sleepers);
+}
+
+void doorbell_nudge(struct doorbell *doorbell, uint32_t sleepers) {
     syscall(SYS_futex, &doorbell->rings, FUTEX_WAKE_BITSET, INT32_MAX, NULL, NULL, sleepers);
 }
 

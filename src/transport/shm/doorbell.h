@@ -34,6 +34,9 @@ static inline void doorbell_signal(struct doorbell *doorbell, uint64_t events) {
 /* Wakes these sleepers, whatever is armed. */
 void doorbell_ring(struct doorbell *doorbell, uint32_t sleepers);
 
+/* The same, but leaves the count as it is, so that they see that there is no work. It may be missed. */
+void doorbell_nudge(struct doorbell *doorbell, uint32_t sleepers);
+
 static inline uint32_t doorbell_rings(struct doorbell *own) {
     return atomic_load(&own->rings);
 }

@@ -1,7 +1,7 @@
 #include "transport/shm/segment.h"
 
 #include "base/memory.h"
-#include "transport/shm/failure.h"
+#include "transport/shm/oversight.h"
 #include "transport/shm/ring.h"
 
 #include <errno.h>
@@ -98,13 +98,25 @@ void segments_signal(uint64_t events) {
             doorbell_signal(&segment->header->members[i].doorbell, events);
 }
 
-void segment_report_failure(int segment_fd, int local_size, int local_rank) {
+struct segment *oversight_begin(int segment_fd, int local_size) {
     struct segment segment;
-    if (!segment_lay_out(&segment, segment_fd, local_size))
-        return;
-    atomic_store(&segment.header->members[local_rank].state, MEMBER_FAILED);
-    atomic_fetch_add(&segment.header->failures, 1);
-    for (int i = 0; i < local_size; i++)
-        doorbell_ring(&segment.header->members[i].doorbell, UINT32_MAX);
-    munmap(segment.header, (size_t)segment.first_inbox);
+    return segment_lay_out(&segment, segment_fd, local_size) ? memory_copy(&segment, sizeof segment) : NULL;
+}
+
+void oversight_end(struct segment *segment) {
+    munmap(segment->header, (size_t)segment->first_inbox);
+    free(segment);
+}
+
+void oversight_report_failure(struct segment *segment, int local_rank) {
+    atomic_store(&segment->header->members[local_rank].state, MEMBER_FAILED);
+    atomic_fetch_add(&segment->header->failures, 1);
+    for (int i = 0; i < segment->member_count; i++)
+        doorbell_ring(&segment->header->members[i].doorbell, UINT32_MAX);
+}
+
+void oversight_call_roll(struct segment *segment, uint32_t roll) {
+    atomic_store(&segment->header->roll_call, roll);
+    for (int i = 0; i < segment->member_count; i++)
+        doorbell_nudge(&segment->header->members[i].doorbell, UINT32_MAX);
 }

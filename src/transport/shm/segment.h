@@ -21,7 +21,7 @@ struct member {
 };
 
 struct segment_header {
-    _Atomic uint32_t failures;
+    _Atomic uint32_t failures, roll_call;
     _Alignas(CACHE_PAIR) _Atomic int64_t handed_out;
     _Atomic int attached;
     struct member members[];

@@ -1,0 +1,19 @@
+/* What a rank tells Tern's mpiexec about a wait that does not end. The lines go over the PMI socket, start
+ * with HANG_LINE and a word, and have tabs between their fields. Ranks in them are those of MPI_COMM_WORLD.
+ *
+ *   stalled                          a thread of the user's has slept for a while, and so have all of Tern's
+ *   moving                           one of those has woken
+ *   answer ROLL CERTAINTY SENT RECEIVED    to a roll call; the counts are of packets over the network
+ *   wait ROLL CALL SITE PEER BEFORE AFTER  one thing that a thread waits for; the text goes round the peer,
+ * if any note ROLL TEXT
+ *
+ * mpiexec calls the roll through shared memory. An odd number asks for `wait` and `note` lines too. */
+#pragma once
+
+#define HANG_LINE "tern_hang\t"
+
+enum certainty {
+    STALL_EXCUSED,   /* something in the process may still act */
+    STALL_SUSPECTED, /* only other threads of the user's may */
+    STALL_CERTAIN,
+};

@@ -1,0 +1,19 @@
+/* Finds deadlocks, from what the ranks say about their waits (boot/hang_lines.h).
+ *
+ * Once every rank has stalled, the root calls the roll. A deadlock is two roll calls in a row that every rank
+ * answers, none having moved, none able to act, and no packet being on its way. */
+#pragma once
+
+#include "mpiexec/world.h"
+
+enum { STATUS_DEADLOCK = 125 };
+
+void hangs_world_added(struct world *world);
+
+/* Returns false if the line is not about a hang. */
+bool hangs_hear(struct rank *rank, const char *line, size_t length);
+
+void hangs_rank_exited(struct rank *rank);
+
+/* Prints what each rank waits for just now, and then calls `then`. */
+void hangs_report_now(void (*then)(void));

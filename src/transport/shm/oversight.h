@@ -1,0 +1,17 @@
+/* What mpiexec does to the shared memory of its ranks. */
+#pragma once
+
+#include "base/basics.h"
+
+struct segment;
+
+/* Maps the header of the memfd that was handed to the ranks, which may be closed afterwards. NULL on failure.
+ */
+struct segment *oversight_begin(int segment_fd, int local_size);
+void oversight_end(struct segment *segment);
+
+/* Tells the ranks that one of them has died, and wakes them all. */
+void oversight_report_failure(struct segment *segment, int local_rank);
+
+/* Has the ranks that wait speak up (boot/hang_lines.h). It rings no doorbell. */
+void oversight_call_roll(struct segment *segment, uint32_t roll);

@@ -1,0 +1,5 @@
+tern_program(stuck)
+set_source_files_properties(stuck.c PROPERTIES COMPILE_OPTIONS "-g1;-O0")
+tern_python_test(test_hangs)
+tern_unit_test(line_tables)
+set_source_files_properties(line_tables.c PROPERTIES COMPILE_OPTIONS "-g1;-O0;-gdwarf-4")
