@@ -102,18 +102,20 @@ static void park(int number) {
     MPI_Mrecv(NULL, 0, MPI_BYTE, &message, MPI_STATUS_IGNORE);
 }
 
-/* If the traffic woke the parked thread each time, it would use about as much time as the one that works. */
+/* If the traffic woke the parked thread each time, it would use about as much time as the one that works.
+ * Its naps cost by the clock, and may take what any idle wait may: a twentieth of a core. */
 static void a_parked_probe_costs_nothing(void) {
     struct team team;
     comms_new(comms, 2);
     team_start(&team, 1, park);
     let_waiters_sleep();
     double parked = cpu_seconds_of(&team, 0), working = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    double start = MPI_Wtime();
     ping_pong(comms[1], 0, SMALL, 5000);
     sleep_milliseconds(100);
     parked = cpu_seconds_of(&team, 0) - parked;
     working = seconds_on(CLOCK_THREAD_CPUTIME_ID) - working;
-    if (parked > 0.005 + working / 4)
+    if (parked > 0.05 * (MPI_Wtime() - start) + working / 4)
         FAIL("the parked thread used %.4f s, and the working one %.4f s", parked, working);
     MPI_Barrier(WORLD);
     MPI_Send(NULL, 0, MPI_BYTE, partner, 0, comms[0]);
