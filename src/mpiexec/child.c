@@ -70,6 +70,10 @@ pid_t child_start(const struct child *child) {
         error = errno;
         _exit(127);
     }
+    /* ThreadSanitizer and Valgrind turn vfork into fork, so the group may not exist yet for the next child.
+     */
+    if (pid > 0 && child->group == CHILD_LEADS_GROUP)
+        setpgid(pid, pid);
     if (error == 0)
         return pid;
     errno = error;
