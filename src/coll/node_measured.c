@@ -64,7 +64,7 @@ static enum way next_way(const struct race *race, bool may_attach) {
     enum way best = WAY_CACHED;
     for (enum way way = WAY_STREAMED; way < ways; way++)
         best = race->cost[way] < race->cost[best] ? way : best;
-    if (until_end > TRIAL_CALLS || ways < 2)
+    if (until_end > TRIAL_CALLS)
         return best;
     return (enum way)((best + 1 + (may_attach ? race->calls / period % 2 : 0)) % ways);
 }
