@@ -70,10 +70,9 @@ pid_t child_start(const struct child *child) {
         error = errno;
         _exit(127);
     }
-    /* ThreadSanitizer and Valgrind turn vfork into fork, so the group may not exist yet for the next child.
-     */
-    if (pid > 0 && child->group == CHILD_LEADS_GROUP)
-        setpgid(pid, pid);
+    /* ThreadSanitizer and Valgrind turn vfork into fork, so the child may not be in its group yet. */
+    if (pid > 0 && child->group != CHILD_KEEPS_GROUP)
+        setpgid(pid, child->group);
     if (error == 0)
         return pid;
     errno = error;
