@@ -36,3 +36,15 @@ static inline void list_remove(struct list *node) {
     node->previous->next = node->next;
     node->next->previous = node->previous;
 }
+
+/* Leaves the node linked to itself, so that list_is_empty tells that it is in no list. */
+static inline void list_leave(struct list *node) {
+    list_remove(node);
+    list_init(node);
+}
+
+/* `to` need not be initialized. */
+static inline void list_move_all(struct list *from, struct list *to) {
+    list_append(from, to);
+    list_leave(from);
+}

@@ -61,7 +61,7 @@ static struct channel *channel_new(struct port *port, struct process_name peer, 
     list_init(&channel->in.bulks);
     list_init(&channel->in_unsent);
     list_init(&channel->in_news);
-    list_init(&channel->sent_bulks);
+    list_init(&channel->finished_bulks);
     pthread_mutex_lock(&port->lock);
     list_append(&port->channels, &channel->in_port);
     pthread_mutex_unlock(&port->lock);
@@ -109,18 +109,20 @@ static void report_loss(struct chore *chore) {
     network_handlers->wake(channel->port->lane);
 }
 
+void channel_note_loss(struct channel *channel, char *reason) {
+    if (channel->loss) {
+        free(reason);
+        return;
+    }
+    channel->loss = reason;
+    channel->report.run = report_loss;
+    keeper_schedule(&channel->report, LOSS_GRACE);
+}
+
 void channel_lose(struct channel *channel, char *reason) {
     pthread_mutex_lock(&channel->port->lock);
-    bool is_first = !channel->loss;
-    if (is_first)
-        channel->loss = reason;
+    channel_note_loss(channel, reason);
     pthread_mutex_unlock(&channel->port->lock);
-    if (is_first) {
-        channel->report.run = report_loss;
-        keeper_schedule(&channel->report, LOSS_GRACE);
-    } else {
-        free(reason);
-    }
 }
 
 void channel_lose_contact(struct channel *channel, char *reason) {

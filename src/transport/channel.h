@@ -14,6 +14,11 @@
 enum frame_kind {
     FRAME_BULK = NETWORK_PACKET_KINDS, /* `source` bytes follow, of what the receive in `target` expects */
     FRAME_STATE,                       /* whether the sender has stopped, in `tag` */
+    /* Beside a fabric: */
+    FRAME_ENDPOINT, /* how to reach the sender there */
+    FRAME_SWITCH,   /* its further packets come that way */
+    FRAME_CONFIRM,  /* asks for an answer once `target` of its operations have arrived */
+    FRAME_CONFIRMED,
 };
 
 /* A bulk payload on its way. */
@@ -21,7 +26,7 @@ struct bulk {
     struct list in_queue;
     char *data;
     int64_t left;
-    uint32_t receive, send;
+    uint32_t receive, send; /* `send` is 0 at the receiver */
 };
 
 struct outflow {
@@ -59,7 +64,8 @@ struct channel {
     bool is_broken; /* what is written goes nowhere */
     struct outflow out;
     struct list in_port, in_unsent, in_news; /* the last two are linked to themselves when out */
-    struct list sent_bulks;
+    struct list finished_bulks;
+    struct path *path; /* over the fabric, if there is one */
     char *loss;
     bool loss_is_due;
 
@@ -78,6 +84,7 @@ struct port {
 
     pthread_mutex_t lock;
     struct list channels, unsent, news;
+    struct fabric *fabric;
     _Atomic bool has_unsent, has_news;
 
     /* The lane's */
@@ -86,6 +93,8 @@ struct port {
     struct channel *busy; /* the one that spoke last */
     uint32_t polls_when_busy;
     bool is_delivering;
+    int unswitched_count; /* channels whose packets do not come over the fabric yet */
+    int polls_until_read; /* of the sockets, when all do */
 
     uint32_t polls_seen; /* by the keeper */
 };
@@ -108,12 +117,19 @@ void channel_lose(struct channel *channel, char *reason);
 /* For a peer that may well be alive. No part of a job can go on without the rest, so that ends it. */
 void channel_lose_contact(struct channel *channel, char *reason);
 
-/* With the port's lock: has the lane look at the channel. */
+/* With the port's lock: the same as channel_lose, and having the lane look at the channel. */
+void channel_note_loss(struct channel *channel, char *reason);
 void channel_post_news(struct channel *channel);
 
 /* network.c */
 
 void port_send_rest(struct chore *chore);
+
+/* With the port's lock: has the keeper go on with sending soon, unless the lane does. */
+void port_call_keeper(struct port *port);
+
+/* The lane's, with no lock: closes the connection. `failure` is as for stream_read. */
+void channel_end(struct channel *channel, int failure);
 
 /* With the port's lock: writes what it can, and arranges for the rest. Returns whether anything went. */
 bool channel_flush(struct channel *channel);

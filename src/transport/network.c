@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/address.h"
+#include "transport/fabric.h"
+#include "transport/plugin.h"
 #include "transport/tcp/connect.h"
 #include "transport/tcp/socket.h"
 #include "transport/tcp/stream.h"
@@ -25,7 +27,12 @@ enum { BURST_BEFORE_HOLDING = 3, MOST_BYTES_HELD = 16 * 1024 };
 /* How long the keeper leaves a full socket to a lane that is polling. */
 #define LANE_PATIENCE (4 * MILLISECOND)
 
-enum { POLLS_UNTIL_NOT_BUSY = 256, POLLS_PER_FULL_LOOK = 8, EVENTS_PER_POLL = 32 };
+enum {
+    POLLS_UNTIL_NOT_BUSY = 256,
+    POLLS_PER_FULL_LOOK = 8,
+    EVENTS_PER_POLL = 32,
+    POLLS_PER_READ_BESIDE_FABRIC = 64
+};
 
 const struct network_handlers *network_handlers;
 _Atomic bool network_is_stopped;
@@ -33,7 +40,7 @@ _Atomic bool network_is_stopped;
 void network_start(const struct network_handlers *handlers) {
     network_handlers = handlers;
     keeper_start();
-    connect_prepare("tcp");
+    connect_prepare(plugin_choose(fabric_close_at_exit));
     boot_address_publish(network_address());
     connect_start_answering(); /* only now is the secret known under every launcher */
     if (job.rank == 0)
@@ -43,16 +50,13 @@ void network_start(const struct network_handlers *handlers) {
 struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_t remote_lane, void *owner) {
     struct channel *channel = channel_find(lane, peer, remote_lane);
     channel->owner = owner;
+    if (driver)
+        fabric_open_path(channel);
     connect_dial(channel);
     return channel;
 }
 
 /* Writing. The port's lock is held. */
-
-static void leave_list(struct list *node) {
-    list_remove(node);
-    list_init(node);
-}
 
 static void note_unsent(struct channel *channel) {
     if (!list_is_empty(&channel->in_unsent) || channel->fd < 0)
@@ -61,21 +65,23 @@ static void note_unsent(struct channel *channel) {
     store_relaxed(&channel->port->has_unsent, true);
 }
 
-static void call_keeper_within(struct port *port, int64_t nanoseconds) {
+void port_call_keeper(struct port *port) {
     if (!load_relaxed(&port->send_rest.due))
-        keeper_schedule(&port->send_rest, nanoseconds);
+        keeper_schedule(&port->send_rest, LANE_PATIENCE);
 }
 
 bool channel_flush(struct channel *channel) {
     struct port *port = channel->port;
     bool wrote = stream_write(channel);
-    if (!list_is_empty(&channel->sent_bulks))
+    if (channel->path)
+        wrote |= fabric_flush(channel);
+    if (!list_is_empty(&channel->finished_bulks))
         channel_post_news(channel);
     if (stream_has_unsent(channel) && channel->fd >= 0) {
         note_unsent(channel);
-        call_keeper_within(port, LANE_PATIENCE);
+        port_call_keeper(port);
     } else if (!list_is_empty(&channel->in_unsent)) {
-        leave_list(&channel->in_unsent);
+        list_leave(&channel->in_unsent);
         store_relaxed(&port->has_unsent, !list_is_empty(&port->unsent));
     }
     return wrote;
@@ -100,19 +106,27 @@ void port_send_rest(struct chore *chore) {
         return;
     }
     bool wrote = port_flush(port);
-    if (load_relaxed(&port->polls) == port->polls_seen)
+    if (load_relaxed(&port->polls) == port->polls_seen) {
         watch_full_sockets(port);
+        wrote |= port->fabric && fabric_progress(port);
+    }
+    if (fabric_is_sending(port))
+        keeper_schedule(chore, wrote ? LONGEST_HOLD : LANE_PATIENCE);
     port->polls_seen = load_relaxed(&port->polls);
     pthread_mutex_unlock(&port->lock);
     if (wrote)
         network_handlers->wake(port->lane);
 }
 
+static void *find_room(struct channel *channel, uint32_t bytes) {
+    return fabric_carries(channel) ? fabric_reserve(channel, bytes) : stream_reserve(channel, bytes);
+}
+
 void *channel_reserve(struct channel *channel, uint32_t bytes) {
     pthread_mutex_lock(&channel->port->lock);
-    void *payload = stream_reserve(channel, bytes);
+    void *payload = find_room(channel, bytes);
     if (!payload && channel_flush(channel))
-        payload = stream_reserve(channel, bytes);
+        payload = find_room(channel, bytes);
     if (!payload)
         pthread_mutex_unlock(&channel->port->lock);
     return payload;
@@ -129,7 +143,8 @@ static bool continues_burst(struct channel *channel) {
 
 void channel_commit(struct channel *channel, struct packet packet, bool more) {
     struct port *port = channel->port;
-    bool is_small = stream_commit(channel, packet) < MOST_BYTES_HELD;
+    uint32_t held = fabric_carries(channel) ? fabric_commit(channel, packet) : stream_commit(channel, packet);
+    bool is_small = held < MOST_BYTES_HELD;
     if (more || (is_small && port->is_delivering)) {
         note_unsent(channel);
     } else if (is_small && continues_burst(channel)) {
@@ -146,13 +161,20 @@ void channel_commit(struct channel *channel, struct packet packet, bool more) {
 void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes) {
     struct bulk *bulk =
         memory_copy(&(struct bulk){.data = to, .left = bytes, .receive = receive}, sizeof *bulk);
-    list_append(&channel->in.bulks, &bulk->in_queue);
+    if (channel->path)
+        fabric_post_bulk(channel, bulk, false);
+    else
+        list_append(&channel->in.bulks, &bulk->in_queue);
 }
 
 void channel_send_bulk(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
                        uint32_t send) {
     struct bulk *bulk = memory_alloc(sizeof *bulk);
     *bulk = (struct bulk){.data = (char *)from, .left = bytes, .receive = receive, .send = send};
+    if (channel->path) {
+        fabric_post_bulk(channel, bulk, true);
+        return;
+    }
     pthread_mutex_lock(&channel->port->lock);
     list_append(&channel->out.bulks, &bulk->in_queue);
     if (list_is_empty(&channel->in_unsent))
@@ -162,7 +184,7 @@ void channel_send_bulk(struct channel *channel, uint32_t receive, const void *fr
 
 /* Reading. No lock is held, since handlers send. */
 
-void channel_abandon(struct channel *channel) {
+static void channel_close(struct channel *channel) {
     struct port *port = channel->port;
     if (channel->is_read) {
         epoll_ctl(port->epoll, EPOLL_CTL_DEL, channel->fd, NULL);
@@ -176,8 +198,21 @@ void channel_abandon(struct channel *channel) {
     pthread_mutex_unlock(&port->lock);
 }
 
-static void channel_end(struct channel *channel, int failure) {
-    channel_abandon(channel);
+void channel_abandon(struct channel *channel) {
+    channel_close(channel);
+    pthread_mutex_lock(&channel->port->lock);
+    if (channel->path)
+        fabric_abandon(channel);
+    pthread_mutex_unlock(&channel->port->lock);
+}
+
+void channel_end(struct channel *channel, int failure) {
+    if (failure == EPROTO) {
+        channel_abandon(channel);
+        channel->peer_has_stopped = false;
+    } else {
+        channel_close(channel); /* what it sent over a fabric may still be on its way */
+    }
     failure = failure ? failure : channel->failure;
     if (failure == EPROTO)
         channel_lose(channel, text_format("it sent a malformed packet from %s", channel->host));
@@ -212,23 +247,26 @@ static void start_reading(struct channel *channel) {
 /* Called and returns with the port's lock. */
 static void channel_take_news(struct channel *channel) {
     struct port *port = channel->port;
-    bool is_new = channel->fd >= 0 && !channel->is_read, is_lost = channel->loss_is_due;
-    struct list sent;
-    list_init(&sent);
-    list_each_safe (node, &channel->sent_bulks)
-        list_append(&sent, node);
-    list_init(&channel->sent_bulks);
+    bool is_new = channel->fd >= 0 && !channel->is_read,
+         is_lost = channel->loss_is_due && !channel->peer_has_stopped;
+    struct list finished;
+    if (channel->path)
+        fabric_confirm_if_due(channel);
+    list_move_all(&channel->finished_bulks, &finished);
     channel->loss_is_due = false;
-    leave_list(&channel->in_news);
+    list_leave(&channel->in_news);
     pthread_mutex_unlock(&port->lock);
 
     if (!channel->owner)
         network_handlers->called(port->lane, channel->peer, channel->remote_lane);
     if (is_new)
         start_reading(channel);
-    list_each_safe (node, &sent) {
+    list_each_safe (node, &finished) {
         struct bulk *bulk = container_of(node, struct bulk, in_queue);
-        network_handlers->bulk_sent(channel->owner, bulk->send);
+        if (bulk->send)
+            network_handlers->bulk_sent(channel->owner, bulk->send);
+        else
+            network_handlers->bulk_received(channel->owner, bulk->receive);
         free(bulk);
     }
     if (is_lost)
@@ -262,13 +300,22 @@ static bool port_read(struct port *port, uint32_t polls) {
     return moved;
 }
 
+static bool port_read_beside_fabric(struct port *port, uint32_t polls) {
+    bool moved = false;
+    if (port->unswitched_count || --port->polls_until_read <= 0) {
+        moved = port_read(port, polls);
+        port->polls_until_read = moved ? 0 : POLLS_PER_READ_BESIDE_FABRIC;
+    }
+    return fabric_poll(port) || moved;
+}
+
 bool network_poll(uint32_t lane) {
     struct port *port = port_of(lane);
     uint32_t polls = load_relaxed(&port->polls) + 1;
     store_relaxed(&port->polls, polls);
     bool moved = port_do_chores(port);
     port->is_delivering = true;
-    bool has_read = port_read(port, polls);
+    bool has_read = port->fabric ? port_read_beside_fabric(port, polls) : port_read(port, polls);
     port->is_delivering = false;
     if (has_read)
         port_do_chores(port);
@@ -280,6 +327,9 @@ void network_arm(uint32_t lane) {
     keeper_watch(&port->wake, port->epoll, EPOLLIN);
     pthread_mutex_lock(&port->lock);
     watch_full_sockets(port);
+    port->polls_until_read = 0;
+    if (port->fabric)
+        fabric_arm(port);
     pthread_mutex_unlock(&port->lock);
 }
 
@@ -309,8 +359,11 @@ bool network_is_drained(uint32_t lane) {
     struct port *port = port_of(lane);
     bool is_drained = true;
     pthread_mutex_lock(&port->lock);
-    list_each (node, &port->channels)
-        is_drained = is_drained && stream_is_drained(container_of(node, struct channel, in_port));
+    port->polls_until_read = 0;
+    list_each (node, &port->channels) {
+        struct channel *channel = container_of(node, struct channel, in_port);
+        is_drained &= (!channel->path || fabric_is_drained(channel)) && stream_is_drained(channel);
+    }
     pthread_mutex_unlock(&port->lock);
     return is_drained;
 }

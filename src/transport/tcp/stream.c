@@ -1,6 +1,7 @@
 #include "transport/tcp/stream.h"
 
 #include "base/memory.h"
+#include "transport/fabric.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@ enum {
     BUFFER_BYTES = 4 * (HEADER + PACKET_LARGEST_PAYLOAD),
     LARGEST_PIECE = 4 * 1024 * 1024, /* packets overtake a bulk payload only between its pieces */
     LOOK_AHEAD = 1024,               /* the most of a bulk payload that is read before its header is seen */
+    SPARE_BYTES = 8 * HEADER,        /* past the buffer's end, for stream_add_frame */
     READS_PER_TURN = 8,
 };
 
@@ -27,7 +29,7 @@ static void bulks_free(struct list *bulks) {
 void *stream_reserve(struct channel *channel, uint32_t bytes) {
     struct outflow *out = &channel->out;
     if (unlikely(!out->buffer))
-        out->buffer = memory_alloc(BUFFER_BYTES);
+        out->buffer = memory_alloc(BUFFER_BYTES + SPARE_BYTES);
     if (unlikely(out->end + HEADER + bytes > BUFFER_BYTES)) {
         if (out->end - out->start > BUFFER_BYTES / 2)
             return NULL;
@@ -44,6 +46,17 @@ uint32_t stream_commit(struct channel *channel, struct packet packet) {
     memcpy(out->buffer + out->end, &packet, HEADER);
     out->end += (uint32_t)HEADER + packet.bytes;
     return out->end - out->start;
+}
+
+bool stream_add_frame(struct channel *channel, struct packet header, const void *payload) {
+    struct outflow *out = &channel->out;
+    if (!stream_reserve(channel, header.bytes) &&
+        out->end + HEADER + header.bytes > BUFFER_BYTES + SPARE_BYTES)
+        return false;
+    if (header.bytes)
+        memcpy(out->buffer + out->end + HEADER, payload, header.bytes);
+    stream_commit(channel, header);
+    return true;
 }
 
 static bool owes_state(const struct channel *channel) {
@@ -87,7 +100,7 @@ static void note_written(struct channel *channel, uint32_t bytes) {
         bulk->left -= of_piece;
         if (!bulk->left) {
             list_remove(&bulk->in_queue);
-            list_append(&channel->sent_bulks, &bulk->in_queue);
+            list_append(&channel->finished_bulks, &bulk->in_queue);
         }
     }
     out->start += bytes;
@@ -195,8 +208,8 @@ static bool begin_piece(struct channel *channel, const struct packet *header) {
 static bool handle_frame(struct channel *channel, const struct packet *header, const void *payload) {
     if (likely(header->kind < NETWORK_PACKET_KINDS))
         return network_handlers->packet(channel->owner, header, payload);
-    if (header->kind != FRAME_STATE || header->bytes)
-        return false;
+    if (header->kind != FRAME_STATE)
+        return channel->path && fabric_handle_frame(channel, header, payload);
     channel->peer_has_stopped = header->tag;
     socket_acknowledge_now(channel->fd);
     return true;

@@ -11,7 +11,10 @@ void *stream_reserve(struct channel *channel, uint32_t bytes);
 /* Returns how many bytes the buffer then holds. */
 uint32_t stream_commit(struct channel *channel, struct packet packet);
 
-/* Returns whether anything went. Finished bulks move to `sent_bulks`. */
+/* For the few frames that cannot wait. They fit, unless the peer asks for more of them than it may. */
+bool stream_add_frame(struct channel *channel, struct packet header, const void *payload);
+
+/* Returns whether anything went. Finished bulks move to `finished_bulks`. */
 bool stream_write(struct channel *channel);
 bool stream_has_unsent(const struct channel *channel);
 

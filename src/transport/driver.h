@@ -1,0 +1,62 @@
+/* What a plug-in for a fabric library provides: tagged messages between endpoints, reliable but in no order.
+ * A plug-in exports one `struct driver` by the name tern_driver, and calls nothing of Tern's by name.
+ *
+ * Calls on one endpoint never overlap, but may come from different threads. Failures are texts that live for
+ * good, and NULL is success. */
+#pragma once
+
+#include "base/basics.h"
+
+enum { DRIVER_VERSION = 1, DRIVER_TAG_BITS = 44, DRIVER_NAME_BYTES = 32 };
+
+struct endpoint;
+
+struct operation {
+    void *scratch[8];   /* the library's while it is posted; first, so that it can stand for the whole */
+    void *registration; /* the driver's; NULL at first */
+    bool is_send;
+    uint64_t peer, tag;
+    void *buffer;
+    size_t bytes;
+    size_t lasting_bytes; /* not 0 if the operation and that much buffer live for good */
+
+    /* Called once for each post that returned true, from inside a call on the endpoint. It calls no driver.
+     */
+    void (*finish)(struct operation *, size_t received, const char *failure);
+};
+
+struct endpoint_facts {
+    const void *address;
+    size_t address_bytes, largest_message;
+    int fd; /* readable after `arm` when there is work, or -1 if the endpoint can only be polled */
+};
+
+struct driver_options {
+    bool spans_hosts;
+    const char *interface; /* or NULL */
+    void (*at_exit)(void); /* to be called before the library is unloaded, if there is `endpoint_close` */
+};
+
+struct driver {
+    int version;
+
+    /* `name` must be the same wherever endpoints can talk to each other. */
+    const char *(*open)(const struct driver_options *options, char name[DRIVER_NAME_BYTES]);
+    const char *(*endpoint_open)(struct endpoint **endpoint, struct endpoint_facts *facts);
+    const char *(*connect)(struct endpoint *endpoint, const void *address, size_t bytes, uint64_t *peer);
+
+    /* Returns false if it has to be tried again after progress. */
+    bool (*post)(struct endpoint *endpoint, struct operation *operation);
+    void (*cancel)(struct endpoint *endpoint, struct operation *operation);
+
+    /* Returns true if the library is known to have done something. */
+    bool (*progress)(struct endpoint *endpoint);
+
+    /* Returns false if there is work already. */
+    bool (*arm)(struct endpoint *endpoint);
+
+    /* NULL if an exit leaves nothing behind. */
+    void (*endpoint_close)(struct endpoint *endpoint);
+};
+
+#define DRIVER_EXPORT __attribute__((visibility("default")))

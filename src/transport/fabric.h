@@ -1,0 +1,41 @@
+/* A channel's way over a fabric: libfabric or UCX, behind driver.h.
+ *
+ * The channel's TCP connection stays. It proves who the peer is, carries the endpoints' addresses and the
+ * packets that are sent before those have crossed, and shows when the peer has stopped or died. After that,
+ * packets travel in numbered parcels, and bulk payloads as tagged messages of their own. */
+#pragma once
+
+#include "transport/channel.h"
+
+void fabric_close_at_exit(void);
+
+/* The lane's, with no lock. */
+
+/* Gives the channel its `path`. It must come before the channel's first packet. */
+void fabric_open_path(struct channel *channel);
+
+/* Returns false if the frame is malformed. */
+bool fabric_handle_frame(struct channel *channel, const struct packet *header, const void *payload);
+
+bool fabric_poll(struct port *port);
+void fabric_post_bulk(struct channel *channel, struct bulk *bulk, bool is_send);
+
+/* With the port's lock. */
+
+bool fabric_carries(const struct channel *channel);
+void *fabric_reserve(struct channel *channel, uint32_t bytes);
+uint32_t fabric_commit(struct channel *channel, struct packet packet);
+bool fabric_flush(struct channel *channel);
+
+/* Returns whether anything happened. */
+bool fabric_progress(struct port *port);
+
+/* Whether something goes out only if the port's endpoint gets progress. */
+bool fabric_is_sending(const struct port *port);
+
+void fabric_arm(struct port *port);
+void fabric_confirm_if_due(struct channel *channel);
+void fabric_abandon(struct channel *channel);
+
+/* Asks the peer to confirm what it has got, if it has not. */
+bool fabric_is_drained(struct channel *channel);

@@ -1,0 +1,215 @@
+/* The driver for libfabric: one reliable, unconnected endpoint for each lane, in a domain of its own. */
+#include "transport/driver.h"
+
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(sizeof(struct fi_context2) <= sizeof(((struct operation *)0)->scratch) &&
+                   offsetof(struct operation, scratch) == 0,
+               "an operation is its own context");
+
+enum { COMPLETIONS_PER_READ = 16, QUEUE_ENTRIES = 8192, ADDRESS_BYTES = 256 };
+
+struct endpoint {
+    struct fid_domain *domain;
+    struct fid_av *peers;
+    struct fid_cq *completions;
+    struct fid_ep *handle;
+    uint64_t next_key;
+    size_t address_bytes;
+    char address[ADDRESS_BYTES];
+};
+
+static struct fi_info *offers, *chosen;
+static struct fid_fabric *fabric;
+static void (*at_exit)(void);
+
+static const char *describe(const char *call, int64_t result) {
+    char *text;
+    return asprintf(&text, "%s: %s", call, fi_strerror((int)-result)) < 0 ? call : text;
+}
+
+#define TRY_CALL(function, ...)                 \
+    do {                                        \
+        int result = function(__VA_ARGS__);     \
+        if (result)                             \
+            return describe(#function, result); \
+    } while (0)
+
+/* The provider that libfabric ranks first, on the named interface if it has that. */
+static struct fi_info *choose(const char *interface) {
+    struct fi_info *first = NULL;
+    for (struct fi_info *offer = offers; offer; offer = offer->next) {
+        uint64_t format = offer->ep_attr->mem_tag_format;
+        if (format && !(format >> (DRIVER_TAG_BITS - 1)))
+            continue;
+        first = first ? first : offer;
+        if (interface && strcmp(offer->domain_attr->name, interface) == 0 &&
+            strcmp(offer->fabric_attr->prov_name, first->fabric_attr->prov_name) == 0)
+            return offer;
+    }
+    return first;
+}
+
+static const char *ofi_open(const struct driver_options *options, char name[DRIVER_NAME_BYTES]) {
+    struct fi_info *hints = fi_allocinfo();
+    if (!hints)
+        return "out of memory";
+    hints->caps = FI_TAGGED | FI_SEND | FI_RECV | (options->spans_hosts ? FI_REMOTE_COMM : FI_LOCAL_COMM);
+    hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->resource_mgmt =
+        FI_RM_ENABLED; /* so that a full queue means "again", and not an error */
+    hints->domain_attr->mr_mode =
+        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    int found = fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, hints, &offers);
+    fi_freeinfo(hints);
+    chosen = found == 0 ? choose(options->interface) : NULL;
+    if (!chosen)
+        return "libfabric has no provider of reliable tagged messages (see fi_info and FI_PROVIDER)";
+    TRY_CALL(fi_fabric, chosen->fabric_attr, &fabric, NULL);
+    snprintf(name, DRIVER_NAME_BYTES, "ofi:%s", chosen->fabric_attr->prov_name);
+    at_exit = options->at_exit;
+    return NULL;
+}
+
+__attribute__((destructor)) static void unload(void) {
+    if (at_exit)
+        at_exit();
+}
+
+/* Not every provider has a descriptor to wait on. */
+static const char *open_completions(struct endpoint *endpoint, int *fd) {
+    struct fi_cq_attr wanted = {.size = QUEUE_ENTRIES, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    if (fi_cq_open(endpoint->domain, &wanted, &endpoint->completions, NULL) == 0) {
+        if (fi_control(&endpoint->completions->fid, FI_GETWAIT, fd) == 0)
+            return NULL;
+        fi_close(&endpoint->completions->fid);
+    }
+    *fd = -1;
+    wanted.wait_obj = FI_WAIT_NONE;
+    TRY_CALL(fi_cq_open, endpoint->domain, &wanted, &endpoint->completions, NULL);
+    return NULL;
+}
+
+static const char *ofi_endpoint_open(struct endpoint **opened, struct endpoint_facts *facts) {
+    struct endpoint *endpoint = *opened = calloc(1, sizeof *endpoint);
+    if (!endpoint)
+        return "out of memory";
+    TRY_CALL(fi_domain, fabric, chosen, &endpoint->domain, NULL);
+    TRY_CALL(fi_av_open, endpoint->domain, &(struct fi_av_attr){.type = chosen->domain_attr->av_type},
+             &endpoint->peers, NULL);
+    const char *failure = open_completions(endpoint, &facts->fd);
+    if (failure)
+        return failure;
+    TRY_CALL(fi_endpoint, endpoint->domain, chosen, &endpoint->handle, NULL);
+    TRY_CALL(fi_ep_bind, endpoint->handle, &endpoint->peers->fid, 0);
+    TRY_CALL(fi_ep_bind, endpoint->handle, &endpoint->completions->fid, FI_TRANSMIT | FI_RECV);
+    TRY_CALL(fi_enable, endpoint->handle);
+    endpoint->address_bytes = sizeof endpoint->address;
+    TRY_CALL(fi_getname, &endpoint->handle->fid, endpoint->address, &endpoint->address_bytes);
+    facts->address = endpoint->address;
+    facts->address_bytes = endpoint->address_bytes;
+    facts->largest_message = chosen->ep_attr->max_msg_size;
+    return NULL;
+}
+
+/* The provider reads as many bytes as its format has, so the address gets zeros after it. */
+static const char *ofi_connect(struct endpoint *endpoint, const void *address, size_t bytes, uint64_t *peer) {
+    _Alignas(uint64_t) char padded[ADDRESS_BYTES + 1] = {0};
+    if (bytes > ADDRESS_BYTES)
+        return "its address is too long";
+    memcpy(padded, address, bytes);
+    fi_addr_t inserted = FI_ADDR_NOTAVAIL;
+    int count = fi_av_insert(endpoint->peers, padded, 1, &inserted, 0, NULL);
+    *peer = inserted;
+    return count == 1 ? NULL : describe("fi_av_insert", count < 0 ? count : -FI_EADDRNOTAVAIL);
+}
+
+static const char *register_buffer(struct endpoint *endpoint, struct operation *operation) {
+    int mode = chosen->domain_attr->mr_mode;
+    if (operation->registration || !(mode & FI_MR_LOCAL))
+        return NULL;
+    struct fid_mr *region;
+    TRY_CALL(fi_mr_reg, endpoint->domain, operation->buffer,
+             operation->lasting_bytes ? operation->lasting_bytes : operation->bytes,
+             operation->is_send ? FI_SEND : FI_RECV, 0, ++endpoint->next_key, 0, &region, NULL);
+    operation->registration = region;
+    if (mode & FI_MR_ENDPOINT) {
+        TRY_CALL(fi_mr_bind, region, &endpoint->handle->fid, 0);
+        TRY_CALL(fi_mr_enable, region);
+    }
+    return NULL;
+}
+
+static void finish(struct operation *operation, size_t received, const char *failure) {
+    struct fid_mr *region = operation->registration;
+    if (region && !operation->lasting_bytes) {
+        fi_close(&region->fid);
+        operation->registration = NULL;
+    }
+    operation->finish(operation, received, failure);
+}
+
+static bool ofi_post(struct endpoint *endpoint, struct operation *operation) {
+    const char *failure = register_buffer(endpoint, operation);
+    if (!failure) {
+        void *descriptor = operation->registration ? fi_mr_desc(operation->registration) : NULL;
+        ssize_t result = operation->is_send
+                             ? fi_tsend(endpoint->handle, operation->buffer, operation->bytes, descriptor,
+                                        operation->peer, operation->tag, operation)
+                             : fi_trecv(endpoint->handle, operation->buffer, operation->bytes, descriptor,
+                                        FI_ADDR_UNSPEC, operation->tag, 0, operation);
+        if (result == 0 || result == -FI_EAGAIN)
+            return result == 0;
+        failure = fi_strerror((int)-result);
+    }
+    finish(operation, 0, failure);
+    return true;
+}
+
+static void ofi_cancel(struct endpoint *endpoint, struct operation *operation) {
+    fi_cancel(&endpoint->handle->fid, operation);
+}
+
+static bool ofi_progress(struct endpoint *endpoint) {
+    struct fi_cq_msg_entry entries[COMPLETIONS_PER_READ];
+    ssize_t count = fi_cq_read(endpoint->completions, entries, COMPLETIONS_PER_READ);
+    for (ssize_t i = 0; i < count; i++)
+        finish(entries[i].op_context, entries[i].len, NULL);
+    if (count != -FI_EAVAIL)
+        return count > 0;
+    struct fi_cq_err_entry error = {0};
+    if (fi_cq_readerr(endpoint->completions, &error, 0) == 1 && error.op_context)
+        finish(error.op_context, 0, fi_strerror(abs(error.err)));
+    return true;
+}
+
+static bool ofi_arm(struct endpoint *endpoint) {
+    return fi_trywait(fabric, &(struct fid *){&endpoint->completions->fid}, 1) == FI_SUCCESS;
+}
+
+/* Some providers keep a file for each endpoint. */
+static void ofi_endpoint_close(struct endpoint *endpoint) {
+    fi_close(&endpoint->handle->fid);
+}
+
+DRIVER_EXPORT const struct driver tern_driver = {
+    .version = DRIVER_VERSION,
+    .open = ofi_open,
+    .endpoint_open = ofi_endpoint_open,
+    .connect = ofi_connect,
+    .post = ofi_post,
+    .cancel = ofi_cancel,
+    .progress = ofi_progress,
+    .arm = ofi_arm,
+    .endpoint_close = ofi_endpoint_close,
+};

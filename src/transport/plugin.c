@@ -1,0 +1,143 @@
+#include "transport/plugin.h"
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "boot/boot.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum transport_choice { CHOICE_AUTO, CHOICE_TCP, CHOICE_OFI, CHOICE_UCX };
+
+const struct driver *driver;
+static char transport_name[DRIVER_NAME_BYTES];
+
+/* Opened to prove that the transport works, and then given to the first lane that asks. */
+static struct endpoint *spare_endpoint;
+static struct endpoint_facts spare_facts;
+
+/* Fabric libraries install handlers as they load and as they open endpoints, and start threads. Signals are
+ * the program's, so those threads start with all of them blocked, and the handlers are put back. */
+static struct {
+    pthread_mutex_t lock;
+    struct sigaction actions[NSIG];
+    sigset_t mask;
+    stack_t stack;
+} signals = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void signals_save(void) {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_mutex_lock(&signals.lock);
+    pthread_sigmask(SIG_SETMASK, &all, &signals.mask);
+    sigaltstack(NULL, &signals.stack);
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, NULL, &signals.actions[number]);
+}
+
+static void signals_restore(void) {
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction now;
+        if (sigaction(number, NULL, &now) == 0 && now.sa_handler != signals.actions[number].sa_handler)
+            sigaction(number, &signals.actions[number], NULL);
+    }
+    sigaltstack(&signals.stack, NULL);
+    pthread_sigmask(SIG_SETMASK, &signals.mask, NULL);
+    pthread_mutex_unlock(&signals.lock);
+}
+
+/* Beside the library if it is there, and else wherever the dynamic loader finds it. */
+static void *load(const char *kind) {
+    Dl_info own;
+    const char *slash = dladdr(&driver, &own) ? strrchr(own.dli_fname, '/') : NULL;
+    int folder_bytes = slash ? (int)(slash + 1 - own.dli_fname) : 0;
+    char *path = text_format("%.*slibtern-%s.so", folder_bytes, slash ? own.dli_fname : "", kind);
+    void *library = dlopen(access(path, F_OK) == 0 ? path : path + folder_bytes, RTLD_NOW | RTLD_LOCAL);
+    free(path);
+    return library;
+}
+
+static const char *open_driver(const char *kind, void (*at_exit)(void)) {
+    void *library = load(kind);
+    const struct driver *found = library ? dlsym(library, "tern_driver") : NULL;
+    if (!found)
+        return dlerror();
+    if (found->version != DRIVER_VERSION)
+        return "its plug-in is from another version of Tern";
+    struct driver_options options = {job.host_count > 1, settings.interface, at_exit};
+    const char *failure = found->open(&options, transport_name);
+    if (!failure)
+        failure = found->endpoint_open(&spare_endpoint, &spare_facts);
+    driver = failure ? NULL : found;
+    return failure;
+}
+
+static bool try_driver(const char *kind, void (*at_exit)(void)) {
+    signals_save();
+    const char *failure = open_driver(kind, at_exit);
+    signals_restore();
+    if (failure && settings.transport != CHOICE_AUTO)
+        log_fatal("TERN_TRANSPORT is %s, which cannot be used here: %s", kind, failure);
+    if (failure)
+        log_verbose("not using %s: %s", kind, failure);
+    return !failure;
+}
+
+/* Whether a file that matches starts with the text. */
+static bool any_file_says(const char *pattern, const char *text) {
+    glob_t paths = {0};
+    bool says = false;
+    glob(pattern, GLOB_NOSORT, NULL, &paths);
+    for (size_t i = 0; i < paths.gl_pathc && !says; i++) {
+        char line[32] = "";
+        FILE *file = fopen(paths.gl_pathv[i], "re");
+        says = !*text || (file && fgets(line, sizeof line, file) && strncmp(line, text, strlen(text)) == 0);
+        if (file)
+            fclose(file);
+    }
+    globfree(&paths);
+    return says;
+}
+
+/* UCX is made for NVIDIA's adapters. The other makers write providers for libfabric. */
+static void choose_by_hardware(void (*at_exit)(void)) {
+    static const char active[] = "4:";
+    if (any_file_says("/sys/class/infiniband/mlx*/ports/*/state", active)) {
+        if (!try_driver("ucx", at_exit))
+            try_driver("ofi", at_exit);
+    } else if (any_file_says("/sys/class/infiniband/*/ports/*/state", active) ||
+               any_file_says("/sys/class/cxi/*", "")) {
+        if (!try_driver("ofi", at_exit))
+            try_driver("ucx", at_exit);
+    }
+}
+
+const char *plugin_choose(void (*at_exit)(void)) {
+    if (settings.transport == CHOICE_AUTO && job.host_count > 1)
+        choose_by_hardware(at_exit);
+    else if (settings.transport >= CHOICE_OFI)
+        try_driver(settings.transport == CHOICE_OFI ? "ofi" : "ucx", at_exit);
+    for (char *odd; (odd = strpbrk(transport_name, " \t\n=;/"));) /* it becomes part of an address */
+        *odd = '+';
+    return driver ? transport_name : "tcp";
+}
+
+struct endpoint *plugin_open_endpoint(struct endpoint_facts *facts) {
+    signals_save();
+    struct endpoint *endpoint = spare_endpoint;
+    *facts = spare_facts;
+    spare_endpoint = NULL;
+    const char *failure = endpoint ? NULL : driver->endpoint_open(&endpoint, facts);
+    signals_restore();
+    if (failure)
+        log_fatal("cannot open another endpoint of %s (TERN_LANES=1 needs fewer): %s", transport_name,
+                  failure);
+    return endpoint;
+}

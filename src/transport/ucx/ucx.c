@@ -1,0 +1,140 @@
+/* The driver for UCX: one worker for each lane. UCX registers memory, and queues what it cannot send yet. */
+#include "transport/driver.h"
+
+#include <stdio.h>
+#include <ucp/api/ucp.h>
+
+/* What a receive keeps in its scratch space. */
+enum { REQUEST, FINISHED_FLAG };
+
+static ucp_context_h context;
+
+static ucp_worker_h worker_of(struct endpoint *endpoint) {
+    return (ucp_worker_h)endpoint;
+}
+
+static const char *failure_of(ucs_status_t status) {
+    return status == UCS_OK ? NULL : ucs_status_string(status);
+}
+
+static const char *ucx_open(const struct driver_options *options, char name[DRIVER_NAME_BYTES]) {
+    (void)options;
+    snprintf(name, DRIVER_NAME_BYTES, "ucx");
+    ucp_params_t wanted = {.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+                           .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
+                           .mt_workers_shared = 1};
+    return failure_of(ucp_init(&wanted, NULL, &context));
+}
+
+static const char *ucx_endpoint_open(struct endpoint **endpoint, struct endpoint_facts *facts) {
+    ucp_worker_params_t wanted = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucp_worker_h worker;
+    ucs_status_t status = ucp_worker_create(context, &wanted, &worker);
+    if (status != UCS_OK)
+        return failure_of(status);
+    *endpoint = (struct endpoint *)worker;
+    ucp_worker_attr_t got = {.field_mask = UCP_WORKER_ATTR_FIELD_THREAD_MODE | UCP_WORKER_ATTR_FIELD_ADDRESS};
+    status = ucp_worker_query(worker, &got);
+    if (status == UCS_OK && got.thread_mode == UCS_THREAD_MODE_SINGLE)
+        return "this UCX serves only one thread";
+    *facts = (struct endpoint_facts){got.address, got.address_length, SIZE_MAX, -1};
+    if (ucp_worker_get_efd(worker, &facts->fd) != UCS_OK)
+        facts->fd = -1;
+    return failure_of(status);
+}
+
+/* With a handler, UCX fails the peer's operations and prints nothing. */
+static void ignore_failure(void *unused, ucp_ep_h peer, ucs_status_t status) {
+    (void)unused, (void)peer, (void)status;
+}
+
+static const char *ucx_connect(struct endpoint *endpoint, const void *address, size_t bytes, uint64_t *peer) {
+    (void)bytes;
+    ucp_ep_params_t wanted = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                                            UCP_EP_PARAM_FIELD_ERR_HANDLER |
+                                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
+                              .address = address,
+                              .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+                              .err_handler = {ignore_failure, NULL}};
+    ucp_ep_h handle = NULL;
+    ucs_status_t status = ucp_ep_create(worker_of(endpoint), &wanted, &handle);
+    *peer = (uintptr_t)handle;
+    return failure_of(status);
+}
+
+static void on_sent(void *request, ucs_status_t status, void *argument) {
+    struct operation *operation = argument;
+    ucp_request_free(request);
+    operation->finish(operation, 0, failure_of(status));
+}
+
+static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info, void *argument) {
+    struct operation *operation = argument;
+    if (operation->scratch[FINISHED_FLAG])
+        *(bool *)operation->scratch[FINISHED_FLAG] = true;
+    size_t received = status == UCS_OK ? info->length : 0;
+    ucp_request_free(request);
+    operation->finish(operation, received, failure_of(status));
+}
+
+static void post_send(struct operation *operation) {
+    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                               .cb.send = on_sent,
+                               .user_data = operation};
+    ucs_status_ptr_t request = ucp_tag_send_nbx((ucp_ep_h)(uintptr_t)operation->peer, operation->buffer,
+                                                operation->bytes, operation->tag, &how);
+    if (!UCS_PTR_IS_PTR(request))
+        operation->finish(operation, 0, failure_of(UCS_PTR_STATUS(request)));
+}
+
+/* The callback may run, and free the operation, before the call returns. */
+static void post_receive(struct endpoint *endpoint, struct operation *operation) {
+    bool has_finished = false;
+    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                                               UCP_OP_ATTR_FLAG_NO_IMM_CMPL,
+                               .cb.recv = on_received,
+                               .user_data = operation};
+    operation->scratch[FINISHED_FLAG] = &has_finished;
+    ucs_status_ptr_t request = ucp_tag_recv_nbx(worker_of(endpoint), operation->buffer, operation->bytes,
+                                                operation->tag, UINT64_MAX, &how);
+    if (has_finished)
+        return;
+    operation->scratch[FINISHED_FLAG] = NULL;
+    operation->scratch[REQUEST] = request;
+    if (UCS_PTR_IS_ERR(request))
+        operation->finish(operation, 0, failure_of(UCS_PTR_STATUS(request)));
+}
+
+static bool ucx_post(struct endpoint *endpoint, struct operation *operation) {
+    if (operation->is_send)
+        post_send(operation);
+    else
+        post_receive(endpoint, operation);
+    return true;
+}
+
+/* UCX cancels no send; one to a dead peer fails by itself. */
+static void ucx_cancel(struct endpoint *endpoint, struct operation *operation) {
+    if (!operation->is_send)
+        ucp_request_cancel(worker_of(endpoint), operation->scratch[REQUEST]);
+}
+
+static bool ucx_progress(struct endpoint *endpoint) {
+    return ucp_worker_progress(worker_of(endpoint)) > 0;
+}
+
+static bool ucx_arm(struct endpoint *endpoint) {
+    return ucp_worker_arm(worker_of(endpoint)) == UCS_OK;
+}
+
+DRIVER_EXPORT const struct driver tern_driver = {
+    .version = DRIVER_VERSION,
+    .open = ucx_open,
+    .endpoint_open = ucx_endpoint_open,
+    .connect = ucx_connect,
+    .post = ucx_post,
+    .cancel = ucx_cancel,
+    .progress = ucx_progress,
+    .arm = ucx_arm,
+};
