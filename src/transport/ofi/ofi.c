@@ -62,7 +62,7 @@ static const char *ofi_open(const struct driver_options *options, char name[DRIV
     struct fi_info *hints = fi_allocinfo();
     if (!hints)
         return "out of memory";
-    hints->caps = FI_TAGGED | FI_SEND | FI_RECV | (options->spans_hosts ? FI_REMOTE_COMM : FI_LOCAL_COMM);
+    hints->caps = FI_TAGGED | FI_SEND | FI_RECV | (options->spans_hosts ? FI_REMOTE_COMM : 0);
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
