@@ -58,6 +58,7 @@ static struct channel *channel_new(struct port *port, struct process_name peer, 
     channel->remote_lane = remote_lane;
     channel->fd = -1;
     list_init(&channel->out.bulks);
+    list_init(&channel->out.lent_bulks);
     list_init(&channel->in.bulks);
     list_init(&channel->in_unsent);
     list_init(&channel->in_news);

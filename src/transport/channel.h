@@ -6,6 +6,7 @@
 
 #include "transport/keeper.h"
 #include "transport/network.h"
+#include "transport/tcp/lend.h"
 #include "transport/tcp/socket.h"
 
 #include <pthread.h>
@@ -14,6 +15,8 @@
 enum frame_kind {
     FRAME_BULK = NETWORK_PACKET_KINDS, /* `source` bytes follow, of what the receive in `target` expects */
     FRAME_STATE,                       /* whether the sender has stopped, in `tag` */
+    FRAME_RETURN, /* how many more of the bulks that were lent (`tag` of their pieces) have come, in `target`
+                   */
     /* Beside a fabric: */
     FRAME_ENDPOINT, /* how to reach the sender there */
     FRAME_SWITCH,   /* its further packets come that way */
@@ -26,6 +29,7 @@ struct bulk {
     struct list in_queue;
     char *data;
     int64_t left;
+    bool is_lent;
     uint32_t receive, send; /* `send` is 0 at the receiver */
 };
 
@@ -34,6 +38,8 @@ struct outflow {
     uint32_t start, end;
     struct list bulks;
     uint32_t piece_at, piece_left; /* so much of the first bulk goes out at that place in the buffer */
+    struct list lent_bulks;        /* written, but their pages may still be in use */
+    uint32_t returns_owed;
     bool told_stopped;
 };
 
@@ -84,6 +90,7 @@ struct port {
 
     pthread_mutex_t lock;
     struct list channels, unsent, news;
+    struct lender lender;
     struct fabric *fabric;
     _Atomic bool has_unsent, has_news;
 
@@ -91,7 +98,7 @@ struct port {
     _Atomic uint32_t polls;
     int read_count;
     struct channel *busy; /* the one that spoke last */
-    uint32_t polls_when_busy;
+    uint32_t polls_when_busy, busy_streak;
     bool is_delivering;
     int unswitched_count; /* channels whose packets do not come over the fabric yet */
     int polls_until_read; /* of the sockets, when all do */

@@ -28,6 +28,7 @@ enum { BURST_BEFORE_HOLDING = 3, MOST_BYTES_HELD = 16 * 1024 };
 #define LANE_PATIENCE (4 * MILLISECOND)
 
 enum {
+    STREAK_TO_LEAVE_EPOLL = 16,
     POLLS_UNTIL_NOT_BUSY = 256,
     POLLS_PER_FULL_LOOK = 8,
     EVENTS_PER_POLL = 32,
@@ -135,7 +136,7 @@ void *channel_reserve(struct channel *channel, uint32_t bytes) {
 static bool continues_burst(struct channel *channel) {
     uint32_t polls = load_relaxed(&channel->port->polls);
     bool continues = polls == channel->polls_at_commit &&
-                     clock_nanoseconds() - channel->last_commit < LONGEST_GAP_IN_BURST;
+                     (!channel->burst || clock_nanoseconds() - channel->last_commit < LONGEST_GAP_IN_BURST);
     channel->polls_at_commit = polls;
     channel->burst = continues ? channel->burst + 1 : 0;
     return channel->burst >= BURST_BEFORE_HOLDING;
@@ -154,7 +155,8 @@ void channel_commit(struct channel *channel, struct packet packet, bool more) {
     } else {
         channel_flush(channel);
     }
-    channel->last_commit = clock_nanoseconds();
+    if (channel->burst)
+        channel->last_commit = clock_nanoseconds();
     pthread_mutex_unlock(&port->lock);
 }
 
@@ -184,13 +186,37 @@ void channel_send_bulk(struct channel *channel, uint32_t receive, const void *fr
 
 /* Reading. No lock is held, since handlers send. */
 
+static void watch_socket(struct channel *channel) {
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = channel};
+    if (epoll_ctl(channel->port->epoll, EPOLL_CTL_ADD, channel->fd, &event) != 0)
+        log_fatal("cannot watch the connection to rank %d: %m", channel->peer.rank);
+}
+
+static void forget_busy(struct port *port) {
+    if (port->busy && port->busy_streak == STREAK_TO_LEAVE_EPOLL)
+        watch_socket(port->busy);
+    port->busy = NULL;
+    port->busy_streak = 0;
+}
+
+/* A socket that is in an epoll set pays for that with each packet, even if nobody asks the set. */
+static void note_busy(struct channel *channel) {
+    struct port *port = channel->port;
+    if (port->busy != channel)
+        forget_busy(port);
+    port->busy = channel;
+    port->polls_when_busy = load_relaxed(&port->polls);
+    if (port->busy_streak < STREAK_TO_LEAVE_EPOLL && ++port->busy_streak == STREAK_TO_LEAVE_EPOLL)
+        epoll_ctl(port->epoll, EPOLL_CTL_DEL, channel->fd, NULL);
+}
+
 static void channel_close(struct channel *channel) {
     struct port *port = channel->port;
     if (channel->is_read) {
+        forget_busy(port);
         epoll_ctl(port->epoll, EPOLL_CTL_DEL, channel->fd, NULL);
         channel->is_read = false;
         port->read_count--;
-        port->busy = NULL;
     }
     pthread_mutex_lock(&port->lock);
     stream_close(channel);
@@ -227,19 +253,15 @@ void channel_end(struct channel *channel, int failure) {
 static bool channel_read(struct channel *channel) {
     int failure = 0;
     enum stream_result result = stream_read(channel, &failure);
-    if (result == STREAM_ENDED) {
+    if (result == STREAM_ENDED)
         channel_end(channel, failure);
-    } else if (result == STREAM_READ) {
-        channel->port->busy = channel;
-        channel->port->polls_when_busy = load_relaxed(&channel->port->polls);
-    }
+    else if (result == STREAM_READ)
+        note_busy(channel);
     return result != STREAM_EMPTY;
 }
 
 static void start_reading(struct channel *channel) {
-    struct epoll_event event = {.events = EPOLLIN, .data.ptr = channel};
-    if (epoll_ctl(channel->port->epoll, EPOLL_CTL_ADD, channel->fd, &event) != 0)
-        log_fatal("cannot watch the connection to rank %d: %m", channel->peer.rank);
+    watch_socket(channel);
     channel->is_read = true;
     channel->port->read_count++;
 }
@@ -289,7 +311,7 @@ static bool port_do_chores(struct port *port) {
 /* Reading the busy channel directly saves a system call on the path of each message. */
 static bool port_read(struct port *port, uint32_t polls) {
     if (port->read_count > 1 && polls - port->polls_when_busy > POLLS_UNTIL_NOT_BUSY)
-        port->busy = NULL;
+        forget_busy(port);
     bool moved = port->busy && channel_read(port->busy);
     if (port->read_count == (port->busy != NULL) || (moved && polls % POLLS_PER_FULL_LOOK))
         return moved;
@@ -324,6 +346,7 @@ bool network_poll(uint32_t lane) {
 
 void network_arm(uint32_t lane) {
     struct port *port = port_of(lane);
+    forget_busy(port);
     keeper_watch(&port->wake, port->epoll, EPOLLIN);
     pthread_mutex_lock(&port->lock);
     watch_full_sockets(port);

@@ -48,10 +48,11 @@ void socket_acknowledge_now(int fd);
 /* The C library's forms of these calls are cancellation points, which costs time, and a thread that was
  * cancelled in one would keep its locks. */
 
-static inline ssize_t socket_send(int fd, struct iovec *parts, size_t count) {
+static inline ssize_t socket_send(int fd, struct iovec *parts, size_t count, int flags) {
     if (count == 1)
-        return syscall(SYS_sendto, fd, parts->iov_base, parts->iov_len, MSG_NOSIGNAL, NULL, 0);
-    return syscall(SYS_sendmsg, fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count}, MSG_NOSIGNAL);
+        return syscall(SYS_sendto, fd, parts->iov_base, parts->iov_len, MSG_NOSIGNAL | flags, NULL, 0);
+    return syscall(SYS_sendmsg, fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count},
+                   MSG_NOSIGNAL | flags);
 }
 
 static inline ssize_t socket_receive(int fd, struct iovec *parts, size_t count) {

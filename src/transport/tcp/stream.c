@@ -13,6 +13,7 @@ enum {
     LARGEST_PIECE = 4 * 1024 * 1024, /* packets overtake a bulk payload only between its pieces */
     LOOK_AHEAD = 1024,               /* the most of a bulk payload that is read before its header is seen */
     SPARE_BYTES = 8 * HEADER,        /* past the buffer's end, for stream_add_frame */
+    SMALLEST_LENT = 256 * 1024,
     READS_PER_TURN = 8,
 };
 
@@ -70,23 +71,38 @@ static void add_own_frames(struct channel *channel) {
         out->told_stopped = !out->told_stopped;
         stream_commit(channel, packet_make(FRAME_STATE, 0, 0, 0, out->told_stopped));
     }
+    if (out->returns_owed && stream_reserve(channel, 0)) {
+        stream_commit(channel, packet_make(FRAME_RETURN, 0, out->returns_owed, 0, 0));
+        out->returns_owed = 0;
+    }
     if (!list_is_empty(&out->bulks) && !out->piece_left && stream_reserve(channel, 0)) {
-        const struct bulk *bulk = bulk_of(out->bulks.next);
+        struct bulk *bulk = bulk_of(out->bulks.next);
+        bulk->is_lent |= bulk->left >= SMALLEST_LENT;
         out->piece_left = (uint32_t)min64(bulk->left, LARGEST_PIECE);
-        stream_commit(channel, packet_make(FRAME_BULK, 0, bulk->receive, (int)out->piece_left, 0));
+        stream_commit(channel,
+                      packet_make(FRAME_BULK, 0, bulk->receive, (int)out->piece_left, bulk->is_lent));
         out->piece_at = out->end;
     }
 }
 
-static size_t list_parts(const struct outflow *out, struct iovec parts[3]) {
-    if (likely(!out->piece_left)) {
-        parts[0] = (struct iovec){out->buffer + out->start, out->end - out->start};
-        return 1;
+/* One system call's worth: the buffer, with the piece in its place unless that is lent. */
+static ssize_t write_some(struct channel *channel, bool *is_full) {
+    const struct outflow *out = &channel->out;
+    const struct bulk *bulk = out->piece_left ? bulk_of(out->bulks.next) : NULL;
+    struct iovec parts[3] = {{out->buffer + out->start, (bulk ? out->piece_at : out->end) - out->start}};
+    ssize_t written;
+    if (likely(!bulk) || (bulk->is_lent && parts[0].iov_len)) {
+        written = socket_send(channel->fd, parts, 1, bulk ? MSG_MORE : 0);
+    } else if (bulk->is_lent) {
+        parts[1].iov_len = out->piece_left;
+        written = lender_send(&channel->port->lender, channel->fd, bulk->data, out->piece_left);
+    } else {
+        parts[1] = (struct iovec){bulk->data, out->piece_left};
+        parts[2] = (struct iovec){out->buffer + out->piece_at, out->end - out->piece_at};
+        written = socket_send(channel->fd, parts, 3, 0);
     }
-    parts[0] = (struct iovec){out->buffer + out->start, out->piece_at - out->start};
-    parts[1] = (struct iovec){bulk_of(out->bulks.next)->data, out->piece_left};
-    parts[2] = (struct iovec){out->buffer + out->piece_at, out->end - out->piece_at};
-    return 3;
+    *is_full = written < (ssize_t)(parts[0].iov_len + parts[1].iov_len + parts[2].iov_len);
+    return written;
 }
 
 static void note_written(struct channel *channel, uint32_t bytes) {
@@ -100,7 +116,7 @@ static void note_written(struct channel *channel, uint32_t bytes) {
         bulk->left -= of_piece;
         if (!bulk->left) {
             list_remove(&bulk->in_queue);
-            list_append(&channel->finished_bulks, &bulk->in_queue);
+            list_append(bulk->is_lent ? &out->lent_bulks : &channel->finished_bulks, &bulk->in_queue);
         }
     }
     out->start += bytes;
@@ -114,6 +130,7 @@ static void discard_output(struct channel *channel) {
     channel->is_broken = true;
     out->start = out->end = out->piece_left = 0;
     bulks_free(&out->bulks);
+    lender_forget(&channel->port->lender, channel->fd);
 }
 
 bool stream_write(struct channel *channel) {
@@ -123,9 +140,8 @@ bool stream_write(struct channel *channel) {
         add_own_frames(channel);
         if (!out->end && !out->piece_left)
             return wrote;
-        struct iovec parts[3];
-        size_t count = list_parts(out, parts);
-        ssize_t written = socket_send(channel->fd, parts, count);
+        bool is_full;
+        ssize_t written = write_some(channel, &is_full);
         if (written < 0 && errno == EAGAIN)
             return wrote;
         if (written < 0) {
@@ -135,7 +151,7 @@ bool stream_write(struct channel *channel) {
             break;
         }
         note_written(channel, (uint32_t)written);
-        if (out->end || out->piece_left)
+        if (is_full)
             return true;
         wrote = true;
     }
@@ -147,8 +163,8 @@ bool stream_write(struct channel *channel) {
 }
 
 bool stream_has_unsent(const struct channel *channel) {
-    return !channel->is_broken &&
-           (channel->out.end || !list_is_empty(&channel->out.bulks) || owes_state(channel));
+    return !channel->is_broken && (channel->out.end || !list_is_empty(&channel->out.bulks) ||
+                                   channel->out.returns_owed || owes_state(channel));
 }
 
 /* An exit with unread input resets the connection, which discards whatever the peer's kernel has not got. The
@@ -169,8 +185,9 @@ void stream_close(struct channel *channel) {
         keeper_forget(channel->fd);
         close(channel->fd);
     }
-    channel->fd = -1;
     discard_output(channel);
+    channel->fd = -1;
+    bulks_free(&channel->out.lent_bulks);
     bulks_free(&channel->in.bulks);
     free(channel->out.buffer);
     free(channel->in.buffer);
@@ -185,6 +202,12 @@ static void note_filled(struct channel *channel, uint32_t bytes) {
     if (bulk->left)
         return;
     list_remove(&bulk->in_queue);
+    if (bulk->is_lent) {
+        pthread_mutex_lock(&channel->port->lock);
+        channel->out.returns_owed++;
+        channel_flush(channel);
+        pthread_mutex_unlock(&channel->port->lock);
+    }
     network_handlers->bulk_received(channel->owner, bulk->receive);
     free(bulk);
 }
@@ -198,6 +221,7 @@ static bool begin_piece(struct channel *channel, const struct packet *header) {
     if (in->filling->receive != header->target || header->source <= 0 || header->source > in->filling->left)
         return false;
     in->piece_left = (uint32_t)header->source;
+    in->filling->is_lent = header->tag;
     uint32_t present = (uint32_t)min64(in->piece_left, in->end - in->start);
     memcpy(in->filling->data, in->buffer + in->start, present);
     in->start += present;
@@ -205,9 +229,24 @@ static bool begin_piece(struct channel *channel, const struct packet *header) {
     return true;
 }
 
+static bool take_back_lent(struct channel *channel, uint32_t count) {
+    struct list *lent = &channel->out.lent_bulks;
+    pthread_mutex_lock(&channel->port->lock);
+    for (; count > 0 && !list_is_empty(lent); count--) {
+        struct list *oldest = lent->next;
+        list_remove(oldest);
+        list_append(&channel->finished_bulks, oldest);
+        channel_post_news(channel);
+    }
+    pthread_mutex_unlock(&channel->port->lock);
+    return count == 0;
+}
+
 static bool handle_frame(struct channel *channel, const struct packet *header, const void *payload) {
     if (likely(header->kind < NETWORK_PACKET_KINDS))
         return network_handlers->packet(channel->owner, header, payload);
+    if (header->kind == FRAME_RETURN)
+        return take_back_lent(channel, header->target);
     if (header->kind != FRAME_STATE)
         return channel->path && fabric_handle_frame(channel, header, payload);
     channel->peer_has_stopped = header->tag;
