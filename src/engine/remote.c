@@ -29,7 +29,8 @@ static void on_lost(void *owner, const char *reason) {
     const struct link *link = owner;
     if (remote_failure(link->peer))
         return;
-    struct failure *failure = memory_copy(&(struct failure){link->peer, reason, NULL}, sizeof *failure);
+    struct failure *failure =
+        memory_copy(&(struct failure){link->peer, memory_copy_text(reason), NULL}, sizeof *failure);
     while (!atomic_compare_exchange_weak(&failures, &failure->next, failure)) {
     }
     atomic_fetch_add(&own_segment->header->failures, 1);

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "transport/tcp/connect.h"
 
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -32,6 +33,7 @@ static struct port *port_new(uint32_t lane) {
     list_init(&port->channels);
     list_init(&port->unsent);
     list_init(&port->news);
+    list_init(&port->lingering);
     return port;
 }
 
@@ -69,10 +71,14 @@ static struct channel *channel_new(struct port *port, struct process_name peer, 
     return channel;
 }
 
+static struct channel **bucket_of(uint32_t lane, struct process_name peer) {
+    return &buckets[(peer.job + (uint32_t)peer.rank + (uint64_t)lane * 521) % BUCKETS];
+}
+
 struct channel *channel_find(uint32_t lane, struct process_name peer, uint32_t remote_lane) {
     struct port *port = port_of(lane);
     pthread_mutex_lock(&tables_lock);
-    struct channel **place = &buckets[(peer.job + (uint32_t)peer.rank + (uint64_t)lane * 521) % BUCKETS];
+    struct channel **place = bucket_of(lane, peer);
     while (*place && !((*place)->port == port && name_equals((*place)->peer, peer) &&
                        (*place)->remote_lane == remote_lane))
         place = &(*place)->same_hash;
@@ -83,9 +89,43 @@ struct channel *channel_find(uint32_t lane, struct process_name peer, uint32_t r
     return channel;
 }
 
+void channel_supersede(struct channel *channel) {
+    pthread_mutex_lock(&tables_lock);
+    struct channel **place = bucket_of(channel->port->lane, channel->peer);
+    while (*place && *place != channel)
+        place = &(*place)->same_hash;
+    if (*place)
+        *place = channel->same_hash;
+    pthread_mutex_unlock(&tables_lock);
+}
+
+static void bury(struct chore *chore) {
+    struct channel *channel = container_of(chore, struct channel, burial);
+    dial_end(channel);
+    keeper_cancel(&channel->start_dial);
+    keeper_cancel(&channel->report);
+    if (channel->fd >= 0) /* it connected at the last moment */
+        close(channel->fd);
+    list_each_safe (node, &channel->finished_bulks)
+        free(container_of(node, struct bulk, in_queue));
+    free(channel->introduction);
+    free(channel->loss);
+    free(channel);
+}
+
+void channel_release(struct channel *channel) {
+    pthread_mutex_lock(&channel->port->lock);
+    channel->is_released = true;
+    list_remove(&channel->in_port);
+    list_leave(&channel->in_news);
+    pthread_mutex_unlock(&channel->port->lock);
+    channel->burial.run = bury;
+    keeper_schedule(&channel->burial, 0);
+}
+
 void channel_post_news(struct channel *channel) {
     struct port *port = channel->port;
-    if (list_is_empty(&channel->in_news))
+    if (list_is_empty(&channel->in_news) && !channel->is_released)
         list_append(&port->news, &channel->in_news);
     store_release(&port->has_news, true);
 }

@@ -59,9 +59,10 @@ struct channel {
     struct channel *same_hash;
 
     /* The keeper's */
-    struct chore start_dial, report;
+    struct chore start_dial, report, burial;
     struct dial *dial;
-    bool is_answered; /* it has been connected, or never will be */
+    struct introduction *introduction; /* of a peer of another job */
+    bool is_answered;                  /* it has been connected, or never will be */
 
     /* Under the port's lock */
     int fd;
@@ -74,10 +75,12 @@ struct channel {
     struct path *path; /* over the fabric, if there is one */
     char *loss;
     bool loss_is_due;
+    bool is_hung_up, is_released; /* once released, it is the keeper's to free */
 
     /* The lane's */
     void *owner;
     struct inflow in;
+    struct list in_lingering;
     bool is_read, peer_has_stopped;
     uint32_t burst, polls_at_commit;
     int64_t last_commit;
@@ -97,7 +100,8 @@ struct port {
     /* The lane's */
     _Atomic uint32_t polls;
     int read_count;
-    struct channel *busy; /* the one that spoke last */
+    struct list lingering; /* channels that are hung up, and not released yet */
+    struct channel *busy;  /* the one that spoke last */
     uint32_t polls_when_busy, busy_streak;
     bool is_delivering;
     int unswitched_count; /* channels whose packets do not come over the fabric yet */
@@ -114,6 +118,9 @@ extern _Atomic bool network_is_stopped;
 struct port *port_of(uint32_t lane);
 void ports_each(void (*visit)(struct port *));
 struct channel *channel_find(uint32_t lane, struct process_name peer, uint32_t remote_lane);
+
+/* For a channel that is superseded and closed. */
+void channel_release(struct channel *channel);
 
 /* The keeper hands over an authenticated socket. */
 void channel_connect(struct channel *channel, int fd);
@@ -140,6 +147,12 @@ void channel_end(struct channel *channel, int failure);
 
 /* With the port's lock: writes what it can, and arranges for the rest. Returns whether anything went. */
 bool channel_flush(struct channel *channel);
+
+/* Returns false if the packet is malformed. */
+static inline bool channel_deliver(struct channel *channel, const struct packet *packet,
+                                   const void *payload) {
+    return unlikely(channel->is_hung_up) || network_handlers->packet(channel->owner, packet, payload);
+}
 
 static inline struct process_name own_name(void) {
     return (struct process_name){job.id, job.rank, job.size};

@@ -45,6 +45,8 @@ struct driver {
     const char *(*endpoint_open)(struct endpoint **endpoint, struct endpoint_facts *facts);
     const char *(*connect)(struct endpoint *endpoint, const void *address, size_t bytes, uint64_t *peer);
 
+    void (*disconnect)(struct endpoint *endpoint, uint64_t peer); /* with no send to it posted */
+
     /* Returns false if it has to be tried again after progress. */
     bool (*post)(struct endpoint *endpoint, struct operation *operation);
     void (*cancel)(struct endpoint *endpoint, struct operation *operation);

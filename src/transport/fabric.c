@@ -348,7 +348,7 @@ static bool deliver(struct path *path, const char *contents, size_t bytes) {
             return false;
         memcpy(&header, contents + at, HEADER);
         if (header.bytes > bytes - at - HEADER ||
-            !network_handlers->packet(path->channel->owner, &header, contents + at + HEADER))
+            !channel_deliver(path->channel, &header, contents + at + HEADER))
             return false;
     }
     return true;
@@ -380,7 +380,7 @@ static struct path *take_parcel(struct fabric *fabric, const struct errand *parc
     if (parcel->received < sizeof *label || label->path >= fabric->path_count)
         return NULL;
     struct path *path = fabric->paths[label->path];
-    if (path->is_abandoned)
+    if (!path || path->is_abandoned)
         return NULL;
     if (!is_next(path, label)) {
         struct early_parcel *early = memory_alloc(sizeof *early + parcel->received);
@@ -498,6 +498,29 @@ void fabric_open_path(struct channel *channel) {
     channel_flush(channel);
     pthread_mutex_unlock(&port->lock);
     free(payload);
+}
+
+bool fabric_close_path(struct channel *channel) {
+    struct path *path = channel->path;
+    struct fabric *fabric = channel->port->fabric;
+    if (path->parcels_in_flight || !list_is_empty(&path->bulks))
+        return false;
+    bool is_shared = false; /* with a channel that superseded this one */
+    for (uint32_t i = 0; i < fabric->path_count; i++) {
+        const struct path *other = fabric->paths[i];
+        if (other == path)
+            fabric->paths[i] = NULL;
+        else
+            is_shared |= other && other->is_connected && other->peer == path->peer;
+    }
+    if (path->is_connected && !is_shared)
+        driver->disconnect(fabric->endpoint, path->peer);
+    channel->port->unswitched_count -= !path->has_switched;
+    list_each_safe (node, &path->early_parcels)
+        free(container_of(node, struct early_parcel, in_path));
+    free(path);
+    channel->path = NULL;
+    return true;
 }
 
 static void close_endpoint(struct port *port) {

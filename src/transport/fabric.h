@@ -37,5 +37,8 @@ void fabric_arm(struct port *port);
 void fabric_confirm_if_due(struct channel *channel);
 void fabric_abandon(struct channel *channel);
 
+/* Frees an abandoned path, and returns true, once the library has finished with it. */
+bool fabric_close_path(struct channel *channel);
+
 /* Asks the peer to confirm what it has got, if it has not. */
 bool fabric_is_drained(struct channel *channel);

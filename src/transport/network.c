@@ -31,6 +31,7 @@ enum {
     STREAK_TO_LEAVE_EPOLL = 16,
     POLLS_UNTIL_NOT_BUSY = 256,
     POLLS_PER_FULL_LOOK = 8,
+    POLLS_PER_LOOK_AT_LINGERING = 16,
     EVENTS_PER_POLL = 32,
     POLLS_PER_READ_BESIDE_FABRIC = 64
 };
@@ -279,19 +280,21 @@ static void channel_take_news(struct channel *channel) {
     list_leave(&channel->in_news);
     pthread_mutex_unlock(&port->lock);
 
-    if (!channel->owner)
+    if (!channel->owner && !channel->is_hung_up)
         network_handlers->called(port->lane, channel->peer, channel->remote_lane);
+    if (!channel->owner && !channel->is_hung_up)
+        channel_hang_up(channel);
     if (is_new)
         start_reading(channel);
     list_each_safe (node, &finished) {
         struct bulk *bulk = container_of(node, struct bulk, in_queue);
-        if (bulk->send)
+        if (channel->owner && bulk->send)
             network_handlers->bulk_sent(channel->owner, bulk->send);
-        else
+        else if (channel->owner)
             network_handlers->bulk_received(channel->owner, bulk->receive);
         free(bulk);
     }
-    if (is_lost)
+    if (is_lost && channel->owner)
         network_handlers->lost(channel->owner, channel->loss);
     pthread_mutex_lock(&port->lock);
 }
@@ -331,6 +334,44 @@ static bool port_read_beside_fabric(struct port *port, uint32_t polls) {
     return fabric_poll(port) || moved;
 }
 
+static bool channel_is_drained(struct channel *channel) {
+    return (!channel->path || fabric_is_drained(channel)) && stream_is_drained(channel);
+}
+
+static void release_if_drained(struct channel *channel) {
+    struct port *port = channel->port;
+    pthread_mutex_lock(&port->lock);
+    /* One that is still dialling waits, or the peer might take a connection that ends at once for a failure.
+     */
+    bool is_done = channel_is_drained(channel) && (channel->fd >= 0 || channel->is_broken || channel->loss);
+    pthread_mutex_unlock(&port->lock);
+    if (!is_done)
+        return;
+    channel_abandon(channel);
+    pthread_mutex_lock(&port->lock);
+    is_done = !channel->path || fabric_close_path(channel);
+    pthread_mutex_unlock(&port->lock);
+    if (is_done) {
+        list_remove(&channel->in_lingering);
+        channel_release(channel);
+    }
+}
+
+static void release_lingering(struct port *port) {
+    list_each_safe (node, &port->lingering)
+        release_if_drained(container_of(node, struct channel, in_lingering));
+}
+
+void channel_hang_up(struct channel *channel) {
+    channel_supersede(channel);
+    channel->owner = NULL;
+    list_append(&channel->port->lingering, &channel->in_lingering);
+    pthread_mutex_lock(&channel->port->lock);
+    channel->is_hung_up = true;
+    channel_flush(channel);
+    pthread_mutex_unlock(&channel->port->lock);
+}
+
 bool network_poll(uint32_t lane) {
     struct port *port = port_of(lane);
     uint32_t polls = load_relaxed(&port->polls) + 1;
@@ -341,6 +382,8 @@ bool network_poll(uint32_t lane) {
     port->is_delivering = false;
     if (has_read)
         port_do_chores(port);
+    if (unlikely(!list_is_empty(&port->lingering)) && (has_read || polls % POLLS_PER_LOOK_AT_LINGERING == 0))
+        release_lingering(port);
     return moved || has_read;
 }
 
@@ -383,10 +426,8 @@ bool network_is_drained(uint32_t lane) {
     bool is_drained = true;
     pthread_mutex_lock(&port->lock);
     port->polls_until_read = 0;
-    list_each (node, &port->channels) {
-        struct channel *channel = container_of(node, struct channel, in_port);
-        is_drained &= (!channel->path || fabric_is_drained(channel)) && stream_is_drained(channel);
-    }
+    list_each (node, &port->channels)
+        is_drained &= channel_is_drained(container_of(node, struct channel, in_port));
     pthread_mutex_unlock(&port->lock);
     return is_drained;
 }

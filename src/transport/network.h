@@ -21,11 +21,12 @@ struct channel;
 
 /* All but `wake` are called from network_poll. `owner` is what was given to network_channel. */
 struct network_handlers {
-    void (*called)(uint32_t lane, struct process_name peer, uint32_t remote_lane); /* must take the channel */
+    void (*called)(uint32_t lane, struct process_name peer,
+                   uint32_t remote_lane); /* unless it takes the channel, that is hung up */
     bool (*packet)(void *owner, const struct packet *packet, const void *payload); /* false if malformed */
     void (*bulk_sent)(void *owner, uint32_t send);
     void (*bulk_received)(void *owner, uint32_t receive);
-    void (*lost)(void *owner, const char *reason); /* the reason lives for good */
+    void (*lost)(void *owner, const char *reason); /* the reason lives as long as the channel */
     void (*wake)(uint32_t lane);                   /* from any thread: the lane has something to poll for */
 };
 
@@ -40,7 +41,10 @@ const char *network_address(void);
 void network_introduce(struct process_name peer, const char *address,
                        const uint8_t secret[BOOT_SECRET_BYTES]);
 
-/* Lives for good. */
+/* Drops the introductions to a job. Channels that exist keep theirs. */
+void network_forget(uint64_t job_id);
+
+/* Lives until it is hung up. */
 struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_t remote_lane, void *owner);
 
 /* Room for a payload, or NULL until the lane is woken. channel_commit must come next. With `more`, another
@@ -56,6 +60,14 @@ void channel_send_bulk(struct channel *channel, uint32_t receive, const void *fr
 
 /* Ends the channel to a peer that has failed, and lets go of the buffers of its bulk payloads. */
 void channel_abandon(struct channel *channel);
+
+/* Has a later network_channel, or call, for that peer and those lanes make a new channel. This one still
+ * works. */
+void channel_supersede(struct channel *channel);
+
+/* Supersedes the channel and gives it back; no handler is called for it again. What was committed still goes
+ * out, and the peer then sees this side as stopped. Bulk payloads must have finished, or been abandoned. */
+void channel_hang_up(struct channel *channel);
 
 /* Returns whether anything happened. */
 bool network_poll(uint32_t lane);

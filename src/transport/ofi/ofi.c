@@ -134,6 +134,10 @@ static const char *ofi_connect(struct endpoint *endpoint, const void *address, s
     return count == 1 ? NULL : describe("fi_av_insert", count < 0 ? count : -FI_EADDRNOTAVAIL);
 }
 
+static void ofi_disconnect(struct endpoint *endpoint, uint64_t peer) {
+    fi_av_remove(endpoint->peers, &(fi_addr_t){peer}, 1, 0);
+}
+
 static const char *register_buffer(struct endpoint *endpoint, struct operation *operation) {
     int mode = chosen->domain_attr->mr_mode;
     if (operation->registration || !(mode & FI_MR_LOCAL))
@@ -207,6 +211,7 @@ DRIVER_EXPORT const struct driver tern_driver = {
     .open = ofi_open,
     .endpoint_open = ofi_endpoint_open,
     .connect = ofi_connect,
+    .disconnect = ofi_disconnect,
     .post = ofi_post,
     .cancel = ofi_cancel,
     .progress = ofi_progress,

@@ -10,6 +10,9 @@ void connect_start_answering(void);
 /* Starts to connect, unless the peer has called first. */
 void connect_dial(struct channel *channel);
 
+/* The keeper's: ends any attempt, and starts none later. */
+void dial_end(struct channel *channel);
+
 /* The rest is between the two files. */
 
 /* Whether this side's call is to serve the channel, should the peer call too. */

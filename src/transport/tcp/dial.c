@@ -49,17 +49,39 @@ struct introduction {
     struct introduction *next;
 };
 
-static struct introduction *_Atomic introductions;
+static pthread_mutex_t introductions_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct introduction *introductions;
 static struct list lookups = LIST_INITIALIZER(lookups);
+
+static struct introduction **introduction_to(struct process_name peer) {
+    struct introduction **place = &introductions;
+    while (*place && !name_equals((*place)->peer, peer))
+        place = &(*place)->next;
+    return place;
+}
 
 void network_introduce(struct process_name peer, const char *address,
                        const uint8_t secret[BOOT_SECRET_BYTES]) {
-    struct introduction *introduction = memory_zeroed(1, sizeof *introduction);
-    introduction->peer = peer;
-    snprintf(introduction->address, sizeof introduction->address, "%s", address);
-    memcpy(introduction->secret, secret, sizeof introduction->secret);
-    while (!atomic_compare_exchange_weak(&introductions, &introduction->next, introduction)) {
-    }
+    pthread_mutex_lock(&introductions_lock);
+    struct introduction **place = introduction_to(peer);
+    if (!*place)
+        *place = memory_zeroed(1, sizeof **place);
+    (*place)->peer = peer;
+    snprintf((*place)->address, sizeof(*place)->address, "%s", address);
+    memcpy((*place)->secret, secret, sizeof(*place)->secret);
+    pthread_mutex_unlock(&introductions_lock);
+}
+
+void network_forget(uint64_t job_id) {
+    pthread_mutex_lock(&introductions_lock);
+    for (struct introduction **place = &introductions, *known; (known = *place);)
+        if (known->peer.job == job_id) {
+            *place = known->next;
+            free(known);
+        } else {
+            place = &known->next;
+        }
+    pthread_mutex_unlock(&introductions_lock);
 }
 
 static void attempt_close(struct attempt *attempt) {
@@ -73,7 +95,7 @@ static void attempt_close(struct attempt *attempt) {
     attempt->present = 0;
 }
 
-static void dial_end(struct channel *channel) {
+void dial_end(struct channel *channel) {
     struct dial *dial = channel->dial;
     channel->is_answered = true;
     channel->dial = NULL;
@@ -280,9 +302,7 @@ static void dial_start(struct chore *chore) {
         keeper_watch(&on_address, boot_address_fd(), EPOLLIN);
         return;
     }
-    const struct introduction *known = atomic_load(&introductions);
-    while (known && !name_equals(known->peer, channel->peer))
-        known = known->next;
+    const struct introduction *known = channel->introduction;
     if (known)
         dial_address(dial, known->address, known->secret);
     else
@@ -290,6 +310,10 @@ static void dial_start(struct chore *chore) {
 }
 
 void connect_dial(struct channel *channel) {
+    pthread_mutex_lock(&introductions_lock);
+    const struct introduction *known = *introduction_to(channel->peer);
+    channel->introduction = known ? memory_copy(known, sizeof *known) : NULL;
+    pthread_mutex_unlock(&introductions_lock);
     channel->start_dial.run = dial_start;
     keeper_schedule(&channel->start_dial, 0);
 }

@@ -61,7 +61,7 @@ bool stream_add_frame(struct channel *channel, struct packet header, const void 
 }
 
 static bool owes_state(const struct channel *channel) {
-    return channel->out.told_stopped != atomic_load(&network_is_stopped);
+    return channel->out.told_stopped != (channel->is_hung_up || atomic_load(&network_is_stopped));
 }
 
 /* These frames are made from the channel's state whenever there is room, so they never wait in a queue. */
@@ -244,7 +244,7 @@ static bool take_back_lent(struct channel *channel, uint32_t count) {
 
 static bool handle_frame(struct channel *channel, const struct packet *header, const void *payload) {
     if (likely(header->kind < NETWORK_PACKET_KINDS))
-        return network_handlers->packet(channel->owner, header, payload);
+        return channel_deliver(channel, header, payload);
     if (header->kind == FRAME_RETURN)
         return take_back_lent(channel, header->target);
     if (header->kind != FRAME_STATE)

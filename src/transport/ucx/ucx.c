@@ -63,6 +63,14 @@ static const char *ucx_connect(struct endpoint *endpoint, const void *address, s
     return failure_of(status);
 }
 
+static void ucx_disconnect(struct endpoint *endpoint, uint64_t peer) {
+    (void)endpoint;
+    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    ucs_status_ptr_t request = ucp_ep_close_nbx((ucp_ep_h)(uintptr_t)peer, &how);
+    if (UCS_PTR_IS_PTR(request))
+        ucp_request_free(request);
+}
+
 static void on_sent(void *request, ucs_status_t status, void *argument) {
     struct operation *operation = argument;
     ucp_request_free(request);
@@ -133,6 +141,7 @@ DRIVER_EXPORT const struct driver tern_driver = {
     .open = ucx_open,
     .endpoint_open = ucx_endpoint_open,
     .connect = ucx_connect,
+    .disconnect = ucx_disconnect,
     .post = ucx_post,
     .cancel = ucx_cancel,
     .progress = ucx_progress,
