@@ -10,7 +10,7 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS) --target
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: all configure demo test interop check lint install docs clean
+.PHONY: all configure demo test test-networks interop check lint install docs clean
 
 all: configure
 	$(COMPILE) tern
@@ -32,6 +32,11 @@ interop: all
 	@tools/setup test
 	$(COMPILE) all
 	$(CTEST) -C interop -L interop
+
+test-networks: all
+	@tools/setup test
+	$(COMPILE) all
+	tests/network/everywhere "$(BUILD)" $(CTEST_FLAGS)
 
 check: test
 

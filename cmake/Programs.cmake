@@ -42,7 +42,6 @@ function(build_program name linkage)
             target_link_libraries(${target} PRIVATE ${LIBRARY_OF_${abi}})
         else()
             target_link_libraries(${target} PRIVATE objects_common objects_${abi})
-            set_target_properties(${target} PROPERTIES BUILD_RPATH "${PROJECT_BINARY_DIR}/lib") # for plug-ins
             target_link_options(${target} PRIVATE LINKER:--gc-sections ${NO_LINK_TIME_OPTIMIZATION})
             target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/src" "${PROJECT_BINARY_DIR}/include")
             target_compile_definitions(${target} PRIVATE $<$<STREQUAL:${abi},standard>:MPI_ABI>)

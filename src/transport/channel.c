@@ -3,9 +3,11 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "transport/tcp/connect.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 
 enum { BUCKETS = 4096 };
@@ -170,4 +172,10 @@ void channel_lose_contact(struct channel *channel, char *reason) {
     if (channel->peer.job == job.id)
         log_fatal("cannot reach rank %d: %s", channel->peer.rank, reason);
     channel_lose(channel, reason);
+}
+
+void channel_lose_link(struct channel *channel, int failure) {
+    if (!channel->peer_has_stopped)
+        channel_lose_contact(
+            channel, text_format("the connection to %s was lost: %s", channel->host, strerror(failure)));
 }

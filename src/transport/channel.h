@@ -81,7 +81,8 @@ struct channel {
     void *owner;
     struct inflow in;
     struct list in_lingering;
-    bool is_read, peer_has_stopped;
+    bool is_read;
+    _Atomic bool peer_has_stopped;
     uint32_t burst, polls_at_commit;
     int64_t last_commit;
 };
@@ -130,6 +131,9 @@ void channel_lose(struct channel *channel, char *reason);
 
 /* For a peer that may well be alive. No part of a job can go on without the rest, so that ends it. */
 void channel_lose_contact(struct channel *channel, char *reason);
+
+/* The same for a connection that has ended with this errno. */
+void channel_lose_link(struct channel *channel, int failure);
 
 /* With the port's lock: the same as channel_lose, and having the lane look at the channel. */
 void channel_note_loss(struct channel *channel, char *reason);

@@ -33,9 +33,10 @@ struct contents {
 struct errand {
     struct operation operation;
     struct fabric *fabric;
-    struct path *path;    /* NULL for a parcel that comes in */
-    struct list in_queue; /* waiting, finished or spare; else linked to itself */
-    struct list in_path;  /* for a bulk */
+    struct path *path;      /* NULL for a parcel that comes in */
+    struct list in_queue;   /* waiting, finished or spare; else linked to itself */
+    struct list in_path;    /* for a bulk */
+    struct list in_parcels; /* for a parcel */
     struct bulk *bulk;
     uint32_t piece;
     size_t received;
@@ -79,6 +80,7 @@ struct fabric {
     uint64_t
         salt; /* mixed into the tags of all that comes here, so that a stranger's messages match nothing */
     struct list waiting, arrived, spare;
+    struct list parcels; /* all of them, also those that only the library knows of */
     int sends;
     bool has_finished_any, is_armed;
     struct path **paths;
@@ -185,6 +187,7 @@ static struct errand *parcel_new(struct fabric *fabric, bool is_send) {
                                             .lasting_bytes = sizeof(struct contents),
                                             .finish = is_send ? parcel_was_sent : parcel_has_come}};
     list_init(&parcel->in_queue);
+    list_append(&fabric->parcels, &parcel->in_parcels);
     return parcel;
 }
 
@@ -469,6 +472,7 @@ static struct fabric *fabric_new(struct port *port) {
     list_init(&fabric->waiting);
     list_init(&fabric->arrived);
     list_init(&fabric->spare);
+    list_init(&fabric->parcels);
     for (int i = 0; i < PARCELS_POSTED; i++)
         wait_to_post(parcel_new(fabric, false));
     return fabric;

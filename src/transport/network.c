@@ -14,7 +14,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -243,9 +242,8 @@ void channel_end(struct channel *channel, int failure) {
     failure = failure ? failure : channel->failure;
     if (failure == EPROTO)
         channel_lose(channel, text_format("it sent a malformed packet from %s", channel->host));
-    else if (failure && failure != ECONNRESET && failure != EPIPE && !channel->peer_has_stopped)
-        channel_lose_contact(
-            channel, text_format("the connection to %s was lost: %s", channel->host, strerror(failure)));
+    else if (failure && failure != ECONNRESET && failure != EPIPE)
+        channel_lose_link(channel, failure);
     else if (!channel->peer_has_stopped)
         channel_lose(channel,
                      text_format("it closed its connection from %s without finalizing", channel->host));

@@ -10,23 +10,33 @@ if(NOT FUZZ_COMPILER)
 endif()
 
 # tern_fuzz(NAME RUNS SOURCES...): builds NAME.c with the sources, named from src/, and the base layer.
-# NAME.dict, if there is one, has the words of the format.
+# NAME.dict, if there is one, has the words of the format. FUZZ_ALSO adds to the command, FUZZ_NEEDS to
+# what it depends on.
 function(tern_fuzz name runs)
     set(sources ${ARGN} base/log.c base/memory.c base/settings.c base/spelling.c base/text.c)
     list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/src/")
     list(APPEND sources "${CMAKE_CURRENT_SOURCE_DIR}/${name}.c")
     set(program "${CMAKE_CURRENT_BINARY_DIR}/${name}")
     file(GLOB_RECURSE headers "${PROJECT_SOURCE_DIR}/src/*.h")
-    add_custom_command(OUTPUT "${program}" DEPENDS ${sources} ${headers} VERBATIM
+    add_custom_command(OUTPUT "${program}" DEPENDS ${sources} ${headers} ${FUZZ_NEEDS} VERBATIM
         COMMAND "${FUZZ_COMPILER}" -std=c11 -D_GNU_SOURCE -O1 -g -fsanitize=fuzzer,address,undefined
-                -fno-sanitize-recover=all "-I${PROJECT_SOURCE_DIR}/src" ${sources} -o "${program}")
+                -fno-sanitize-recover=all "-I${PROJECT_SOURCE_DIR}/src" ${sources} ${FUZZ_ALSO} -o "${program}")
     add_custom_target(fuzz_${name} ALL DEPENDS "${program}")
     file(GLOB dictionary "${name}.dict")
     list(TRANSFORM dictionary PREPEND -dict=)
-    add_test(NAME fuzz/${name} COMMAND "${program}" -seed=1 -runs=${runs} -max_len=512 ${dictionary})
+    add_test(NAME fuzz/${name} COMMAND "${program}" -seed=1 -runs=${runs} -max_len=512 -len_control=0 ${dictionary})
     set_tests_properties(fuzz/${name} PROPERTIES LABELS fuzz TIMEOUT 120)
 endfunction()
 
 tern_fuzz(host_file 20000 mpiexec/buffer.c mpiexec/hosts.c mpiexec/scheduler.c)
 tern_fuzz(pmi 20000 boot/layout.c boot/pmi_line.c mpiexec/buffer.c mpiexec/codec.c mpiexec/plan.c
           mpiexec/pmi_server.c mpiexec/refuse.c mpiexec/table.c)
+
+# The code that reads the wire is compiled again, for coverage. The rest comes from the library's objects.
+list(GET TERN_ABIS 0 abi)
+add_library(fuzz_library STATIC $<TARGET_OBJECTS:objects_common> $<TARGET_OBJECTS:objects_${abi}>)
+set_target_properties(fuzz_library PROPERTIES LINKER_LANGUAGE C)
+set(FUZZ_ALSO "-I${GENERATED}/${abi}" $<TARGET_FILE:fuzz_library> -Wl,--gc-sections)
+set(FUZZ_NEEDS fuzz_library)
+tern_fuzz(packets 5000 transport/network.c transport/tcp/stream.c engine/remote.c engine/receive.c
+          engine/message.c engine/send.c)

@@ -108,17 +108,25 @@ void dial_end(struct channel *channel) {
     free(dial);
 }
 
-/* Shutting the socket has the lane find the failure. */
-static void look_for_cuts(struct port *port) {
+static struct channel *take_cut_channel(struct port *port) {
+    struct channel *cut = NULL;
     pthread_mutex_lock(&port->lock);
-    list_each (node, &port->channels) {
+    for (struct list *node = port->channels.next; node != &port->channels && !cut; node = node->next) {
         struct channel *channel = container_of(node, struct channel, in_port);
         if (channel->fd >= 0 && !channel->failure && socket_is_cut(channel->fd)) {
             channel->failure = ETIMEDOUT;
             shutdown(channel->fd, SHUT_RDWR);
+            cut = channel;
         }
     }
     pthread_mutex_unlock(&port->lock);
+    return cut;
+}
+
+/* A lane that only sends would be slow to find out. */
+static void look_for_cuts(struct port *port) {
+    for (struct channel *cut; (cut = take_cut_channel(port));)
+        channel_lose_link(cut, ETIMEDOUT);
 }
 
 static void check_connections(struct chore *chore) {

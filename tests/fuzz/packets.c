@@ -1,0 +1,106 @@
+/* Whatever an authenticated peer may write to its connection, through the TCP stream's parser and into the
+ * engine, which has receives posted and sends offered. The keeper is left out, so that runs repeat. */
+#include "engine/engine.h"
+#include "engine/neighbor.h"
+#include "engine/progress.h"
+#include "engine/remote.h"
+#include "transport/tcp/connect.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+enum { RECEIVES = 4, SENDS = 3, TRANSFERS = RECEIVES + SENDS, STAND_IN = 0x70617200 };
+
+static const int64_t sizes[TRANSFERS] = {0, 8, 100, 100, 8, 70000, 300000};
+static char *buffers[TRANSFERS];
+static struct link *target;
+
+void keeper_start(void) {}
+void keeper_schedule(struct chore *chore, int64_t nanoseconds) {}
+void keeper_watch(struct chore *chore, int fd, uint32_t events) {}
+void keeper_cancel(struct chore *chore) {}
+void keeper_forget(int fd) {}
+void dial_end(struct channel *channel) {}
+void connect_prepare(const char *transport) {}
+void connect_start_answering(void) {}
+void connect_dial(struct channel *channel) {}
+
+const char *network_address(void) {
+    return "none";
+}
+
+static void start(void) {
+    engine_start();
+    target = link_to(lane_first(), peer_from_name((struct process_name){job.id + 1, 0, 1}), 0);
+    for (int i = 0; i < TRANSFERS; i++)
+        buffers[i] = calloc((size_t)sizes[i] + !sizes[i], 1);
+}
+
+static struct request *post(int i) {
+    struct context *context = context_fixed(CONTEXT_WORLD);
+    struct cursor data = cursor_of_bytes(buffers[i], sizes[i]);
+    if (i < RECEIVES)
+        return transfer_receive(&(struct pattern){context, i % 2 ? ANY_PEER : target->peer, i}, data);
+    return transfer_send(&(struct envelope){context, target->peer, {0, 0}, 0, i}, data, true);
+}
+
+/* The ids of transfers change from run to run, so the input names them by STAND_IN plus a number. */
+static void fill_in_ids(char *input, size_t bytes, struct request *const *requests) {
+    for (size_t at = 0; at + sizeof(uint32_t) <= bytes; at++) {
+        uint32_t word;
+        memcpy(&word, input + at, sizeof word);
+        if (word - STAND_IN < TRANSFERS)
+            memcpy(input + at, &(uint32_t){transfer_id(transfer_of(requests[word - STAND_IN]))}, sizeof word);
+    }
+}
+
+static void end_transfer(struct transfer *transfer, void *unused) {
+    if (transfer->stage <= STAGE_QUEUED_CANCEL)
+        list_remove(&transfer->in_queue);
+    else if (transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING)
+        receive_unpost(transfer);
+    transfer_fail(transfer, MPI_ERR_OTHER);
+}
+
+static void reset(struct request *const *requests) {
+    struct channel *channel = target->channel;
+    lane_move_packets(target->lane, NULL);
+    transfers_each(target->lane, end_transfer, NULL);
+    for (int i = 0; i < CONTEXT_FIXED_COUNT; i++)
+        messages_drop_all(context_fixed((enum fixed_context)i));
+    link_abandon(target);
+    for (int i = 0; i < TRANSFERS; i++) {
+        assert(request_is_done(requests[i]) && requests[i]->outcome.bytes <= sizes[i]);
+        request_free(requests[i]);
+    }
+    assert(target->lane->unexpected_bytes == 0 && !target->filling_message);
+    target->filling_receive = NULL;
+    target->is_paused = channel->is_broken = channel->peer_has_stopped = false;
+    channel->in.start = channel->in.end = channel->in.piece_left = channel->in.needed = 0;
+    channel->failure = 0;
+}
+
+/* The first byte says in how large pieces the rest arrives. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
+    int ends[2];
+    if (!target)
+        start();
+    if (!bytes || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0)
+        return 0;
+    channel_connect(target->channel, ends[0]);
+    lane_move_packets(target->lane, NULL);
+    struct request *requests[TRANSFERS];
+    for (int i = 0; i < TRANSFERS; i++)
+        requests[i] = post(i);
+
+    char *input = memcpy(malloc(bytes), data, bytes);
+    fill_in_ids(input, bytes, requests);
+    for (size_t at = 1, piece = 1 + 2U * data[0]; at < bytes && !target->channel->is_broken; at += piece) {
+        send(ends[1], input + at, piece < bytes - at ? piece : bytes - at, MSG_NOSIGNAL);
+        lane_move_packets(target->lane, NULL);
+    }
+    reset(requests);
+    close(ends[1]);
+    free(input);
+    return 0;
+}

@@ -1,0 +1,49 @@
+"""What the network tests share. They run in a network namespace of their own, with no way out."""
+
+import os
+import subprocess
+import sys
+import unittest
+
+from harness import PREFIX, SOURCE, program
+from launching import LaunchTest
+
+PAIR = program("pair")
+FIRST_PORT = 700
+APART = {"TERN_NO_LOCAL": "1", "TERN_PORT_RANGE": f"{FIRST_PORT}:799"}
+PLUGIN = {
+    "LD_LIBRARY_PATH": str(PREFIX / "lib"),  # for tests that are linked with the library's objects
+    "ASAN_OPTIONS": "intercept_tls_get_addr=0",  # or gcc 12's leak check crashes on a library that came late
+    "LSAN_OPTIONS": f"suppressions={SOURCE}/tests/network/leaks.txt:print_suppressions=0",
+}
+TRANSPORTS = {
+    "tcp": {"TERN_TRANSPORT": "tcp"},
+    "ofi": {"TERN_TRANSPORT": "ofi", "FI_PROVIDER": "tcp", **PLUGIN},
+    "ofi_shm": {"TERN_TRANSPORT": "ofi", "FI_PROVIDER": "shm", **PLUGIN},
+    "ucx": {"TERN_TRANSPORT": "ucx", "UCX_TLS": "tcp,self", **PLUGIN},
+}
+
+
+def isolate():
+    """Runs this command again in new namespaces, unless it is in them."""
+    if os.environ.get("TEST_IS_ISOLATED"):
+        return
+    unshare = ["unshare", "--net", "--uts", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    if subprocess.run([*unshare, "true"], check=False).returncode != 0:
+        print("skipped: there is no way to make a network namespace", flush=True)
+        os._exit(77)
+    setup = 'ip link set lo up && hostname localhost && mount -t tmpfs shm /dev/shm && exec "$@"'
+    command = [*unshare, "sh", "-c", setup, "sh", sys.executable, "-B", "-m", "unittest", *sys.argv[1:]]
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    os.execvpe("unshare", command, {**os.environ, "TEST_IS_ISOLATED": "1", "PATH": path})
+
+
+def needs(transport):
+    is_built = (PREFIX / "lib" / f"libtern-{transport}.so").exists()
+    return unittest.skipUnless(is_built, f"the plug-in {transport} is not built")
+
+
+class NetworkTest(LaunchTest):
+    def setUp(self):
+        super().setUp()
+        self.pair = ["-wdir", self.folder, "-n", 2, PAIR]
