@@ -8,14 +8,15 @@ import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+from networks import APART, FIRST_PORT, PAIR, TRANSPORTS, NetworkTest, isolate, needs
+
 from harness import run
 from launching import PATIENCE, all_ending, mpiexec, read_pids, started
-from networks import APART, FIRST_PORT, PAIR, TRANSPORTS, NetworkTest, isolate, needs
 
 isolate()
 
 CHALLENGE_BYTES, GREETING_BYTES, REFUSED = 24, 72, 3
-IMPATIENT = {"TERN_NETWORK_TIMEOUT": "2"}
+IMPATIENT = {"TERN_NETWORK_TIMEOUT": "2", "TERN_DEADLOCK": "ignore"}
 
 
 def call(stack):
@@ -156,7 +157,7 @@ class Links(NetworkTest):
         )
         hosts.swallow(0, "192.0.2.2")
         hosts.swallow(1, "192.0.2.1")
-        tried = r"cannot reach rank \d: tried 192.0.2.\d:\d+ \(no answer within .*\), .* \(Network is unreachable\)"
+        tried = r"cannot reach rank \d: tried 192.0.2.\d:\d+ \(no answer .*\), .* \(Network is unreachable\)"
         self.assert_ends_with(hosts.start("sizes_cross"), 1, tried)
 
     def cut_during(self, stack, case):

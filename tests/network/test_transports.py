@@ -1,10 +1,11 @@
-"""The promises of every transport, and a sample of the other tests over each. `make test-networks` runs them all."""
+"""The promises of every transport, and a sample of the other tests over each."""
 
 import os
 
+from networks import APART, TRANSPORTS, NetworkTest, isolate, needs
+
 from harness import ABIS, PREFIX, SUFFIXES, program
 from launching import mpiexec
-from networks import APART, TRANSPORTS, NetworkTest, isolate, needs
 
 isolate()
 
