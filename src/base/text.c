@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include "base/log.h"
+#include "base/memory.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -70,4 +71,8 @@ void text_make_printable(char *text) {
     for (; *text; text++)
         if ((unsigned char)*text < ' ' || *text == '\x7f')
             *text = '?';
+}
+
+char *text_copy_if_set(const char *text) {
+    return text ? memory_copy_text(text) : NULL;
 }

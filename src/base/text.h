@@ -6,6 +6,9 @@
 /* The result goes to free(). */
 char *text_format(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
 
+/* NULL for NULL; else for free(). */
+char *text_copy_if_set(const char *text);
+
 /* Reads a decimal number within the bounds and moves the cursor past it. On failure nothing changes. */
 bool text_scan_int(const char **cursor, int lowest, int highest, int *number);
 

@@ -4,7 +4,8 @@
 
 #include "boot/boot.h"
 
-/* Call once. Under Tern's mpiexec it returns at once. Under another launcher it is collective over the job.
+/* Call once. Under Tern's mpiexec it returns at once. Under another launcher it is collective over a job of
+ * several nodes.
  */
 void boot_address_publish(const char *address);
 

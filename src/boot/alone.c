@@ -1,4 +1,5 @@
 /* A job of one, which has no launcher. */
+#include "base/cpu.h"
 #include "base/memory.h"
 #include "base/threads.h"
 #include "boot/launcher.h"
@@ -39,6 +40,7 @@ const struct launcher *alone_join(void) {
     job.launcher = "none";
     job.rank = 0;
     job.size = 1;
+    job.universe_size = (int)max64(1, cpu_count_allowed(0));
     secret_random_bytes(&job.id, sizeof job.id);
     secret_random_bytes(job.secret, sizeof job.secret);
     return &functions;

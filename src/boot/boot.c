@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "boot/helper.h"
 #include "boot/layout.h"
 #include "boot/pmi_channel.h"
 
@@ -93,7 +94,7 @@ void boot_start(void) {
 }
 
 void boot_set_finalized(bool finalized) {
-    if (atomic_exchange(&is_finalized, finalized) != finalized && job.own_launcher &&
+    if (atomic_exchange(&is_finalized, finalized) != finalized && (job.own_launcher || helper_is_running()) &&
         getpid() == joined_process)
         pmi_tell("cmd=tern_state finalized=%d pid=%d", finalized, joined_process);
 }
@@ -125,6 +126,10 @@ void boot_abort(int exit_code) {
         launcher->abort(exit_code);
     }
     _exit(boot_exit_status(exit_code));
+}
+
+bool boot_may_span_machines(void) {
+    return job.host_count > 1 || (!settings.no_local && settings.pretend_nodes == 1);
 }
 
 int boot_node_of(int rank) {

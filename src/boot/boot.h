@@ -43,6 +43,10 @@ static inline int boot_exit_status(int exit_code) {
     return exit_code != 0 && (exit_code & 255) == 0 ? 1 : exit_code & 255;
 }
 
+/* Whether the network, once it is needed, may have to reach another machine. A job on one node needs it only
+ * for other jobs. */
+bool boot_may_span_machines(void);
+
 int boot_node_of(int rank);
 int boot_local_rank_of(int rank); /* on that rank's own node */
 

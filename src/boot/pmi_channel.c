@@ -42,12 +42,7 @@ static void await_socket(ssize_t result, short event) {
     poll(&(struct pollfd){.fd = channel.fd, .events = event}, 1, -1);
 }
 
-PRINTF_LIKE(1, 0) static void send_line(const char *format, va_list arguments) {
-    char text[PMI_LINE_BYTES];
-    size_t length = (size_t)vsnprintf(text, sizeof text, format, arguments);
-    if (length >= sizeof text)
-        log_fatal("a line of %zu bytes is too long for PMI", length);
-    text[length++] = '\n';
+static void send_text(const char *text, size_t length) {
     pthread_mutex_lock(&channel.sending);
     for (size_t sent = 0; sent < length;) {
         ssize_t result = send(channel.fd, text + sent, length - sent, MSG_NOSIGNAL);
@@ -57,6 +52,15 @@ PRINTF_LIKE(1, 0) static void send_line(const char *format, va_list arguments) {
             await_socket(result, POLLOUT);
     }
     pthread_mutex_unlock(&channel.sending);
+}
+
+PRINTF_LIKE(1, 0) static void send_line(const char *format, va_list arguments) {
+    char text[PMI_LINE_BYTES];
+    size_t length = (size_t)vsnprintf(text, sizeof text, format, arguments);
+    if (length >= sizeof text)
+        log_fatal("a line of %zu bytes is too long for PMI", length);
+    text[length++] = '\n';
+    send_text(text, length);
 }
 
 /* Takes the next whole line that has been read and is not an address. */
@@ -118,17 +122,27 @@ void pmi_tell(const char *format, ...) {
     va_end(arguments);
 }
 
+static bool finish_asking(struct pmi_reply *reply, const char *expected) {
+    pmi_await(reply, expected);
+    if (channel.on_address)
+        take_addresses();
+    pthread_mutex_unlock(&channel.receiving);
+    return pmi_line_number(&reply->line, "rc", 0) == 0;
+}
+
 bool pmi_ask(struct pmi_reply *reply, const char *expected, const char *format, ...) {
     pthread_mutex_lock(&channel.receiving);
     va_list arguments;
     va_start(arguments, format);
     send_line(format, arguments);
     va_end(arguments);
-    pmi_await(reply, expected);
-    if (channel.on_address)
-        take_addresses();
-    pthread_mutex_unlock(&channel.receiving);
-    return pmi_line_number(&reply->line, "rc", 0) == 0;
+    return finish_asking(reply, expected);
+}
+
+bool pmi_ask_lines(struct pmi_reply *reply, const char *expected, const char *lines) {
+    pthread_mutex_lock(&channel.receiving);
+    send_text(lines, strlen(lines));
+    return finish_asking(reply, expected);
 }
 
 static void store_put(const char *key, const char *value) {

@@ -18,6 +18,9 @@ void pmi_tell(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Sends a line and waits for its reply, which must be the command `expected`. Returns whether rc is 0. */
 bool pmi_ask(struct pmi_reply *reply, const char *expected, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* The same for whole lines, as a spawn takes. */
+bool pmi_ask_lines(struct pmi_reply *reply, const char *expected, const char *lines);
+
 /* Waits for a further line, while there is no other thread yet. */
 void pmi_await(struct pmi_reply *reply, const char *expected);
 

@@ -1,16 +1,22 @@
 /* PMI-1's wire format, for its client and its server: lines of "key=value" fields, the first being cmd.
  *
- * Between Tern's library and Tern's mpiexec there are more commands. Only the request has an answer, and
- * other lines may pass it:
+ * Between Tern's library and Tern's mpiexec there are more commands. Other lines may pass the answer to
+ * tern_request:
  *
  *   cmd=tern_state finalized=0|1 pid=N     MPI has started in this rank, or has ended
  *   cmd=tern_publish address=TEXT
- *   cmd=tern_request rank=N                answered by: cmd=tern_address rank=N address=TEXT */
+ *   cmd=tern_request rank=N                answered by: cmd=tern_address rank=N address=TEXT
+ *   cmd=tern_connected connected=0|1       whether it has a communicator with another job
+ *   cmd=tern_ask_hosts                     answered by: cmd=tern_hosts others=0|1 */
 #pragma once
 
 #include "base/basics.h"
 
 enum { PMI_LINE_BYTES = 2048, PMI_VALUE_BYTES = 1024, PMI_NAME_BYTES = 256, PMI_MOST_FIELDS = 12 };
+
+/* In a spawn request to Tern's mpiexec, a line that starts with one of these continues the value before it.
+ */
+enum { PMI_GOES_ON = '&', PMI_AFTER_NEWLINE = '+' };
 
 struct pmi_line {
     int count;
@@ -29,3 +35,7 @@ bool pmi_line_is(const struct pmi_line *line, const char *command);
 const char *pmi_line_text(const struct pmi_line *line, const char *key);
 
 int pmi_line_number(const struct pmi_line *line, const char *key, int otherwise);
+
+/* Any text as a field's value, with %XX for the bytes that cannot be there, and back. Both go to free(). */
+char *pmi_escape(const char *text);
+char *pmi_unescape(const char *value);

@@ -112,7 +112,7 @@ static void lay_out_group(struct team *team, const struct group *group, const ch
     size_t period = pretended ? strlen(pretended) : 0;
     int64_t *nodes = memory_zeroed((size_t)group->size, sizeof *nodes);
     for (int rank = 0; rank < group->size; rank++)
-        nodes[rank] = (int64_t)peer_node(group_peer(group, rank)) * 256 +
+        nodes[rank] = peer_node(group_peer(group, rank)) * 256 +
                       (period ? (unsigned char)pretended[(size_t)rank % period] : 0);
     team_lay_out(team, nodes);
     free(nodes);

@@ -7,6 +7,7 @@
 #include "comm/session.h"
 #include "comm/topology.h"
 #include "engine/engine.h"
+#include "engine/foreign.h"
 #include "engine/stall.h"
 #include "object/errhandler.h"
 #include "object/error.h"
@@ -28,6 +29,11 @@ static void destroy_parts(struct comm *comm) {
     comm_part_destroy(&comm->stock);
 }
 
+static void let_go_of(struct group *group) {
+    group_visit_foreigners(group, foreign_end_use);
+    group_release(group);
+}
+
 /* Everything but the parts, the handle and the structure itself. */
 static void release_contents(struct comm *comm) {
     errhandler_detach(&comm->object);
@@ -35,10 +41,10 @@ static void release_contents(struct comm *comm) {
         free(comm->topology);
     if (comm->local) {
         comm_release(comm->local);
-        group_release(comm->targets);
+        let_go_of(comm->targets);
     }
     if (comm->group)
-        group_release(comm->group);
+        let_go_of(comm->group);
     if (comm->session)
         object_release(&comm->session->object);
     stream_release(comm->stream);
@@ -115,6 +121,7 @@ static bool is_target(const void *comm, int peer) {
 
 void comm_set_group(struct comm *comm, struct group *group) {
     comm->context->senders = (struct peer_set){is_target, comm};
+    group_visit_foreigners(group, foreign_use);
     comm->group = comm->targets = group;
     comm->rank = group->rank;
     comm->size = comm->target_count = group->size;
@@ -124,6 +131,7 @@ void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *
     comm_set_group(comm, group_retain(local->group));
     comm_leave_session(local);
     comm->local = local;
+    group_visit_foreigners(remote, foreign_use);
     comm->targets = remote;
     comm->target_count = remote->size;
     comm->is_low_side = is_low_side;

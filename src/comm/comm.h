@@ -46,6 +46,7 @@ struct comm {
     struct group *group;
     struct comm *local;                /* of an intercommunicator only: a private one over its local group */
     bool is_low_side;                  /* of an intercommunicator: true in exactly one of its groups */
+    bool is_parent;                    /* what MPI_Comm_get_parent gives */
     const struct neighbors *neighbors; /* NULL without a topology */
     uint32_t collective_count;         /* how many have been called */
     struct comm_part *collectives, *send_buffer, *stock;

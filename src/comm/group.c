@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "boot/boot.h"
 #include "comm/session.h"
+#include "engine/foreign.h"
 #include "object/error.h"
 
 #include <stdlib.h>
@@ -21,6 +22,7 @@ static void group_destroy(struct object *object) {
     object_retire(object);
     if (group->session)
         object_release(&group->session->object);
+    group_visit_foreigners(group, foreign_end_mention);
     free(load_relaxed(&group->by_peer));
     free(group->peers);
     free(group);
@@ -39,9 +41,18 @@ static int search_linearly(const struct group *group, int peer) {
     return MPI_UNDEFINED;
 }
 
+static int highest_peer(const struct group *group) {
+    int64_t highest = max64(group_peer(group, 0), group_peer(group, group->size - 1));
+    for (int rank = 1; group->peers && rank < group->size; rank++)
+        highest = max64(highest, group->peers[rank]);
+    return (int)highest;
+}
+
 static struct group *group_new(struct group model) {
     struct group *group = memory_copy(&model, sizeof model);
     group->rank = group->peers ? search_linearly(group, job.rank) : group_rank_of(group, job.rank);
+    group->has_foreigners = highest_peer(group) >= job.size;
+    group_visit_foreigners(group, foreign_mention);
     if (group->session)
         object_retain(&group->session->object);
     object_init(&group->object, &group_class);

@@ -9,6 +9,7 @@ struct group {
     int rank;          /* of this process, or MPI_UNDEFINED */
     int first, stride; /* of the range, when there is no array */
     int *peers;
+    bool has_foreigners;            /* members of other jobs */
     struct member *_Atomic by_peer; /* the array, sorted; made when it is first searched */
     struct session *session;        /* NULL in the world model */
 };
@@ -26,6 +27,12 @@ static inline struct group *group_from_handle(MPI_Group handle) {
 
 static inline int group_peer(const struct group *group, int rank) {
     return unlikely(group->peers) ? group->peers[rank] : group->first + rank * group->stride;
+}
+
+/* Calls `visit` for every member, if any is of another job. */
+static inline void group_visit_foreigners(const struct group *group, void (*visit)(int peer)) {
+    for (int rank = 0; unlikely(group->has_foreigners) && rank < group->size; rank++)
+        visit(group_peer(group, rank));
 }
 
 /* MPI_UNDEFINED if the peer is no member. */

@@ -39,6 +39,9 @@ int comm_gather_both_sides(struct comm *comm, const void *mine, size_t bytes, vo
 /* An intracommunicator's members as a party, which counts as one collective call on it. */
 struct party party_of(struct comm *comm);
 
+/* Has the whole party succeed or fail as its leader did. The others get the leader's text, in that class. */
+int party_follow_leader(const struct party *party, int leader, int error, int error_class);
+
 /* An intracommunicator of the party, with the initial error handler. */
 int comm_from_party(const struct party *party, struct comm **result);
 

@@ -153,7 +153,9 @@ int comm_idup(struct comm *comm, struct comm **result, struct request **request)
 int comm_disconnect(struct comm *comm) {
     if (!comm->object.predefined) {
         TRY(attributes_delete_all(&comm->object, &comm->attributes));
-        TRY(coll_wait_for_all(comm));
+        int error = coll_wait_for_all(comm);
+        if (error && error_class_of(error) != MPIX_ERR_PROC_FAILED) /* the dead need nothing either */
+            return error;
     }
     return comm_free(comm);
 }

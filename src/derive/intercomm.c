@@ -1,8 +1,8 @@
 /* Joining two groups into an intercommunicator, and merging one. */
 #include "base/memory.h"
 #include "comm/tags.h"
-#include "derive/derive.h"
-#include "engine/peer.h"
+#include "derive/meeting.h"
+#include "engine/foreign.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 
@@ -13,13 +13,6 @@
 struct introduction {
     struct process_name name;
     struct route intra, inter;
-};
-
-struct meeting {
-    const struct party *party;
-    int leader;
-    struct introduction *ours, *theirs;
-    int32_t their_count; /* 0 if the leader has failed */
 };
 
 static int exchange_messages(const struct bridge *bridge, const void *mine, int64_t my_bytes, void *theirs,
@@ -36,76 +29,82 @@ struct message_bridge message_bridge_to(struct envelope envelope) {
     return (struct message_bridge){{exchange_messages}, envelope};
 }
 
-static int64_t bytes_of(int count) {
-    return count * (int64_t)sizeof(struct introduction);
-}
-
-static int meet_other_leader(struct meeting *meeting, const struct bridge *bridge) {
-    int32_t our_count = meeting->party->group->size, their_count;
-    TRY(bridge->exchange(bridge, &our_count, sizeof our_count, &their_count, sizeof their_count));
-    if (their_count <= 0)
+static int trade_counts(const struct meeting *meeting, int32_t *their_count) {
+    int32_t our_count = meeting->our_count;
+    TRY(meeting->bridge->exchange(meeting->bridge, &our_count, sizeof our_count, their_count,
+                                  sizeof *their_count));
+    if (*their_count <= 0 || *their_count > INT32_MAX - our_count)
         return error_new(MPI_ERR_OTHER, "the remote leader says that its group has %d processes",
-                         their_count);
-    meeting->theirs = memory_alloc((size_t)bytes_of(their_count));
-    TRY(bridge->exchange(bridge, meeting->ours, bytes_of(our_count), meeting->theirs, bytes_of(their_count)));
-    meeting->their_count = their_count;
+                         *their_count);
     return MPI_SUCCESS;
 }
 
-static int meet(struct meeting *meeting, const struct introduction *mine, const struct bridge *bridge,
-                int leader_error) {
-    const struct party *party = meeting->party;
-    bool is_leader = party->group->rank == meeting->leader;
-    TRY(party_allgather(party, mine, sizeof *mine, meeting->ours));
-    if (is_leader && !leader_error)
-        leader_error = meet_other_leader(meeting, bridge);
-    TRY(party_bcast(party, meeting->leader, &meeting->their_count, sizeof meeting->their_count));
-    if (meeting->their_count == 0)
-        return is_leader
-                   ? leader_error
-                   : error_new(MPI_ERR_OTHER, "the local leader, rank %d, could not reach the other group",
-                               meeting->leader);
-    if (!is_leader)
-        meeting->theirs = memory_alloc((size_t)bytes_of(meeting->their_count));
-    return party_bcast(party, meeting->leader, meeting->theirs, bytes_of(meeting->their_count));
+static int learn_their_count(struct meeting *meeting, int leader_error) {
+    int32_t count = 0;
+    if (meeting->party->group->rank == meeting->leader && !leader_error)
+        leader_error = trade_counts(meeting, &count);
+    TRY(party_follow_leader(meeting->party, meeting->leader, leader_error, MPI_ERR_OTHER));
+    TRY(party_bcast(meeting->party, meeting->leader, &count, sizeof count));
+    meeting->their_count = count;
+    return MPI_SUCCESS;
 }
 
-static int remote_group_of(const struct meeting *meeting, struct group **remote) {
-    const struct group *local = meeting->party->group;
-    int *peers = memory_resize(NULL, (size_t)meeting->their_count, sizeof *peers);
+static int find_peers(struct meeting *meeting, const struct introduction *all) {
+    int count = meeting->our_count + meeting->their_count;
+    meeting->peers = memory_resize(NULL, (size_t)count, sizeof(int));
+    for (int i = 0; i < count; i++)
+        meeting->peers[i] = foreign_use_by_name(all[i].name);
     for (int rank = 0; rank < meeting->their_count; rank++) {
-        peers[rank] = peer_from_name(meeting->theirs[rank].name);
-        if (group_rank_of(local, peers[rank]) != MPI_UNDEFINED) {
-            free(peers);
+        int peer = meeting->peers[meeting->our_count + rank];
+        if (peer < 0 || all[meeting->our_count + rank].inter.lane >= NETWORK_LANES)
+            return error_new(MPI_ERR_OTHER, "the remote leader describes its rank %d wrongly", rank);
+        if (group_rank_of(meeting->party->group, peer) != MPI_UNDEFINED)
             return error_new(MPI_ERR_COMM, "the groups overlap: rank %d of the remote group is in both",
                              rank);
-        }
     }
-    *remote = group_from_peers(local->session, peers, meeting->their_count);
     return MPI_SUCCESS;
+}
+
+static int meet(struct meeting *meeting, const struct introduction *mine, int leader_error, void **all) {
+    TRY(learn_their_count(meeting, leader_error));
+    TRY(meeting_gather(meeting, mine, sizeof *mine, all));
+    TRY(find_peers(meeting, *all));
+    return meeting_acquaint(meeting);
+}
+
+static void give_members(const struct meeting *meeting, const struct introduction *ours, struct comm *intra,
+                         struct comm *inter) {
+    enum { MOST_KEPT_IN_TOUCH = 8 };
+    struct group *local = meeting->party->group;
+    const struct introduction *theirs = ours + local->size;
+    int count = meeting->their_count;
+    int *peers = memory_copy(meeting->peers + local->size, (size_t)count * sizeof(int));
+    for (int i = 0; i < min64(count, MOST_KEPT_IN_TOUCH); i++)
+        foreign_keep_in_touch(inter->context->lane, peers[i], theirs[i].inter);
+    comm_set_group(intra, group_retain(local));
+    comm_set_routes(intra, &ours->intra, sizeof *ours);
+    comm_set_remote_group(inter, intra, group_from_peers(local->session, peers, count),
+                          name_precedes(ours->name, theirs->name));
+    comm_set_routes(inter, &theirs->inter, sizeof *theirs);
 }
 
 int intercomm_from_parties(const struct party *party, int leader, const struct bridge *bridge, int error,
                            struct comm **result) {
-    struct group *local = party->group, *remote = NULL;
-    struct comm *intra = comm_reserve(local->session), *inter = comm_reserve_beside(intra);
-    struct introduction mine = {peer_name(group_peer(local, local->rank)), intra->context->route,
-                                inter->context->route};
-    struct meeting meeting = {party, leader, memory_alloc((size_t)bytes_of(local->size)), NULL, 0};
-    error = meet(&meeting, &mine, bridge, error);
-    if (!error)
-        error = remote_group_of(&meeting, &remote);
+    struct comm *intra = comm_reserve(party->group->session), *inter = comm_reserve_beside(intra);
+    struct introduction mine = {peer_name(job.rank), intra->context->route, inter->context->route};
+    struct meeting meeting = {party, leader, bridge, party->group->size, 0, NULL};
+    void *all = NULL;
+    error = meet(&meeting, &mine, error, &all);
     if (error) {
         comm_release(intra);
         comm_release(inter);
     } else {
-        comm_set_group(intra, group_retain(local));
-        comm_set_routes(intra, &meeting.ours->intra, sizeof mine);
-        comm_set_remote_group(inter, intra, remote, name_precedes(meeting.ours->name, meeting.theirs->name));
-        comm_set_routes(inter, &meeting.theirs->inter, sizeof mine);
+        give_members(&meeting, all, intra, inter);
     }
-    free(meeting.ours);
-    free(meeting.theirs);
+    for (int i = 0; meeting.peers && i < meeting.our_count + meeting.their_count; i++)
+        foreign_end_use(meeting.peers[i]);
+    free(meeting.peers);
+    free(all);
     *result = error ? NULL : inter;
     return error;
 }

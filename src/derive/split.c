@@ -28,7 +28,8 @@ static int compare_offers(const void *first, const void *second) {
 
 /* Moves the offers of that color to the front, in their new order, and returns the group of their makers.
  * With a `node` that is not negative, takes only those on it. */
-static struct group *take_offers(struct offer *offers, const struct group *makers, int64_t color, int node) {
+static struct group *take_offers(struct offer *offers, const struct group *makers, int64_t color,
+                                 int64_t node) {
     int count = 0;
     for (int rank = 0; rank < makers->size; rank++)
         if (offers[rank].color == color && (node < 0 || peer_node(group_peer(makers, rank)) == node))
@@ -44,7 +45,7 @@ static struct group *take_offers(struct offer *offers, const struct group *maker
 static struct comm *assemble(struct comm *comm, struct offer *offers, bool by_node, struct comm *intra,
                              struct comm *inter) {
     int64_t color = offers[comm->rank].color;
-    int node = by_node ? peer_node(group_peer(comm->group, comm->rank)) : -1;
+    int64_t node = by_node ? peer_node(group_peer(comm->group, comm->rank)) : -1;
     comm_set_group(intra, take_offers(offers, comm->group, color, node));
     comm_set_routes(intra, &offers->intra, sizeof *offers);
     if (!inter)

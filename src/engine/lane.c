@@ -33,6 +33,8 @@ static struct lane *lane_new(bool is_private) {
     lane->is_private = is_private;
     match_table_init(&lane->posted);
     match_table_init(&lane->unexpected);
+    match_table_init(&lane->origins);
+    list_init(&lane->foreign_links);
     list_init(&lane->paused_links);
     list_init(&lane->blocked_links);
     list_init(&lane->finished_orphans);

@@ -49,7 +49,7 @@ struct lane {
     int64_t unexpected_bytes;
     struct list paused_links;
     uint32_t claim_tickets;
-    struct link_table origins; /* the inbox's writers */
+    struct match_table origins; /* the inbox's writers */
     struct context_table contexts;
 
     /* Requests */
@@ -77,6 +77,7 @@ struct lane {
     int64_t bytes_sent_on_node, bytes_sent_off_node;
     int64_t open_offers; /* sends whose data stays until the receiver has chosen how to get it */
     struct link_table links[LANE_LIMIT]; /* by the remote lane, then by peer */
+    struct list foreign_links;           /* to other jobs, also those that have left that table */
 
     /* Written by the threads of other lanes, so apart from the rest. */
     _Alignas(CACHE_PAIR) _Atomic int64_t attended_until;

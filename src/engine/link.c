@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "boot/boot.h"
+#include "engine/foreign.h"
+#include "engine/jobs.h"
 #include "engine/neighbor.h"
 #include "engine/remote.h"
 
@@ -30,6 +32,9 @@ NOINLINE struct link *link_open(struct lane *lane, int peer, uint32_t remote_lan
     struct link *link = memory_aligned(sizeof *link);
     link->lane = lane;
     link->peer = peer;
+    link->remote_lane = remote_lane;
+    if (peer >= job.size)
+        list_append(&lane->foreign_links, &link->in_foreign);
     list_init(&link->sends);
     list_init(&link->controls);
     list_init(&link->in_blocked);
@@ -49,16 +54,22 @@ NOINLINE struct link *link_open(struct lane *lane, int peer, uint32_t remote_lan
         lane_map_ring(link->segment, segment_inbox(link->segment, neighbor.index, (int)remote_lane));
     ring_writer_open(&link->writer, link->remote_inbox, link->segment->ring_data_bytes, true);
 
-    struct process_name name = peer_name(job.rank);
-    link_send_control(link, packet_make(PACKET_HELLO, sizeof name, 0, (int)lane->index, 0), &name);
+    struct hello hello = {peer_name(job.rank), peer < job.size ? 0 : foreigner_of(peer)->serial_there};
+    link_send_control(link, packet_make(PACKET_HELLO, sizeof hello, 0, (int)lane->index, 0), &hello);
     return link;
 }
 
 NOINLINE void link_handle_hello(struct lane *lane, uint32_t origin, const struct packet *packet,
                                 const void *payload) {
-    struct process_name name;
-    memcpy(&name, payload, sizeof name);
-    table_put(&lane->origins, origin, link_to(lane, peer_from_name(name), (uint32_t)packet->source));
+    struct hello hello;
+    memcpy(&hello, payload, sizeof hello);
+    int peer = jobs_find_peer(hello.name);
+    if (peer < 0 || hello.serial != foreign_serial(peer))
+        return;
+    struct link *link = link_to(lane, peer, (uint32_t)packet->source);
+    link->origins =
+        memory_copy(&(struct origin){.link = link, .earlier = link->origins}, sizeof(struct origin));
+    match_append(&lane->origins, &link->origins->entry, origin_key(origin));
 }
 
 void link_handle_ring(struct link *link, const void *payload) {

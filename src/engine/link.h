@@ -21,7 +21,7 @@ enum packet_kind {
     PACKET_VERDICT, /* whether the message was cancelled, in `tag` */
     PACKET_PAUSE,   /* too much waits unreceived: send no data until it is asked for */
     PACKET_RESUME,
-    PACKET_HELLO,    /* the first in an inbox: a `struct process_name`, and the writer's lane in `source` */
+    PACKET_HELLO,    /* the first in an inbox: a `struct hello`, and the writer's lane in `source` */
     PACKET_RING,     /* the last in an inbox: the offset of the ring that takes over */
     PACKET_ASK_BULK, /* like PACKET_ASK, for the data as the network's bulk payload */
 };
@@ -31,6 +31,18 @@ struct control {
     struct list in_queue;
     struct packet packet;
     char payload[RING_INLINE_BYTES];
+};
+
+struct hello {
+    struct process_name name;
+    uint32_t serial; /* under which the reader knows the writer's job; see foreign.h */
+};
+
+/* A writer of a lane's inbox. */
+struct origin {
+    struct match_entry entry;
+    struct link *link;
+    struct origin *earlier; /* of the same link */
 };
 
 struct link {
@@ -61,6 +73,10 @@ struct link {
     struct ring *remote_inbox;
     struct ring *incoming_ring; /* once the peer has one */
     int packets_until_ring;     /* 0 once it is settled whether the link gets one */
+
+    uint32_t remote_lane;
+    struct origin *origins;
+    struct list in_foreign;
 };
 
 struct link *link_open(struct lane *lane, int peer, uint32_t remote_lane);
@@ -117,3 +133,29 @@ void link_abandon(struct link *link);
 
 void link_handle_hello(struct lane *lane, uint32_t origin, const struct packet *packet, const void *payload);
 void link_handle_ring(struct link *link, const void *payload);
+
+static inline struct match_key origin_key(uint32_t origin) {
+    return (struct match_key){.tag = (int)origin};
+}
+
+/* NULL for a writer that has been forgotten. */
+static inline struct link *link_of_origin(const struct lane *lane, uint32_t origin) {
+    struct match_entry *entry = *match_find(&lane->origins, origin_key(origin));
+    return likely(entry) ? container_of(entry, struct origin, entry)->link : NULL;
+}
+
+/* parting.c: for a lane's links to some peers of another job. */
+
+struct peer_range {
+    int first, count;
+};
+
+/* Whether closing them would lose nothing that a peer waits for. */
+bool links_are_settled(struct lane *lane, struct peer_range peers);
+bool links_close(struct lane *lane, struct peer_range peers);
+
+/* The peers have closed their ends. What they sent stays receivable, and further traffic gets new links. */
+bool links_retire(struct lane *lane, struct peer_range peers);
+
+/* For a packet in the inbox whose writer has been forgotten. */
+void lane_drop_packet(struct lane *lane, const struct packet *packet, const void *payload);

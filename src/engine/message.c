@@ -82,6 +82,17 @@ void messages_drop_all(struct context *context) {
         message_drop(container_of(node, struct message, in_arrivals));
 }
 
+void messages_drop_from(const struct link *link) {
+    const struct context_table *contexts = &link->lane->contexts;
+    for (uint32_t i = 0; i < contexts->count && link->lane->unexpected.key_count; i++) {
+        if (!contexts->slots[i].context)
+            continue;
+        list_each_safe (node, &contexts->slots[i].context->arrivals)
+            if (container_of(node, struct message, in_arrivals)->arrival.link == link)
+                message_drop(container_of(node, struct message, in_arrivals));
+    }
+}
+
 static void message_describe(struct message *message, struct outcome *outcome, struct message **claimed) {
     const struct arrival *arrival = &message->arrival;
     *outcome =

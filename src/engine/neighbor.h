@@ -19,6 +19,9 @@ bool peer_has_stopped(int peer);
 /* Changes whenever a peer fails. */
 uint32_t peers_failure_count(void);
 
+/* Call after recording a failure that this process found itself. */
+void peers_announce_failure(void);
+
 /* A failed peer in the set, or -1. */
 int peers_find_failed(const struct peer_set *set);
 

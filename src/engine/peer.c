@@ -2,8 +2,8 @@
 
 #include "base/cpu.h"
 #include "base/memory.h"
-#include "base/threads.h"
 #include "boot/boot.h"
+#include "engine/jobs.h"
 #include "engine/lane.h"
 #include "engine/neighbor.h"
 #include "engine/remote.h"
@@ -13,52 +13,36 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* A job's ranks are consecutive peers. The list only grows, at its end, so it is read with no lock. */
-struct known_job {
-    uint64_t id;
-    int first_peer, size;
-    struct known_job *_Atomic next;
-};
-
-static struct known_job own_job;
-static struct mutex jobs_lock;
 static _Atomic uint8_t *cma_access; /* by local rank */
 
 void peers_start(void) {
-    own_job = (struct known_job){.id = job.id, .size = job.size};
     cma_access = memory_zeroed((size_t)job.local_size, sizeof *cma_access);
 }
 
 struct process_name peer_name(int peer) {
-    const struct known_job *known = &own_job;
-    while (peer >= known->first_peer + known->size)
-        known = load_acquire(&known->next);
-    return (struct process_name){known->id, peer - known->first_peer, known->size};
+    if (likely(peer < job.size))
+        return (struct process_name){job.id, peer, job.size};
+    const struct known_job *known = job_of_peer(peer);
+    return (struct process_name){load_relaxed(&known->id), peer - known->first_peer, known->size};
 }
 
-int peer_from_name(struct process_name name) {
-    if (likely(name.job == own_job.id))
-        return name.rank;
-    mutex_lock(&jobs_lock);
-    struct known_job *known = &own_job;
-    for (; known->id != name.job; known = load_relaxed(&known->next))
-        if (!load_relaxed(&known->next)) {
-            struct known_job added = {name.job, known->first_peer + known->size, name.job_size, NULL};
-            store_release(&known->next, (struct known_job *)memory_copy(&added, sizeof added));
-        }
-    mutex_unlock(&jobs_lock);
-    return known->first_peer + name.rank;
-}
-
-int peer_node(int peer) {
-    return peer < job.size ? boot_node_of(peer) : job.node_count + peer;
+int64_t peer_node(int peer) {
+    if (peer < job.size)
+        return boot_node_of(peer);
+    uint64_t site = foreigner_of(peer)->site;
+    int own_node = jobs_own_node_at(site);
+    return own_node >= 0 ? own_node : job.node_count + (int64_t)(site >> (65 - PEER_NODE_BITS));
 }
 
 bool peer_is_local(int peer) {
-    return peer < job.size && (job.node_count == 1 || boot_node_of(peer) == job.node);
+    if (unlikely(peer >= job.size))
+        return foreigner_of(peer)->neighbor.segment != NULL;
+    return job.node_count == 1 || boot_node_of(peer) == job.node;
 }
 
 struct neighbor peer_neighbor(int peer) {
+    if (unlikely(peer >= job.size))
+        return foreigner_of(peer)->neighbor;
     if (!peer_is_local(peer))
         return (struct neighbor){NULL, 0};
     return (struct neighbor){own_segment, job.node_count == 1 ? peer : boot_local_rank_of(peer)};
@@ -70,30 +54,48 @@ struct member *peer_member(int peer) {
 }
 
 bool peer_has_failed(int peer) {
+    if (peer >= job.size)
+        return load_acquire(&foreigner_of(peer)->failure) != NULL;
     return peer_is_local(peer) ? load_acquire(&peer_member(peer)->state) == MEMBER_FAILED
                                : remote_failure(peer) != NULL;
 }
 
 bool peer_has_stopped(int peer) {
-    return peer_is_local(peer) && load_acquire(&peer_member(peer)->state) >= MEMBER_STOPPED;
+    return peer_is_local(peer) &&
+           (load_acquire(&peer_member(peer)->state) >= MEMBER_STOPPED || peer_has_failed(peer));
 }
 
 uint32_t peers_failure_count(void) {
     return load_acquire(&own_segment->header->failures);
 }
 
-int peers_find_failed(const struct peer_set *set) {
-    if (peers_failure_count())
-        for (int peer = 0; peer < job.size; peer++)
-            if (peer_has_failed(peer) && (!set->contains || set->contains(set->set, peer)))
-                return peer;
+void peers_announce_failure(void) {
+    atomic_fetch_add(&own_segment->header->failures, 1);
+    doorbell_ring(&own_member->doorbell, UINT32_MAX);
+}
+
+static int find_failed_among(const struct peer_set *set, int first, int count) {
+    for (int peer = first; peer < first + count; peer++)
+        if (peer_has_failed(peer) && (!set->contains || set->contains(set->set, peer)))
+            return peer;
     return -1;
 }
 
+int peers_find_failed(const struct peer_set *set) {
+    if (!peers_failure_count())
+        return -1;
+    int failed = find_failed_among(set, 0, job.size);
+    for (struct known_job *known = load_acquire(&first_known_job); known && failed < 0;
+         known = load_acquire(&known->next))
+        failed = find_failed_among(set, known->first_peer, known->capacity);
+    return failed;
+}
+
 int peer_failure_error(int peer) {
-    const char *reason = remote_failure(peer);
-    return error_new(MPIX_ERR_PROC_FAILED, "the process with rank %d in its MPI_COMM_WORLD has failed%s%s",
-                     peer_name(peer).rank, reason ? ": " : "", reason ? reason : "");
+    const char *reason = peer < job.size ? remote_failure(peer) : load_acquire(&foreigner_of(peer)->failure);
+    return error_new(MPIX_ERR_PROC_FAILED, "the process with rank %d in %s MPI_COMM_WORLD has failed%s%s",
+                     peer_name(peer).rank, peer < job.size ? "its" : "another job's", reason ? ": " : "",
+                     reason ? reason : "");
 }
 
 NOINLINE bool peers_outnumber_cpus(void) {
@@ -104,7 +106,7 @@ NOINLINE bool peers_outnumber_cpus(void) {
             (int)max64(cpu_count_allowed(0), job.launcher_pid ? cpu_count_allowed(job.launcher_pid) : 0);
         store_relaxed(&usable_cpus, (int)max64(1, min64(allowed, cpu_quota())));
     }
-    return job.host_size > load_relaxed(&usable_cpus);
+    return job.host_size + load_relaxed(&foreigners_on_machine) > load_relaxed(&usable_cpus);
 }
 
 void peer_wake(int peer) {
@@ -116,7 +118,8 @@ static enum cma_access peer_cma_access(int peer) {
         return CMA_READ_AND_WRITE;
     if (!peer_is_local(peer))
         return CMA_DENIED;
-    _Atomic uint8_t *access = &cma_access[peer_neighbor(peer).index];
+    _Atomic uint8_t *access =
+        peer < job.size ? &cma_access[peer_neighbor(peer).index] : &foreigner_of(peer)->cma_access;
     if (unlikely(load_relaxed(access) == CMA_UNTRIED))
         store_relaxed(access, (uint8_t)cma_probe(peer_member(peer)));
     return load_relaxed(access);

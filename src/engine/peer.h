@@ -1,5 +1,5 @@
 /* Other processes. On the wire a process is a name; here it is a peer, an index into a growable table. The
- * ranks of this process's own job are peers 0 to job.size - 1. */
+ * ranks of this process's own job are peers 0 to job.size - 1; foreign.h adds those of other jobs. */
 #pragma once
 
 #include "transport/name.h"
@@ -13,16 +13,15 @@ struct peer_set {
 
 struct process_name peer_name(int peer);
 
-/* Adds the whole job to the table if it is new. Connects to nothing. */
-int peer_from_name(struct process_name name);
-
 /* Peers with equal numbers share memory. All processes agree on which peers do, but not on the numbers. */
-int peer_node(int peer);
+enum { PEER_NODE_BITS = 55 };
+int64_t peer_node(int peer);
 
 bool peer_is_local(int peer);
 bool peer_has_failed(int peer);
 
-/* Whether the node runs more of this job's ranks than it has usable CPUs. Local: ranks may disagree. */
+/* Whether the node runs more ranks, of this job and connected ones, than it has usable CPUs. Local: ranks may
+ * disagree. */
 bool peers_outnumber_cpus(void);
 
 /* The rest is for peers on this node. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "engine/jobs.h"
 #include "engine/neighbor.h"
 #include "engine/remote.h"
 #include "engine/wait.h"
@@ -66,8 +67,11 @@ static void source_drain(struct lane *lane, struct source *source, const struct 
         if (unlikely(packet->kind == PACKET_HELLO)) {
             link_handle_hello(lane, slot->origin, packet, payload);
         } else {
-            struct link *link = likely(source->link) ? source->link : lane->origins.links[slot->origin];
-            link_handle_packet(link, packet, payload);
+            struct link *link = likely(source->link) ? source->link : link_of_origin(lane, slot->origin);
+            if (likely(link))
+                link_handle_packet(link, packet, payload);
+            else
+                lane_drop_packet(lane, packet, payload);
         }
         ring_pop(&source->reader, slot);
         if (budget < RING_SLOTS)
@@ -156,6 +160,8 @@ static bool lane_is_attended(struct lane *lane) {
 
 bool progress_sweep(uint64_t own) {
     bool moved = false;
+    if (jobs_need_watching())
+        jobs_look_for_dead();
     for (uint32_t i = 0, count = load_acquire(&lane_count); i < count; i++) {
         struct lane *lane = lanes[i];
         if (!(own & lane_event(lane))) {

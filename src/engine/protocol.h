@@ -216,6 +216,7 @@ struct message *message_find(const struct pattern *pattern);
 /* Takes it out of matching, hands it to the receive, and frees it. */
 void message_receive(struct message *message, struct transfer *receive);
 void messages_drop_all(struct context *context);
+void messages_drop_from(const struct link *link);
 void message_handle_cancel(struct link *link, const struct packet *packet, const void *payload);
 
 /* direct.c */

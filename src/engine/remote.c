@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "engine/jobs.h"
 #include "engine/neighbor.h"
 #include "engine/progress.h"
 
@@ -27,18 +28,22 @@ const char *remote_failure(int peer) {
 
 static void on_lost(void *owner, const char *reason) {
     const struct link *link = owner;
-    if (remote_failure(link->peer))
+    if (link->peer >= job.size)
+        jobs_fail_peer(link->peer, "its connection was lost, or could not be made");
+    if (link->peer >= job.size || remote_failure(link->peer))
         return;
     struct failure *failure =
         memory_copy(&(struct failure){link->peer, memory_copy_text(reason), NULL}, sizeof *failure);
     while (!atomic_compare_exchange_weak(&failures, &failure->next, failure)) {
     }
-    atomic_fetch_add(&own_segment->header->failures, 1);
-    doorbell_ring(&own_member->doorbell, UINT32_MAX);
+    peers_announce_failure();
 }
 
-static void on_called(uint32_t lane, struct process_name peer, uint32_t remote_lane) {
-    link_to(lanes[lane], peer_from_name(peer), remote_lane);
+static void on_called(uint32_t lane, struct process_name name, uint32_t remote_lane) {
+    int peer = jobs_find_peer(name);
+    if (peer < 0)
+        log_fatal("a process of an unknown job has called");
+    link_to(lanes[lane], peer, remote_lane);
 }
 
 static void on_wake(uint32_t lane) {

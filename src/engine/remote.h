@@ -21,7 +21,7 @@ void remote_set_stopped(bool is_stopped);
 /* Waits until what the lanes have handed over has left this process. */
 void remote_drain(void);
 
-/* Why a peer on another node is known to have failed, or NULL. */
+/* Why a rank of this job on another node is known to have failed, or NULL. */
 const char *remote_failure(int peer);
 
 /* The rest needs the lane's lock. */

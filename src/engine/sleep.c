@@ -5,6 +5,7 @@
  * their request or to take over. Where other threads keep polling a lane, arming it would cost their peers a
  * system call for each packet, so the listener leaves that lane to them and naps, to see whether they are
  * still there. */
+#include "engine/jobs.h"
 #include "engine/link.h"
 #include "engine/neighbor.h"
 #include "engine/remote.h"
@@ -206,6 +207,8 @@ enum awakening waiter_sleep(struct waiter *waiter) {
     note_visits(visits);
 
     for (bool was_woken = false;; was_woken = true) {
+        if (jobs_need_watching())
+            jobs_look_for_dead();
         uint32_t rings = doorbell_rings(doorbell);
         bool naps = false;
         uint64_t covered = lanes_to_cover(waiter, visits, &naps);
@@ -219,6 +222,7 @@ enum awakening waiter_sleep(struct waiter *waiter) {
         if (state == LANE_HAS_WORK)
             return WOKE_TO_WORK;
         int64_t nap = state == LANE_IN_A_TASK ? LONGEST_NAP_NS : listens ? waiter->nap : 0;
+        nap = !nap && jobs_need_watching() ? JOBS_WATCH_NS : nap;
         uint32_t sleeper = waiter->sleeper | (listens ? DOORBELL_LISTENERS : 0);
         if (nap) {
             vigil_look(waiter);

@@ -7,6 +7,7 @@
 #include "transport/shm/oversight.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
@@ -129,7 +130,12 @@ static ssize_t forward_requests(struct member *member) {
 }
 
 static void channel_ready(struct watch *watch) {
-    forward_requests(container_of(watch, struct member, channel));
+    struct member *member = container_of(watch, struct member, channel);
+    forward_requests(member);
+    if (member->is_adopted && member->channel.fd < 0) {
+        tell_root(member, FRAME_EXITED, 0, NULL, 0);
+        leave_if_done(member);
+    }
 }
 
 static void input_drained(struct outbox *outbox) {
@@ -171,6 +177,23 @@ static void start_world(const struct frame *frame, const char *payload) {
     crew_start(crew);
     for (int i = 0; i < crew->count; i++)
         attend(&crew->members[i]);
+}
+
+void agent_adopt(int channel) {
+    struct crew *crew = memory_zeroed(1, sizeof *crew);
+    crew->plan = (struct plan){.size = 1,
+                               .host_of = memory_zeroed(1, sizeof(int)),
+                               .node_of = memory_zeroed(1, sizeof(int)),
+                               .node_count = 1};
+    crew_gather(crew);
+    list_append(&crews, &crew->link);
+    struct member *member = &crew->members[0];
+    member->is_adopted = true;
+    member->channel.fd = channel;
+    fcntl(channel, F_SETFD, FD_CLOEXEC);
+    fcntl(channel, F_SETFL, O_NONBLOCK);
+    watch_for_input(&member->channel, channel_ready, false);
+    outbox_open(&member->replies, channel);
 }
 
 /* The root must hear the rank's last words, finalize or abort, before it hears of the exit. */
@@ -274,9 +297,10 @@ void agent_handle(const struct frame *frame, const char *payload) {
         list_each (link, &crews)
             if (crew_at(link)->world == frame->world)
                 call_roll(crew_at(link), frame->value);
-    } else if (frame->kind == FRAME_KILL) {
+    } else if (frame->kind == FRAME_KILL || frame->kind == FRAME_KILL_WORLD) {
         list_each (link, &crews)
-            kill_crew(crew_at(link));
+            if (frame->kind == FRAME_KILL || crew_at(link)->world == frame->world)
+                kill_crew(crew_at(link));
     } else {
         handle_for_rank(frame, payload);
     }

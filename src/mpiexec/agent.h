@@ -5,6 +5,9 @@
 
 void agent_handle(const struct frame *frame, const char *payload);
 
+/* Takes the process at the other end of the socket for the one rank of world 0. */
+void agent_adopt(int channel);
+
 /* On SIGCHLD. */
 void agent_reap(void);
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "boot/layout.h"
 #include "boot/secret.h"
+#include "mpiexec/tree.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -112,7 +113,10 @@ void environment_of_program(const struct plan *plan, int appnum, bool remote, st
     words_take(variables, text_format("TERN_JOB_ID=%" PRIx64, plan->id));
     words_take(variables, text_format("TERN_JOB_SECRET=%s", secret));
     words_take(variables, text_format("TERN_JOB_NODES=%d", plan->node_count));
-    words_take(variables, text_format("TERN_JOB_APPNUM=%d", appnum));
+    words_take(variables, text_format("TERN_JOB_APPNUM=%d", program->appnum));
+    words_take(variables, text_format("TERN_JOB_HOST=%s", tree_host(tree_own_host())->name));
+    if (plan->is_spawned)
+        words_add(variables, "PMI_SPAWNED=1");
     words_take(variables, text_format("TERN_JOB_UNIVERSE_SIZE=%d", plan->universe_size));
     words_take(variables, text_format("TERN_JOB_AGENT=%d", getpid()));
     if (plan->memory_kinds)

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "mpiexec/loop.h"
 #include "mpiexec/refuse.h"
+#include "mpiexec/spawn.h"
 #include "mpiexec/tree.h"
 #include "mpiexec/writer.h"
 
@@ -82,13 +83,83 @@ PRINTF_LIKE(2, 3) static char *about(const struct rank *rank, const char *format
     va_start(arguments, format);
     vsnprintf(deed, sizeof deed, format, arguments);
     va_end(arguments);
-    return text_format("rank %d on %s %s", rank->number,
+    return text_format("%srank %d on %s %s", rank->world->plan.is_spawned ? "spawned " : "", rank->number,
                        tree_host(rank->world->plan.host_of[rank->number])->name, deed);
 }
 
-static void rank_failed(const struct rank *rank, int status, char *message) {
-    if (!rank->world->plan.survives_failures || fate.ending || fate.first_signal_time) {
+bool fate_is_ending(void) {
+    return fate.ending;
+}
+
+static void kill_doomed(struct timer *timer) {
+    (void)timer;
+    list_each (link, &worlds)
+        if (world_at(link)->doom && world_at(link)->gone_count < world_at(link)->plan.size)
+            tree_send_down(
+                &(struct frame){.kind = FRAME_KILL_WORLD, .host = ALL_HOSTS, .world = world_at(link)->number},
+                NULL);
+}
+
+static struct timer reaper = {.expired = kill_doomed};
+
+static void doom(struct world *world, bool is_connected) {
+    if (!world->doom || is_connected)
+        world->doom = is_connected ? WORLD_ENDS_CONNECTED : WORLD_ENDS_ALONE;
+    if (!reaper.deadline)
+        timer_start(&reaper, GRACE);
+}
+
+void fate_discard_world(struct world *world) {
+    doom(world, true); /* so its ranks' ends spread no further */
+}
+
+static bool is_connected(const struct rank *rank) {
+    return rank->is_connected && rank->phase == PHASE_IN_MPI && !rank->exited;
+}
+
+static void doom_connected_worlds(void) {
+    list_each (link, &worlds) {
+        struct world *world = world_at(link);
+        for (int number = 0; !world->is_starting && !world->is_adopted && number < world->plan.size; number++)
+            if (is_connected(&world->ranks[number]))
+                doom(world, true);
+    }
+}
+
+static bool any_world_lives(void) {
+    list_each (link, &worlds)
+        if (!world_at(link)->doom && world_at(link)->exited_count < world_at(link)->plan.size)
+            return true;
+    return false;
+}
+
+/* Ends the rank's world and, if the rank is connected to another job, every world that is. A spawned rank
+ * that is not connected leaves the exit status alone, unless it aborts. */
+static void end_with(const struct rank *rank, int status, char *message, bool is_abort) {
+    struct world *world = rank->world;
+    bool is_news = !world->doom, spreads = is_connected(rank) && world->doom != WORLD_ENDS_CONNECTED;
+    bool counts = (is_news && (is_abort || !world->plan.is_spawned)) || spreads;
+    doom(world, spreads);
+    if (spreads)
+        doom_connected_worlds();
+    if (fate.ending || fate.first_signal_time || (counts && is_news && !any_world_lives())) {
         fate_end_job(status, message);
+        return;
+    }
+    if (counts)
+        set_status(status);
+    if (is_news)
+        output_note(message);
+    free(message);
+}
+
+static void rank_failed(const struct rank *rank, int status, char *message) {
+    if (rank->world->is_starting) {
+        spawn_fail(rank->world, message);
+        return;
+    }
+    if (!rank->world->plan.survives_failures || rank->world->doom || fate.ending || fate.first_signal_time) {
+        end_with(rank, status, message, false);
         return;
     }
     set_status(status);
@@ -124,8 +195,11 @@ void fate_rank_said(struct rank *rank, struct pmi_event event) {
         rank_started(rank, event.value);
     else if (event.kind == PMI_FINALIZED)
         rank->phase = PHASE_FINALIZED;
+    else if (event.kind == PMI_ABORTED && rank->world->is_starting)
+        spawn_fail(rank->world, about(rank, "aborted with code %d", event.value));
     else if (event.kind == PMI_ABORTED)
-        fate_end_job(boot_exit_status(event.value), about(rank, "aborted the job with code %d", event.value));
+        end_with(rank, boot_exit_status(event.value),
+                 about(rank, "aborted the job with code %d", event.value), true);
     else if (event.kind == PMI_GARBAGE)
         fate_end_job(STATUS_LAUNCHER_ERROR,
                      about(rank, "wrote something to PMI_FD that is no PMI-1 request"));
@@ -137,7 +211,13 @@ int fate_shell_status(int wait_status) {
 
 void fate_rank_exited(struct rank *rank) {
     int status = fate_shell_status(rank->status);
-    if (WIFSIGNALED(rank->status)) {
+    if (rank->world->is_adopted) {
+        if (is_connected(rank))
+            end_with(rank, 1, text_format("the spawning program ended without calling MPI_Finalize"), false);
+    } else if (rank->world->is_starting && WIFEXITED(rank->status)) {
+        spawn_fail(rank->world,
+                   about(rank, "exited with status %d before it had met its parent in MPI_Init", status));
+    } else if (WIFSIGNALED(rank->status)) {
         int number = WTERMSIG(rank->status);
         rank_failed(rank, status,
                     about(rank, "was killed by signal %d (%s)%s", number, strsignal(number),
@@ -146,7 +226,7 @@ void fate_rank_exited(struct rank *rank) {
         rank_failed(rank, status ? status : 1,
                     about(rank, "exited with status %d without calling MPI_Finalize", status));
     } else if (rank->phase == PHASE_FINALIZED) {
-        if (status)
+        if (status && !rank->world->plan.is_spawned)
             set_status(status);
     } else if (status) {
         rank_failed(rank, status, about(rank, "exited with status %d", status));

@@ -12,6 +12,11 @@ void fate_end_job(int status, char *message);
 /* The same, and does not wait long for anybody to read the output. */
 void fate_end_job_now(int status, char *message);
 
+/* Kills a world that could not start. Nothing that it does from now on counts. */
+void fate_discard_world(struct world *world);
+
+bool fate_is_ending(void);
+
 void fate_rank_said(struct rank *rank, struct pmi_event event);
 void fate_rank_exited(struct rank *rank);
 

@@ -20,6 +20,7 @@ enum frame_kind {
     FRAME_INPUT,       /* bytes for the rank's stdin; none for its end */
     FRAME_SIGNAL,      /* `value` for every rank */
     FRAME_KILL,        /* end every rank, and what they have started */
+    FRAME_KILL_WORLD,  /* the same for one world */
     FRAME_ROLL_CALL,   /* number `value`, for the world's ranks that wait */
     FRAME_RANK_FAILED, /* tell the rank's node, since the job goes on */
 

@@ -3,8 +3,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "boot/layout.h"
-#include "boot/secret.h"
+#include "boot/helper.h"
 #include "mpiexec/agent.h"
 #include "mpiexec/child.h"
 #include "mpiexec/placement.h"
@@ -15,10 +14,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-static char *copy_if_set(const char *text) {
-    return text ? memory_copy_text(text) : NULL;
-}
 
 static void inherit(const struct environment_options *choice, struct words *variables) {
     for (char **variable = environ; choice->inherit != INHERIT_LISTED && *variable; variable++)
@@ -51,8 +46,8 @@ static void describe_program(const struct options *options, const struct section
     words_add_all(&program->assigned, &section->environment.assigned);
     program->directory = working_directory(section->directory);
     program->directory_was_asked_for = section->directory != NULL;
-    program->search_path = copy_if_set(section->search_path);
-    program->errhandler = copy_if_set(section->errhandler);
+    program->search_path = text_copy_if_set(section->search_path);
+    program->errhandler = text_copy_if_set(section->errhandler);
 }
 
 /* mpiexec goes by the settings that the ranks will see, and reports bad ones for all of them. */
@@ -93,23 +88,21 @@ static void make_plan(struct options *options, struct launch *launch) {
     struct plan *plan = &launch->plan;
     plan->program_count = options->section_count;
     plan->programs = memory_zeroed((size_t)plan->program_count, sizeof *plan->programs);
-    for (int i = 0; i < plan->program_count; i++)
+    for (int i = 0; i < plan->program_count; i++) {
         describe_program(options, &options->sections[i], &plan->programs[i]);
+        plan->programs[i].appnum = i;
+    }
     load_settings(plan);
     int slots = placement_deal(options, launch);
     plan->universe_size = universe_size(options->universe_size, slots, plan->size);
-    plan->node_of = memory_copy(plan->host_of, (size_t)plan->size * sizeof(int));
-    layout_renumber(plan->size, plan->node_of);
-    plan->node_count = layout_divide(plan->size, plan->node_of);
+    plan_complete(plan);
     choose_input(options->input_rank, plan);
-    secret_random_bytes(&plan->id, sizeof plan->id);
-    secret_random_bytes(plan->secret, sizeof plan->secret);
     plan->survives_failures = options->survives_failures;
-    plan->memory_kinds = copy_if_set(options->memory_kinds);
+    plan->memory_kinds = text_copy_if_set(options->memory_kinds);
     plan->binding = options->binding;
-    plan->binding.bind_to = copy_if_set(options->binding.bind_to);
-    plan->binding.map_by = copy_if_set(options->binding.map_by);
-    plan->binding.memory = copy_if_set(options->binding.memory);
+    plan->binding.bind_to = text_copy_if_set(options->binding.bind_to);
+    plan->binding.map_by = text_copy_if_set(options->binding.map_by);
+    plan->binding.memory = text_copy_if_set(options->binding.memory);
 }
 
 static int remote_method(const struct options *options) {
@@ -131,8 +124,6 @@ static void choose_remote(const struct options *options, struct launch *launch) 
     remote->method = remote_method(options);
     remote->program = options->launcher_program;
     remote->forwards_x = options->forwards_x;
-    if (launch->host_count == 1)
-        return;
     if (options->launcher_arguments)
         words_add_split(&remote->extra_arguments, options->launcher_arguments, " \t");
     /* Agents start further agents, from their own working directories. */
@@ -140,8 +131,24 @@ static void choose_remote(const struct options *options, struct launch *launch) 
         remote->program = working_directory(remote->program);
     remote->agent_path =
         options->prefix ? text_format("%s/bin/mpiexec", options->prefix) : realpath("/proc/self/exe", NULL);
-    if (!remote->agent_path)
+    if (!remote->agent_path && launch->host_count > 1)
         refuse("cannot find mpiexec's own path (%m); -prefix can name the installation");
+}
+
+/* The helper's first world stands for the program that started it; see boot/helper.h. `hosts` may be NULL. */
+static int serve_as_helper(struct options *options, struct launch *launch, char *hosts) {
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? STATUS_LAUNCHER_ERROR : 0;
+    closefrom(HELPER_CHANNEL_FD + 1);
+    char *arguments[] = {"mpiexec", "-hosts", hosts, "-n", "1", "program"};
+    int skipped = hosts ? 0 : 2;
+    options_parse(options, (int)count_of(arguments) - skipped, arguments + skipped);
+    make_plan(options, launch);
+    choose_remote(options, launch);
+    launch->plan.host_of[0] = 0;
+    launch->is_helper = true;
+    return write(HELPER_CHANNEL_FD, "", 1) == 1 ? root_run(launch) : STATUS_LAUNCHER_ERROR;
 }
 
 int main(int argument_count, char **arguments) {
@@ -150,6 +157,8 @@ int main(int argument_count, char **arguments) {
     child_prepare();
     if (argument_count == 2 && strcmp(arguments[1], AGENT_FLAG) == 0)
         return agent_main();
+    if (argument_count >= 2 && strcmp(arguments[1], HELPER_FLAG) == 0)
+        return serve_as_helper(&options, &launch, arguments[2]);
 
     options_parse(&options, argument_count, arguments);
     make_plan(&options, &launch);

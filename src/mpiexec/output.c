@@ -223,6 +223,14 @@ void output_close(struct source *source) {
         serve(source->sink);
 }
 
+void output_free(struct source *source) {
+    static struct source departed;
+    if (source->sink->last_writer == source)
+        source->sink->last_writer = &departed;
+    buffer_free(&source->held);
+    free(source->label);
+}
+
 void output_note(const char *text) {
     static struct source own = {.fd = STDERR_FILENO, .label = "mpiexec: "};
     own.sink = standard_sink(STDERR_FILENO);

@@ -34,6 +34,9 @@ void output_open(struct source *source, int stream, const struct output_patterns
 void output_add(struct source *source, const char *bytes, size_t length);
 void output_close(struct source *source);
 
+/* For one that is closed, and holds nothing. */
+void output_free(struct source *source);
+
 /* A line of mpiexec's own, on stderr. */
 void output_note(const char *text);
 

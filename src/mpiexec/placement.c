@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/layout.h"
+#include "boot/site.h"
 #include "mpiexec/binding.h"
 #include "mpiexec/refuse.h"
 #include "mpiexec/scheduler.h"
@@ -12,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/utsname.h>
 
 /* Walks over the slots of a list for ever: entry by entry, or one slot of each entry in turn. */
@@ -22,11 +22,12 @@ struct dealer {
     int entry, slot, most_slots;
 };
 
-struct placement {
+static struct {
     struct launch *launch;
+    const struct host_list *hosts; /* those that all programs share */
     struct table index_by_name;
     struct utsname machine;
-};
+} placement;
 
 static void check(const char *error) {
     if (error)
@@ -72,19 +73,11 @@ static int start_dealing(struct dealer *dealer, struct host_list *list, int rank
     return (int)min64(total, MOST_RANKS);
 }
 
-/* By name alone, since nothing may wait for a name server. "a" and "a.example.org" are taken for the same. */
-static bool is_this_machine(const char *name, const char *own) {
-    size_t length = (size_t)min64((int64_t)strlen(name), (int64_t)strlen(own));
-    const char *rest = name[length] ? name + length : own + length;
-    bool is_short = strcspn(name, ".") >= length && !isdigit((unsigned char)name[0]);
-    return text_is_among(name, "localhost localhost.localdomain 127.0.0.1 ::1") ||
-           (strncasecmp(name, own, length) == 0 && (*rest == '\0' || (*rest == '.' && is_short)));
-}
-
-static int index_of_host(struct placement *placement, const struct host *host) {
-    struct launch *launch = placement->launch;
-    if (is_this_machine(host->name, placement->machine.nodename)) {
-        launch->hosts[0].binding = host->binding ? host->binding : launch->hosts[0].binding;
+static int index_of_host(const struct host *host) {
+    struct launch *launch = placement.launch;
+    if (site_is_named(host->name, placement.machine.nodename)) {
+        launch->hosts[0].binding =
+            launch->hosts[0].binding ? launch->hosts[0].binding : text_copy_if_set(host->binding);
         return 0;
     }
     char key[256], number[16];
@@ -92,19 +85,20 @@ static int index_of_host(struct placement *placement, const struct host *host) {
     for (char *letter = key; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     int index = launch->host_count;
-    if (text_to_int(table_get(&placement->index_by_name, key), 1, MOST_HOSTS, &index))
+    if (text_to_int(table_get(&placement.index_by_name, key), 1, MOST_HOSTS, &index))
         return index;
     if (index == MOST_HOSTS)
         refuse("the job has more than %d hosts", MOST_HOSTS - 1);
     snprintf(number, sizeof number, "%d", index);
-    table_set(&placement->index_by_name, key, number);
+    table_set(&placement.index_by_name, key, number);
     launch->hosts = memory_resize(launch->hosts, (size_t)++launch->host_count, sizeof *launch->hosts);
-    launch->hosts[index] = *host;
+    launch->hosts[index] = (struct host){text_copy_if_set(host->name), text_copy_if_set(host->user),
+                                         text_copy_if_set(host->binding), host->port};
     return index;
 }
 
-static void add_ranks(struct placement *placement, struct dealer *dealer, int count) {
-    struct plan *plan = &placement->launch->plan;
+static void add_ranks(struct dealer *dealer, int count) {
+    struct plan *plan = &placement.launch->plan;
     if (count > MOST_RANKS - plan->size)
         refuse("the job has more than %d ranks", MOST_RANKS);
     plan->host_of = memory_resize(plan->host_of, (size_t)plan->size + (size_t)count, sizeof(int));
@@ -114,7 +108,7 @@ static void add_ranks(struct placement *placement, struct dealer *dealer, int co
         if (++dealt[entry - dealer->list->entries] > entry->most_slots && entry->most_slots)
             refuse("host %s would get more ranks than its max_slots, %d", entry->host.name,
                    entry->most_slots);
-        plan->host_of[plan->size++] = index_of_host(placement, &entry->host);
+        plan->host_of[plan->size++] = index_of_host(&entry->host);
     }
     free(dealt);
 }
@@ -172,7 +166,8 @@ int placement_deal(struct options *options, struct launch *launch) {
     bool round_robin = options->rank_by ? text_is_among(options->rank_by, "node") : binding.round_robin;
     int ranks_per_host = options->ranks_per_host ? options->ranks_per_host : binding.ranks_per_host;
 
-    struct placement placement = {.launch = launch};
+    placement.launch = launch;
+    placement.hosts = &options->hosts;
     uname(&placement.machine);
     launch->hosts = memory_zeroed(1, sizeof *launch->hosts);
     launch->hosts[launch->host_count++].name = memory_copy_text(placement.machine.nodename);
@@ -189,8 +184,64 @@ int placement_deal(struct options *options, struct launch *launch) {
                     : options->section_count > 1 ? 1
                                                  : slots;
         launch->plan.programs[i].count = section->count ? section->count : count;
-        add_ranks(&placement, section->hosts.count ? &own : &common, launch->plan.programs[i].count);
+        add_ranks(section->hosts.count ? &own : &common, launch->plan.programs[i].count);
     }
-    table_free(&placement.index_by_name);
     return slots;
+}
+
+bool placement_has_other_hosts(void) {
+    bool has_others = placement.launch->host_count > 1;
+    for (int i = 0; i < placement.hosts->count && !has_others; i++)
+        has_others = !site_is_named(placement.hosts->entries[i].host.name, placement.machine.nodename);
+    return has_others;
+}
+
+struct load {
+    int64_t ranks, slots, most_slots;
+};
+
+/* By host. `host_of` gets the host of each entry. */
+static struct load *measure_loads(const struct plan *plan, const struct host_list *list, int *host_of) {
+    for (int i = 0; i < list->count; i++)
+        host_of[i] = index_of_host(&list->entries[i].host);
+    struct load *loads = memory_zeroed((size_t)placement.launch->host_count, sizeof *loads);
+    for (int i = 0; i < list->count; i++) {
+        loads[host_of[i]].slots += list->entries[i].slots;
+        loads[host_of[i]].most_slots += list->entries[i].most_slots;
+    }
+    for (int rank = 0; rank < plan->size; rank++)
+        loads[plan->host_of[rank]].ranks++;
+    list_each (link, &worlds)
+        for (int rank = 0; rank < world_at(link)->plan.size; rank++)
+            loads[world_at(link)->plan.host_of[rank]].ranks +=
+                world_at(link)->ranks[rank].phase != PHASE_FINALIZED && !world_at(link)->ranks[rank].exited;
+    return loads;
+}
+
+/* The first of those whose slots have been filled the fewest times over, or -1. */
+static int least_loaded(const struct load *loads, const int *hosts, int count) {
+    int best = -1;
+    for (int i = 0; i < count; i++) {
+        const struct load *load = &loads[hosts[i]];
+        bool has_room = load->slots && (!load->most_slots || load->ranks < load->most_slots);
+        if (has_room && (best < 0 || load->ranks / load->slots < loads[best].ranks / loads[best].slots))
+            best = hosts[i];
+    }
+    return best;
+}
+
+char *placement_add_children(struct plan *plan, const struct host_list *asked, int count) {
+    const struct host_list *list = asked->count ? asked : placement.hosts;
+    if (count > MOST_RANKS - plan->size || list->count >= MOST_HOSTS - placement.launch->host_count)
+        return text_format("a job can have %d ranks and %d hosts", MOST_RANKS, MOST_HOSTS - 1);
+    int *hosts = memory_zeroed((size_t)list->count, sizeof(int)), host;
+    struct load *loads = measure_loads(plan, list, hosts);
+    plan->host_of = memory_resize(plan->host_of, (size_t)plan->size + (size_t)count, sizeof(int));
+    for (; count > 0 && (host = least_loaded(loads, hosts, list->count)) >= 0; count--) {
+        plan->host_of[plan->size++] = host;
+        loads[host].ranks++;
+    }
+    free(loads);
+    free(hosts);
+    return count ? text_format("the hosts' max_slots leave no room for %d of the processes", count) : NULL;
 }

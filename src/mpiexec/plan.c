@@ -2,8 +2,17 @@
 
 #include "base/memory.h"
 #include "boot/layout.h"
+#include "boot/secret.h"
 
 #include <stdlib.h>
+
+void plan_complete(struct plan *plan) {
+    plan->node_of = memory_copy(plan->host_of, (size_t)plan->size * sizeof(int));
+    layout_renumber(plan->size, plan->node_of);
+    plan->node_count = layout_divide(plan->size, plan->node_of);
+    secret_random_bytes(&plan->id, sizeof plan->id);
+    secret_random_bytes(plan->secret, sizeof plan->secret);
+}
 
 static void transfer_layout(struct codec *codec, int size, int **group_of) {
     char *text = codec->output ? layout_format(size, *group_of) : NULL;
@@ -18,6 +27,7 @@ static void transfer_layout(struct codec *codec, int size, int **group_of) {
 
 static void transfer_program(struct codec *codec, struct program *program) {
     codec_int(codec, &program->count, 1, MOST_RANKS);
+    codec_int(codec, &program->appnum, 0, INT32_MAX);
     codec_words(codec, &program->arguments);
     codec_words(codec, &program->inherited);
     codec_words(codec, &program->assigned);
@@ -40,6 +50,7 @@ void plan_transfer(struct codec *codec, struct plan *plan) {
     codec_int(codec, &plan->input_rank, -1, plan->size - 1);
     codec_bool(codec, &plan->input_is_inherited);
     codec_bool(codec, &plan->survives_failures);
+    codec_bool(codec, &plan->is_spawned);
     codec_text(codec, &plan->memory_kinds);
     codec_text(codec, &plan->binding.bind_to);
     codec_text(codec, &plan->binding.map_by);

@@ -9,6 +9,7 @@ enum { MOST_RANKS = 1 << 22, MOST_HOSTS = 1 << 16 };
 
 struct program {
     int count; /* its ranks follow those of the programs before it */
+    int appnum;
     struct words arguments;
     struct words inherited, assigned; /* NAME=VALUE, from mpiexec's environment and from flags */
     char *directory;                  /* absolute, or NULL */
@@ -29,15 +30,18 @@ struct plan {
     int *host_of, *node_of;
     int input_rank;          /* who gets stdin, or -1 */
     bool input_is_inherited; /* it reads mpiexec's own descriptor */
-    bool survives_failures;
+    bool survives_failures, is_spawned;
     char *memory_kinds;
     struct binding_request binding;
     int program_count;
     struct program *programs;
 };
 
+/* Once the ranks have their hosts: gives them nodes, and the world an id and a secret. */
+void plan_complete(struct plan *plan);
+
 void plan_transfer(struct codec *codec, struct plan *plan);
 void plan_free(struct plan *plan);
 
-/* The index of the program that the rank runs, which is its MPI_APPNUM. */
+/* The index of the program that the rank runs. */
 int plan_program_of(const struct plan *plan, int rank);

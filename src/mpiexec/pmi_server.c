@@ -14,7 +14,7 @@
 
 static struct table services; /* published names, shared by all worlds */
 
-PRINTF_LIKE(2, 3) static void reply(const struct rank *rank, const char *format, ...) {
+void pmi_reply(const struct rank *rank, const char *format, ...) {
     char line[PMI_LINE_BYTES];
     va_list arguments;
     va_start(arguments, format);
@@ -28,33 +28,34 @@ PRINTF_LIKE(2, 3) static void reply(const struct rank *rank, const char *format,
 
 static void serve_maxes(struct rank *rank, const struct pmi_line *line) {
     (void)line;
-    reply(rank, "cmd=maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d", PMI_NAME_BYTES, BOOT_KEY_BYTES,
-          PMI_VALUE_BYTES);
+    pmi_reply(rank, "cmd=maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d", PMI_NAME_BYTES,
+              BOOT_KEY_BYTES, PMI_VALUE_BYTES);
 }
 
 static void serve_appnum(struct rank *rank, const struct pmi_line *line) {
     (void)line;
-    reply(rank, "cmd=appnum rc=0 appnum=%d", plan_program_of(&rank->world->plan, rank->number));
+    const struct plan *plan = &rank->world->plan;
+    pmi_reply(rank, "cmd=appnum rc=0 appnum=%d", plan->programs[plan_program_of(plan, rank->number)].appnum);
 }
 
 static void serve_universe_size(struct rank *rank, const struct pmi_line *line) {
     (void)line;
-    reply(rank, "cmd=universe_size rc=0 size=%d", rank->world->plan.universe_size);
+    pmi_reply(rank, "cmd=universe_size rc=0 size=%d", rank->world->plan.universe_size);
 }
 
 static void serve_store_name(struct rank *rank, const struct pmi_line *line) {
     (void)line;
-    reply(rank, "cmd=my_kvsname rc=0 kvsname=%" PRIx64, rank->world->plan.id);
+    pmi_reply(rank, "cmd=my_kvsname rc=0 kvsname=%" PRIx64, rank->world->plan.id);
 }
 
 static void serve_put(struct rank *rank, const struct pmi_line *line) {
     const char *value = pmi_line_text(line, "value");
     if (strlen(value) > PMI_VALUE_BYTES) {
-        reply(rank, "cmd=put_result rc=-1 msg=value_too_long");
+        pmi_reply(rank, "cmd=put_result rc=-1 msg=value_too_long");
         return;
     }
     table_set(&rank->world->store, pmi_line_text(line, "key"), value);
-    reply(rank, "cmd=put_result rc=0");
+    pmi_reply(rank, "cmd=put_result rc=0");
 }
 
 /* Made on demand, since only programs of other MPIs ask. */
@@ -76,9 +77,9 @@ static void serve_get(struct rank *rank, const struct pmi_line *line) {
         add_own_keys(rank->world);
     const char *value = table_get(&rank->world->store, key);
     if (value)
-        reply(rank, "cmd=get_result rc=0 value=%s", value);
+        pmi_reply(rank, "cmd=get_result rc=0 value=%s", value);
     else
-        reply(rank, "cmd=get_result rc=-1 msg=key_not_found");
+        pmi_reply(rank, "cmd=get_result rc=-1 msg=key_not_found");
 }
 
 static void count_for_barrier(struct world *world) {
@@ -88,7 +89,7 @@ static void count_for_barrier(struct world *world) {
     for (int number = 0; number < world->plan.size; number++) {
         struct rank *rank = &world->ranks[number];
         if (rank->in_barrier)
-            reply(rank, "cmd=barrier_out rc=0");
+            pmi_reply(rank, "cmd=barrier_out rc=0");
         rank->in_barrier = false;
     }
 }
@@ -106,30 +107,30 @@ static void serve_publish_name(struct rank *rank, const struct pmi_line *line) {
     bool taken = table_get(&services, service) != NULL;
     if (!taken)
         table_set(&services, service, pmi_line_text(line, "port"));
-    reply(rank, "cmd=publish_result %s", taken ? "rc=1 info=fail msg=name_is_taken" : "rc=0 info=ok");
+    pmi_reply(rank, "cmd=publish_result %s", taken ? "rc=1 info=fail msg=name_is_taken" : "rc=0 info=ok");
 }
 
 static void serve_unpublish_name(struct rank *rank, const struct pmi_line *line) {
     const char *service = pmi_line_text(line, "service");
     bool known = table_get(&services, service) != NULL;
     table_set(&services, service, NULL);
-    reply(rank, "cmd=unpublish_result %s", known ? "rc=0 info=ok" : "rc=1 info=fail msg=name_not_found");
+    pmi_reply(rank, "cmd=unpublish_result %s", known ? "rc=0 info=ok" : "rc=1 info=fail msg=name_not_found");
 }
 
 static void serve_lookup_name(struct rank *rank, const struct pmi_line *line) {
     const char *port = table_get(&services, pmi_line_text(line, "service"));
     if (port)
-        reply(rank, "cmd=lookup_result rc=0 info=ok port=%s", port);
+        pmi_reply(rank, "cmd=lookup_result rc=0 info=ok port=%s", port);
     else
-        reply(rank, "cmd=lookup_result rc=1 info=fail msg=name_not_found");
+        pmi_reply(rank, "cmd=lookup_result rc=1 info=fail msg=name_not_found");
 }
 
 static void answer_askers(struct rank *owner) {
     for (size_t offset = 0; offset < owner->askers.length; offset += sizeof(int)) {
         int asker;
         memcpy(&asker, owner->askers.bytes + offset, sizeof asker);
-        reply(&owner->world->ranks[asker], "cmd=tern_address rank=%d address=%s", owner->number,
-              owner->address ? owner->address : "");
+        pmi_reply(&owner->world->ranks[asker], "cmd=tern_address rank=%d address=%s", owner->number,
+                  owner->address ? owner->address : "");
     }
     buffer_free(&owner->askers);
 }
@@ -149,21 +150,6 @@ static bool serve_request(struct rank *rank, const struct pmi_line *line) {
     if (owner->address || owner->exited)
         answer_askers(owner);
     return true;
-}
-
-/* A spawn request is blocks of lines, with one reply after the last. It is refused, so that the caller gets
- * an error. */
-static void serve_spawn_line(struct rank *rank, const char *text) {
-    int number;
-    if (text_skip(&text, "totspawns=")) {
-        text_to_int(text, 1, INT32_MAX, &rank->spawn_blocks);
-    } else if (text_skip(&text, "spawnssofar=")) {
-        rank->is_last_spawn_block = text_to_int(text, rank->spawn_blocks, INT32_MAX, &number);
-    } else if (strcmp(text, "endcmd") == 0) {
-        rank->in_spawn = false;
-        if (rank->is_last_spawn_block)
-            reply(rank, "cmd=spawn_result rc=-1 msg=this_mpiexec_does_not_spawn_by_PMI");
-    }
 }
 
 static bool serve_plain(struct rank *rank, const struct pmi_line *line) {
@@ -196,15 +182,19 @@ static struct pmi_event serve_line(struct rank *rank, const struct pmi_line *lin
     if (pmi_line_is(line, "tern_state"))
         return (struct pmi_event){pmi_line_number(line, "finalized", 0) ? PMI_FINALIZED : PMI_STARTED,
                                   pmi_line_number(line, "pid", 0)};
+    if (pmi_line_is(line, "tern_connected"))
+        return (struct pmi_event){PMI_CONNECTED, pmi_line_number(line, "connected", 0)};
+    if (pmi_line_is(line, "tern_ask_hosts"))
+        return (struct pmi_event){PMI_ASKED_HOSTS, 0};
     if (pmi_line_is(line, "abort"))
         return (struct pmi_event){PMI_ABORTED, pmi_line_number(line, "exitcode", 1)};
     if (pmi_line_is(line, "init")) {
         bool agreed = pmi_line_number(line, "pmi_version", 0) == 1;
-        reply(rank, "cmd=response_to_init rc=%d pmi_version=1 pmi_subversion=1", agreed ? 0 : -1);
+        pmi_reply(rank, "cmd=response_to_init rc=%d pmi_version=1 pmi_subversion=1", agreed ? 0 : -1);
         return (struct pmi_event){PMI_STARTED, 0};
     }
     if (pmi_line_is(line, "finalize")) {
-        reply(rank, "cmd=finalize_ack rc=0");
+        pmi_reply(rank, "cmd=finalize_ack rc=0");
         return (struct pmi_event){PMI_FINALIZED, 0};
     }
     return (struct pmi_event){serve_plain(rank, line) ? PMI_NOTHING : PMI_GARBAGE, 0};
@@ -217,13 +207,9 @@ struct pmi_event pmi_serve(struct rank *rank, const char *request, size_t length
         return (struct pmi_event){PMI_GARBAGE, 0};
     memcpy(text, request, length);
     text[length] = '\0';
-    if (rank->in_spawn)
-        serve_spawn_line(rank, text);
-    else if (strcmp(text, "mcmd=spawn") == 0)
-        rank->in_spawn = true;
-    else
-        return pmi_line_parse(text, &line) ? serve_line(rank, &line) : (struct pmi_event){PMI_GARBAGE, 0};
-    return (struct pmi_event){PMI_NOTHING, 0};
+    if (rank->in_spawn || strcmp(text, "mcmd=spawn") == 0)
+        return (struct pmi_event){PMI_SPAWN_LINE, 0};
+    return pmi_line_parse(text, &line) ? serve_line(rank, &line) : (struct pmi_event){PMI_GARBAGE, 0};
 }
 
 void pmi_rank_exited(struct rank *rank) {

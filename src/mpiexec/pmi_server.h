@@ -5,11 +5,22 @@
 #include "mpiexec/world.h"
 
 struct pmi_event {
-    enum { PMI_NOTHING, PMI_STARTED, PMI_FINALIZED, PMI_ABORTED, PMI_GARBAGE } kind;
-    int value; /* the process's id, or 0; for an abort, the exit code */
+    enum {
+        PMI_NOTHING,
+        PMI_STARTED,
+        PMI_FINALIZED,
+        PMI_ABORTED,
+        PMI_GARBAGE,
+        PMI_SPAWN_LINE,
+        PMI_CONNECTED,
+        PMI_ASKED_HOSTS
+    } kind;
+    int value; /* the process's id, or 0; for an abort, the exit code; or whether it is connected */
 };
 
 struct pmi_event pmi_serve(struct rank *rank, const char *request, size_t length);
+
+void pmi_reply(const struct rank *rank, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Releases whoever waits for a rank that has exited. */
 void pmi_rank_exited(struct rank *rank);

@@ -2,12 +2,15 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "boot/helper.h"
 #include "mpiexec/agent.h"
 #include "mpiexec/fate.h"
 #include "mpiexec/hangs.h"
 #include "mpiexec/input.h"
 #include "mpiexec/loop.h"
+#include "mpiexec/placement.h"
 #include "mpiexec/refuse.h"
+#include "mpiexec/spawn.h"
 #include "mpiexec/tree.h"
 #include "mpiexec/writer.h"
 
@@ -17,16 +20,17 @@
 #include <string.h>
 #include <unistd.h>
 
+struct list worlds = LIST_INITIALIZER(worlds);
+
 static struct {
     const struct launch *launch;
-    struct world **worlds; /* by number */
-    int world_count;
+    int worlds_made;
     int running, present; /* ranks of all worlds that have not exited, and are not gone */
 } root;
 
-static struct world *add_world(const struct plan *plan) {
+struct world *root_add_world(const struct plan *plan) {
     struct world *world = memory_zeroed(1, sizeof *world);
-    world->number = root.world_count++;
+    world->number = root.worlds_made++;
     world->plan = *plan;
     world->ranks = memory_zeroed((size_t)plan->size, sizeof *world->ranks);
     for (int number = 0; number < plan->size; number++) {
@@ -36,24 +40,51 @@ static struct world *add_world(const struct plan *plan) {
         for (int stream = 1; stream <= 2; stream++)
             output_open(&world->ranks[number].outputs[stream - 1], stream, &root.launch->patterns, &origin);
     }
-    root.worlds = memory_resize(root.worlds, (size_t)root.world_count, sizeof(struct world *));
-    root.worlds[world->number] = world;
+    list_append(&worlds, &world->link);
     root.running += plan->size;
     root.present += plan->size;
     hangs_world_added(world);
     return world;
 }
 
-static void start_world(struct world *world) {
-    struct buffer plan = {0};
-    plan_transfer(&(struct codec){.output = &plan}, &world->plan);
-    struct frame frame = {
-        .kind = FRAME_START, .host = ALL_HOSTS, .world = world->number, .length = (uint32_t)plan.length};
-    tree_send_down(&frame, plan.bytes);
-    buffer_free(&plan);
-    if (world->plan.input_rank >= 0 && !world->plan.input_is_inherited)
-        input_start(frame_to_rank(&world->ranks[world->plan.input_rank], FRAME_INPUT));
+struct world *root_find_world(int number) {
+    list_each (link, &worlds)
+        if (world_at(link)->number == number)
+            return world_at(link);
+    return NULL;
 }
+
+static bool has_nothing_to_say(const struct world *world) {
+    for (int number = 0; number < world->plan.size; number++)
+        if (world->ranks[number].outputs[0].held.length || world->ranks[number].outputs[1].held.length)
+            return false;
+    return true;
+}
+
+static void free_world(struct world *world) {
+    list_remove(&world->link);
+    pmi_free(world);
+    for (int number = 0; number < world->plan.size; number++) {
+        spawn_free(&world->ranks[number]);
+        output_free(&world->ranks[number].outputs[0]);
+        output_free(&world->ranks[number].outputs[1]);
+    }
+    plan_free(&world->plan);
+    free(world->ranks);
+    free(world);
+}
+
+/* Runs from a timer, when no caller is still looking at a world. */
+static void free_finished_worlds(struct timer *timer) {
+    (void)timer;
+    list_each_safe (link, &worlds) {
+        struct world *world = world_at(link);
+        if (world->number > 0 && world->gone_count == world->plan.size && has_nothing_to_say(world))
+            free_world(world);
+    }
+}
+
+static struct timer sweeper = {.expired = free_finished_worlds};
 
 static void mark_exited(struct rank *rank) {
     if (rank->exited)
@@ -76,21 +107,68 @@ static void mark_gone(struct rank *rank) {
     output_close(&rank->outputs[1]);
     rank->gone = true;
     root.present--;
+    if (++rank->world->gone_count == rank->world->plan.size && rank->world->number > 0)
+        timer_start(&sweeper, 0);
 }
 
-static void lose_hosts(int first, int count) {
-    for (int i = 0; i < root.world_count; i++) {
-        struct world *world = root.worlds[i];
-        for (int number = 0; number < world->plan.size; number++)
-            if (world->plan.host_of[number] >= first && world->plan.host_of[number] - first < count)
-                mark_gone(&world->ranks[number]);
+/* Returns whether any that had not exited was on those hosts. */
+static bool lose_ranks(struct world *world, int first_host, int host_count) {
+    int exited_before = world->exited_count;
+    for (int number = 0; number < world->plan.size; number++)
+        if (world->plan.host_of[number] >= first_host &&
+            world->plan.host_of[number] - first_host < host_count)
+            mark_gone(&world->ranks[number]);
+    return world->exited_count > exited_before;
+}
+
+void root_start_world(struct world *world) {
+    for (int number = 0; world->number > 0 && number < world->plan.size && world->is_starting; number++)
+        tree_reach(root.launch->hosts, world->plan.host_of[number]);
+    struct buffer plan = {0};
+    plan_transfer(&(struct codec){.output = &plan}, &world->plan);
+    struct frame frame = {
+        .kind = FRAME_START, .host = ALL_HOSTS, .world = world->number, .length = (uint32_t)plan.length};
+    if (!world->doom)
+        tree_send_down(&frame, plan.bytes);
+    else
+        lose_ranks(world, 0, MOST_HOSTS);
+    buffer_free(&plan);
+    if (world->plan.input_rank >= 0 && !world->plan.input_is_inherited)
+        input_start(frame_to_rank(&world->ranks[world->plan.input_rank], FRAME_INPUT));
+}
+
+/* A world that is still starting fails by itself, and its parent goes on. */
+static void fail_world(struct world *world, int status, const char *cause, uint32_t length) {
+    if (world->is_starting)
+        spawn_fail(world, text_format("%.*s", (int)length, cause));
+    else if (!world->doom)
+        fate_end_job(status, text_format("%.*s", (int)length, cause));
+}
+
+static void lose_hosts(const struct frame *frame, const char *cause) {
+    list_each (link, &worlds)
+        if (lose_ranks(world_at(link), frame->host, frame->value))
+            fail_world(world_at(link), STATUS_LAUNCHER_ERROR, cause, frame->length);
+}
+
+static void serve_request(struct rank *rank, const char *request, uint32_t length) {
+    struct pmi_event event = pmi_serve(rank, request, length);
+    if (event.kind == PMI_SPAWN_LINE) {
+        char *line = text_format("%.*s", (int)length, request);
+        event.kind = spawn_serve_line(rank, line) ? PMI_NOTHING : PMI_GARBAGE;
+        free(line);
+    } else if (event.kind == PMI_CONNECTED) {
+        spawn_note_connected(rank, event.value);
+    } else if (event.kind == PMI_ASKED_HOSTS) {
+        pmi_reply(rank, "cmd=tern_hosts others=%d", placement_has_other_hosts());
     }
+    fate_rank_said(rank, event);
 }
 
 static struct rank *sender(const struct frame *frame) {
-    if (frame->world < 0 || frame->world >= root.world_count)
+    struct world *world = root_find_world(frame->world);
+    if (!world)
         return NULL;
-    struct world *world = root.worlds[frame->world];
     bool valid =
         frame->rank >= 0 && frame->rank < world->plan.size && world->plan.host_of[frame->rank] == frame->host;
     return valid ? &world->ranks[frame->rank] : NULL;
@@ -104,7 +182,7 @@ static void handle_from_rank(struct rank *rank, const struct frame *frame, const
         output_close(source);
     } else if (frame->kind == FRAME_PMI_REQUEST) {
         if (!hangs_hear(rank, payload, frame->length))
-            fate_rank_said(rank, pmi_serve(rank, payload, frame->length));
+            serve_request(rank, payload, frame->length);
     } else if (frame->kind == FRAME_INPUT_TAKEN) {
         input_was_taken();
     } else if (frame->kind == FRAME_EXITED) {
@@ -117,11 +195,10 @@ static void handle_from_rank(struct rank *rank, const struct frame *frame, const
 }
 
 static void handle(const struct frame *frame, const char *payload) {
-    if (frame->kind == FRAME_CANNOT_START) {
-        fate_end_job(frame->value, text_format("%.*s", (int)frame->length, payload));
+    if (frame->kind == FRAME_CANNOT_START && root_find_world(frame->world)) {
+        fail_world(root_find_world(frame->world), frame->value, payload, frame->length);
     } else if (frame->kind == FRAME_HOSTS_LOST) {
-        fate_end_job(STATUS_LAUNCHER_ERROR, text_format("%.*s", (int)frame->length, payload));
-        lose_hosts(frame->host, frame->value);
+        lose_hosts(frame, payload);
     } else if (sender(frame)) {
         handle_from_rank(sender(frame), frame, payload);
     } else {
@@ -200,9 +277,16 @@ int root_run(const struct launch *launch) {
     writer_prepare(write_failed);
     if (launch->timeout_seconds)
         timer_start(&time_limit, (int64_t)launch->timeout_seconds * 1000);
-    struct world *world = add_world(&launch->plan);
-    tree_start_root(&launch->remote, launch->hosts, launch->host_count, handle, agent_handle);
-    start_world(world);
+    struct world *world = root_add_world(&launch->plan);
+    world->is_adopted = launch->is_helper;
+    tree_start_root(&launch->remote, launch->hosts, launch->is_helper ? 1 : launch->host_count, handle,
+                    agent_handle);
+    if (launch->is_helper) {
+        world->ranks[0].phase = PHASE_IN_MPI;
+        agent_adopt(HELPER_CHANNEL_FD);
+    } else {
+        root_start_world(world);
+    }
     while (root.present > 0)
         loop_turn();
 

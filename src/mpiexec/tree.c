@@ -30,7 +30,7 @@ static struct {
     struct host *hosts; /* from the own one on */
     struct link parent;
     bool parent_is_suspended, closing, out_of_patience;
-    struct branch *branches;
+    struct branch **branches;
     int branch_count;
 } tree = {.timeout_seconds = 600 /* until the parent says */};
 
@@ -62,8 +62,8 @@ static bool branch_has(const struct branch *branch, int host) {
 
 void tree_send_down(const struct frame *frame, const void *payload) {
     for (int i = 0; i < tree.branch_count; i++)
-        if (frame->host == ALL_HOSTS || branch_has(&tree.branches[i], frame->host))
-            link_send(&tree.branches[i].link, frame, payload);
+        if (frame->host == ALL_HOSTS || branch_has(tree.branches[i], frame->host))
+            link_send(&tree.branches[i]->link, frame, payload);
     if (frame->host == ALL_HOSTS || frame->host == tree.own)
         tree.agent(frame, payload);
 }
@@ -139,7 +139,7 @@ static void start_branch(struct branch *branch) {
 static void pulse(struct timer *timer) {
     static const struct frame frame = {.kind = FRAME_PULSE};
     for (int i = 0; i < tree.branch_count; i++) {
-        struct link *link = &tree.branches[i].link;
+        struct link *link = &tree.branches[i]->link;
         link_send(link, &frame, NULL);
         if (link_is_open(link) && !loop_is_congested() && ++link->silent_pulses >= DEADLY_SILENCE)
             branch_broken(link, "it does not answer (TERN_HOST_TIMEOUT is the limit)");
@@ -154,18 +154,32 @@ static void pulse(struct timer *timer) {
 
 static struct timer pulse_timer = {.expired = pulse};
 
+static void add_branch(int first, int count) {
+    struct branch *branch = memory_copy(&(struct branch){.first = first, .count = count}, sizeof *branch);
+    start_branch(branch);
+    tree.branches = memory_resize(tree.branches, (size_t)tree.branch_count + 1, sizeof(struct branch *));
+    tree.branches[tree.branch_count++] = branch;
+}
+
 static void start_branches(void) {
     int64_t others = tree.host_count - 1, count = min64(others, tree.fanout);
-    tree.branches = memory_zeroed((size_t)count, sizeof *tree.branches);
-    while (tree.branch_count < count) {
-        int64_t index = tree.branch_count;
-        struct branch *branch = &tree.branches[index];
-        branch->first = tree.own + 1 + (int)(others * index / count);
-        branch->count = tree.own + 1 + (int)(others * (index + 1) / count) - branch->first;
-        start_branch(branch);
-        tree.branch_count++;
+    for (int64_t index = 0; index < count; index++) {
+        int before = (int)(others * index / count);
+        add_branch(tree.own + 1 + before, (int)(others * (index + 1) / count) - before);
     }
     if (count > 0 || !tree.root)
+        timer_start(&pulse_timer, 0);
+}
+
+void tree_reach(struct host *hosts, int host) {
+    bool is_reached = host == 0;
+    tree.hosts = hosts;
+    for (int i = 0; i < tree.branch_count && !is_reached; i++)
+        is_reached = branch_has(tree.branches[i], host) && link_is_open(&tree.branches[i]->link);
+    if (is_reached)
+        return;
+    add_branch(host, 1);
+    if (!pulse_timer.deadline)
         timer_start(&pulse_timer, 0);
 }
 
@@ -218,8 +232,8 @@ void tree_serve(frame_handler *agent) {
 
 void tree_reaped(pid_t pid) {
     for (int i = 0; i < tree.branch_count; i++)
-        if (tree.branches[i].pid == pid)
-            tree.branches[i].pid = 0;
+        if (tree.branches[i]->pid == pid)
+            tree.branches[i]->pid = 0;
 }
 
 static void lose_patience(struct timer *timer) {
@@ -234,9 +248,9 @@ void tree_close(void) {
     timer_start(&patience, min64(2000, (int64_t)tree.timeout_seconds * 1000 / PULSES_PER_TIMEOUT));
     loop_set_congested(false);
     for (int i = 0; i < tree.branch_count; i++)
-        if (link_is_open(&tree.branches[i].link))
-            shutdown(tree.branches[i].link.reader.fd, SHUT_WR);
+        if (link_is_open(&tree.branches[i]->link))
+            shutdown(tree.branches[i]->link.reader.fd, SHUT_WR);
     for (int i = 0; i < tree.branch_count; i++)
-        while (tree.branches[i].pid && !tree.out_of_patience)
+        while (tree.branches[i]->pid && !tree.out_of_patience)
             loop_turn();
 }

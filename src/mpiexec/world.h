@@ -22,23 +22,42 @@ struct rank {
     int answered_roll;
 
     /* The PMI server's */
-    bool in_barrier, in_spawn, is_last_spawn_block;
-    int spawn_blocks;
+    bool in_barrier;
     char *address;
     struct buffer askers; /* the numbers of the ranks that wait for the address */
+
+    /* spawn.c's */
+    bool in_spawn; /* inside a block of a request */
+    struct words spawn_lines;
+    bool is_connected; /* to another job */
 };
 
 struct world {
-    int number;
+    struct list link;
+    int number; /* 0 for the first; never reused */
     struct plan plan;
     struct rank *ranks;
-    int exited_count;
+    int exited_count, gone_count;
     bool uses_mpi;
+    bool is_adopted; /* a helper's first, whose one rank it did not start */
+    enum { WORLD_LIVES, WORLD_ENDS_ALONE, WORLD_ENDS_CONNECTED } doom;
+
+    /* spawn.c's */
+    bool is_starting; /* its parent has yet to hear the result */
+    int parent_world, parent_rank;
+    int connected_count;
 
     /* The PMI server's */
     struct table store;
     int barrier_count; /* ranks that are in it, or have exited */
 };
+
+/* Those that have a rank that is not gone, and the first. */
+extern struct list worlds;
+
+static inline struct world *world_at(struct list *link) {
+    return container_of(link, struct world, link);
+}
 
 /* A frame for the rank's agent. */
 static inline struct frame frame_to_rank(const struct rank *rank, enum frame_kind kind) {

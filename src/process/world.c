@@ -7,6 +7,7 @@
 #include "engine/stall.h"
 #include "object/errhandler.h"
 #include "object/error.h"
+#include "process/dynamic.h"
 #include "process/runtime.h"
 
 #include <stdio.h>
@@ -39,7 +40,7 @@ int world_init(int required, int *provided) {
     store_release(&state, WORLD_RUNNING);
     if (provided)
         *provided = required;
-    return MPI_SUCCESS;
+    return dynamic_meet_parent();
 }
 
 /* MPI_COMM_SELF comes again, since the callbacks of MPI_COMM_WORLD may set attributes on it. */

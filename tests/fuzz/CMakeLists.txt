@@ -29,7 +29,7 @@ function(tern_fuzz name runs)
 endfunction()
 
 tern_fuzz(host_file 20000 mpiexec/buffer.c mpiexec/hosts.c mpiexec/scheduler.c)
-tern_fuzz(pmi 20000 boot/layout.c boot/pmi_line.c mpiexec/buffer.c mpiexec/codec.c mpiexec/plan.c
+tern_fuzz(pmi 20000 boot/layout.c boot/pmi_line.c boot/secret.c mpiexec/buffer.c mpiexec/codec.c mpiexec/plan.c
           mpiexec/pmi_server.c mpiexec/refuse.c mpiexec/table.c)
 
 # The code that reads the wire is compiled again, for coverage. The rest comes from the library's objects.

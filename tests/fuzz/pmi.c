@@ -42,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         ranks[number] = (struct rank){.world = &world, .number = number};
     for (char *line; (line = strsep(&rest, "\n"));) {
         pmi_serve(&ranks[speaker], line, strlen(line));
-        speaker = ranks[speaker].in_spawn ? speaker : (speaker + 1) % RANKS;
+        speaker = (speaker + 1) % RANKS;
     }
     pmi_free(&world);
     free(text);

@@ -38,7 +38,7 @@ static void message_prepare(struct descriptor_message *message) {
                                       .msg_controllen = sizeof message->control};
 }
 
-static bool is_same_user(int connection) {
+bool handover_is_same_user(int connection) {
     struct ucred other;
     socklen_t length = sizeof other;
     return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &other, &length) == 0 && other.uid == geteuid();
@@ -58,7 +58,7 @@ static void send_descriptors(int connection) {
 static bool receive_descriptors(int connection) {
     struct descriptor_message message;
     ssize_t received;
-    if (!is_same_user(connection))
+    if (!handover_is_same_user(connection))
         log_fatal("another user holds the socket through which this job's ranks share memory");
     message_prepare(&message);
     while ((received = recvmsg(connection, &message.header, MSG_CMSG_CLOEXEC)) < 0 && errno == EINTR) {
@@ -78,7 +78,7 @@ static void *serve(void *unused) {
            errno == EINTR) {
         if (connection < 0)
             continue;
-        if (is_same_user(connection))
+        if (handover_is_same_user(connection))
             send_descriptors(connection);
         close(connection);
     }

@@ -1,11 +1,13 @@
 #include "transport/shm/segment.h"
 
 #include "base/memory.h"
+#include "base/threads.h"
 #include "transport/shm/oversight.h"
 #include "transport/shm/ring.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -14,7 +16,8 @@
 
 #define LARGEST_SEGMENT (INT64_C(1) << 60)
 
-static struct segment *_Atomic open_segments;
+static struct list open_segments = LIST_INITIALIZER(open_segments);
+static struct mutex open_lock;
 
 static int64_t whole_pages(int64_t bytes) {
     return round_up(bytes, getpagesize());
@@ -57,9 +60,54 @@ struct segment *segment_open(int fd, int member_count) {
     if (!segment_lay_out(&laid_out, fd, member_count))
         return NULL;
     struct segment *segment = memory_copy(&laid_out, sizeof laid_out);
-    while (!atomic_compare_exchange_weak(&open_segments, &segment->next, segment)) {
-    }
+    mutex_lock(&open_lock);
+    list_append(&open_segments, &segment->in_open);
+    mutex_unlock(&open_lock);
     return segment;
+}
+
+static uint64_t inode_of(int fd) {
+    struct stat file;
+    return fstat(fd, &file) == 0 ? file.st_ino : 0;
+}
+
+/* The kernel drops such a lock when its process ends in any way, and a forked child does not inherit it. */
+static struct flock lock_of(int member) {
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = member, .l_len = 1};
+}
+
+uint64_t segment_attend(struct segment *segment, int member) {
+    struct flock lock = lock_of(member);
+    fcntl(segment->fd, F_SETLK, &lock);
+    return inode_of(segment->fd);
+}
+
+bool segment_is_attended(const struct segment *segment, int member) {
+    struct flock lock = lock_of(member);
+    return fcntl(segment->fd, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+struct segment *segment_open_of(int pid, int fd, uint64_t inode, int member_count) {
+    char path[48];
+    struct stat file;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
+    if (stat(path, &file) != 0)
+        return NULL;
+    errno = ESRCH; /* only a memfd has no name, and the number may have gone to another process */
+    int own = file.st_ino == inode && file.st_nlink == 0 ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    struct segment *segment = own < 0 ? NULL : segment_open(own, member_count);
+    if (own >= 0 && !segment)
+        close(own);
+    return segment;
+}
+
+void segment_close(struct segment *segment) {
+    mutex_lock(&open_lock);
+    list_remove(&segment->in_open);
+    mutex_unlock(&open_lock);
+    munmap(segment->header, (size_t)segment->first_inbox);
+    close(segment->fd);
+    free(segment);
 }
 
 int64_t segment_allocate(struct segment *segment, int64_t bytes) {
@@ -93,9 +141,13 @@ int64_t segment_inbox(const struct segment *segment, int member, int lane) {
 }
 
 void segments_signal(uint64_t events) {
-    for (struct segment *segment = atomic_load(&open_segments); segment; segment = segment->next)
+    mutex_lock(&open_lock);
+    list_each (node, &open_segments) {
+        struct segment *segment = container_of(node, struct segment, in_open);
         for (int i = 0; i < segment->member_count; i++)
             doorbell_signal(&segment->header->members[i].doorbell, events);
+    }
+    mutex_unlock(&open_lock);
 }
 
 struct segment *oversight_begin(int segment_fd, int local_size) {

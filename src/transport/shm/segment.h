@@ -5,6 +5,7 @@
  * blocks. */
 #pragma once
 
+#include "base/list.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/mailbox.h"
 
@@ -33,11 +34,18 @@ struct segment {
     uint32_t ring_data_bytes;
     int64_t first_inbox, first_block, end;
     struct segment_header *header;
-    struct segment *next; /* among all that this process has opened */
+    struct list in_open; /* among all that this process has opened */
 };
 
 /* Takes over the descriptor. Returns NULL, with errno set, on failure. */
 struct segment *segment_open(int fd, int member_count);
+
+/* For the processes of other jobs. A member calls segment_attend, which gives the inode. They then open its
+ * descriptor, and segment_is_attended tells them whether it is still alive. */
+uint64_t segment_attend(struct segment *segment, int member);
+struct segment *segment_open_of(int pid, int fd, uint64_t inode, int member_count);
+bool segment_is_attended(const struct segment *segment, int member);
+void segment_close(struct segment *segment);
 
 /* The offset of a new block of zeros, or -1 with errno set. Offsets are never reused. */
 int64_t segment_allocate(struct segment *segment, int64_t bytes);

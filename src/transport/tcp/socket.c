@@ -199,23 +199,28 @@ static void listen_on_entries(struct listeners *listeners, const struct ifaddrs 
                 listen_on_entry(listeners, entry);
 }
 
-int socket_listen_all(int fds[MOST_ADDRESSES], char *names, size_t capacity) {
+int socket_listen_some(int fds[MOST_ADDRESSES], char *names, size_t capacity, bool for_other_machines) {
     struct listeners listeners = {.fds = fds, .names = names, .capacity = capacity};
     struct ifaddrs *entries;
-    if (getifaddrs(&entries) != 0)
-        log_fatal("cannot list the network interfaces: %m");
     names[0] = '\0';
-    if (job.host_count > 1 || settings.interface)
+    if (getifaddrs(&entries) != 0)
+        return 0;
+    if (for_other_machines || settings.interface)
         listen_on_entries(&listeners, entries, false);
     if (!listeners.count && !listeners.failure)
         listen_on_entries(&listeners, entries, true);
     freeifaddrs(entries);
-    if (listeners.count)
-        return listeners.count;
-    if (listeners.failure)
-        log_fatal("cannot listen for other ranks on a port in %s: %s",
-                  settings.port_range ? settings.port_range : "the system's range",
-                  strerror(listeners.failure));
+    errno = listeners.failure;
+    return listeners.count;
+}
+
+int socket_listen_all(int fds[MOST_ADDRESSES], char *names, size_t capacity) {
+    int count = socket_listen_some(fds, names, capacity, boot_may_span_machines());
+    if (count)
+        return count;
+    if (errno)
+        log_fatal("cannot listen for other ranks on a port in %s: %m",
+                  settings.port_range ? settings.port_range : "the system's range");
     if (settings.interface)
         log_fatal("this host has no interface \"%s\" that is up and has an address", settings.interface);
     log_fatal("this host has no network interface that is up, not even loopback");

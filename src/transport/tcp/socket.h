@@ -28,6 +28,9 @@ int socket_parse_list(const char *text, union socket_address addresses[MOST_ADDR
  * process if there is none. */
 int socket_listen_all(int fds[MOST_ADDRESSES], char *names, size_t capacity);
 
+/* The same, but returns 0 for none, with errno set: to 0 if there is no interface. */
+int socket_listen_some(int fds[MOST_ADDRESSES], char *names, size_t capacity, bool for_other_machines);
+
 /* Moves the addresses on a network of this host's to the front, and those that are its own to the back. */
 void socket_sort_by_promise(union socket_address *addresses, int count);
 

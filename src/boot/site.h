@@ -1,0 +1,13 @@
+/* Where a process is, in terms that the processes of other jobs can compare with their own. */
+#pragma once
+
+#include "base/basics.h"
+
+/* Equal for processes that run on one kernel and in one network namespace. */
+uint64_t site_of_machine(void);
+
+/* Equal for processes that can share memory, whatever their jobs. The nodes of one job all differ. */
+uint64_t site_of_node(void);
+
+/* By name alone, since nothing may wait for a name server. "a" and "a.example.org" are taken for the same. */
+bool site_is_named(const char *name, const char *own_name);

@@ -1,0 +1,93 @@
+/* The end of links, which only those to other jobs have. */
+#include "engine/neighbor.h"
+#include "engine/protocol.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+static struct link *link_in(struct list *node, struct peer_range peers) {
+    struct link *link = container_of(node, struct link, in_foreign);
+    return link->peer >= peers.first && link->peer - peers.first < peers.count ? link : NULL;
+}
+
+bool links_are_settled(struct lane *lane, struct peer_range peers) {
+    list_each (node, &lane->foreign_links) {
+        struct link *link = link_in(node, peers);
+        if (!link || !link_is_blocked(link))
+            continue;
+        link_flush(link);
+        if (!list_is_empty(&link->sends) || (link_is_blocked(link) && !link_peer_has_stopped(link)))
+            return false;
+    }
+    return true;
+}
+
+static void leave_table(struct link *link) {
+    struct link **place = &link->lane->links[link->remote_lane].links[link->peer];
+    if (*place == link)
+        *place = NULL;
+}
+
+bool links_retire(struct lane *lane, struct peer_range peers) {
+    list_each (node, &lane->foreign_links) {
+        struct link *link = link_in(node, peers);
+        if (link)
+            leave_table(link);
+    }
+    return true;
+}
+
+static void give_back_incoming_rings(struct lane *lane, const struct link *link) {
+    size_t bytes = (size_t)segment_ring_bytes(own_segment);
+    for (int i = lane->source_count - 1; i > 0; i--) {
+        if (lane->sources[i].link != link)
+            continue;
+        madvise(lane->sources[i].reader.ring, bytes, MADV_REMOVE);
+        munmap(lane->sources[i].reader.ring, bytes);
+        atomic_fetch_sub(&lane_inbox(lane)->rings_granted, 1);
+        lane->sources[i] = lane->sources[--lane->source_count];
+        lane->next_source = 0;
+    }
+}
+
+static void close_shared_memory(struct link *link) {
+    size_t bytes = (size_t)segment_ring_bytes(link->segment);
+    give_back_incoming_rings(link->lane, link);
+    while (link->origins) {
+        struct origin *origin = link->origins;
+        link->origins = origin->earlier;
+        match_remove(&link->lane->origins, &origin->entry);
+        free(origin);
+    }
+    if (link->writer.ring != link->remote_inbox)
+        munmap(link->writer.ring, bytes);
+    munmap(link->remote_inbox, bytes);
+}
+
+static void link_close(struct link *link) {
+    messages_drop_from(link);
+    list_remove(&link->in_paused);
+    list_remove(&link->in_foreign);
+    leave_table(link);
+    if (!link->channel)
+        close_shared_memory(link);
+    link->channel = NULL;
+    link_abandon(link);
+    free(link);
+}
+
+bool links_close(struct lane *lane, struct peer_range peers) {
+    list_each_safe (node, &lane->foreign_links)
+        if (link_in(node, peers))
+            link_close(link_in(node, peers));
+    return true;
+}
+
+NOINLINE void lane_drop_packet(struct lane *lane, const struct packet *packet, const void *payload) {
+    if (packet->kind != PACKET_RING)
+        return;
+    int64_t offset;
+    memcpy(&offset, payload, sizeof offset);
+    segment_deallocate(own_segment, offset, segment_ring_bytes(own_segment));
+    atomic_fetch_sub(&lane_inbox(lane)->rings_granted, 1);
+}

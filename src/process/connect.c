@@ -1,0 +1,99 @@
+/* Connecting groups that are running already. */
+#include "base/settings.h"
+#include "base/text.h"
+#include "boot/boot.h"
+#include "comm/tags.h"
+#include "object/errhandler.h"
+#include "object/error.h"
+#include "process/dynamic.h"
+#include "process/port.h"
+#include "transport/tcp/proof.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+int dynamic_give_port_name(const char *name, struct info *info, int error_class, char *buffer) {
+    int64_t room = info_find_number(info, "port_name_size", MPI_MAX_PORT_NAME);
+    size_t bytes = strlen(name) + 1;
+    if ((int64_t)bytes > room)
+        return error_new(error_class, "the port's name needs %zu bytes, and port_name_size is %lld", bytes,
+                         (long long)room);
+    memcpy(buffer, name, bytes);
+    return MPI_SUCCESS;
+}
+
+int dynamic_open_port(struct info *info, char *name) {
+    char made[PORT_NAME_BYTES];
+    TRY(port_open(true, made));
+    int error = dynamic_give_port_name(made, info, MPI_ERR_OTHER, name);
+    if (error)
+        port_close(made);
+    return error;
+}
+
+int dynamic_meet(const struct party *party, int root, int fd, int error, int error_class,
+                 struct comm **result) {
+    struct line line = line_over(fd, error_class);
+    error = party_follow_leader(party, root, error, error_class);
+    if (!error)
+        error = intercomm_from_parties(party, root, &line.bridge, MPI_SUCCESS, result);
+    if (fd >= 0)
+        close(fd);
+    return error;
+}
+
+struct party dynamic_bare_party(int first, int size) {
+    struct context *context = context_fixed(CONTEXT_BOOTSTRAP);
+    return (struct party){context, group_from_range(NULL, first, 1, size), context->route, NULL,
+                          tag_in(TAGS_PARTY, (uint32_t)text_hash("tern://parent"))};
+}
+
+/* A time of 0 or less is no limit. */
+static int meet_at_port(int (*reach)(const char *, int64_t, int *), int64_t seconds, const char *name,
+                        struct info *info, int root, struct comm *comm, struct comm **result) {
+    int fd = -1, error = MPI_SUCCESS;
+    if (comm->rank == root) {
+        seconds = info_find_number(info, "timeout", seconds);
+        error = reach(name, seconds > 0 ? deadline_in(seconds) : NO_DEADLINE, &fd);
+    }
+    struct party party = party_of(comm);
+    TRY(dynamic_meet(&party, root, fd, error, MPI_ERR_PORT, result));
+    errhandler_inherit(&(*result)->object, &comm->object);
+    return MPI_SUCCESS;
+}
+
+int dynamic_accept(const char *name, struct info *info, int root, struct comm *comm, struct comm **result) {
+    return meet_at_port(port_answer, 0, name, info, root, comm, result);
+}
+
+int dynamic_connect(const char *name, struct info *info, int root, struct comm *comm, struct comm **result) {
+    return meet_at_port(port_call, settings.connect_timeout, name, info, root, comm, result);
+}
+
+static int greet_on_socket(int fd) {
+    int type = 0;
+    if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) != 0 || type != SOCK_STREAM)
+        return error_new(MPI_ERR_ARG, "fd is %d; it must be a connected socket of type SOCK_STREAM", fd);
+    uint64_t mine = PROOF_MAGIC, theirs = 0;
+    int failure = line_trade(fd, &mine, sizeof mine, &theirs, sizeof theirs, NO_DEADLINE);
+    if (failure)
+        return error_new(MPI_ERR_OTHER, "cannot talk to the socket's other end: %s", strerror(failure));
+    if (theirs != mine)
+        return error_new(MPI_ERR_OTHER,
+                         "the socket has unread data, or its other end is not in MPI_Comm_join of "
+                         "this version of Tern");
+    return MPI_SUCCESS;
+}
+
+int dynamic_join(int fd, struct comm **result) {
+    TRY(greet_on_socket(fd));
+    struct line line = line_over(fd, MPI_ERR_OTHER);
+    struct party alone = dynamic_bare_party(job.rank, 1);
+    int error = intercomm_from_parties(&alone, 0, &line.bridge, MPI_SUCCESS, result);
+    group_release(alone.group);
+    if (!error && comm_from_handle(MPI_COMM_SELF))
+        errhandler_inherit(&(*result)->object, &comm_self.object);
+    return error;
+}

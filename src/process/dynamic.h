@@ -1,0 +1,40 @@
+/* Dynamic processes: spawning, connecting and published names. Every way to connect ends the same: two
+ * leaders have a line (line.h), and intercomm_from_parties does the rest. */
+#pragma once
+
+#include "derive/derive.h"
+
+int dynamic_spawn(const char *command, char **arguments, int most, struct info *info, int root,
+                  struct comm *comm, struct comm **result, int *codes);
+int dynamic_spawn_multiple(int count, char **commands, char ***arguments, const int *most,
+                           struct info *const *infos, int root, struct comm *comm, struct comm **result,
+                           int *codes);
+int dynamic_get_parent(MPI_Comm *parent);
+
+int dynamic_open_port(struct info *info, char *name);
+int dynamic_accept(const char *name, struct info *info, int root, struct comm *comm, struct comm **result);
+int dynamic_connect(const char *name, struct info *info, int root, struct comm *comm, struct comm **result);
+int dynamic_join(int fd, struct comm **result);
+
+int names_publish(const char *service, const char *port);
+int names_unpublish(const char *service, const char *port);
+int names_lookup(const char *service, struct info *info, char *port);
+
+/* The rest is for this folder. */
+
+/* Collective over a spawned job; later calls, and those in other jobs, do nothing. */
+int dynamic_meet_parent(void);
+
+/* Connects the party over its root's socket, and closes that. If the root has an error instead, all fail. */
+int dynamic_meet(const struct party *party, int root, int fd, int error, int error_class,
+                 struct comm **result);
+
+/* A party of the consecutive ranks from `first`, which needs no communicator. Release its group afterwards.
+ */
+struct party dynamic_bare_party(int first, int size);
+
+/* Copies a port's name into the user's buffer, whose size is in the hint port_name_size. */
+int dynamic_give_port_name(const char *name, struct info *info, int error_class, char *buffer);
+
+/* Gives a launcher that has only just been started the names that were published before. */
+void names_tell_launcher(void);

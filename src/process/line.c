@@ -1,0 +1,77 @@
+#include "process/line.h"
+
+#include "base/clock.h"
+#include "engine/engine.h"
+#include "engine/stall.h"
+#include "engine/wait.h"
+#include "object/error.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+enum { SHORTEST_NAP_NS = 50000, LONGEST_NAP_NS = 10000000, NANOSECONDS_PER_SECOND = 1000000000 };
+
+int64_t deadline_in(int64_t seconds) {
+    return seconds > INT32_MAX ? NO_DEADLINE : clock_nanoseconds() + seconds * NANOSECONDS_PER_SECOND;
+}
+
+/* The engine sleeps on a futex, which cannot be waited for together with a socket. */
+bool line_nap(struct pollfd *watched, int count, int64_t deadline, int64_t *nap) {
+    stall_excuse(1);
+    if (ppoll(watched, (nfds_t)count, &(struct timespec){0, *nap}, NULL) <= 0) {
+        bool moved = progress_lane(lane_first());
+        progress_everywhere();
+        *nap = moved ? 0 : min64(2 * *nap + SHORTEST_NAP_NS, LONGEST_NAP_NS);
+    }
+    stall_excuse(-1);
+    return clock_nanoseconds() < deadline;
+}
+
+/* Adds the result of a send or a receive to `done`, and returns an errno. */
+static int count_bytes(ssize_t result, int64_t *done) {
+    if (result > 0)
+        *done += result;
+    return result > 0 ? 0 : result == 0 ? ECONNRESET : errno == EAGAIN || errno == EINTR ? 0 : errno;
+}
+
+int line_trade(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t their_bytes,
+               int64_t deadline) {
+    for (int64_t sent = 0, received = 0, nap = SHORTEST_NAP_NS;;) {
+        if (sent < my_bytes)
+            TRY(count_bytes(
+                send(fd, address_add(mine, sent), (size_t)(my_bytes - sent), MSG_DONTWAIT | MSG_NOSIGNAL),
+                &sent));
+        if (received < their_bytes)
+            TRY(count_bytes(
+                recv(fd, address_add(theirs, received), (size_t)(their_bytes - received), MSG_DONTWAIT),
+                &received));
+        short events = (short)((sent < my_bytes ? POLLOUT : 0) | (received < their_bytes ? POLLIN : 0));
+        if (!events)
+            return 0;
+        if (!line_nap(&(struct pollfd){.fd = fd, .events = events}, 1, deadline, &nap))
+            return ETIMEDOUT;
+    }
+}
+
+static int exchange(const struct bridge *bridge, const void *mine, int64_t my_bytes, void *theirs,
+                    int64_t their_bytes) {
+    const struct line *line = (const struct line *)bridge;
+    int failure = line_trade(line->fd, mine, my_bytes, theirs, their_bytes, NO_DEADLINE);
+    if (failure)
+        return error_new(line->error_class, "the other group went away while connecting: %s",
+                         strerror(failure));
+    return MPI_SUCCESS;
+}
+
+struct line line_over(int fd, int error_class) {
+    return (struct line){{exchange}, fd, error_class};
+}
+
+struct sockaddr_un line_local_address(const char *kind, uint64_t number) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "tern-%s-%016" PRIx64, kind, number);
+    return address;
+}

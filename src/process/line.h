@@ -1,0 +1,32 @@
+/* A line: the stream socket on which the leaders of two groups meet. It is closed, or given back, once they
+ * have an intercommunicator. While a thread waits for a socket here, MPI's messages keep moving. */
+#pragma once
+
+#include "derive/derive.h"
+
+#include <poll.h>
+#include <sys/un.h>
+
+/* Deadlines are times of clock_nanoseconds. */
+#define NO_DEADLINE INT64_MAX
+
+int64_t deadline_in(int64_t seconds);
+
+/* Waits a little for the descriptors, for longer each time, and makes progress. Returns false once the
+ * deadline has passed. `nap` starts at 0. */
+bool line_nap(struct pollfd *watched, int count, int64_t deadline, int64_t *nap);
+
+/* Sends one block and receives one, at once. Returns an errno: ECONNRESET at the end of the stream. */
+int line_trade(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t their_bytes,
+               int64_t deadline);
+
+struct line {
+    struct bridge bridge;
+    int fd;
+    int error_class; /* should it break */
+};
+
+struct line line_over(int fd, int error_class);
+
+/* Abstract, so it vanishes with its socket. */
+struct sockaddr_un line_local_address(const char *kind, uint64_t number);

@@ -1,0 +1,15 @@
+/* Ports: where one leader calls another. A port is a local socket, and TCP listeners if callers may come from
+ * other machines. Its name is tern:SECRET:MACHINE:ADDRESS,... and both sides prove that they know the secret.
+ */
+#pragma once
+
+#include "process/line.h"
+
+enum { PORT_NAME_BYTES = 256 };
+
+int port_open(bool for_other_machines, char name[PORT_NAME_BYTES]);
+int port_close(const char *name);
+
+/* Both give a socket whose other end is committed to meeting. Their errors have the class MPI_ERR_PORT. */
+int port_answer(const char *name, int64_t deadline, int *fd);
+int port_call(const char *name, int64_t deadline, int *fd);
