@@ -41,6 +41,10 @@ void *buffer_to_c(void *buffer) {
     return buffer == &automatic || buffer == &f08_automatic ? MPI_BUFFER_AUTOMATIC : buffer;
 }
 
+void *buffer_to_fortran(void *buffer) {
+    return buffer == MPI_BUFFER_AUTOMATIC ? &f08_automatic : buffer;
+}
+
 MPI_Status *status_to_c(MPI_Status *status) {
     if (status == &first_block.status || status == &f08_status)
         return MPI_STATUS_IGNORE;

@@ -10,5 +10,8 @@ MPI_Status *status_to_c(MPI_Status *status);
 int *weights_to_c(int *weights);
 int *errcodes_to_c(int *errcodes);
 
+/* The way back, for the address of a detached buffer in mpi_f08. */
+void *buffer_to_fortran(void *buffer);
+
 /* For MPI_ARGV_NULL and MPI_ARGVS_NULL. */
 bool arguments_are_null(const char *arguments);

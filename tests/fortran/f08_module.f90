@@ -1,4 +1,4 @@
-! The mpi_f08 module, on two ranks. It keeps to what MPICH can do too, since `make interop` builds it with that.
+! The mpi_f08 module, on two ranks. `make interop` builds it with MPICH's module too.
 module f08_cases
     use, intrinsic :: iso_c_binding
     use mpi_f08
@@ -17,8 +17,8 @@ contains
         call check(ierror == MPI_SUCCESS, 'ierror')
         call check(all((comms == MPI_COMM_WORLD) .eqv. [.true., .false.]), 'handles compare')
         call check(comms(2) /= MPI_COMM_NULL .and. comms(2) == comms(2)%MPI_VAL, 'with integers too')
-        anything = comms(2)
-        call check(same_type_as(anything, anything) .and. storage_size(anything) == 32, 'a polymorphic handle')
+        allocate (anything, source=comms(2))
+        call check(storage_size(anything) == storage_size(0), 'a polymorphic handle')
         call MPI_Comm_free(comms(2))
         call check(comms(2) == MPI_COMM_NULL, 'freed')
     end subroutine
@@ -152,6 +152,7 @@ contains
         call MPI_Recv(size, 1, MPI_INTEGER, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE)
         call check(size == rank, 'an automatic buffer')
         call MPI_Buffer_detach(address, size)
+        call check(c_associated(address, c_loc(MPI_BUFFER_AUTOMATIC)), 'a detached automatic buffer')
     end subroutine
 
     subroutine sessions

@@ -32,7 +32,7 @@ class Library(unittest.TestCase):
             self.assertEqual(used - public, set())
 
     def test_every_function_of_c_is_there(self):
-        """One that Fortran cannot have is marked `c_only`; one that needs a proxy has a row in fortran.txt."""
+        """Mark one that Fortran cannot have `c_only`; give one that needs a proxy a row in fortran.txt."""
         for abi in ABIS:
             defined, missing = symbols(abi, "--defined-only"), []
             for function in functions(abi):

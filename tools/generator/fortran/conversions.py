@@ -6,13 +6,8 @@ from typing import Optional
 
 from ..prototypes import element_type
 from ..tables import Parameter
-from .procedures import Procedure
+from .procedures import LENGTHS, Procedure
 
-LENGTHS = {
-    "@targets": "comm_target_count",
-    "@sources": "comm_source_count",
-    "@destinations": "comm_destination_count",
-}
 SENTINELS = {"status": "status_to_c", "weights": "weights_to_c", "errcodes": "errcodes_to_c"}
 LISTS = {"strings": "arguments_to_c", "string_lists": "argument_lists_to_c"}
 
@@ -167,6 +162,9 @@ def convert(body: Body, parameter: Parameter) -> tuple[str, str]:
     if body.procedure.is_unused(parameter):
         body.before.append(f"(void){name};")
         return "void", "&(void *){NULL}"
+    if name == "buffer_addr":
+        body.after.append(f"if (!error) *{name} = buffer_to_fortran(*{name});")
+        return "void *", name
     if body.procedure.is_narrowed(parameter):
         return "int", convert_narrowed(body, parameter)
     if kind == "index":

@@ -8,9 +8,18 @@ from ..tables import Parameter
 from .procedures import Procedure
 
 ADDRESS = "integer(MPI_ADDRESS_KIND)"
-INTEGERS = {"MPI_Aint": ADDRESS, "MPI_Count": "integer(MPI_COUNT_KIND)", "MPI_Offset": "integer(MPI_OFFSET_KIND)"}
+INTEGERS = {
+    "MPI_Aint": ADDRESS,
+    "MPI_Count": "integer(MPI_COUNT_KIND)",
+    "MPI_Offset": "integer(MPI_OFFSET_KIND)",
+}
 RESULTS = {"int": "logical", "double": "real(kind=8)", "MPI_Aint": ADDRESS}
-SHAPES = {"ranges": "(3, *)", "string_lists": "(count, *)", "MPI_Fint": "(MPI_STATUS_SIZE)", "MPI_F08_status": ""}
+SHAPES = {
+    "ranges": "(3, *)",
+    "string_lists": "(count, *)",
+    "MPI_Fint": "(MPI_STATUS_SIZE)",
+    "MPI_F08_status": "",
+}
 INTENTS = {"in": "in", "out": "out", "inout": "inout", "free": "inout"}
 
 

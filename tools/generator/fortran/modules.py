@@ -18,7 +18,8 @@ SIZEOF_KINDS = {
     **{f"CX{2 * size}": f"COMPLEX(KIND={size})" for size in (4, 8)},
 }
 
-SENTINELS = """\
+SENTINELS = (
+    """\
 INTEGER MPI_BOTTOM, MPI_IN_PLACE, MPI_BUFFER_AUTOMATIC
 INTEGER MPI_STATUS_IGNORE(MPI_STATUS_SIZE)
 INTEGER MPI_STATUSES_IGNORE(MPI_STATUS_SIZE,1)
@@ -33,11 +34,13 @@ COMMON /MPIFCMB9/ MPI_WEIGHTS_EMPTY
 COMMON /MPIFCMBA/ MPI_BUFFER_AUTOMATIC
 SAVE /MPIPRIV1/, /MPIPRIV2/, /MPIPRIVC/
 SAVE /MPIFCMB5/, /MPIFCMB9/, /MPIFCMBA/
-EXTERNAL MPI_CONVERSION_FN_NULL""".splitlines() + [
-    f"EXTERNAL MPI_{owner}{callback}_FN"
-    for owner in ("", "COMM_", "TYPE_", "WIN_")
-    for callback in ("DUP", "NULL_COPY", "NULL_DELETE")
-]
+EXTERNAL MPI_CONVERSION_FN_NULL""".splitlines()
+    + [
+        f"EXTERNAL MPI_{owner}{callback}_FN"
+        for owner in ("", "COMM_", "TYPE_", "WIN_")
+        for callback in ("DUP", "NULL_COPY", "NULL_DELETE")
+    ]
+)
 
 SIZEOF = """\
 interface MPI_Sizeof
@@ -114,7 +117,9 @@ def module(name: str, uses: list[str], declarations: list[str], procedures: list
     return "\n".join([NOTICE, f"module {name}", *lines, "end module\n"])
 
 
-def types_module(name: str, abi: str, declarations: list[str], comparisons: dict[str, tuple[bool, bool]]) -> str:
+def types_module(
+    name: str, abi: str, declarations: list[str], comparisons: dict[str, tuple[bool, bool]]
+) -> str:
     """`comparisons` maps a pattern for names to whether each operand is a handle, and not an integer."""
     procedures = []
     for handle, fields in {**dict.fromkeys(HANDLES, "MPI_VAL"), "MPI_Status": STATUS_FIELDS[abi]}.items():
@@ -128,10 +133,14 @@ def types_module(name: str, abi: str, declarations: list[str], comparisons: dict
                 procedures.append(f"elemental logical function {function}(left, right)")
                 values = []
                 for operand, is_handle in zip(("left", "right"), are_handles):
-                    procedures.append(f"    {f'type({handle})' if is_handle else 'integer'}, intent(in) :: {operand}")
+                    procedures.append(
+                        f"    {f'type({handle})' if is_handle else 'integer'}, intent(in) :: {operand}"
+                    )
                     values.append(operand + "%MPI_VAL" * is_handle)
                 procedures += [f"    {function} = {f' {operator} '.join(values)}", "end function"]
-    return module(name, [", intrinsic :: iso_c_binding, only: c_int"], ["private :: c_int", *declarations], procedures)
+    return module(
+        name, [", intrinsic :: iso_c_binding, only: c_int"], ["private :: c_int", *declarations], procedures
+    )
 
 
 def sources(abi: str, sections: list[Section], procedures: list[Procedure]) -> dict[str, str]:
@@ -150,7 +159,9 @@ def sources(abi: str, sections: list[Section], procedures: list[Procedure]) -> d
     older_lines = [hidden, *constants(abi, sections, f08=False), *SENTINELS, *interface_blocks(older)]
     return {
         "types": types_module("mpi_f08_types", abi, common, comparisons),
-        "constants": module("mpi_f08_compile_constants", f08_parts[:1], constants(abi, sections, f08=True), []),
+        "constants": module(
+            "mpi_f08_compile_constants", f08_parts[:1], constants(abi, sections, f08=True), []
+        ),
         "mpi": module("mpi", [pointer, f08_parts[0]], older_lines, []),
         "mpi_f08": module("mpi_f08", [pointer, *f08_parts], [hidden, *interface_blocks(newer)], []),
     }

@@ -10,6 +10,13 @@ PLAIN_KINDS = {
     *("strings", "string_lists", "address", "MPI_Fint", "MPI_F08_status"),
 }
 KNOWN_FAMILIES = {"handle", "envelope", "wide", "status", "buffer", "text"}
+LENGTHS = {
+    "@targets": "comm_target_count",
+    "@sources": "comm_source_count",
+    "@destinations": "comm_destination_count",
+}
+HANDLE_ARRAYS = {"MPI_Datatype": ("in", "out"), "MPI_Info": ("in",), "MPI_Request": ("in", "inout", "out")}
+RESERVED_NAMES = {"call", "error", "ierror", "procedure"}
 RESULTS = {None, "void", "int", "double", "MPI_Aint"}
 
 
@@ -68,11 +75,24 @@ class Procedure:
         return f"P{family}R_{rest}{suffix}" if profiling else f"{self.name}{suffix}"
 
 
+def has_conversion(parameter: Parameter, names: set[str]) -> bool:
+    family, length = parameter.kind.family, str(parameter.length)
+    if parameter.name in RESERVED_NAMES:
+        return False
+    if family == "handle" and parameter.is_array:
+        directions = HANDLE_ARRAYS.get(parameter.kind.c_type, ())
+        return parameter.direction in directions and (length in names or length in LENGTHS)
+    if family == "text" and parameter.direction != "in":
+        return length in names or length.startswith("MPI_MAX_")
+    if parameter.kind_name in ("strings", "string_lists"):
+        return "root" in names
+    return family in KNOWN_FAMILIES or parameter.kind_name in PLAIN_KINDS
+
+
 def is_translatable(function: Function) -> bool:
-    """Callbacks and state need a proxy, and so a row in fortran.txt."""
-    return function.result in RESULTS and all(
-        each.kind.family in KNOWN_FAMILIES or each.kind_name in PLAIN_KINDS for each in function.parameters
-    )
+    """Any other function, such as one with a callback, is left out until it has a row in fortran.txt."""
+    names = {each.name for each in function.parameters}
+    return function.result in RESULTS and all(has_conversion(each, names) for each in function.parameters)
 
 
 def has_f08_form(function: Function) -> bool:

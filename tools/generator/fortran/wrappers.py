@@ -87,7 +87,9 @@ def procedure_source(procedure: Procedure, defined: dict[str, str]) -> str:
             lines.append(text.replace("@", defined[text]))
         lines += exports(procedure, profiling, defined[text])
     source = "\n".join(lines) + "\n"
-    return f"#ifndef MPI_ABI_VERSION\n{source}#endif\n" if "mpich_only" in procedure.function.flags else source
+    return (
+        f"#ifndef MPI_ABI_VERSION\n{source}#endif\n" if "mpich_only" in procedure.function.flags else source
+    )
 
 
 def wrapper_source(table: str, procedures: list[Procedure]) -> str:
@@ -97,4 +99,6 @@ def wrapper_source(table: str, procedures: list[Procedure]) -> str:
         for procedure in procedures
         if procedure.function.implementation
     ]
-    return "\n".join([f'/* Generated from api/: {table}, for Fortran. */\n#include "fortran/binding.h"\n', *sources])
+    return "\n".join(
+        [f'/* Generated from api/: {table}, for Fortran. */\n#include "fortran/binding.h"\n', *sources]
+    )
