@@ -60,7 +60,10 @@ static void refuse(struct channel *channel, enum verdict verdict) {
 static bool accumulate_makes_sense(const struct order *order, const struct datatype *element) {
     if (!element || !element->size || order->op >= OP_USER || order->bytes % element->size)
         return false;
-    if (order->compares && (order->op != OP_REPLACE || !order->fetches || order->bytes != element->size))
+    if (!order->fetches && (order->compares || order->op == OP_NO_OP))
+        return false;
+    if (order->compares &&
+        (order->op != OP_REPLACE || order->description_bytes || order->bytes != element->size))
         return false;
     return op_check_accumulate(op_predefined(order->op), element) == MPI_SUCCESS;
 }

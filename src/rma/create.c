@@ -255,9 +255,9 @@ static int introduce(struct win *win, const void *base, int64_t size, int64_t un
         return error_new(MPI_ERR_RMA_SHARED, "the communicator spans nodes; MPI_Comm_split_type with "
                                              "MPI_COMM_TYPE_SHARED gives one that does not");
     TRY(coll_allgather_bytes(win->comm, &own, sizeof own, cards));
+    TRY(share_memory(win, cards));
     TRY(agree_on_handle(win, cards));
     errhandler_set(&win->object, &errors_are_fatal);
-    TRY(share_memory(win, cards));
     /* Nobody gets past this before everybody's handle and base are in place. */
     return agree_on_needs(win, cards);
 }

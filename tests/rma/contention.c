@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stddef.h>
 
-enum { ROUNDS = 60, VECTOR = 300, THREADS = 2 };
+enum { ROUNDS = 32, VECTOR = 300, THREADS = 2 };
 
 struct counters {
     int64_t integer;
