@@ -53,10 +53,11 @@ class BuiltForMpich(unittest.TestCase):
         self.assertEqual(" ".join(missing), "")
 
     def check_programs(self, compiler, modules, library, sources):
+        """Unoptimized, since MPICH's modules let gfortran assume that no call keeps a buffer's address."""
         for source in sources:
             with self.subTest(source), tempfile.TemporaryDirectory() as folder:
                 link = [library, "-Wl,--allow-shlib-undefined,--enable-new-dtags", "-o", "program"]
-                run(compiler, "-O2", "-I", modules, TESTS / source, TESTS / "check.f90", *link, cwd=folder)
+                run(compiler, "-I", modules, TESTS / source, TESTS / "check.f90", *link, cwd=folder)
                 run_on_tern(2, Path(folder) / "program")
 
     def test_debian(self):
