@@ -32,6 +32,14 @@ char *memory_copy_text(const char *text) {
     return memory_copy(text, strlen(text) + 1);
 }
 
+void *memory_grow(void *array, uint32_t *capacity, uint32_t index, size_t each) {
+    size_t before = *capacity;
+    *capacity = 2 * index + 2;
+    char *grown = memory_resize(array, *capacity, each);
+    memset(grown + before * each, 0, (*capacity - before) * each);
+    return grown;
+}
+
 void *memory_aligned(size_t bytes) {
     size_t whole = (size_t)round_up(max64((int64_t)bytes, 1), CACHE_PAIR);
     return memset(or_exit(aligned_alloc(CACHE_PAIR, whole), whole), 0, whole);

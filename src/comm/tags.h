@@ -9,6 +9,7 @@ enum tag_space {
     TAGS_COLLECTIVE = 4,  /* numbered by the communicator's count of collectives */
     TAGS_PERSISTENT = 5,  /* the same count, for persistent collectives, whose tags stay in use */
     TAGS_ONE_SIDED = 6,
+    TAGS_CHECKER = 7,
 };
 
 enum { TAG_SPACE_BITS = 28 };

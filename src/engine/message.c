@@ -78,8 +78,12 @@ static void message_drop(struct message *message) {
 }
 
 void messages_drop_all(struct context *context) {
-    list_each_safe (node, &context->arrivals)
-        message_drop(container_of(node, struct message, in_arrivals));
+    list_each_safe (node, &context->arrivals) {
+        struct message *message = container_of(node, struct message, in_arrivals);
+        if (message->arrival.note.serial)
+            watch_arrival(&message->arrival, NULL);
+        message_drop(message);
+    }
 }
 
 void messages_drop_from(const struct link *link) {
@@ -125,6 +129,8 @@ void message_keep(const struct arrival *arrival, struct match_key key, const voi
     struct lane *lane = link->lane;
     struct context *context = lane_find_context(lane, key.context);
     if (!context) {
+        if (arrival->note.serial)
+            watch_arrival(arrival, NULL);
         offer_release(link, arrival->offer.send);
         return;
     }
@@ -248,6 +254,8 @@ struct request *transfer_receive_claimed(struct message *message, struct cursor 
     context->users--; /* the message's */
     receive->data = data;
     transfer_hold_type(receive, &data);
+    if (unlikely(engine_is_watched))
+        watcher->receiving(&receive->request, context);
     message_announce(message, QUEUE_LEFT);
     receive_accept(receive, &message->arrival, message->data, message->stored);
     message_free(message);

@@ -9,12 +9,19 @@
 #include "base/copy.h"
 #include "engine/link.h"
 #include "engine/transfer.h"
+#include "engine/watch.h"
 
 struct offer {
     int64_t bytes;
     uint64_t address; /* of the data in the sender, or 0 if it cannot be read there */
     uint32_t send;    /* the transfer to answer, or 0 if the sender expects no answer */
     bool data_follows;
+};
+
+/* The payload of PACKET_OFFER, which ends before the note if there is none. */
+struct noted_offer {
+    struct offer offer;
+    struct note note;
 };
 
 struct ask {
@@ -70,6 +77,7 @@ struct transfer {
             struct packet envelope;
             uint32_t number; /* on its link */
             bool data_follows, awaits_answer;
+            struct note note;
         } send;
         struct {
             struct match_entry entry;
@@ -100,6 +108,7 @@ struct arrival {
     struct link *link;
     int source, tag;
     struct offer offer;
+    struct note note;
 };
 
 /* A message that arrived before its receive. */
@@ -218,6 +227,11 @@ void message_receive(struct message *message, struct transfer *receive);
 void messages_drop_all(struct context *context);
 void messages_drop_from(const struct link *link);
 void message_handle_cancel(struct link *link, const struct packet *packet, const void *payload);
+
+/* watch.c */
+
+/* For a message with a note: a receive has matched it or, with NULL, it is dropped. */
+void watch_arrival(const struct arrival *arrival, const struct transfer *receive);
 
 /* direct.c */
 

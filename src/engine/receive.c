@@ -20,6 +20,8 @@ ALWAYS_INLINE void post_exact(struct lane *lane, struct transfer *receive, struc
 NOINLINE static void match_or_post(struct transfer *receive, struct pattern pattern) {
     struct lane *lane = receive->request.lane;
     struct match_key key = {pattern.context->route.context, pattern.peer, pattern.tag};
+    if (unlikely(engine_is_watched))
+        watcher->receiving(&receive->request, pattern.context);
     struct message *message = message_find(&pattern);
     if (message) {
         message_receive(message, receive);
@@ -39,8 +41,8 @@ NOINLINE static void match_or_post(struct transfer *receive, struct pattern patt
 void receive_start(struct transfer *receive, const struct pattern *pattern, const struct cursor *data) {
     struct lane *lane = pattern->context->lane;
     receive->data = *data;
-    if (likely((lane->unexpected.key_count | lane->failures_seen) == 0 && pattern->peer != ANY_PEER &&
-               pattern->tag != ANY_TAG))
+    if (likely((lane->unexpected.key_count | lane->failures_seen | engine_is_watched) == 0 &&
+               pattern->peer != ANY_PEER && pattern->tag != ANY_TAG))
         post_exact(lane, receive,
                    (struct match_key){pattern->context->route.context, pattern->peer, pattern->tag});
     else
@@ -145,6 +147,8 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
         outcome->error = truncation_error(arrival, outcome->bytes);
     else if (unlikely(receive->data.type) && outcome->bytes < cursor_left(&receive->data))
         outcome->error = check_whole_elements(arrival, &receive->data);
+    if (unlikely(arrival->note.serial))
+        watch_arrival(arrival, receive);
     receive->other_side = offer->send;
     receive->matched.nanoseconds = 0;
 
@@ -166,10 +170,13 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
 NOINLINE static void arrive(struct link *link, const struct packet *packet, const void *payload,
                             struct transfer *receive) {
     struct arrival arrival = {
-        link, packet->source, packet->tag, {.bytes = packet->bytes, .data_follows = true}};
+        link, packet->source, packet->tag, {.bytes = packet->bytes, .data_follows = true}, {0}};
     int64_t present = packet->bytes;
     if (packet->kind == PACKET_OFFER) {
         memcpy(&arrival.offer, payload, sizeof arrival.offer);
+        if (packet->bytes == sizeof(struct noted_offer))
+            memcpy(&arrival.note, (const char *)payload + offsetof(struct noted_offer, note),
+                   sizeof arrival.note);
         present = 0;
     }
     if (receive)

@@ -81,7 +81,9 @@ bool remote_packet_is_sound(const struct link *link, const struct packet *packet
     case PACKET_MESSAGE:
         return is_between_messages;
     case PACKET_OFFER:
-        return is_between_messages && packet->bytes == sizeof(struct offer) && offer_is_sound(payload);
+        return is_between_messages &&
+               (packet->bytes == sizeof(struct offer) || packet->bytes == sizeof(struct noted_offer)) &&
+               offer_is_sound(payload);
     case PACKET_FOLLOW:
         return data_fits(link->filling_receive, packet);
     case PACKET_ASK:

@@ -26,7 +26,8 @@ static bool push_offer(struct transfer *send) {
     struct offer offer = {cursor_left(data),
                           data->type ? 0 : (uintptr_t)address_add(data->base, data->position),
                           send->send.awaits_answer ? transfer_id(send) : 0, send->send.data_follows};
-    return push_envelope(send, PACKET_OFFER, &offer, sizeof offer);
+    return push_envelope(send, PACKET_OFFER, &(struct noted_offer){offer, send->send.note},
+                         send->send.note.serial ? sizeof(struct noted_offer) : sizeof offer);
 }
 
 static bool push_data(struct transfer *send, enum packet_kind kind) {
@@ -96,7 +97,7 @@ static void link_renew_allowance(struct link *link) {
     if (link_is_blocked(link) || link->is_paused)
         return;
     lane_move_packets(link->lane, NULL);
-    if (!link_is_blocked(link) && !link->is_paused && !link->packets_until_ring &&
+    if (!link_is_blocked(link) && !link->is_paused && !link->packets_until_ring && !engine_is_watched &&
         !lane_has_lost(link->lane, link->peer))
         link->allowance = ALLOWANCE_BYTES;
 }
@@ -113,14 +114,17 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     int64_t largest_whole = link->channel ? PACKET_LARGEST_PAYLOAD : LARGEST_WHOLE_MESSAGE;
     link->allowance -= is_eager ? bytes + CACHE_LINE : 0;
     send_describe(send, link, envelope);
+    send->send.note.serial = 0;
+    if (unlikely(engine_is_watched) && envelope->tag >= 0)
+        watcher->sending(&send->request, envelope, &send->send.note, &synchronous);
     send->data = *data;
     send->send.data_follows = is_eager;
     send->send.awaits_answer = synchronous || !is_eager;
     link->envelopes_sent++;
     *(link->channel ? &link->lane->bytes_sent_off_node : &link->lane->bytes_sent_on_node) += bytes;
     link->lane->open_offers += !is_eager;
-    send_enqueue(send, !send->send.awaits_answer && bytes <= largest_whole ? STAGE_QUEUED_MESSAGE
-                                                                           : STAGE_QUEUED_OFFER);
+    bool is_whole = !send->send.awaits_answer && bytes <= largest_whole && !send->send.note.serial;
+    send_enqueue(send, is_whole ? STAGE_QUEUED_MESSAGE : STAGE_QUEUED_OFFER);
 }
 
 void send_cancel(struct transfer *send) {

@@ -10,6 +10,7 @@
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "process/runtime.h"
+#include "tool/hooks.h"
 
 #include <limits.h>
 

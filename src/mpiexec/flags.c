@@ -1,5 +1,6 @@
 #include "mpiexec/flags.h"
 
+#include "base/settings.h"
 #include "base/text.h"
 #include "mpiexec/config_file.h"
 #include "mpiexec/refuse.h"
@@ -7,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static const char help[] = "Usage: mpiexec [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...\n"
                            "  -n COUNT              ranks (default: one, or one for each slot of the hosts)\n"
@@ -20,6 +22,9 @@ static const char help[] = "Usage: mpiexec [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS
                            "  -report-bindings      say where each rank runs\n"
                            "  -l                    start each line of output with its rank\n"
                            "  -outfile-pattern P    write stdout to files; %r is the rank, %h the host\n"
+                           "  -check                look for wrong use of MPI\n"
+                           "  -profile[=FILE]       say where the time went; with a file, as an HTML page\n"
+                           "  -trace FILE           write a timeline for Perfetto\n"
                            "  -timeout SECONDS      end the job after that long\n"
                            "  -disable-auto-cleanup let the job go on when a rank dies\n"
                            "  -configfile FILE      read flags and programs from FILE, a program to a line\n"
@@ -155,6 +160,32 @@ static void read_verbose(struct parser *parser, void *field) {
     words_add(field, "TERN_VERBOSE=1");
 }
 
+/* mpiexec's own setting too, since it explains a deadlock differently then. */
+static void read_check(struct parser *parser, void *field) {
+    (void)parser;
+    words_add(field, "TERN_CHECK=1");
+    settings.check = true;
+}
+
+/* The file is optional, so it must follow a '=', or else be told from a program by its ending. */
+static void read_profile(struct parser *parser, void *field) {
+    const char *next = parser->next < parser->words.count ? parser->words.items[parser->next] : "";
+    const char *ending = strrchr(next, '.');
+    if (parser->joined_value || (next[0] != '-' && ending && text_is_among(ending, ".html .htm")))
+        words_take(field, text_format("TERN_PROFILE_FILE=%s", take_value(parser)));
+    else
+        words_add(field, "TERN_PROFILE=1");
+}
+
+/* With its file left out, the flag would take the program for it, and the ranks would overwrite that. */
+static void read_trace(struct parser *parser, void *field) {
+    const char *path = take_value(parser);
+    struct stat status;
+    if (path[0] == '-' || (stat(path, &status) == 0 && status.st_mode & S_IXUSR))
+        refuse("%s needs the name of a file to write, not \"%s\"", parser->flag, path);
+    words_take(field, text_format("TERN_TRACE=%s", path));
+}
+
 static void read_interface(struct parser *parser, void *field) {
     words_take(field, text_format("TERN_INTERFACE=%s", take_value(parser)));
 }
@@ -263,6 +294,9 @@ const struct flag flags[] = {
     {"disable-auto-cleanup", read_on, JOB(survives_failures)},
     {"enable-auto-cleanup", read_off, JOB(survives_failures)},
     {"v verbose", read_verbose, JOB(environment.assigned)},
+    {"check", read_check, JOB(environment.assigned)},
+    {"profile", read_profile, JOB(environment.assigned)},
+    {"trace", read_trace, JOB(environment.assigned)},
     {"configfile app", read_config_file, NOWHERE},
     {"h help", read_help, NOWHERE},
     {"version info V", read_version, NOWHERE},

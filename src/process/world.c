@@ -15,6 +15,7 @@
 enum world_state { WORLD_UNBORN, WORLD_STARTING, WORLD_RUNNING, WORLD_ENDING, WORLD_ENDED };
 
 static _Atomic enum world_state state;
+const struct world_observer *world_observer;
 static int thread_level;
 static pthread_t main_thread;
 
@@ -66,10 +67,14 @@ int world_finalize(void) {
     if (error)
         error = errhandler_raise(&comm_self.object, error, "MPI_Finalize");
     runtime_prepare_to_leave(FINALIZE_FLUSH);
+    if (world_observer)
+        world_observer->closing();
     struct party everybody = party_of(&comm_world);
     int barrier_error = party_barrier(&everybody);
     if (barrier_error && !error)
         error = errhandler_raise(&comm_world.object, barrier_error, "MPI_Finalize");
+    if (world_observer && !barrier_error)
+        world_observer->closed();
     comm_stop_predefined();
     runtime_leave();
     store_release(&state, WORLD_ENDED);

@@ -65,7 +65,7 @@ add_package(mpi_abi ${PROJECT_VERSION} standard)
 
 # Commands that ask the library about itself.
 list(GET TERN_ABIS 0 first_abi)
-foreach(command mpivars)
+foreach(command mpivars mpichversion)
     add_executable(${command} ${command}.c)
     target_link_libraries(${command} PRIVATE ${LIBRARY_OF_${first_abi}} ${CMAKE_DL_LIBS})
     set_target_properties(${command} PROPERTIES
@@ -73,3 +73,4 @@ foreach(command mpivars)
     add_dependencies(${command} generate)
     add_dependencies(tern ${command})
 endforeach()
+target_compile_definitions(mpichversion PRIVATE TERN_COMPILER="${c_compiler} ${CMAKE_C_COMPILER_VERSION}")

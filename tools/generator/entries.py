@@ -2,6 +2,7 @@
 
 import re
 
+from . import hooks
 from .arguments import Body, add_parameter
 from .kinds import HANDLES
 from .prototypes import signature
@@ -59,9 +60,9 @@ def checked_statements(body: Body, name: str) -> list[str]:
     can_reject = any("REJECT" in line or "goto rejected" in line for line in lines)
     if can_block(body.function):
         lines.append(f'NOTE_CALL("{name}", {subject});')
-    lines.append(f"failure = {call(body)};")
+    lines += [*hooks.entering(body), f"failure = {call(body)};"]
     undoing = "".join(f"        {statement}\n" for statement in body.on_failure)
-    lines.append(f"if (unlikely(failure)) {{\n{undoing}        goto end;\n    }}")
+    lines += hooks.leaving(body, f"{undoing}        goto end;\n")
     lines += [*body.on_success, *cleanup, "return MPI_SUCCESS;"]
     if can_reject:
         lines += ["rejected:", *body.on_rejection]
@@ -73,7 +74,7 @@ def statements(function: Function, name: str, large: bool) -> list[str]:
     for parameter in function.parameters:
         add_parameter(body, parameter)
     if function.result:
-        lines = [f"return ({function.result}){call(body)};"]
+        lines = [*hooks.unchecked_entering(function), f"return ({function.result}){call(body)};"]
     elif "unraised" in function.flags:
         lines = [f"return {call(body)};"]
     else:

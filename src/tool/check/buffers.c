@@ -1,0 +1,103 @@
+/* Checks of the buffers of operations in flight: one that is being sent keeps its content, and no two
+ * receives share memory. */
+#include "tool/check/parts.h"
+
+#include <search.h>
+
+/* A buffer of more pieces is sampled, so that checking it costs less than sending it. */
+enum { PIECE_BYTES = 1024, MOST_PIECES = 16, LANES_OF_SUM = 4 };
+
+/* The receive buffers in use, which are disjoint. */
+static struct mutex lock;
+static void *receive_tree;
+
+static uint64_t checksum_piece(struct cursor data, uint64_t sum) {
+    uint64_t words[PIECE_BYTES / 8 + LANES_OF_SUM], sums[LANES_OF_SUM] = {sum};
+    int64_t bytes = min64(PIECE_BYTES, cursor_left(&data));
+    cursor_pack(&data, words, bytes);
+    memset((char *)words + bytes, 0, sizeof sums);
+    for (int64_t i = 0; i * 8 < bytes; i += LANES_OF_SUM)
+        for (int lane = 0; lane < LANES_OF_SUM; lane++)
+            sums[lane] =
+                ((sums[lane] << 23 | sums[lane] >> 41) ^ words[i + lane]) * UINT64_C(0x9e3779b97f4a7c15);
+    return sums[0] + 3 * sums[1] + 5 * sums[2] + 7 * sums[3];
+}
+
+static uint64_t checksum_of(const struct call_data *send) {
+    struct cursor data = cursor_of(send->buffer, send->count, send->type);
+    int64_t step = max64(PIECE_BYTES, data.bytes / MOST_PIECES);
+    uint64_t sum = 0;
+    for (; data.position < data.bytes; data.position += step)
+        sum = checksum_piece(data, sum);
+    data.position = data.bytes - PIECE_BYTES;
+    return step > PIECE_BYTES ? checksum_piece(data, sum) : sum;
+}
+
+static int by_place(const void *left, const void *right) {
+    const struct operation *first = left, *second = right;
+    return first->end_byte <= second->first_byte ? -1 : first->first_byte >= second->end_byte;
+}
+
+static bool take_first_run(void *found, char *first, int64_t count, int64_t stride, int64_t block) {
+    (void)count, (void)stride;
+    struct operation *operation = found;
+    operation->first_byte = (uintptr_t)first;
+    operation->end_byte = (uintptr_t)first + (uintptr_t)block;
+    return false;
+}
+
+/* Buffers with gaps may interleave, so only their first run of bytes stands for them. */
+static bool locate_receive(struct operation *operation) {
+    const struct call_data *receive = &operation->receive;
+    if (!receive->type || receive->count * receive->type->size == 0)
+        return false;
+    struct cursor data = cursor_of(receive->buffer, receive->count, receive->type);
+    if (data.type)
+        cursor_visit(&data, data.bytes, take_first_run, operation);
+    else
+        take_first_run(operation, data.base, 1, 0, data.bytes);
+    return operation->end_byte > operation->first_byte;
+}
+
+/* Returns whether the buffer is free, and with `keeps` takes it if so. */
+static bool claim_receive(struct operation *operation, bool keeps) {
+    mutex_lock(&lock);
+    struct operation **node =
+        keeps ? tsearch(operation, &receive_tree, by_place) : tfind(operation, &receive_tree, by_place);
+    const struct operation *other = node && *node != operation ? *node : NULL;
+    const char *other_name = other ? other->name : NULL;
+    uint64_t other_site = other ? other->site : 0;
+    mutex_unlock(&lock);
+    if (other_name && finding_is_new(BUFFERS_OVERLAP, operation->site))
+        finding_report(FINDING_ERROR, operation->site,
+                       "the buffer of this %s overlaps that of the %s at %s, which has not been completed",
+                       operation->name, other_name, site_describe(other_site).text);
+    return node && !other_name;
+}
+
+void buffers_check_receive(const struct operation *operation) {
+    struct operation copy = *operation;
+    if (locate_receive(&copy))
+        claim_receive(&copy, false);
+}
+
+void buffers_take(struct operation *operation) {
+    bool is_replaced = operation->receive.type && operation->receive.buffer == operation->send.buffer;
+    operation->has_checksum = operation->send.type && !is_replaced;
+    if (operation->has_checksum)
+        operation->checksum = checksum_of(&operation->send);
+    operation->is_in_tree = locate_receive(operation) && claim_receive(operation, true);
+}
+
+void buffers_return(struct operation *operation, bool is_checked) {
+    mutex_lock(&lock);
+    bool has_checksum = operation->has_checksum;
+    if (operation->is_in_tree)
+        tdelete(operation, &receive_tree, by_place);
+    operation->has_checksum = operation->is_in_tree = false;
+    mutex_unlock(&lock);
+    if (is_checked && has_checksum && checksum_of(&operation->send) != operation->checksum &&
+        finding_is_new(BUFFER_CHANGED, operation->site))
+        finding_report(FINDING_ERROR, operation->site,
+                       "the buffer of this %s was changed before its request was completed", operation->name);
+}

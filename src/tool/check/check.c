@@ -1,0 +1,133 @@
+/* Follows each call: which thread makes it, and what becomes of its requests. */
+#include "base/call.h"
+#include "base/memory.h"
+#include "process/world.h"
+#include "tool/check/parts.h"
+
+#include <stdlib.h>
+
+/* Each session has a level of its own, so any session turns the checks of threads off. */
+static _Atomic bool has_sessions, has_world;
+static int thread_level;
+static pthread_t main_thread;
+static _Atomic int threads_inside;
+
+static void start_once(void) {
+    findings_start(leaks_report);
+}
+
+void check_start(bool is_world) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_once);
+    if (is_world) {
+        world_query_thread(&thread_level);
+        main_thread = pthread_self();
+    }
+    *(is_world ? &has_world : &has_sessions) = true;
+}
+
+/* Returns whether the call is counted among threads_inside. */
+static bool check_thread(const struct frame *frame) {
+    if (!has_world || has_sessions || thread_level == MPI_THREAD_MULTIPLE || !frame->is_outermost)
+        return false;
+    bool is_main = pthread_equal(pthread_self(), main_thread);
+    if (threads_own_is_librarys() || strcmp(frame->name, "MPI_Query_thread") == 0 ||
+        strcmp(frame->name, "MPI_Is_thread_main") == 0)
+        return false;
+    if (thread_level != MPI_THREAD_SERIALIZED && !is_main && finding_is_new(WRONG_THREAD, frame->site))
+        finding_report(FINDING_ERROR, frame->site,
+                       "%s is called by a thread that did not start MPI, which %s forbids", frame->name,
+                       thread_level == MPI_THREAD_SINGLE ? "MPI_THREAD_SINGLE" : "MPI_THREAD_FUNNELED");
+    if (threads_inside++ > 0)
+        finding_report(FINDING_FATAL, frame->site,
+                       "%s is called while another thread is in MPI, which only MPI_THREAD_MULTIPLE allows",
+                       frame->name);
+    return true;
+}
+
+/* Looked up beforehand, since another thread may get the same handles as soon as they are completed. */
+static void find_awaited(struct frame *frame) {
+    int count = frame->facts.request_count;
+    frame->awaited =
+        count <= FEW_REQUESTS ? frame->few_awaited : memory_resize(NULL, (size_t)count, sizeof(void *));
+    for (int i = 0; i < count; i++) {
+        struct operation *operation = operation_find(handle_from(frame->facts.requests[i]));
+        bool is_taken = !operation || operation->is_awaited; /* it may stand in the array twice */
+        frame->awaited[i] = is_taken ? NULL : operation;
+        if (!is_taken)
+            operation->is_awaited = true;
+    }
+}
+
+static void settle_awaited(struct frame *frame) {
+    for (int i = 0; i < frame->facts.request_count; i++) {
+        struct operation *operation = frame->awaited[i];
+        if (!operation)
+            continue;
+        MPI_Request handle = frame->facts.requests[i];
+        const struct request *request = request_from_handle(handle);
+        operation->is_awaited = false;
+        if (!request || (operation->is_persistent && request->inactive))
+            buffers_return(operation, !frame->facts.frees_request);
+        if (!request)
+            operation_free(operation);
+    }
+    if (frame->awaited != frame->few_awaited)
+        free(frame->awaited);
+}
+
+void check_peek(MPI_Request request) {
+    struct operation *operation = operation_find(handle_from(request));
+    if (operation)
+        buffers_return(operation, false);
+}
+
+void check_enter(struct frame *frame, const void *return_address) {
+    const struct call_facts *facts = &frame->facts;
+    frame->site = site_of_call(return_address);
+    frame->is_counted = check_thread(frame);
+    if (facts->role == ROLE_MESSAGE)
+        frame->operation = operation_new(frame);
+    if (facts->role == ROLE_MESSAGE && facts->form == FORM_BLOCKING)
+        buffers_check_receive(frame->operation);
+    if (facts->role == ROLE_COLLECTIVE)
+        collective_check(frame->name, frame->site, facts);
+    if (facts->role == ROLE_COMPLETE)
+        find_awaited(frame);
+    for (int i = 0; facts->role == ROLE_PEEK && i < facts->request_count; i++)
+        check_peek(facts->requests[i]);
+}
+
+static void follow_request(struct frame *frame, const struct object *request) {
+    struct operation *operation = frame->operation ? frame->operation : operation_new(frame);
+    frame->operation = NULL;
+    operation_bind(operation, object_handle(request));
+    if (!operation->is_persistent)
+        buffers_take(operation);
+}
+
+void check_leave(struct frame *frame, struct object *made, int error) {
+    const struct call_facts *facts = &frame->facts;
+    if (made && made->class->kind == KIND_REQUEST)
+        follow_request(frame, made);
+    else if (made)
+        leaks_note_object(frame, made);
+    struct operation *finished = frame->operation;
+    frame->operation = NULL;
+    if (finished)
+        operation_free(finished);
+    if (facts->role == ROLE_COMPLETE)
+        settle_awaited(frame);
+    for (int i = 0; facts->role == ROLE_START && !error && i < facts->request_count; i++) {
+        struct operation *started = operation_find(handle_from(facts->requests[i]));
+        if (started)
+            buffers_take(started);
+    }
+    if (frame->is_counted)
+        threads_inside--;
+}
+
+void check_world_closing(void) {
+    collective_check("MPI_Finalize", site_of_call(own_call.return_address),
+                     &(struct call_facts){.comm = &comm_world});
+}

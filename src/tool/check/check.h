@@ -1,0 +1,21 @@
+/* The checker. A finding is never wrong: where it cannot be sure, it says nothing. */
+#pragma once
+
+#include "engine/watch.h"
+#include "tool/operation.h"
+
+/* For each MPI_Init and MPI_Session_init. */
+void check_start(bool is_world);
+
+void check_enter(struct frame *frame, const void *return_address);
+void check_leave(struct frame *frame, struct object *made, int error);
+void check_peek(MPI_Request request);
+
+/* Before and after the barrier of MPI_Finalize. */
+void check_world_closing(void);
+void check_world_closed(void);
+
+/* messages.c. These run under a lane's lock. */
+void check_sending(const struct operation *send, struct note *note, bool *synchronous);
+void check_match(handle_t receive, const struct sighting *message);
+void check_dropped(const struct sighting *message);

@@ -1,0 +1,71 @@
+/* A fingerprint is a polynomial hash of the sequence of basic types, so that of a repetition takes only
+ * logarithmic time. Types of one family and format count as one, such as MPI_INT and MPI_INT32_T. */
+#include "datatype/signature.h"
+#include "tool/check/parts.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define RADIX UINT64_C(0x9e3779b97f4a7c15)
+
+enum { MOST_MIXED_ELEMENTS = 65536, FINGERPRINT_BROKEN = 2 };
+
+struct sequence {
+    uint64_t hash, power; /* the radix to the power of its length */
+    bool matches_anything;
+};
+
+#define EMPTY_SEQUENCE ((struct sequence){0, 1, false})
+
+static struct sequence joined(struct sequence first, struct sequence second) {
+    return (struct sequence){first.hash * second.power + second.hash, first.power * second.power,
+                             first.matches_anything || second.matches_anything};
+}
+
+static struct sequence repeated(struct sequence part, int64_t count) {
+    struct sequence whole = EMPTY_SEQUENCE;
+    for (; count > 0; count /= 2, part = joined(part, part))
+        if (count % 2)
+            whole = joined(whole, part);
+    return whole;
+}
+
+/* Programs send anything as MPI_BYTE, and on one kind of machine that works. */
+static void add_run(void *sequence, const struct datatype *basic, int64_t count) {
+    struct sequence one = {(uint64_t)basic->family * PRIMITIVE_LIMIT + basic->primitive, RADIX,
+                           basic->family == FAMILY_BYTE || basic->family == FAMILY_OPAQUE};
+    *(struct sequence *)sequence = joined(*(struct sequence *)sequence, repeated(one, count));
+}
+
+static struct sequence sequence_of(const struct datatype *type, int64_t bytes) {
+    struct sequence sequence = EMPTY_SEQUENCE;
+    signature_visit(type, 0, bytes, add_run, &sequence);
+    return sequence;
+}
+
+uint64_t fingerprint_of(const struct datatype *type, int64_t bytes) {
+    if (bytes == 0 || type->size == 0 ||
+        (type->signature && signature_measure(type, MEASURE_ELEMENTS) > MOST_MIXED_ELEMENTS))
+        return FINGERPRINT_ANY;
+    struct sequence one = sequence_of(type, type->size);
+    if (one.matches_anything)
+        return FINGERPRINT_ANY;
+    bool is_whole = true;
+    if (bytes % type->size)
+        signature_convert(type, bytes, MEASURE_BYTES, MEASURE_ELEMENTS, &is_whole);
+    if (!is_whole)
+        return FINGERPRINT_BROKEN;
+    return joined(repeated(one, bytes / type->size), sequence_of(type, bytes % type->size)).hash * 2 + 1;
+}
+
+struct phrase data_phrase(int element, int64_t bytes) {
+    struct phrase phrase;
+    const struct datatype *type = element == ELEMENT_MIXED ? NULL : datatype_from_identity(element);
+    if (type && type->size > 0 && bytes % type->size == 0)
+        (void)snprintf(phrase.text, sizeof phrase.text, "%" PRId64 " %s", bytes / type->size,
+                       datatype_describe(type));
+    else
+        (void)snprintf(phrase.text, sizeof phrase.text, "%" PRId64 " bytes of %s", bytes,
+                       type ? datatype_describe(type) : "mixed types");
+    return phrase;
+}

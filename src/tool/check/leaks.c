@@ -1,0 +1,91 @@
+/* Requests and objects that the user never freed, by where they were made. */
+#include "base/memory.h"
+#include "process/runtime.h"
+#include "tool/check/parts.h"
+
+#include <stdlib.h>
+
+struct origin {
+    handle_t handle;
+    const char *name; /* of the call; NULL if the user got the handle at several sites */
+    uint64_t site;
+};
+
+struct leak {
+    const char *noun, *name;
+    uint64_t site;
+    struct phrase line;
+    int count;
+};
+
+/* Infos and error handlers are left out, since they may outlive MPI. */
+static const char *const nouns[KIND_LIMIT] = {
+    [KIND_COMM] = "communicator", [KIND_GROUP] = "group", [KIND_DATATYPE] = "datatype", [KIND_FILE] = "file",
+    [KIND_OP] = "operation",      [KIND_WIN] = "window",  [KIND_STREAM] = "stream",
+};
+
+static struct mutex lock;
+static struct origins {
+    struct origin *by_index;
+    uint32_t capacity;
+} origins[KIND_LIMIT];
+
+static struct leak *leaks;
+static size_t leak_count;
+
+void leaks_note_object(const struct frame *frame, const struct object *made) {
+    if (made->predefined || !nouns[made->class->kind])
+        return;
+    struct origins *table = &origins[made->class->kind];
+    handle_t handle = object_handle(made);
+    uint32_t index = handle & HANDLE_INDEX_MASK;
+    mutex_lock(&lock);
+    if (index >= table->capacity)
+        table->by_index = memory_grow(table->by_index, &table->capacity, index, sizeof(struct origin));
+    struct origin *origin = &table->by_index[index];
+    if (load_relaxed(&made->user_references) == 0)
+        *origin = (struct origin){handle, frame->name, frame->site};
+    else if (origin->site != frame->site)
+        origin->name = NULL;
+    mutex_unlock(&lock);
+}
+
+static void add_leak(const char *noun, const char *name, uint64_t site) {
+    size_t at = 0;
+    while (at < leak_count && (leaks[at].site != site || leaks[at].name != name || leaks[at].noun != noun))
+        at++;
+    /* A compiler may make several calls of one line. */
+    struct phrase line = at < leak_count ? leaks[at].line : site_describe(site);
+    for (size_t same = 0; at == leak_count && same < leak_count; same++)
+        if (leaks[same].name == name && leaks[same].noun == noun &&
+            strcmp(leaks[same].line.text, line.text) == 0)
+            at = same;
+    if (at == leak_count) {
+        leaks = memory_resize(leaks, ++leak_count, sizeof *leaks);
+        leaks[at] = (struct leak){noun, name, site, line, 0};
+    }
+    leaks[at].site = site;
+    leaks[at].count++;
+}
+
+static void add_request(const struct operation *operation) {
+    add_leak("request", operation->name, operation->site);
+}
+
+/* At exit, since a later session might still free what an earlier one made. */
+void leaks_report(void) {
+    if (runtime_is_active())
+        return;
+    operations_visit(add_request);
+    for (enum object_kind kind = 0; kind < KIND_LIMIT; kind++)
+        for (uint32_t i = 0; i < origins[kind].capacity; i++) {
+            const struct origin *origin = &origins[kind].by_index[i];
+            const struct object *object = origin->handle ? object_find(kind, origin->handle) : NULL;
+            if (object && load_relaxed(&object->user_references) > 0)
+                add_leak(nouns[kind], origin->name ? origin->name : "this call or a later one", origin->site);
+        }
+    for (const struct leak *leak = leaks; leak_count && leak < leaks + leak_count; leak++)
+        finding_report(FINDING_WARNING, leak->site, "%d %s%s from %s %s never %s", leak->count, leak->noun,
+                       leak->count == 1 ? "" : "s", leak->name, leak->count == 1 ? "was" : "were",
+                       strcmp(leak->noun, "request") == 0 ? "completed or freed" : "freed");
+}

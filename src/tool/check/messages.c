@@ -1,0 +1,55 @@
+/* Checks of single messages, whose notes tell the receiver the sender's types and source line. */
+#include "engine/wait.h"
+#include "tool/check/parts.h"
+
+/* A correct program may not count on buffering. Without any, one that does stops in a deadlock, which is then
+ * reported. */
+void check_sending(const struct operation *send, struct note *note, bool *synchronous) {
+    note->site = send->site;
+    note->element = element_of(send->send.type);
+    note->signature = fingerprint_of(send->send.type, (int64_t)send->bytes);
+    *synchronous |= !send->is_buffered;
+}
+
+static void compare_types(const struct operation *operation, const void *sighting) {
+    const struct sighting *message = sighting;
+    const struct datatype *type = operation->receive.type;
+    /* A message that is too long is an error of the receive itself. */
+    if (!type || message->bytes > operation->receive.count * type->size)
+        return;
+    if (fingerprints_differ(message->note.signature, fingerprint_of(type, message->bytes)) &&
+        finding_is_new(WRONG_TYPE, operation->site))
+        finding_report(FINDING_ERROR, operation->site,
+                       "the types do not match: %s takes as %s what rank %d sent as %s, with tag %d at %s",
+                       operation->name, data_phrase(element_of(type), message->bytes).text, message->source,
+                       data_phrase(message->note.element, message->bytes).text, message->tag,
+                       site_describe(message->note.site).text);
+}
+
+void check_match(handle_t receive, const struct sighting *message) {
+    operation_inspect(receive, compare_types, message);
+}
+
+/* Only a warning, since the sender may be about to cancel it. */
+void check_dropped(const struct sighting *message) {
+    if (finding_is_new(NEVER_RECEIVED, message->note.site))
+        finding_report(FINDING_WARNING, message->note.site,
+                       "the message that rank %d sent here, with tag %d, was not received before its "
+                       "communicator was freed",
+                       message->source, message->tag);
+}
+
+static void report_unreceived(const struct context *context, const struct sighting *message) {
+    struct comm *comm = (struct comm *)context->owner;
+    if (comm && comm->object.class->kind == KIND_COMM && !comm->session &&
+        finding_is_new(NEVER_RECEIVED, message->note.site))
+        finding_report(FINDING_ERROR, message->note.site,
+                       "the message that rank %d sent here, %s with tag %d on %s, was never received",
+                       message->source, data_phrase(message->note.element, message->bytes).text, message->tag,
+                       comm_phrase(comm).text);
+}
+
+void check_world_closed(void) {
+    progress_everywhere();
+    watcher_visit_unreceived(report_unreceived);
+}

@@ -1,0 +1,98 @@
+/* A site holds a hash of the path of the program or library, and the offset in it. */
+#include "base/call.h"
+#include "base/source_line.h"
+#include "base/text.h"
+#include "tool/check/parts.h"
+
+#include <inttypes.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { KNOWN_SITES = 1024, SITE_IN_BINDING = 1 };
+
+struct search {
+    uintptr_t address;
+    uint64_t site;
+    const char *path;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static const char *program_path;
+
+static const char *path_of(const struct dl_phdr_info *module) {
+    return module->dlpi_name[0] ? module->dlpi_name : program_path;
+}
+
+static int find_by_address(struct dl_phdr_info *module, size_t size, void *argument) {
+    (void)size;
+    struct search *search = argument;
+    uintptr_t offset = search->address - module->dlpi_addr;
+    for (int i = 0; i < module->dlpi_phnum && offset <= UINT32_MAX; i++)
+        if (module->dlpi_phdr[i].p_type == PT_LOAD &&
+            offset - module->dlpi_phdr[i].p_vaddr < module->dlpi_phdr[i].p_memsz)
+            search->site = text_hash(path_of(module)) << 32 | offset;
+    return search->site != 0;
+}
+
+static int find_by_site(struct dl_phdr_info *module, size_t size, void *argument) {
+    (void)size;
+    struct search *search = argument;
+    if ((uint32_t)text_hash(path_of(module)) != search->site >> 32)
+        return 0;
+    search->address = module->dlpi_addr + (uint32_t)search->site;
+    search->path = path_of(module);
+    return 1;
+}
+
+static void find_program(void) {
+    program_path = realpath("/proc/self/exe", NULL);
+    program_path = program_path ? program_path : "";
+}
+
+static void search_modules(int (*find)(struct dl_phdr_info *, size_t, void *), struct search *search) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_program);
+    dl_iterate_phdr(find, search);
+}
+
+static uint64_t site_of_address(const void *address) {
+    static struct known_site {
+        const void *address;
+        uint64_t site;
+    } known[KNOWN_SITES];
+    struct known_site *place = &known[(uintptr_t)address % KNOWN_SITES];
+    pthread_mutex_lock(&lock);
+    struct known_site found = *place;
+    pthread_mutex_unlock(&lock);
+    if (found.address == address)
+        return found.site;
+    struct search search = {.address = (uintptr_t)address};
+    if (call_is_in_mpi_library(address))
+        search.site = SITE_IN_BINDING;
+    else
+        search_modules(find_by_address, &search);
+    pthread_mutex_lock(&lock);
+    *place = (struct known_site){address, search.site};
+    pthread_mutex_unlock(&lock);
+    return search.site;
+}
+
+static bool is_in_binding(const void *address) {
+    return site_of_address(address) == SITE_IN_BINDING;
+}
+
+uint64_t site_of_call(const void *return_address) {
+    uint64_t site = site_of_address(return_address);
+    return site == SITE_IN_BINDING ? site_of_address(call_past_binding(return_address, is_in_binding)) : site;
+}
+
+struct phrase site_describe(uint64_t site) {
+    struct phrase phrase = {"an unknown place"};
+    struct search search = {.site = site};
+    search_modules(find_by_site, &search);
+    if (search.path && !source_line_of_call((const void *)search.address, phrase.text, sizeof phrase.text))
+        (void)snprintf(phrase.text, sizeof phrase.text, "%s+0x%" PRIx32, basename(search.path),
+                       (uint32_t)site - 1);
+    return phrase;
+}

@@ -1,0 +1,37 @@
+/* A call in progress, as the tools see it. */
+#pragma once
+
+#include "tool/hooks.h"
+
+enum { FEW_REQUESTS = 16 };
+
+struct frame {
+    const char *name;
+    struct call_facts facts;
+    bool is_outermost; /* and not made by a callback */
+    int64_t started;
+    uint64_t bytes; /* that it sends */
+    handle_t comm_handle;
+
+    /* For the trace */
+    bool has_arrow;
+
+    /* For the checker */
+    uint64_t site;
+    bool is_counted;                                        /* among the threads that are in MPI */
+    struct operation *operation;                            /* that it starts */
+    struct operation **awaited, *few_awaited[FEW_REQUESTS]; /* one or NULL for each of its requests */
+};
+
+/* Whether a send or receive has that half at all. */
+static inline bool call_data_moves(const struct call_data *data) {
+    return data->type && data->rank != MPI_PROC_NULL;
+}
+
+/* Whether this rank's data of a collective counts. It may still be MPI_IN_PLACE. */
+static inline bool collective_sends(const struct call_facts *facts) {
+    bool is_inter = comm_is_inter(facts->comm);
+    if (facts->flow == FLOW_FROM_ROOT)
+        return facts->root == (is_inter ? MPI_ROOT : facts->comm->rank);
+    return facts->flow != FLOW_TO_ROOT || !is_inter || facts->root >= 0;
+}

@@ -1,0 +1,222 @@
+/* Keeps each thread's calls in progress, and passes what happens on to the tools that are in use. */
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "engine/watch.h"
+#include "process/world.h"
+#include "tool/check/check.h"
+#include "tool/operation.h"
+#include "tool/profile/profile.h"
+#include "tool/trace.h"
+
+enum { TOOL_CHECK = 1, TOOL_PROFILE = 2, TOOL_TRACE = 4 };
+enum { DEEPEST_NESTING = 8 };
+
+/* A thread that ends leaves its own to the next. */
+struct caller {
+    struct caller *next_spare;
+    struct tally *tally;
+    int depth;
+    struct frame frames[DEEPEST_NESTING];
+};
+
+_Atomic int tools_in_use;
+
+static _Thread_local struct caller *own_caller;
+static pthread_key_t caller_key;
+static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct caller *spare_callers;
+
+static bool uses(int tool) {
+    return tools_are_on() & tool;
+}
+
+static void caller_retire(void *ended) {
+    struct caller *caller = ended;
+    own_caller = NULL;
+    pthread_mutex_lock(&spares_lock);
+    caller->next_spare = spare_callers;
+    spare_callers = caller;
+    pthread_mutex_unlock(&spares_lock);
+}
+
+COLD static struct caller *caller_new(void) {
+    pthread_mutex_lock(&spares_lock);
+    struct caller *caller = spare_callers;
+    spare_callers = caller ? caller->next_spare : NULL;
+    pthread_mutex_unlock(&spares_lock);
+    if (!caller) {
+        caller = memory_aligned(sizeof *caller);
+        caller->tally = uses(TOOL_PROFILE) ? tally_new() : NULL;
+    }
+    caller->depth = 0;
+    pthread_setspecific(caller_key, caller);
+    return own_caller = caller;
+}
+
+static struct frame *innermost_frame(void) {
+    struct caller *caller = own_caller;
+    return caller && caller->depth > 0 && caller->depth <= DEEPEST_NESTING
+               ? &caller->frames[caller->depth - 1]
+               : NULL;
+}
+
+/* Unsigned, since a collective's counts may be any numbers. */
+static uint64_t bytes_of_blocks(const struct call_data *data) {
+    if (!data->counts)
+        return data->type ? (uint64_t)data->count * (uint64_t)data->type->size * (uint64_t)data->blocks : 0;
+    uint64_t bytes = 0;
+    for (int i = 0; i < data->blocks; i++) {
+        const struct datatype *type = data->types ? data->types[i] : data->type;
+        bytes += type ? (uint64_t)data->counts[i] * (uint64_t)type->size : 0;
+    }
+    return bytes;
+}
+
+static uint64_t bytes_sent(const struct call_facts *facts) {
+    if (facts->role != ROLE_COLLECTIVE)
+        return call_data_moves(&facts->send) ? (uint64_t)facts->send.count * (uint64_t)facts->send.type->size
+                                             : 0;
+    if (!collective_sends(facts))
+        return 0;
+    if (facts->send.buffer != MPI_IN_PLACE)
+        return bytes_of_blocks(&facts->send);
+    /* A gather in place sends only its own block of the receive buffer. */
+    struct call_data own = facts->receive;
+    if (own.counts && facts->send.blocks == 1 && !comm_is_inter(facts->comm))
+        own = (struct call_data){.count = own.counts[facts->comm->rank], .type = own.type, .blocks = 1};
+    return bytes_of_blocks(&own);
+}
+
+static void forget_request(MPI_Request request) {
+    struct operation *operation = operation_find(handle_from(request));
+    if (operation)
+        operation_free(operation);
+}
+
+void tool_enter(const char *name, const void *return_address, const struct call_facts *facts) {
+    static const struct call_facts no_facts;
+    struct caller *caller = likely(own_caller) ? own_caller : caller_new();
+    caller->depth++;
+    struct frame *frame = innermost_frame();
+    if (!frame)
+        return;
+    frame->name = name;
+    frame->facts = facts ? *facts : no_facts;
+    frame->is_outermost = caller->depth == 1;
+    frame->bytes = bytes_sent(&frame->facts);
+    frame->comm_handle = frame->facts.comm ? object_handle(&frame->facts.comm->object) : 0;
+    frame->has_arrow = false;
+    frame->operation = NULL;
+    if (uses(TOOL_PROFILE | TOOL_TRACE))
+        frame->started = clock_nanoseconds();
+    if (uses(TOOL_TRACE))
+        trace_enter(frame);
+    if (uses(TOOL_CHECK))
+        check_enter(frame, return_address);
+    else if (frame->facts.frees_request)
+        forget_request(*frame->facts.requests);
+}
+
+void tool_leave(int error, struct object *made) {
+    struct frame *frame = innermost_frame();
+    if (frame) {
+        if (uses(TOOL_CHECK))
+            check_leave(frame, error ? NULL : made, error);
+        else if (frame->facts.form == FORM_PERSISTENT && made && !error)
+            operation_bind(operation_new(frame), object_handle(made));
+        int64_t now = uses(TOOL_PROFILE | TOOL_TRACE) ? clock_nanoseconds() : 0;
+        if (uses(TOOL_PROFILE))
+            tally_call(own_caller->tally, frame, now, error);
+        if (uses(TOOL_TRACE))
+            trace_leave(frame, now, error);
+    }
+    if (own_caller && own_caller->depth > 0)
+        own_caller->depth--;
+}
+
+void tool_peek(MPI_Request request) {
+    if (uses(TOOL_CHECK))
+        check_peek(request);
+}
+
+/* Progress inside a call may send other messages, but none with a user's tag on that call's communicator. */
+static void on_sending(const struct request *send, const struct envelope *envelope, struct note *note,
+                       bool *synchronous) {
+    static _Atomic uint32_t serials;
+    struct frame *frame = innermost_frame();
+    if (!frame)
+        return;
+    const struct operation *operation =
+        frame->facts.role == ROLE_START ? operation_find(object_handle(&send->object)) : frame->operation;
+    bool is_direct = frame->facts.role == ROLE_MESSAGE && frame->facts.comm &&
+                     frame->facts.comm->context == envelope->context;
+    if (!is_direct && !(frame->facts.role == ROLE_START && operation && operation->send.type))
+        return;
+    note->serial = atomic_fetch_add(&serials, 1) + 1;
+    if (uses(TOOL_CHECK) && operation)
+        check_sending(operation, note, synchronous);
+    if (uses(TOOL_TRACE))
+        trace_send(envelope->peer, note->serial);
+}
+
+static void on_receiving(const struct request *receive, const struct context *context) {
+    struct frame *frame = innermost_frame();
+    struct operation *operation = frame ? frame->operation : NULL;
+    if (operation && operation->receive.type && !operation->handle &&
+        (!frame->facts.comm || frame->facts.comm->context == context))
+        operation_bind(operation, object_handle(&receive->object));
+}
+
+static void on_matched(const struct request *receive, const struct sighting *message) {
+    struct frame *frame = innermost_frame();
+    if (uses(TOOL_CHECK))
+        check_match(object_handle(&receive->object), message);
+    if (uses(TOOL_TRACE) && frame) {
+        frame->has_arrow = true;
+        trace_receive(message->peer, message->note.serial);
+    }
+}
+
+static void on_dropped(const struct sighting *message) {
+    if (uses(TOOL_CHECK))
+        check_dropped(message);
+}
+
+static void on_world_closing(void) {
+    if (uses(TOOL_CHECK))
+        check_world_closing();
+    if (uses(TOOL_PROFILE))
+        profile_report_world();
+}
+
+static void on_world_closed(void) {
+    if (uses(TOOL_CHECK))
+        check_world_closed();
+}
+
+static void start_tools(void) {
+    static const struct watcher messages = {on_sending, on_receiving, on_matched, on_dropped};
+    static const struct world_observer world = {on_world_closing, on_world_closed};
+    int tools = settings.check ? TOOL_CHECK : 0;
+    if (settings.trace && trace_start(settings.trace))
+        tools |= TOOL_TRACE;
+    if (tools)
+        watcher_set(&messages);
+    if (settings.profile || settings.profile_file) {
+        profile_start();
+        tools |= TOOL_PROFILE;
+    }
+    if (!tools)
+        return;
+    pthread_key_create(&caller_key, caller_retire);
+    world_observer = &world;
+    store_release(&tools_in_use, tools);
+}
+
+void tool_start(bool is_world) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_tools);
+    if (uses(TOOL_CHECK))
+        check_start(is_world);
+}

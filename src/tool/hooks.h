@@ -1,0 +1,59 @@
+/* How entry points tell the built-in tools (check, profile and trace) of each call. tools/generator/hooks.py
+ * writes their side. While the tools are off, an entry point pays one branch. */
+#pragma once
+
+#include "comm/comm.h"
+
+enum call_role {
+    ROLE_OTHER,
+    ROLE_MESSAGE, /* sends, receives, or both */
+    ROLE_COLLECTIVE,
+    ROLE_ACCESS,   /* to a window or a file */
+    ROLE_START,    /* of persistent requests */
+    ROLE_COMPLETE, /* may complete or free its requests */
+    ROLE_PEEK,     /* may tell that its requests are done */
+};
+
+enum call_form { FORM_BLOCKING, FORM_NONBLOCKING, FORM_PERSISTENT };
+enum call_flow { FLOW_AMONG_ALL, FLOW_TO_ROOT, FLOW_FROM_ROOT, FLOW_NEIGHBORS };
+
+/* What a call sends, or what it receives. Those of a collective have not been checked yet. */
+struct call_data {
+    const void *buffer;
+    int64_t count;
+    struct datatype *type; /* NULL if there is no such data */
+    int rank;
+    int blocks; /* of a collective, each with `count` and `type`, or with its own: */
+    const int64_t *counts;
+    struct datatype *const *types;
+};
+
+struct call_facts {
+    uint8_t role, form, flow;
+    bool is_buffered, is_fetch, frees_request;
+    bool has_own_counts; /* a collective whose blocks may differ in size */
+    int root, request_count;
+    struct comm *comm;
+    const struct op *op;
+    const MPI_Request *requests;
+    const int *found; /* of a poll: holds 0 afterwards if it found nothing */
+    struct call_data send, receive;
+};
+
+/* Never switched off again. */
+extern _Atomic int tools_in_use;
+
+static inline int tools_are_on(void) {
+    return load_relaxed(&tools_in_use);
+}
+
+/* After MPI_Init or MPI_Session_init: starts the tools that the settings ask for. */
+void tool_start(bool is_world);
+
+/* Around the implementation. `facts` may be NULL, and so may `made`: the request or object that the call
+ * gives. tool_leave does nothing while the tools are off. */
+void tool_enter(const char *name, const void *return_address, const struct call_facts *facts);
+void tool_leave(int error, struct object *made);
+
+/* The user may know from now on that the request is done. */
+void tool_peek(MPI_Request request);

@@ -1,0 +1,46 @@
+/* What the tools remember of an operation while it has a request, found by that request's handle. The checker
+ * keeps one for every request and blocking message; without it, only persistent requests have one. */
+#pragma once
+
+#include "tool/frame.h"
+
+struct operation {
+    handle_t handle; /* 0 until it is bound */
+    const char *name;
+    uint64_t site;
+    bool is_persistent, is_buffered;
+    uint64_t bytes;                 /* that it sends */
+    int peer;                       /* to which it sends them, or -1 */
+    struct call_data send, receive; /* of a message; it holds references on their types */
+
+    /* For the checker */
+    bool has_checksum, is_in_tree, is_awaited;
+    uint64_t checksum;
+    uintptr_t first_byte, end_byte; /* of its receive buffer */
+};
+
+struct operation *operation_new(const struct frame *frame);
+
+/* Binding ends that of an earlier operation whose request had the same place in the table of handles. */
+void operation_bind(struct operation *operation, handle_t handle);
+
+/* May run the user's destructors, so no lock may be held. */
+void operation_free(struct operation *operation);
+
+/* NULL if there is none. It lives for as long as its request does. */
+struct operation *operation_find(handle_t handle);
+
+/* For a request that another thread may be freeing. Does nothing if there is no operation. */
+void operation_inspect(handle_t handle, void (*inspect)(const struct operation *, const void *),
+                       const void *argument);
+
+/* For when no thread is in MPI. */
+void operations_visit(void (*visit)(const struct operation *));
+
+/* The peer that a message or a one-sided call addresses, or -1. */
+static inline int call_peer(const struct call_facts *facts) {
+    bool has_peer = facts->role != ROLE_COLLECTIVE && facts->comm && call_data_moves(&facts->send);
+    return has_peer && (unsigned)facts->send.rank < (unsigned)facts->comm->target_count
+               ? group_peer(facts->comm->targets, facts->send.rank)
+               : -1;
+}

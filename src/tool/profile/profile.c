@@ -1,0 +1,112 @@
+#include "tool/profile/profile.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "boot/boot.h"
+#include "coll/coll.h"
+#include "object/error.h"
+#include "op/op.h"
+#include "process/runtime.h"
+#include "tool/profile/summary.h"
+
+#include <stdlib.h>
+
+static int64_t started;
+static bool is_reported;
+static char *page_path;
+
+static void write_page(const struct summary *summary) {
+    FILE *page = fopen(page_path, "we");
+    if (page)
+        summary_write_page(summary, page);
+    bool has_failed = !page || ferror(page);
+    if ((page && fclose(page) != 0) || has_failed) {
+        log_warning("cannot write the profile to %s: %m", page_path);
+        summary_write_screen(summary, stderr);
+    }
+}
+
+/* In one write, so that no other output comes between its lines. */
+static void write_screen(const struct summary *summary) {
+    char *text = NULL;
+    size_t length = 0;
+    FILE *memory = open_memstream(&text, &length);
+    summary_write_screen(summary, memory ? memory : stderr);
+    (void)fflush(stdout);
+    if (memory && fclose(memory) == 0)
+        (void)fwrite(text, 1, length, stderr);
+    free(text);
+}
+
+/* With sessions alone there is no moment at which all processes could be asked. */
+static void report_alone(void) {
+    if (is_reported || runtime_is_active())
+        return;
+    struct rank_summary own = {.rank = job.rank};
+    int64_t now = clock_nanoseconds();
+    struct summary summary = {.duration = now - started, .rank_count = 1, .ranks = &own};
+    summary.rows = tallies_sum(&own, started, now, now);
+    summary.row_count = own.row_count;
+    summary_analyse(&summary);
+    write_screen(&summary);
+    free(summary.rows);
+}
+
+void profile_start(void) {
+    const char *path = settings.profile_file;
+    char *folder = path && path[0] != '/' ? realpath(".", NULL) : NULL; /* the program may leave it */
+    page_path = folder ? text_format("%s/%s", folder, path) : path ? memory_copy_text(path) : NULL;
+    free(folder);
+    started = clock_nanoseconds();
+    (void)atexit(report_alone);
+}
+
+static int gather(struct summary *summary, const struct rank_summary *own, const struct row *rows) {
+    size_t count = comm_world.rank == 0 ? (size_t)comm_world.size : 0;
+    summary->rank_count = (int)count;
+    summary->ranks = memory_zeroed(count + 1, sizeof *own);
+    TRY(coll_gather(own, sizeof *own, datatype_byte, summary->ranks, sizeof *own, datatype_byte, 0,
+                    &comm_world, COLL_BLOCKING, NULL));
+    int64_t *bytes = memory_zeroed(2 * count + 1, sizeof *bytes), *offsets = bytes + count;
+    for (size_t i = 0; i < count; i++) {
+        bytes[i] = summary->ranks[i].row_count * (int64_t)sizeof *rows;
+        offsets[i] = summary->row_count * (int64_t)sizeof *rows;
+        summary->row_count += summary->ranks[i].row_count;
+    }
+    summary->rows = memory_zeroed((size_t)summary->row_count + 1, sizeof *rows);
+    int error = coll_gatherv(rows, own->row_count * (int64_t)sizeof *rows, datatype_byte, summary->rows,
+                             bytes, offsets, datatype_byte, 0, &comm_world, COLL_BLOCKING, NULL);
+    free(bytes);
+    return error;
+}
+
+/* The run lasts from the first return from MPI_Init until just after the last call of MPI_Finalize. */
+static int summarise_world(struct summary *summary) {
+    int64_t finished = clock_nanoseconds(), offset = clock_time_of_day_offset();
+    int64_t bounds[] = {-(started + offset), finished + offset + 1};
+    TRY(coll_allreduce(MPI_IN_PLACE, bounds, 2, datatype_int64, op_predefined(OP_MAX), &comm_world,
+                       COLL_BLOCKING, NULL));
+    summary->duration = bounds[1] + bounds[0];
+    struct rank_summary own = {.rank = job.rank};
+    struct row *rows = tallies_sum(&own, -bounds[0] - offset, finished, bounds[1] - offset);
+    int error = gather(summary, &own, rows);
+    free(rows);
+    return error;
+}
+
+void profile_report_world(void) {
+    struct summary summary = {0};
+    is_reported = true;
+    int error = summarise_world(&summary);
+    if (error && comm_world.rank == 0) {
+        log_warning("there is no profile, since a rank has failed");
+    } else if (comm_world.rank == 0) {
+        summary_analyse(&summary);
+        (page_path ? write_page : write_screen)(&summary);
+    }
+    free(summary.ranks);
+    free(summary.rows);
+}

@@ -1,0 +1,69 @@
+/* What a profile adds up to, and its two reports. Times are in nanoseconds. */
+#pragma once
+
+#include "base/basics.h"
+
+#include <stdio.h>
+
+enum {
+    TIME_COLUMNS = 96,
+    MOST_RANK_GROUPS = 64, /* maps of more ranks show groups of neighbours */
+    SIZE_CLASSES = 48,     /* 0, 1, 2 to 3, 4 to 7 and so on */
+    ROW_NAME_BYTES = 128,
+    AMOUNT_BYTES = 24,
+};
+
+/* The calls of one function, or those on the communicators of one name. */
+struct row {
+    char name[ROW_NAME_BYTES];
+    bool is_communicator;
+    uint64_t calls, bytes;
+    int64_t time;
+};
+
+struct traffic {
+    uint64_t sent[MOST_RANK_GROUPS], fetched[MOST_RANK_GROUPS]; /* bytes, by the other side's group */
+    uint64_t sizes[SIZE_CLASSES];                               /* messages */
+};
+
+struct rank_summary {
+    int rank, row_count;
+    int64_t time_in_mpi, waiting_caused;
+    uint64_t bytes;
+    int64_t columns[TIME_COLUMNS]; /* its time in MPI in each equal part of the run */
+    struct traffic traffic;
+};
+
+struct summary {
+    int64_t duration, time_in_mpi;
+    int rank_count, row_count;
+    struct rank_summary *ranks;
+    struct row *rows;
+    const struct rank_summary *culprit; /* who makes the others wait most */
+};
+
+static inline int rank_group(int rank, int rank_count) {
+    return rank_count <= MOST_RANK_GROUPS ? rank : (int)((int64_t)rank * MOST_RANK_GROUPS / rank_count);
+}
+
+static inline double percent(int64_t part, int64_t whole) {
+    return whole > 0 ? 100 * (double)part / (double)whole : 0;
+}
+
+/* tally.c: adds up this process's threads, for a run between two times of the monotonic clock. `finished` is
+ * when it began to wait for the others to end. The rows go to free(). */
+struct row *tallies_sum(struct rank_summary *sum, int64_t start, int64_t finished, int64_t end);
+
+/* summary.c: merges and sorts the rows, and works out the rest. */
+void summary_analyse(struct summary *summary);
+
+/* With three digits and a unit. */
+struct amount {
+    char text[AMOUNT_BYTES];
+};
+
+struct amount amount_of_time(int64_t nanoseconds);
+struct amount amount_of_bytes(uint64_t bytes);
+
+void summary_write_screen(const struct summary *summary, FILE *to);
+void summary_write_page(const struct summary *summary, FILE *to);

@@ -1,0 +1,15 @@
+/* The trace: a timeline of calls and messages in the Trace Event format, which all ranks write to one file.
+ */
+#pragma once
+
+#include "tool/frame.h"
+
+/* Warns, and returns false, if the file cannot be written. */
+bool trace_start(const char *path);
+
+void trace_enter(const struct frame *frame);
+void trace_leave(const struct frame *frame, int64_t now, int error);
+
+/* The two ends of a message's arrow. `serial` numbers the messages of its sender. */
+void trace_send(int receiver, uint32_t serial);
+void trace_receive(int sender, uint32_t serial);

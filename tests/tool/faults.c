@@ -1,0 +1,241 @@
+/* For the checker: `faults CASE` makes that mistake, and `faults` alone runs the correct twin of each.
+ * test_check.py finds the lines that findings must name by the comments at their ends. */
+#include "check.h"
+
+#include <pthread.h>
+
+#define WORLD MPI_COMM_WORLD
+#define IGNORE MPI_STATUS_IGNORE
+
+static bool faulty;
+static int rank, size;
+static int numbers[4096], results[4096];
+
+static void types(void) {
+    if (rank == 0)
+        MPI_Send(numbers, 3, MPI_INT, 1, 7, WORLD); /* types sent */
+    if (rank == 1)
+        MPI_Recv(results, 9, faulty ? MPI_FLOAT : MPI_INT, 0, 7, WORLD, IGNORE); /* types */
+}
+
+static MPI_Datatype struct_of(MPI_Datatype first, MPI_Datatype second) {
+    MPI_Datatype type;
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 8}, (MPI_Datatype[]){first, second}, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+/* Persistent, and with the type freed before it is used. */
+static void struct_types(void) {
+    MPI_Datatype type = faulty && rank == 1 ? struct_of(MPI_DOUBLE, MPI_INT) : struct_of(MPI_INT, MPI_DOUBLE);
+    MPI_Request request;
+    if (rank == 1)
+        MPI_Recv_init(results, 9, type, MPI_ANY_SOURCE, 0, WORLD, &request); /* struct_types */
+    else
+        MPI_Send_init(numbers, 5, type, rank ? MPI_PROC_NULL : 1, 0, WORLD, &request);
+    MPI_Type_free(&type);
+    for (int i = 0; i < 3; i++) {
+        numbers[0]++;
+        MPI_Start(&request);
+        MPI_Wait(&request, IGNORE);
+    }
+    MPI_Request_free(&request);
+}
+
+static void probed_types(void) {
+    MPI_Message message;
+    if (rank == 0)
+        MPI_Send(numbers, 2, MPI_INT, 1, 0, WORLD);
+    if (rank != 1)
+        return;
+    MPI_Mprobe(0, 0, WORLD, &message, IGNORE);
+    MPI_Mrecv(results, 2, faulty ? MPI_DOUBLE : MPI_INT, &message, IGNORE); /* probed_types */
+}
+
+/* Has no faulty form: each message matches its own receive, whatever the order of the waits. */
+static void types_that_only_look_wrong(void) {
+    MPI_Datatype mixed = struct_of(MPI_INT, MPI_DOUBLE), column;
+    MPI_Type_vector(4, 1, 2, MPI_INT, &column);
+    MPI_Type_commit(&column);
+    MPI_Datatype sent[] = {MPI_INT, MPI_INT, MPI_2INT, MPI_INT, mixed, MPI_FLOAT, MPI_DOUBLE};
+    MPI_Datatype taken[] = {mixed, column, MPI_INT, MPI_PACKED, MPI_BYTE, MPI_FLOAT, MPI_DOUBLE};
+    MPI_Request requests[7];
+    for (int i = 0; i < 7; i++)
+        MPI_Irecv(&results[400 * i], 16, taken[i], (rank + size - 1) % size, 0, WORLD, &requests[i]);
+    for (int i = 0; i < 7; i++)
+        MPI_Send(numbers, 1, sent[i], (rank + 1) % size, 0, WORLD);
+    for (int i = 6; i >= 0; i--)
+        MPI_Wait(&requests[i], IGNORE);
+    MPI_Type_free(&mixed);
+    MPI_Type_free(&column);
+}
+
+static void kinds(void) {
+    if (faulty && rank == 0)
+        MPI_Barrier(WORLD); /* kinds */
+    else
+        MPI_Bcast(numbers, 1, MPI_INT, 0, WORLD);
+}
+
+static void skipped(void) {
+    if (!faulty || rank == 0)
+        MPI_Bcast(numbers, 1, MPI_INT, 0, WORLD); /* skipped */
+}
+
+static void order(void) {
+    MPI_Request requests[2];
+    for (int i = 0; i < 2; i++)
+        if (i == (faulty && rank == 0))
+            MPI_Ibarrier(WORLD, &requests[i]); /* order */
+        else
+            MPI_Ibcast(numbers, 1, MPI_INT, 0, WORLD, &requests[i]);
+    for (int i = 0; i < 2; i++)
+        MPI_Wait(&requests[i], IGNORE);
+}
+
+static void roots(void) {
+    MPI_Bcast(numbers, 1, MPI_INT, faulty ? rank : 1, WORLD); /* roots */
+}
+
+static void operations(void) {
+    MPI_Allreduce(numbers, results, 1, MPI_INT, faulty && rank ? MPI_MAX : MPI_SUM, WORLD); /* operations */
+}
+
+static void sizes(void) {
+    MPI_Bcast(numbers, faulty && rank ? 3 : 2, MPI_INT, 0, WORLD); /* sizes */
+}
+
+static void own_sizes(void) {
+    MPI_Gather(numbers, 2, MPI_INT, results, faulty ? 2 * size : 2, MPI_INT, 0, WORLD); /* own_sizes */
+}
+
+/* Has no faulty form. */
+static void arguments_that_do_not_count(void) {
+    int counts[] = {1, 2, 3}, places[] = {0, 4, 8};
+    MPI_Gather(rank ? numbers : MPI_IN_PLACE, rank ? 2 : 5, MPI_INT, results, 1, rank ? MPI_DOUBLE : MPI_2INT,
+               0, WORLD);
+    MPI_Scatter(numbers, 1 + rank, MPI_INT, rank ? results : MPI_IN_PLACE, rank ? 1 : 7, MPI_INT, 0, WORLD);
+    MPI_Gatherv(numbers, 1 + rank, MPI_INT, results, counts, places, MPI_INT, 0, WORLD);
+    MPI_Allgather(MPI_IN_PLACE, rank, MPI_FLOAT, results, 1, MPI_INT, WORLD);
+    rank ? MPI_Bcast_c(numbers, 1, MPI_INT, 0, WORLD) : MPI_Bcast(numbers, 1, MPI_INT, 0, WORLD);
+}
+
+static void buffering(void) {
+    if (rank < 2 && !faulty)
+        MPI_Sendrecv(numbers, 1, MPI_INT, 1 - rank, 0, results, 1, MPI_INT, 1 - rank, 0, WORLD, IGNORE);
+    if (rank < 2 && faulty) {
+        MPI_Send(numbers, 1, MPI_INT, 1 - rank, 0, WORLD); /* buffering */
+        MPI_Recv(results, 1, MPI_INT, 1 - rank, 0, WORLD, IGNORE);
+    }
+}
+
+static void changed(void) {
+    MPI_Request request;
+    MPI_Isend(numbers, 4096, MPI_INT, rank, 0, WORLD, &request); /* changed */
+    MPI_Recv(results, 4096, MPI_INT, rank, 0, WORLD, IGNORE);
+    for (int is_done = faulty; !is_done;)
+        MPI_Request_get_status(request, &is_done, IGNORE);
+    numbers[2500]++;
+    MPI_Wait(&request, IGNORE);
+}
+
+/* Columns that interleave do not overlap. */
+static void overlapping(void) {
+    MPI_Request requests[2];
+    MPI_Datatype column;
+    MPI_Type_vector(4, 2, 4, MPI_INT, &column);
+    MPI_Type_commit(&column);
+    MPI_Irecv(results, 1, column, rank, 0, WORLD, &requests[0]);                    /* overlapping first */
+    MPI_Irecv(results + (faulty ? 1 : 2), 1, column, rank, 0, WORLD, &requests[1]); /* overlapping */
+    for (int i = 0; i < 2; i++)
+        MPI_Send(numbers, 8, MPI_INT, rank, 0, WORLD);
+    MPI_Status statuses[2];
+    MPI_Waitall(2, requests, statuses);
+    MPI_Type_free(&column);
+}
+
+static void unreceived(void) {
+    static char space[1000];
+    MPI_Comm_attach_buffer(WORLD, space, sizeof space);
+    if (rank == 0)
+        MPI_Bsend(numbers, 2, MPI_INT, 1, 4, WORLD); /* unreceived */
+    MPI_Barrier(WORLD);
+    if (rank == 1 && !faulty)
+        MPI_Recv(results, 2, MPI_INT, 0, 4, WORLD, IGNORE);
+}
+
+static void leaks(void) {
+    MPI_Comm comms[2];
+    MPI_Request request;
+    for (int i = 0; i < 2; i++)
+        MPI_Comm_dup(WORLD, &comms[i]);                                /* leaks */
+    MPI_Isend(numbers, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &request); /* leaks request */
+    if (faulty)
+        return;
+    MPI_Request_free(&request);
+    for (int i = 0; i < 2; i++)
+        MPI_Comm_free(&comms[i]);
+}
+
+static void *ask(void *answer) {
+    MPI_Is_thread_main(answer);
+    if (faulty)
+        MPI_Comm_size(WORLD, answer); /* other_thread */
+    return NULL;
+}
+
+static void other_thread(void) {
+    pthread_t thread;
+    int answer;
+    pthread_create(&thread, NULL, ask, &answer);
+    pthread_join(thread, NULL);
+}
+
+static void *intrude(void *answer) {
+    MPI_Comm_size(WORLD, answer); /* two_threads */
+    return NULL;
+}
+
+static void run_intruder(void) {
+    pthread_t thread;
+    int answer;
+    pthread_create(&thread, NULL, intrude, &answer);
+    pthread_join(thread, NULL);
+}
+
+static int delete_with_intruder(MPI_Comm comm, int key, void *value, void *state) {
+    (void)comm, (void)key, (void)value, (void)state;
+    if (faulty)
+        run_intruder();
+    return MPI_SUCCESS;
+}
+
+/* A callback holds the main thread inside MPI. */
+static void two_threads(void) {
+    int key;
+    run_intruder();
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, delete_with_intruder, &key, NULL);
+    MPI_Comm_set_attr(WORLD, key, NULL);
+    MPI_Comm_delete_attr(WORLD, key);
+    MPI_Comm_free_keyval(&key);
+}
+
+int main(int argc, char **argv) {
+    static const struct test_case cases[] = {
+        CASE(types),      CASE(struct_types), CASE(probed_types), CASE(types_that_only_look_wrong),
+        CASE(kinds),      CASE(skipped),      CASE(order),        CASE(roots),
+        CASE(operations), CASE(sizes),        CASE(own_sizes),    CASE(arguments_that_do_not_count),
+        CASE(buffering),  CASE(changed),      CASE(overlapping),  CASE(unreceived),
+        CASE(leaks),      CASE(other_thread), CASE(two_threads),
+    };
+    faulty = argc > 1 && !getenv("TWIN");
+    bool is_serialized = argc == 1 || strcmp(argv[1], "two_threads") == 0;
+    int provided;
+    MPI_Init_thread(&argc, &argv, is_serialized ? MPI_THREAD_SERIALIZED : MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    RUN_CASES(cases, argc, argv);
+    MPI_Finalize();
+    puts("finished");
+    return 0;
+}

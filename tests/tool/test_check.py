@@ -1,0 +1,85 @@
+"""mpiexec --check: each finding has a faulty program that shows it, and a correct twin."""
+
+import unittest
+from pathlib import Path
+
+from harness import ABIS, MPIEXEC, program, run
+
+SOURCE_LINES = Path(__file__).with_name("faults.c").read_text().splitlines()
+
+
+def site(mark):
+    (number,) = [at for at, line in enumerate(SOURCE_LINES, 1) if line.endswith(f"/* {mark} */")]
+    return f"faults.c:{number}"
+
+
+def checked(*cases, ranks=2, abi=ABIS[0], **env):
+    return run(MPIEXEC, "--check", "-n", ranks, program("faults", abi), *cases, check=False, env=env)
+
+
+class Findings(unittest.TestCase):
+    def assert_error(self, case, *parts, **options):
+        result = checked(case, **options)
+        self.assertNotEqual(result.returncode, 0, result.stderr)
+        for part in (site(case), *parts):
+            self.assertIn(part, result.stderr)
+        return result
+
+    def test_the_correct_twins_stay_quiet(self):
+        runs = [checked(ranks=3, abi=abi) for abi in ABIS]
+        for result in [*runs, checked(TERN_NO_LOCAL=1), checked("other_thread", TWIN=1)]:
+            self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+    def test_types(self):
+        expected = (
+            f"tern: rank 1: {site('types')}: error: the types do not match: MPI_Recv takes as 3 MPI_FLOAT "
+            f"what rank 0 sent as 3 MPI_INT, with tag 7 at {site('types sent')}\n"
+        )
+        for abi in ABIS:
+            self.assertEqual(self.assert_error("types", expected, abi=abi).stdout, "finished\n" * 2)
+        self.assert_error("types", expected, TERN_NO_LOCAL=1)
+        self.assert_error("probed_types", "MPI_Mrecv takes as 1 MPI_DOUBLE what rank 0 sent as 2 MPI_INT")
+
+    def test_a_repeated_mistake_is_reported_once(self):
+        self.assertEqual(self.assert_error("struct_types").stderr.count("types do not match"), 1)
+
+    def test_collectives(self):
+        for case, *parts in [
+            ("kinds", "rank 0 calls MPI_Barrier", "rank 1 calls MPI_Bcast"),
+            ("skipped", "rank 0 calls MPI_Bcast", "rank 1 calls MPI_Finalize"),
+            ("order", "rank 0 calls MPI_Ibcast", "rank 1 calls MPI_Ibarrier"),
+            ("roots", "rank 0 calls MPI_Bcast with root 0", "rank 1 calls MPI_Bcast with root 1"),
+            ("operations", "MPI_Allreduce with MPI_SUM", "MPI_Allreduce with MPI_MAX"),
+            ("sizes", "MPI_Bcast with 2 MPI_INT", "MPI_Bcast with 3 MPI_INT"),
+            ("own_sizes", "MPI_Gather sends 2 MPI_INT for each rank, but receives 4 MPI_INT"),
+        ]:
+            with self.subTest(case):
+                self.assert_error(case, *parts)
+
+    def test_a_program_that_needs_buffering(self):
+        run(MPIEXEC, "-n", 2, program("faults"), "buffering")
+        self.assert_error("buffering", "deadlock", "--check buffers no send")
+
+    def test_buffers_in_flight(self):
+        self.assert_error("changed", "the buffer of this MPI_Isend was changed", ranks=1)
+        self.assert_error(
+            "overlapping", f"overlaps that of the MPI_Irecv at {site('overlapping first')}", ranks=1
+        )
+
+    def test_a_message_that_is_never_received(self):
+        self.assert_error("unreceived", "rank 0 sent here, 2 MPI_INT with tag 4 on MPI_COMM_WORLD, was never")
+
+    def test_leaks_are_warnings(self):
+        result = checked("leaks", ranks=1)
+        self.assertEqual(result.returncode, 0)
+        self.assertIn(
+            f"{site('leaks')}: warning: 2 communicators from MPI_Comm_dup were never", result.stderr
+        )
+        self.assertIn(f"{site('leaks request')}: warning: 1 request from MPI_Isend was never", result.stderr)
+
+    def test_thread_levels(self):
+        self.assert_error("other_thread", "MPI_THREAD_FUNNELED forbids", ranks=1)
+        self.assert_error("two_threads", "while another thread is in MPI", ranks=1)
+
+    def test_the_setting_needs_no_launcher(self):
+        self.assertEqual(run(program("faults"), "changed", env={"TERN_CHECK": 1}, check=False).returncode, 1)

@@ -1,0 +1,159 @@
+"""What an entry point tells the checker, the profile and the trace: a `struct call_facts` (src/tool/hooks.h).
+
+The facts follow from the names that the standard gives to parameters.
+"""
+
+from typing import Optional
+
+from .arguments import Body
+from .kinds import HANDLES, LENGTHS
+from .tables import Function, Parameter
+
+STARTERS = {"MPI_Init": "true", "MPI_Init_thread": "true", "MPI_Session_init": "false"}
+REQUEST_ROLES = {
+    "MPI_Start": "ROLE_START",
+    "MPI_Wait": "ROLE_COMPLETE",
+    "MPI_Test": "ROLE_COMPLETE",
+    "MPI_Request_free": "ROLE_COMPLETE",
+    "MPI_Request_get_status": "ROLE_PEEK",
+}
+
+Facts = dict[str, str]
+
+
+def first(function: Function, *names: str) -> Optional[Parameter]:
+    return next((each for name in names for each in function.parameters if each.name == name), None)
+
+
+def named(function: Function, prefix: str, **choices: tuple[str, ...]) -> Facts:
+    """For each member, the first of those parameters that the function has."""
+    found = {member: first(function, *names) for member, names in choices.items()}
+    return {prefix + member: parameter.name for member, parameter in found.items() if parameter}
+
+
+def form(function: Function) -> Facts:
+    request = first(function, "request")
+    if not request or request.direction != "out":
+        return {}
+    return {"form": "FORM_PERSISTENT" if function.name.endswith("_init") else "FORM_NONBLOCKING"}
+
+
+def message_facts(function: Function) -> Facts:
+    facts = {"role": "ROLE_MESSAGE", **named(function, "", comm=("comm",))}
+    for side, stem, peer in (("send.", "send", "dest"), ("receive.", "recv", "source")):
+        if first(function, peer) or (stem == "recv" and first(function, "message")):
+            buffer, count = (stem + "buf", "buf"), (stem + "count", "count")
+            facts |= named(function, side, buffer=buffer, count=count, type=(stem + "type", "datatype"))
+            facts |= named(function, side, rank=(peer,))
+    if first(function, "message"):
+        facts["receive.rank"] = "*$message == MPI_MESSAGE_NO_PROC ? MPI_PROC_NULL : MPI_ANY_SOURCE"
+    if "SEND_BUFFERED" in function.arguments:
+        facts["is_buffered"] = "true"
+    return facts
+
+
+def collective_facts(function: Function) -> Facts:
+    kind = function.implementation or ""
+    facts = {"role": "ROLE_COLLECTIVE", **named(function, "", comm=("comm",), op=("op",), root=("root",))}
+    if "root" in facts:
+        facts["flow"] = "FLOW_TO_ROOT" if "gather" in kind or "reduce" in kind else "FLOW_FROM_ROOT"
+    elif "neighbor" in kind:
+        facts["flow"] = "FLOW_NEIGHBORS"
+    if first(function, "sendcounts", "recvcounts"):
+        facts["has_own_counts"] = "true"
+    for side, stem in (("send.", "send"), ("receive.", "recv")):
+        facts |= named(function, side, buffer=(stem + "buf", "buffer"), types=(stem + "types",))
+        facts |= named(function, side, type=(stem + "type", "datatype"))
+        count = first(function, stem + "count", stem + "counts", "count", "recvcount", "recvcounts")
+        if count and count.length:
+            facts |= {side + "counts": count.name, side + "blocks": LENGTHS[count.length]}
+        elif count:
+            blocks = LENGTHS["@destinations" if "neighbor" in kind else "@targets"]
+            is_divided = "alltoall" in kind or "scatter" in kind
+            facts |= {side + "count": count.name, side + "blocks": blocks if is_divided else "1"}
+    return facts
+
+
+def access_facts(function: Function) -> Facts:
+    """One-sided calls and those of files. Their data counts as sent, whichever way it goes."""
+    count, datatype = (
+        ("result_count", "origin_count", "count"),
+        ("result_datatype", "origin_datatype", "datatype"),
+    )
+    facts = named(function, "send.", count=count, type=datatype, rank=("target_rank",))
+    if first(function, "win"):
+        facts["comm"] = "win->comm"
+    origin = first(function, "origin_addr")
+    if origin and origin.direction == "out":
+        facts["is_fetch"] = "true"
+    return {"role": "ROLE_ACCESS", "send.count": "1", **facts}
+
+
+def request_facts(function: Function, role: str) -> Facts:
+    requests = function.parameters[0]
+    if requests.name == "request":
+        return {
+            "role": role,
+            "request_count": "1",
+            "requests": "&request" if role == "ROLE_PEEK" else "request",
+        }
+    return {"role": role, "request_count": requests.name, "requests": "array_of_requests"}
+
+
+def role_facts(function: Function) -> Facts:
+    implementation = function.implementation or ""
+    if implementation.startswith("coll_"):
+        return collective_facts(function)
+    if implementation.startswith("p2p_") and first(function, "buf", "sendbuf"):
+        return message_facts(function)
+    if first(function, "target_rank") or (first(function, "fh") and first(function, "count")):
+        return access_facts(function)
+    for prefix, role in REQUEST_ROLES.items():
+        if function.name.startswith(prefix) and first(function, "request", "array_of_requests"):
+            return request_facts(function, role)
+    return {}
+
+
+def entering(body: Body) -> list[str]:
+    function = body.function
+    if "anytime" in function.flags:
+        return []
+    facts = role_facts(function) | form(function)
+    if any(word in function.name.lower() for word in ("_test", "probe", "_get_status", "parrived")):
+        facts |= named(function, "", found=("flag", "outcount"))
+    if function.name == "MPI_Request_free":
+        facts["frees_request"] = "true"
+    members = ", ".join(f".{member} = {body.expand(value)}" for member, value in facts.items())
+    described = f"&(struct call_facts){{{members}}}" if facts else "NULL"
+    call = f'tool_enter("{function.name}", __builtin_return_address(0), {described});'
+    return [f"if (unlikely(tools_are_on()))\n        {call}"]
+
+
+def made_object(function: Function) -> str:
+    """The request that the call gives, or else the object that the user has to free."""
+    made = [
+        each.name
+        for each in function.parameters
+        if each.direction == "out" and each.kind.c_type in HANDLES and not each.is_array
+        if "raw" not in each.flags and function.name != "MPI_Comm_get_parent"
+    ]
+    return f"(struct object *){made[-1]}_" if made else "NULL"
+
+
+def leaving(body: Body, on_failure: str) -> list[str]:
+    """Runs `on_failure` if the call has failed. The tools' test shares the branch of that one."""
+    function = body.function
+    failing = f"if (unlikely(failure)) {{\n{on_failure}    }}"
+    if function.name in STARTERS:
+        return [failing, f"tool_start({STARTERS[function.name]});"]
+    if "anytime" in function.flags:
+        return [failing]
+    inside = f"tool_leave(failure, {made_object(function)});\n    {failing}".replace("\n", "\n    ")
+    return [f"if (unlikely(failure | tools_are_on())) {{\n        {inside}\n    }}"]
+
+
+def unchecked_entering(function: Function) -> list[str]:
+    """A function that returns a value is no call for the tools, but may tell that a request is done."""
+    return (
+        ["if (unlikely(tools_are_on()))\n        tool_peek(request);"] if first(function, "request") else []
+    )
