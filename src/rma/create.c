@@ -12,6 +12,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -136,8 +137,9 @@ static char *align_mapping(char *memory, struct shared_block block, int64_t alig
     size_t bytes = (size_t)round_up(block.bytes, getpagesize()), room = bytes + (size_t)alignment;
     char *space = mmap(NULL, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     size_t before = -(uintptr_t)space & (size_t)(alignment - 1);
+    /* UCX replaces the C library's mremap with one that drops the last argument. */
     if (space != MAP_FAILED &&
-        mremap(memory, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, space + before) != MAP_FAILED) {
+        syscall(SYS_mremap, memory, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, space + before) != -1) {
         munmap(space, before);
         munmap(space + before + bytes, room - before - bytes);
         return space + before;

@@ -69,6 +69,7 @@ struct channel {
     char host[SOCKET_NAME_BYTES];
     int failure;    /* an errno that the reader is to report */
     bool is_broken; /* what is written goes nowhere */
+    bool is_held;   /* the keeper has been told to flush it soon */
     struct outflow out;
     struct list in_port, in_unsent, in_news; /* the last two are linked to themselves when out */
     struct list finished_bulks;

@@ -199,6 +199,9 @@ void *fabric_reserve(struct channel *channel, uint32_t bytes) {
     struct path *path = channel->path;
     struct fabric *fabric = channel->port->fabric;
     if (!path->open_parcel) {
+        if (path->parcels_in_flight ==
+            MOST_PARCELS_IN_FLIGHT) /* then the next poll reports what this finds */
+            fabric->has_finished_any = fabric_progress(channel->port);
         if (path->parcels_in_flight == MOST_PARCELS_IN_FLIGHT)
             return NULL;
         path->open_parcel =

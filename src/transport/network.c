@@ -73,6 +73,7 @@ void port_call_keeper(struct port *port) {
 
 bool channel_flush(struct channel *channel) {
     struct port *port = channel->port;
+    channel->is_held = false;
     bool wrote = stream_write(channel);
     if (channel->path)
         wrote |= fabric_flush(channel);
@@ -149,8 +150,9 @@ void channel_commit(struct channel *channel, struct packet packet, bool more) {
     if (more || (is_small && port->is_delivering)) {
         note_unsent(channel);
     } else if (is_small && continues_burst(channel)) {
-        if (list_is_empty(&channel->in_unsent))
+        if (!channel->is_held)
             keeper_schedule(&port->send_rest, LONGEST_HOLD);
+        channel->is_held = true;
         note_unsent(channel);
     } else {
         channel_flush(channel);

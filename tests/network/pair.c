@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { LARGE = 8 << 20, EAGER = 60000, MOST_DESCRIPTORS = 1024 };
+enum { LARGE = 8 << 20, EAGER = 60000, FEW = 12, MOST_DESCRIPTORS = 1024 };
 
 static MPI_Session session;
 static MPI_Comm comm;
@@ -62,6 +62,15 @@ static void bursts_leave_while_the_sender_is_away(void) {
             (me == 0 ? send_bytes : receive_bytes)(sizes[round]);
         (me == 0 ? await_flag : raise_flag)(flag);
     }
+    MPI_Request requests[FEW];
+    for (int i = 0; i < FEW; i++)
+        if (me == 0)
+            MPI_Issend(out, 8, MPI_BYTE, other, 0, comm, &requests[i]);
+        else
+            receive_bytes(8);
+    (me == 0 ? await_flag : raise_flag)("synchronous");
+    for (int i = 0; i < FEW && me == 0; i++)
+        CHECK_SUCCESS(MPI_Wait(&requests[i], MPI_STATUS_IGNORE));
 }
 
 /* What the sender writes once its send has returned must not reach the receiver. */

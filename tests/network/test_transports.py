@@ -31,6 +31,9 @@ class Promises:
         )
         self.assertEqual(os.listdir("/dev/shm"), [])
 
+    def test_windows(self):
+        self.run_quietly("-n", 2, other_test("rma/calls"))
+
     def test_a_stopped_peer_is_not_waited_for(self):
         self.run_quietly(*self.pair, "a_stopped_peer_is_not_waited_for")
 
