@@ -1,6 +1,7 @@
 /* Whatever an authenticated peer may write to its connection, through the TCP stream's parser and into the
  * engine, which has receives posted and sends offered. The keeper is left out, so that runs repeat. */
 #include "engine/engine.h"
+#include "engine/foreign.h"
 #include "engine/neighbor.h"
 #include "engine/progress.h"
 #include "engine/remote.h"
@@ -24,6 +25,9 @@ void dial_end(struct channel *channel) {}
 void connect_prepare(const char *transport) {}
 void connect_start_answering(void) {}
 void connect_dial(struct channel *channel) {}
+void network_introduce(struct process_name peer, const char *address,
+                       const uint8_t secret[BOOT_SECRET_BYTES]) {}
+void network_forget(uint64_t job_id) {}
 
 const char *network_address(void) {
     return "none";
@@ -31,7 +35,7 @@ const char *network_address(void) {
 
 static void start(void) {
     engine_start();
-    target = link_to(lane_first(), peer_from_name((struct process_name){job.id + 1, 0, 1}), 0);
+    target = link_to(lane_first(), foreign_use_by_name((struct process_name){job.id + 1, 0, 1}), 0);
     for (int i = 0; i < TRANSFERS; i++)
         buffers[i] = calloc((size_t)sizes[i] + !sizes[i], 1);
 }
