@@ -79,7 +79,8 @@ static void reset(struct request *const *requests) {
     }
     assert(target->lane->unexpected_bytes == 0 && !target->filling_message);
     target->filling_receive = NULL;
-    target->is_paused = channel->is_broken = channel->peer_has_stopped = false;
+    target->is_paused = channel->is_broken = false;
+    channel->peer_has_stopped = false;
     channel->in.start = channel->in.end = channel->in.piece_left = channel->in.needed = 0;
     channel->failure = 0;
 }
