@@ -309,6 +309,9 @@ int move_in_two_phases(struct move *move, int64_t low, int64_t high) {
                             .shares =
                                 memory_resize(NULL, (size_t)file->aggregator_count, sizeof(struct share))};
     rounds.heard = rounds.told + file->comm->size;
+    /* A rank must read what it has written, whichever machine does either for it. */
+    if (!move->writes && !(file->mode & MPI_MODE_RDONLY))
+        storage_refresh(&file->storage);
     int lost = MPI_SUCCESS;
     for (int64_t start = low; !lost && start != NO_OFFSET;)
         lost = run_round(&rounds, &start);
@@ -316,6 +319,8 @@ int move_in_two_phases(struct move *move, int64_t low, int64_t high) {
     int error = lost ? lost : agree_on_error(file->comm, rounds.error);
     if (error)
         move->memory.position = 0;
+    if (move->writes)
+        storage_refresh(&file->storage);
     free(rounds.coverage.marks);
     free(rounds.staging);
     free(rounds.block);
