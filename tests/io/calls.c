@@ -2,7 +2,6 @@
 #include "common.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 static MPI_Offset size_of(MPI_File file) {
@@ -410,20 +409,6 @@ static void a_sparse_file_takes_few_rounds(void) {
     MPI_File_close(&file);
 }
 
-/* The system moves at most 2 GiB in a call. This device does not look at the bytes, so it takes no time. */
-static void one_call_moves_more_than_4_gib(void) {
-    const MPI_Count bytes = ((MPI_Count)1 << 32) + 5;
-    void *memory = mmap(NULL, (size_t)bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    MPI_File file = open_with("/dev/null", MPI_MODE_WRONLY, "");
-    MPI_Status status;
-    MPI_Count count;
-    CHECK_SUCCESS(MPI_File_write_at_all_c(file, rank * bytes, memory, bytes, MPI_BYTE, &status));
-    MPI_Get_count_c(&status, MPI_BYTE, &count);
-    CHECK_EQUAL(count, bytes);
-    CHECK_SUCCESS(MPI_File_close(&file));
-    munmap(memory, (size_t)bytes);
-}
-
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(opening),
@@ -441,7 +426,6 @@ int main(int argc, char **argv) {
         CASE(the_shared_pointer_loses_no_record),
         CASE(atomic_accesses_do_not_mix),
         CASE(a_sparse_file_takes_few_rounds),
-        CASE(one_call_moves_more_than_4_gib),
     };
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &(int){0});
     enter_folder();

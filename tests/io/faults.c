@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -213,6 +214,21 @@ static void a_full_device(void) {
     MPI_File_close(&file);
 }
 
+/* The system moves at most 2 GiB in a call. This device does not look at the bytes, so it takes no time. */
+static void one_call_moves_more_than_4_gib(void) {
+    const MPI_Count bytes = ((MPI_Count)1 << 32) + 5;
+    void *memory = mmap(NULL, (size_t)bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    MPI_File file = open_with("/dev/null", MPI_MODE_WRONLY, "");
+    MPI_Status status;
+    MPI_Count count;
+    fake.bytes = 0;
+    CHECK_SUCCESS(MPI_File_write_at_all_c(file, rank * bytes, memory, bytes, MPI_BYTE, &status));
+    MPI_Get_count_c(&status, MPI_BYTE, &count);
+    CHECK(count == bytes && fake.bytes == bytes);
+    CHECK_SUCCESS(MPI_File_close(&file));
+    munmap(memory, (size_t)bytes);
+}
+
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(short_and_interrupted_calls_are_repeated),
@@ -222,6 +238,7 @@ int main(int argc, char **argv) {
         CASE(an_aggregators_failure_reaches_every_rank),
         CASE(syncing_closing_and_opening_fail_on_every_rank),
         CASE(a_full_device),
+        CASE(one_call_moves_more_than_4_gib),
     };
     MPI_Init(&argc, &argv);
     enter_folder();
