@@ -32,7 +32,13 @@ class Disks(unittest.TestCase):
 
     def test_a_full_disk(self):
         (self.folder / "small").mkdir()
-        mounted = ["unshare", "-rm", "sh", "-ec", 'mount -t tmpfs -o size=2m none small; "$@"; cp -r small seen']
+        mounted = [
+            "unshare",
+            "-rm",
+            "sh",
+            "-ec",
+            'mount -t tmpfs -o size=2m none small; "$@"; cp -r small seen',
+        ]
         if run(*mounted, "sh", "true", cwd=self.folder, check=False).returncode:
             self.skipTest("it needs to mount a small file system in a namespace")
         (self.folder / "seen").rmdir()
