@@ -74,13 +74,10 @@ static int meet(struct meeting *meeting, const struct introduction *mine, int le
 
 static void give_members(const struct meeting *meeting, const struct introduction *ours, struct comm *intra,
                          struct comm *inter) {
-    enum { MOST_KEPT_IN_TOUCH = 8 };
     struct group *local = meeting->party->group;
     const struct introduction *theirs = ours + local->size;
     int count = meeting->their_count;
     int *peers = memory_copy(meeting->peers + local->size, (size_t)count * sizeof(int));
-    for (int i = 0; i < min64(count, MOST_KEPT_IN_TOUCH); i++)
-        foreign_keep_in_touch(inter->context->lane, peers[i], theirs[i].inter);
     comm_set_group(intra, group_retain(local));
     comm_set_routes(intra, &ours->intra, sizeof *ours);
     comm_set_remote_group(inter, intra, group_from_peers(local->session, peers, count),

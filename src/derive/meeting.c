@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_KEPT_IN_TOUCH = 8 };
+
 int party_follow_leader(const struct party *party, int leader, int error, int error_class) {
     char text[512] = ""; /* both ABIs' longest */
     _Static_assert(sizeof text >= MPI_MAX_ERROR_STRING, "an error's text fits");
@@ -128,7 +130,12 @@ int meeting_acquaint(const struct meeting *meeting) {
     free(jobs.peers);
     if (error || jobs.count == 1)
         return error;
-    if (spans_nodes)
+    if (spans_nodes) {
         TRY(trade_contacts(meeting));
+        int first =
+            meeting->party->group->rank % meeting->their_count / MOST_KEPT_IN_TOUCH * MOST_KEPT_IN_TOUCH;
+        foreign_keep_in_touch(meeting->peers + meeting->our_count + first,
+                              (int)min64(meeting->their_count - first, MOST_KEPT_IN_TOUCH));
+    }
     return agree(meeting, objection);
 }

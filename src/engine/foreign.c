@@ -8,10 +8,12 @@
 #include "engine/pace.h"
 #include "engine/remote.h"
 #include "engine/stall.h"
+#include "engine/wait.h"
 #include "object/error.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -39,6 +41,10 @@ int jobs_find_peer(struct process_name name) {
     return -1;
 }
 
+uint32_t jobs_era_with(int peer) {
+    return peer < job.size ? 0 : foreign_serial(peer) + foreigner_of(peer)->serial_there;
+}
+
 int jobs_own_node_at(uint64_t site) {
     _Atomic uint64_t *sites = load_acquire(&site_of_own_node);
     for (int node = 0; sites && site && node < job.node_count; node++)
@@ -50,8 +56,11 @@ int jobs_own_node_at(uint64_t site) {
 /* Failures */
 
 void jobs_fail_peer(int peer, const char *reason) {
-    if (atomic_compare_exchange_strong(&foreigner_of(peer)->failure, &(const char *){NULL}, reason))
+    char *copy = memory_copy_text(reason);
+    if (atomic_compare_exchange_strong(&foreigner_of(peer)->failure, &(char *){NULL}, copy))
         peers_announce_failure();
+    else
+        free(copy);
 }
 
 /* The state is read last, since a process that ends in order stops first. */
@@ -95,9 +104,6 @@ static bool in_each_lane(bool (*act)(struct lane *, struct peer_range), struct p
 
 static void forget_if_settled(struct known_job *known) {
     struct peer_range peers = {known->first_peer, known->size};
-    for (int rank = 0; rank < known->size; rank++)
-        if (known->foreigners[rank].site && !known->foreigners[rank].neighbor.segment)
-            return; /* channels live for good */
     if (!in_each_lane(links_are_settled, peers))
         return;
     store_release(&known->serial, 0);
@@ -105,15 +111,18 @@ static void forget_if_settled(struct known_job *known) {
     for (int rank = 0; rank < known->size; rank++) {
         struct foreigner *foreigner = &known->foreigners[rank];
         count_foreigner(foreigner, -1);
-        foreigner->site = foreigner->serial_there = 0;
+        foreigner->site = 0;
+        foreigner->serial_there = 0;
         foreigner->neighbor.segment = NULL;
         foreigner->is_on_machine = false;
         store_relaxed(&foreigner->cma_access, 0);
-        store_relaxed(&foreigner->failure, NULL);
+        free(atomic_exchange(&foreigner->failure, NULL));
     }
     if (known->segment)
         segment_close(known->segment);
     known->segment = NULL;
+    if (remote_is_on())
+        network_forget(load_relaxed(&known->id));
 }
 
 /* A job that still had packets to get when its last use ended is forgotten along with a later one. */
@@ -298,10 +307,22 @@ void foreign_take_contact(int peer, const struct contact *contact) {
         network_introduce(peer_name(peer), contact->address, contact->secret);
 }
 
-void foreign_keep_in_touch(struct lane *lane, int peer, struct route route) {
-    if (peer < job.size || peer_is_local(peer))
-        return;
-    lane_lock(lane);
-    link_to(lane, peer, route.lane);
-    lane_unlock(lane);
+struct peer_list {
+    const int *peers;
+    int count;
+};
+
+static bool are_all_dialled(void *argument) {
+    const struct peer_list *list = argument;
+    bool all = true;
+    lane_lock(lanes[0]);
+    for (int i = 0; i < list->count; i++)
+        if (list->peers[i] >= job.size && !peer_is_local(list->peers[i]))
+            all &= !channel_is_dialling(link_to(lanes[0], list->peers[i], 0)->channel);
+    lane_unlock(lanes[0]);
+    return all;
+}
+
+void foreign_keep_in_touch(const int *peers, int count) {
+    wait_until(lanes[0], are_all_dialled, &(struct peer_list){peers, count}, NULL);
 }

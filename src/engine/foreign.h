@@ -7,7 +7,6 @@
  * Every function accepts the peers of this process's own job too. No lock may be held. */
 #pragma once
 
-#include "engine/context.h"
 #include "transport/network.h"
 
 /* What a process tells those of other jobs about itself. */
@@ -46,5 +45,6 @@ int foreign_take_card(int peer, const struct card *card, uint32_t serial);
 struct contact foreign_own_contact(void);
 void foreign_take_contact(int peer, const struct contact *contact);
 
-/* Connects to a peer on another node now, since only a connection would tell of its death. */
-void foreign_keep_in_touch(struct lane *lane, int peer, struct route route);
+/* Connects to those of the peers that are on other nodes, since only a connection would tell of their death.
+ * They must have taken this process's card. */
+void foreign_keep_in_touch(const int *peers, int count);

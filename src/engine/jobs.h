@@ -13,10 +13,10 @@ enum { JOBS_WATCH_NS = 200000000 };
 struct foreigner {
     uint64_t site;
     struct neighbor neighbor;
-    uint32_t serial_there; /* under which it knows this job */
+    _Atomic uint32_t serial_there; /* under which it knows this job */
     bool is_on_machine;
     _Atomic uint8_t cma_access;
-    const char *_Atomic failure;
+    char *_Atomic failure;
 };
 
 struct known_job {
@@ -47,6 +47,9 @@ static inline struct foreigner *foreigner_of(int peer) {
     return &known->foreigners[peer - known->first_peer];
 }
 
+/* The same on both sides, and new once either has forgotten the other. 0 within this job. */
+uint32_t jobs_era_with(int peer);
+
 /* The peer, or -1 if its job is not in use. A lane's lock keeps a peer that was found from being forgotten.
  */
 int jobs_find_peer(struct process_name name);
@@ -54,7 +57,7 @@ int jobs_find_peer(struct process_name name);
 /* The node of this job that is at that site, or -1. */
 int jobs_own_node_at(uint64_t site);
 
-/* Records the first reason, and has every lane end what waits for the peer. */
+/* Keeps a copy of the first reason, and has every lane end what waits for the peer. */
 void jobs_fail_peer(int peer, const char *reason);
 
 /* With no lock held. */

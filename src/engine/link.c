@@ -42,7 +42,8 @@ NOINLINE struct link *link_open(struct lane *lane, int peer, uint32_t remote_lan
     table_put(&lane->links[remote_lane], (uint32_t)peer, link);
     if (!neighbor.segment) {
         remote_start();
-        link->channel = network_channel(lane->index, peer_name(peer), remote_lane, link);
+        link->channel = network_channel(lane->index, peer_name(peer),
+                                        remote_lane + jobs_era_with(peer) * NETWORK_ERA, link);
         return link;
     }
 

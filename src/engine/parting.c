@@ -13,6 +13,8 @@ static struct link *link_in(struct list *node, struct peer_range peers) {
 bool links_are_settled(struct lane *lane, struct peer_range peers) {
     list_each (node, &lane->foreign_links) {
         struct link *link = link_in(node, peers);
+        if (link && link->channel && channel_is_dialling(link->channel))
+            return false;
         if (!link || !link_is_blocked(link))
             continue;
         link_flush(link);
@@ -29,6 +31,7 @@ static void leave_table(struct link *link) {
 }
 
 bool links_retire(struct lane *lane, struct peer_range peers) {
+    lane_move_packets(lane, NULL); /* a channel of the old era may have no link yet */
     list_each (node, &lane->foreign_links) {
         struct link *link = link_in(node, peers);
         if (link)
@@ -69,7 +72,11 @@ static void link_close(struct link *link) {
     list_remove(&link->in_paused);
     list_remove(&link->in_foreign);
     leave_table(link);
-    if (!link->channel)
+    if (link->channel && peer_has_failed(link->peer))
+        channel_abandon(link->channel);
+    if (link->channel)
+        channel_hang_up(link->channel);
+    else
         close_shared_memory(link);
     link->channel = NULL;
     link_abandon(link);

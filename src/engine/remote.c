@@ -29,7 +29,7 @@ const char *remote_failure(int peer) {
 static void on_lost(void *owner, const char *reason) {
     const struct link *link = owner;
     if (link->peer >= job.size)
-        jobs_fail_peer(link->peer, "its connection was lost, or could not be made");
+        jobs_fail_peer(link->peer, reason);
     if (link->peer >= job.size || remote_failure(link->peer))
         return;
     struct failure *failure =
@@ -41,9 +41,9 @@ static void on_lost(void *owner, const char *reason) {
 
 static void on_called(uint32_t lane, struct process_name name, uint32_t remote_lane) {
     int peer = jobs_find_peer(name);
-    if (peer < 0)
-        log_fatal("a process of an unknown job has called");
-    link_to(lanes[lane], peer, remote_lane);
+    uint32_t plain_lane = remote_lane % NETWORK_ERA;
+    if (peer >= 0 && remote_lane == plain_lane + jobs_era_with(peer) * NETWORK_ERA)
+        link_to(lanes[lane], peer, plain_lane);
 }
 
 static void on_wake(uint32_t lane) {

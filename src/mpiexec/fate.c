@@ -91,13 +91,17 @@ bool fate_is_ending(void) {
     return fate.ending;
 }
 
+static void kill_world(const struct world *world) {
+    if (world->gone_count < world->plan.size)
+        tree_send_down(&(struct frame){.kind = FRAME_KILL_WORLD, .host = ALL_HOSTS, .world = world->number},
+                       NULL);
+}
+
 static void kill_doomed(struct timer *timer) {
     (void)timer;
     list_each (link, &worlds)
-        if (world_at(link)->doom && world_at(link)->gone_count < world_at(link)->plan.size)
-            tree_send_down(
-                &(struct frame){.kind = FRAME_KILL_WORLD, .host = ALL_HOSTS, .world = world_at(link)->number},
-                NULL);
+        if (world_at(link)->doom)
+            kill_world(world_at(link));
 }
 
 static struct timer reaper = {.expired = kill_doomed};
@@ -110,7 +114,8 @@ static void doom(struct world *world, bool is_connected) {
 }
 
 void fate_discard_world(struct world *world) {
-    doom(world, true); /* so its ranks' ends spread no further */
+    world->doom = WORLD_ENDS_CONNECTED; /* so its ranks' ends spread no further */
+    kill_world(world);
 }
 
 static bool is_connected(const struct rank *rank) {

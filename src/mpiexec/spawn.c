@@ -27,9 +27,11 @@ static void conclude(struct world *world, char *cause) {
     answer(parent ? &parent->ranks[world->parent_rank] : NULL, cause);
 }
 
+/* The children go first, or they would complain that their parent has given up. */
 void spawn_fail(struct world *world, char *cause) {
-    conclude(world, cause);
+    world->is_starting = false;
     fate_discard_world(world);
+    conclude(world, cause);
 }
 
 void spawn_note_connected(struct rank *rank, bool is_connected) {

@@ -101,6 +101,13 @@ void channel_supersede(struct channel *channel) {
     pthread_mutex_unlock(&tables_lock);
 }
 
+bool channel_is_dialling(struct channel *channel) {
+    pthread_mutex_lock(&channel->port->lock);
+    bool is_dialling = channel->fd < 0 && !channel->is_broken && !channel->loss;
+    pthread_mutex_unlock(&channel->port->lock);
+    return is_dialling;
+}
+
 static void bury(struct chore *chore) {
     struct channel *channel = container_of(chore, struct channel, burial);
     dial_end(channel);

@@ -124,6 +124,9 @@ struct channel *channel_find(uint32_t lane, struct process_name peer, uint32_t r
 /* For a channel that is superseded and closed. */
 void channel_release(struct channel *channel);
 
+/* Has a later channel_find make a new channel. */
+void channel_supersede(struct channel *channel);
+
 /* The keeper hands over an authenticated socket. */
 void channel_connect(struct channel *channel, int fd);
 

@@ -13,6 +13,9 @@
 
 enum {
     NETWORK_LANES = 60,
+    /* A `remote_lane` has a multiple of this added, on which both sides agree. So a late call from before two
+     * jobs parted cannot take the place of a new channel. */
+    NETWORK_ERA = 64,
     NETWORK_PACKET_KINDS = 0xf0, /* the kinds above are the transports' own */
     NETWORK_ADDRESS_BYTES = 176, /* so that an address, a name and a secret fit in the name of a port */
 };
@@ -61,11 +64,10 @@ void channel_send_bulk(struct channel *channel, uint32_t receive, const void *fr
 /* Ends the channel to a peer that has failed, and lets go of the buffers of its bulk payloads. */
 void channel_abandon(struct channel *channel);
 
-/* Has a later network_channel, or call, for that peer and those lanes make a new channel. This one still
- * works. */
-void channel_supersede(struct channel *channel);
+/* Whether it has neither connected nor failed yet. The lane is woken when that changes. */
+bool channel_is_dialling(struct channel *channel);
 
-/* Supersedes the channel and gives it back; no handler is called for it again. What was committed still goes
+/* Gives the channel back; no handler is called for it again. What was committed still goes
  * out, and the peer then sees this side as stopped. Bulk payloads must have finished, or been abandoned. */
 void channel_hang_up(struct channel *channel);
 

@@ -71,7 +71,7 @@ static const char *open_driver(const char *kind, void (*at_exit)(void)) {
         return dlerror();
     if (found->version != DRIVER_VERSION)
         return "its plug-in is from another version of Tern";
-    struct driver_options options = {job.host_count > 1, settings.interface, at_exit};
+    struct driver_options options = {boot_may_span_machines(), settings.interface, at_exit};
     const char *failure = found->open(&options, transport_name);
     if (!failure)
         failure = found->endpoint_open(&spare_endpoint, &spare_facts);
@@ -120,7 +120,7 @@ static void choose_by_hardware(void (*at_exit)(void)) {
 }
 
 const char *plugin_choose(void (*at_exit)(void)) {
-    if (settings.transport == CHOICE_AUTO && job.host_count > 1)
+    if (settings.transport == CHOICE_AUTO && boot_may_span_machines())
         choose_by_hardware(at_exit);
     else if (settings.transport >= CHOICE_OFI)
         try_driver(settings.transport == CHOICE_OFI ? "ofi" : "ucx", at_exit);

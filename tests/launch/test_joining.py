@@ -3,7 +3,7 @@
 import sys
 
 from harness import MPIEXEC, run
-from launching import PLACE, RANK, REMOTE, LaunchTest, column, mpiexec, places, sums
+from launching import HOST, PLACE, RANK, REMOTE, LaunchTest, column, mpiexec, places, sums
 
 # Without this variable a program takes mpiexec for some other launcher, and speaks plain PMI-1 to it.
 AS_STRANGER = ["env", "-u", "TERN_JOB_CHANNEL"]
@@ -100,6 +100,7 @@ class Joining(LaunchTest):
 
     def test_the_servers_replies(self):
         spawn = "mcmd=spawn\nnprocs=1\nexecname=true\ntotspawns=1\nspawnssofar=1\nargcnt=0\nendcmd"
+        cause = f"spawned rank 0 on {HOST} exited with status 0 before it had met its parent in MPI_Init"
         version = "pmi_version=1 pmi_subversion=1"
         dialogue = {
             f"cmd=init {version}": f"cmd=response_to_init rc=0 {version}",
@@ -110,7 +111,7 @@ class Joining(LaunchTest):
             "cmd=lookup_name service=s": "cmd=lookup_result rc=0 info=ok port=p=q",
             "cmd=unpublish_name service=s": "cmd=unpublish_result rc=0 info=ok",
             "cmd=lookup_name  service=s": "cmd=lookup_result rc=1 info=fail msg=name_not_found",
-            spawn: "cmd=spawn_result rc=-1 msg=this_mpiexec_does_not_spawn_by_PMI",
+            spawn: f"cmd=spawn_result rc=-1 msg={cause.replace(' ', '%20')}",
             "cmd=finalize": "cmd=finalize_ack rc=0",
         }
         result = mpiexec(sys.executable, "-Sc", PMI_CLIENT, *dialogue)

@@ -70,7 +70,7 @@ static bool greeting_is_good(const struct greeting *greeting, const struct chall
            greeting->proof == greeting_proof(greeting, challenge, job.secret) &&
            name_equals(greeting->callee, own_name()) && caller.rank >= 0 && caller.rank < caller.job_size &&
            (caller.job != job.id || (caller.job_size == job.size && boot_node_of(caller.rank) != job.node)) &&
-           greeting->caller_lane < NETWORK_LANES && greeting->callee_lane < NETWORK_LANES;
+           greeting->caller_lane % NETWORK_ERA < NETWORK_LANES && greeting->callee_lane < NETWORK_LANES;
 }
 
 static void judge(struct stranger *stranger) {

@@ -198,8 +198,9 @@ static void attempt_greet(struct attempt *attempt) {
     attempt->greeting = (struct greeting){.challenge = challenge_new(),
                                           .caller = own_name(),
                                           .callee = channel->peer,
-                                          .caller_lane = channel->port->lane,
-                                          .callee_lane = channel->remote_lane};
+                                          .caller_lane = channel->port->lane +
+                                                         channel->remote_lane / NETWORK_ERA * NETWORK_ERA,
+                                          .callee_lane = channel->remote_lane % NETWORK_ERA};
     attempt->greeting.proof = greeting_proof(&attempt->greeting, &attempt->challenge, attempt->dial->secret);
     attempt->has_greeted = true;
     attempt->present = 0;

@@ -1,0 +1,11 @@
+# Ports listen on loopback only.
+set(local TERN_INTERFACE=lo)
+
+tern_test(spawning RANKS 1 3 ENV ${local} LABELS threads)
+tern_test(spawning RANKS 2 ENV ${local} TERN_NO_LOCAL=1 LABELS threads)
+tern_test(ports RANKS 4 ENV ${local} LABELS threads)
+tern_test(ports RANKS 2 ENV ${local} TERN_NO_LOCAL=1 LABELS threads)
+
+tern_program(actor)
+tern_python_test(test_jobs ENV ${local} TIMEOUT 600)
+tern_python_test(test_fabrics TIMEOUT 600)
