@@ -14,6 +14,7 @@ from harness import ABIS, MPIEXEC, PREFIX, SUFFIXES, run
 
 HOST = socket.gethostname()
 RANK = PREFIX / "tests" / "launch" / ("rank" + SUFFIXES[ABIS[0]])
+ACTOR = PREFIX / "tests" / "spawn" / ("actor" + SUFFIXES[ABIS[0]])
 PLACE = PREFIX / "tests" / "launch" / "place"
 FAKE_SSH = Path(__file__).resolve().parent / "launch" / "fake_ssh"
 REMOTE = ["-launcher-exec", FAKE_SSH]

@@ -49,8 +49,8 @@ static uint64_t hash_of_boot(void) {
 
 /* A launcher may put several hosts on one machine, and then only its names tell them apart. */
 static uint64_t hash_of_alias(const char *own_name) {
-    static const char *const variables[] = {"TERN_JOB_HOST", "MPIR_CVAR_CH3_INTERFACE_HOSTNAME",
-                                            "SLURMD_NODENAME"};
+    static const char *const variables[] = {"TERN_JOB_HOST", "PMI_HOSTNAME",
+                                            "MPIR_CVAR_CH3_INTERFACE_HOSTNAME", "SLURMD_NODENAME"};
     for (size_t i = 0; i < count_of(variables); i++) {
         const char *name = getenv(variables[i]);
         if (name)

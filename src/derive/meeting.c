@@ -118,7 +118,7 @@ static int agree(const struct meeting *meeting, int objection) {
     if (objection || position < 0)
         return objection;
     bool is_ours = position < meeting->our_count;
-    return error_new(MPI_ERR_OTHER, "rank %d of the %s group cannot open another job's shared memory",
+    return error_new(MPI_ERR_OTHER, "rank %d of the %s group cannot share memory with the other job",
                      is_ours ? position : position - meeting->our_count, is_ours ? "local" : "remote");
 }
 

@@ -235,23 +235,36 @@ uint32_t foreign_serial(int peer) {
 }
 
 struct card foreign_own_card(void) {
+    segment_attend(own_segment, job.local_rank);
     return (struct card){.machine = site_of_machine(),
                          .site = site_of_node(),
-                         .segment_inode = segment_attend(own_segment, job.local_rank),
+                         .segment_inode = segment_inode(own_segment),
                          .pid = getpid(),
                          .segment_fd = own_segment->fd,
                          .local_rank = job.local_rank,
                          .local_size = job.local_size};
 }
 
-static void note_own_site(int node, uint64_t site) {
+/* Processes would disagree on who shares memory, and wait for each other in different places. */
+static int sites_clash(void) {
+    return error_new(MPI_ERR_OTHER, "the launcher has put two hosts of one job on this machine, and does not "
+                                    "name them; TERN_NO_LOCAL=1 lets such jobs connect");
+}
+
+static int note_own_site(int node, uint64_t site) {
+    int earlier = jobs_own_node_at(site);
+    if (earlier >= 0)
+        return earlier == node ? MPI_SUCCESS : sites_clash();
     if (!load_relaxed(&site_of_own_node))
         store_release(&site_of_own_node,
                       (_Atomic uint64_t *)memory_zeroed((size_t)job.node_count, sizeof(uint64_t)));
     store_relaxed(&load_relaxed(&site_of_own_node)[node], site);
+    return MPI_SUCCESS;
 }
 
 static int share_memory(struct known_job *known, const struct card *card) {
+    if (known->segment && segment_inode(known->segment) != card->segment_inode)
+        return sites_clash();
     if (card->local_rank < 0 || card->local_rank >= card->local_size || card->local_size > known->size ||
         (known->segment && known->segment->member_count != card->local_size))
         return error_new(MPI_ERR_OTHER, "a process of the other job gave an impossible place on this node");
@@ -287,7 +300,7 @@ int foreign_take_card(int peer, const struct card *card, uint32_t serial) {
     int error = MPI_SUCCESS;
     mutex_lock(&jobs_lock);
     if (peer < job.size)
-        note_own_site(boot_node_of(peer), card->site);
+        error = note_own_site(boot_node_of(peer), card->site);
     else
         error = introduce(peer, card, serial);
     mutex_unlock(&jobs_lock);

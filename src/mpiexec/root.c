@@ -159,6 +159,8 @@ static void serve_request(struct rank *rank, const char *request, uint32_t lengt
         free(line);
     } else if (event.kind == PMI_CONNECTED) {
         spawn_note_connected(rank, event.value);
+    } else if (event.kind == PMI_STARTED && !event.value) {
+        spawn_note_connected(rank, true); /* another MPI, which will not say when it disconnects */
     } else if (event.kind == PMI_ASKED_HOSTS) {
         pmi_reply(rank, "cmd=tern_hosts others=%d", placement_has_other_hosts());
     }

@@ -9,6 +9,7 @@ import packages
 from cluster import HOSTS
 from harness import MPIEXEC, run
 from launching import (
+    ACTOR,
     PATIENCE,
     PLACE,
     RANK,
@@ -68,6 +69,20 @@ class Ssh(ClusterTest):
 
     def test_ranks_run_on_their_hosts(self):
         self.assertEqual(by_rank(ALL, "hostname"), HOSTS)
+
+    def test_a_program_started_alone_spawns_on_other_hosts(self):
+        steps = ("work", "disconnect")
+        result = run(ACTOR, f"hint=host={HOSTS[0]}:2,{HOSTS[1]}", "spawn=3", *steps, "--", *steps)
+        self.assertEqual(sorted(result.stdout.splitlines()), ["1 on this node", "2 on this node"])
+
+    def test_jobs_on_different_hosts_connect(self):
+        steps = ("work", "disconnect")
+        with started("-hosts", HOSTS[0], "-n", 2, ACTOR, "serve=s", "port", "accept", *steps) as server:
+            connect = "connect=" + server.stdout.readline().decode().strip()
+            client = mpiexec("-hosts", ",".join(HOSTS[1:]), ACTOR, connect, *steps)
+            self.assertEqual(client.stdout, "fine\n1 on this node\n")
+            self.assertEqual((server.stdout.read(), server.wait(PATIENCE)), (b"2 on this node\n", 0))
+        self.assertIn("has been closed", run(ACTOR, connect).stdout)
         chain = {"TERN_LAUNCH_FANOUT": 1}
         self.assert_places(mpiexec(*ALL, "-ppn", 2, PLACE, "late", env=chain), "Tern's mpiexec")
 

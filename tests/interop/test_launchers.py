@@ -5,7 +5,7 @@ import os
 import cluster
 import packages
 from harness import SOURCE, run
-from launching import PLACE, RANK, LaunchTest, column, mpiexec, places, sums
+from launching import ACTOR, PLACE, RANK, LaunchTest, column, mpiexec, places, sums
 
 MPICH = packages.conda("mpich=5.0")
 OPEN_MPI = packages.conda("openmpi=5.0")
@@ -31,6 +31,13 @@ class UnderHydra(LaunchTest):
             self.launch("-n", 1, RANK, "describe", ":", "-n", 1, RANK, "describe").stdout.splitlines()
         )
         self.assertEqual([line.split(",")[0] for line in lines], ["0: appnum 0", "1: appnum 1"])
+
+    def test_spawning(self):
+        steps = ("work", "disconnect")
+        result = self.launch("-n", 2, ACTOR, "try-spawn=missing", "spawn=2", *steps, "--", *steps)
+        refusal, *neighbors = sorted(result.stdout.splitlines(), reverse=True)
+        self.assertIn("cannot run missing", refusal)
+        self.assertEqual(neighbors, ["4 on this node"] * 2)
 
     def test_pretended_nodes(self):
         rows = places(self.launch("-n", 4, PLACE, env={"TERN_PRETEND_NODES": 2}))

@@ -6,9 +6,8 @@ import socket
 import unittest
 
 from harness import MPIEXEC, SANITIZE, program, run
-from launching import PATIENCE, REMOTE, LaunchTest, read_until, started
+from launching import ACTOR, PATIENCE, REMOTE, LaunchTest, read_until, started
 
-ACTOR = program("actor")
 SPAWNING = program("spawning")
 ALONE, ONE, TWO = (), (MPIEXEC, "-n", 1), (MPIEXEC, "-n", 2)
 NETWORKS = ({}, {"TERN_NO_LOCAL": "1"})

@@ -66,9 +66,9 @@ struct segment *segment_open(int fd, int member_count) {
     return segment;
 }
 
-static uint64_t inode_of(int fd) {
+uint64_t segment_inode(const struct segment *segment) {
     struct stat file;
-    return fstat(fd, &file) == 0 ? file.st_ino : 0;
+    return fstat(segment->fd, &file) == 0 ? file.st_ino : 0;
 }
 
 /* The kernel drops such a lock when its process ends in any way, and a forked child does not inherit it. */
@@ -76,10 +76,9 @@ static struct flock lock_of(int member) {
     return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = member, .l_len = 1};
 }
 
-uint64_t segment_attend(struct segment *segment, int member) {
+void segment_attend(struct segment *segment, int member) {
     struct flock lock = lock_of(member);
     fcntl(segment->fd, F_SETLK, &lock);
-    return inode_of(segment->fd);
 }
 
 bool segment_is_attended(const struct segment *segment, int member) {

@@ -40,9 +40,10 @@ struct segment {
 /* Takes over the descriptor. Returns NULL, with errno set, on failure. */
 struct segment *segment_open(int fd, int member_count);
 
-/* For the processes of other jobs. A member calls segment_attend, which gives the inode. They then open its
- * descriptor, and segment_is_attended tells them whether it is still alive. */
-uint64_t segment_attend(struct segment *segment, int member);
+/* For the processes of other jobs. A member calls segment_attend, and tells them the inode. They then open
+ * its descriptor, and segment_is_attended says whether it is still alive. */
+void segment_attend(struct segment *segment, int member);
+uint64_t segment_inode(const struct segment *segment);
 struct segment *segment_open_of(int pid, int fd, uint64_t inode, int member_count);
 bool segment_is_attended(const struct segment *segment, int member);
 void segment_close(struct segment *segment);
