@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "boot/exchange.h"
 #include "boot/pmi_channel.h"
-#include "boot/secret.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -70,10 +69,8 @@ void boot_address_publish(const char *address) {
     boot_address_fd();
     if (job.own_launcher)
         pmi_tell("cmd=tern_publish address=%s", address);
-    else if (job.node_count > 1)
+    else
         exchange_addresses(address);
-    else /* only other jobs will call, and they get each process's secret with its address */
-        secret_random_bytes(job.secret, sizeof job.secret);
 }
 
 void boot_address_request(int rank) {

@@ -4,8 +4,7 @@
 
 #include "boot/boot.h"
 
-/* Call once. Under Tern's mpiexec it returns at once. Under another launcher it is collective over a job of
- * several nodes.
+/* Call once. Under Tern's mpiexec it returns at once. Under another launcher it is collective over the job.
  */
 void boot_address_publish(const char *address);
 

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/address.h"
+#include "boot/secret.h"
 #include "transport/fabric.h"
 #include "transport/plugin.h"
 #include "transport/tcp/connect.h"
@@ -42,7 +43,10 @@ void network_start(const struct network_handlers *handlers) {
     network_handlers = handlers;
     keeper_start();
     connect_prepare(plugin_choose(fabric_close_at_exit));
-    boot_address_publish(network_address());
+    if (job.node_count > 1)
+        boot_address_publish(network_address());
+    else /* only other jobs will call, and they get each process's secret with its address */
+        secret_random_bytes(job.secret, sizeof job.secret);
     connect_start_answering(); /* only now is the secret known under every launcher */
     if (job.rank == 0)
         log_verbose("transport between nodes: %s", network_address());

@@ -163,6 +163,10 @@ class Hosts(JobTest):
         self.assertRegex(second, "cannot start .* on host c")
         self.assertEqual(third, "fine")
 
+    def test_hosts_that_cannot_be_told_apart_are_refused(self):
+        launch = (MPIEXEC, *REMOTE, "-hosts", "a,b", "env", "-u", "TERN_JOB_HOST")
+        self.assertIn("two hosts of one job", act(launch, "try-spawn", check=False).stdout)
+
     def test_everything_works_across_hosts(self):
         hosts = (*REMOTE, "-hosts", "a,b", "-n", 2)
         run(MPIEXEC, *hosts, SPAWNING, env={"TEST_HAS_SEVERAL_HOSTS": 1}, timeout=PATIENCE)
