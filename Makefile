@@ -10,7 +10,7 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS) --target
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: all configure demo test test-networks interop check lint install docs clean
+.PHONY: all configure demo test test-packages test-networks interop check lint install docs clean
 
 all: configure
 	$(COMPILE) tern
@@ -23,8 +23,11 @@ demo: all
 	"$(BUILD)/bin/mpicc" -O2 examples/heat.c -o "$(BUILD)/heat" -lm
 	"$(BUILD)/bin/mpiexec" -n 4 "$(BUILD)/heat"
 
-test: configure
-	@tools/setup test
+# The packages come first, since configuring looks for the fabric libraries among them.
+test-packages:
+	@tools/setup build test
+
+test: test-packages configure
 	$(COMPILE) all
 	$(CTEST)
 
@@ -33,8 +36,7 @@ interop: all
 	$(COMPILE) all
 	$(CTEST) -C interop -L interop
 
-test-networks: all
-	@tools/setup test
+test-networks: test-packages configure
 	$(COMPILE) all
 	tests/network/everywhere "$(BUILD)" $(CTEST_FLAGS)
 

@@ -70,6 +70,9 @@ struct channel {
     int failure;    /* an errno that the reader is to report */
     bool is_broken; /* what is written goes nowhere */
     bool is_held;   /* the keeper has been told to flush it soon */
+    /* The lane fills its room with no lock, since a user's page may take any time to fault in, and the keeper
+     * serves all lanes. Meanwhile the output stays as it is. */
+    bool is_filling, is_flush_owed;
     struct outflow out;
     struct list in_port, in_unsent, in_news; /* the last two are linked to themselves when out */
     struct list finished_bulks;

@@ -77,6 +77,9 @@ void port_call_keeper(struct port *port) {
 
 bool channel_flush(struct channel *channel) {
     struct port *port = channel->port;
+    channel->is_flush_owed = channel->is_filling;
+    if (channel->is_filling)
+        return false;
     channel->is_held = false;
     bool wrote = stream_write(channel);
     if (channel->path)
@@ -101,8 +104,11 @@ static bool port_flush(struct port *port) {
 }
 
 static void watch_full_sockets(struct port *port) {
-    list_each (node, &port->unsent)
-        keeper_watch(&port->send_rest, container_of(node, struct channel, in_unsent)->fd, EPOLLOUT);
+    list_each (node, &port->unsent) {
+        const struct channel *channel = container_of(node, struct channel, in_unsent);
+        if (!channel->is_filling)
+            keeper_watch(&port->send_rest, channel->fd, EPOLLOUT);
+    }
 }
 
 void port_send_rest(struct chore *chore) {
@@ -133,8 +139,8 @@ void *channel_reserve(struct channel *channel, uint32_t bytes) {
     void *payload = find_room(channel, bytes);
     if (!payload && channel_flush(channel))
         payload = find_room(channel, bytes);
-    if (!payload)
-        pthread_mutex_unlock(&channel->port->lock);
+    channel->is_filling = payload != NULL;
+    pthread_mutex_unlock(&channel->port->lock);
     return payload;
 }
 
@@ -149,11 +155,13 @@ static bool continues_burst(struct channel *channel) {
 
 void channel_commit(struct channel *channel, struct packet packet, bool more) {
     struct port *port = channel->port;
+    pthread_mutex_lock(&port->lock);
+    channel->is_filling = false;
     uint32_t held = fabric_carries(channel) ? fabric_commit(channel, packet) : stream_commit(channel, packet);
-    bool is_small = held < MOST_BYTES_HELD;
-    if (more || (is_small && port->is_delivering)) {
+    bool may_wait = held < MOST_BYTES_HELD && !channel->is_flush_owed;
+    if (more || (may_wait && port->is_delivering)) {
         note_unsent(channel);
-    } else if (is_small && continues_burst(channel)) {
+    } else if (may_wait && continues_burst(channel)) {
         if (!channel->is_held)
             keeper_schedule(&port->send_rest, LONGEST_HOLD);
         channel->is_held = true;

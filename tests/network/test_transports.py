@@ -53,6 +53,7 @@ class Tcp(Promises, NetworkTest):
 
     def test_threads(self):
         self.run_quietly("-n", 2, other_test("threads/concurrent"))
+        self.run_quietly("-n", 2, other_test("threads/lanes"))
 
     def test_sessions_that_start_again(self):
         kinds = ["-memory-alloc-kinds", "mpi:alloc_mem,cuda:nothing"]
