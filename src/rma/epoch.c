@@ -15,15 +15,16 @@ struct deferred {
 };
 
 void window_leave(struct win *win) {
-    while (unlikely(!list_is_empty(&win->spent))) {
-        struct deferred *deferred = container_of(win->spent.next, struct deferred, in_queue);
-        list_remove(&deferred->in_queue);
-        mutex_unlock(&win->lock);
+    struct list *node = win->spent.next;
+    list_init(&win->spent);
+    mutex_unlock(&win->lock);
+    /* The last one still points to the head. */
+    while (unlikely(node != &win->spent)) {
+        struct deferred *deferred = container_of(node, struct deferred, in_queue);
+        node = node->next;
         access_release_types(&deferred->access);
         free(deferred);
-        mutex_lock(&win->lock);
     }
-    mutex_unlock(&win->lock);
 }
 
 static int perform(struct win *win, struct target *target, const struct access *access) {

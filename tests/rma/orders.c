@@ -29,9 +29,9 @@ static enum verdict verdict_on(struct order order, int64_t extra) {
 static void orders_outside_the_window(void) {
     const int64_t offsets[] = {-1, WINDOW_BYTES - 7, WINDOW_BYTES, INT64_MAX, INT64_MIN};
     for (size_t i = 0; i < count_of(offsets); i++)
-        for (uint8_t kind = ORDER_PUT; kind <= ORDER_ACCUMULATE; kind += ORDER_ACCUMULATE) {
+        for (int kind = ORDER_PUT; kind <= ORDER_ACCUMULATE; kind += ORDER_ACCUMULATE) {
             struct order order = {
-                .kind = kind, .element = datatype_int->identity, .offset = offsets[i], .bytes = 8};
+                .kind = (uint8_t)kind, .element = datatype_int->identity, .offset = offsets[i], .bytes = 8};
             CHECK_EQUAL(verdict_on(order, 8), VERDICT_OUT_OF_RANGE);
         }
 }
