@@ -11,9 +11,9 @@ def library_folder(package):
     return next((package / "usr/lib").glob("*-linux-gnu"))
 
 
-def run_on_tern(ranks, program, *arguments, libraries=(), **options):
+def run_on_tern(ranks, program, *arguments, libraries=(), env=None, **options):
     """Fails unless each library of MPI that the program loads is Tern's."""
-    env = {"LD_LIBRARY_PATH": ":".join(map(str, [PREFIX / "lib", *libraries]))}
+    env = {**(env or {}), "LD_LIBRARY_PATH": ":".join(map(str, [PREFIX / "lib", *libraries]))}
     loaded = re.findall(r"libmpi\S* => (\S+)", run("ldd", program, env=env).stdout)
     if {Path(path).parent for path in loaded} != {PREFIX / "lib"}:
         raise AssertionError(f"{program} loads {loaded}")

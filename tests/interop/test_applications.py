@@ -1,0 +1,55 @@
+"""Prebuilt applications, unchanged: conda-forge's mpi4py and Debian's NWChem."""
+
+import re
+import tempfile
+import unittest
+from pathlib import Path
+
+import packages
+from harness import MPIEXEC, PREFIX, SOURCE, run
+from prebuilt import library_folder, run_on_tern
+
+NWCHEM = ("nwchem-mpich", "nwchem-data", "libscalapack-mpich2.2", "libblas3", "liblapack3", "libpython3.11")
+WATER = """
+geometry
+  O 0 0 0.1173
+  H 0 0.7572 -0.4692
+  H 0 -0.7572 -0.4692
+end
+basis
+  * library cc-pvdz
+end
+task scf energy
+"""
+
+
+class Applications(unittest.TestCase):
+    def test_mpi4py(self):
+        """conda-forge's binaries name their own MPI by an RPATH, which only preloading overrides."""
+        python = packages.conda("mpi4py=4.1", "mpich=5.0") / "bin/python"
+        preload = ["-genv", "LD_PRELOAD", PREFIX / "lib/libmpi.so.12"]
+        for ranks in 2, 4:
+            with tempfile.TemporaryDirectory() as folder:
+                job = [python, "-B", SOURCE / "tests/interop/python_job.py", Path(folder) / "file"]
+                result = run(MPIEXEC, *preload, "-n", ranks, *job, env={"TERN_INTERFACE": "lo"})
+                self.assertEqual(result.stdout, "5050\n")
+
+    def test_nwchem(self):
+        package = packages.debian(*NWCHEM)
+        root = library_folder(package)
+        for ranks in 2, 4:
+            with tempfile.TemporaryDirectory() as folder:
+                (Path(folder) / "water.nw").write_text(WATER)
+                (Path(folder) / ".nwchemrc").write_text(
+                    f"nwchem_basis_library {package}/usr/share/nwchem/libraries/\n"
+                )
+                result = run_on_tern(
+                    ranks,
+                    package / "usr/bin/nwchem.mpich",
+                    "water.nw",
+                    libraries=[root, root / "blas", root / "lapack"],
+                    env={"HOME": folder},
+                    cwd=folder,
+                )
+                energy = float(re.search(r"Total SCF energy = +(\S+)", result.stdout)[1])
+                self.assertAlmostEqual(energy, -76.027112932, places=6)
