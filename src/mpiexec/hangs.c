@@ -88,7 +88,8 @@ static void report_deadlock(void) {
     hang_report_print(&hangs.report, hangs.world,
                       "deadlock: every rank waits in MPI, and nothing is on its way");
     if (settings.check)
-        output_note("--check buffers no send, so a program that stops in one only here relies on buffering");
+        output_note("--check makes sends wait for their receives, so a program that stops only here relies "
+                    "on buffering");
     if (settings.deadlock == ON_DEADLOCK_END)
         fate_end_job(STATUS_DEADLOCK,
                      text_format("ended the deadlocked job; TERN_DEADLOCK=report keeps it for a debugger"));

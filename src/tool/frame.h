@@ -9,15 +9,19 @@ struct frame {
     const char *name;
     struct call_facts facts;
     bool is_outermost; /* and not made by a callback */
+    uint64_t bytes;    /* that it sends */
+
+    /* For the profile */
     int64_t started;
-    uint64_t bytes; /* that it sends */
     handle_t comm_handle;
 
     /* For the trace */
+    int64_t began;
     bool has_arrow;
 
     /* For the checker */
-    uint64_t site;
+    const void *return_address;
+    uint64_t site;                                          /* 0 until it is needed */
     bool is_counted;                                        /* among the threads that are in MPI */
     struct operation *operation;                            /* that it starts */
     struct operation **awaited, *few_awaited[FEW_REQUESTS]; /* one or NULL for each of its requests */

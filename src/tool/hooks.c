@@ -1,5 +1,4 @@
 /* Keeps each thread's calls in progress, and passes what happens on to the tools that are in use. */
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "engine/watch.h"
@@ -7,6 +6,7 @@
 #include "tool/check/check.h"
 #include "tool/operation.h"
 #include "tool/profile/profile.h"
+#include "tool/profile/stopwatch.h"
 #include "tool/trace.h"
 
 enum { TOOL_CHECK = 1, TOOL_PROFILE = 2, TOOL_TRACE = 4 };
@@ -17,7 +17,9 @@ struct caller {
     struct caller *next_spare;
     struct tally *tally;
     int depth;
-    struct frame frames[DEEPEST_NESTING];
+    struct call_facts
+        no_facts; /* copying these is quicker than the string instruction that would clear them */
+    struct frame frames[DEEPEST_NESTING + 1]; /* deeper calls share the last, and are not followed */
 };
 
 _Atomic int tools_in_use;
@@ -94,28 +96,34 @@ static void forget_request(MPI_Request request) {
         operation_free(operation);
 }
 
-void tool_enter(const char *name, const void *return_address, const struct call_facts *facts) {
-    static const struct call_facts no_facts;
+struct call_facts *tool_new_facts(void) {
     struct caller *caller = likely(own_caller) ? own_caller : caller_new();
-    caller->depth++;
+    struct call_facts *facts = &caller->frames[min64(caller->depth, DEEPEST_NESTING)].facts;
+    *facts = caller->no_facts;
+    return facts;
+}
+
+void tool_enter(const char *name, const void *return_address, const struct call_facts *facts) {
+    if (!facts)
+        facts = tool_new_facts();
+    own_caller->depth++;
     struct frame *frame = innermost_frame();
     if (!frame)
         return;
     frame->name = name;
-    frame->facts = facts ? *facts : no_facts;
-    frame->is_outermost = caller->depth == 1;
-    frame->bytes = bytes_sent(&frame->facts);
-    frame->comm_handle = frame->facts.comm ? object_handle(&frame->facts.comm->object) : 0;
-    frame->has_arrow = false;
+    frame->is_outermost = own_caller->depth == 1;
+    frame->bytes = bytes_sent(facts);
     frame->operation = NULL;
-    if (uses(TOOL_PROFILE | TOOL_TRACE))
-        frame->started = clock_nanoseconds();
+    if (uses(TOOL_PROFILE)) {
+        frame->comm_handle = facts->comm ? object_handle(&facts->comm->object) : 0;
+        frame->started = stopwatch_read();
+    }
     if (uses(TOOL_TRACE))
         trace_enter(frame);
     if (uses(TOOL_CHECK))
         check_enter(frame, return_address);
-    else if (frame->facts.frees_request)
-        forget_request(*frame->facts.requests);
+    else if (facts->frees_request)
+        forget_request(*facts->requests);
 }
 
 void tool_leave(int error, struct object *made) {
@@ -125,11 +133,10 @@ void tool_leave(int error, struct object *made) {
             check_leave(frame, error ? NULL : made, error);
         else if (frame->facts.form == FORM_PERSISTENT && made && !error)
             operation_bind(operation_new(frame), object_handle(made));
-        int64_t now = uses(TOOL_PROFILE | TOOL_TRACE) ? clock_nanoseconds() : 0;
         if (uses(TOOL_PROFILE))
-            tally_call(own_caller->tally, frame, now, error);
+            tally_call(own_caller->tally, frame, error);
         if (uses(TOOL_TRACE))
-            trace_leave(frame, now, error);
+            trace_leave(frame, error);
     }
     if (own_caller && own_caller->depth > 0)
         own_caller->depth--;

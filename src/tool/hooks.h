@@ -50,6 +50,9 @@ static inline int tools_are_on(void) {
 /* After MPI_Init or MPI_Session_init: starts the tools that the settings ask for. */
 void tool_start(bool is_world);
 
+/* Zeroed, for the next tool_enter of this thread. */
+struct call_facts *tool_new_facts(void);
+
 /* Around the implementation. `facts` may be NULL, and so may `made`: the request or object that the call
  * gives. tool_leave does nothing while the tools are off. */
 void tool_enter(const char *name, const void *return_address, const struct call_facts *facts);

@@ -85,7 +85,7 @@ bool trace_start(const char *path) {
 static void write_beginning(const struct frame *frame) {
     const struct call_facts *facts = &frame->facts;
     struct event event;
-    event_begin(&event, 'B', frame->started);
+    event_begin(&event, 'B', frame->began);
     event_add(&event, ",\"name\":\"%s\",\"args\":{\"bytes\":%" PRIu64, frame->name, frame->bytes);
     if (facts->comm && facts->role != ROLE_COLLECTIVE && call_data_moves(&facts->send))
         event_add(&event, ",\"target\":%d", facts->send.rank);
@@ -105,19 +105,21 @@ static void write_beginning(const struct frame *frame) {
 
 /* A call is written as it begins, so that the one in which a job ends shows. A poll is written only once it
  * has found something. */
-void trace_enter(const struct frame *frame) {
+void trace_enter(struct frame *frame) {
+    frame->began = clock_nanoseconds();
+    frame->has_arrow = false;
     if (!frame->facts.found)
         write_beginning(frame);
 }
 
-void trace_leave(const struct frame *frame, int64_t now, int error) {
+void trace_leave(const struct frame *frame, int error) {
     if (frame->facts.found) {
         if (!error && !*frame->facts.found && !frame->has_arrow)
             return;
         write_beginning(frame);
     }
     struct event event;
-    event_begin(&event, 'E', now);
+    event_begin(&event, 'E', clock_nanoseconds());
     event_end(&event);
 }
 

@@ -32,7 +32,7 @@ class Page(unittest.TestCase):
     def browse(self, folder, *flags):
         roots = [root for root in (BROWSER, Path("/")) if list(root.glob("usr/lib/chromium/*headless-shell"))]
         (shell,) = roots[0].glob("usr/lib/chromium/*headless-shell")
-        libraries = ":".join(str(path) for path in BROWSER.glob("**/lib/*-linux-gnu"))
+        libraries = ":".join(str(path) for path in {each.parent for each in BROWSER.rglob("*.so*")})
         options = [
             "--no-sandbox",
             "--disable-gpu",

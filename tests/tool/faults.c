@@ -97,6 +97,12 @@ static void roots(void) {
     MPI_Bcast(numbers, 1, MPI_INT, faulty ? rank : 1, WORLD); /* roots */
 }
 
+/* Long after the checker has stopped waiting at every call. */
+static void late_roots(void) {
+    for (int i = 0; i < 1100 && size == 2; i++)
+        MPI_Bcast(numbers, 1, MPI_INT, faulty && i == 1050 ? rank : 1, WORLD); /* late_roots */
+}
+
 static void operations(void) {
     MPI_Allreduce(numbers, results, 1, MPI_INT, faulty && rank ? MPI_MAX : MPI_SUM, WORLD); /* operations */
 }
@@ -222,11 +228,26 @@ static void two_threads(void) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(types),      CASE(struct_types), CASE(probed_types), CASE(types_that_only_look_wrong),
-        CASE(kinds),      CASE(skipped),      CASE(order),        CASE(roots),
-        CASE(operations), CASE(sizes),        CASE(own_sizes),    CASE(arguments_that_do_not_count),
-        CASE(buffering),  CASE(changed),      CASE(overlapping),  CASE(unreceived),
-        CASE(leaks),      CASE(other_thread), CASE(two_threads),
+        CASE(types),
+        CASE(struct_types),
+        CASE(probed_types),
+        CASE(types_that_only_look_wrong),
+        CASE(kinds),
+        CASE(skipped),
+        CASE(order),
+        CASE(roots),
+        CASE(late_roots),
+        CASE(operations),
+        CASE(sizes),
+        CASE(own_sizes),
+        CASE(arguments_that_do_not_count),
+        CASE(buffering),
+        CASE(changed),
+        CASE(overlapping),
+        CASE(unreceived),
+        CASE(leaks),
+        CASE(other_thread),
+        CASE(two_threads),
     };
     faulty = argc > 1 && !getenv("TWIN");
     bool is_serialized = argc == 1 || strcmp(argv[1], "two_threads") == 0;

@@ -50,6 +50,7 @@ class Findings(unittest.TestCase):
             ("order", "rank 0 calls MPI_Ibcast", "rank 1 calls MPI_Ibarrier"),
             ("roots", "rank 0 calls MPI_Bcast with root 0", "rank 1 calls MPI_Bcast with root 1"),
             ("operations", "MPI_Allreduce with MPI_SUM", "MPI_Allreduce with MPI_MAX"),
+            ("late_roots", "rank 0 calls MPI_Bcast with root 0", "rank 1 calls MPI_Bcast with root 1"),
             ("sizes", "MPI_Bcast with 2 MPI_INT", "MPI_Bcast with 3 MPI_INT"),
             ("own_sizes", "MPI_Gather sends 2 MPI_INT for each rank, but receives 4 MPI_INT"),
         ]:
@@ -58,7 +59,7 @@ class Findings(unittest.TestCase):
 
     def test_a_program_that_needs_buffering(self):
         run(MPIEXEC, "-n", 2, program("faults"), "buffering")
-        self.assert_error("buffering", "deadlock", "--check buffers no send")
+        self.assert_error("buffering", "deadlock", "relies on buffering")
 
     def test_buffers_in_flight(self):
         self.assert_error("changed", "the buffer of this MPI_Isend was changed", ranks=1)

@@ -123,10 +123,12 @@ def entering(body: Body) -> list[str]:
         facts |= named(function, "", found=("flag", "outcount"))
     if function.name == "MPI_Request_free":
         facts["frees_request"] = "true"
-    members = ", ".join(f".{member} = {body.expand(value)}" for member, value in facts.items())
-    described = f"&(struct call_facts){{{members}}}" if facts else "NULL"
-    call = f'tool_enter("{function.name}", __builtin_return_address(0), {described});'
-    return [f"if (unlikely(tools_are_on()))\n        {call}"]
+    lines = ["struct call_facts *facts = tool_new_facts();"] if facts else []
+    lines += [f"facts->{member} = {body.expand(value)};" for member, value in facts.items()]
+    lines.append(
+        f'tool_enter("{function.name}", __builtin_return_address(0), {"facts" if facts else "NULL"});'
+    )
+    return ["if (unlikely(tools_are_on())) {", *(f"    {line}" for line in lines), "}"]
 
 
 def made_object(function: Function) -> str:

@@ -26,23 +26,27 @@ void check_start(bool is_world) {
     *(is_world ? &has_world : &has_sessions) = true;
 }
 
+static bool is_exempt(const struct frame *frame) {
+    return threads_own_is_librarys() || strcmp(frame->name, "MPI_Query_thread") == 0 ||
+           strcmp(frame->name, "MPI_Is_thread_main") == 0;
+}
+
 /* Returns whether the call is counted among threads_inside. */
 static bool check_thread(const struct frame *frame) {
     if (!has_world || has_sessions || thread_level == MPI_THREAD_MULTIPLE || !frame->is_outermost)
         return false;
-    bool is_main = pthread_equal(pthread_self(), main_thread);
-    if (threads_own_is_librarys() || strcmp(frame->name, "MPI_Query_thread") == 0 ||
-        strcmp(frame->name, "MPI_Is_thread_main") == 0)
+    bool is_serialized = thread_level == MPI_THREAD_SERIALIZED;
+    if ((!is_serialized && pthread_equal(pthread_self(), main_thread)) || is_exempt(frame))
         return false;
-    if (thread_level != MPI_THREAD_SERIALIZED && !is_main && finding_is_new(WRONG_THREAD, frame->site))
-        finding_report(FINDING_ERROR, frame->site,
+    if (is_serialized && threads_inside++ > 0)
+        finding_report(FINDING_FATAL, site_of_call(frame->return_address),
+                       "%s is called while another thread is in MPI, which MPI_THREAD_SERIALIZED forbids",
+                       frame->name);
+    if (!is_serialized && finding_is_new(WRONG_THREAD, site_of_call(frame->return_address)))
+        finding_report(FINDING_ERROR, site_of_call(frame->return_address),
                        "%s is called by a thread that did not start MPI, which %s forbids", frame->name,
                        thread_level == MPI_THREAD_SINGLE ? "MPI_THREAD_SINGLE" : "MPI_THREAD_FUNNELED");
-    if (threads_inside++ > 0)
-        finding_report(FINDING_FATAL, frame->site,
-                       "%s is called while another thread is in MPI, which only MPI_THREAD_MULTIPLE allows",
-                       frame->name);
-    return true;
+    return is_serialized;
 }
 
 /* Looked up beforehand, since another thread may get the same handles as soon as they are completed. */
@@ -84,7 +88,9 @@ void check_peek(MPI_Request request) {
 
 void check_enter(struct frame *frame, const void *return_address) {
     const struct call_facts *facts = &frame->facts;
-    frame->site = site_of_call(return_address);
+    frame->return_address = return_address;
+    frame->site =
+        facts->role == ROLE_MESSAGE || facts->role == ROLE_COLLECTIVE ? site_of_call(return_address) : 0;
     frame->is_counted = check_thread(frame);
     if (facts->role == ROLE_MESSAGE)
         frame->operation = operation_new(frame);
@@ -108,6 +114,8 @@ static void follow_request(struct frame *frame, const struct object *request) {
 
 void check_leave(struct frame *frame, struct object *made, int error) {
     const struct call_facts *facts = &frame->facts;
+    if (made && !frame->site)
+        frame->site = site_of_call(frame->return_address);
     if (made && made->class->kind == KIND_REQUEST)
         follow_request(frame, made);
     else if (made)

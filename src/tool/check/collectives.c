@@ -126,7 +126,7 @@ void collective_check(const char *name, uint64_t site, const struct call_facts *
     if (latch_seal(&comparison->latch, lane))
         compare(&comparison->task);
     /* A blocking collective may wait for every rank, so it can be stopped before it does harm. */
-    if (facts->form == FORM_BLOCKING && facts->flow != FLOW_NEIGHBORS)
+    if (facts->form == FORM_BLOCKING && facts->flow != FLOW_NEIGHBORS && site_should_wait(site))
         request_wait_and_free(request, NULL);
     else
         request_free(request);

@@ -8,7 +8,7 @@ void check_sending(const struct operation *send, struct note *note, bool *synchr
     note->site = send->site;
     note->element = element_of(send->send.type);
     note->signature = fingerprint_of(send->send.type, (int64_t)send->bytes);
-    *synchronous |= !send->is_buffered;
+    *synchronous |= !send->is_buffered && site_should_wait(send->site);
 }
 
 static void compare_types(const struct operation *operation, const void *sighting) {

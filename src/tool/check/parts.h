@@ -14,6 +14,10 @@ struct phrase {
 
 uint64_t site_of_call(const void *return_address);
 
+/* Counts a call. Waiting for another rank is what makes checks slow, so a site that has been called often
+ * does it only now and then. */
+bool site_should_wait(uint64_t site);
+
 /* "file.c:12", or without debug information "program+0x1234". */
 struct phrase site_describe(uint64_t site);
 

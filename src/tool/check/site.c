@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { KNOWN_SITES = 1024, SITE_IN_BINDING = 1 };
+enum { KNOWN_SITES = 1024, SITE_IN_BINDING = 1, CALLS_THAT_ALL_WAIT = 1000, CALLS_PER_WAIT = 97 };
 
 struct search {
     uintptr_t address;
@@ -17,7 +17,7 @@ struct search {
     const char *path;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock;
 static const char *program_path;
 
 static const char *path_of(const struct dl_phdr_info *module) {
@@ -62,9 +62,9 @@ static uint64_t site_of_address(const void *address) {
         uint64_t site;
     } known[KNOWN_SITES];
     struct known_site *place = &known[(uintptr_t)address % KNOWN_SITES];
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     struct known_site found = *place;
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     if (found.address == address)
         return found.site;
     struct search search = {.address = (uintptr_t)address};
@@ -72,9 +72,9 @@ static uint64_t site_of_address(const void *address) {
         search.site = SITE_IN_BINDING;
     else
         search_modules(find_by_address, &search);
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     *place = (struct known_site){address, search.site};
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
     return search.site;
 }
 
@@ -85,6 +85,17 @@ static bool is_in_binding(const void *address) {
 uint64_t site_of_call(const void *return_address) {
     uint64_t site = site_of_address(return_address);
     return site == SITE_IN_BINDING ? site_of_address(call_past_binding(return_address, is_in_binding)) : site;
+}
+
+bool site_should_wait(uint64_t site) {
+    static struct { uint64_t site, calls; } counts[KNOWN_SITES];
+    size_t index = site % KNOWN_SITES;
+    mutex_lock(&lock);
+    uint64_t calls = counts[index].site == site ? counts[index].calls : 0;
+    counts[index].site = site;
+    counts[index].calls = calls + 1;
+    mutex_unlock(&lock);
+    return calls < CALLS_THAT_ALL_WAIT || calls % CALLS_PER_WAIT == 0;
 }
 
 struct phrase site_describe(uint64_t site) {

@@ -16,7 +16,7 @@ static const char opening[] =
     "main{display:grid;gap:20px 36px;grid-template-columns:repeat(auto-fit,minmax(min(440px,100%),1fr))}\n"
     "section>div{max-height:360px;overflow:auto}table{border-collapse:collapse;width:100%}\n"
     "th,td{text-align:right;padding:2px 6px;white-space:nowrap;border-bottom:1px solid #e5e9ed}\n"
-    "th:first-child,td:first-child{text-align:left;white-space:normal;overflow-wrap:anywhere}\n"
+    "tr>:first-child{text-align:left;white-space:normal;overflow-wrap:anywhere;min-width:4em}\n"
     "td.bar{width:22%}td.bar i{display:block;height:10px;background:#1f6fb2}td.blame i{background:#d9730d}\n"
     "svg{width:100%;max-height:300px;font-size:11px;fill:#566573}rect{fill:#1f6fb2;shape-rendering:"
     "crispEdges}\n"

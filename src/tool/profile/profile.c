@@ -1,6 +1,5 @@
 #include "tool/profile/profile.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
@@ -10,8 +9,10 @@
 #include "object/error.h"
 #include "op/op.h"
 #include "process/runtime.h"
+#include "tool/profile/stopwatch.h"
 #include "tool/profile/summary.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 static int64_t started;
@@ -46,7 +47,7 @@ static void report_alone(void) {
     if (is_reported || runtime_is_active())
         return;
     struct rank_summary own = {.rank = job.rank};
-    int64_t now = clock_nanoseconds();
+    int64_t now = stopwatch_read();
     struct summary summary = {.duration = now - started, .rank_count = 1, .ranks = &own};
     summary.rows = tallies_sum(&own, started, now, now);
     summary.row_count = own.row_count;
@@ -60,7 +61,13 @@ void profile_start(void) {
     char *folder = path && path[0] != '/' ? realpath(".", NULL) : NULL; /* the program may leave it */
     page_path = folder ? text_format("%s/%s", folder, path) : path ? memory_copy_text(path) : NULL;
     free(folder);
-    started = clock_nanoseconds();
+    if (page_path && job.spawned) {
+        char *parents_path = page_path;
+        page_path = text_format("%s.%" PRIx64 ".html", parents_path, job.id);
+        free(parents_path);
+    }
+    stopwatch_calibrate();
+    started = stopwatch_read();
     (void)atexit(report_alone);
 }
 
@@ -85,7 +92,8 @@ static int gather(struct summary *summary, const struct rank_summary *own, const
 
 /* The run lasts from the first return from MPI_Init until just after the last call of MPI_Finalize. */
 static int summarise_world(struct summary *summary) {
-    int64_t finished = clock_nanoseconds(), offset = clock_time_of_day_offset();
+    int64_t finished = stopwatch_read();
+    int64_t offset = clock_nanoseconds() - finished + clock_time_of_day_offset();
     int64_t bounds[] = {-(started + offset), finished + offset + 1};
     TRY(coll_allreduce(MPI_IN_PLACE, bounds, 2, datatype_int64, op_predefined(OP_MAX), &comm_world,
                        COLL_BLOCKING, NULL));

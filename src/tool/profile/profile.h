@@ -6,7 +6,7 @@
 void profile_start(void);
 
 struct tally *tally_new(void);
-void tally_call(struct tally *tally, const struct frame *frame, int64_t now, int error);
+void tally_call(struct tally *tally, const struct frame *frame, int error);
 
 /* Collective over MPI_COMM_WORLD. */
 void profile_report_world(void);

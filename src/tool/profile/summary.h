@@ -50,7 +50,7 @@ static inline double percent(int64_t part, int64_t whole) {
     return whole > 0 ? 100 * (double)part / (double)whole : 0;
 }
 
-/* tally.c: adds up this process's threads, for a run between two times of the monotonic clock. `finished` is
+/* tally.c: adds up this process's threads, for a run between two times of the stopwatch. `finished` is
  * when it began to wait for the others to end. The rows go to free(). */
 struct row *tallies_sum(struct rank_summary *sum, int64_t start, int64_t finished, int64_t end);
 

@@ -1,9 +1,9 @@
 /* One thread's counts. This is on the path of every call, so it takes no lock and allocates nothing. */
-#include "base/clock.h"
 #include "base/memory.h"
 #include "boot/boot.h"
 #include "tool/operation.h"
 #include "tool/profile/profile.h"
+#include "tool/profile/stopwatch.h"
 #include "tool/profile/summary.h"
 
 #include <string.h>
@@ -37,7 +37,7 @@ static struct tally *_Atomic tallies;
 
 struct tally *tally_new(void) {
     struct tally *tally = memory_zeroed(1, sizeof *tally);
-    tally->origin = clock_nanoseconds();
+    tally->origin = stopwatch_read();
     tally->bin_shift = NARROWEST_BIN_SHIFT;
     while (!atomic_compare_exchange_weak(&tallies, &tally->next, tally)) {
     }
@@ -85,7 +85,7 @@ COLD static void widen_bins(struct tally *tally) {
 }
 
 static void add_time(struct tally *tally, int64_t from, int64_t to) {
-    from -= tally->origin;
+    from = max64(0, from - tally->origin);
     to -= tally->origin;
     while (unlikely(to >> tally->bin_shift >= TIME_BINS))
         widen_bins(tally);
@@ -121,7 +121,8 @@ static uint64_t add_traffic(struct tally *tally, const struct frame *frame) {
     return bytes;
 }
 
-void tally_call(struct tally *tally, const struct frame *frame, int64_t now, int error) {
+void tally_call(struct tally *tally, const struct frame *frame, int error) {
+    int64_t now = max64(frame->started, stopwatch_read());
     const struct call_facts *facts = &frame->facts;
     struct function_slot *slot = slot_for(tally, frame->name);
     uint64_t bytes = error ? 0 : add_traffic(tally, frame);
