@@ -9,8 +9,7 @@
 #include "coll/schedule.h"
 #include "engine/payload.h"
 #include "engine/peer.h"
-
-#include <sched.h>
+#include "engine/wait.h"
 
 enum {
     NODE_DEPTH = 4,
@@ -77,7 +76,7 @@ bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint
 static inline bool node_wait(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
                              uint64_t least) {
     if (node->crowded && load_acquire(value) < least)
-        sched_yield();
+        wait_yield();
     for (int polls = node->crowded ? 0 : NODE_QUICK_POLLS; polls > 0 && load_acquire(value) < least; polls--)
         cpu_relax();
     return load_acquire(value) >= least || node_wait_slowly(schedule, node, value, least);

@@ -1,6 +1,7 @@
 #include "engine/pace.h"
 
 #include "base/clock.h"
+#include "engine/wait.h"
 
 #include <sched.h>
 
@@ -14,12 +15,19 @@ enum {
     LONGEST_YIELD_BAN = 500000000,
 };
 
+enum { UNTIMED_YIELDS = 7 };
+
 _Thread_local struct pace own_pace;
+
+static bool ban_is_recent(int64_t now) {
+    return now - own_pace.yields_resume_at < 16 * (int64_t)SHORTEST_YIELD_BAN;
+}
 
 /* Beside a busy process, each yield costs a time slice, while a sleeper that is woken runs at once. */
 static void ban_yields(int64_t now) {
-    bool is_recurring = now - own_pace.yields_resume_at < 16 * (int64_t)SHORTEST_YIELD_BAN;
-    own_pace.yield_ban = is_recurring ? min64(4 * own_pace.yield_ban, LONGEST_YIELD_BAN) : SHORTEST_YIELD_BAN;
+    own_pace.untimed_yields_left = 0;
+    own_pace.yield_ban =
+        ban_is_recent(now) ? min64(4 * own_pace.yield_ban, LONGEST_YIELD_BAN) : SHORTEST_YIELD_BAN;
     own_pace.yields_resume_at = now + own_pace.yield_ban;
 }
 
@@ -30,6 +38,19 @@ static void yield_and_learn(int64_t before) {
         ban_yields(after);
     if (!peers_outnumber_cpus())
         own_pace.mode = after - before > YIELD_THAT_SWITCHED ? PACE_YIELDS : PACE_SPINS;
+}
+
+/* Most go untimed, since the clock is slow to read from the cold cache that a switch leaves. */
+void wait_yield(void) {
+    if (own_pace.untimed_yields_left > 0) {
+        own_pace.untimed_yields_left--;
+        sched_yield();
+        return;
+    }
+    int64_t now = clock_nanoseconds();
+    own_pace.untimed_yields_left = ban_is_recent(now) ? 0 : UNTIMED_YIELDS;
+    if (now >= own_pace.yields_resume_at)
+        yield_and_learn(now);
 }
 
 bool pace_keep_polling(int64_t now, int64_t idle_since, bool stays_long) {

@@ -7,6 +7,7 @@
 
 struct pace {
     enum { PACE_UNDECIDED, PACE_SPINS, PACE_YIELDS } mode;
+    unsigned untimed_yields_left;
     int64_t yields_resume_at, yield_ban; /* nanoseconds */
 };
 

@@ -34,3 +34,6 @@ void wait_for_all(struct request *const *requests, int count);
 int wait_until(struct lane *lane, bool (*ready)(void *), void *argument, const struct peer_set *peers);
 
 void wake_own_waiters(void);
+
+/* For a caller that tries one yield before it waits. Does nothing while yields are known to backfire. */
+void wait_yield(void);

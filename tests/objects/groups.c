@@ -1,12 +1,13 @@
 /* Groups, at sizes that no test can launch: the library makes the first one here, and the public calls the
  * rest.
  */
+#include "boot/boot.h"
 #include "comm/group.h"
 #include "objects/common.h"
 
 #include <malloc.h>
 
-enum { SIZE = 200 };
+enum { SIZE = 200, JOB_SIZE = 2000000 };
 
 struct model {
     int size, members[SIZE];
@@ -141,7 +142,7 @@ static size_t bytes_in_use(void) {
 
 static void a_million_ranks_in_a_range_take_no_room(void) {
     size_t before = bytes_in_use();
-    MPI_Group all = group_of_size(2000000), odd, even;
+    MPI_Group all = group_of_size(JOB_SIZE), odd, even;
     MPI_Group_range_incl(all, 1, (int[][3]){{1999999, 0, -2}}, &odd);
     MPI_Group_difference(all, odd, &even);
     CHECK(bytes_in_use() < before + 65536);
@@ -160,8 +161,10 @@ int main(int argc, char **argv) {
                                              CASE(bad_ranks_are_refused),
                                              CASE(a_million_ranks_in_a_range_take_no_room)};
     start_returning_errors();
+    job.size = JOB_SIZE; /* or the members would be taken for processes of another job */
     everybody = group_of_size(SIZE);
     RUN_CASES(cases, argc, argv);
     MPI_Group_free(&everybody);
+    job.size = 1;
     return MPI_Finalize();
 }
