@@ -59,7 +59,7 @@ static int place_of_job(const struct jobs *jobs, uint64_t id) {
 }
 
 static struct jobs list_jobs(const struct meeting *meeting) {
-    struct jobs jobs = {0, NULL};
+    struct jobs jobs = {0, memory_alloc(sizeof(int))};
     for (int i = 0; i < member_count(meeting); i++) {
         uint64_t id = peer_name(meeting->peers[i]).job;
         int place = place_of_job(&jobs, id);
