@@ -59,13 +59,12 @@ static int place_of_job(const struct jobs *jobs, uint64_t id) {
 }
 
 static struct jobs list_jobs(const struct meeting *meeting) {
-    struct jobs jobs = {0, memory_alloc(sizeof(int))};
+    struct jobs jobs = {0, memory_zeroed((size_t)member_count(meeting), sizeof(int))};
     for (int i = 0; i < member_count(meeting); i++) {
         uint64_t id = peer_name(meeting->peers[i]).job;
         int place = place_of_job(&jobs, id);
         if (place < jobs.count && peer_name(jobs.peers[place]).job == id)
             continue;
-        jobs.peers = memory_resize(jobs.peers, (size_t)jobs.count + 1, sizeof(int));
         memmove(&jobs.peers[place + 1], &jobs.peers[place], (size_t)(jobs.count++ - place) * sizeof(int));
         jobs.peers[place] = meeting->peers[i];
     }

@@ -10,6 +10,7 @@
 #include "mpiexec/refuse.h"
 #include "mpiexec/scheduler.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,12 +136,24 @@ static void choose_remote(const struct options *options, struct launch *launch) 
         refuse("cannot find mpiexec's own path (%m); -prefix can name the installation");
 }
 
+/* They are the program's, which may be waiting for the end of a pipe. */
+static void close_descriptors_above(int last_kept) {
+    DIR *folder = opendir("/proc/self/fd");
+    int fd;
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (text_to_int(entry->d_name, last_kept + 1, INT32_MAX, &fd) && fd != dirfd(folder))
+            close(fd);
+    closedir(folder);
+}
+
 /* The helper's first world stands for the program that started it; see boot/helper.h. `hosts` may be NULL. */
 static int serve_as_helper(struct options *options, struct launch *launch, char *hosts) {
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? STATUS_LAUNCHER_ERROR : 0;
-    closefrom(HELPER_CHANNEL_FD + 1);
+    close_descriptors_above(HELPER_CHANNEL_FD);
     char *arguments[] = {"mpiexec", "-hosts", hosts, "-n", "1", "program"};
     int skipped = hosts ? 0 : 2;
     options_parse(options, (int)count_of(arguments) - skipped, arguments + skipped);

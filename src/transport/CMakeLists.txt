@@ -18,3 +18,8 @@ endfunction()
 
 add_fabric_plugin(ofi rdma/fi_tagged.h fabric)
 add_fabric_plugin(ucx ucp/api/ucp.h ucp)
+if(TARGET tern-ucx)
+    get_filename_component(ucx_folder "${TERN_ucx_LIBRARY}" DIRECTORY)
+    find_library(TERN_ucs_LIBRARY ucs HINTS "${ucx_folder}")
+    target_link_libraries(tern-ucx PRIVATE "${TERN_ucs_LIBRARY}")
+endif()

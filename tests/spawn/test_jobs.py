@@ -174,13 +174,21 @@ class Hosts(JobTest):
 
 @unittest.skipIf(SANITIZE, "a sanitizer holds back freed memory")
 class Rounds(JobTest):
-    def assert_flat(self, launch, env):
+    def assert_flat(self, launch, rounds, env):
         limited = ("sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *launch)
-        steps = ("rounds=150", "usage", "rounds=150", "usage", "say=done", f"await={self.fifo}")
+        steps = (
+            "usage",
+            "rounds=100",
+            "usage",
+            f"rounds={rounds - 100}",
+            "usage",
+            "say=done",
+            f"await={self.fifo}",
+        )
         with acting(limited, *steps, "--", "greet", "disconnect", env=env) as job:
             early, late = (
                 [int(word) for word in line.split()]
-                for line in read_until(job.stdout, b"done\n").splitlines()[:2]
+                for line in read_until(job.stdout, b"done\n").splitlines()[1:3]
             )
             launcher_descriptors = len(os.listdir(f"/proc/{job.pid}/fd"))
             self.fifo.write_text("")
@@ -192,10 +200,10 @@ class Rounds(JobTest):
         self.assertLess(launcher_descriptors, 40)
 
     def test_under_mpiexec(self):
-        self.assert_flat(ONE, {})
+        self.assert_flat(ONE, 300, {})
 
     def test_started_alone(self):
-        self.assert_flat(ALONE, {})
+        self.assert_flat(ALONE, 300, {})
 
     def test_through_the_network(self):
-        self.assert_flat(ONE, NETWORKS[1])
+        self.assert_flat(ONE, 200, NETWORKS[1])

@@ -1,8 +1,12 @@
 /* The driver for UCX: one worker for each lane. UCX registers memory, and queues what it cannot send yet. */
 #include "transport/driver.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <ucp/api/ucp.h>
+#include <ucs/debug/log_def.h>
 
 /* What a receive keeps in its scratch space. */
 enum { REQUEST, FINISHED_FLAG };
@@ -17,9 +21,22 @@ static const char *failure_of(ucs_status_t status) {
     return status == UCS_OK ? NULL : ucs_status_string(status);
 }
 
+/* A process of another job may end before a connection to it, which nothing needed, has been made. One that
+ * was needed fails its operations. */
+static ucs_log_func_rc_t hide_refusals(const char *file, unsigned line, const char *function,
+                                       ucs_log_level_t level, const ucs_log_component_config_t *component,
+                                       const char *format, va_list arguments) {
+    (void)file, (void)line, (void)function, (void)level, (void)component, (void)arguments;
+    bool is_refusal =
+        (strstr(format, "connect(fd=") && errno == ECONNREFUSED) || strstr(format, "try to increase ");
+    return is_refusal ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
+}
+
 static const char *ucx_open(const struct driver_options *options, char name[DRIVER_NAME_BYTES]) {
     (void)options;
     snprintf(name, DRIVER_NAME_BYTES, "ucx");
+    if (!getenv("UCX_LOG_LEVEL"))
+        ucs_log_push_handler(hide_refusals);
     ucp_params_t wanted = {.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
                            .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
                            .mt_workers_shared = 1};
