@@ -37,7 +37,9 @@ static void count_stalled(int change) {
     mutex_lock(&stalled.lock);
     *(threads_own_is_librarys() ? &stalled.of_library : &stalled.of_user) += change;
     bool is_stalled = change > 0 && stalled.of_user > 0 && stalled.of_library == threads_inside_count();
-    if (stalled.was_told != is_stalled && (is_stalled || change < 0)) {
+    /* Each further thread says it again, since that starts a new roll call, which this thread too will
+     * answer. */
+    if (is_stalled || (stalled.was_told && change < 0)) {
         pmi_tell(HANG_LINE "%s", is_stalled ? "stalled" : "moving");
         stalled.was_told = is_stalled;
     }

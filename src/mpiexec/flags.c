@@ -31,8 +31,7 @@ static const char help[] = "Usage: mpiexec [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS
                            "  -launcher KIND        reach other hosts by ssh, rsh, slurm or fork\n"
                            "  -launcher-exec PATH   the program for that\n"
                            "  -iface NAME           the network interface for messages\n"
-                           "  -v                    say which launcher and transports are in use\n"
-                           "  -version, -help\n"
+                           "  -v, -version          name the launcher and transports; name the release\n"
                            "A flag takes one dash or two, and its value after a space or '='.\n"
                            "`man mpiexec` lists all flags, and the variables and exit statuses.\n";
 
