@@ -57,6 +57,12 @@ void link_handle_packet(struct link *link, const struct packet *packet, const vo
         handle_rare_packet(link, packet, payload);
 }
 
+/* A task may be all that the wait still needs. Looking at a slot too soon takes it from its writer's cache.
+ */
+ALWAYS_INLINE bool may_stop_early(const struct lane *lane, const struct request *until) {
+    return until && (load_relaxed(&until->done) || unlikely(lane->has_fresh_tasks));
+}
+
 /* At most one lap, so that a sender that never stops cannot starve the others. */
 static void source_drain(struct lane *lane, struct source *source, const struct slot *slot,
                          const struct request *until) {
@@ -76,7 +82,7 @@ static void source_drain(struct lane *lane, struct source *source, const struct 
         ring_pop(&source->reader, slot);
         if (budget < RING_SLOTS)
             ring_read_ahead(&source->reader);
-    } while (!(until && load_relaxed(&until->done)) && --budget && (slot = ring_peek(&source->reader)));
+    } while (!may_stop_early(lane, until) && --budget && (slot = ring_peek(&source->reader)));
     ring_announce_space(&source->reader);
 }
 
@@ -99,7 +105,7 @@ FLATTEN bool lane_move_packets(struct lane *lane, const struct request *until) {
         source_drain(lane, source, slot, until);
         lane->next_source = i;
         moved = true;
-        if (until && load_relaxed(&until->done))
+        if (may_stop_early(lane, until))
             break;
     }
     if (remote_is_on())

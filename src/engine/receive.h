@@ -11,6 +11,8 @@
  */
 enum { QUICK_POLLS = 48 };
 
+enum { QUICK_TURNS = 8 };
+
 /* Then no other receive could claim the next message, no earlier message could be this receive's, and nothing
  * is kept waiting. */
 ALWAYS_INLINE bool lane_is_clear(const struct lane *lane) {
@@ -28,6 +30,7 @@ ALWAYS_INLINE bool receive_from_slot(struct source *source, const struct slot *s
             !pattern_matches(pattern->peer, pattern->tag, (struct match_key){0, link->peer, packet.tag}) ||
             packet.bytes > cursor_left(data)))
         return false;
+    ring_expect_to_write(&link->writer); /* a reply often follows */
     payload_copy(address_add(data->base, data->position), ring_payload(&source->reader, slot), packet.bytes);
     *outcome = (struct outcome){.source = packet.source, .tag = packet.tag, .bytes = packet.bytes};
     link->envelopes_received++;
@@ -36,14 +39,15 @@ ALWAYS_INLINE bool receive_from_slot(struct source *source, const struct slot *s
     return true;
 }
 
-/* Returns false, having done nothing, if the receive needs receive_start. */
-ALWAYS_INLINE bool receive_at_once(const struct pattern *pattern, const struct cursor *data,
-                                   struct outcome *outcome) {
+enum quick_receive { QUICK_RECEIVED, QUICK_NOTHING_YET, QUICK_NEEDS_REQUEST };
+
+ALWAYS_INLINE enum quick_receive receive_at_once(const struct pattern *pattern, const struct cursor *data,
+                                                 struct outcome *outcome) {
     struct lane *lane = pattern->context->lane;
     if (unlikely(data->type || !lane_is_clear(lane)))
-        return false;
+        return QUICK_NEEDS_REQUEST;
     if (remote_is_on() && (pattern->peer == ANY_PEER || !peer_is_local(pattern->peer)))
-        return false;
+        return QUICK_NEEDS_REQUEST;
     lane_visit(lane);
     for (int polls = pace_spins() ? QUICK_POLLS : 1;; cpu_relax()) {
         for (int left = lane->source_count, i = lane->next_source; left > 0; left--) {
@@ -53,11 +57,11 @@ ALWAYS_INLINE bool receive_at_once(const struct pattern *pattern, const struct c
             if (!slot)
                 continue;
             if (!receive_from_slot(source, slot, pattern, data, outcome))
-                return false;
+                return QUICK_NEEDS_REQUEST;
             lane->next_source = i;
-            return true;
+            return QUICK_RECEIVED;
         }
         if (--polls == 0)
-            return false;
+            return QUICK_NOTHING_YET;
     }
 }

@@ -33,6 +33,13 @@ struct request *transfer_send(const struct envelope *envelope, struct cursor dat
     return &send->request;
 }
 
+bool transfer_try_send(const struct envelope *envelope, struct cursor data) {
+    lane_lock(envelope->context->lane);
+    bool is_sent = send_at_once(link_for(envelope), envelope, &data);
+    lane_unlock(envelope->context->lane);
+    return is_sent;
+}
+
 int transfer_send_and_wait(const struct envelope *envelope, struct cursor data, bool synchronous) {
     struct lane *lane = envelope->context->lane;
     lane_lock(lane);
@@ -56,20 +63,34 @@ struct request *transfer_receive(const struct pattern *pattern, struct cursor da
     return &receive->request;
 }
 
-NOINLINE static struct outcome receive_by_request(struct pattern pattern, struct cursor data) {
+ALWAYS_INLINE enum quick_receive try_receive(const struct pattern *pattern, const struct cursor *data,
+                                             struct outcome *outcome) {
+    lane_lock(pattern->context->lane);
+    enum quick_receive result = receive_at_once(pattern, data, outcome);
+    lane_unlock(pattern->context->lane);
+    return result;
+}
+
+/* Where ranks take turns on a CPU, the message mostly comes within a few turns. Each finds the caches cold,
+ * so it pays to look only at the rings. */
+NOINLINE static struct outcome receive_slowly(struct pattern pattern, struct cursor data,
+                                              enum quick_receive tried) {
     struct outcome outcome;
-    request_wait_and_free(transfer_receive(&pattern, data), &outcome);
+    int turns = peers_outnumber_cpus() && settings.spin_microseconds > 0 ? QUICK_TURNS : 0;
+    for (; turns > 0 && tried == QUICK_NOTHING_YET; turns--) {
+        wait_yield();
+        tried = try_receive(&pattern, &data, &outcome);
+    }
+    if (tried != QUICK_RECEIVED)
+        request_wait_and_free(transfer_receive(&pattern, data), &outcome);
     return outcome;
 }
 
 int transfer_receive_and_wait(const struct pattern *pattern, struct cursor data, struct outcome *outcome) {
-    struct lane *lane = pattern->context->lane;
     struct outcome result;
-    lane_lock(lane);
-    bool is_received = receive_at_once(pattern, &data, &result);
-    lane_unlock(lane);
-    if (!is_received)
-        result = receive_by_request(*pattern, data);
+    enum quick_receive tried = try_receive(pattern, &data, &result);
+    if (tried != QUICK_RECEIVED)
+        result = receive_slowly(*pattern, data, tried);
     if (outcome)
         *outcome = result;
     return result.error;

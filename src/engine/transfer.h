@@ -47,6 +47,9 @@ void transfer_start(struct request *request, const struct plan *plan);
 /* Asks to cancel the request's receive, or else its send, which takes an answer from the receiver. */
 void transfer_cancel(struct request *request);
 
+/* Sends only if that is over at once, and returns whether it was. */
+bool transfer_try_send(const struct envelope *envelope, struct cursor data);
+
 /* Blocking forms, which need no request when the message is small and the way is clear. */
 int transfer_send_and_wait(const struct envelope *envelope, struct cursor data, bool synchronous);
 int transfer_receive_and_wait(const struct pattern *pattern, struct cursor data, struct outcome *outcome);

@@ -140,6 +140,11 @@ static int exchange_wait(struct request *request, MPI_Status *status) {
 int p2p_sendrecv(const void *send_buffer, int64_t send_count, struct datatype *send_type, int destination,
                  int send_tag, void *receive_buffer, int64_t receive_count, struct datatype *receive_type,
                  int source, int receive_tag, struct comm *comm, MPI_Status *status) {
+    if (destination != MPI_PROC_NULL) {
+        struct envelope envelope = comm_envelope(comm, destination, send_tag);
+        if (transfer_try_send(&envelope, cursor_of(send_buffer, send_count, send_type)))
+            return p2p_recv(receive_buffer, receive_count, receive_type, source, receive_tag, comm, status);
+    }
     struct request *receive;
     p2p_irecv(receive_buffer, receive_count, receive_type, source, receive_tag, comm, &receive);
     int send_error = p2p_send(send_buffer, send_count, send_type, destination, send_tag, comm, SEND_STANDARD);

@@ -94,6 +94,12 @@ ALWAYS_INLINE struct ring_room ring_reserve(struct ring_writer *writer, uint32_t
     return (struct ring_room){slot, slot->payload};
 }
 
+/* Starts to fetch the next slot from the reader, which is likely to be polling it. */
+ALWAYS_INLINE void ring_expect_to_write(const struct ring_writer *writer) {
+    if (likely(!writer->is_inbox))
+        cpu_prefetch_to_write(&writer->ring->slots[writer->next.slot % RING_SLOTS]);
+}
+
 /* The slot is written in one burst: a polling reader would take the line back between stores that are far
  * apart. */
 ALWAYS_INLINE void ring_publish(struct ring_writer *writer, struct slot *slot, struct packet packet) {
