@@ -194,9 +194,12 @@ void schedule_wait(struct schedule *schedule) {
         wait_for_latch(schedule);
 }
 
+/* From here on memcpy wins, which need not read the lines that it overwrites. */
+enum { LONG_COPY_BYTES = 512 * 1024 };
+
 static void copy_now(struct cursor to, struct cursor from) {
     int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
-    if (likely(!from.type))
+    if (likely(!from.type && bytes < LONG_COPY_BYTES))
         payload_read(&to, from.base + from.position, bytes);
     else
         cursor_copy(&to, &from, bytes);
