@@ -68,9 +68,10 @@ static int announce(struct publication *publication) {
         fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) != 0 || listen(fd, SOMAXCONN) != 0
             ? errno
             : threads_start_outsider(&publication->thread, "tern-name", tell_callers, publication);
-    if (failure && fd >= 0)
+    if (failure && fd >= 0) {
         close(fd);
-    publication->listener = failure ? -1 : fd;
+        publication->listener = -1;
+    }
     return failure;
 }
 
