@@ -156,6 +156,5 @@ def leaving(body: Body, on_failure: str) -> list[str]:
 
 def unchecked_entering(function: Function) -> list[str]:
     """A function that returns a value is no call for the tools, but may tell that a request is done."""
-    return (
-        ["if (unlikely(tools_are_on()))\n        tool_peek(request);"] if first(function, "request") else []
-    )
+    peeks = function.name == "MPIX_Request_is_complete"
+    return ["if (unlikely(tools_are_on()))\n        tool_peek(request);"] if peeks else []
