@@ -1,4 +1,5 @@
-/* The time of the cheapest calls, on one rank. Run it with and without a tool to see what that adds to a call.
+/* The time of the cheapest calls, on one rank. Run it with and without a tool to see what that adds to a
+ * call.
  *
  *   mpiexec [--profile | --check | --trace FILE] -n 1 call_cost */
 #include <mpi.h>
