@@ -64,7 +64,8 @@ static NOINLINE void become(const struct child *child, pid_t parent) {
 // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
 pid_t child_start(const struct child *child) {
     volatile int error = 0;
-    pid_t parent = getpid(), pid = vfork();
+    pid_t parent = getpid();
+    pid_t pid = vfork(); /* declared alone, or clang-tidy 14 crashes */
     if (pid == 0) {
         become(child, parent);
         error = errno;
