@@ -3,6 +3,8 @@ tern_test(mpit RANKS 2 ENV MPIR_CVAR_CH4_IPC_CMA_P2P_THRESHOLD=70000 TERN_NO_LOC
 
 tern_program(faults)
 tern_program(uneven)
+# A call that has become a jump returns to no line of its own.
+set_source_files_properties(faults.c uneven.c PROPERTIES COMPILE_OPTIONS -fno-optimize-sibling-calls)
 tern_python_test(test_check)
 tern_python_test(test_commands)
 tern_python_test(test_profile)
