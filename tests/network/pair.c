@@ -167,8 +167,9 @@ static void an_exit_loses_nothing(void) {
 }
 
 static void a_stopped_peer_is_not_waited_for(void) {
-    if (me == 0)
-        await_flag("stopped");
+    /* Inside MPI, since over a fabric the other cannot stop until this one has confirmed its messages. */
+    for (int found; me == 0 && access("stopped", F_OK) != 0; usleep(1000))
+        MPI_Iprobe(other, 0, comm, &found, MPI_STATUS_IGNORE);
     for (int i = 0; me == 0 && i < 200; i++) {
         MPI_Request request;
         MPI_Isend(out, i % 2 ? LARGE : EAGER, MPI_BYTE, other, 0, comm, &request);
