@@ -12,6 +12,9 @@ void boot_address_publish(const char *address);
  * boot_address_publish first. */
 void boot_address_request(int rank);
 
+/* Comes unasked, under Tern's mpiexec, for each rank on another node that fails while the job goes on. */
+#define BOOT_ADDRESS_OF_FAILED "failed"
+
 /* Takes one answer, if there is one. The address is empty if that rank has ended without publishing. */
 bool boot_address_next(int *rank, char address[BOOT_VALUE_BYTES]);
 

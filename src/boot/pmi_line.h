@@ -6,6 +6,7 @@
  *   cmd=tern_state finalized=0|1 pid=N     MPI has started in this rank, or has ended
  *   cmd=tern_publish address=TEXT
  *   cmd=tern_request rank=N                answered by: cmd=tern_address rank=N address=TEXT
+ *                                          which also comes unasked; see address.h
  *   cmd=tern_connected connected=0|1       whether it has a communicator with another job
  *   cmd=tern_ask_hosts                     answered by: cmd=tern_hosts others=0|1 */
 #pragma once

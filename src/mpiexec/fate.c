@@ -158,7 +158,7 @@ static void end_with(const struct rank *rank, int status, char *message, bool is
     free(message);
 }
 
-static void rank_failed(const struct rank *rank, int status, char *message) {
+static void rank_failed(struct rank *rank, int status, char *message) {
     if (rank->world->is_starting) {
         spawn_fail(rank->world, message);
         return;
@@ -172,11 +172,12 @@ static void rank_failed(const struct rank *rank, int status, char *message) {
     free(message);
     struct frame frame = frame_to_rank(rank, FRAME_RANK_FAILED);
     tree_send_down(&frame, NULL);
+    pmi_rank_failed(rank);
 }
 
 /* Programs that do not use MPI may end when they like, but ranks that do would wait for ever for such a one.
  */
-static void fail_for_missing_init(const struct rank *rank) {
+static void fail_for_missing_init(struct rank *rank) {
     rank_failed(rank, 1, about(rank, "exited without calling MPI_Init, which other ranks did"));
 }
 
@@ -188,7 +189,7 @@ static void rank_started(struct rank *rank, int pid) {
     rank->mpi_pid = pid;
     rank->phase = PHASE_IN_MPI;
     for (int number = 0; !world->uses_mpi && number < world->plan.size; number++) {
-        const struct rank *other = &world->ranks[number];
+        struct rank *other = &world->ranks[number];
         if (other != rank && other->exited && other->status == 0)
             fail_for_missing_init(other);
     }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "boot/address.h"
 #include "boot/layout.h"
 #include "boot/pmi_line.h"
 #include "mpiexec/tree.h"
@@ -135,10 +136,24 @@ static void answer_askers(struct rank *owner) {
     buffer_free(&owner->askers);
 }
 
+static void tell_if_failed(const struct rank *listener, const struct rank *other) {
+    const int *node_of = listener->world->plan.node_of;
+    if (other->has_failed && listener->address && node_of[listener->number] != node_of[other->number])
+        pmi_reply(listener, "cmd=tern_address rank=%d address=" BOOT_ADDRESS_OF_FAILED, other->number);
+}
+
+void pmi_rank_failed(struct rank *rank) {
+    rank->has_failed = true;
+    for (int number = 0; number < rank->world->plan.size; number++)
+        tell_if_failed(&rank->world->ranks[number], rank);
+}
+
 static void serve_publish(struct rank *rank, const struct pmi_line *line) {
     free(rank->address);
     rank->address = memory_copy_text(pmi_line_text(line, "address"));
     answer_askers(rank);
+    for (int number = 0; rank->world->plan.survives_failures && number < rank->world->plan.size; number++)
+        tell_if_failed(rank, &rank->world->ranks[number]);
 }
 
 static bool serve_request(struct rank *rank, const struct pmi_line *line) {

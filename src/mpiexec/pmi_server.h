@@ -25,4 +25,7 @@ void pmi_reply(const struct rank *rank, const char *format, ...) PRINTF_LIKE(2, 
 /* Releases whoever waits for a rank that has exited. */
 void pmi_rank_exited(struct rank *rank);
 
+/* Tells the ranks on other nodes, now or once they use the network, since the job goes on. */
+void pmi_rank_failed(struct rank *rank);
+
 void pmi_free(struct world *world);

@@ -22,7 +22,7 @@ struct rank {
     int answered_roll;
 
     /* The PMI server's */
-    bool in_barrier;
+    bool in_barrier, has_failed;
     char *address;
     struct buffer askers; /* the numbers of the ranks that wait for the address */
 

@@ -113,6 +113,7 @@ static void bury(struct chore *chore) {
     dial_end(channel);
     keeper_cancel(&channel->start_dial);
     keeper_cancel(&channel->report);
+    keeper_cancel(&channel->mourning);
     if (channel->fd >= 0) /* it connected at the last moment */
         close(channel->fd);
     list_each_safe (node, &channel->finished_bulks)
@@ -173,6 +174,27 @@ void channel_lose(struct channel *channel, char *reason) {
     pthread_mutex_lock(&channel->port->lock);
     channel_note_loss(channel, reason);
     pthread_mutex_unlock(&channel->port->lock);
+}
+
+/* A connection ends by itself, unless a child of the dead process holds it open. */
+static void mourn(struct chore *chore) {
+    struct channel *channel = container_of(chore, struct channel, mourning);
+    pthread_mutex_lock(&channel->port->lock);
+    if (channel->fd < 0) {
+        channel_note_loss(channel, memory_copy_text("mpiexec has seen it end"));
+        keeper_schedule(&channel->report, 0);
+    } else if (socket_unread_bytes(channel->fd)) {
+        keeper_schedule(chore, LOSS_GRACE);
+    } else {
+        shutdown(channel->fd, SHUT_RD);
+    }
+    pthread_mutex_unlock(&channel->port->lock);
+}
+
+void channel_mourn(struct channel *channel) {
+    channel->peer_has_failed = true;
+    channel->mourning.run = mourn;
+    keeper_schedule(&channel->mourning, LOSS_GRACE);
 }
 
 void channel_lose_contact(struct channel *channel, char *reason) {

@@ -59,9 +59,10 @@ struct channel {
     struct channel *same_hash;
 
     /* The keeper's */
-    struct chore start_dial, report, burial;
+    struct chore start_dial, report, mourning, burial;
     struct dial *dial;
     struct introduction *introduction; /* of a peer of another job */
+    _Atomic bool peer_has_failed;      /* so says the launcher */
     bool is_answered;                  /* it has been connected, or never will be */
 
     /* Under the port's lock */
@@ -142,6 +143,9 @@ void channel_lose_contact(struct channel *channel, char *reason);
 /* The same for a connection that has ended with this errno. */
 void channel_lose_link(struct channel *channel, int failure);
 
+/* The keeper's, when the launcher says that the peer has failed. What it has sent still counts. */
+void channel_mourn(struct channel *channel);
+
 /* With the port's lock: the same as channel_lose, and having the lane look at the channel. */
 void channel_note_loss(struct channel *channel, char *reason);
 void channel_post_news(struct channel *channel);
@@ -163,6 +167,10 @@ bool channel_flush(struct channel *channel);
 static inline bool channel_deliver(struct channel *channel, const struct packet *packet,
                                    const void *payload) {
     return unlikely(channel->is_hung_up) || network_handlers->packet(channel->owner, packet, payload);
+}
+
+static inline bool channel_peer_may_leave(const struct channel *channel) {
+    return channel->peer_has_stopped && !channel->peer_has_failed;
 }
 
 static inline struct process_name own_name(void) {

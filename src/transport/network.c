@@ -43,10 +43,12 @@ void network_start(const struct network_handlers *handlers) {
     network_handlers = handlers;
     keeper_start();
     connect_prepare(plugin_choose(fabric_close_at_exit));
-    if (job.node_count > 1)
+    if (job.node_count > 1) {
         boot_address_publish(network_address());
-    else /* only other jobs will call, and they get each process's secret with its address */
+        connect_hear_launcher();
+    } else { /* only other jobs will call, and they get each process's secret with its address */
         secret_random_bytes(job.secret, sizeof job.secret);
+    }
     connect_start_answering(); /* only now is the secret known under every launcher */
     if (job.rank == 0)
         log_verbose("transport between nodes: %s", network_address());
@@ -258,7 +260,7 @@ void channel_end(struct channel *channel, int failure) {
         channel_lose(channel, text_format("it sent a malformed packet from %s", channel->host));
     else if (failure && failure != ECONNRESET && failure != EPIPE)
         channel_lose_link(channel, failure);
-    else if (!channel->peer_has_stopped)
+    else if (!channel_peer_may_leave(channel))
         channel_lose(channel,
                      text_format("it closed its connection from %s without finalizing", channel->host));
 }
@@ -283,7 +285,7 @@ static void start_reading(struct channel *channel) {
 static void channel_take_news(struct channel *channel) {
     struct port *port = channel->port;
     bool is_new = channel->fd >= 0 && !channel->is_read,
-         is_lost = channel->loss_is_due && !channel->peer_has_stopped;
+         is_lost = channel->loss_is_due && !channel_peer_may_leave(channel);
     struct list finished;
     if (channel->path)
         fabric_confirm_if_due(channel);

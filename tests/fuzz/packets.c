@@ -24,6 +24,7 @@ void keeper_forget(int fd) {}
 void dial_end(struct channel *channel) {}
 void connect_prepare(const char *transport) {}
 void connect_start_answering(void) {}
+void connect_hear_launcher(void) {}
 void connect_dial(struct channel *channel) {}
 void network_introduce(struct process_name peer, const char *address,
                        const uint8_t secret[BOOT_SECRET_BYTES]) {}

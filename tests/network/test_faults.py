@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from networks import APART, FIRST_PORT, PAIR, TRANSPORTS, NetworkTest, isolate, needs
 
-from harness import run
+from harness import program, run
 from launching import PATIENCE, all_ending, mpiexec, read_pids, started
 
 isolate()
@@ -193,15 +193,31 @@ class Links(NetworkTest):
     def test_a_dead_peer_on_ucx(self):
         self.a_dead_peer_is_an_error("ucx")
 
+    def others_survive(self, ranks, case):
+        words = ["-disable-auto-cleanup", "-wdir", self.folder, "-n", ranks, program("bereaved"), case]
+        result = mpiexec(*words, env={"TERN_NO_LOCAL": 1}, check=False)
+        self.assertEqual(result.stdout, "survived\n" * (ranks - 1), result.stderr)
+
+    def a_stranger_dies(self, _):
+        self.others_survive(8, "with_or_without_contact")
+
+    def a_child_outlives_its_rank(self, _):
+        self.others_survive(2, "while_its_child_holds_the_connection")
+
+    def a_rank_dies_early(self, _):
+        self.others_survive(3, "before_the_others_use_the_network")
+
     def test_between_two_hosts(self):
         """All at once, since they mostly wait."""
+
+        scenes = [self.only_ipv6, self.the_last_of_several_addresses_works, self.no_address_works]
+        scenes += [self.an_idle_link_is_cut, self.a_link_in_use_is_cut, self.a_busy_peer_is_not_a_cut]
+        scenes += [self.a_stranger_dies, self.a_child_outlives_its_rank, self.a_rank_dies_early]
 
         def play(scene):
             with contextlib.ExitStack() as stack:
                 scene(stack)
 
-        scenes = [self.only_ipv6, self.the_last_of_several_addresses_works, self.no_address_works]
-        scenes += [self.an_idle_link_is_cut, self.a_link_in_use_is_cut, self.a_busy_peer_is_not_a_cut]
         with ThreadPoolExecutor(len(scenes)) as pool:
             for scene, outcome in [(scene, pool.submit(play, scene)) for scene in scenes]:
                 with self.subTest(scene.__name__):

@@ -7,6 +7,9 @@
 void connect_prepare(const char *transport);
 void connect_start_answering(void);
 
+/* Starts to take the addresses of this job's ranks, and word of their failures. */
+void connect_hear_launcher(void);
+
 /* Starts to connect, unless the peer has called first. */
 void connect_dial(struct channel *channel);
 

@@ -284,21 +284,38 @@ static void dial_address(struct dial *dial, const char *address, const uint8_t s
     keeper_schedule(&dial->deadline, timeout);
 }
 
+static void take_address(int rank, const char *address) {
+    list_each_safe (node, &lookups) {
+        struct dial *dial = container_of(node, struct dial, in_lookups);
+        if (dial->channel->peer.rank == rank)
+            dial_address(dial, address, job.secret);
+    }
+}
+
+/* One channel is enough to tell the engine, and the first lane is the one that always gets progress. */
+static void take_failure(int rank) {
+    struct channel *channel = channel_find(0, (struct process_name){job.id, rank, job.size}, 0);
+    dial_end(channel);
+    channel_mourn(channel);
+}
+
 /* No clock runs while a peer has yet to start MPI. */
 static void take_addresses(struct chore *chore) {
     char address[BOOT_VALUE_BYTES];
     for (int rank; boot_address_next(&rank, address);)
-        list_each_safe (node, &lookups) {
-            struct dial *dial = container_of(node, struct dial, in_lookups);
-            if (dial->channel->peer.rank == rank)
-                dial_address(dial, address, job.secret);
-        }
-    if (!list_is_empty(&lookups))
-        keeper_watch(chore, boot_address_fd(), EPOLLIN);
+        if (strcmp(address, BOOT_ADDRESS_OF_FAILED) == 0)
+            take_failure(rank);
+        else
+            take_address(rank, address);
+    keeper_watch(chore, boot_address_fd(), EPOLLIN);
+}
+
+void connect_hear_launcher(void) {
+    static struct chore on_address = {.run = take_addresses};
+    keeper_watch(&on_address, boot_address_fd(), EPOLLIN);
 }
 
 static void dial_start(struct chore *chore) {
-    static struct chore on_address = {.run = take_addresses};
     struct channel *channel = container_of(chore, struct channel, start_dial);
     if (channel->is_answered)
         return;
@@ -308,7 +325,6 @@ static void dial_start(struct chore *chore) {
     list_append(&lookups, &dial->in_lookups);
     if (channel->peer.job == job.id) {
         boot_address_request(channel->peer.rank);
-        keeper_watch(&on_address, boot_address_fd(), EPOLLIN);
         return;
     }
     const struct introduction *known = channel->introduction;

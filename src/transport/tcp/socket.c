@@ -285,10 +285,18 @@ bool socket_is_cut(int fd) {
     return (info.tcpi_retransmits > 1 || info.tcpi_probes > 1) && silence >= settings.network_timeout * 750;
 }
 
-int socket_unacknowledged_bytes(int fd) {
+static int queued_bytes(int fd, unsigned long queue) {
     int bytes = 0;
-    ioctl(fd, SIOCOUTQ, &bytes);
+    ioctl(fd, queue, &bytes);
     return bytes;
+}
+
+int socket_unread_bytes(int fd) {
+    return queued_bytes(fd, SIOCINQ);
+}
+
+int socket_unacknowledged_bytes(int fd) {
+    return queued_bytes(fd, SIOCOUTQ);
 }
 
 bool socket_peer_is_full(int fd) {

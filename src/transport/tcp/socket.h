@@ -44,6 +44,7 @@ void socket_tune(int fd);
 /* Whether the peer's host has ignored this one for the time that the settings allow. */
 bool socket_is_cut(int fd);
 
+int socket_unread_bytes(int fd);
 int socket_unacknowledged_bytes(int fd);
 bool socket_peer_is_full(int fd);
 void socket_acknowledge_now(int fd);
