@@ -31,7 +31,7 @@ void biased_lock_take_mutex(struct biased_lock *lock);
 static inline void biased_lock_take(struct biased_lock *lock) {
     struct thread_record *self = thread_record_if_made;
     if (likely(self && load_relaxed(&lock->favourite) == self)) {
-        store_relaxed(&self->inside, lock);
+        store_release(&self->inside, lock);        /* a withdrawal may see this in place of the last exit */
         atomic_signal_fence(memory_order_seq_cst); /* pairs with the heavy fence of a withdrawal */
         if (likely(load_acquire(&lock->favourite) == self))
             return;

@@ -121,8 +121,8 @@ static enum cma_access peer_cma_access(int peer) {
     _Atomic uint8_t *access =
         peer < job.size ? &cma_access[peer_neighbor(peer).index] : &foreigner_of(peer)->cma_access;
     if (unlikely(load_relaxed(access) == CMA_UNTRIED))
-        store_relaxed(access, (uint8_t)cma_probe(peer_member(peer)));
-    return load_relaxed(access);
+        store_release(access, (uint8_t)cma_probe(peer_member(peer)));
+    return load_acquire(access); /* the member's pid was published to the thread that probed */
 }
 
 bool peer_can_read(int peer) {

@@ -7,7 +7,7 @@
 extern _Atomic bool runtime_active;
 
 static inline bool runtime_is_active(void) {
-    return load_relaxed(&runtime_active);
+    return load_acquire(&runtime_active);
 }
 
 /* The error for a call that needs the runtime when it is not active. Says whether MPI has yet to start or has
