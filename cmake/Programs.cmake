@@ -7,7 +7,7 @@
 #       called again with other ENV, ARGS or FLAGS, which become part of the test's name.
 #   tern_unit_test(NAME [RANKS ...] ...)
 #       The same, but linked with the library's objects, so that it reaches what is hidden. Without RANKS it
-#       runs without mpiexec.
+#       runs without mpiexec. Its tests have the label `unit`.
 #   tern_python_test(test_NAME [ENV A=B...] [LABELS ...] [TIMEOUT seconds])
 #       Runs the unittest file test_NAME.py as AREA/test_NAME. It can import tests/harness.py.
 #
@@ -56,15 +56,15 @@ function(run_program name)
     endforeach()
     foreach(abi IN LISTS TERN_ABIS)
         set(program ${name}${SUFFIX_OF_${abi}})
-        set(command $<TARGET_FILE:${area}_${program}> ${arg_ARGS})
+        set(command ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${area}_${program}> ${arg_ARGS})
         if(NOT arg_RANKS)
             add_test(NAME "${area}/${program}${variant}" COMMAND ${command} ${TEST_OPTIONS})
             describe_test("${area}/${program}${variant}")
         endif()
         foreach(ranks IN LISTS arg_RANKS)
             add_test(NAME "${area}/${program}/${ranks}${variant}"
-                     COMMAND "${PROJECT_BINARY_DIR}/bin/mpiexec" ${arg_FLAGS} -n ${ranks} ${command}
-                     ${TEST_OPTIONS})
+                     COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} "${PROJECT_BINARY_DIR}/bin/mpiexec"
+                             ${arg_FLAGS} -n ${ranks} ${command} ${TEST_OPTIONS})
             describe_test("${area}/${program}/${ranks}${variant}")
         endforeach()
     endforeach()
@@ -83,11 +83,15 @@ endfunction()
 
 function(tern_unit_test name)
     parse_program_arguments(${ARGN})
+    list(APPEND arg_LABELS unit)
     build_program(${name} objects)
     run_program(${name})
 endfunction()
 
 function(tern_python_test name)
+    if(CMAKE_CROSSCOMPILING)
+        return() # they run the programs without an emulator
+    endif()
     parse_program_arguments(${ARGN})
     string(REPLACE ";" "," abis "${TERN_ABIS}")
     list(APPEND arg_ENV "TEST_PREFIX=${PROJECT_BINARY_DIR}" "TEST_PROGRAMS=${CMAKE_CURRENT_BINARY_DIR}"
