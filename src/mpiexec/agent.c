@@ -3,11 +3,13 @@
 #include "base/memory.h"
 #include "boot/pmi_line.h"
 #include "mpiexec/crew.h"
+#include "mpiexec/libraries.h"
 #include "mpiexec/tree.h"
 #include "transport/shm/oversight.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
@@ -110,6 +112,34 @@ static void cut_off(struct member *member) {
     leave_if_done(member);
 }
 
+static bool library_is_in_question(const struct member *member) {
+    return member->crew->plan.names_strangers && member->pid && !member->library_is_known;
+}
+
+static void name_strange_library(struct member *member) {
+    char *line = libraries_describe_stranger(member, tree_host(tree_own_host())->name);
+    if (line)
+        tell_root(member, FRAME_OUTPUT, STDERR_FILENO, line, strlen(line));
+    member->library_is_known = line != NULL;
+    free(line);
+}
+
+/* Open MPI's ranks never speak to this launcher, so those that have not spoken are looked at again and again.
+ */
+static void look_at_silent_ranks(struct timer *timer) {
+    enum { MILLISECONDS_BETWEEN_LOOKS = 50 };
+    list_each (link, &crews) {
+        for (int i = 0; i < crew_at(link)->count; i++) {
+            if (library_is_in_question(&crew_at(link)->members[i])) {
+                name_strange_library(&crew_at(link)->members[i]);
+                timer_start(timer, MILLISECONDS_BETWEEN_LOOKS);
+            }
+        }
+    }
+}
+
+static struct timer library_watch = {.expired = look_at_silent_ranks};
+
 /* A line that is too long goes to the root as it is, which ends the job for it. */
 static ssize_t forward_requests(struct member *member) {
     struct buffer *requests = &member->requests;
@@ -131,6 +161,10 @@ static ssize_t forward_requests(struct member *member) {
 
 static void channel_ready(struct watch *watch) {
     struct member *member = container_of(watch, struct member, channel);
+    if (library_is_in_question(member) && unread_bytes(watch->fd) > 0) {
+        name_strange_library(member);
+        member->library_is_known = true;
+    }
     forward_requests(member);
     if (member->is_adopted && member->channel.fd < 0) {
         tell_root(member, FRAME_EXITED, 0, NULL, 0);
@@ -177,6 +211,8 @@ static void start_world(const struct frame *frame, const char *payload) {
     crew_start(crew);
     for (int i = 0; i < crew->count; i++)
         attend(&crew->members[i]);
+    if (crew->plan.names_strangers)
+        timer_start(&library_watch, 0);
 }
 
 void agent_adopt(int channel) {

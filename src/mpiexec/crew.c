@@ -6,6 +6,7 @@
 #include "mpiexec/binding.h"
 #include "mpiexec/child.h"
 #include "mpiexec/environment.h"
+#include "mpiexec/libraries.h"
 #include "mpiexec/refuse.h"
 #include "mpiexec/tree.h"
 #include "transport/shm/oversight.h"
@@ -120,6 +121,13 @@ static bool prepare_program(struct start *start, int appnum) {
                                             runnable->directory, host_name(), strerror(error)));
     }
     environment_of_program(&start->crew->plan, appnum, remote, &runnable->environment);
+    char *failure = start->crew->plan.injects ? libraries_inject(&runnable->environment) : NULL;
+    if (failure) {
+        cannot_start(start->crew, STATUS_LAUNCHER_ERROR,
+                     text_format("-inject on %s: %s", host_name(), failure));
+        free(failure);
+        return false;
+    }
     int error = find_program(program, runnable);
     return error == 0 || cannot_run(start->crew, program->arguments.items[0], error);
 }

@@ -9,6 +9,7 @@ struct member {
     int rank, local_rank; /* the second is within its node */
     pid_t pid;            /* 0 unless it runs */
     bool gone;
+    bool library_is_known;
     bool is_adopted;         /* only its channel is known, and it lives as long as that */
     struct watch streams[2]; /* stdout and stderr */
     struct watch channel;    /* PMI */

@@ -54,7 +54,7 @@ const char *environment_get(const struct words *variables, const char *name) {
     return position < 0 ? NULL : variables->items[position] + strlen(name) + 1;
 }
 
-static void replace(struct words *variables, char *variable) {
+void environment_set(struct words *variables, char *variable) {
     int position = position_of(variables, variable);
     if (position < 0) {
         words_take(variables, variable);
@@ -85,10 +85,10 @@ static void add_users(const struct program *program, bool remote, struct words *
         if (!is_listed(*variable, stale))
             add_default(variables, *variable);
     if (program->directory && (remote || program->directory_was_asked_for))
-        replace(variables, text_format("PWD=%s", program->directory));
+        environment_set(variables, text_format("PWD=%s", program->directory));
     for (int i = 0; i < program->assigned.count; i++)
         if (!is_listed(program->assigned.items[i], stale))
-            replace(variables, text_format("%s", program->assigned.items[i]));
+            environment_set(variables, text_format("%s", program->assigned.items[i]));
     add_default(variables, "GFORTRAN_UNBUFFERED_PRECONNECTED=y");
 }
 

@@ -6,6 +6,9 @@
 /* The value in a list of NAME=VALUE, or NULL. */
 const char *environment_get(const struct words *variables, const char *name);
 
+/* Adds NAME=VALUE, or replaces the earlier value. Takes `variable`. */
+void environment_set(struct words *variables, char *variable);
+
 /* What all ranks of one program on this host have in common. `remote` says that this is not mpiexec's host.
  */
 void environment_of_program(const struct plan *plan, int appnum, bool remote, struct words *variables);

@@ -10,30 +10,31 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static const char help[] = "Usage: mpiexec [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...\n"
-                           "  -n COUNT              ranks (default: one, or one for each slot of the hosts)\n"
-                           "  -hosts A:2,B  -f FILE the hosts (default: the scheduler's, or this one)\n"
-                           "  -ppn COUNT            ranks in a row on each host\n"
-                           "  -genv NAME VALUE      set a variable; -env sets it for one program\n"
-                           "  -x NAME[=VALUE]       pass on or set a variable\n"
-                           "  -wdir FOLDER          the working directory\n"
-                           "  -bind-to LEVEL[:N]    bind each rank: hwthread, core, l3cache, numa, socket\n"
-                           "  -map-by LEVEL         deal ranks out over these, or over the hosts with node\n"
-                           "  -report-bindings      say where each rank runs\n"
-                           "  -l                    start each line of output with its rank\n"
-                           "  -outfile-pattern P    write stdout to files; %r is the rank, %h the host\n"
-                           "  -check                look for wrong use of MPI\n"
-                           "  -profile[=FILE]       say where the time went; with a file, as an HTML page\n"
-                           "  -trace FILE           write a timeline for Perfetto\n"
-                           "  -timeout SECONDS      end the job after that long\n"
-                           "  -disable-auto-cleanup let the job go on when a rank dies\n"
-                           "  -configfile FILE      read flags and programs from FILE, a program to a line\n"
-                           "  -launcher KIND        reach other hosts by ssh, rsh, slurm or fork\n"
-                           "  -launcher-exec PATH   the program for that\n"
-                           "  -iface NAME           the network interface for messages\n"
-                           "  -v, -version          name the launcher and transports; name the release\n"
-                           "A flag takes one dash or two, and its value after a space or '='.\n"
-                           "`man mpiexec` lists all flags, and the variables and exit statuses.\n";
+static const char help[] =
+    "Usage: mpiexec [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...\n"
+    "  -n COUNT              ranks (default: one, or one for each slot of the hosts)\n"
+    "  -hosts A:2,B  -f FILE the hosts (default: the scheduler's, or this one)\n"
+    "  -ppn COUNT            ranks in a row on each host\n"
+    "  -genv NAME VALUE      set a variable; -env sets it for one program\n"
+    "  -x NAME[=VALUE]       pass on or set a variable\n"
+    "  -wdir FOLDER          the working directory\n"
+    "  -bind-to LEVEL[:N]    bind each rank: hwthread, core, l3cache, numa, socket\n"
+    "  -map-by LEVEL         deal ranks out over these, or over the hosts with node\n"
+    "  -report-bindings      say where each rank runs\n"
+    "  -l                    start each line of output with its rank\n"
+    "  -outfile-pattern P    write stdout to files; %r is the rank, %h the host\n"
+    "  -inject               load Tern even if the program has an RPATH to another MPI\n"
+    "  -check                look for wrong use of MPI\n"
+    "  -profile[=FILE]       say where the time went; with a file, as an HTML page\n"
+    "  -trace FILE           write a timeline for Perfetto\n"
+    "  -timeout SECONDS      end the job after that long\n"
+    "  -disable-auto-cleanup let the job go on when a rank dies\n"
+    "  -configfile FILE      read flags and programs from FILE, a program to a line\n"
+    "  -launcher KIND        reach other hosts by ssh, rsh, slurm or fork\n"
+    "  -iface NAME           the network interface for messages\n"
+    "  -v, -version          name the launcher and transports; name the release\n"
+    "A flag takes one dash or two, and its value after a space or '='.\n"
+    "`man mpiexec` lists all flags, and the variables and exit statuses.\n";
 
 enum { MOST_CONFIG_FILES = 16 };
 
@@ -292,6 +293,7 @@ const struct flag flags[] = {
     {"print-all-exitcodes", read_on, JOB(prints_exit_codes)},
     {"disable-auto-cleanup", read_on, JOB(survives_failures)},
     {"enable-auto-cleanup", read_off, JOB(survives_failures)},
+    {"inject", read_on, JOB(injects)},
     {"v verbose", read_verbose, JOB(environment.assigned)},
     {"check", read_check, JOB(environment.assigned)},
     {"profile", read_profile, JOB(environment.assigned)},

@@ -99,6 +99,8 @@ static void make_plan(struct options *options, struct launch *launch) {
     plan_complete(plan);
     choose_input(options->input_rank, plan);
     plan->survives_failures = options->survives_failures;
+    plan->injects = options->injects;
+    plan->names_strangers = settings.verbose;
     plan->memory_kinds = text_copy_if_set(options->memory_kinds);
     plan->binding = options->binding;
     plan->binding.bind_to = text_copy_if_set(options->binding.bind_to);

@@ -38,7 +38,7 @@ struct options {
     struct output_patterns patterns;
     char *input_rank, *universe_size, *memory_kinds;
     int timeout_seconds;
-    bool prints_exit_codes, survives_failures;
+    bool prints_exit_codes, survives_failures, injects;
 };
 
 void options_parse(struct options *options, int argument_count, char **arguments);

@@ -51,6 +51,8 @@ void plan_transfer(struct codec *codec, struct plan *plan) {
     codec_bool(codec, &plan->input_is_inherited);
     codec_bool(codec, &plan->survives_failures);
     codec_bool(codec, &plan->is_spawned);
+    codec_bool(codec, &plan->injects);
+    codec_bool(codec, &plan->names_strangers);
     codec_text(codec, &plan->memory_kinds);
     codec_text(codec, &plan->binding.bind_to);
     codec_text(codec, &plan->binding.map_by);

@@ -135,6 +135,8 @@ static void start(struct order *order) {
     plan->universe_size =
         parents->universe_size < 0 ? -1 : (int)max64(parents->universe_size, parents->size + plan->size);
     plan->survives_failures = parents->survives_failures;
+    plan->injects = parents->injects;
+    plan->names_strangers = parents->names_strangers;
     plan->input_rank = -1;
     plan->is_spawned = true;
     if (!plan->memory_kinds)

@@ -13,7 +13,12 @@ LAYERS = [
 LAST_WITHOUT_MPI_H = "transport"
 
 # These are built apart from the library, and may include only what is listed.
-OUTSIDERS = {"mpiexec": {"base", "boot", "transport"}, "wrappers": {"base"}, "fortran": set()}
+OUTSIDERS = {
+    "mpiexec": {"base", "boot", "transport"},
+    "wrappers": {"base"},
+    "fortran": set(),
+    "inject": set(),
+}
 
 
 def sources():
