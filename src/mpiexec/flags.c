@@ -23,7 +23,7 @@ static const char help[] =
     "  -report-bindings      say where each rank runs\n"
     "  -l                    start each line of output with its rank\n"
     "  -outfile-pattern P    write stdout to files; %r is the rank, %h the host\n"
-    "  -inject               load Tern even if the program has an RPATH to another MPI\n"
+    "  -inject               use Tern even if the program has an RPATH to another MPI\n"
     "  -check                look for wrong use of MPI\n"
     "  -profile[=FILE]       say where the time went; with a file, as an HTML page\n"
     "  -trace FILE           write a timeline for Perfetto\n"
