@@ -7,6 +7,7 @@ set(MPICH_VERSION 5.0.2)
 set(TERN_ABIS "mpich;standard" CACHE STRING "The ABIs to build a library for: mpich, standard or both")
 set(TERN_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 option(TERN_FORTRAN "Build the Fortran bindings if there is a Fortran compiler" ON)
+option(TERN_CENSUS "Record which functions the tests call, for tests/api/census.py" OFF)
 option(TERN_WERROR "Make warnings errors" OFF)
 option(TERN_TESTS "Build the tests, benchmarks and examples" ON)
 

@@ -27,6 +27,11 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AN
                                 PROPERTIES COMPILE_OPTIONS "-flto;-ffat-lto-objects")
 endif()
 
+if(TERN_CENSUS)
+    set_property(SOURCE ${ENTRY_SOURCES} APPEND PROPERTY COMPILE_OPTIONS
+                 "-DCENSUS_FILE=\"${PROJECT_BINARY_DIR}/census.txt\"" "-include${PROJECT_SOURCE_DIR}/tests/api/census.h")
+endif()
+
 function(add_library_objects name)
     add_library(${name} OBJECT ${ARGN})
     set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)

@@ -21,6 +21,11 @@
 
 #define NOTE_CALL(name, subject) (own_call = (struct call){name, __builtin_return_address(0), subject})
 
+/* The arguments have passed their checks. Only tests/api/census.h takes an interest. */
+#ifndef ACCEPT_CALL
+#define ACCEPT_CALL(name)
+#endif
+
 #define REJECT(code)      \
     do {                  \
         failure = (code); \

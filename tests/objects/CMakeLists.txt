@@ -1,5 +1,6 @@
 tern_test(errors RANKS 1)
 tern_test(attributes RANKS 2)
+tern_test(windows_and_files RANKS 2)
 tern_test(generalized LABELS threads)
 tern_unit_test(groups)
 tern_test(comms RANKS 5)

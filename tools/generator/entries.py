@@ -58,6 +58,7 @@ def checked_statements(body: Body, name: str) -> list[str]:
         lines.append("if (unlikely(!runtime_is_active()))\n        REJECT(runtime_inactive_error());")
     lines += [body.expand(check) for _, check in sorted(body.checks, key=lambda check: check[0])]
     can_reject = any("REJECT" in line or "goto rejected" in line for line in lines)
+    lines.append(f"ACCEPT_CALL({name});")
     if can_block(body.function):
         lines.append(f'NOTE_CALL("{name}", {subject});')
     lines += [*hooks.entering(body), f"failure = {call(body)};"]
@@ -73,10 +74,11 @@ def statements(function: Function, name: str, large: bool) -> list[str]:
     body = Body(function, large)
     for parameter in function.parameters:
         add_parameter(body, parameter)
+    accepting = f"ACCEPT_CALL({name});"
     if function.result:
-        lines = [*hooks.unchecked_entering(function), f"return ({function.result}){call(body)};"]
+        lines = [accepting, *hooks.unchecked_entering(function), f"return ({function.result}){call(body)};"]
     elif "unraised" in function.flags:
-        lines = [f"return {call(body)};"]
+        lines = [accepting, f"return {call(body)};"]
     else:
         lines = checked_statements(body, name)
     text = "\n".join(lines)
