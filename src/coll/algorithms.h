@@ -22,8 +22,12 @@ struct fan {
 typedef void fan_algorithm(struct schedule *schedule, struct team *team, const struct fan *fan);
 fan_algorithm fan_run, fan_binomial, fan_two_level, fan_shared, fan_direct, fan_measured;
 
-/* Also for blocks that are no run and that only the root knows, and for a root outside the team. */
-fan_algorithm fan_linear;
+/* Also for blocks that are no run and that only the root knows. The first also takes a root outside the team.
+ */
+fan_algorithm fan_linear, fanv_run, fanv_binomial, fanv_two_level;
+
+/* Whether the v form bundles its blocks, among that many ranks whose layout is not known. */
+bool fanv_bundles(enum step_kind at_root, int size);
 
 /* Copies the fan's way between one rank's block and its place among all. */
 void fan_copy(struct schedule *schedule, const struct fan *fan, struct cursor among_all, struct cursor one);
@@ -46,7 +50,11 @@ void blocks_from_run(struct schedule *schedule, const struct blocks *blocks, con
 typedef void alltoall_algorithm(struct schedule *schedule, struct team *team, const struct blocks *send,
                                 const struct blocks *receive);
 alltoall_algorithm alltoall_run, alltoallv_run, alltoall_bruck, alltoall_pairwise, alltoall_windowed,
-    alltoall_two_level, alltoall_shared, alltoall_direct, alltoall_measured;
+    alltoall_two_level, alltoall_shared, alltoall_direct, alltoall_measured, alltoallv_bruck,
+    alltoallv_two_level;
+
+/* Whether an alltoall takes Bruck's algorithm, among that many ranks whose layout is not known. */
+bool alltoall_bundles(int size, int64_t bytes);
 
 /* The elements of a reduction, of schedule->type. `out` may be `in`. */
 struct vector {
@@ -61,7 +69,11 @@ reduce_algorithm reduce_run, reduce_binomial, reduce_flat, reduce_halving, reduc
 
 typedef void allreduce_algorithm(struct schedule *schedule, struct team *team, struct vector vector);
 allreduce_algorithm allreduce_run, allreduce_doubling, allreduce_flat, allreduce_halving, allreduce_ring,
-    allreduce_two_level, allreduce_shared, allreduce_measured, scan_inclusive, scan_exclusive;
+    allreduce_two_level, allreduce_shared, allreduce_measured;
+
+typedef void scan_algorithm(struct schedule *schedule, struct team *team, struct vector vector,
+                            bool exclusive);
+scan_algorithm scan_run, scan_doubling, scan_two_level;
 
 /* `shares` is the run of vector.in. Only reduce_scatter_run takes an `out` that is `in`. */
 typedef void reduce_scatter_algorithm(struct schedule *schedule, struct team *team, struct vector vector,

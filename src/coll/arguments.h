@@ -40,12 +40,12 @@ static inline struct side side_even(const char *name, const void *buffer, int64_
 
 static inline struct side side_v(const char *name, const void *buffer, const int64_t *counts,
                                  const int64_t *displacements, struct datatype *type) {
-    return (struct side){name, true, 0, {buffer, counts, displacements, type, NULL}};
+    return (struct side){name, true, 0, {buffer, counts, displacements, .type = type}};
 }
 
 static inline struct side side_w(const char *name, const void *buffer, const int64_t *counts,
                                  const int64_t *displacements, struct datatype *const *types) {
-    return (struct side){name, true, 0, {buffer, counts, displacements, NULL, types}};
+    return (struct side){name, true, 0, {buffer, counts, displacements, .types = types}};
 }
 
 /* The blocks point into `side`. */

@@ -18,6 +18,7 @@ struct scattered {
     const void *buffer;
     const int64_t *counts, *displacements;
     struct datatype *type, *const *types;
+    const struct cursor *list; /* in place of all that: the blocks themselves */
 };
 
 /* The bytes from `first` to `end`, counted from the cursor's position, and cut short where the cursor ends.
@@ -51,6 +52,8 @@ static inline struct cursor blocks_at(const struct blocks *blocks, int index) {
     const struct scattered *spread = blocks->spread;
     if (!spread)
         return blocks_range(blocks, index, index + 1);
+    if (unlikely(spread->list))
+        return spread->list[index];
     if (spread->counts[index] == 0)
         return cursor_of_bytes(NULL, 0);
     struct datatype *type = spread->types ? spread->types[index] : spread->type;

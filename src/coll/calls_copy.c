@@ -65,7 +65,7 @@ static int fan(enum step_kind at_root, struct side one, struct side all, int roo
     if (unlikely(comm_is_inter(comm)))
         inter_fan(schedule, &fan, !all.varies);
     else
-        (all.varies ? fan_linear : fan_run)(schedule, team_of(comm), &fan);
+        (all.varies ? fanv_run : fan_run)(schedule, team_of(comm), &fan);
     return form_end(schedule, form, request);
 }
 

@@ -105,26 +105,24 @@ int coll_reduce_scatter_block(const void *send, void *receive, int64_t count, st
     return reduce_scatter((struct vector){send, receive, 0}, NULL, count, type, op, comm, form, request);
 }
 
-static int scan(allreduce_algorithm *algorithm, struct vector vector, bool receives, struct datatype *type,
-                struct op *op, struct comm *comm, enum coll_form form, struct request **request) {
+static int scan(bool exclusive, struct vector vector, bool receives, struct datatype *type, struct op *op,
+                struct comm *comm, enum coll_form form, struct request **request) {
     if (comm_is_inter(comm))
         return error_new(MPI_ERR_COMM, "a scan is not defined on an intercommunicator");
     TRY(take_vector(comm, &vector, vector.count, receives ? vector.count : -1, type, op));
     struct schedule storage, *schedule = begin_reduction(&storage, comm, form, type, op);
-    if (vector.count * type->size > 0)
-        algorithm(schedule, team_of(comm), vector);
+    scan_run(schedule, team_of(comm), vector, exclusive);
     return form_end(schedule, form, request);
 }
 
 int coll_scan(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
               struct comm *comm, enum coll_form form, struct request **request) {
-    return scan(scan_inclusive, (struct vector){send, receive, count}, true, type, op, comm, form, request);
+    return scan(false, (struct vector){send, receive, count}, true, type, op, comm, form, request);
 }
 
 int coll_exscan(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
                 struct comm *comm, enum coll_form form, struct request **request) {
     /* Rank 0 gets no result, but should fail with the others when all pass one buffer twice. */
     bool receives = comm->rank > 0 || send == MPI_IN_PLACE || send == receive;
-    return scan(scan_exclusive, (struct vector){send, receive, count}, receives, type, op, comm, form,
-                request);
+    return scan(true, (struct vector){send, receive, count}, receives, type, op, comm, form, request);
 }

@@ -1,5 +1,6 @@
 #include "coll/inter.h"
 
+#include "coll/bundle.h"
 #include "coll/fold.h"
 
 /* Up to this size, blocks cross between the groups together. */
@@ -61,23 +62,39 @@ static void fan_through_leader(struct schedule *schedule, const struct fan *fan)
         fan_run(schedule, team_of(schedule->comm), &local);
 }
 
+static void fanv_through_leader(struct schedule *schedule, const struct fan *fan) {
+    struct team *local = team_of(schedule->comm), remote = team_remote(schedule->comm);
+    bool is_root = fan->root == MPI_ROOT, gathering = fan->at_root == STEP_RECEIVE;
+    struct bundle *bundle = bundle_of_fan(schedule, &remote, schedule->comm->rank, is_root, fan);
+    if (!is_root && gathering)
+        bundle_route(schedule, bundle, local, ROUTE_TO_ROOT, 0, true);
+    if (is_root || is_leader(schedule))
+        bundle_route(schedule, bundle, &remote, is_root == gathering ? ROUTE_FROM_ROOT : ROUTE_TO_ROOT,
+                     is_root ? 0 : fan->root, false);
+    if (!is_root && !gathering)
+        bundle_route(schedule, bundle, local, ROUTE_FROM_ROOT, 0, true);
+    bundle_deliver(schedule, bundle);
+}
+
 void inter_fan(struct schedule *schedule, const struct fan *fan, bool even) {
     struct team remote = team_remote(schedule->comm);
-    if (fan->root == MPI_ROOT) {
+    if (fan->root == MPI_PROC_NULL)
+        return;
+    if (!even && fanv_bundles(fan->at_root, fan->root == MPI_ROOT ? remote.size : schedule->comm->size)) {
+        fanv_through_leader(schedule, fan);
+    } else if (fan->root == MPI_ROOT) {
         if (even && fan->all.each <= BUNDLED_BLOCK_BYTES)
             cross_one_way(schedule, fan->at_root, 0, fan->all.whole);
         else
             fan_linear(schedule, &remote, &(struct fan){fan->at_root, remote.rank, nothing, fan->all});
-    } else if (fan->root != MPI_PROC_NULL) {
-        if (even && cursor_left(&fan->mine) <= BUNDLED_BLOCK_BYTES)
-            fan_through_leader(schedule, fan);
-        else
-            fan_linear(schedule, &remote, fan);
+    } else if (even && cursor_left(&fan->mine) <= BUNDLED_BLOCK_BYTES) {
+        fan_through_leader(schedule, fan);
+    } else {
+        fan_linear(schedule, &remote, fan);
     }
 }
 
-/* In the v form a group does not know the sizes of its own blocks, so they go to the other leader one by one.
- */
+/* In the v form a group does not know the sizes of its own blocks, so each leader gathers the other's. */
 void inter_allgather(struct schedule *schedule, struct cursor mine, const struct blocks *all) {
     struct team *local = team_of(schedule->comm), remote = team_remote(schedule->comm);
     if (blocks_are_even(all)) {
@@ -87,17 +104,52 @@ void inter_allgather(struct schedule *schedule, struct cursor mine, const struct
         return;
     }
     struct blocks run = blocks_as_run(schedule, all, remote.size);
-    schedule_send(schedule, &remote, 0, mine);
+    struct blocks own = blocks_even(mine, cursor_left(&mine));
+    struct bundle *bundle =
+        bundle_new(schedule, &remote, local->rank, BUNDLE_FAN_LIMIT, (struct ends){&own, 0, 1},
+                   (struct ends){&run, 0, is_leader(schedule) ? remote.size : 0});
+    bundle_route(schedule, bundle, local, ROUTE_TO_ROOT, 0, true);
     if (is_leader(schedule))
-        fan_linear(schedule, &remote, &(struct fan){STEP_RECEIVE, remote.rank, nothing, run});
-    schedule_wait(schedule);
+        bundle_route(schedule, bundle, &remote, ROUTE_AROUND, 0, false);
+    bundle_deliver(schedule, bundle);
     bcast_run(schedule, local, run.whole, 0);
     blocks_from_run(schedule, all, &run, remote.size);
 }
 
+/* Rank r hands all its blocks to rank r of the other group, counting round that group if it is the smaller.
+ * An alltoall within each group does the rest. */
+static void alltoall_through_partners(struct schedule *schedule, const struct blocks *send,
+                                      const struct blocks *receive) {
+    struct team *local = team_of(schedule->comm), remote = team_remote(schedule->comm);
+    int depth = (remote.size + local->size - 1) / local->size;
+    int64_t row = local->size * receive->each;
+    struct blocks rows = blocks_even(schedule_bytes(schedule, depth * row), row);
+    schedule_send(schedule, &remote, local->rank % remote.size, send->whole);
+    for (int i = 0, source = local->rank; source < remote.size; i++, source += local->size) {
+        if (i > 0 && i % TRANSFER_WINDOW == 0)
+            schedule_wait(schedule);
+        schedule_receive(schedule, &remote, source, blocks_at(&rows, i));
+    }
+    schedule_wait(schedule);
+    struct blocks columns = blocks_even(schedule_bytes(schedule, depth * row), depth * receive->each);
+    struct blocks cells = blocks_even(columns.whole, receive->each),
+                  arrived = blocks_even(rows.whole, receive->each);
+    for (int i = 0; i < depth * local->size; i++)
+        schedule_copy(schedule, blocks_at(&cells, i % local->size * depth + i / local->size),
+                      blocks_at(&arrived, i));
+    alltoall_run(schedule, local, &columns, &(struct blocks){rows.whole, .each = columns.each});
+    for (int source = 0; source < remote.size; source++)
+        schedule_copy(schedule, blocks_at(receive, source),
+                      blocks_at(&arrived, source % local->size * depth + source / local->size));
+}
+
 void inter_alltoall(struct schedule *schedule, const struct blocks *send, const struct blocks *receive) {
     struct team remote = team_remote(schedule->comm);
-    alltoall_windowed(schedule, &remote, send, receive);
+    if (blocks_are_even(send) &&
+        alltoall_bundles((int)min64(remote.size, schedule->comm->size), max64(send->each, receive->each)))
+        alltoall_through_partners(schedule, send, receive);
+    else
+        alltoall_windowed(schedule, &remote, send, receive);
 }
 
 /* The sum of the local group, which only its leader may touch. */

@@ -6,7 +6,7 @@
 
 struct replay {
     struct schedule schedule;
-    int next_step;
+    struct schedule_mark recorded;
     struct request *request;
     void (*done)(void *argument, int error);
     void *argument;
@@ -24,7 +24,6 @@ struct schedule *replay_new(void) {
 
 static void replay_free(struct replay *replay) {
     schedule_free_scratch(&replay->schedule);
-
     free(replay);
 }
 
@@ -41,6 +40,8 @@ ALWAYS_INLINE void visit_objects(const struct schedule *schedule, void (*visit)(
         } else if (step->kind == STEP_COPY) {
             visit_type(step->copy.to.type, visit);
             visit_type(step->copy.from.type, visit);
+        } else if (step->kind == STEP_KEEP) {
+            visit_type(step->kept, visit);
         }
     }
     visit_type(schedule->type, visit);
@@ -64,8 +65,7 @@ static void conclude(struct replay *replay) {
 /* Once the latch is sealed with transfers pending, another thread may be running the rest. */
 static void advance(struct replay *replay) {
     struct schedule *schedule = &replay->schedule;
-    while (replay->next_step < schedule->step_count) {
-        const struct step *step = &schedule->steps[replay->next_step++];
+    for (const struct step *step; (step = schedule_next(schedule));) {
         if (step->kind != STEP_WAIT)
             schedule_run_step(schedule, step);
         else if (schedule_seal(schedule))
@@ -85,8 +85,8 @@ static enum task_result resume(struct task *task) {
 
 static int start(struct request *request) {
     struct replay *replay = request->state;
-    replay->next_step = 0;
-    replay->schedule.error = MPI_SUCCESS;
+    schedule_return_to(&replay->schedule, &replay->recorded);
+    schedule_rewind(&replay->schedule);
     advance(replay);
     return MPI_SUCCESS;
 }
@@ -116,6 +116,7 @@ int replay_finish(struct schedule *schedule, enum coll_form form, struct request
         return error;
     }
     visit_objects(schedule, object_retain);
+    replay->recorded = schedule_mark(schedule);
     schedule->task.run = resume;
     *request = replay->request = request_new(
         context->lane, context, form == COLL_PERSISTENT ? &persistent_class : &nonblocking_class, replay);

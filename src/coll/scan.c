@@ -2,7 +2,7 @@
  * itself. */
 #include "coll/fold.h"
 
-static void scan(struct schedule *schedule, const struct team *team, struct vector vector, bool exclusive) {
+void scan_doubling(struct schedule *schedule, struct team *team, struct vector vector, bool exclusive) {
     int64_t count = vector.count;
     int rank = team->rank;
     const void *window = vector.in;
@@ -27,12 +27,4 @@ static void scan(struct schedule *schedule, const struct team *team, struct vect
     if (!exclusive && rank == 0)
         copy_elements(schedule, vector.out, vector.in, count);
     schedule_wait(schedule);
-}
-
-void scan_inclusive(struct schedule *schedule, struct team *team, struct vector vector) {
-    scan(schedule, team, vector, false);
-}
-
-void scan_exclusive(struct schedule *schedule, struct team *team, struct vector vector) {
-    scan(schedule, team, vector, true);
 }

@@ -60,18 +60,28 @@ void *schedule_elements(struct schedule *schedule, int64_t count) {
     return address_add(schedule_bytes(schedule, end + max64(reach, 0) - first).base, -first);
 }
 
-int64_t *schedule_numbers(struct schedule *schedule, int count) {
-    int64_t bytes = count * (int64_t)sizeof(int64_t);
+void *schedule_state(struct schedule *schedule, int64_t bytes) {
     void *spare = take_spare(schedule, bytes);
     return spare ? spare : keep_scratch(schedule, memory_alloc((size_t)bytes + SCRATCH_OVERHEAD));
 }
 
-void schedule_free_scratch(struct schedule *schedule) {
-    while (schedule->scratch) {
+static void free_scratch_since(struct schedule *schedule, const struct scratch *older) {
+    while (schedule->scratch != older) {
         struct scratch *next = schedule->scratch->next;
         free(schedule->scratch);
         schedule->scratch = next;
     }
+}
+
+void schedule_free_scratch(struct schedule *schedule) {
+    free_scratch_since(schedule, NULL);
+}
+
+void schedule_return_to(struct schedule *schedule, const struct schedule_mark *mark) {
+    free_scratch_since(schedule, mark->scratch);
+    schedule->steps = mark->steps;
+    schedule->step_capacity = mark->step_capacity;
+    schedule->spare_used = mark->spare_used;
 }
 
 void schedule_report_length(struct schedule *schedule, int rank, int64_t sent, int64_t expected) {
@@ -226,6 +236,55 @@ void schedule_reduce(struct schedule *schedule, const void *left, const void *ri
         *record(schedule, STEP_REDUCE) = (struct step){STEP_REDUCE, .reduce = {left, right, out, count}};
     else
         op_reduce_into(schedule->op, left, right, out, count, schedule->type);
+}
+
+void schedule_later(struct schedule *schedule, later_steps *emit, void *argument) {
+    schedule_wait(schedule);
+    if (unlikely(schedule->starved))
+        return;
+    if (schedule->recording)
+        record(schedule, STEP_LATER)->later = (struct later_step){emit, argument};
+    else
+        emit(schedule, argument);
+}
+
+void schedule_keep(struct schedule *schedule, struct datatype *type) {
+    if (schedule->recording && type)
+        record(schedule, STEP_KEEP)->kept = type;
+}
+
+static void leave_finished_frames(struct schedule *schedule) {
+    while (schedule->next_step == schedule->step_count && schedule->frame >= 0) {
+        const struct step *header = &schedule->steps[schedule->frame];
+        schedule->step_count = schedule->frame;
+        schedule->next_step = header->frame.resume_at;
+        schedule->frame = header->frame.outer;
+    }
+}
+
+/* Later steps are stacked after the others. A function that ends by deferring to itself takes no more room
+ * each time. */
+static void enter_frame(struct schedule *schedule, struct later_step later) {
+    leave_finished_frames(schedule);
+    struct step *header = record(schedule, STEP_FRAME);
+    header->frame.resume_at = schedule->next_step;
+    header->frame.outer = schedule->frame;
+    schedule->frame = schedule->step_count - 1;
+    schedule->next_step = schedule->step_count;
+    later.emit(schedule, later.argument);
+}
+
+const struct step *schedule_next_slowly(struct schedule *schedule) {
+    for (;;) {
+        leave_finished_frames(schedule);
+        if (schedule->next_step == schedule->step_count)
+            return NULL;
+        const struct step *step = &schedule->steps[schedule->next_step++];
+        if (step->kind < STEP_KEEP)
+            return step;
+        if (step->kind == STEP_LATER && !schedule->starved)
+            enter_frame(schedule, step->later);
+    }
 }
 
 void schedule_run_step(struct schedule *schedule, const struct step *step) {

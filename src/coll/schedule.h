@@ -3,7 +3,9 @@
  *
  * Transfers run together until the next wait. Copies and reductions happen at once, in order. Every algorithm
  * leaves no transfer unfinished, so algorithms can follow each other. Messages between two ranks match in the
- * order that they were emitted. After an error the steps go on, so that no other rank is left waiting. */
+ * order that they were emitted. After an error the steps go on, so that no other rank is left waiting.
+ *
+ * Steps that depend on what has been received are emitted later, by a function that is itself a step. */
 #pragma once
 
 #include "coll/blocks.h"
@@ -11,7 +13,19 @@
 #include "coll/team.h"
 #include "engine/neighbor.h"
 
-enum step_kind { STEP_SEND, STEP_RECEIVE, STEP_WAIT, STEP_COPY, STEP_REDUCE };
+enum step_kind {
+    STEP_SEND,
+    STEP_RECEIVE,
+    STEP_WAIT,
+    STEP_COPY,
+    STEP_REDUCE,
+    STEP_KEEP,
+    STEP_LATER,
+    STEP_FRAME
+};
+
+struct schedule;
+typedef void later_steps(struct schedule *schedule, void *argument);
 
 struct step {
     enum step_kind kind;
@@ -29,6 +43,14 @@ struct step {
             void *out;
             int64_t count;
         } reduce;
+        struct datatype *kept;
+        struct later_step {
+            later_steps *emit;
+            void *argument;
+        } later;
+        struct {
+            int resume_at, outer;
+        } frame; /* stands before the steps that a later_step emitted */
     };
 };
 
@@ -47,6 +69,7 @@ struct schedule {
 
     struct step *steps;
     int step_count, step_capacity;
+    int next_step, frame; /* of a replay; `frame` is the innermost STEP_FRAME, or -1 */
 
     /* The last receive of a blocking call is held back, since waiting for it then needs no request. */
     struct transfer_step held;
@@ -86,11 +109,31 @@ static inline void schedule_fail(struct schedule *schedule, int error) {
 /* Frees its scratch memory, which also holds the steps of a long one. */
 void schedule_free_scratch(struct schedule *schedule);
 
+/* What a recorded schedule holds before any later steps. */
+struct schedule_mark {
+    struct step *steps;
+    int step_capacity;
+    struct scratch *scratch;
+    int64_t spare_used;
+};
+
+static inline struct schedule_mark schedule_mark(const struct schedule *schedule) {
+    return (struct schedule_mark){schedule->steps, schedule->step_capacity, schedule->scratch,
+                                  schedule->spare_used};
+}
+
+/* Frees what the later steps of a finished replay took. */
+void schedule_return_to(struct schedule *schedule, const struct schedule_mark *mark);
+
 /* Scratch memory lasts as long as the schedule. Only steps may touch that of the first two, which is NULL
  * when there was none to be had. */
 struct cursor schedule_bytes(struct schedule *schedule, int64_t bytes);
 void *schedule_elements(struct schedule *schedule, int64_t count); /* in the layout of schedule->type */
-int64_t *schedule_numbers(struct schedule *schedule, int count);
+void *schedule_state(struct schedule *schedule, int64_t bytes);
+
+static inline int64_t *schedule_numbers(struct schedule *schedule, int count) {
+    return schedule_state(schedule, count * (int64_t)sizeof(int64_t));
+}
 
 /* Travels even if it is empty. */
 void schedule_transfer(struct schedule *schedule, enum step_kind kind, const struct team *team, int rank,
@@ -104,6 +147,12 @@ void schedule_copy(struct schedule *schedule, struct cursor to, struct cursor fr
 /* out = left op right. `out` may be either operand. */
 void schedule_reduce(struct schedule *schedule, const void *left, const void *right, void *out,
                      int64_t count);
+
+/* Waits, and then has `emit` emit steps: anew in each run of a persistent call. By then the call may have
+ * returned, so `argument` lies in scratch memory, and the datatypes that it names have been kept. `emit` may
+ * not choose algorithms, since a team's facts may have changed on some ranks and not yet on others. */
+void schedule_later(struct schedule *schedule, later_steps *emit, void *argument);
+void schedule_keep(struct schedule *schedule, struct datatype *type);
 
 /* No message stands for no bytes, which both ends can tell whatever their counts and types. */
 static inline void schedule_move(struct schedule *schedule, enum step_kind kind, const struct team *team,
@@ -143,6 +192,22 @@ static inline int schedule_result(struct schedule *schedule) {
     if (unlikely(peers_failure_count()))
         schedule_report_deaths(schedule);
     return schedule->error;
+}
+
+static inline void schedule_rewind(struct schedule *schedule) {
+    schedule->next_step = 0;
+    schedule->frame = -1;
+    schedule->starved = false;
+    schedule->error = MPI_SUCCESS;
+}
+
+const struct step *schedule_next_slowly(struct schedule *schedule);
+
+/* For replaying: the next transfer, wait, copy or reduction, or NULL at the end. */
+static inline const struct step *schedule_next(struct schedule *schedule) {
+    if (schedule->next_step < schedule->step_count && schedule->steps[schedule->next_step].kind < STEP_KEEP)
+        return &schedule->steps[schedule->next_step++];
+    return schedule_next_slowly(schedule);
 }
 
 /* For replaying: runs any step but a wait, with transfers on the schedule's latch. */

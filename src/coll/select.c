@@ -60,6 +60,14 @@ const struct rule fan_rules[] = {
     {"direct",             DIRECT,       0,            0,    0,         {.fan = fan_direct}},
     {0}};
 
+/* Only the root knows the bytes. */
+const struct rule fanv_rules[] = {
+    {"linear",             0,            0,            32,   ANY,       {.fan = fan_linear}},
+    {"linear",             0,            ONE_NODE,     256,  ANY,       {.fan = fan_linear}},
+    {"two_level",          LEVELS,       0,            ANY,  ANY,       {.fan = fanv_two_level}},
+    {"binomial",           0,            0,            ANY,  ANY,       {.fan = fanv_binomial}},
+    {0}};
+
 const struct rule allgather_rules[] = {
     {"two_level",          LEVELS,       0,            ANY,  ANY,       {.allgather = allgather_two_level}},
     {"shared",             SHARED,       0,            ANY,  31 * KIB,  {.allgather = allgather_shared}},
@@ -88,7 +96,10 @@ const struct rule alltoall_rules[] = {
 const struct rule alltoallv_rules[] = {
     {"direct",             DIRECT,       0,            ANY,  ANY,       {.alltoall = alltoall_direct}},
     {"shared",             SHARED,       0,            ANY,  ANY,       {.alltoall = alltoall_shared}},
-    {"windowed",           0,            0,            ANY,  ANY,       {.alltoall = alltoall_windowed}},
+    {"windowed",           0,            0,            32,   ANY,       {.alltoall = alltoall_windowed}},
+    {"windowed",           0,            ONE_NODE,     256,  ANY,       {.alltoall = alltoall_windowed}},
+    {"two_level",          LEVELS,       0,            2048, ANY,       {.alltoall = alltoallv_two_level}},
+    {"bruck",              0,            0,            ANY,  ANY,       {.alltoall = alltoallv_bruck}},
     {"pairwise",           0,            0,            0,    0,         {.alltoall = alltoall_pairwise}},
     {0}};
 
@@ -126,11 +137,17 @@ const struct rule allreduce_rules[] = {
 
 const struct rule reduce_scatter_rules[] = {
     {"two_level",          CONSECUTIVE,  0,            ANY,  ANY,       {.scatter = reduce_scatter_two_level}},
+    {"two_level",          REORDERED,    0,            ANY,  ANY,       {.scatter = reduce_scatter_two_level}},
     {"shared",             FOLDING,      0,            ANY,  31 * KIB,  {.scatter = reduce_scatter_shared}},
     {"shared",             FOLDING,      CROWDED,      ANY,  127 * KIB, {.scatter = reduce_scatter_shared}},
     {"measured",           FOLDING,      0,            ANY,  ANY,       {.scatter = reduce_scatter_measured}},
     {"pairwise",           0,            EVEN,         32,   ANY,       {.scatter = reduce_scatter_pairwise}},
     {"halving",            0,            0,            ANY,  ANY,       {.scatter = reduce_scatter_halving}},
+    {0}};
+
+const struct rule scan_rules[] = {
+    {"two_level",          CONSECUTIVE,  0,            ANY,  ANY,       {.scan = scan_two_level}},
+    {"recursive_doubling", 0,            0,            ANY,  ANY,       {.scan = scan_doubling}},
     {0}};
 /* clang-format on */
 
@@ -157,14 +174,20 @@ static const struct rule *next_named(const struct rule *rule, const int *setting
     return NULL;
 }
 
+static const struct rule *choose_by_facts(const struct rule *rules, const int *setting, unsigned facts,
+                                          int size, int64_t bytes) {
+    const struct rule *rule = *setting ? next_named(rules, setting) : NULL;
+    while (rule && rule->needs & ~facts)
+        rule = next_named(rule + 1, setting);
+    return rule ? rule : first_that_holds(rules, facts, size, bytes);
+}
+
 static COLD const struct rule *choose_forced(struct schedule *schedule, struct team *team,
                                              const struct rule *rules, const int *setting, unsigned facts,
                                              int64_t bytes) {
     const struct rule *rule = next_named(rules, setting);
     facts |= facts_of(schedule, team, rule && rule->needs & SHARED);
-    while (rule && rule->needs & ~facts)
-        rule = next_named(rule + 1, setting);
-    return rule ? rule : first_that_holds(rules, facts, team->size, bytes);
+    return choose_by_facts(rules, setting, facts, team->size, bytes);
 }
 
 /* `facts` are those of the call, beside the team's. */
@@ -197,6 +220,19 @@ void fan_run(struct schedule *schedule, struct team *team, const struct fan *fan
         choose(schedule, team, fan_rules, setting, 0, bytes / team->size)->fan(schedule, team, fan);
 }
 
+static const int *fanv_setting(enum step_kind at_root) {
+    return at_root == STEP_RECEIVE ? &settings.gatherv_algorithm : &settings.scatterv_algorithm;
+}
+
+void fanv_run(struct schedule *schedule, struct team *team, const struct fan *fan) {
+    choose_by_facts(fanv_rules, fanv_setting(fan->at_root), team->facts, team->size, 0)
+        ->fan(schedule, team, fan);
+}
+
+bool fanv_bundles(enum step_kind at_root, int size) {
+    return choose_by_facts(fanv_rules, fanv_setting(at_root), 0, size, 0)->fan != fan_linear;
+}
+
 static void allgather_by(const int *setting, struct schedule *schedule, struct team *team, struct cursor mine,
                          const struct blocks *all) {
     int64_t bytes = blocks_total(all, team->size);
@@ -224,6 +260,11 @@ void alltoall_run(struct schedule *schedule, struct team *team, const struct blo
     else if (send->each > 0)
         choose(schedule, team, alltoall_rules, &settings.alltoall_algorithm, 0, send->each)
             ->alltoall(schedule, team, send, receive);
+}
+
+bool alltoall_bundles(int size, int64_t bytes) {
+    return choose_by_facts(alltoall_rules, &settings.alltoall_algorithm, 0, size, bytes)->alltoall ==
+           alltoall_bruck;
 }
 
 void alltoallv_run(struct schedule *schedule, struct team *team, const struct blocks *send,
@@ -276,4 +317,10 @@ void reduce_scatter_run(struct schedule *schedule, struct team *team, struct vec
         vector.out = schedule_elements(schedule, count);
     rule->scatter(schedule, team, vector, shares);
     copy_elements(schedule, out, vector.out, count);
+}
+
+void scan_run(struct schedule *schedule, struct team *team, struct vector vector, bool exclusive) {
+    if (vector.count * schedule->type->size > 0)
+        choose_by_facts(scan_rules, &settings.scan_algorithm, team->facts, team->size, 0)
+            ->scan(schedule, team, vector, exclusive);
 }

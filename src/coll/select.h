@@ -19,9 +19,11 @@ struct rule {
         reduce_algorithm *reduce;
         allreduce_algorithm *allreduce;
         reduce_scatter_algorithm *scatter;
+        scan_algorithm *scan;
     };
 };
 
 /* Each ends with a rule that has no name. */
-extern const struct rule barrier_rules[], bcast_rules[], fan_rules[], allgather_rules[], alltoall_rules[],
-    alltoallv_rules[], reduce_rules[], allreduce_rules[], reduce_scatter_rules[];
+extern const struct rule barrier_rules[], bcast_rules[], fan_rules[], fanv_rules[], allgather_rules[],
+    alltoall_rules[], alltoallv_rules[], reduce_rules[], allreduce_rules[], reduce_scatter_rules[],
+    scan_rules[];

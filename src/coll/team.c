@@ -90,6 +90,17 @@ void team_set_rank(struct team *team, int rank) {
     placement->local.facts |= FACT_ONE_NODE;
 }
 
+struct levels team_levels(const struct team *team, int root) {
+    struct placement *placement = team->placement;
+    struct levels levels = {&placement->local, placement->leaders, .root_node = placement->node_of[root]};
+    levels.leaders.guest_at = levels.root_node + 1;
+    levels.leaders.guest = root;
+    if (levels.leaders.rank == levels.root_node)
+        levels.local_head = placement->position[root] - placement->starts[levels.root_node];
+    levels.leading = placement->local.rank == levels.local_head;
+    return levels;
+}
+
 void team_clear(struct team *team) {
     node_leave(team->node);
     if (team->placement)

@@ -39,6 +39,15 @@ struct placement {
     int *starts;                /* by node, and one for the end: where its ranks begin in `order` */
 };
 
+/* The two levels of a rooted call. The root leads its own node, which saves a hop. */
+struct levels {
+    struct team *local, leaders;
+    int local_head, root_node;
+    bool leading;
+};
+
+struct levels team_levels(const struct team *team, int root);
+
 static inline int team_member(const struct team *team, int rank) {
     if (unlikely(rank + 1 == team->guest_at))
         return team->guest;

@@ -2,26 +2,8 @@
  * algorithm, so a blocking call uses the node's kernels. */
 #include "coll/fold.h"
 
-/* The root leads its own node, which saves a hop. */
-struct levels {
-    struct team *local, leaders;
-    int local_head, root_node;
-    bool leading;
-};
-
-static struct levels levels_of(const struct team *team, int root) {
-    struct placement *placement = team->placement;
-    struct levels levels = {&placement->local, placement->leaders, .root_node = placement->node_of[root]};
-    levels.leaders.guest_at = levels.root_node + 1;
-    levels.leaders.guest = root;
-    if (levels.leaders.rank == levels.root_node)
-        levels.local_head = placement->position[root] - placement->starts[levels.root_node];
-    levels.leading = placement->local.rank == levels.local_head;
-    return levels;
-}
-
 void barrier_two_level(struct schedule *schedule, struct team *team) {
-    struct levels levels = levels_of(team, 0);
+    struct levels levels = team_levels(team, 0);
     struct cursor token = schedule_bytes(schedule, 1);
     barrier_run(schedule, levels.local);
     if (levels.leading) {
@@ -32,7 +14,7 @@ void barrier_two_level(struct schedule *schedule, struct team *team) {
 }
 
 void bcast_two_level(struct schedule *schedule, struct team *team, struct cursor data, int root) {
-    struct levels levels = levels_of(team, root);
+    struct levels levels = team_levels(team, root);
     if (levels.leading)
         bcast_run(schedule, &levels.leaders, data, levels.root_node);
     bcast_run(schedule, levels.local, data, levels.local_head);
@@ -49,18 +31,35 @@ static struct vector reduce_node(struct schedule *schedule, const struct levels 
 }
 
 void reduce_two_level(struct schedule *schedule, struct team *team, struct vector vector, int root) {
-    struct levels levels = levels_of(team, root);
+    struct levels levels = team_levels(team, root);
     vector = reduce_node(schedule, &levels, vector, team->rank == root);
     if (levels.leading)
         reduce_run(schedule, &levels.leaders, vector, levels.root_node);
 }
 
 void allreduce_two_level(struct schedule *schedule, struct team *team, struct vector vector) {
-    struct levels levels = levels_of(team, 0);
+    struct levels levels = team_levels(team, 0);
     vector = reduce_node(schedule, &levels, vector, true);
     if (levels.leading)
         allreduce_run(schedule, &levels.leaders, vector);
     bcast_run(schedule, levels.local, elements_of(schedule, vector.out, 0, vector.count), 0);
+}
+
+/* A rank's result is the sum of the nodes before its own, then the scan within its node. */
+void scan_two_level(struct schedule *schedule, struct team *team, struct vector vector, bool exclusive) {
+    struct levels levels = team_levels(team, 0);
+    void *before = schedule_elements(schedule, vector.count);
+    const void *node_sum = reduce_node(schedule, &levels, vector, false).in;
+    if (levels.leading)
+        scan_doubling(schedule, &levels.leaders, (struct vector){node_sum, before, vector.count}, true);
+    scan_doubling(schedule, levels.local, vector, exclusive);
+    if (levels.leaders.rank == 0)
+        return;
+    bcast_run(schedule, levels.local, elements_of(schedule, before, 0, vector.count), 0);
+    if (exclusive && levels.leading)
+        copy_elements(schedule, vector.out, before, vector.count);
+    else
+        schedule_reduce(schedule, before, vector.out, vector.out, vector.count);
 }
 
 /* The blocks of a team, taken node by node. Neither run has memory behind it yet. */
@@ -115,7 +114,7 @@ static void regroup(struct schedule *schedule, const struct team *team, const st
 }
 
 void fan_two_level(struct schedule *schedule, struct team *team, const struct fan *fan) {
-    struct levels levels = levels_of(team, fan->root);
+    struct levels levels = team_levels(team, fan->root);
     struct grouped grouped = group_by_node(schedule, team, &fan->all);
     bool gathering = fan->at_root == STEP_RECEIVE, reorders = false;
     if (team->rank == fan->root)
@@ -144,7 +143,7 @@ void fan_two_level(struct schedule *schedule, struct team *team, const struct fa
 
 void allgather_two_level(struct schedule *schedule, struct team *team, struct cursor mine,
                          const struct blocks *all) {
-    struct levels levels = levels_of(team, 0);
+    struct levels levels = team_levels(team, 0);
     struct blocks run = team->facts & FACT_CONSECUTIVE ? blocks_as_run(schedule, all, team->size) : *all;
     struct grouped grouped = group_by_node(schedule, team, &run);
     bool borrowed = give_memory(schedule, team, &grouped, &run);
@@ -160,11 +159,17 @@ void allgather_two_level(struct schedule *schedule, struct team *team, struct cu
 
 void reduce_scatter_two_level(struct schedule *schedule, struct team *team, struct vector vector,
                               const struct blocks *shares) {
-    struct levels levels = levels_of(team, 0);
+    struct levels levels = team_levels(team, 0);
     struct grouped grouped = group_by_node(schedule, team, shares);
     int64_t size = schedule->type->size, node_count = cursor_left(&grouped.local.whole) / size;
     struct cursor mine = elements_of(schedule, vector.out, 0, blocks_bytes_at(shares, team->rank) / size);
     vector = reduce_node(schedule, &levels, vector, false);
+    if (levels.leading && !(team->facts & FACT_CONSECUTIVE)) {
+        struct blocks sums = *shares;
+        sums.whole = elements_of(schedule, vector.in, 0, vector.count);
+        vector.in = schedule_elements(schedule, vector.count);
+        regroup(schedule, team, &sums, elements_of(schedule, vector.in, 0, vector.count), false);
+    }
     if (levels.leading) {
         vector.out = schedule_elements(schedule, node_count);
         grouped.nodes.whole = elements_of(schedule, vector.in, 0, vector.count);
@@ -196,7 +201,7 @@ static void exchange_rows(struct schedule *schedule, struct team *leaders, const
  * it a block for each rank of this node; every rank picks out its own column. */
 void alltoall_two_level(struct schedule *schedule, struct team *team, const struct blocks *send,
                         const struct blocks *receive) {
-    struct levels levels = levels_of(team, 0);
+    struct levels levels = team_levels(team, 0);
     struct grouped grouped = group_by_node(schedule, team, send);
     int width = levels.local->size;
     if (!give_memory(schedule, team, &grouped, send))

@@ -1,11 +1,13 @@
-/* Records every rank's schedule of a large team in one process, and plays them against each other. No send
- * may complete before its receive is posted, so a schedule that finishes here cannot deadlock. */
+/* Every schedule builder on 1,000 and 65,536 ranks, without processes: sends meet their receives, and waits
+ * and bytes stay within the algorithm's bound. */
 #include "base/memory.h"
 #include "base/settings.h"
-#include "check.h"
+#include "coll/bundle.h"
+#include "coll/inter.h"
 #include "coll/select.h"
+#include "player.h"
 
-/* Buffers are never touched, so any address will do. */
+/* Where buffers are never touched, any address will do. */
 static char *const send_buffer = (char *)0x100000000000, *const receive_buffer = (char *)0x200000000000;
 
 /* Nor is scratch memory, of which all ranks together ask for many gigabytes: too much to poison and track. */
@@ -14,64 +16,268 @@ __attribute__((visibility("default"))) const char *__asan_default_options(void) 
     return "poison_heap=0:quarantine_size_mb=0:malloc_context_size=0:max_malloc_fill_size=0";
 }
 
-enum kind { BARRIER, BCAST, GATHER, SCATTER, ALLGATHER, ALLTOALL, REDUCE, ALLREDUCE, REDUCE_SCATTER, SCAN };
-
-/* In terms of the ranks p, their logarithm L rounded up, and the bytes n of one block or of the vector. */
-struct bound {
-    double constant, per_level, per_rank, per_rank_and_level;
+enum kind {
+    BARRIER,
+    BCAST,
+    GATHER,
+    SCATTER,
+    ALLGATHER,
+    ALLTOALL,
+    REDUCE,
+    ALLREDUCE,
+    REDUCE_SCATTER,
+    SCAN,
+    GATHERV,
+    SCATTERV,
+    ALLTOALLV,
+    ALLGATHERV,
+    COLLECTIVE_COUNT
 };
 
+static const struct collective {
+    int *setting;
+    const struct rule *rules;
+} collectives[COLLECTIVE_COUNT] = {
+    [BARRIER] = {&settings.barrier_algorithm, barrier_rules},
+    [BCAST] = {&settings.bcast_algorithm, bcast_rules},
+    [GATHER] = {&settings.gather_algorithm, fan_rules},
+    [SCATTER] = {&settings.scatter_algorithm, fan_rules},
+    [ALLGATHER] = {&settings.allgather_algorithm, allgather_rules},
+    [ALLTOALL] = {&settings.alltoall_algorithm, alltoall_rules},
+    [REDUCE] = {&settings.reduce_algorithm, reduce_rules},
+    [ALLREDUCE] = {&settings.allreduce_algorithm, allreduce_rules},
+    [REDUCE_SCATTER] = {&settings.reduce_scatter_algorithm, reduce_scatter_rules},
+    [SCAN] = {&settings.scan_algorithm, scan_rules},
+    [GATHERV] = {&settings.gatherv_algorithm, fanv_rules},
+    [SCATTERV] = {&settings.scatterv_algorithm, fanv_rules},
+    [ALLTOALLV] = {&settings.alltoallv_algorithm, alltoallv_rules},
+    [ALLGATHERV] = {&settings.allgatherv_algorithm, allgather_rules},
+};
+
+/* All are played on 1,000 ranks. This is the check on 65,536: see player.h. A sample is for builders that
+ * take time in proportion to the ranks or nodes on every rank. */
+enum method { SUMS, SAMPLE, DATA };
+
+#define TWO_GROUPS "auto"
+
+/* Bytes are bounded in units of one block, or of the vector. A bundled block has at most 8 bytes and a label.
+ */
+/* clang-format off */
 static const struct algorithm {
     enum kind kind;
+    enum method method;
     const char *name;
-    int largest_team;
     int64_t bytes;
-    struct bound waits; /* of one rank */
-    struct bound moved; /* by one rank in either direction, in units of n */
+    struct bound waits, moved; /* 1, L, p, pL */
 } algorithms[] = {
-    {BARRIER, "dissemination", 65536, 0, {.per_level = 1}, {.constant = 0}},
-    {BARRIER, "tree", 65536, 0, {.constant = 4}, {.constant = 0}},
-    {BARRIER, "two_level", 65536, 1, {.constant = 6, .per_level = 1}, {.per_level = 2}},
-    {BCAST, "binomial", 65536, 1000, {.constant = 2}, {.per_level = 1}},
-    {BCAST, "knomial", 65536, 1000, {.constant = 2}, {.per_level = 7.0 / 3}},
-    {BCAST, "flat", 1000, 1000, {.constant = 2}, {.per_level = 31.0 / 5}},
-    {BCAST, "scatter_allgather", 65536, 1 << 16, {.constant = 2, .per_level = 1}, {.constant = 2.01}},
-    {BCAST, "pipeline", 65536, 1 << 20, {.constant = 5}, {.constant = 1}},
-    {BCAST, "two_level", 65536, 2000, {.constant = 4}, {.constant = 1, .per_level = 1}},
-    {GATHER, "binomial", 65536, 4, {.constant = 2}, {.per_rank = 1}},
-    {GATHER, "linear", 65536, 4, {.constant = 1, .per_rank = 1.0 / 32}, {.per_rank = 1}},
-    {GATHER, "two_level", 1000, 4, {.constant = 4}, {.per_rank = 1}},
-    {SCATTER, "binomial", 65536, 4, {.constant = 2}, {.per_rank = 1}},
-    {SCATTER, "two_level", 1000, 4, {.constant = 4}, {.per_rank = 1}},
-    {ALLGATHER, "bruck", 65536, 4, {.per_level = 1}, {.per_rank = 1}},
-    {ALLGATHER, "recursive_doubling", 65536, 4, {.per_level = 1}, {.per_rank = 1}},
-    {ALLGATHER, "ring", 1000, 4, {.per_rank = 1}, {.per_rank = 1}},
-    {ALLGATHER, "two_level", 1000, 4, {.constant = 4, .per_level = 1}, {.per_rank_and_level = 1}},
-    {ALLTOALL, "bruck", 1000, 4, {.per_level = 1}, {.per_rank_and_level = 0.5}},
-    {ALLTOALL, "windowed", 1000, 4, {.constant = 1, .per_rank = 1.0 / 32}, {.per_rank = 1}},
-    {ALLTOALL, "two_level", 1000, 4, {.constant = 2, .per_level = 1}, {.per_rank = 48 * 7}},
-    {REDUCE, "binomial", 65536, 1000, {.per_level = 1}, {.per_level = 1}},
-    {REDUCE, "halving", 65536, 1 << 16, {.per_level = 2}, {.constant = 3}},
-    {REDUCE, "two_level", 65536, 1000, {.constant = 1, .per_level = 1}, {.constant = 1, .per_level = 1}},
-    {ALLREDUCE, "recursive_doubling", 65536, 1000, {.constant = 1, .per_level = 1}, {.per_level = 1}},
-    {ALLREDUCE, "halving", 65536, 1 << 16, {.per_level = 2}, {.constant = 3}},
-    {ALLREDUCE, "ring", 1000, 1000, {.per_rank = 2}, {.constant = 2}},
-    {ALLREDUCE, "two_level", 65536, 2000, {.constant = 4, .per_level = 1}, {.constant = 2, .per_level = 1}},
-    {REDUCE_SCATTER, "halving", 65536, 1, {.constant = 1, .per_level = 1}, {.per_rank = 3}},
-    {REDUCE_SCATTER, "two_level", 1000, 1, {.constant = 4, .per_level = 1}, {.per_rank_and_level = 1}},
-    {SCAN, "auto", 65536, 1000, {.constant = 1, .per_level = 1}, {.per_level = 1}},
+    {BARRIER,        SUMS,   "dissemination",      0,       {0, 1, 0, 0},      {0, 0, 0, 0}},
+    {BARRIER,        SUMS,   "tree",               0,       {4, 0, 0, 0},      {0, 0, 0, 0}},
+    {BARRIER,        SUMS,   "two_level",          1,       {6, 1, 0, 0},      {0, 2, 0, 0}},
+    {BARRIER,        SUMS,   TWO_GROUPS,           1,       {3, 1, 0, 0},      {0, 7. / 3, 0, 0}},
+    {BCAST,          SUMS,   "binomial",           1000,    {2, 0, 0, 0},      {0, 1, 0, 0}},
+    {BCAST,          SUMS,   "knomial",            1000,    {2, 0, 0, 0},      {0, 7. / 3, 0, 0}},
+    {BCAST,          SUMS,   "flat",               1000,    {2, 0, 0, 0},      {0, 31. / 5, 0, 0}},
+    {BCAST,          SUMS,   "scatter_allgather",  1 << 16, {2, 1, 0, 0},      {2.01, 0, 0, 0}},
+    {BCAST,          SUMS,   "pipeline",           1 << 20, {5, 0, 0, 0},      {1, 0, 0, 0}},
+    {BCAST,          SUMS,   "two_level",          2000,    {4, 0, 0, 0},      {1, 1, 0, 0}},
+    {BCAST,          SUMS,   TWO_GROUPS,           2000,    {2, 0, 0, 0},      {0, 1, 0, 0}},
+    {GATHER,         SUMS,   "binomial",           4,       {2, 0, 0, 0},      {0, 0, 1, 0}},
+    {GATHER,         SUMS,   "linear",             4,       {1, 0, 1. / 32, 0}, {0, 0, 1, 0}},
+    {GATHER,         SAMPLE, "two_level",          4,       {4, 0, 0, 0},      {0, 0, 1, 0}},
+    {GATHER,         SUMS,   TWO_GROUPS,           4,       {2, 0, 0, 0},      {0, 0, 1, 0}},
+    {SCATTER,        SUMS,   "binomial",           4,       {2, 0, 0, 0},      {0, 0, 1, 0}},
+    {SCATTER,        SUMS,   "linear",             4,       {1, 0, 1. / 32, 0}, {0, 0, 1, 0}},
+    {SCATTER,        SAMPLE, "two_level",          4,       {4, 0, 0, 0},      {0, 0, 1, 0}},
+    {SCATTER,        SUMS,   TWO_GROUPS,           4,       {2, 0, 0, 0},      {0, 0, 1, 0}},
+    {ALLGATHER,      SUMS,   "bruck",              4,       {0, 1, 0, 0},      {0, 0, 1, 0}},
+    {ALLGATHER,      SUMS,   "recursive_doubling", 4,       {0, 1, 0, 0},      {0, 0, 1, 0}},
+    {ALLGATHER,      SAMPLE, "ring",               4,       {0, 0, 1, 0},      {0, 0, 1, 0}},
+    {ALLGATHER,      SUMS,   "flat",               4,       {2, 0, 1. / 32, 0}, {0, 0, 0, 31. / 5}},
+    {ALLGATHER,      SAMPLE, "two_level",          4,       {4, 1, 0, 0},      {0, 0, 0, 1}},
+    {ALLGATHER,      SUMS,   TWO_GROUPS,           4,       {4, 1, 0, 0},      {0, 0, 0, 2}},
+    {ALLTOALL,       SAMPLE, "bruck",              4,       {0, 1, 0, 0},      {0, 0, 0, 0.5}},
+    {ALLTOALL,       SAMPLE, "pairwise",           4,       {0, 0, 1, 0},      {0, 0, 1, 0}},
+    {ALLTOALL,       SAMPLE, "windowed",           4,       {1, 0, 1. / 32, 0}, {0, 0, 1, 0}},
+    {ALLTOALL,       SAMPLE, "two_level",          4,       {4, 1, 1. / 32 / 48, 0}, {0, 0, 48 * 7, 0}},
+    {ALLTOALL,       SAMPLE, TWO_GROUPS,           4,       {1, 1, 0, 0},      {0, 0, 1, 0.5}},
+    {REDUCE,         SUMS,   "binomial",           1000,    {0, 1, 0, 0},      {0, 1, 0, 0}},
+    {REDUCE,         SUMS,   "flat",               8,       {1, 0, 1. / 32, 0}, {0, 0, 1, 0}},
+    {REDUCE,         SUMS,   "halving",            1 << 16, {0, 2, 0, 0},      {3, 0, 0, 0}},
+    {REDUCE,         SUMS,   "two_level",          1000,    {1, 1, 0, 0},      {1, 1, 0, 0}},
+    {REDUCE,         SUMS,   TWO_GROUPS,           8,       {1, 1, 0, 0},      {0, 1, 0, 0}},
+    {ALLREDUCE,      SUMS,   "recursive_doubling", 1000,    {1, 1, 0, 0},      {0, 1, 0, 0}},
+    {ALLREDUCE,      SUMS,   "flat",               8,       {2, 0, 1. / 32, 0}, {0, 0, 1, 0}},
+    {ALLREDUCE,      SUMS,   "halving",            1 << 16, {0, 2, 0, 0},      {3, 0, 0, 0}},
+    {ALLREDUCE,      SAMPLE, "ring",               1 << 16, {0, 0, 2, 0},      {2.02, 0, 0, 0}},
+    {ALLREDUCE,      SUMS,   "two_level",          2000,    {4, 1, 0, 0},      {2, 1, 0, 0}},
+    {ALLREDUCE,      SUMS,   TWO_GROUPS,           8,       {3, 1, 0, 0},      {1, 7. / 3, 0, 0}},
+    {REDUCE_SCATTER, SUMS,   "halving",            1,       {1, 1, 0, 0},      {0, 0, 3, 0}},
+    {REDUCE_SCATTER, SAMPLE, "pairwise",           1,       {1, 0, 1. / 32, 0}, {0, 0, 1, 0}},
+    {REDUCE_SCATTER, SAMPLE, "two_level",          1,       {4, 1, 0, 0},      {0, 0, 0, 1}},
+    {REDUCE_SCATTER, SAMPLE, TWO_GROUPS,           1,       {3, 2, 0, 0},      {0, 0, 2, 1}},
+    {SCAN,           SUMS,   "recursive_doubling", 1000,    {1, 1, 0, 0},      {0, 1, 0, 0}},
+    {SCAN,           SUMS,   "two_level",          2000,    {4, 2, 0, 0},      {0, 2, 0, 0}},
+    {GATHERV,        DATA,   "binomial",           24,      {1, 2, 0, 0},      {0, 1, 1, 0}},
+    {GATHERV,        DATA,   "two_level",          24,      {3, 2, 0, 0},      {0, 1, 1, 0}},
+    {SCATTERV,       DATA,   "binomial",           24,      {1, 2, 0, 0},      {0, 1, 1, 0}},
+    {SCATTERV,       DATA,   "two_level",          24,      {3, 2, 0, 0},      {0, 1, 1, 0}},
+    {ALLTOALLV,      DATA,   "bruck",              24,      {1, 2, 0, 0},      {0, 4, 0, 0}},
+    {ALLTOALLV,      DATA,   "two_level",          24,      {3, 4, 0, 0},      {0, 48 * 2, 0, 0}},
+};
+/* clang-format on */
+
+struct subject {
+    const struct algorithm *algorithm;
+    int root;
+    struct comm_team groups[2];
+    int64_t *sent, *received; /* with DATA: a word for each rank */
+    int64_t *counts, *displacements;
 };
 
-static int *const setting_of[] = {
-    &settings.barrier_algorithm,    &settings.bcast_algorithm,     &settings.gather_algorithm,
-    &settings.scatter_algorithm,    &settings.allgather_algorithm, &settings.alltoall_algorithm,
-    &settings.reduce_algorithm,     &settings.allreduce_algorithm, &settings.reduce_scatter_algorithm,
-    &settings.allgatherv_algorithm, &settings.alltoallv_algorithm};
+static bool is_named(const struct algorithm *algorithm, const char *name) {
+    return strcmp(algorithm->name, name) == 0;
+}
 
-static const struct rule *const rules_of[] = {barrier_rules,   bcast_rules,     fan_rules,
-                                              fan_rules,       allgather_rules, alltoall_rules,
-                                              reduce_rules,    allreduce_rules, reduce_scatter_rules,
-                                              allgather_rules, alltoallv_rules};
+static void record_within(const struct job *job, int rank, struct schedule *schedule) {
+    struct subject *subject = (struct subject *)job->subject;
+    struct team *team = &subject->groups[0].team;
+    enum kind kind = subject->algorithm->kind;
+    int64_t bytes = job->unit;
+    struct cursor one = cursor_of_bytes(send_buffer, bytes);
+    struct blocks send = blocks_even(cursor_of_bytes(send_buffer, job->size * bytes), bytes);
+    struct blocks receive = blocks_even(cursor_of_bytes(receive_buffer, job->size * bytes), bytes);
+    struct vector vector = {send_buffer, receive_buffer, kind == REDUCE_SCATTER ? send.whole.bytes : bytes};
+    schedule->type = datatype_byte;
+    schedule->op = op_predefined(OP_BOR);
+    team_set_rank(team, rank);
+    if (kind == BARRIER)
+        barrier_run(schedule, team);
+    else if (kind == BCAST)
+        bcast_run(schedule, team, one, subject->root);
+    else if (kind == GATHER || kind == SCATTER)
+        fan_run(schedule, team,
+                &(struct fan){kind == GATHER ? STEP_RECEIVE : STEP_SEND, subject->root, one, receive});
+    else if (kind == ALLGATHER)
+        allgather_run(schedule, team, one, &receive);
+    else if (kind == ALLTOALL)
+        alltoall_run(schedule, team, &send, &receive);
+    else if (kind == REDUCE)
+        reduce_run(schedule, team, vector, subject->root);
+    else if (kind == ALLREDUCE)
+        allreduce_run(schedule, team, vector);
+    else if (kind == REDUCE_SCATTER)
+        reduce_scatter_run(schedule, team, vector, &send);
+    else
+        scan_run(schedule, team, vector, true);
+}
+
+static void emit_between(struct schedule *schedule, enum kind kind, int64_t bytes, int root) {
+    const struct comm *comm = schedule->comm;
+    struct cursor one = cursor_of_bytes(send_buffer, bytes);
+    struct blocks send = blocks_even(cursor_of_bytes(send_buffer, comm->target_count * bytes), bytes);
+    struct blocks receive = blocks_even(cursor_of_bytes(receive_buffer, comm->target_count * bytes), bytes);
+    struct vector vector = {send_buffer, receive_buffer,
+                            kind == REDUCE_SCATTER ? comm->size + comm->target_count : bytes};
+    struct blocks shares =
+        blocks_even(cursor_of_bytes(send_buffer, vector.count), (vector.count + comm->size - 1) / comm->size);
+    schedule->type = datatype_byte;
+    schedule->op = op_predefined(OP_BOR);
+    if (kind == BARRIER)
+        inter_barrier(schedule);
+    else if (kind == BCAST)
+        inter_bcast(schedule, one, root);
+    else if (kind == GATHER || kind == SCATTER)
+        inter_fan(schedule, &(struct fan){kind == GATHER ? STEP_RECEIVE : STEP_SEND, root, one, receive},
+                  true);
+    else if (kind == ALLGATHER)
+        inter_allgather(schedule, one, &receive);
+    else if (kind == ALLTOALL)
+        inter_alltoall(schedule, &send, &receive);
+    else if (kind == REDUCE)
+        inter_reduce(schedule, vector, root);
+    else if (kind == ALLREDUCE)
+        inter_allreduce(schedule, vector);
+    else
+        inter_reduce_scatter(schedule, vector, &shares);
+}
+
+/* A root is alone in its group, so that every rank has something to do. */
+static void record_between(const struct job *job, int rank, struct schedule *schedule) {
+    struct subject *subject = (struct subject *)job->subject;
+    bool second = rank >= job->first_group;
+    struct comm_team *group = &subject->groups[second];
+    struct comm local = {.collectives = &group->part};
+    struct comm comm = {.rank = second ? rank - job->first_group : rank,
+                        .size = group->team.size,
+                        .target_count = job->size - group->team.size,
+                        .local = &local};
+    team_set_rank(&group->team, comm.rank);
+    schedule->comm = &comm;
+    emit_between(schedule, subject->algorithm->kind, job->unit, second ? 0 : MPI_ROOT);
+    schedule->comm = NULL;
+}
+
+/* In an alltoallv every rank sends one word, since the arguments of all ranks together would not fit in
+ * memory.
+ */
+static int mirrored(int rank, int size) {
+    return size - 1 - rank;
+}
+
+static void record_with_data(const struct job *job, int rank, struct schedule *schedule) {
+    struct subject *subject = (struct subject *)job->subject;
+    struct team *team = &subject->groups[0].team;
+    enum kind kind = subject->algorithm->kind;
+    int64_t bytes = subject->counts[rank] * 8;
+    struct cursor sent = cursor_of_bytes(&subject->sent[rank], bytes);
+    struct cursor received = cursor_of_bytes(&subject->received[rank], bytes);
+    team_set_rank(team, rank);
+    if (kind == ALLTOALLV) {
+        struct blocks send = blocks_even(sent, bytes), receive = blocks_even(received, bytes);
+        int other = mirrored(rank, job->size);
+        struct bundle *bundle = bundle_new(schedule, team, rank, 8, (struct ends){&send, other, 1},
+                                           (struct ends){&receive, other, 1});
+        bundle_route(schedule, bundle, team, ROUTE_AROUND, 0, true);
+        bundle_deliver(schedule, bundle);
+        return;
+    }
+    struct scattered all = {kind == GATHERV ? subject->received : subject->sent, subject->counts,
+                            subject->displacements, .type = datatype_int64};
+    fanv_run(schedule, team,
+             &(struct fan){kind == GATHERV ? STEP_RECEIVE : STEP_SEND, subject->root,
+                           kind == GATHERV ? sent : received, blocks_scattered(&all)});
+}
+
+static void play_with_data(struct job *job, struct subject *subject) {
+    int size = job->size;
+    int64_t *words = memory_zeroed(4 * (size_t)size, sizeof *words);
+    subject->sent = words;
+    subject->received = subject->sent + size;
+    subject->counts = subject->received + size;
+    subject->displacements = subject->counts + size;
+    for (int rank = 0; rank < size; rank++) {
+        subject->sent[rank] = rank + 1;
+        subject->counts[rank] = min64(rank, mirrored(rank, size)) % 5 != 1;
+        subject->displacements[rank] = rank;
+    }
+    job->record = record_with_data;
+    job->carries_data = true;
+    job_play(job);
+    for (int rank = 0; rank < size; rank++)
+        CHECK_EQUAL(subject->received[rank],
+                    subject->counts[rank] *
+                        (1 + (subject->algorithm->kind == ALLTOALLV ? mirrored(rank, size) : rank)));
+    free(words);
+}
+
+/* Nodes have 48 ranks, and the last has the rest. */
+static void lay_out(struct team *team) {
+    int64_t *nodes = memory_zeroed((size_t)team->size, sizeof *nodes);
+    for (int rank = 0; rank < team->size; rank++)
+        nodes[rank] = rank / 48;
+    team_lay_out(team, nodes);
+    free(nodes);
+}
 
 static const struct setting *setting_for(const int *value) {
     const struct setting *setting = setting_table;
@@ -80,197 +286,85 @@ static const struct setting *setting_for(const int *value) {
     return setting;
 }
 
-static void emit(struct schedule *schedule, struct team *team, enum kind kind, int64_t bytes) {
-    int root = team->size / 3;
-    struct cursor one = cursor_of_bytes(send_buffer, bytes);
-    struct blocks send = blocks_even(cursor_of_bytes(send_buffer, team->size * bytes), bytes);
-    struct blocks receive = blocks_even(cursor_of_bytes(receive_buffer, team->size * bytes), bytes);
-    struct vector vector = {send_buffer, receive_buffer, bytes};
-    schedule->type = datatype_byte;
-    schedule->op = op_predefined(OP_BOR);
-    if (kind == BARRIER)
-        barrier_run(schedule, team);
-    else if (kind == BCAST)
-        bcast_run(schedule, team, one, root);
-    else if (kind == GATHER || kind == SCATTER)
-        fan_run(schedule, team, &(struct fan){kind == GATHER ? STEP_RECEIVE : STEP_SEND, root, one, receive});
-    else if (kind == ALLGATHER)
-        allgather_run(schedule, team, one, &receive);
-    else if (kind == ALLTOALL)
-        alltoall_run(schedule, team, &send, &receive);
-    else if (kind == REDUCE)
-        reduce_run(schedule, team, vector, root);
-    else if (kind == ALLREDUCE)
-        allreduce_run(schedule, team, vector);
-    else if (kind == REDUCE_SCATTER)
-        reduce_scatter_run(schedule, team, (struct vector){send_buffer, receive_buffer, send.whole.bytes},
-                           &send);
-    else
-        scan_exclusive(schedule, team, vector);
-}
-
-struct move {
-    int32_t bytes, peer;
-    uint8_t kind;
-    bool matched;
-};
-
-/* A rank has posted the moves from `first` up to the wait at `end`. */
-struct player {
-    int first, end, last, unmatched;
-};
-
-static struct move *moves;
-static int move_count, move_capacity;
-
-static void check_bound(const char *what, double got, struct bound bound, int size, double unit) {
-    int levels = 32 - __builtin_clz((unsigned)size - 1);
-    double most = unit * (bound.constant + bound.per_level * levels +
-                          (bound.per_rank + bound.per_rank_and_level * levels) * size);
-    if (got > most)
-        FAIL("%.0f %s, where the bound is %.0f", got, what, most);
-}
-
-static void keep_moves(const struct schedule *schedule, const struct algorithm *algorithm,
-                       const struct team *team) {
-    int64_t moved[STEP_WAIT] = {0}, waits = 0, in_flight = 0;
-    if (move_count + schedule->step_count > move_capacity) {
-        move_capacity = 2 * (move_count + schedule->step_count);
-        moves = memory_resize(moves, (size_t)move_capacity, sizeof *moves);
-    }
-    for (const struct step *step = schedule->steps; step != schedule->steps + schedule->step_count; step++) {
-        if (step->kind == STEP_WAIT) {
-            moves[move_count++] = (struct move){.kind = STEP_WAIT};
-            waits++;
-            in_flight = 0;
-        } else if (step->kind < STEP_WAIT) {
-            int peer = step->transfer.rank;
-            CHECK(peer >= 0 && peer < team->size && peer != team->rank);
-            CHECK(++in_flight <= 3 * (int64_t)TRANSFER_WINDOW);
-            moves[move_count++] =
-                (struct move){(int32_t)cursor_left(&step->transfer.data), peer, (uint8_t)step->kind, false};
-            moved[step->kind] += cursor_left(&step->transfer.data);
-        }
-    }
-    CHECK_EQUAL(in_flight, 0);
-    check_bound("waits", (double)waits, algorithm->waits, team->size, 1);
-    check_bound("bytes", (double)max64(moved[STEP_SEND], moved[STEP_RECEIVE]), algorithm->moved, team->size,
-                (double)algorithm->bytes);
-}
-
-/* Pairs a move with the oldest one that its peer has posted for it. Returns whether that frees the peer. */
-static bool match(struct player *players, int rank, struct move *move) {
-    struct player *peer = &players[move->peer];
-    for (struct move *other = &moves[peer->first]; other != &moves[peer->end]; other++) {
-        if (!other->matched && other->peer == rank && other->kind != move->kind) {
-            CHECK_EQUAL(other->bytes, move->bytes);
-            other->matched = move->matched = true;
-            players[rank].unmatched--;
-            return --peer->unmatched == 0;
-        }
-    }
-    return false;
-}
-
-static void play(struct player *players, int size) {
-    int *runnable = memory_zeroed((size_t)size, sizeof *runnable), head = 0, waiting = size;
-    for (int rank = 0; rank < size; rank++)
-        runnable[rank] = rank;
-    for (; waiting > 0; waiting--, head = (head + 1) % size) {
-        int rank = runnable[head];
-        struct player *player = &players[rank];
-        while (player->unmatched == 0 && player->end < player->last) {
-            player->first = player->end += moves[player->end].kind == STEP_WAIT;
-            for (; player->end < player->last && moves[player->end].kind != STEP_WAIT; player->end++) {
-                player->unmatched++;
-                if (match(players, rank, &moves[player->end]))
-                    runnable[(head + waiting++) % size] = moves[player->end].peer;
-            }
-        }
-    }
-    for (int rank = 0; rank < size; rank++)
-        if (players[rank].end != players[rank].last)
-            FAIL("rank %d waits for ever", rank);
-    free(runnable);
-}
-
-/* Nodes have 48 ranks, and the last has the rest. */
-static struct team team_for(const struct algorithm *algorithm, int size) {
-    struct team team = team_plain(size, 0);
-    if (strcmp(algorithm->name, "two_level") == 0) {
-        int64_t *nodes = memory_zeroed((size_t)size, sizeof *nodes);
-        for (int rank = 0; rank < size; rank++)
-            nodes[rank] = rank / 48;
-        team_lay_out(&team, nodes);
-        free(nodes);
-    }
-    return team;
-}
-
 static void check_algorithm(const struct algorithm *algorithm, int size) {
     static char label[80];
-    (void)snprintf(label, sizeof label, "kind %d by %s on %d ranks", (int)algorithm->kind, algorithm->name,
-                   size);
+    enum kind kind = algorithm->kind;
+    (void)snprintf(label, sizeof label, "kind %d by %s on %d ranks", (int)kind, algorithm->name, size);
     check_current_case = label;
-    struct settings saved = settings;
-    if (algorithm->kind != SCAN)
-        CHECK(setting_assign(setting_for(setting_of[algorithm->kind]), algorithm->name));
-    struct team team = team_for(algorithm, size);
-    struct player *players = memory_zeroed((size_t)size, sizeof *players);
-    struct schedule schedule = {0};
-    move_count = 0;
-    for (int rank = 0; rank < size; rank++) {
-
-        schedule_init(&schedule, NULL, 0, true);
-
-        team_set_rank(&team, rank);
-        emit(&schedule, &team, algorithm->kind, algorithm->bytes);
-        CHECK_EQUAL(schedule.error, 0);
-        players[rank].first = players[rank].end = move_count;
-        keep_moves(&schedule, algorithm, &team);
-        players[rank].last = move_count;
-        schedule_free_scratch(&schedule);
+    CHECK(setting_assign(setting_for(collectives[kind].setting), algorithm->name));
+    struct subject subject = {algorithm, .root = size / 3};
+    struct job job = {
+        size, size, record_within, &subject, algorithm->waits, algorithm->moved, algorithm->bytes, false};
+    if (is_named(algorithm, TWO_GROUPS)) {
+        job.first_group = (kind >= BCAST && kind <= SCATTER) || kind == REDUCE ? 1 : size / 3;
+        job.record = record_between;
     }
-    CHECK(move_count >= size);
-    play(players, size);
+    subject.groups[0].team = team_plain(job.first_group, 0);
+    subject.groups[1].team = team_plain(size - job.first_group, 0);
+    if (is_named(algorithm, "two_level"))
+        lay_out(&subject.groups[0].team);
 
-    free(players);
-    team_clear(&team);
-    settings = saved;
+    if (algorithm->method == DATA)
+        play_with_data(&job, &subject);
+    else if (size <= 1024)
+        job_play(&job);
+    else if (algorithm->method == SUMS)
+        job_balance(&job);
+    else
+        job_sample(&job, subject.root);
+    team_clear(&subject.groups[0].team);
+    *collectives[kind].setting = 0;
 }
 
-static void check_all_on(int size) {
-    for (size_t i = 0; i < count_of(algorithms); i++)
-        if (size <= algorithms[i].largest_team)
-            check_algorithm(&algorithms[i], size);
-}
-
+/* Recursive doubling serves an allgather only for a power of two. */
 static void a_thousand_ranks(void) {
-    check_all_on(1000);
+    for (const struct algorithm *algorithm = algorithms; algorithm != algorithms + count_of(algorithms);
+         algorithm++)
+        check_algorithm(algorithm, algorithm->kind == ALLGATHER && is_named(algorithm, "recursive_doubling")
+                                       ? 1024
+                                       : 1000);
 }
 
 static void sixty_five_thousand_ranks(void) {
-    check_all_on(65536);
+    for (size_t i = 0; i < count_of(algorithms); i++)
+        check_algorithm(&algorithms[i], 65536);
+}
+
+/* The v forms share some builders with the plain ones. */
+static bool is_checked(const struct rule *rule) {
+    for (size_t i = 0; i < count_of(algorithms); i++)
+        for (const struct rule *other = collectives[algorithms[i].kind].rules; other->name; other++)
+            if (other->barrier == rule->barrier && is_named(&algorithms[i], other->name))
+                return true;
+    return false;
+}
+
+static void every_builder_has_a_row(void) {
+    for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++)
+        for (const struct rule *rule = collectives[kind].rules; rule->name; rule++)
+            if (!(rule->needs & FACT_SHARED) && !is_checked(rule))
+                FAIL("%s of kind %d has no row", rule->name, (int)kind);
 }
 
 static void settings_and_rules_have_the_same_names(void) {
-    for (size_t i = 0; i < count_of(setting_of); i++) {
+    for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+        int *setting = collectives[kind].setting;
         unsigned named = 1;
-        for (const struct rule *rule = rules_of[i]; rule->name; rule++) {
-            CHECK(setting_assign(setting_for(setting_of[i]), rule->name));
-            named |= 1U << *setting_of[i];
+        for (const struct rule *rule = collectives[kind].rules; rule->name; rule++) {
+            CHECK(setting_assign(setting_for(setting), rule->name));
+            named |= 1U << *setting;
         }
         const char *word;
-        for (*setting_of[i] = 0; setting_chosen_word(setting_of[i], &word); ++*setting_of[i])
-            CHECK(named & 1U << *setting_of[i]);
-        *setting_of[i] = 0;
+        for (*setting = 0; setting_chosen_word(setting, &word); ++*setting)
+            CHECK(named & 1U << *setting);
+        *setting = 0;
     }
 }
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {CASE(settings_and_rules_have_the_same_names),
-                                             CASE(a_thousand_ranks), CASE(sixty_five_thousand_ranks)};
+                                             CASE(every_builder_has_a_row), CASE(a_thousand_ranks),
+                                             CASE(sixty_five_thousand_ranks)};
     RUN_CASES(cases, argc, argv);
-    free(moves);
     return 0;
 }

@@ -12,9 +12,9 @@ static const struct row {
     [BARRIER] = {"barrier", &settings.barrier_algorithm, false},
     [BCAST] = {"bcast", &settings.bcast_algorithm, false},
     [GATHER] = {"gather", &settings.gather_algorithm, false},
-    [GATHERV] = {"gatherv", NULL, false},
+    [GATHERV] = {"gatherv", &settings.gatherv_algorithm, false},
     [SCATTER] = {"scatter", &settings.scatter_algorithm, true},
-    [SCATTERV] = {"scatterv", NULL, true},
+    [SCATTERV] = {"scatterv", &settings.scatterv_algorithm, true},
     [ALLGATHER] = {"allgather", &settings.allgather_algorithm, true},
     [ALLGATHERV] = {"allgatherv", &settings.allgatherv_algorithm, true},
     [ALLTOALL] = {"alltoall", &settings.alltoall_algorithm, true},
@@ -24,8 +24,8 @@ static const struct row {
     [ALLREDUCE] = {"allreduce", &settings.allreduce_algorithm, false},
     [REDUCE_SCATTER] = {"reduce_scatter", &settings.reduce_scatter_algorithm, true},
     [REDUCE_SCATTER_BLOCK] = {"reduce_scatter_block", &settings.reduce_scatter_algorithm, true},
-    [SCAN] = {"scan", NULL, false},
-    [EXSCAN] = {"exscan", NULL, false},
+    [SCAN] = {"scan", &settings.scan_algorithm, false},
+    [EXSCAN] = {"exscan", &settings.scan_algorithm, false},
 };
 
 static int world_rank, world_size;
@@ -33,13 +33,10 @@ static uint64_t seed;
 
 /* Returns false past the last algorithm. */
 static bool force(const struct row *row, int algorithm, char name[static 32]) {
-    const char *word = "auto";
-    int length = algorithm == 0 ? 4 : 0;
-    if (row->algorithm) {
-        *row->algorithm = algorithm;
-        length = setting_chosen_word(row->algorithm, &word);
-        *row->algorithm = length ? algorithm : 0;
-    }
+    const char *word;
+    *row->algorithm = algorithm;
+    int length = setting_chosen_word(row->algorithm, &word);
+    *row->algorithm = length ? algorithm : 0;
     (void)snprintf(name, 32, "%.*s", length, word);
     return length > 0;
 }
@@ -85,6 +82,11 @@ static bool two_level(const char *algorithm) {
 
 static bool automatic(const char *algorithm) {
     return strcmp(algorithm, "auto") == 0;
+}
+
+/* These two also decide how blocks cross between groups. */
+static bool automatic_or_bundled(const char *algorithm) {
+    return automatic(algorithm) || strcmp(algorithm, "binomial") == 0 || strcmp(algorithm, "bruck") == 0;
 }
 
 static void run_table(MPI_Comm comm, const char *layout, bool (*wanted)(const char *algorithm)) {
@@ -158,7 +160,10 @@ static void between_two_groups(void) {
     bool first = world_rank % 3 == 0;
     MPI_Comm_split(MPI_COMM_WORLD, first, world_rank, &half);
     MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, first, 0, &inter);
-    run_table(inter, "an intercommunicator", automatic);
+    settings.coll_pretend_nodes = world_size % 2 ? "aba" : NULL;
+    MPI_Barrier(inter);
+    settings.coll_pretend_nodes = NULL;
+    run_table(inter, "an intercommunicator", automatic_or_bundled);
     MPI_Comm_free(&inter);
     MPI_Comm_free(&half);
 }
