@@ -2,15 +2,18 @@
 
 #include "base/settings.h"
 #include "base/text.h"
-#include "boot/boot.h"
+#include "boot/pmi_channel.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -74,6 +77,37 @@ static void survey(void) {
     node = machine;
     for (size_t i = 0; i < count_of(parts); i++)
         node = combine(node, parts[i]);
+}
+
+/* 0 before Linux 5.14. */
+static uint64_t network_of_socket(int fd) {
+    enum { NAMESPACE_COOKIE = 71 }; /* SO_NETNS_COOKIE, which older headers lack */
+    uint64_t cookie = 0;
+    getsockopt(fd, SOL_SOCKET, NAMESPACE_COOKIE, &cookie, &(socklen_t){sizeof cookie});
+    return cookie;
+}
+
+static bool launcher_has_other_network(void) {
+    char *path = text_format("/proc/%d/ns/net", job.launcher_pid);
+    uint64_t network = inode_of(path);
+    free(path);
+    return network && network != inode_of("/proc/self/ns/net");
+}
+
+/* A socket that was inherited stays in the launcher's namespace, and one that was dialled leads to an address
+ * of that namespace. */
+bool site_is_apart_from_launcher(void) {
+    struct sockaddr_in6 far = {0};
+    int channel = pmi_channel_fd();
+    if (getpeername(channel, (struct sockaddr *)&far, &(socklen_t){sizeof far}) != 0)
+        return launcher_has_other_network();
+    int own = socket(far.sin6_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    far.sin6_port = 0; /* in the same place for IPv4 */
+    bool is_apart = far.sin6_family == AF_UNIX
+                        ? network_of_socket(own) != network_of_socket(channel)
+                        : bind(own, (struct sockaddr *)&far, sizeof far) != 0 && errno == EADDRNOTAVAIL;
+    close(own);
+    return is_apart || launcher_has_other_network();
 }
 
 uint64_t site_of_machine(void) {

@@ -9,5 +9,8 @@ uint64_t site_of_machine(void);
 /* Equal for processes that can share memory, whatever their jobs. The nodes of one job all differ. */
 uint64_t site_of_node(void);
 
+/* Whether this process is known to be in another network namespace than its launcher's agent on this host. */
+bool site_is_apart_from_launcher(void);
+
 /* By name alone, since nothing may wait for a name server. "a" and "a.example.org" are taken for the same. */
 bool site_is_named(const char *name, const char *own_name);

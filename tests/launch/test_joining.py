@@ -3,7 +3,7 @@
 import sys
 
 from harness import MPIEXEC, run
-from launching import HOST, PLACE, RANK, REMOTE, LaunchTest, column, mpiexec, places, sums
+from launching import HOST, PATIENCE, PLACE, RANK, REMOTE, LaunchTest, column, mpiexec, places, sums
 
 # Without this variable a program takes mpiexec for some other launcher, and speaks plain PMI-1 to it.
 AS_STRANGER = ["env", "-u", "TERN_JOB_CHANNEL"]
@@ -69,6 +69,23 @@ class Joining(LaunchTest):
             self.skipTest("needs PID namespaces")
         words = [*REMOTE, "-hosts", "a:2,b:2", *apart, *AS_STRANGER, PLACE]
         self.assert_one_job(places(mpiexec(*words, env={"ASAN_OPTIONS": "detect_leaks=0"})))
+
+    def in_networks_of_their_own(self, *flags):
+        if run("unshare", "-rnpf", "--mount-proc", "true", check=False).returncode:
+            self.skipTest("needs namespaces")
+        apart = ["-n", 2, "unshare", "-n", *flags, *AS_STRANGER, RANK, "sum"]
+        words = [*apart, ":", "-n", 2, *AS_STRANGER, RANK, "sum"]
+        env = {"TERN_NETWORK_TIMEOUT": 2 if flags else PATIENCE, "ASAN_OPTIONS": "detect_leaks=0"}
+        return run("unshare", "-rn", MPIEXEC, *words, env=env, check=False, timeout=PATIENCE)
+
+    def test_by_plain_pmi_from_separate_network_namespaces(self):
+        result = self.in_networks_of_their_own()
+        self.assertEqual(sorted(result.stdout.splitlines()), sums(4), result.stderr)
+
+    def test_ranks_that_have_no_way_to_meet_say_so(self):
+        result = self.in_networks_of_their_own("-pf", "--kill-child", "--mount-proc")
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, "only . of this node's 4 ranks have met .* network namespace")
 
     def test_a_program_that_a_rank_starts_is_a_job_of_its_own(self):
         for has_early_environment in (0, 1):
