@@ -132,7 +132,12 @@ static void hints(void) {
     MPI_Info info = info_of("cb_buffer_size=-5 romio_cb_write=disable cb_nodes=1");
     check_hint(file, "unknown", "absent");
     check_hint(file, "filename", "scratch");
-    check_hint(file, "cb_nodes", getenv("TERN_PRETEND_NODES") ? "2" : "1");
+    char nodes[16];
+    snprintf(nodes, sizeof nodes, "%d",
+             getenv("TERN_NO_LOCAL")        ? size
+             : getenv("TERN_PRETEND_NODES") ? 2
+                                            : 1);
+    check_hint(file, "cb_nodes", nodes);
     check_hint(file, "mpi_memory_alloc_kinds", "mpi,system");
     check_hint(file, "mpi_assert_memory_alloc_kinds", rank ? "system" : "absent");
     CHECK_SUCCESS(MPI_File_set_info(file, info));
