@@ -74,7 +74,7 @@ struct lane {
 
     /* Sending */
     struct list blocked_links;
-    int64_t bytes_sent_on_node, bytes_sent_off_node;
+    int64_t bytes_sent_on_node, bytes_sent_off_node, bytes_accessed_remotely;
     int64_t open_offers; /* sends whose data stays until the receiver has chosen how to get it */
     struct link_table links[LANE_LIMIT]; /* by the remote lane, then by peer */
     struct list foreign_links;           /* to other jobs, also those that have left that table */

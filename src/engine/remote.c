@@ -115,6 +115,17 @@ bool remote_receive(struct transfer *receive, const struct offer *offer) {
     return true;
 }
 
+void remote_start_access(struct transfer *transfer, struct link *link, const struct remote_access *access) {
+    transfer->link = link;
+    if (lane_has_lost(link->lane, link->peer)) {
+        transfer_fail(transfer, peer_failure_error(link->peer));
+        return;
+    }
+    transfer->stage = STAGE_BULK_OUT;
+    link->lane->bytes_accessed_remotely += access->bytes;
+    channel_access(link->channel, access, transfer_id(transfer));
+}
+
 static void handle_ask_bulk(struct link *link, const struct packet *packet, const void *payload) {
     struct transfer *send = transfer_named(link, packet->target, STAGE_OFFERED);
     struct ask ask;

@@ -29,6 +29,8 @@ const char *remote_failure(int peer);
 /* Has a receive's data come straight into its buffer. Returns false, having done nothing, if it cannot. */
 bool remote_receive(struct transfer *receive, const struct offer *offer);
 
+void remote_start_access(struct transfer *transfer, struct link *link, const struct remote_access *access);
+
 /* Whether a packet from the network may be given to its handler. */
 bool remote_packet_is_sound(const struct link *link, const struct packet *packet, const void *payload);
 

@@ -25,6 +25,8 @@ static int64_t lane_statistic(const struct lane *lane, enum statistic which) {
         return lane->unexpected_bytes;
     case STATISTIC_BYTES_SENT_ON_NODE:
         return lane->bytes_sent_on_node;
+    case STATISTIC_BYTES_ACCESSED_REMOTELY:
+        return lane->bytes_accessed_remotely;
     default:
         return lane->bytes_sent_off_node;
     }

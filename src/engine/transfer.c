@@ -3,6 +3,7 @@
 #include "engine/transfer.h"
 
 #include "engine/receive.h"
+#include "engine/remote.h"
 #include "engine/send.h"
 #include "engine/wait.h"
 
@@ -160,6 +161,17 @@ void latch_receive(struct latch *latch, const struct pattern *pattern, struct cu
     lane_lock(lane);
     receive_start(latch_add(latch, lane), pattern, &data);
     lane_unlock(lane);
+}
+
+bool latch_access(struct latch *latch, const struct envelope *envelope, const struct remote_access *access) {
+    struct lane *lane = envelope->context->lane;
+    lane_lock(lane);
+    struct link *link = link_for(envelope);
+    bool is_offered = link->channel && channel_has_remote_access(link->channel);
+    if (is_offered)
+        remote_start_access(latch_add(latch, lane), link, access);
+    lane_unlock(lane);
+    return is_offered;
 }
 
 bool latch_seal(struct latch *latch, struct lane *lane) {

@@ -66,6 +66,11 @@ bool latch_seal(struct latch *latch, struct lane *lane);
 void latch_send_for(struct latch *latch, const struct envelope *envelope, struct cursor data,
                     struct request *stand_in);
 
+/* Reads or writes memory that the envelope's peer has exposed to its lane (transport/network.h). Returns
+ * false, having done nothing, if the way there does not offer that. */
+struct remote_access;
+bool latch_access(struct latch *latch, const struct envelope *envelope, const struct remote_access *access);
+
 /* Looks for a message without receiving it; `outcome` describes it. With `claimed`, the message is also taken
  * out of matching, for transfer_receive_claimed. transfer_probe makes no progress; the other waits. */
 struct message;

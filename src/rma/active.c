@@ -81,7 +81,7 @@ int window_start(struct group *group, int assertions, struct win *win) {
 }
 
 static int announce_completion(struct win *win, struct target *target) {
-    TRY(epoch_await_open(win, target));
+    TRY(epoch_prepare_to_end(win, target));
     if (target->way == WAY_ORDERS) {
         mutex_lock(&win->lock);
         order_send(win, target, ORDER_COMPLETE, win->flavor == FLAVOR_DYNAMIC);

@@ -5,6 +5,7 @@
 #include "datatype/wire.h"
 #include "engine/wait.h"
 #include "rma/helper.h"
+#include "transport/network.h"
 
 #include <stdlib.h>
 
@@ -91,6 +92,18 @@ static bool order_makes_sense(struct channel *channel, const struct queued_order
     }
 }
 
+/* Exposing may pin the memory, so it is done only for a window that needs it. */
+static void send_key(struct channel *channel) {
+    struct win *win = channel->win;
+    const struct target *own = window_own(win);
+    if (!win->key) {
+        win->key = memory_zeroed(1, sizeof *win->key);
+        if (win->flavor != FLAVOR_DYNAMIC && own->size)
+            win->exposure = network_expose(channel->context->route.lane, own->base, own->size, win->key);
+    }
+    send_answer(channel, cursor_of_bytes(win->key, sizeof *win->key));
+}
+
 /* Returns false if it has to wait. */
 static bool synchronize(struct channel *channel, const struct order *order) {
     struct win *win = channel->win;
@@ -112,6 +125,9 @@ static bool synchronize(struct channel *channel, const struct order *order) {
     case ORDER_COMPLETE:
         atomic_fetch_add(&win->targets[channel->origin].helped_completions, 1);
         wake_own_waiters();
+        return true;
+    case ORDER_KEY:
+        send_key(channel);
         return true;
     default:
         return true;

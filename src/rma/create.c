@@ -35,8 +35,10 @@ static void destroy(struct object *object) {
         shared_unmap(win->block_memory, win->block);
     if (win->block_memory && win->neighbors[0] == window_own(win)->peer)
         shared_free(win->neighbors[0], win->block);
-    for (int rank = 0; rank < win->size; rank++)
+    for (int rank = 0; rank < win->size; rank++) {
         free(win->targets[rank].regions.regions);
+        free(win->targets[rank].key);
+    }
     object_release(&win->hints->object);
     comm_release(win->comm);
     free(win->asserted_memory_kinds);

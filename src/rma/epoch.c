@@ -228,6 +228,21 @@ int epoch_await_open(struct win *win, struct target *target) {
     return window_wait_until(win, has_opened, &(struct awaited){.win = win, .target = target});
 }
 
+static bool has_no_fabric_access(void *argument) {
+    struct awaited *awaited = argument;
+    mutex_lock(&awaited->win->lock);
+    bool has_none = awaited->target->fabric_accesses == 0;
+    mutex_unlock(&awaited->win->lock);
+    return has_none;
+}
+
+int epoch_prepare_to_end(struct win *win, struct target *target) {
+    TRY(epoch_await_open(win, target));
+    if (target->way == WAY_ORDERS)
+        wait_until(win->lane, has_no_fabric_access, &(struct awaited){.win = win, .target = target}, NULL);
+    return MPI_SUCCESS;
+}
+
 int epoch_ask_to_confirm(struct win *win, struct target *target) {
     TRY(epoch_await_open(win, target));
     mutex_lock(&win->lock);

@@ -27,6 +27,9 @@ int epoch_access(struct win *win, struct target *target, const struct access *ac
 /* Waits until nothing is deferred. */
 int epoch_await_open(struct win *win, struct target *target);
 
+/* The same, and until the fabric has done the accesses that pass the helper by. */
+int epoch_prepare_to_end(struct win *win, struct target *target);
+
 /* Asks a helper to confirm the orders so far, once they have all been sent. */
 int epoch_ask_to_confirm(struct win *win, struct target *target);
 

@@ -6,6 +6,7 @@
 #include "engine/wait.h"
 #include "object/error.h"
 #include "object/finalize.h"
+#include "transport/network.h"
 
 #include <stdlib.h>
 
@@ -140,4 +141,7 @@ void helper_disown(struct win *win) {
         free(win->channels[origin]);
     free(win->channels);
     win->channels = NULL;
+    if (win->exposure)
+        network_conceal(win->exposure);
+    free(win->key);
 }

@@ -2,10 +2,18 @@
 #include "rma/order.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "datatype/wire.h"
+#include "engine/peer.h"
 #include "object/error.h"
+#include "transport/network.h"
 
 #include <stdlib.h>
+
+struct key_question {
+    struct order order;
+    struct remote_key answer;
+};
 
 struct errand {
     struct list in_errands;
@@ -17,7 +25,9 @@ struct errand {
     struct access access;
     void *description;
     int32_t verdict;
-    struct order order; /* what is inline follows */
+    bool is_for_fabric;
+    struct key_question *question; /* while the access waits for the answer */
+    struct order order;            /* what is inline follows */
 };
 
 static int errand_error(const struct errand *errand) {
@@ -34,21 +44,11 @@ static int errand_error(const struct errand *errand) {
 /* With the window's lock held. */
 static void errand_report(struct errand *errand) {
     access_conclude(errand->target, &errand->access, errand_error(errand));
+    errand->target->fabric_accesses -= errand->is_for_fabric;
     free(errand->description);
 }
 
-static enum task_result errand_finish(struct task *task) {
-    struct errand *errand = container_of(task, struct errand, task);
-    struct win *win = errand->win;
-    mutex_lock(&win->lock);
-    errand_report(errand);
-    list_remove(&errand->in_errands);
-    mutex_unlock(&win->lock);
-    access_release_types(&errand->access);
-    free(errand);
-    object_release(&win->object);
-    return TASK_DONE;
-}
+static enum task_result errand_finish(struct task *task);
 
 static struct errand *errand_new(struct win *win, struct target *target, struct order order) {
     struct errand *errand = memory_alloc(offsetof(struct errand, order) + (size_t)order_length(&order));
@@ -60,30 +60,20 @@ static struct errand *errand_new(struct win *win, struct target *target, struct 
     return errand;
 }
 
+static struct envelope envelope_to_helper(const struct errand *errand, int tag) {
+    const struct win *win = errand->win;
+    return (struct envelope){win->comm->context, errand->target->peer, errand->target->helper, win->rank,
+                             tag};
+}
+
 static void errand_send(struct errand *errand, int tag, struct cursor data) {
-    struct win *win = errand->win;
-    struct envelope envelope = {win->comm->context, errand->target->peer, errand->target->helper, win->rank,
-                                tag};
+    struct envelope envelope = envelope_to_helper(errand, tag);
     latch_send(&errand->latch, &envelope, data);
 }
 
 static void errand_expect(struct errand *errand, struct cursor data) {
     latch_receive(&errand->latch,
                   &(struct pattern){errand->win->comm->context, errand->target->peer, ANSWER_TAG}, data);
-}
-
-static void errand_seal(struct errand *errand) {
-    if (errand->order.wants_verdict)
-        errand_expect(errand, cursor_of_bytes(&errand->verdict, sizeof errand->verdict));
-    if (latch_seal(&errand->latch, errand->win->lane)) {
-        errand_report(errand);
-        free(errand);
-        return;
-    }
-    /* Its task needs the window's lock, so it cannot run before this is done. */
-    object_retain(&errand->win->object);
-    access_retain_types(&errand->access);
-    list_append(&errand->target->errands, &errand->in_errands);
 }
 
 static void fill_inline(struct errand *errand) {
@@ -112,6 +102,94 @@ static void start_pieces(struct errand *errand) {
     }
 }
 
+static void give_order(struct errand *errand) {
+    const struct order *order = &errand->order;
+    fill_inline(errand);
+    errand_send(errand, ORDER_TAG, cursor_of_bytes(order, order_length(order)));
+    if (errand->description && !order_inline_description(order))
+        errand_send(errand, order_attachment_tag(order),
+                    cursor_of_bytes(errand->description, order->description_bytes));
+    start_pieces(errand);
+    if (order->wants_verdict)
+        errand_expect(errand, cursor_of_bytes(&errand->verdict, sizeof errand->verdict));
+}
+
+static struct cursor origin_side(const struct access *access) {
+    return access->kind == ACCESS_PUT ? access->given : access->fetched;
+}
+
+static bool suits_fabric(const struct win *win, const struct target *target, const struct access *access) {
+    return access->place.bytes > settings.network_eager_limit && access->kind != ACCESS_ACCUMULATE &&
+           !access->place.type && !origin_side(access).type && win->flavor != FLAVOR_DYNAMIC &&
+           !peer_is_local(target->peer) && network_has_remote_access() &&
+           (!target->key || target->key->is_valid);
+}
+
+/* A flush may have gone ahead by now, so a put that needs an order after all has it confirmed. */
+static void access_by_fabric(struct errand *errand) {
+    struct envelope envelope = envelope_to_helper(errand, ORDER_TAG);
+    struct remote_access access = {errand->target->key, errand->order.offset, errand->order.bytes,
+                                   origin_side(&errand->access).base, errand->order.kind == ORDER_PUT};
+    if (access.key->is_valid && latch_access(&errand->latch, &envelope, &access))
+        return;
+    errand->target->key->is_valid = false;
+    errand->order.wants_verdict = access.writes;
+    give_order(errand);
+}
+
+static void ask_for_key(struct errand *errand) {
+    struct key_question *question = errand->question = memory_zeroed(1, sizeof *question);
+    question->order = (struct order){.window = errand->order.window, .kind = ORDER_KEY};
+    errand_send(errand, ORDER_TAG, cursor_of_bytes(&question->order, sizeof question->order));
+    errand_expect(errand, cursor_of_bytes(&question->answer, sizeof question->answer));
+}
+
+/* Call when its transfers have finished. Returns false if it has started more. */
+static bool errand_is_over(struct errand *errand) {
+    struct target *target = errand->target;
+    struct key_question *question = errand->question;
+    errand->question = NULL;
+    bool goes_on = question && !errand->latch.error;
+    if (goes_on && !target->key)
+        target->key = memory_copy(&question->answer, sizeof question->answer);
+    free(question);
+    if (!goes_on)
+        return true;
+    target->key_order = errand->number;
+    latch_open(&errand->latch, &errand->task);
+    access_by_fabric(errand);
+    return latch_seal(&errand->latch, errand->win->lane);
+}
+
+static enum task_result errand_finish(struct task *task) {
+    struct errand *errand = container_of(task, struct errand, task);
+    struct win *win = errand->win;
+    mutex_lock(&win->lock);
+    if (!errand_is_over(errand)) {
+        mutex_unlock(&win->lock);
+        return TASK_DONE;
+    }
+    errand_report(errand);
+    list_remove(&errand->in_errands);
+    mutex_unlock(&win->lock);
+    access_release_types(&errand->access);
+    free(errand);
+    object_release(&win->object);
+    return TASK_DONE;
+}
+
+static void errand_seal(struct errand *errand) {
+    if (latch_seal(&errand->latch, errand->win->lane) && errand_is_over(errand)) {
+        errand_report(errand);
+        free(errand);
+        return;
+    }
+    /* Its task needs the window's lock, so it cannot run before this is done. */
+    object_retain(&errand->win->object);
+    access_retain_types(&errand->access);
+    list_append(&errand->target->errands, &errand->in_errands);
+}
+
 void order_access(struct win *win, struct target *target, const struct access *access) {
     const struct update *update = &access->update;
     int64_t description_bytes = 0;
@@ -128,16 +206,18 @@ void order_access(struct win *win, struct target *target, const struct access *a
                           .offset = (intptr_t)access->place.base,
                           .bytes = access->place.bytes};
     struct errand *errand = errand_new(win, target, order);
-    /* What has been fetched has been done. */
-    target->is_unconfirmed |= !fetches;
     errand->access = *access;
     errand->description = description;
-    fill_inline(errand);
-    errand_send(errand, ORDER_TAG, cursor_of_bytes(&errand->order, order_length(&order)));
-    if (description && !order_inline_description(&order))
-        errand_send(errand, order_attachment_tag(&errand->order),
-                    cursor_of_bytes(description, description_bytes));
-    start_pieces(errand);
+    errand->is_for_fabric = suits_fabric(win, target, access);
+    target->fabric_accesses += errand->is_for_fabric;
+    /* What has been fetched has been done. */
+    target->is_unconfirmed |= !fetches && !errand->is_for_fabric;
+    if (!errand->is_for_fabric)
+        give_order(errand);
+    else if (target->key_order > target->gate_order)
+        access_by_fabric(errand);
+    else
+        ask_for_key(errand);
     errand_seal(errand);
 }
 
@@ -146,7 +226,9 @@ uint64_t order_send(struct win *win, struct target *target, enum order_kind kind
         .kind = (uint8_t)kind, .lock_kind = target->claim.kind, .wants_verdict = wants_verdict};
     struct errand *errand = errand_new(win, target, order);
     target->is_unconfirmed = !wants_verdict;
-    errand_send(errand, ORDER_TAG, cursor_of_bytes(&errand->order, sizeof order));
+    if (kind != ORDER_FLUSH && kind != ORDER_UNLOCK)
+        target->gate_order = errand->number;
+    give_order(errand);
     errand_seal(errand);
     return target->orders_sent;
 }

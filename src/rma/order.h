@@ -4,7 +4,11 @@
  *
  * An order is one message: the structure, then the description of the target's datatype, then the data given,
  * each of those only if it is small. What is left out follows in messages of its own, under the window's tag.
- * Back come the data fetched, and then a verdict if the order asks for one. */
+ * Back come the data fetched, and then a verdict if the order asks for one.
+ *
+ * A large, contiguous put or get needs no order where the fabric can write and read remote memory. The origin
+ * only has to ask for the window's key: once, and again behind each lock or start, whose turn the answer
+ * shows to have come. */
 #pragma once
 
 #include "rma/access.h"
@@ -18,6 +22,7 @@ enum order_kind {
     ORDER_UNLOCK,
     ORDER_START,
     ORDER_COMPLETE,
+    ORDER_KEY,
     ORDER_KIND_LIMIT
 };
 
@@ -71,7 +76,8 @@ static inline int64_t order_piece_bytes(const struct order *order, const struct 
 
 void order_access(struct win *win, struct target *target, const struct access *access);
 
-/* Any other kind. Returns the number to give to orders_are_settled. */
+/* Any other kind. Returns the number to give to orders_are_settled. The helper does not see
+ * `fabric_accesses`, so there must be none when an epoch is ended. */
 uint64_t order_send(struct win *win, struct target *target, enum order_kind kind, bool wants_verdict);
 
 /* Whether the buffers of all orders up to that one are free, and their answers have come. */

@@ -72,7 +72,7 @@ int window_lock_all(int assertions, struct win *win) {
 static int let_go(struct win *win, struct target *target) {
     if (target->claim.kind == LOCK_NONE)
         return epoch_ask_to_confirm(win, target);
-    TRY(epoch_await_open(win, target));
+    TRY(epoch_prepare_to_end(win, target));
     mutex_lock(&win->lock);
     if (target->way == WAY_ORDERS)
         order_send(win, target, ORDER_UNLOCK, true);

@@ -8,6 +8,7 @@
 #include "comm/comm.h"
 #include "rma/lock.h"
 #include "rma/regions.h"
+#include "transport/remote_access.h"
 
 enum flavor { FLAVOR_CREATED, FLAVOR_ALLOCATED, FLAVOR_SHARED, FLAVOR_DYNAMIC };
 
@@ -64,6 +65,11 @@ struct target {
     uint64_t orders_sent, lock_order;
     bool is_unconfirmed; /* the helper has orders that no answer covers */
 
+    /* For puts and gets that the fabric does; see order.h. */
+    struct remote_key *key;         /* NULL until the helper has answered */
+    uint64_t gate_order, key_order; /* the latest that may hold accesses back, and that the key answered */
+    int fabric_accesses;            /* unfinished ones */
+
     struct region_list regions; /* its own, or a copy; see regions.h */
 };
 
@@ -94,6 +100,8 @@ struct win {
 
     struct channel **channels; /* the helper's, by origin; NULL unless it serves this window */
     _Atomic int busy_channels;
+    struct remote_key *key; /* the helper's too: NULL until an origin asks for it */
+    struct exposure *exposure;
     bool sends_orders;
 
     char *block_memory; /* the control records of the node's ranks, then any memory that was allocated */

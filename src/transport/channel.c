@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "transport/fabric.h"
 #include "transport/tcp/connect.h"
 
 #include <stdlib.h>
@@ -147,6 +148,8 @@ void channel_connect(struct channel *channel, int fd) {
     socket_name_peer(fd, channel->host);
     channel_flush(channel);
     channel_post_news(channel);
+    if (port->fabric)
+        fabric_call_deputy(port);
     pthread_mutex_unlock(&port->lock);
     network_handlers->wake(port->lane);
 }

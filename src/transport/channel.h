@@ -18,10 +18,10 @@ enum frame_kind {
     FRAME_RETURN, /* how many more of the bulks that were lent (`tag` of their pieces) have come, in `target`
                    */
     /* Beside a fabric: */
-    FRAME_ENDPOINT, /* how to reach the sender there */
-    FRAME_SWITCH,   /* its further packets come that way */
-    FRAME_CONFIRM,  /* asks for an answer once `target` of its operations have arrived */
-    FRAME_CONFIRMED,
+    FRAME_ENDPOINT,  /* how to reach the sender there */
+    FRAME_SWITCH,    /* its further packets come that way */
+    FRAME_CONFIRM,   /* asks for an answer once `target` of its messages have arrived */
+    FRAME_CONFIRMED, /* `target` have; it may also come unasked */
 };
 
 /* A bulk payload on its way. */

@@ -1,21 +1,28 @@
-/* What a plug-in for a fabric library provides: tagged messages between endpoints, reliable but in no order.
+/* What a plug-in for a fabric library provides: tagged messages between endpoints, reliable but in no order,
+ * and remote reads and writes if the library has them.
+ *
  * A plug-in exports one `struct driver` by the name tern_driver, and calls nothing of Tern's by name.
  *
  * Calls on one endpoint never overlap, but may come from different threads. Failures are texts that live for
  * good, and NULL is success. */
 #pragma once
 
-#include "base/basics.h"
+#include "transport/remote_access.h"
 
-enum { DRIVER_VERSION = 1, DRIVER_TAG_BITS = 44, DRIVER_NAME_BYTES = 32 };
+enum { DRIVER_VERSION = 2, DRIVER_TAG_BITS = 44, DRIVER_NAME_BYTES = 32 };
 
 struct endpoint;
+
+/* A write is finished once its data is in the target's memory. */
+enum operation_kind { OPERATION_RECEIVE, OPERATION_SEND, OPERATION_READ, OPERATION_WRITE };
 
 struct operation {
     void *scratch[8];   /* the library's while it is posted; first, so that it can stand for the whole */
     void *registration; /* the driver's; NULL at first */
-    bool is_send;
+    enum operation_kind kind;
     uint64_t peer, tag;
+    const struct remote_key *key; /* of a read or a write, which starts `offset` into that memory */
+    uint64_t offset;
     void *buffer;
     size_t bytes;
     size_t lasting_bytes; /* not 0 if the operation and that much buffer live for good */
@@ -32,7 +39,7 @@ struct endpoint_facts {
 };
 
 struct driver_options {
-    bool spans_hosts;
+    bool spans_hosts, wants_remote_access;
     const char *interface; /* or NULL */
     void (*at_exit)(void); /* to be called before the library is unloaded, if there is `endpoint_close` */
 };
@@ -50,6 +57,12 @@ struct driver {
     /* Returns false if it has to be tried again after progress. */
     bool (*post)(struct endpoint *endpoint, struct operation *operation);
     void (*cancel)(struct endpoint *endpoint, struct operation *operation);
+
+    /* `expose` fills in the key's `start` and `library`, and sets `region` only on success. */
+    bool (*has_remote_access)(void);
+    const char *(*expose)(struct endpoint *endpoint, void *memory, size_t bytes, void **region,
+                          struct remote_key *key);
+    void (*conceal)(void *region); /* counts as a call on its endpoint */
 
     /* Returns true if the library is known to have done something. */
     bool (*progress)(struct endpoint *endpoint);

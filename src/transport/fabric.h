@@ -17,8 +17,11 @@ void fabric_open_path(struct channel *channel);
 /* Returns false if the frame is malformed. */
 bool fabric_handle_frame(struct channel *channel, const struct packet *header, const void *payload);
 
+/* Whether both ends are on the same fabric. It is settled before the channel's first packet is delivered. */
+bool fabric_reaches(const struct channel *channel);
+
 bool fabric_poll(struct port *port);
-void fabric_post_bulk(struct channel *channel, struct bulk *bulk, bool is_send);
+void fabric_post_bulk(struct channel *channel, struct bulk *bulk);
 
 /* With the port's lock. */
 
@@ -32,6 +35,9 @@ bool fabric_progress(struct port *port);
 
 /* Whether something goes out only if the port's endpoint gets progress. */
 bool fabric_is_sending(const struct port *port);
+
+/* Call when there is a new path or connection. The keeper then sees to it that a peer can finalize. */
+void fabric_call_deputy(struct port *port);
 
 void fabric_arm(struct port *port);
 void fabric_confirm_if_due(struct channel *channel);

@@ -42,7 +42,8 @@ _Atomic bool network_is_stopped;
 void network_start(const struct network_handlers *handlers) {
     network_handlers = handlers;
     keeper_start();
-    connect_prepare(plugin_choose(fabric_close_at_exit));
+    plugin_choose(fabric_close_at_exit);
+    connect_prepare(plugin_label());
     if (job.node_count > 1) {
         boot_address_publish(network_address());
         connect_hear_launcher();
@@ -179,8 +180,8 @@ void channel_commit(struct channel *channel, struct packet packet, bool more) {
 void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes) {
     struct bulk *bulk =
         memory_copy(&(struct bulk){.data = to, .left = bytes, .receive = receive}, sizeof *bulk);
-    if (channel->path)
-        fabric_post_bulk(channel, bulk, false);
+    if (fabric_reaches(channel))
+        fabric_post_bulk(channel, bulk);
     else
         list_append(&channel->in.bulks, &bulk->in_queue);
 }
@@ -189,8 +190,8 @@ void channel_send_bulk(struct channel *channel, uint32_t receive, const void *fr
                        uint32_t send) {
     struct bulk *bulk = memory_alloc(sizeof *bulk);
     *bulk = (struct bulk){.data = (char *)from, .left = bytes, .receive = receive, .send = send};
-    if (channel->path) {
-        fabric_post_bulk(channel, bulk, true);
+    if (fabric_reaches(channel)) {
+        fabric_post_bulk(channel, bulk);
         return;
     }
     pthread_mutex_lock(&channel->port->lock);
@@ -215,14 +216,16 @@ static void forget_busy(struct port *port) {
     port->busy_streak = 0;
 }
 
-/* A socket that is in an epoll set pays for that with each packet, even if nobody asks the set. */
+/* A socket that is in an epoll set pays for that with each packet, even if nobody asks the set. Beside a
+ * fabric it stays, since the keeper watches the set for a lane that is away. */
 static void note_busy(struct channel *channel) {
     struct port *port = channel->port;
     if (port->busy != channel)
         forget_busy(port);
     port->busy = channel;
     port->polls_when_busy = load_relaxed(&port->polls);
-    if (port->busy_streak < STREAK_TO_LEAVE_EPOLL && ++port->busy_streak == STREAK_TO_LEAVE_EPOLL)
+    if (!port->fabric && port->busy_streak < STREAK_TO_LEAVE_EPOLL &&
+        ++port->busy_streak == STREAK_TO_LEAVE_EPOLL)
         epoll_ctl(port->epoll, EPOLL_CTL_DEL, channel->fd, NULL);
 }
 

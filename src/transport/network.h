@@ -10,6 +10,7 @@
 #include "boot/boot.h"
 #include "transport/name.h"
 #include "transport/packet.h"
+#include "transport/remote_access.h"
 
 enum {
     NETWORK_LANES = 60,
@@ -60,6 +61,20 @@ void channel_commit(struct channel *channel, struct packet packet, bool more);
 void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes);
 void channel_send_bulk(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
                        uint32_t send);
+
+/* Whether the transport can read and write remote memory. Any thread may call this and the next two. */
+bool network_has_remote_access(void);
+
+/* Lets those who have the key, which starts as zeros, reach the memory by their channels to that lane. Some
+ * fabrics need the lane to be polled for that. Returns NULL, and leaves the key invalid, if it cannot. */
+struct exposure *network_expose(uint32_t lane, void *memory, int64_t bytes, struct remote_key *key);
+void network_conceal(struct exposure *exposure);
+
+/* The answer is final once a packet has come by the channel. */
+bool channel_has_remote_access(const struct channel *channel);
+
+/* bulk_sent tells when the data is in its place, here or there. */
+void channel_access(struct channel *channel, const struct remote_access *access, uint32_t send);
 
 /* Ends the channel to a peer that has failed, and lets go of the buffers of its bulk payloads. */
 void channel_abandon(struct channel *channel);

@@ -17,7 +17,9 @@
 enum transport_choice { CHOICE_AUTO, CHOICE_TCP, CHOICE_OFI, CHOICE_UCX };
 
 const struct driver *driver;
-static char transport_name[DRIVER_NAME_BYTES];
+#define BY_DEFAULT "auto:"
+static char label[sizeof BY_DEFAULT + DRIVER_NAME_BYTES] = BY_DEFAULT;
+static char *const transport_name = label + sizeof BY_DEFAULT - 1;
 
 /* Opened to prove that the transport works, and then given to the first lane that asks. */
 static struct endpoint *spare_endpoint;
@@ -71,7 +73,8 @@ static const char *open_driver(const char *kind, void (*at_exit)(void)) {
         return dlerror();
     if (found->version != DRIVER_VERSION)
         return "its plug-in is from another version of Tern";
-    struct driver_options options = {boot_may_span_machines(), settings.interface, at_exit};
+    struct driver_options options = {boot_may_span_machines(), settings.remote_access, settings.interface,
+                                     at_exit};
     const char *failure = found->open(&options, transport_name);
     if (!failure)
         failure = found->endpoint_open(&spare_endpoint, &spare_facts);
@@ -119,14 +122,27 @@ static void choose_by_hardware(void (*at_exit)(void)) {
     }
 }
 
-const char *plugin_choose(void (*at_exit)(void)) {
+void plugin_choose(void (*at_exit)(void)) {
     if (settings.transport == CHOICE_AUTO && boot_may_span_machines())
         choose_by_hardware(at_exit);
     else if (settings.transport >= CHOICE_OFI)
         try_driver(settings.transport == CHOICE_OFI ? "ofi" : "ucx", at_exit);
     for (char *odd; (odd = strpbrk(transport_name, " \t\n=;/"));) /* it becomes part of an address */
         *odd = '+';
+}
+
+const char *plugin_name(void) {
     return driver ? transport_name : "tcp";
+}
+
+const char *plugin_label(void) {
+    return driver && settings.transport == CHOICE_AUTO ? label : plugin_name();
+}
+
+bool plugin_agrees_with(const char *address) {
+    bool yields = text_skip(&address, BY_DEFAULT) || strncmp(address, "tcp/", 4) == 0;
+    return (yields && (!driver || settings.transport == CHOICE_AUTO)) ||
+           (text_skip(&address, plugin_name()) && *address == '/');
 }
 
 struct endpoint *plugin_open_endpoint(struct endpoint_facts *facts) {

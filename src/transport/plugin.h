@@ -6,9 +6,17 @@
 /* NULL for TCP alone. */
 extern const struct driver *driver;
 
-/* Sets `driver`, and returns the transport's name. Ends the process if the settings ask for one that fails.
- */
-const char *plugin_choose(void (*at_exit)(void));
+/* Sets `driver`. Ends the process if the settings ask for one that fails. */
+void plugin_choose(void (*at_exit)(void));
+
+const char *plugin_name(void);
+
+/* The name as it starts an address, where it also shows whether a fabric was only chosen by default. */
+const char *plugin_label(void);
+
+/* Whether this process can talk to the one with that address: by the same transport, or by TCP if neither has
+ * been told to use its fabric. */
+bool plugin_agrees_with(const char *address);
 
 /* Ends the process on failure. */
 struct endpoint *plugin_open_endpoint(struct endpoint_facts *facts);

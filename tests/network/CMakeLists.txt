@@ -1,6 +1,7 @@
 tern_unit_test(proofs)
 tern_program(pair)
 tern_program(bereaved)
+tern_program(accesses)
 tern_unit_test(parting RANKS 2 ENV TERN_NO_LOCAL=1)
 tern_python_test(test_transports TIMEOUT 300)
 tern_python_test(test_faults)

@@ -16,11 +16,12 @@ PLUGIN = {
     "ASAN_OPTIONS": "intercept_tls_get_addr=0",  # or gcc 12's leak check crashes on a library that came late
     "LSAN_OPTIONS": f"suppressions={SOURCE}/tests/network/leaks.txt:print_suppressions=0",
 }
+FABRIC = {**PLUGIN, "TEST_EXPECTS_FABRIC": "1"}
 TRANSPORTS = {
     "tcp": {"TERN_TRANSPORT": "tcp"},
-    "ofi": {"TERN_TRANSPORT": "ofi", "FI_PROVIDER": "tcp", **PLUGIN},
-    "ofi_shm": {"TERN_TRANSPORT": "ofi", "FI_PROVIDER": "shm", **PLUGIN},
-    "ucx": {"TERN_TRANSPORT": "ucx", "UCX_TLS": "tcp,self", **PLUGIN},
+    "ofi": {"TERN_TRANSPORT": "ofi", "FI_PROVIDER": "tcp", **FABRIC},
+    "ofi_shm": {"TERN_TRANSPORT": "ofi", "FI_PROVIDER": "shm", **FABRIC},
+    "ucx": {"TERN_TRANSPORT": "ucx", "UCX_TLS": "tcp,self", **FABRIC},
 }
 
 

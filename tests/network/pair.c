@@ -130,14 +130,13 @@ static uint64_t bytes_by_own_tcp(int *socket_count) {
 }
 
 static void data_takes_the_chosen_way(void) {
-    const char *transport = getenv("TERN_TRANSPORT");
     int sockets = 0;
     exchange(1);
     uint64_t before = bytes_by_own_tcp(&sockets);
     exchange(EAGER);
     exchange(LARGE);
     uint64_t bytes = bytes_by_own_tcp(&sockets) - before;
-    CHECK(!transport || strcmp(transport, "tcp") == 0 ? bytes >= LARGE : bytes < 1000);
+    CHECK(getenv("TEST_EXPECTS_FABRIC") ? bytes < 1000 : bytes >= LARGE);
 }
 
 static void one_node_has_no_network(void) {
@@ -166,10 +165,31 @@ static void an_exit_loses_nothing(void) {
     exit(0);
 }
 
+/* They are more than a fabric has receives posted for. */
+static void a_computing_peer_is_not_waited_for(void) {
+    enum { MESSAGES = 100, BYTES = 100 };
+    exchange(1);
+    exchange(1);
+    (me == 0 ? raise_flag : await_flag)("computing");
+    for (int i = 0; me == 1 && i < MESSAGES; i++) {
+        MPI_Request request;
+        MPI_Isend(out, BYTES, MPI_BYTE, other, 0, comm, &request);
+        MPI_Request_free(&request);
+        MPI_Iprobe(other, 0, comm, &(int){0}, MPI_STATUS_IGNORE); /* ends a burst */
+    }
+    if (me == 1) {
+        finalize();
+        raise_flag("gone");
+        exit(0);
+    }
+    await_flag("gone");
+    for (int i = 0; i < MESSAGES; i++)
+        receive_bytes(BYTES);
+}
+
 static void a_stopped_peer_is_not_waited_for(void) {
-    /* Inside MPI, since over a fabric the other cannot stop until this one has confirmed its messages. */
-    for (int found; me == 0 && access("stopped", F_OK) != 0; usleep(1000))
-        MPI_Iprobe(other, 0, comm, &found, MPI_STATUS_IGNORE);
+    if (me == 0)
+        await_flag("stopped");
     for (int i = 0; me == 0 && i < 200; i++) {
         MPI_Request request;
         MPI_Isend(out, i % 2 ? LARGE : EAGER, MPI_BYTE, other, 0, comm, &request);
@@ -228,6 +248,7 @@ int main(int argc, char **argv) {
                                              CASE(data_takes_the_chosen_way),
                                              CASE(one_node_has_no_network),
                                              CASE(an_exit_loses_nothing),
+                                             CASE(a_computing_peer_is_not_waited_for),
                                              CASE(a_stopped_peer_is_not_waited_for),
                                              CASE(a_dead_peer_is_an_error),
                                              CASE(flood_a_busy_peer),

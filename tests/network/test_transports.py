@@ -1,8 +1,9 @@
 """The promises of every transport, and a sample of the other tests over each."""
 
 import os
+import re
 
-from networks import APART, TRANSPORTS, NetworkTest, isolate, needs
+from networks import APART, PAIR, PLUGIN, TRANSPORTS, NetworkTest, isolate, needs
 
 from harness import ABIS, PREFIX, SUFFIXES, program
 from launching import mpiexec
@@ -33,6 +34,12 @@ class Promises:
 
     def test_windows(self):
         self.run_quietly("-n", 2, other_test("rma/calls"))
+
+    def test_large_puts_and_gets(self):
+        self.run_quietly("-n", 2, program("accesses"))
+
+    def test_a_computing_peer_is_not_waited_for(self):
+        self.run_quietly(*self.pair, "a_computing_peer_is_not_waited_for")
 
     def test_a_stopped_peer_is_not_waited_for(self):
         self.run_quietly(*self.pair, "a_stopped_peer_is_not_waited_for")
@@ -67,6 +74,10 @@ class Tcp(Promises, NetworkTest):
 class OfiOverTcp(Promises, NetworkTest):
     transport = TRANSPORTS["ofi"]
 
+    def test_a_target_that_exposes_no_memory_gets_orders(self):
+        accesses = ["env", "-u", "TEST_EXPECTS_FABRIC", program("accesses")]
+        self.run_quietly(*accesses, ":", "-env", "TERN_REMOTE_ACCESS", 0, *accesses)
+
 
 @needs("ofi")
 class OfiOverSharedMemory(Promises, NetworkTest):
@@ -76,3 +87,28 @@ class OfiOverSharedMemory(Promises, NetworkTest):
 @needs("ucx")
 class Ucx(Promises, NetworkTest):
     transport = TRANSPORTS["ucx"]
+
+
+@needs("ofi")
+@needs("ucx")
+class ChoiceByHardware(NetworkTest):
+    """Each host sees an RDMA adapter of the given name, or none."""
+
+    def choice(self, adapters, **env):
+        port = '/sys/class/infiniband/"$0"/ports/1'
+        fit = f"""mount -t tmpfs none /sys/class && mkdir -p {port} /sys/class/net &&
+            ln -s /sys/devices/virtual/net/lo /sys/class/net && echo "$1" >{port}/state && shift && "$@" """
+        words = ["-launcher", "fork", "-hosts", "a,b"]
+        for adapter in adapters:
+            words += ["-n", 1, "unshare", "--mount", "sh", "-c", fit, adapter or "mlx5_0"]
+            words += ["4: ACTIVE" if adapter else "1: DOWN", PAIR, "data_takes_the_chosen_way", ":"]
+        libraries = {**PLUGIN, "FI_PROVIDER": "tcp", "UCX_TLS": "tcp,self"}
+        env = {"TERN_PORT_RANGE": APART["TERN_PORT_RANGE"], "TERN_VERBOSE": 1, **libraries, **env}
+        return re.search("transport between nodes: (.*)/", mpiexec(*words[:-1], env=env).stderr)[1]
+
+    def test_hosts_that_are_alike_use_their_fabric(self):
+        self.assertEqual(self.choice(["mlx5_0", "mlx4_1"], TEST_EXPECTS_FABRIC=1), "auto:ucx")
+
+    def test_hosts_that_differ_use_tcp(self):
+        self.assertEqual(self.choice([None, "mlx5_0"]), "tcp")
+        self.assertRegex(self.choice(["hfi1_0", "mlx5_0"]), "^auto:ofi:tcp")

@@ -22,6 +22,8 @@ static const struct pvar {
                                       "Bytes of messages sent to processes on this node."},
     [STATISTIC_BYTES_SENT_OFF_NODE] = {"network_bytes_sent", MPI_T_PVAR_CLASS_AGGREGATE,
                                        "Bytes of messages sent to processes on other nodes."},
+    [STATISTIC_BYTES_ACCESSED_REMOTELY] = {"network_bytes_accessed", MPI_T_PVAR_CLASS_AGGREGATE,
+                                           "Bytes put or got by a fabric's remote writes and reads."},
     [STATISTIC_SLEEPS] = {"sleeps", MPI_T_PVAR_CLASS_COUNTER, "How often a wait has gone to sleep."},
 };
 

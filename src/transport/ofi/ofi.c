@@ -6,28 +6,32 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 _Static_assert(sizeof(struct fi_context2) <= sizeof(((struct operation *)0)->scratch) &&
                    offsetof(struct operation, scratch) == 0,
                "an operation is its own context");
 
-enum { COMPLETIONS_PER_READ = 16, QUEUE_ENTRIES = 8192, ADDRESS_BYTES = 256 };
+enum { COMPLETIONS_PER_READ = 16, QUEUE_ENTRIES = 8192, ADDRESS_BYTES = 256, KEY_TRIES = 64 };
+
+#define REMOTE_ACCESS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 struct endpoint {
     struct fid_domain *domain;
     struct fid_av *peers;
     struct fid_cq *completions;
     struct fid_ep *handle;
-    uint64_t next_key;
     size_t address_bytes;
     char address[ADDRESS_BYTES];
 };
 
-static struct fi_info *offers, *chosen;
+static struct fi_info *chosen;
+static bool has_remote_access;
 static struct fid_fabric *fabric;
 static void (*at_exit)(void);
 
@@ -44,7 +48,7 @@ static const char *describe(const char *call, int64_t result) {
     } while (0)
 
 /* The provider that libfabric ranks first, on the named interface if it has that. */
-static struct fi_info *choose(const char *interface) {
+static struct fi_info *choose(struct fi_info *offers, const char *interface) {
     struct fi_info *first = NULL;
     for (struct fi_info *offer = offers; offer; offer = offer->next) {
         uint64_t format = offer->ep_attr->mem_tag_format;
@@ -58,23 +62,44 @@ static struct fi_info *choose(const char *interface) {
     return first;
 }
 
-static const char *ofi_open(const struct driver_options *options, char name[DRIVER_NAME_BYTES]) {
-    struct fi_info *hints = fi_allocinfo();
+static struct fi_info *find_provider(const struct driver_options *options, bool with_remote_access) {
+    struct fi_info *hints = fi_allocinfo(), *offers = NULL;
     if (!hints)
-        return "out of memory";
-    hints->caps = FI_TAGGED | FI_SEND | FI_RECV | (options->spans_hosts ? FI_REMOTE_COMM : 0);
+        return NULL;
+    hints->caps = FI_TAGGED | FI_SEND | FI_RECV | (options->spans_hosts ? FI_REMOTE_COMM : 0) |
+                  (with_remote_access ? FI_RMA | REMOTE_ACCESS : 0);
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->tx_attr->op_flags = with_remote_access ? FI_DELIVERY_COMPLETE : 0;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
-    hints->domain_attr->resource_mgmt =
-        FI_RM_ENABLED; /* so that a full queue means "again", and not an error */
+    /* So that a full queue means "again", and not an error. */
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-    int found = fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, hints, &offers);
+    fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, hints, &offers);
+    struct fi_info *best = choose(offers, options->interface), *copy = best ? fi_dupinfo(best) : NULL;
     fi_freeinfo(hints);
-    chosen = found == 0 ? choose(options->interface) : NULL;
+    fi_freeinfo(offers);
+    return copy;
+}
+
+/* Remote access is no reason to take a provider that ranks lower. Only writes wait for their delivery. */
+static void add_remote_access(const struct driver_options *options) {
+    struct fi_info *richer = find_provider(options, true);
+    has_remote_access = richer &&
+                        strcmp(richer->fabric_attr->prov_name, chosen->fabric_attr->prov_name) == 0 &&
+                        strcmp(richer->domain_attr->name, chosen->domain_attr->name) == 0;
+    fi_freeinfo(has_remote_access ? chosen : richer);
+    chosen = has_remote_access ? richer : chosen;
+    chosen->tx_attr->op_flags &= ~(uint64_t)FI_DELIVERY_COMPLETE;
+}
+
+static const char *ofi_open(const struct driver_options *options, char name[DRIVER_NAME_BYTES]) {
+    chosen = find_provider(options, false);
     if (!chosen)
         return "libfabric has no provider of reliable tagged messages (see fi_info and FI_PROVIDER)";
+    if (options->wants_remote_access)
+        add_remote_access(options);
     TRY_CALL(fi_fabric, chosen->fabric_attr, &fabric, NULL);
     snprintf(name, DRIVER_NAME_BYTES, "ofi:%s", chosen->fabric_attr->prov_name);
     at_exit = options->at_exit;
@@ -138,20 +163,67 @@ static void ofi_disconnect(struct endpoint *endpoint, uint64_t peer) {
     fi_av_remove(endpoint->peers, &(fi_addr_t){peer}, 1, 0);
 }
 
-static const char *register_buffer(struct endpoint *endpoint, struct operation *operation) {
-    int mode = chosen->domain_attr->mr_mode;
-    if (operation->registration || !(mode & FI_MR_LOCAL))
-        return NULL;
-    struct fid_mr *region;
-    TRY_CALL(fi_mr_reg, endpoint->domain, operation->buffer,
-             operation->lasting_bytes ? operation->lasting_bytes : operation->bytes,
-             operation->is_send ? FI_SEND : FI_RECV, 0, ++endpoint->next_key, 0, &region, NULL);
-    operation->registration = region;
-    if (mode & FI_MR_ENDPOINT) {
+/* For a provider that leaves the choice to its user. A stranger should not be able to guess it. */
+static uint64_t random_key(void) {
+    uint64_t key = 0;
+    size_t bytes = chosen->domain_attr->mr_key_size;
+    if (chosen->domain_attr->mr_mode & FI_MR_PROV_KEY || getrandom(&key, sizeof key, 0) < 0)
+        return 0;
+    return bytes && bytes < sizeof key ? key >> 8 * (sizeof key - bytes) : key;
+}
+
+static const char *attach_region(struct endpoint *endpoint, struct fid_mr *region) {
+    if (chosen->domain_attr->mr_mode & FI_MR_ENDPOINT) {
         TRY_CALL(fi_mr_bind, region, &endpoint->handle->fid, 0);
         TRY_CALL(fi_mr_enable, region);
     }
     return NULL;
+}
+
+static const char *register_memory(struct endpoint *endpoint, void *memory, size_t bytes, uint64_t access,
+                                   void **registration) {
+    struct fid_mr *region = NULL;
+    int result = -FI_ENOKEY; /* that key is in use */
+    for (int tries = 0; result == -FI_ENOKEY && tries < KEY_TRIES; tries++)
+        result = fi_mr_reg(endpoint->domain, memory, bytes, access, 0, random_key(), 0, &region, NULL);
+    if (result)
+        return describe("fi_mr_reg", result);
+    const char *failure = attach_region(endpoint, region);
+    if (failure)
+        fi_close(&region->fid);
+    else
+        *registration = region;
+    return failure;
+}
+
+static const char *register_buffer(struct endpoint *endpoint, struct operation *operation) {
+    static const uint64_t accesses[] = {[OPERATION_RECEIVE] = FI_RECV,
+                                        [OPERATION_SEND] = FI_SEND,
+                                        [OPERATION_READ] = FI_READ,
+                                        [OPERATION_WRITE] = FI_WRITE};
+    if (operation->registration || !(chosen->domain_attr->mr_mode & FI_MR_LOCAL))
+        return NULL;
+    return register_memory(endpoint, operation->buffer,
+                           operation->lasting_bytes ? operation->lasting_bytes : operation->bytes,
+                           accesses[operation->kind], &operation->registration);
+}
+
+static bool ofi_has_remote_access(void) {
+    return has_remote_access;
+}
+
+static const char *ofi_expose(struct endpoint *endpoint, void *memory, size_t bytes, void **region,
+                              struct remote_key *key) {
+    const char *failure = register_memory(endpoint, memory, bytes, FI_REMOTE_READ | FI_REMOTE_WRITE, region);
+    if (failure)
+        return failure;
+    key->start = chosen->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)memory : 0;
+    key->library[0] = fi_mr_key(*region);
+    return NULL;
+}
+
+static void ofi_conceal(void *region) {
+    fi_close(&((struct fid_mr *)region)->fid);
 }
 
 static void finish(struct operation *operation, size_t received, const char *failure) {
@@ -163,15 +235,32 @@ static void finish(struct operation *operation, size_t received, const char *fai
     operation->finish(operation, received, failure);
 }
 
+static ssize_t start(struct fid_ep *handle, struct operation *operation) {
+    void *descriptor = operation->registration ? fi_mr_desc(operation->registration) : NULL;
+    if (operation->kind == OPERATION_SEND)
+        return fi_tsend(handle, operation->buffer, operation->bytes, descriptor, operation->peer,
+                        operation->tag, operation);
+    if (operation->kind == OPERATION_RECEIVE)
+        return fi_trecv(handle, operation->buffer, operation->bytes, descriptor, FI_ADDR_UNSPEC,
+                        operation->tag, 0, operation);
+    struct fi_rma_iov there = {operation->key->start + operation->offset, operation->bytes,
+                               operation->key->library[0]};
+    struct fi_msg_rma access = {.msg_iov = &(struct iovec){operation->buffer, operation->bytes},
+                                .desc = &descriptor,
+                                .iov_count = 1,
+                                .addr = operation->peer,
+                                .rma_iov = &there,
+                                .rma_iov_count = 1,
+                                .context = operation};
+    return operation->kind == OPERATION_READ
+               ? fi_readmsg(handle, &access, FI_COMPLETION)
+               : fi_writemsg(handle, &access, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+}
+
 static bool ofi_post(struct endpoint *endpoint, struct operation *operation) {
     const char *failure = register_buffer(endpoint, operation);
     if (!failure) {
-        void *descriptor = operation->registration ? fi_mr_desc(operation->registration) : NULL;
-        ssize_t result = operation->is_send
-                             ? fi_tsend(endpoint->handle, operation->buffer, operation->bytes, descriptor,
-                                        operation->peer, operation->tag, operation)
-                             : fi_trecv(endpoint->handle, operation->buffer, operation->bytes, descriptor,
-                                        FI_ADDR_UNSPEC, operation->tag, 0, operation);
+        ssize_t result = start(endpoint->handle, operation);
         if (result == 0 || result == -FI_EAGAIN)
             return result == 0;
         failure = fi_strerror((int)-result);
@@ -214,6 +303,9 @@ DRIVER_EXPORT const struct driver tern_driver = {
     .disconnect = ofi_disconnect,
     .post = ofi_post,
     .cancel = ofi_cancel,
+    .has_remote_access = ofi_has_remote_access,
+    .expose = ofi_expose,
+    .conceal = ofi_conceal,
     .progress = ofi_progress,
     .arm = ofi_arm,
     .endpoint_close = ofi_endpoint_close,

@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "boot/address.h"
+#include "transport/plugin.h"
 #include "transport/tcp/proof.h"
 
 #include <errno.h>
@@ -258,7 +259,7 @@ static void dial_give_up(struct channel *channel, const char *reason) {
 
 static void dial_address(struct dial *dial, const char *address, const uint8_t secret[BOOT_SECRET_BYTES]) {
     struct channel *channel = dial->channel;
-    int own = (int)strcspn(network_address(), "/"), other = (int)strcspn(address, "/");
+    int other = (int)strcspn(address, "/");
     list_remove(&dial->in_lookups);
     list_init(&dial->in_lookups);
     if (address[other])
@@ -269,11 +270,11 @@ static void dial_address(struct dial *dial, const char *address, const uint8_t s
     }
     for (int i = 0; i < dial->count; i++)
         dial->attempts[i] = (struct attempt){.chore.run = attempt_run, .dial = dial, .fd = -1};
-    if (own != other || strncmp(address, network_address(), (size_t)own) != 0) {
+    if (!plugin_agrees_with(address)) {
         dial_end(channel);
-        channel_lose_contact(channel, text_format("it uses the transport %.*s, and this rank %.*s; set "
+        channel_lose_contact(channel, text_format("it uses the transport %.*s, and this rank %s; set "
                                                   "TERN_TRANSPORT to one that every host has",
-                                                  other, address, own, network_address()));
+                                                  other, address, plugin_label()));
         return;
     }
     memcpy(dial->secret, secret, sizeof dial->secret);

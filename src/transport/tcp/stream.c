@@ -247,8 +247,8 @@ static bool handle_frame(struct channel *channel, const struct packet *header, c
         return channel_deliver(channel, header, payload);
     if (header->kind == FRAME_RETURN)
         return take_back_lent(channel, header->target);
-    if (header->kind != FRAME_STATE)
-        return channel->path && fabric_handle_frame(channel, header, payload);
+    if (header->kind != FRAME_STATE) /* an endpoint that gets no answer leaves the channel on TCP */
+        return channel->path ? fabric_handle_frame(channel, header, payload) : header->kind == FRAME_ENDPOINT;
     channel->peer_has_stopped = header->tag;
     socket_acknowledge_now(channel->fd);
     return true;

@@ -12,6 +12,7 @@
 enum { REQUEST, FINISHED_FLAG };
 
 static ucp_context_h context;
+static bool has_remote_access;
 
 static ucp_worker_h worker_of(struct endpoint *endpoint) {
     return (ucp_worker_h)endpoint;
@@ -33,12 +34,13 @@ static ucs_log_func_rc_t hide_refusals(const char *file, unsigned line, const ch
 }
 
 static const char *ucx_open(const struct driver_options *options, char name[DRIVER_NAME_BYTES]) {
-    (void)options;
+    has_remote_access = options->wants_remote_access;
     snprintf(name, DRIVER_NAME_BYTES, "ucx");
     if (!getenv("UCX_LOG_LEVEL"))
         ucs_log_push_handler(hide_refusals);
     ucp_params_t wanted = {.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
-                           .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
+                           .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP |
+                                       (has_remote_access ? UCP_FEATURE_RMA : 0),
                            .mt_workers_shared = 1};
     return failure_of(ucp_init(&wanted, NULL, &context));
 }
@@ -103,12 +105,20 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
     operation->finish(operation, received, failure_of(status));
 }
 
+static ucp_ep_h peer_of(const struct operation *operation) {
+    return (ucp_ep_h)(uintptr_t)operation->peer;
+}
+
+static ucp_request_param_t calling(ucp_send_nbx_callback_t callback, struct operation *operation) {
+    return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                                 .cb.send = callback,
+                                 .user_data = operation};
+}
+
 static void post_send(struct operation *operation) {
-    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-                               .cb.send = on_sent,
-                               .user_data = operation};
-    ucs_status_ptr_t request = ucp_tag_send_nbx((ucp_ep_h)(uintptr_t)operation->peer, operation->buffer,
-                                                operation->bytes, operation->tag, &how);
+    ucp_request_param_t how = calling(on_sent, operation);
+    ucs_status_ptr_t request =
+        ucp_tag_send_nbx(peer_of(operation), operation->buffer, operation->bytes, operation->tag, &how);
     if (!UCS_PTR_IS_PTR(request))
         operation->finish(operation, 0, failure_of(UCS_PTR_STATUS(request)));
 }
@@ -131,17 +141,105 @@ static void post_receive(struct endpoint *endpoint, struct operation *operation)
         operation->finish(operation, 0, failure_of(UCS_PTR_STATUS(request)));
 }
 
-static bool ucx_post(struct endpoint *endpoint, struct operation *operation) {
-    if (operation->is_send)
-        post_send(operation);
+static bool ucx_has_remote_access(void) {
+    return has_remote_access;
+}
+
+static void ucx_conceal(void *region) {
+    ucp_mem_unmap(context, region);
+}
+
+static const char *pack_key(ucp_mem_h region, struct remote_key *key) {
+    void *packed;
+    size_t bytes;
+    ucs_status_t status = ucp_rkey_pack(context, region, &packed, &bytes);
+    if (status != UCS_OK)
+        return failure_of(status);
+    if (bytes <= sizeof key->library)
+        memcpy(key->library, packed, bytes);
+    ucp_rkey_buffer_release(packed);
+    return bytes <= sizeof key->library ? NULL : "its key is too long";
+}
+
+static const char *ucx_expose(struct endpoint *endpoint, void *memory, size_t bytes, void **exposed,
+                              struct remote_key *key) {
+    (void)endpoint;
+    ucp_mem_map_params_t wanted = {.field_mask =
+                                       UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+                                   .address = memory,
+                                   .length = bytes};
+    ucp_mem_h region;
+    ucs_status_t status = ucp_mem_map(context, &wanted, &region);
+    if (status != UCS_OK)
+        return failure_of(status);
+    const char *failure = pack_key(region, key);
+    key->start = (uintptr_t)memory;
+    if (failure)
+        ucp_mem_unmap(context, region);
     else
+        *exposed = region;
+    return failure;
+}
+
+static void finish_access(struct operation *operation, ucs_status_t status) {
+    if (operation->registration)
+        ucp_rkey_destroy(operation->registration);
+    operation->registration = NULL;
+    operation->finish(operation, 0, failure_of(status));
+}
+
+static void on_accessed(void *request, ucs_status_t status, void *operation) {
+    ucp_request_free(request);
+    finish_access(operation, status);
+}
+
+/* A put is complete when its buffer is free, and only a flush says that the data has arrived. */
+static void flush_put(struct operation *operation, ucs_status_t status) {
+    ucp_request_param_t how = calling(on_accessed, operation);
+    ucs_status_ptr_t request =
+        status == UCS_OK ? ucp_ep_flush_nbx(peer_of(operation), &how) : UCS_STATUS_PTR(status);
+    if (!UCS_PTR_IS_PTR(request))
+        finish_access(operation, UCS_PTR_STATUS(request));
+}
+
+static void on_put(void *request, ucs_status_t status, void *operation) {
+    ucp_request_free(request);
+    flush_put(operation, status);
+}
+
+/* An unpacked key must go before the connection does, so each operation has its own. */
+static void post_access(struct operation *operation) {
+    ucp_ep_h peer = peer_of(operation);
+    ucp_rkey_h key;
+    ucs_status_t status = ucp_ep_rkey_unpack(peer, operation->key->library, &key);
+    if (status != UCS_OK) {
+        finish_access(operation, status);
+        return;
+    }
+    operation->registration = key;
+    uint64_t there = operation->key->start + operation->offset;
+    bool writes = operation->kind == OPERATION_WRITE;
+    ucp_request_param_t how = calling(writes ? on_put : on_accessed, operation);
+    ucs_status_ptr_t request = writes
+                                   ? ucp_put_nbx(peer, operation->buffer, operation->bytes, there, key, &how)
+                                   : ucp_get_nbx(peer, operation->buffer, operation->bytes, there, key, &how);
+    if (!UCS_PTR_IS_PTR(request))
+        (writes ? flush_put : finish_access)(operation, UCS_PTR_STATUS(request));
+}
+
+static bool ucx_post(struct endpoint *endpoint, struct operation *operation) {
+    if (operation->kind == OPERATION_SEND)
+        post_send(operation);
+    else if (operation->kind == OPERATION_RECEIVE)
         post_receive(endpoint, operation);
+    else
+        post_access(operation);
     return true;
 }
 
-/* UCX cancels no send; one to a dead peer fails by itself. */
+/* UCX cancels only receives; anything else fails by itself if the peer is dead. */
 static void ucx_cancel(struct endpoint *endpoint, struct operation *operation) {
-    if (!operation->is_send)
+    if (operation->kind == OPERATION_RECEIVE)
         ucp_request_cancel(worker_of(endpoint), operation->scratch[REQUEST]);
 }
 
@@ -161,6 +259,9 @@ DRIVER_EXPORT const struct driver tern_driver = {
     .disconnect = ucx_disconnect,
     .post = ucx_post,
     .cancel = ucx_cancel,
+    .has_remote_access = ucx_has_remote_access,
+    .expose = ucx_expose,
+    .conceal = ucx_conceal,
     .progress = ucx_progress,
     .arm = ucx_arm,
 };
