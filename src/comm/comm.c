@@ -27,6 +27,7 @@ static void destroy_parts(struct comm *comm) {
     comm_part_destroy(&comm->send_buffer);
     comm_part_destroy(&comm->collectives);
     comm_part_destroy(&comm->stock);
+    comm_part_destroy(&comm->checker);
 }
 
 static void let_go_of(struct group *group) {

@@ -49,7 +49,7 @@ struct comm {
     bool is_parent;                    /* what MPI_Comm_get_parent gives */
     const struct neighbors *neighbors; /* NULL without a topology */
     uint32_t collective_count;         /* how many have been called */
-    struct comm_part *collectives, *send_buffer, *stock;
+    struct comm_part *collectives, *send_buffer, *stock, *checker;
     struct topology *topology; /* see topology.h; NULL for none */
     struct session *session;   /* NULL in the world model */
     struct list in_session;

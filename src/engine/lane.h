@@ -70,6 +70,7 @@ struct lane {
     struct list followers;
 
     uint32_t failures_seen;
+    uint32_t watched_calls;                                /* see watch.h */
     uint64_t remote_packets_sent, remote_packets_received; /* a deadlock needs the job's sums to be equal */
 
     /* Sending */

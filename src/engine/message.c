@@ -254,7 +254,7 @@ struct request *transfer_receive_claimed(struct message *message, struct cursor 
     context->users--; /* the message's */
     receive->data = data;
     transfer_hold_type(receive, &data);
-    if (unlikely(engine_is_watched))
+    if (unlikely(watcher))
         watcher->receiving(&receive->request, context);
     message_announce(message, QUEUE_LEFT);
     receive_accept(receive, &message->arrival, message->data, message->stored);

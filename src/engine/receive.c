@@ -20,7 +20,7 @@ ALWAYS_INLINE void post_exact(struct lane *lane, struct transfer *receive, struc
 NOINLINE static void match_or_post(struct transfer *receive, struct pattern pattern) {
     struct lane *lane = receive->request.lane;
     struct match_key key = {pattern.context->route.context, pattern.peer, pattern.tag};
-    if (unlikely(engine_is_watched))
+    if (unlikely(lane->watched_calls))
         watcher->receiving(&receive->request, pattern.context);
     struct message *message = message_find(&pattern);
     if (message) {
@@ -41,7 +41,7 @@ NOINLINE static void match_or_post(struct transfer *receive, struct pattern patt
 void receive_start(struct transfer *receive, const struct pattern *pattern, const struct cursor *data) {
     struct lane *lane = pattern->context->lane;
     receive->data = *data;
-    if (likely((lane->unexpected.key_count | lane->failures_seen | engine_is_watched) == 0 &&
+    if (likely((lane->unexpected.key_count | lane->failures_seen | lane->watched_calls) == 0 &&
                pattern->peer != ANY_PEER && pattern->tag != ANY_TAG))
         post_exact(lane, receive,
                    (struct match_key){pattern->context->route.context, pattern->peer, pattern->tag});

@@ -97,8 +97,8 @@ static void link_renew_allowance(struct link *link) {
     if (link_is_blocked(link) || link->is_paused)
         return;
     lane_move_packets(link->lane, NULL);
-    if (!link_is_blocked(link) && !link->is_paused && !link->packets_until_ring && !engine_is_watched &&
-        !lane_has_lost(link->lane, link->peer))
+    if (!link_is_blocked(link) && !link->is_paused && !link->packets_until_ring &&
+        !link->lane->watched_calls && !lane_has_lost(link->lane, link->peer))
         link->allowance = ALLOWANCE_BYTES;
 }
 
@@ -115,7 +115,7 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     link->allowance -= is_eager ? bytes + CACHE_LINE : 0;
     send_describe(send, link, envelope);
     send->send.note.serial = 0;
-    if (unlikely(engine_is_watched) && envelope->tag >= 0)
+    if (unlikely(watcher) && envelope->tag >= 0)
         watcher->sending(&send->request, envelope, &send->send.note, &synchronous);
     send->data = *data;
     send->send.data_follows = is_eager;

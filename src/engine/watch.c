@@ -3,7 +3,6 @@
 #include "engine/protocol.h"
 
 const struct watcher *watcher;
-uint32_t engine_is_watched;
 
 /* Helper threads may be running already, and read these under a lane's lock. */
 void watcher_set(const struct watcher *chosen) {
@@ -11,9 +10,22 @@ void watcher_set(const struct watcher *chosen) {
     for (uint32_t i = 0; i < count; i++)
         lane_lock(lanes[i]);
     watcher = chosen;
-    engine_is_watched = true;
     for (uint32_t i = 0; i < count; i++)
         lane_unlock(lanes[i]);
+}
+
+void watch_begin(struct lane *lane, const struct envelope *send) {
+    lane_lock(lane);
+    lane->watched_calls++;
+    if (send)
+        link_to(lane, send->peer, send->route.lane)->allowance = -1;
+    lane_unlock(lane);
+}
+
+void watch_end(struct lane *lane) {
+    lane_lock(lane);
+    lane->watched_calls--;
+    lane_unlock(lane);
 }
 
 static struct sighting sighting_of(const struct arrival *arrival) {
@@ -33,7 +45,7 @@ static void visit_arrivals(const struct context *context,
                            void (*visit)(const struct context *, const struct sighting *)) {
     list_each (node, &context->arrivals) {
         struct sighting message = sighting_of(&container_of(node, struct message, in_arrivals)->arrival);
-        if (message.note.serial)
+        if (message.tag >= 0)
             visit(context, &message);
     }
 }

@@ -1,5 +1,5 @@
 /* Lets a tool follow single messages. The sender's tool gives a message a note, which travels with it as an
- * offer to the receiver's. While a watcher is set, no send or receive takes a short way. */
+ * offer to the receiver's. The short ways know nothing of this, and are closed while a lane is watched. */
 #pragma once
 
 #include "engine/transfer.h"
@@ -30,10 +30,11 @@ struct watcher {
 
 extern const struct watcher *watcher;
 
-/* Whether there is one, as a number that a test of the short way can fold into another. */
-extern uint32_t engine_is_watched;
-
 void watcher_set(const struct watcher *chosen);
 
-/* Visits the messages with notes that wait for a receive, with their lane's lock held. */
+/* Around a call that the watcher must see. `send` is what the call may send, or NULL. */
+void watch_begin(struct lane *lane, const struct envelope *send);
+void watch_end(struct lane *lane);
+
+/* Visits the messages with users' tags that wait for a receive, with their lane's lock held. */
 void watcher_visit_unreceived(void (*visit)(const struct context *, const struct sighting *));

@@ -11,6 +11,8 @@ struct frame {
     bool is_outermost; /* and not made by a callback */
     uint64_t bytes;    /* that it sends */
 
+    struct lane *watched; /* or NULL */
+
     /* For the profile */
     int64_t started;
     handle_t comm_handle;
@@ -21,8 +23,10 @@ struct frame {
 
     /* For the checker */
     const void *return_address;
+    struct budget *budget;
     uint64_t site;                                          /* 0 until it is needed */
     bool is_counted;                                        /* among the threads that are in MPI */
+    bool follows_request;                                   /* that it gives */
     struct operation *operation;                            /* that it starts */
     struct operation **awaited, *few_awaited[FEW_REQUESTS]; /* one or NULL for each of its requests */
 };
@@ -38,4 +42,14 @@ static inline bool collective_sends(const struct call_facts *facts) {
     if (facts->flow == FLOW_FROM_ROOT)
         return facts->root == (is_inter ? MPI_ROOT : facts->comm->rank);
     return facts->flow != FLOW_TO_ROOT || !is_inter || facts->root >= 0;
+}
+
+/* The same for what it receives. */
+static inline bool collective_receives(const struct call_facts *facts) {
+    bool is_inter = comm_is_inter(facts->comm);
+    if (facts->flow == FLOW_TO_ROOT)
+        return facts->root == (is_inter ? MPI_ROOT : facts->comm->rank);
+    if (facts->has_no_first_result)
+        return facts->comm->rank > 0;
+    return facts->flow != FLOW_FROM_ROOT || !is_inter || facts->root >= 0;
 }

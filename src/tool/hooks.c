@@ -17,6 +17,7 @@ struct caller {
     struct caller *next_spare;
     struct tally *tally;
     int depth;
+    struct budget budget;
     struct call_facts
         no_facts; /* copying these is quicker than the string instruction that would clear them */
     struct frame frames[DEEPEST_NESTING + 1]; /* deeper calls share the last, and are not followed */
@@ -24,6 +25,7 @@ struct caller {
 
 _Atomic int tools_in_use;
 
+static bool may_skip; /* the checker is the only tool, and may take samples */
 static _Thread_local struct caller *own_caller;
 static pthread_key_t caller_key;
 static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -52,6 +54,7 @@ COLD static struct caller *caller_new(void) {
         caller->tally = uses(TOOL_PROFILE) ? tally_new() : NULL;
     }
     caller->depth = 0;
+    budget_open(&caller->budget);
     pthread_setspecific(caller_key, caller);
     return own_caller = caller;
 }
@@ -96,6 +99,35 @@ static void forget_request(MPI_Request request) {
         operation_free(operation);
 }
 
+/* tool_leave does nothing at depth 0, so only there can a call go unmentioned. */
+static bool is_skippable(const struct caller *caller) {
+    return may_skip && caller && caller->depth == 0;
+}
+
+bool tool_skips(const void *return_address) {
+    struct caller *caller = own_caller;
+    return is_skippable(caller) && !budget_allows(&caller->budget, return_address);
+}
+
+bool tool_skips_completion(int count, const MPI_Request *requests) {
+    struct caller *caller = own_caller;
+    return is_skippable(caller) && budget_is_spent(&caller->budget) &&
+           !operations_may_be_pending(count, requests);
+}
+
+static struct lane *watch_lane_of(const struct call_facts *facts) {
+    if (facts->role != ROLE_MESSAGE || !facts->comm || !uses(TOOL_CHECK | TOOL_TRACE))
+        return NULL;
+    struct lane *lane = facts->comm->context->lane;
+    if (call_data_moves(&facts->send)) {
+        struct envelope send = comm_envelope(facts->comm, facts->send.rank, 0);
+        watch_begin(lane, &send);
+    } else {
+        watch_begin(lane, NULL);
+    }
+    return lane;
+}
+
 struct call_facts *tool_new_facts(void) {
     struct caller *caller = likely(own_caller) ? own_caller : caller_new();
     struct call_facts *facts = &caller->frames[min64(caller->depth, DEEPEST_NESTING)].facts;
@@ -112,7 +144,8 @@ void tool_enter(const char *name, const void *return_address, const struct call_
         return;
     frame->name = name;
     frame->is_outermost = own_caller->depth == 1;
-    frame->bytes = bytes_sent(facts);
+    frame->bytes = facts->role == ROLE_MESSAGE || uses(TOOL_PROFILE | TOOL_TRACE) ? bytes_sent(facts) : 0;
+    frame->watched = watch_lane_of(facts);
     frame->operation = NULL;
     if (uses(TOOL_PROFILE)) {
         frame->comm_handle = facts->comm ? object_handle(&facts->comm->object) : 0;
@@ -121,25 +154,32 @@ void tool_enter(const char *name, const void *return_address, const struct call_
     if (uses(TOOL_TRACE))
         trace_enter(frame);
     if (uses(TOOL_CHECK))
-        check_enter(frame, return_address);
+        check_enter(frame, return_address, &own_caller->budget);
     else if (facts->frees_request)
         forget_request(*facts->requests);
 }
 
-void tool_leave(int error, struct object *made) {
+NOINLINE static void caller_leave(struct caller *caller, int error, struct object *made) {
     struct frame *frame = innermost_frame();
     if (frame) {
+        if (frame->watched)
+            watch_end(frame->watched);
         if (uses(TOOL_CHECK))
-            check_leave(frame, error ? NULL : made, error);
-        else if (frame->facts.form == FORM_PERSISTENT && made && !error)
+            check_leave(frame, made, error);
+        else if (frame->facts.form == FORM_PERSISTENT && made)
             operation_bind(operation_new(frame), object_handle(made));
         if (uses(TOOL_PROFILE))
-            tally_call(own_caller->tally, frame, error);
+            tally_call(caller->tally, frame, error);
         if (uses(TOOL_TRACE))
             trace_leave(frame, error);
     }
-    if (own_caller && own_caller->depth > 0)
-        own_caller->depth--;
+    caller->depth--;
+}
+
+void tool_leave(int error, struct object *made) {
+    struct caller *caller = own_caller;
+    if (caller && caller->depth > 0)
+        caller_leave(caller, error, error ? NULL : made);
 }
 
 void tool_peek(MPI_Request request) {
@@ -218,6 +258,7 @@ static void start_tools(void) {
         return;
     pthread_key_create(&caller_key, caller_retire);
     world_observer = &world;
+    may_skip = tools == TOOL_CHECK && !settings.check_every_call;
     store_release(&tools_in_use, tools);
 }
 

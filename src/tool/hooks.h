@@ -28,10 +28,20 @@ struct call_data {
     struct datatype *const *types;
 };
 
+/* What a collective's ranks give each other, beyond its flow. */
+enum call_shape {
+    SHAPE_SAME_BLOCK, /* one block, the same on all ranks */
+    SHAPE_SAME_LIST,  /* a list of blocks, one for each rank, the same on all ranks */
+    SHAPE_PAIRS,      /* a block of its own for each pair */
+};
+
+/* The name of a collective is padded with zeros to this length. */
+enum { COLLECTIVE_NAME_BYTES = 32 };
+
 struct call_facts {
-    uint8_t role, form, flow;
+    uint8_t role, form, flow, shape;
     bool is_buffered, is_fetch, frees_request;
-    bool has_own_counts; /* a collective whose blocks may differ in size */
+    bool scatters_result, has_no_first_result; /* of a reduction */
     int root, request_count;
     struct comm *comm;
     const struct op *op;
@@ -49,6 +59,10 @@ static inline int tools_are_on(void) {
 
 /* After MPI_Init or MPI_Session_init: starts the tools that the settings ask for. */
 void tool_start(bool is_world);
+
+/* Whether the tools can do without this call, which then needs no tool_enter. */
+bool tool_skips(const void *return_address);
+bool tool_skips_completion(int count, const MPI_Request *requests);
 
 /* Zeroed, for the next tool_enter of this thread. */
 struct call_facts *tool_new_facts(void);

@@ -9,11 +9,29 @@ static struct mutex lock;
 static struct operation **table;
 static uint32_t capacity;
 
-static struct call_data hold_data(const struct call_facts *facts, const struct call_data *data) {
-    if (facts->role != ROLE_MESSAGE || !call_data_moves(data))
+/* How many are pending, by the low bits of their handles. */
+enum { PENDING_BUCKETS = 4096 };
+static _Atomic int pending[PENDING_BUCKETS];
+
+static struct call_data hold(struct call_data data) {
+    if (!call_data_moves(&data))
         return (struct call_data){0};
-    object_retain(&data->type->object);
-    return *data;
+    object_retain(&data.type->object);
+    return data;
+}
+
+/* Of a collective, only what is sure to be in use: the first block that it receives, and all that it sends.
+ */
+static void hold_collective_data(struct operation *operation, const struct call_facts *facts) {
+    if (comm_is_inter(facts->comm) || facts->flow == FLOW_NEIGHBORS)
+        return;
+    struct call_data send = facts->send, receive = facts->receive;
+    send.count *= send.blocks;
+    if (collective_sends(facts) && !send.counts && send.buffer != MPI_IN_PLACE)
+        operation->send = hold(send);
+    bool is_own_source = facts->flow == FLOW_FROM_ROOT && collective_sends(facts);
+    if (collective_receives(facts) && !receive.counts && receive.buffer != MPI_IN_PLACE && !is_own_source)
+        operation->receive = hold(receive);
 }
 
 struct operation *operation_new(const struct frame *frame) {
@@ -24,9 +42,13 @@ struct operation *operation_new(const struct frame *frame) {
                                     .is_persistent = facts->form == FORM_PERSISTENT,
                                     .is_buffered = facts->is_buffered,
                                     .bytes = frame->bytes,
-                                    .peer = call_peer(facts),
-                                    .send = hold_data(facts, &facts->send),
-                                    .receive = hold_data(facts, &facts->receive)};
+                                    .peer = call_peer(facts)};
+    if (facts->role == ROLE_MESSAGE) {
+        operation->send = hold(facts->send);
+        operation->receive = hold(facts->receive);
+    } else if (facts->role == ROLE_COLLECTIVE) {
+        hold_collective_data(operation, facts);
+    }
     return operation;
 }
 
@@ -40,7 +62,21 @@ void operation_bind(struct operation *operation, handle_t handle) {
     mutex_unlock(&lock);
 }
 
+void operation_set_pending(struct operation *operation, bool is_pending) {
+    if (operation->is_pending != is_pending)
+        object_count(&pending[operation->handle % PENDING_BUCKETS], is_pending ? 1 : -1);
+    operation->is_pending = is_pending;
+}
+
+bool operations_may_be_pending(int count, const MPI_Request *requests) {
+    int any = 0;
+    for (int i = 0; i < count; i++)
+        any |= load_relaxed(&pending[handle_from(requests[i]) % PENDING_BUCKETS]);
+    return any;
+}
+
 void operation_free(struct operation *operation) {
+    operation_set_pending(operation, false);
     uint32_t index = operation->handle & HANDLE_INDEX_MASK;
     mutex_lock(&lock);
     if (index < capacity && table[index] == operation)

@@ -11,11 +11,12 @@ struct operation {
     bool is_persistent, is_buffered;
     uint64_t bytes;                 /* that it sends */
     int peer;                       /* to which it sends them, or -1 */
-    struct call_data send, receive; /* of a message; it holds references on their types */
+    struct call_data send, receive; /* it holds references on their types */
 
     /* For the checker */
-    bool has_checksum, is_in_tree, is_awaited;
+    bool has_checksum, is_in_tree, is_awaited, is_pending;
     uint64_t checksum;
+    int64_t checksum_step;
     uintptr_t first_byte, end_byte; /* of its receive buffer */
 };
 
@@ -33,6 +34,11 @@ struct operation *operation_find(handle_t handle);
 /* For a request that another thread may be freeing. Does nothing if there is no operation. */
 void operation_inspect(handle_t handle, void (*inspect)(const struct operation *, const void *),
                        const void *argument);
+
+/* A pending operation is one whose completion the checker has to see. The test takes no lock, and may err
+ * towards true. */
+void operation_set_pending(struct operation *operation, bool is_pending);
+bool operations_may_be_pending(int count, const MPI_Request *requests);
 
 /* For when no thread is in MPI. */
 void operations_visit(void (*visit)(const struct operation *));

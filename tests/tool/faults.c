@@ -115,6 +115,130 @@ static void own_sizes(void) {
     MPI_Gather(numbers, 2, MPI_INT, results, faulty ? 2 * size : 2, MPI_INT, 0, WORLD); /* own_sizes */
 }
 
+static void late_kinds(void) {
+    for (int i = 0; i < 30000 && size == 2; i++)
+        if (faulty && i == 29000 && rank == 0)
+            MPI_Barrier(WORLD); /* late_kinds */
+        else
+            MPI_Bcast(numbers, 1, MPI_INT, 0, WORLD);
+}
+
+/* Calls come so fast that they are sampled, and then the mistake is at a new place. */
+static void late_types(void) {
+    for (int i = 0; i < 100000; i++)
+        MPI_Sendrecv(numbers, 1, MPI_INT, rank, 0, results, 1, MPI_INT, rank, 0, WORLD, IGNORE);
+    MPI_Datatype type = faulty ? MPI_FLOAT : MPI_INT;
+    MPI_Sendrecv(numbers, 1, MPI_INT, rank, 0, results, 1, type, rank, 0, WORLD, IGNORE); /* late_types */
+}
+
+/* The same at a place that is long known. */
+static void rare_types(void) {
+    for (int i = 0; i < 100000 && size == 1; i++) {
+        MPI_Datatype type = faulty && i == 99000 ? MPI_FLOAT : MPI_INT;
+        MPI_Sendrecv(numbers, 1, MPI_INT, 0, 0, results, 1, type, 0, 0, WORLD, IGNORE); /* rare_types */
+    }
+}
+
+static void constructors(void) {
+    MPI_Comm copy;
+    if (faulty && rank == 0)
+        MPI_Barrier(WORLD);
+    MPI_Comm_dup(WORLD, &copy); /* constructors */
+    MPI_Comm_free(&copy);
+}
+
+static const int rising[] = {1, 2, 3}, falling[] = {3, 2, 1}, apart[] = {0, 16, 32};
+
+static void gatherv_sizes(void) {
+    int count = faulty && rank == 1 ? 1 : rising[rank];
+    MPI_Gatherv(numbers, count, MPI_INT, results, rising, apart, MPI_INT, 0, WORLD); /* gatherv_sizes */
+}
+
+static void scatterv_types(void) {
+    MPI_Datatype type = faulty && rank == 0 ? MPI_FLOAT : MPI_INT;
+    MPI_Request request;
+    MPI_Iscatterv(numbers, rising, apart, MPI_INT, results, rank + 1, type, 1, WORLD,
+                  &request); /* scatterv_types */
+    MPI_Wait(&request, IGNORE);
+}
+
+static void allgatherv_sizes(void) {
+    const int *counts = faulty && rank == 1 ? falling : rising;
+    MPI_Allgatherv(numbers, rank + 1, MPI_INT, results, counts, apart, MPI_INT, WORLD); /* allgatherv_sizes */
+}
+
+static void reduce_scatter_sizes(void) {
+    const int *counts = faulty && rank == 1 ? (int[]){2, 1} : rising;
+    MPI_Reduce_scatter(numbers, results, counts, MPI_INT, MPI_SUM, WORLD); /* reduce_scatter_sizes */
+}
+
+static void alltoallv_sizes(void) {
+    int counts[] = {rank + 1, rank + !(faulty && rank == 0), rank + 1};
+    MPI_Alltoallv(numbers, rising, apart, MPI_INT, results, counts, apart, MPI_INT,
+                  WORLD); /* alltoallv_sizes */
+    int mutual[] = {rank, rank + 1, rank + 2};
+    MPI_Alltoallv(MPI_IN_PLACE, NULL, NULL, MPI_DATATYPE_NULL, results, mutual, apart, MPI_INT, WORLD);
+}
+
+static void alltoallw_types(void) {
+    MPI_Datatype sent[] = {MPI_INT, MPI_FLOAT, MPI_DOUBLE},
+                 taken[] = {sent[rank], sent[faulty ? 1 : rank], sent[rank]};
+    int ones[] = {1, 1, 1};
+    MPI_Alltoallw(numbers, ones, apart, sent, results, ones, apart, taken, WORLD); /* alltoallw_types */
+}
+
+/* With two ranks, both neighbours are the same. */
+static void neighbor_sizes(void) {
+    MPI_Comm ring;
+    MPI_Cart_create(WORLD, 1, &size, (int[]){1}, 0, &ring);
+    const int *taken = faulty ? rising : (int[]){2, 1};
+    MPI_Neighbor_alltoallv(numbers, rising, apart, MPI_INT, results, taken, apart, MPI_INT,
+                           ring); /* neighbor_sizes */
+    MPI_Comm_free(&ring);
+}
+
+/* Rank 0 on one side, and the others on the other. */
+static MPI_Comm bridge(void) {
+    MPI_Comm side, inter;
+    MPI_Comm_split(WORLD, rank > 0, 0, &side);
+    MPI_Intercomm_create(side, 0, WORLD, rank == 0, 0, &inter);
+    MPI_Comm_free(&side);
+    return inter;
+}
+
+static void inter_kinds(void) {
+    MPI_Comm inter = bridge();
+    if (faulty && rank == 0)
+        MPI_Barrier(inter); /* inter_kinds */
+    else
+        MPI_Allreduce(numbers, results, 2, MPI_INT, MPI_SUM, inter);
+    MPI_Reduce_scatter_block(numbers, results, rank ? 1 : size - 1, MPI_INT, MPI_SUM, inter);
+    MPI_Comm_free(&inter);
+}
+
+static void inter_roots(void) {
+    MPI_Comm inter = bridge();
+    int root = rank == 0 ? faulty : rank == 1 ? MPI_ROOT : MPI_PROC_NULL;
+    MPI_Bcast(numbers, rank == 2 ? 9 : 1, MPI_INT, root, inter); /* inter_roots */
+    MPI_Comm_free(&inter);
+}
+
+static void inter_operations(void) {
+    MPI_Comm inter = bridge();
+    MPI_Op op = faulty && rank == 0 ? MPI_MAX : MPI_SUM;
+    MPI_Reduce(numbers, results, 1, MPI_INT, op, rank ? 0 : MPI_ROOT, inter); /* inter_operations */
+    MPI_Comm_free(&inter);
+}
+
+/* The two directions need not have the same size. */
+static void inter_sizes(void) {
+    MPI_Comm inter = bridge();
+    int taken = rank ? 2 + faulty : 1;
+    MPI_Allgather(numbers, rank ? 1 : 2, MPI_INT, results, taken, MPI_INT, inter); /* inter_sizes */
+    MPI_Gatherv(numbers, rank, MPI_INT, results, rising, apart, MPI_INT, rank ? 0 : MPI_ROOT, inter);
+    MPI_Comm_free(&inter);
+}
+
 /* Has no faulty form. */
 static void arguments_that_do_not_count(void) {
     int counts[] = {1, 2, 3}, places[] = {0, 4, 8};
@@ -142,6 +266,22 @@ static void changed(void) {
     for (int is_done = faulty; !is_done;)
         MPI_Request_get_status(request, &is_done, IGNORE);
     numbers[2500]++;
+    MPI_Wait(&request, IGNORE);
+}
+
+static void changed_in_large(void) {
+    static char large[1 << 20], copy[sizeof large];
+    MPI_Request request;
+    MPI_Isend(large, sizeof large, MPI_CHAR, rank, 0, WORLD, &request); /* changed_in_large */
+    MPI_Recv(copy, sizeof copy, MPI_CHAR, rank, 0, WORLD, IGNORE);
+    large[500000] = (char)(large[500000] + faulty);
+    MPI_Wait(&request, IGNORE);
+}
+
+static void changed_in_collective(void) {
+    MPI_Request request;
+    MPI_Iallreduce(numbers, results, 2, MPI_INT, MPI_SUM, WORLD, &request); /* changed_in_collective */
+    numbers[faulty ? 1 : 2]++;
     MPI_Wait(&request, IGNORE);
 }
 
@@ -238,11 +378,28 @@ int main(int argc, char **argv) {
         CASE(roots),
         CASE(late_roots),
         CASE(operations),
+        CASE(late_kinds),
+        CASE(late_types),
+        CASE(rare_types),
+        CASE(constructors),
+        CASE(gatherv_sizes),
+        CASE(scatterv_types),
+        CASE(allgatherv_sizes),
+        CASE(reduce_scatter_sizes),
+        CASE(alltoallv_sizes),
+        CASE(alltoallw_types),
+        CASE(neighbor_sizes),
+        CASE(inter_kinds),
+        CASE(inter_roots),
+        CASE(inter_operations),
+        CASE(inter_sizes),
         CASE(sizes),
         CASE(own_sizes),
         CASE(arguments_that_do_not_count),
         CASE(buffering),
         CASE(changed),
+        CASE(changed_in_large),
+        CASE(changed_in_collective),
         CASE(overlapping),
         CASE(unreceived),
         CASE(leaks),

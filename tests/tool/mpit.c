@@ -102,6 +102,47 @@ static void categories_hold_every_setting_once(void) {
     CHECK_EQUAL(MPI_T_category_get_num_events(category_count, &next), MPI_T_ERR_INVALID_INDEX);
 }
 
+/* Each variable, event and category but the first is a member of exactly one category. */
+static void categories_hold_the_rest_once(void) {
+    int totals[3], seen[3][100] = {{0}}, before, after;
+    MPI_T_pvar_get_num(&totals[0]);
+    MPI_T_event_get_num(&totals[1]);
+    MPI_T_category_get_num(&totals[2]);
+    CHECK_SUCCESS(MPI_T_category_changed(&before));
+    for (int category = 0; category < totals[2]; category++) {
+        int counts[3], indices[3][100];
+        MPI_T_category_get_info(category, NULL, NULL, NULL, NULL, NULL, &counts[0], &counts[2]);
+        MPI_T_category_get_num_events(category, &counts[1]);
+        CHECK_SUCCESS(MPI_T_category_get_pvars(category, 100, indices[0]));
+        CHECK_SUCCESS(MPI_T_category_get_events(category, 100, indices[1]));
+        CHECK_SUCCESS(MPI_T_category_get_categories(category, 100, indices[2]));
+        for (int kind = 0; kind < 3; kind++)
+            for (int i = 0; i < counts[kind]; i++)
+                seen[kind][indices[kind][i]]++;
+    }
+    for (int kind = 0; kind < 3; kind++)
+        for (int i = 0; i < totals[kind]; i++)
+            CHECK_EQUAL(seen[kind][i], kind < 2 || i > 0);
+    CHECK_SUCCESS(MPI_T_category_changed(&after));
+    CHECK_EQUAL(after, before);
+}
+
+static void a_sum_goes_on_from_what_is_written(void) {
+    MPI_T_pvar_session session;
+    MPI_T_pvar_session_create(&session);
+    MPI_T_pvar_handle bytes = pvar_named(session, "shared_memory_bytes_sent", MPI_T_PVAR_CLASS_AGGREGATE);
+    MPI_T_pvar_handle stale = bytes;
+    unsigned long long value = 1000;
+    CHECK_SUCCESS(MPI_T_pvar_start(session, bytes));
+    CHECK_SUCCESS(MPI_T_pvar_write(session, bytes, &value));
+    send_to_self(2, 10);
+    receive_from_self(2);
+    CHECK_EQUAL(pvar_value(session, bytes), 1020);
+    CHECK_SUCCESS(MPI_T_pvar_handle_free(session, &bytes));
+    CHECK(bytes == MPI_T_PVAR_HANDLE_NULL);
+    CHECK_EQUAL(MPI_T_pvar_read(session, stale, &value), MPI_T_ERR_INVALID_HANDLE);
+}
+
 static void queue_lengths(void) {
     MPI_T_pvar_session session, other;
     MPI_T_pvar_session_create(&session);
@@ -138,7 +179,9 @@ static void count_event(MPI_T_event_instance event, MPI_T_event_registration reg
     CHECK_SUCCESS(MPI_T_event_copy(event, &all));
     CHECK_SUCCESS(MPI_T_event_read(event, 2, &bytes));
     CHECK_SUCCESS(MPI_T_event_get_timestamp(event, &time));
-    CHECK_SUCCESS(MPI_T_source_get_timestamp(0, &now));
+    int source = -1;
+    CHECK_SUCCESS(MPI_T_event_get_source(event, &source));
+    CHECK_SUCCESS(MPI_T_source_get_timestamp(source, &now));
     CHECK(all.source == 0 && all.bytes == bytes && time <= now);
     ((MPI_Count *)state)[0] += bytes == 7;
 }
@@ -177,6 +220,47 @@ static void events_are_delivered_or_counted(void) {
     }
 }
 
+static void check_empty_and_free(MPI_Info hints) {
+    int keys;
+    CHECK_SUCCESS(MPI_Info_get_nkeys(hints, &keys));
+    CHECK_EQUAL(keys, 0);
+    MPI_Info_free(&hints);
+}
+
+static void the_source_ticks_as_it_says(void) {
+    char name[100];
+    int count, length = sizeof name;
+    MPI_T_source_order order;
+    MPI_Count per_second, most, before, after;
+    MPI_Info hints;
+    CHECK_SUCCESS(MPI_T_source_get_num(&count));
+    CHECK_EQUAL(count, 1);
+    CHECK_SUCCESS(MPI_T_source_get_info(0, name, &length, NULL, NULL, &order, &per_second, &most, &hints));
+    CHECK_TEXT(name, "matching");
+    CHECK_EQUAL(order, MPI_T_SOURCE_ORDERED);
+    check_empty_and_free(hints);
+    MPI_T_source_get_timestamp(0, &before);
+    usleep(2000);
+    MPI_T_source_get_timestamp(0, &after);
+    CHECK(after - before >= per_second / 500 && after <= most);
+}
+
+static void hints_that_are_ignored_do_not_come_back(void) {
+    MPI_T_event_registration registration;
+    MPI_Info given, used;
+    MPI_Info_create(&given);
+    MPI_Info_set(given, "unknown", "1");
+    CHECK_SUCCESS(MPI_T_event_handle_alloc(0, NULL, given, &registration));
+    CHECK_SUCCESS(MPI_T_event_handle_set_info(registration, given));
+    CHECK_SUCCESS(MPI_T_event_handle_get_info(registration, &used));
+    check_empty_and_free(used);
+    CHECK_SUCCESS(MPI_T_event_callback_set_info(registration, MPI_T_CB_REQUIRE_NONE, given));
+    CHECK_SUCCESS(MPI_T_event_callback_get_info(registration, MPI_T_CB_REQUIRE_NONE, &used));
+    check_empty_and_free(used);
+    CHECK_SUCCESS(MPI_T_event_handle_free(registration, NULL, NULL));
+    MPI_Info_free(&given);
+}
+
 static void bytes_and_sleeps(void) {
     static char data[200000];
     MPI_T_pvar_session session;
@@ -206,9 +290,11 @@ static void bytes_and_sleeps(void) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(settings_have_both_names_and_act),   CASE(texts_and_choices),
-        CASE(categories_hold_every_setting_once), CASE(queue_lengths),
-        CASE(events_are_delivered_or_counted),
+        CASE(settings_have_both_names_and_act),        CASE(texts_and_choices),
+        CASE(categories_hold_every_setting_once),      CASE(queue_lengths),
+        CASE(events_are_delivered_or_counted),         CASE(categories_hold_the_rest_once),
+        CASE(a_sum_goes_on_from_what_is_written),      CASE(the_source_ticks_as_it_says),
+        CASE(hints_that_are_ignored_do_not_come_back),
     };
     int number;
     CHECK_EQUAL(MPI_T_cvar_get_num(&number), MPI_T_ERR_NOT_INITIALIZED);

@@ -10,6 +10,8 @@ SOURCE_LINES = Path(__file__).with_name("faults.c").read_text().splitlines()
 
 def site(mark):
     (number,) = [at for at, line in enumerate(SOURCE_LINES, 1) if line.endswith(f"/* {mark} */")]
+    while SOURCE_LINES[number - 2].endswith(","):  # the call begins further up
+        number -= 1
     return f"faults.c:{number}"
 
 
@@ -53,9 +55,32 @@ class Findings(unittest.TestCase):
             ("late_roots", "rank 0 calls MPI_Bcast with root 0", "rank 1 calls MPI_Bcast with root 1"),
             ("sizes", "MPI_Bcast with 2 MPI_INT", "MPI_Bcast with 3 MPI_INT"),
             ("own_sizes", "MPI_Gather sends 2 MPI_INT for each rank, but receives 4 MPI_INT"),
+            ("late_kinds", "rank 0 calls MPI_Barrier", "rank 1 calls MPI_Bcast"),
+            ("constructors", "rank 0 calls MPI_Barrier", "rank 1 calls MPI_Comm_dup"),
+            ("gatherv_sizes", "rank 0 receives 2 MPI_INT in MPI_Gatherv here, but rank 1 sends 1 MPI_INT"),
+            ("scatterv_types", "rank 1 sends 1 MPI_INT in MPI_Iscatterv", "rank 0 receives 1 MPI_FLOAT"),
+            ("allgatherv_sizes", "with counts that come to 12 bytes", "with counts that come to 20 bytes"),
+            ("reduce_scatter_sizes", "rank 0 calls MPI_Reduce_scatter with counts that come to 12 bytes"),
+            ("alltoallv_sizes", "rank 0 receives 0 MPI_INT in MPI_Alltoallv", "rank 1 sends 1 MPI_INT"),
+            ("alltoallw_types", "rank 0 receives 1 MPI_FLOAT in MPI_Alltoallw", "rank 1 sends 1 MPI_INT"),
+            ("neighbor_sizes", "receives 2 MPI_INT in MPI_Neighbor_alltoallv", "sends 1 MPI_INT"),
         ]:
             with self.subTest(case):
                 self.assert_error(case, *parts)
+
+    def test_collectives_between_groups(self):
+        for case, *parts in [
+            ("inter_kinds", "calls MPI_Barrier", "calls MPI_Allreduce", "remote rank"),
+            ("inter_roots", "here, but remote rank 0 calls MPI_Bcast with root 1"),
+            ("inter_operations", "MPI_Reduce with MPI_SUM", "MPI_Reduce with MPI_MAX"),
+            ("inter_sizes", "receives 3 MPI_INT in MPI_Allgather here, but remote rank 0 sends 2 MPI_INT"),
+        ]:
+            with self.subTest(case):
+                self.assert_error(case, *parts, ranks=3)
+
+    def test_mistakes_among_calls_that_come_fast(self):
+        self.assert_error("late_types", "the types do not match", ranks=1)
+        self.assert_error("rare_types", "the types do not match", ranks=1, TERN_CHECK_EVERY_CALL=1)
 
     def test_a_program_that_needs_buffering(self):
         run(MPIEXEC, "-n", 2, program("faults"), "buffering")
@@ -63,6 +88,8 @@ class Findings(unittest.TestCase):
 
     def test_buffers_in_flight(self):
         self.assert_error("changed", "the buffer of this MPI_Isend was changed", ranks=1)
+        self.assert_error("changed_in_large", "the buffer of this MPI_Isend was changed", ranks=1)
+        self.assert_error("changed_in_collective", "the buffer of this MPI_Iallreduce was changed")
         self.assert_error(
             "overlapping", f"overlaps that of the MPI_Irecv at {site('overlapping first')}", ranks=1
         )

@@ -18,6 +18,28 @@ REQUEST_ROLES = {
     "MPI_Request_get_status": "ROLE_PEEK",
 }
 
+# Calls outside the chapters on collectives that all ranks of a communicator must make in the same order.
+CONSTRUCTORS = {
+    "MPI_Cart_create",
+    "MPI_Cart_sub",
+    "MPI_Comm_create",
+    "MPI_Comm_dup",
+    "MPI_Comm_dup_with_info",
+    "MPI_Comm_idup",
+    "MPI_Comm_idup_with_info",
+    "MPI_Comm_split",
+    "MPI_Comm_split_type",
+    "MPI_Dist_graph_create",
+    "MPI_Dist_graph_create_adjacent",
+    "MPI_File_open",
+    "MPI_Graph_create",
+    "MPI_Intercomm_merge",
+    "MPI_Win_allocate",
+    "MPI_Win_allocate_shared",
+    "MPI_Win_create",
+    "MPI_Win_create_dynamic",
+}
+
 Facts = dict[str, str]
 
 
@@ -60,7 +82,12 @@ def collective_facts(function: Function) -> Facts:
     elif "neighbor" in kind:
         facts["flow"] = "FLOW_NEIGHBORS"
     if first(function, "sendcounts", "recvcounts"):
-        facts["has_own_counts"] = "true"
+        is_shared = ("allgather" in kind and "neighbor" not in kind) or "reduce_scatter" in kind
+        facts["shape"] = "SHAPE_SAME_LIST" if is_shared else "SHAPE_PAIRS"
+    if "reduce_scatter" in kind:
+        facts["scatters_result"] = "true"
+    if "exscan" in function.name.lower():
+        facts["has_no_first_result"] = "true"
     for side, stem in (("send.", "send"), ("receive.", "recv")):
         facts |= named(function, side, buffer=(stem + "buf", "buffer"), types=(stem + "types",))
         facts |= named(function, side, type=(stem + "type", "datatype"))
@@ -104,6 +131,8 @@ def role_facts(function: Function) -> Facts:
     implementation = function.implementation or ""
     if implementation.startswith("coll_"):
         return collective_facts(function)
+    if function.name in CONSTRUCTORS:
+        return {"role": "ROLE_COLLECTIVE", **named(function, "", comm=("comm", "comm_old", "intercomm"))}
     if implementation.startswith("p2p_") and first(function, "buf", "sendbuf"):
         return message_facts(function)
     if first(function, "target_rank") or (first(function, "fh") and first(function, "count")):
@@ -112,6 +141,17 @@ def role_facts(function: Function) -> Facts:
         if function.name.startswith(prefix) and first(function, "request", "array_of_requests"):
             return request_facts(function, role)
     return {}
+
+
+def skipping(facts: Facts) -> Optional[str]:
+    """The test of whether the tools can do without the call, for those that may come in great numbers."""
+    role = facts.get("role")
+    if role in ("ROLE_COMPLETE", "ROLE_PEEK") and "frees_request" not in facts:
+        return f"tool_skips_completion({facts['request_count']}, {facts['requests']})"
+    is_frequent = role in ("ROLE_MESSAGE", "ROLE_ACCESS", "ROLE_START") or "found" in facts
+    if is_frequent and facts.get("form") != "FORM_PERSISTENT":
+        return "tool_skips(__builtin_return_address(0))"
+    return None
 
 
 def entering(body: Body) -> list[str]:
@@ -125,10 +165,14 @@ def entering(body: Body) -> list[str]:
         facts["frees_request"] = "true"
     lines = ["struct call_facts *facts = tool_new_facts();"] if facts else []
     lines += [f"facts->{member} = {body.expand(value)};" for member, value in facts.items()]
-    lines.append(
-        f'tool_enter("{function.name}", __builtin_return_address(0), {"facts" if facts else "NULL"});'
-    )
-    return ["if (unlikely(tools_are_on())) {", *(f"    {line}" for line in lines), "}"]
+    name = f'"{function.name}"'
+    if facts.get("role") == "ROLE_COLLECTIVE":
+        lines.append(f"static const char padded_name[COLLECTIVE_NAME_BYTES] = {name};")
+        name = "padded_name"
+    lines.append(f'tool_enter({name}, __builtin_return_address(0), {"facts" if facts else "NULL"});')
+    skips = skipping(facts)
+    condition = "unlikely(tools_are_on())" + (f" && !{body.expand(skips)}" if skips else "")
+    return [f"if ({condition}) {{", *(f"    {line}" for line in lines), "}"]
 
 
 def made_object(function: Function) -> str:

@@ -1,11 +1,12 @@
 /* Checks of the buffers of operations in flight: one that is being sent keeps its content, and no two
  * receives share memory. */
+#include "base/settings.h"
 #include "tool/check/parts.h"
 
 #include <search.h>
 
-/* A buffer of more pieces is sampled, so that checking it costs less than sending it. */
-enum { PIECE_BYTES = 1024, MOST_PIECES = 16, LANES_OF_SUM = 4 };
+/* Where the budget does not reach for all pieces of a buffer, a few stand for it. */
+enum { PIECE_BYTES = 1024, FEW_PIECES = 16, LANES_OF_SUM = 4 };
 
 /* The receive buffers in use, which are disjoint. */
 static struct mutex lock;
@@ -23,9 +24,17 @@ static uint64_t checksum_piece(struct cursor data, uint64_t sum) {
     return sums[0] + 3 * sums[1] + 5 * sums[2] + 7 * sums[3];
 }
 
-static uint64_t checksum_of(const struct call_data *send) {
+static int64_t pay_for_step(const struct call_data *send, struct budget *budget) {
+    int64_t bytes = send->count * send->type->size;
+    if (settings.check_every_call || budget_affords(budget, bytes / PIECE_BYTES * PRICE_OF_KIBIBYTE))
+        return PIECE_BYTES;
+    return max64(PIECE_BYTES, bytes / FEW_PIECES);
+}
+
+static uint64_t checksum_of(const struct operation *operation) {
+    const struct call_data *send = &operation->send;
     struct cursor data = cursor_of(send->buffer, send->count, send->type);
-    int64_t step = max64(PIECE_BYTES, data.bytes / MOST_PIECES);
+    int64_t step = operation->checksum_step;
     uint64_t sum = 0;
     for (; data.position < data.bytes; data.position += step)
         sum = checksum_piece(data, sum);
@@ -81,11 +90,13 @@ void buffers_check_receive(const struct operation *operation) {
         claim_receive(&copy, false);
 }
 
-void buffers_take(struct operation *operation) {
+void buffers_take(struct operation *operation, struct budget *budget) {
     bool is_replaced = operation->receive.type && operation->receive.buffer == operation->send.buffer;
     operation->has_checksum = operation->send.type && !is_replaced;
-    if (operation->has_checksum)
-        operation->checksum = checksum_of(&operation->send);
+    if (operation->has_checksum) {
+        operation->checksum_step = pay_for_step(&operation->send, budget);
+        operation->checksum = checksum_of(operation);
+    }
     operation->is_in_tree = locate_receive(operation) && claim_receive(operation, true);
 }
 
@@ -96,7 +107,7 @@ void buffers_return(struct operation *operation, bool is_checked) {
         tdelete(operation, &receive_tree, by_place);
     operation->has_checksum = operation->is_in_tree = false;
     mutex_unlock(&lock);
-    if (is_checked && has_checksum && checksum_of(&operation->send) != operation->checksum &&
+    if (is_checked && has_checksum && checksum_of(operation) != operation->checksum &&
         finding_is_new(BUFFER_CHANGED, operation->site))
         finding_report(FINDING_ERROR, operation->site,
                        "the buffer of this %s was changed before its request was completed", operation->name);

@@ -1,8 +1,9 @@
 /* Follows each call: which thread makes it, and what becomes of its requests. */
 #include "base/call.h"
 #include "base/memory.h"
+#include "base/settings.h"
 #include "process/world.h"
-#include "tool/check/parts.h"
+#include "tool/check/ledger.h"
 
 #include <stdlib.h>
 
@@ -71,8 +72,10 @@ static void settle_awaited(struct frame *frame) {
         MPI_Request handle = frame->facts.requests[i];
         const struct request *request = request_from_handle(handle);
         operation->is_awaited = false;
-        if (!request || (operation->is_persistent && request->inactive))
+        if (!request || (operation->is_persistent && request->inactive)) {
             buffers_return(operation, !frame->facts.frees_request);
+            operation_set_pending(operation, false);
+        }
         if (!request)
             operation_free(operation);
     }
@@ -86,30 +89,59 @@ void check_peek(MPI_Request request) {
         buffers_return(operation, false);
 }
 
-void check_enter(struct frame *frame, const void *return_address) {
+/* The walk up the stack, to find a call that came through a binding, costs more than all else. */
+static uint64_t pay_for_site(const struct frame *frame) {
+    uint64_t site = site_of_address(frame->return_address);
+    if (site != SITE_IN_BINDING)
+        return site;
+    budget_spend(frame->budget, PRICE_OF_WALK);
+    return site_of_call(frame->return_address);
+}
+
+static void enter_collective(struct frame *frame) {
+    bool is_followed = settings.check_every_call || budget_allows(frame->budget, frame->return_address);
+    if (is_followed)
+        budget_spend(frame->budget, PRICE_OF_EXCHANGE);
+    frame->site = is_followed ? pay_for_site(frame) : site_of_address(frame->return_address);
+    frame->is_counted = is_followed && check_thread(frame);
+    frame->follows_request = is_followed || frame->facts.form == FORM_PERSISTENT;
+    collective_check(frame->name, frame->site, &frame->facts, is_followed);
+}
+
+void check_enter(struct frame *frame, const void *return_address, struct budget *budget) {
     const struct call_facts *facts = &frame->facts;
     frame->return_address = return_address;
-    frame->site =
-        facts->role == ROLE_MESSAGE || facts->role == ROLE_COLLECTIVE ? site_of_call(return_address) : 0;
+    frame->budget = budget;
+    if (facts->role == ROLE_COLLECTIVE) {
+        enter_collective(frame);
+        return;
+    }
+    frame->site = facts->role == ROLE_MESSAGE ? pay_for_site(frame) : 0;
+    frame->follows_request = true;
     frame->is_counted = check_thread(frame);
     if (facts->role == ROLE_MESSAGE)
         frame->operation = operation_new(frame);
     if (facts->role == ROLE_MESSAGE && facts->form == FORM_BLOCKING)
         buffers_check_receive(frame->operation);
-    if (facts->role == ROLE_COLLECTIVE)
-        collective_check(frame->name, frame->site, facts);
     if (facts->role == ROLE_COMPLETE)
         find_awaited(frame);
     for (int i = 0; facts->role == ROLE_PEEK && i < facts->request_count; i++)
         check_peek(facts->requests[i]);
 }
 
+static void follow_operation(const struct frame *frame, struct operation *operation) {
+    buffers_take(operation, frame->budget);
+    operation_set_pending(operation, true);
+}
+
 static void follow_request(struct frame *frame, const struct object *request) {
+    if (!frame->follows_request)
+        return;
     struct operation *operation = frame->operation ? frame->operation : operation_new(frame);
     frame->operation = NULL;
     operation_bind(operation, object_handle(request));
     if (!operation->is_persistent)
-        buffers_take(operation);
+        follow_operation(frame, operation);
 }
 
 void check_leave(struct frame *frame, struct object *made, int error) {
@@ -129,13 +161,16 @@ void check_leave(struct frame *frame, struct object *made, int error) {
     for (int i = 0; facts->role == ROLE_START && !error && i < facts->request_count; i++) {
         struct operation *started = operation_find(handle_from(facts->requests[i]));
         if (started)
-            buffers_take(started);
+            follow_operation(frame, started);
     }
     if (frame->is_counted)
         threads_inside--;
 }
 
 void check_world_closing(void) {
-    collective_check("MPI_Finalize", site_of_call(own_call.return_address),
-                     &(struct call_facts){.comm = &comm_world});
+    static const char name[COLLECTIVE_NAME_BYTES] = "MPI_Finalize";
+    collective_check(name, site_of_call(own_call.return_address), &(struct call_facts){.comm = &comm_world},
+                     true);
+    ledgers_send_all();
+    ledger_settle(ledger_of(&comm_world), true);
 }

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "engine/watch.h"
+#include "tool/check/budget.h"
 #include "tool/operation.h"
 
 /* For each MPI_Init and MPI_Session_init. */
 void check_start(bool is_world);
 
-void check_enter(struct frame *frame, const void *return_address);
+void check_enter(struct frame *frame, const void *return_address, struct budget *budget);
 void check_leave(struct frame *frame, struct object *made, int error);
 void check_peek(MPI_Request request);
 

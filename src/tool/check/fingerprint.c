@@ -31,10 +31,18 @@ static struct sequence repeated(struct sequence part, int64_t count) {
 }
 
 /* Programs send anything as MPI_BYTE, and on one kind of machine that works. */
-static void add_run(void *sequence, const struct datatype *basic, int64_t count) {
+static struct sequence run_of(const struct datatype *basic, int64_t count) {
     struct sequence one = {(uint64_t)basic->family * PRIMITIVE_LIMIT + basic->primitive, RADIX,
                            basic->family == FAMILY_BYTE || basic->family == FAMILY_OPAQUE};
-    *(struct sequence *)sequence = joined(*(struct sequence *)sequence, repeated(one, count));
+    return count == 1 ? one : repeated(one, count);
+}
+
+static void add_run(void *sequence, const struct datatype *basic, int64_t count) {
+    *(struct sequence *)sequence = joined(*(struct sequence *)sequence, run_of(basic, count));
+}
+
+static uint64_t fingerprint_from(struct sequence sequence) {
+    return sequence.matches_anything ? FINGERPRINT_ANY : sequence.hash * 2 + 1;
 }
 
 static struct sequence sequence_of(const struct datatype *type, int64_t bytes) {
@@ -55,7 +63,13 @@ uint64_t fingerprint_of(const struct datatype *type, int64_t bytes) {
         signature_convert(type, bytes, MEASURE_BYTES, MEASURE_ELEMENTS, &is_whole);
     if (!is_whole)
         return FINGERPRINT_BROKEN;
-    return joined(repeated(one, bytes / type->size), sequence_of(type, bytes % type->size)).hash * 2 + 1;
+    return fingerprint_from(joined(repeated(one, bytes / type->size), sequence_of(type, bytes % type->size)));
+}
+
+uint64_t fingerprint_of_elements(const struct datatype *type, int64_t count) {
+    if (type->element == type && !type->signature && count > 0 && type->size > 0)
+        return fingerprint_from(run_of(type, count));
+    return fingerprint_of(type, count * type->size);
 }
 
 struct phrase data_phrase(int element, int64_t bytes) {

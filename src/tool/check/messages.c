@@ -1,4 +1,5 @@
 /* Checks of single messages, whose notes tell the receiver the sender's types and source line. */
+#include "base/settings.h"
 #include "engine/wait.h"
 #include "tool/check/parts.h"
 
@@ -7,8 +8,8 @@
 void check_sending(const struct operation *send, struct note *note, bool *synchronous) {
     note->site = send->site;
     note->element = element_of(send->send.type);
-    note->signature = fingerprint_of(send->send.type, (int64_t)send->bytes);
-    *synchronous |= !send->is_buffered && site_should_wait(send->site);
+    note->signature = fingerprint_of_elements(send->send.type, send->send.count);
+    *synchronous |= !send->is_buffered && (settings.check_every_call || site_should_wait(send->site));
 }
 
 static void compare_types(const struct operation *operation, const void *sighting) {
@@ -41,12 +42,17 @@ void check_dropped(const struct sighting *message) {
 
 static void report_unreceived(const struct context *context, const struct sighting *message) {
     struct comm *comm = (struct comm *)context->owner;
-    if (comm && comm->object.class->kind == KIND_COMM && !comm->session &&
+    if (!comm || comm->object.class->kind != KIND_COMM || comm->session)
+        return;
+    /* One with no note may be the library's own, on a communicator that the user never had. */
+    bool is_noted = message->note.serial;
+    if ((is_noted || comm->object.predefined || load_relaxed(&comm->object.user_references) > 0) &&
         finding_is_new(NEVER_RECEIVED, message->note.site))
-        finding_report(FINDING_ERROR, message->note.site,
-                       "the message that rank %d sent here, %s with tag %d on %s, was never received",
-                       message->source, data_phrase(message->note.element, message->bytes).text, message->tag,
-                       comm_phrase(comm).text);
+        finding_report(
+            FINDING_ERROR, message->note.site,
+            "the message that rank %d sent here, %s with tag %d on %s, was never received", message->source,
+            data_phrase(is_noted ? message->note.element : datatype_byte->identity, message->bytes).text,
+            message->tag, comm_phrase(comm).text);
 }
 
 void check_world_closed(void) {

@@ -12,6 +12,10 @@ struct phrase {
 
 /* site.c. A site is where a call was made, in a form that means the same in every process of the program. */
 
+enum { SITE_IN_BINDING = 1 };
+
+/* The second looks past a binding, such as Fortran's. */
+uint64_t site_of_address(const void *address);
 uint64_t site_of_call(const void *return_address);
 
 /* Counts a call. Waiting for another rank is what makes checks slow, so a site that has been called often
@@ -46,6 +50,7 @@ enum { FINGERPRINT_ANY = 0, ELEMENT_MIXED = -1 };
 
 /* Of the first `bytes` of data of that type. Data that may match anything gives FINGERPRINT_ANY. */
 uint64_t fingerprint_of(const struct datatype *type, int64_t bytes);
+uint64_t fingerprint_of_elements(const struct datatype *type, int64_t count);
 
 static inline bool fingerprints_differ(uint64_t first, uint64_t second) {
     return first != second && first != FINGERPRINT_ANY && second != FINGERPRINT_ANY;
@@ -62,7 +67,7 @@ struct phrase data_phrase(int element, int64_t bytes);
 
 /* From the start of a nonblocking operation until the user may know that it is done. With `is_checked`, the
  * user cannot have known so far. */
-void buffers_take(struct operation *operation);
+void buffers_take(struct operation *operation, struct budget *budget);
 void buffers_return(struct operation *operation, bool is_checked);
 
 /* For a blocking one. */
@@ -70,7 +75,8 @@ void buffers_check_receive(const struct operation *operation);
 
 /* collectives.c */
 
-void collective_check(const char *name, uint64_t site, const struct call_facts *facts);
+/* Unless it `is_urgent`, the other ranks may hear of it later. */
+void collective_check(const char *name, uint64_t site, const struct call_facts *facts, bool is_urgent);
 
 /* leaks.c */
 

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { KNOWN_SITES = 1024, SITE_IN_BINDING = 1, CALLS_THAT_ALL_WAIT = 1000, CALLS_PER_WAIT = 97 };
+enum { KNOWN_SITES = 1024, CALLS_THAT_ALL_WAIT = 1000, CALLS_PER_WAIT = 97 };
 
 struct search {
     uintptr_t address;
@@ -56,7 +56,15 @@ static void search_modules(int (*find)(struct dl_phdr_info *, size_t, void *), s
     dl_iterate_phdr(find, search);
 }
 
-static uint64_t site_of_address(const void *address) {
+COLD static uint64_t find_site(const void *address) {
+    struct search search = {.address = (uintptr_t)address};
+    if (call_is_in_mpi_library(address))
+        return SITE_IN_BINDING;
+    search_modules(find_by_address, &search);
+    return search.site;
+}
+
+uint64_t site_of_address(const void *address) {
     static struct known_site {
         const void *address;
         uint64_t site;
@@ -67,15 +75,11 @@ static uint64_t site_of_address(const void *address) {
     mutex_unlock(&lock);
     if (found.address == address)
         return found.site;
-    struct search search = {.address = (uintptr_t)address};
-    if (call_is_in_mpi_library(address))
-        search.site = SITE_IN_BINDING;
-    else
-        search_modules(find_by_address, &search);
+    found = (struct known_site){address, find_site(address)};
     mutex_lock(&lock);
-    *place = (struct known_site){address, search.site};
+    *place = found;
     mutex_unlock(&lock);
-    return search.site;
+    return found.site;
 }
 
 static bool is_in_binding(const void *address) {
