@@ -5,12 +5,14 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
+SOAK_SECONDS ?= 900
+SOAK_SEED ?= 1
 
 GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS) --target
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: all configure demo test test-packages test-networks interop check lint install docs clean
+.PHONY: all configure demo test test-packages test-networks soak interop check lint install docs clean
 
 all: configure
 	$(COMPILE) tern
@@ -39,6 +41,10 @@ interop: all
 test-networks: test-packages configure
 	$(COMPILE) all
 	tests/network/everywhere "$(BUILD)" $(CTEST_FLAGS)
+
+soak: configure
+	$(COMPILE) tern soak_soak
+	TERN_PRETEND_NODES=2 "$(BUILD)/bin/mpiexec" -n 5 "$(BUILD)/tests/soak/soak" $(SOAK_SECONDS) $(SOAK_SEED)
 
 check: test
 

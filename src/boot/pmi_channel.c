@@ -20,6 +20,8 @@ static struct {
     char input[PMI_LINE_BYTES];
 } channel = {.fd = -1, .sending = PTHREAD_MUTEX_INITIALIZER, .receiving = PTHREAD_MUTEX_INITIALIZER};
 
+_Atomic int64_t pmi_request_count, pmi_byte_count;
+
 void pmi_channel_open(int fd) {
     channel.fd = fd;
     fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -43,6 +45,8 @@ static void await_socket(ssize_t result, short event) {
 }
 
 static void send_text(const char *text, size_t length) {
+    pmi_request_count++;
+    pmi_byte_count += (int64_t)length;
     pthread_mutex_lock(&channel.sending);
     for (size_t sent = 0; sent < length;) {
         ssize_t result = send(channel.fd, text + sent, length - sent, MSG_NOSIGNAL);
@@ -85,6 +89,7 @@ static bool take_line(struct pmi_reply *reply) {
 static bool receive_more(bool wait) {
     ssize_t result = recv(channel.fd, channel.input + channel.held, sizeof channel.input - channel.held,
                           wait ? 0 : MSG_DONTWAIT);
+    pmi_byte_count += max64(result, 0);
     if (result > 0)
         channel.held += (size_t)result;
     else if (wait || result == 0 || errno != EAGAIN)

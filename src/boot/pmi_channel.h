@@ -9,6 +9,9 @@ struct pmi_reply {
     char text[PMI_LINE_BYTES];
 };
 
+/* What this process has sent, and the bytes that have gone either way. */
+extern _Atomic int64_t pmi_request_count, pmi_byte_count;
+
 void pmi_channel_open(int fd);
 int pmi_channel_fd(void);
 

@@ -1,5 +1,6 @@
 #include "engine/statistics.h"
 
+#include "boot/pmi_channel.h"
 #include "engine/protocol.h"
 
 _Atomic int64_t statistic_sleeps;
@@ -35,6 +36,8 @@ static int64_t lane_statistic(const struct lane *lane, enum statistic which) {
 int64_t statistic_read(enum statistic which) {
     if (which == STATISTIC_SLEEPS)
         return load_relaxed(&statistic_sleeps);
+    if (which == STATISTIC_LAUNCHER_REQUESTS || which == STATISTIC_LAUNCHER_BYTES)
+        return load_relaxed(which == STATISTIC_LAUNCHER_BYTES ? &pmi_byte_count : &pmi_request_count);
     int64_t sum = 0;
     for (uint32_t i = 0, count = load_acquire(&lane_count); i < count; i++) {
         lane_lock(lanes[i]);

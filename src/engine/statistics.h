@@ -11,6 +11,8 @@ enum statistic {
     STATISTIC_BYTES_SENT_OFF_NODE,
     STATISTIC_BYTES_ACCESSED_REMOTELY,
     STATISTIC_SLEEPS,
+    STATISTIC_LAUNCHER_REQUESTS,
+    STATISTIC_LAUNCHER_BYTES,
 };
 
 /* Of all lanes together, whose locks it takes. Works before the engine has started too. */

@@ -102,7 +102,7 @@ static void categories_hold_every_setting_once(void) {
     CHECK_EQUAL(MPI_T_category_get_num_events(category_count, &next), MPI_T_ERR_INVALID_INDEX);
 }
 
-/* Each variable, event and category but the first is a member of exactly one category. */
+/* Each variable, event and category but the two at the top is a member of exactly one category. */
 static void categories_hold_the_rest_once(void) {
     int totals[3], seen[3][100] = {{0}}, before, after;
     MPI_T_pvar_get_num(&totals[0]);
@@ -122,7 +122,7 @@ static void categories_hold_the_rest_once(void) {
     }
     for (int kind = 0; kind < 3; kind++)
         for (int i = 0; i < totals[kind]; i++)
-            CHECK_EQUAL(seen[kind][i], kind < 2 || i > 0);
+            CHECK_EQUAL(seen[kind][i], kind < 2 || (i > 0 && i < totals[2] - 1));
     CHECK_SUCCESS(MPI_T_category_changed(&after));
     CHECK_EQUAL(after, before);
 }

@@ -25,6 +25,10 @@ static const struct pvar {
     [STATISTIC_BYTES_ACCESSED_REMOTELY] = {"network_bytes_accessed", MPI_T_PVAR_CLASS_AGGREGATE,
                                            "Bytes put or got by a fabric's remote writes and reads."},
     [STATISTIC_SLEEPS] = {"sleeps", MPI_T_PVAR_CLASS_COUNTER, "How often a wait has gone to sleep."},
+    [STATISTIC_LAUNCHER_REQUESTS] = {"launcher_requests", MPI_T_PVAR_CLASS_COUNTER,
+                                     "PMI-1 operations sent to the launcher."},
+    [STATISTIC_LAUNCHER_BYTES] = {"launcher_bytes", MPI_T_PVAR_CLASS_AGGREGATE,
+                                  "Bytes of those operations and their replies."},
 };
 
 enum { PVAR_COUNT = count_of(pvars) };
