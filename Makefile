@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
+BENCH ?= rows
 SOAK_SECONDS ?= 900
 SOAK_SEED ?= 1
 
@@ -12,7 +13,7 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS) --target
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: all configure demo test test-packages test-networks soak interop check lint install docs clean
+.PHONY: all configure demo test test-packages test-networks soak interop bench check lint install docs clean
 
 all: configure
 	$(COMPILE) tern
@@ -45,6 +46,10 @@ test-networks: test-packages configure
 soak: configure
 	$(COMPILE) tern soak_soak
 	TERN_PRETEND_NODES=2 "$(BUILD)/bin/mpiexec" -n 5 "$(BUILD)/tests/soak/soak" $(SOAK_SECONDS) $(SOAK_SEED)
+
+bench: all
+	@tools/setup bench
+	set -f; bench/compare $(BENCH) --tern "$(BUILD)"
 
 check: test
 

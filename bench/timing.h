@@ -22,19 +22,27 @@ static inline int timing_compare(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Seconds a round: the median of several samples, each long enough to dwarf the clock's cost. */
-static inline double timing_median(timed_loop *loop, void *state) {
-    enum { SAMPLES = 7 };
-    const double shortest_sample = 0.005;
-    double samples[SAMPLES];
+/* Seconds a round: the median of up to seven samples, which share about `budget` seconds. Where one round
+ * takes longer than that, there are three. */
+static inline double timing_median_within(timed_loop *loop, void *state, double budget) {
+    enum { FEWEST_SAMPLES = 3, SAMPLES = 7 };
+    double samples[SAMPLES], spent;
     long rounds = 1;
+    int count = 2;
     timing_once(loop, state, rounds);
-    while (timing_once(loop, state, rounds) < shortest_sample)
+    /* It takes two long runs in a row to settle the rounds, since one may have been interrupted. */
+    while ((samples[0] = timing_once(loop, state, rounds)) < budget / SAMPLES ||
+           (samples[1] = timing_once(loop, state, rounds)) < budget / SAMPLES)
         rounds *= 2;
-    for (int i = 0; i < SAMPLES; i++)
-        samples[i] = timing_once(loop, state, rounds) / (double)rounds;
-    qsort(samples, SAMPLES, sizeof samples[0], timing_compare);
-    return samples[SAMPLES / 2];
+    for (spent = samples[0] + samples[1]; count < FEWEST_SAMPLES || (count < SAMPLES && spent < 2 * budget);
+         count++)
+        spent += samples[count] = timing_once(loop, state, rounds);
+    qsort(samples, (size_t)count, sizeof samples[0], timing_compare);
+    return samples[count / 2] / (double)rounds;
+}
+
+static inline double timing_median(timed_loop *loop, void *state) {
+    return timing_median_within(loop, state, 0.035);
 }
 
 /* Page-aligned, and touched, so that no page fault is timed. */

@@ -23,6 +23,18 @@ task scf energy
 """
 
 
+def prepare_water(package, folder):
+    """Returns the command, for a job that has `folder` as its home and runs in it."""
+    (folder / "water.nw").write_text(WATER)
+    (folder / ".nwchemrc").write_text(f"nwchem_basis_library {package}/usr/share/nwchem/libraries/\n")
+    return [package / "usr/bin/nwchem.mpich", "water.nw"]
+
+
+def has_energy_of_water(output):
+    energy = re.search(r"Total SCF energy = +(\S+)", output)
+    return energy is not None and abs(float(energy[1]) + 76.027112932) < 5e-7
+
+
 class Applications(unittest.TestCase):
     def test_mpi4py(self):
         """conda-forge's binaries name their own MPI by an RPATH, which only preloading overrides."""
@@ -39,17 +51,11 @@ class Applications(unittest.TestCase):
         root = library_folder(package)
         for ranks in 2, 4:
             with tempfile.TemporaryDirectory() as folder:
-                (Path(folder) / "water.nw").write_text(WATER)
-                (Path(folder) / ".nwchemrc").write_text(
-                    f"nwchem_basis_library {package}/usr/share/nwchem/libraries/\n"
-                )
                 result = run_on_tern(
                     ranks,
-                    package / "usr/bin/nwchem.mpich",
-                    "water.nw",
+                    *prepare_water(package, Path(folder)),
                     libraries=[root, root / "blas", root / "lapack"],
                     env={"HOME": folder},
                     cwd=folder,
                 )
-                energy = float(re.search(r"Total SCF energy = +(\S+)", result.stdout)[1])
-                self.assertAlmostEqual(energy, -76.027112932, places=6)
+                self.assertTrue(has_energy_of_water(result.stdout), result.stdout)

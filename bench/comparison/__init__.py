@@ -1,0 +1,1 @@
+"""The comparison of Tern with other MPIs, which bench/compare runs."""
