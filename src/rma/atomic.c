@@ -64,31 +64,14 @@ NOINLINE static void swap_many(const struct update *update, char *at, const char
     }
 }
 
-/* The commonest real update, without the search for a kernel. */
-static uint64_t add_double(void *at, const char *operand) {
-    double value, added;
-    memcpy(&added, operand, sizeof added);
-    for (uint64_t expected = word_load(at, sizeof value), found;; expected = found) {
-        memcpy(&value, &expected, sizeof value);
-        value += added;
-        found = word_swap_if(at, sizeof value, expected, word_from((const char *)&value, sizeof value));
-        if (found == expected)
-            return found;
-    }
-}
-
 ALWAYS_INLINE void update_words(const struct update *update, char *at, const char *operands, char *old,
                                 int64_t bytes, int64_t size) {
-    const struct datatype *element = update->element;
     enum op_code code = update->op->code;
-    bool adds = code == OP_SUM && bytes == size;
     uint64_t word;
     if (update->compare) {
         word = word_swap_if(at, size, word_from(update->compare, size), word_from(operands, size));
-    } else if (adds && element->family == FAMILY_INTEGER) {
+    } else if (code == OP_SUM && bytes == size && update->element->family == FAMILY_INTEGER) {
         word = word_add(at, size, word_from(operands, size));
-    } else if (adds && size == sizeof(double) && element->primitive == PRIMITIVE_FLOAT64) {
-        word = add_double(at, operands);
     } else {
         if (code == OP_NO_OP)
             for (int64_t i = 0; old && i < bytes; i += size)

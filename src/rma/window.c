@@ -118,11 +118,8 @@ int window_get_info(struct win *win, struct info **info) {
     int error = info_dup(win->hints, info);
     if (!error) {
         memory_kinds_report(*info, memory_kinds, win->asserted_memory_kinds);
-        info_put(
-            *info, "tern_lock_free_types",
-            win->uses_atomics
-                ? "int8,int16,int32,int64,float16,float32,float64,complex32,complex64,pair16,pair32,pair64"
-                : "none");
+        info_put(*info, "tern_lock_free_types",
+                 win->uses_atomics ? "int8,int16,int32,int64,pair16,pair32,pair64" : "none");
     }
     mutex_unlock(&win->lock);
     return error;

@@ -30,9 +30,7 @@ static void check_description(const struct window *window) {
     CHECK_EQUAL(*(int *)attribute_of(win, MPI_WIN_CREATE_FLAVOR), flavors[window->flavor]);
     CHECK_EQUAL(*(int *)attribute_of(win, MPI_WIN_MODEL), MPI_WIN_UNIFIED);
     check_hint(win, "tern_lock_free_types",
-               has_atomics
-                   ? "int8,int16,int32,int64,float16,float32,float64,complex32,complex64,pair16,pair32,pair64"
-                   : "none");
+               has_atomics ? "int8,int16,int32,int64,pair16,pair32,pair64" : "none");
     check_hint(win, "mpi_memory_alloc_kinds", "mpi,system");
     char name[MPI_MAX_OBJECT_NAME];
     int length;
