@@ -14,7 +14,8 @@ int replay_finish(struct schedule *schedule, enum coll_form form, struct request
 void replay_then(struct schedule *schedule, void (*done)(void *argument, int error), void *argument);
 
 static inline int form_next_tag(struct comm *comm, enum coll_form form) {
-    return tag_in(form == COLL_PERSISTENT ? TAGS_PERSISTENT : TAGS_COLLECTIVE, comm->collective_count++);
+    return tag_in(form == COLL_PERSISTENT ? TAGS_PERSISTENT : TAGS_COLLECTIVE,
+                  collective_number(comm->collective_counts, form == COLL_BLOCKING));
 }
 
 /* A blocking call uses `storage`. */

@@ -106,7 +106,7 @@ int comm_create(struct comm *comm, struct group *group, struct comm **result) {
 
 struct party party_of(struct comm *comm) {
     return (struct party){comm->context, comm->group, comm->route, comm->routes,
-                          tag_in(TAGS_COLLECTIVE, comm->collective_count++)};
+                          tag_in(TAGS_COLLECTIVE, collective_number(comm->collective_counts, false))};
 }
 
 int comm_from_party(const struct party *party, struct comm **result) {

@@ -46,6 +46,25 @@ static void many_in_flight_around_blocking_ones(void) {
     MPI_Comm_free(&comm);
 }
 
+/* The standard forbids this, and MPICH allows it. */
+static void a_blocking_one_may_overtake_on_some_ranks(void) {
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    for (int early = 0; early < size; early++) {
+        MPI_Request request;
+        int sum, largest;
+        if (rank == early)
+            MPI_Iallreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, comm, &request);
+        MPI_Allreduce(&rank, &largest, 1, MPI_INT, MPI_MAX, comm);
+        if (rank != early)
+            MPI_Iallreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, comm, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(largest, size - 1);
+        CHECK_EQUAL(sum, sum_of_ranks());
+    }
+    MPI_Comm_free(&comm);
+}
+
 /* Rank 0 is in the barrier while the others still need it: for a large send, and for a nonblocking
  * collective. */
 static void a_waiting_rank_moves_its_messages(void) {
@@ -253,6 +272,7 @@ static void lengths_that_disagree_are_errors(void) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {CASE(many_in_flight_around_blocking_ones),
+                                             CASE(a_blocking_one_may_overtake_on_some_ranks),
                                              CASE(a_waiting_rank_moves_its_messages),
                                              CASE(rooted_calls_may_run_ahead),
                                              CASE(persistent_ones_start_in_any_order),
