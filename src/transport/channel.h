@@ -49,6 +49,7 @@ struct inflow {
     struct list bulks;
     struct bulk *filling;
     uint32_t piece_left;
+    bool is_wide;
     uint32_t needed; /* to complete the frame that the buffer has begun */
 };
 

@@ -16,7 +16,7 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
-enum { LARGEST_PORT = 65535, KEEPALIVE_PROBES = 4 };
+enum { LARGEST_PORT = 65535, KEEPALIVE_PROBES = 4, WIDE_WINDOW_BYTES = 4 * 1024 * 1024 };
 
 static bool is_v4(const union socket_address *address) {
     return address->any.sa_family == AF_INET;
@@ -95,11 +95,20 @@ static bool allow_more_descriptors(void) {
     return is_raised;
 }
 
+static bool is_loopback(const union socket_address *address) {
+    return is_v4(address) ? host_in(address)[0] == IN_LOOPBACKNET
+                          : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+}
+
+/* Loopback has no congestion, so it gets the control that costs least and never paces. On any other link the
+ * system's choice stands. */
 static int socket_open(const union socket_address *address) {
     int fd;
     do
         fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     while (fd < 0 && allow_more_descriptors());
+    if (fd >= 0 && is_loopback(address))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     return fd;
 }
 
@@ -271,6 +280,13 @@ void socket_tune(int fd) {
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT,
                min64(max64(1, settings.network_timeout / interval - 1), INT8_MAX));
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+/* The kernel sizes the window by the round trip, which in a cluster is too short to keep the sender ahead. It
+ * grows the buffer to fit a low-water mark; SO_RCVBUF has a far lower limit, and would stop its tuning. */
+void socket_widen_window(int fd) {
+    set_option(fd, SOL_SOCKET, SO_RCVLOWAT, WIDE_WINDOW_BYTES);
+    set_option(fd, SOL_SOCKET, SO_RCVLOWAT, 1);
 }
 
 static struct tcp_info socket_info(int fd) {

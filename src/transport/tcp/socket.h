@@ -41,6 +41,9 @@ int socket_accept(int listener);
 /* For a connection whose peer has proved who it is. */
 void socket_tune(int fd);
 
+/* For a connection that large payloads come by. */
+void socket_widen_window(int fd);
+
 /* Whether the peer's host has ignored this one for the time that the settings allow. */
 bool socket_is_cut(int fd);
 

@@ -222,6 +222,10 @@ static bool begin_piece(struct channel *channel, const struct packet *header) {
         return false;
     in->piece_left = (uint32_t)header->source;
     in->filling->is_lent = header->tag;
+    if (header->tag && !in->is_wide) {
+        socket_widen_window(channel->fd);
+        in->is_wide = true;
+    }
     uint32_t present = (uint32_t)min64(in->piece_left, in->end - in->start);
     memcpy(in->filling->data, in->buffer + in->start, present);
     in->start += present;
