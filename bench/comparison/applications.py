@@ -22,7 +22,7 @@ def start_petsc(job: Job) -> None:
     preload = ":".join(
         str(job.library.prefix / "lib" / name) for name in ("libmpi.so.12", "libmpifort.so.12")
     )
-    python = [fetch_petsc() / "bin/python", "-B", SOURCE / "tests/interop/petsc_job.py"]
+    python: list[str | Path] = [fetch_petsc() / "bin/python", "-B", SOURCE / "tests/interop/petsc_job.py"]
     job.start(["env", f"LD_PRELOAD={preload}", *python], linked=False, settings=ONE_THREAD)
 
 

@@ -1,4 +1,4 @@
-"""Times Tern beside MPICH, Open MPI, Intel MPI and MVAPICH, on two cores. Ends with status 1 if Tern misses."""
+"""Times Tern beside MPICH, Open MPI, Intel MPI and MVAPICH, on two cores. A miss gives status 1."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def parse_options() -> argparse.Namespace:
             "--peers",
             type=Path,
             default=os.environ.get("BENCH_PEERS"),
-            help=f"a folder with the installs {', '.join(PACKAGES)}; by default $BENCH_PEERS, or they are fetched",
+            help=f"a folder that has {', '.join(PACKAGES)}; default $BENCH_PEERS, else they are fetched",
         )
         command.add_argument("--rounds", type=positive, default=rounds, help="default %(default)s")
         command.add_argument("--output", type=Path, help="a folder for Markdown tables and SVG curves")

@@ -1,5 +1,5 @@
-"""One job of bench/operations for each library. They stay alive and take turns at each point, so that they meet
-the same machine."""
+"""One job of bench/operations for each library. They stay alive and take turns at each point, so that they
+meet the same machine."""
 
 from __future__ import annotations
 

@@ -53,7 +53,7 @@ def busy_process() -> Iterator[None]:
 
 
 def time_own(library: Library, name: str, ranks: int, company: str) -> float:
-    """From the end of MPI_Init to MPI_Finalize, of the slower job. In company, launchers bind as by default."""
+    """From the end of MPI_Init to MPI_Finalize, of the slower job."""
     source, *arguments = OWN[name]
     program = build((source, "bench/programs/gate.c"), library.interface)
     with contextlib.ExitStack() as stack:
@@ -119,7 +119,6 @@ def run(session: Session, options: argparse.Namespace) -> bool:
     )
     ratios = [times.ratio() for times in results.values()]
     slower = sum(ratio > 1 for ratio in ratios)
-    print(
-        f"Tern is slower in {slower} of {len(ratios)}, geometric mean {tables.ratio_text(geometric_mean(ratios))}"
-    )
+    mean = tables.ratio_text(geometric_mean(ratios))
+    print(f"Tern is slower in {slower} of {len(ratios)}, geometric mean {mean}")
     return not slower

@@ -58,8 +58,9 @@ def pick_curves(options: argparse.Namespace) -> list[Curve]:
         )
     }
     picked = [every[label] for label in matching(every, options.patterns)]
+    smallest, largest = options.sizes
     for curve in picked:
-        curve.times = {size: Times() for size in sizes_between(*options.sizes, options.steps)}
+        curve.times = {size: Times() for size in sizes_between(smallest, largest, options.steps)}
     return picked
 
 
