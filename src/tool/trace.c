@@ -60,11 +60,22 @@ static int character_length(const unsigned char *text) {
     return is_barred ? 0 : length;
 }
 
+/* Perfetto shows a \u escape as it stands, so that is the last resort. A byte that is no UTF-8 counts as
+ * Latin-1. */
+static void event_add_odd_byte(struct event *event, unsigned char byte) {
+    if (byte >= 0x80)
+        event_add(event, "%c%c", 0xc0 | byte >> 6, 0x80 | (byte & 0x3f));
+    else if (byte == '"' || byte == '\\' || byte == '\n' || byte == '\t')
+        event_add(event, "\\%c", byte == '\n' ? 'n' : byte == '\t' ? 't' : byte);
+    else
+        event_add(event, "\\u%04x", byte);
+}
+
 static void event_add_escaped(struct event *event, const char *text) {
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
         int length = *at >= ' ' && *at < 0x7f && *at != '"' && *at != '\\' ? 1 : character_length(at);
         if (!length)
-            event_add(event, "\\u%04x", *at++);
+            event_add_odd_byte(event, *at++);
         while (length-- > 0)
             event->text[event->length++] = (char)*at++;
     }
@@ -123,21 +134,22 @@ void trace_leave(const struct frame *frame, int error) {
     event_end(&event);
 }
 
-/* Other jobs have traces of their own, so arrows stay within one. */
-static void write_arrow_end(char phase, int sender, int receiver, uint32_t serial) {
+/* Each end is a slice of its own inside the call: Perfetto points an arrow at the slice that began later, and
+ * a receive often begins before its send. Other jobs have traces of their own, so arrows stay within one. */
+static void write_arrow_end(const char *name, const char *way, int sender, int receiver, uint32_t serial) {
     if (sender >= job.size || receiver >= job.size)
         return;
     struct event event;
-    event_begin(&event, phase, clock_nanoseconds());
-    event_add(&event, ",\"name\":\"message\",\"cat\":\"message\",\"bp\":\"e\",\"id\":%" PRId64,
-              (int64_t)serial * job.size + sender);
+    event_begin(&event, 'X', clock_nanoseconds());
+    event_add(&event, ",\"dur\":0,\"name\":\"%s\",\"flow_%s\":true,\"bind_id\":\"0x%" PRIx64 "\"", name, way,
+              (uint64_t)serial * (uint64_t)job.size + (uint64_t)sender);
     event_end(&event);
 }
 
 void trace_send(int receiver, uint32_t serial) {
-    write_arrow_end('s', job.rank, receiver, serial);
+    write_arrow_end("sent", "out", job.rank, receiver, serial);
 }
 
 void trace_receive(int sender, uint32_t serial) {
-    write_arrow_end('f', sender, job.rank, serial);
+    write_arrow_end("matched", "in", sender, job.rank, serial);
 }

@@ -58,7 +58,8 @@ static bool join_file(int64_t *origin) {
     char header[HEADER_BYTES], found[HEADER_BYTES] = "";
     size_t length = (size_t)snprintf(
         header, sizeof header,
-        "[{\"ph\":\"M\",\"pid\":0,\"name\":\"job\",\"args\":{\"id\":\"%" PRIx64 "\",\"origin\":\"", job.id);
+        "[{\"ph\":\"M\",\"pid\":1,\"tid\":1,\"name\":\"job\",\"args\":{\"id\":\"%" PRIx64 "\",\"origin\":\"",
+        job.id);
     if (pread(fd, found, sizeof found - 1, 0) > 0 && strncmp(found, header, length) == 0) {
         *origin = strtoll(found + length, NULL, 10);
         return true;

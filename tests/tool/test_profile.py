@@ -59,7 +59,9 @@ class Trace(InFolder):
         calls = Counter(event["name"] for event in events if event["ph"] == "B")
         self.assertEqual(phases["B"], phases["E"])
         self.assertEqual((calls["MPI_Recv"], calls["MPI_Allreduce"], calls["MPI_Iprobe"]), (31, 30, 0))
-        starts, ends = ({event["id"]: event for event in events if event["ph"] == phase} for phase in "sf")
+        starts, ends = ({e["bind_id"]: e for e in events if e.get(way)} for way in ("flow_out", "flow_in"))
+        self.assertTrue(all(start["ts"] < ends[key]["ts"] for key, start in starts.items()))
+        self.assertNotIn("\\u", (self.folder / "trace.json").read_text(), "Perfetto would not decode it")
         arrows = Counter((start["pid"] - 1, ends[key]["pid"] - 1) for key, start in starts.items())
         self.assertEqual(arrows, {(0, 1): 10, (1, 2): 10, (2, 0): 10, (0, 2): 1})
         names = {event["args"].get("communicator") for event in events if event["ph"] == "B"}

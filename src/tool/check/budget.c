@@ -3,9 +3,9 @@
 #include "base/clock.h"
 
 enum {
-    LARGEST_BALANCE = 40000,
+    LARGEST_BALANCE = 10000,
     RESERVE = LARGEST_BALANCE / 4,
-    NANOSECONDS_PER_UNIT = 1000,
+    NANOSECONDS_PER_UNIT = 5000,
     CALLS_PER_LOOK = 256
 };
 

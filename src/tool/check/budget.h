@@ -1,12 +1,12 @@
 /* What a thread may spend on checking. Following a call costs several times as much as passing a small
- * message, so a thread earns its checks with the time that passes. A program that makes under a million calls
- * a second has all of them followed; a faster one, a sample, and the first calls from each place. */
+ * message, so a thread earns its checks with the time that passes. One that makes under 200,000 calls a
+ * second has all of them followed; a faster one, a sample, and the first calls from each place. */
 #pragma once
 
 #include "base/basics.h"
 
-/* A microsecond earns one unit, which pays for about a fifth of that in work. */
-enum { PRICE_OF_CALL = 1, PRICE_OF_KIBIBYTE = 2, PRICE_OF_EXCHANGE = 4, PRICE_OF_WALK = 16 };
+/* A unit takes five microseconds to earn, and pays for up to one of work. */
+enum { PRICE_OF_CALL = 1, PRICE_OF_EXCHANGE = 3, PRICE_OF_WALK = 4, BYTES_SUMMED_PER_UNIT = 4096 };
 
 enum { BUDGET_PLACES = 4096, FREE_CALLS_PER_PLACE = 100 };
 

@@ -26,7 +26,7 @@ static uint64_t checksum_piece(struct cursor data, uint64_t sum) {
 
 static int64_t pay_for_step(const struct call_data *send, struct budget *budget) {
     int64_t bytes = send->count * send->type->size;
-    if (settings.check_every_call || budget_affords(budget, bytes / PIECE_BYTES * PRICE_OF_KIBIBYTE))
+    if (settings.check_every_call || budget_affords(budget, bytes / BYTES_SUMMED_PER_UNIT))
         return PIECE_BYTES;
     return max64(PIECE_BYTES, bytes / FEW_PIECES);
 }
