@@ -3,6 +3,7 @@
 #include "program.h"
 
 #include <complex.h>
+#include <stddef.h>
 
 enum { SIDE = 256 };
 
