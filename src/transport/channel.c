@@ -115,6 +115,7 @@ static void bury(struct chore *chore) {
     keeper_cancel(&channel->start_dial);
     keeper_cancel(&channel->report);
     keeper_cancel(&channel->mourning);
+    keeper_cancel(&channel->fabric_check);
     if (channel->fd >= 0) /* it connected at the last moment */
         close(channel->fd);
     list_each_safe (node, &channel->finished_bulks)

@@ -60,7 +60,7 @@ struct channel {
     struct channel *same_hash;
 
     /* The keeper's */
-    struct chore start_dial, report, mourning, burial;
+    struct chore start_dial, report, mourning, fabric_check, burial;
     struct dial *dial;
     struct introduction *introduction; /* of a peer of another job */
     _Atomic bool peer_has_failed;      /* so says the launcher */

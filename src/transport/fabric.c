@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "boot/secret.h"
 #include "transport/tcp/stream.h"
@@ -11,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PARCELS_POSTED = 32, MOST_PARCELS_IN_FLIGHT = 16 };
+enum { PARCELS_POSTED = 32, MOST_PARCELS_IN_FLIGHT = 16, CHECKS_PER_TIMEOUT = 9 };
 #define LARGEST_PIECE (1024 * MIB)
 
 /* Of a lane whose endpoint cannot wake it. */
@@ -145,6 +146,35 @@ uint32_t fabric_commit(struct channel *channel, struct packet packet) {
     return (uint32_t)send->bytes;
 }
 
+static void schedule_check(struct channel *channel) {
+    keeper_schedule(&channel->fabric_check, settings.network_timeout * SECOND / (CHECKS_PER_TIMEOUT + 1));
+}
+
+/* A library may try for good to reach a peer to which it has no route. An answer may be among what is unread.
+ */
+static void check_first_parcel(struct chore *chore) {
+    struct channel *channel = container_of(chore, struct channel, fabric_check);
+    pthread_mutex_lock(&channel->port->lock);
+    struct path *path = channel->path;
+    bool is_open =
+        path && !path->has_heard && channel->fd >= 0 && !channel->loss && !channel->peer_has_stopped;
+    bool has_failed = is_open && !socket_unread_bytes(channel->fd) && ++path->checks == CHECKS_PER_TIMEOUT;
+    pthread_mutex_unlock(&channel->port->lock);
+    if (has_failed)
+        channel_lose_contact(channel,
+                             text_format("TCP gets to %s, but %s did not within TERN_NETWORK_TIMEOUT; choose "
+                                         "another interface for it, or set TERN_TRANSPORT=tcp",
+                                         channel->host, plugin_name()));
+    else if (is_open)
+        schedule_check(channel);
+}
+
+static void await_first_parcel(struct channel *channel) {
+    channel->fabric_check.run = check_first_parcel;
+    if (path_tell(channel->path, FRAME_CONFIRM, 1))
+        schedule_check(channel);
+}
+
 bool fabric_flush(struct channel *channel) {
     struct path *path = channel->path;
     struct errand *parcel = path->open_parcel;
@@ -159,12 +189,15 @@ bool fabric_flush(struct channel *channel) {
     path->sent++;
     parcel->fabric->sends++;
     errand_post(parcel);
+    if (unlikely(!channel->fabric_check.run))
+        await_first_parcel(channel);
     return true;
 }
 
 void fabric_abandon(struct channel *channel) {
     struct fabric *fabric = channel->port->fabric;
     channel->path->is_abandoned = true;
+    path_owe_confirmation(channel->path, false);
     list_each_safe (node, &channel->path->bulks) {
         struct errand *errand = container_of(node, struct errand, in_path);
         if (list_is_empty(&errand->in_queue))
@@ -240,10 +273,13 @@ bool fabric_handle_frame(struct channel *channel, const struct packet *header, c
         is_sound = path_connect(path, payload, header->bytes);
     } else if (header->kind == FRAME_CONFIRMED) {
         path->confirmed = header->target;
+        path->has_heard = true;
     } else if (header->kind == FRAME_CONFIRM) {
         path->to_confirm = header->target;
-        path->owes_confirmation = true;
+        path_owe_confirmation(path, true);
         fabric_confirm_if_due(channel);
+        if (path->owes_confirmation)
+            fabric_call_deputy(channel->port);
     }
     pthread_mutex_unlock(&channel->port->lock);
     return is_sound;

@@ -36,16 +36,27 @@ void parcel_has_come(struct operation *operation, size_t received, const char *f
     list_append(&parcel->fabric->arrived, &parcel->in_queue);
 }
 
-static bool confirm(struct path *path) {
-    bool fits = path_tell(path, FRAME_CONFIRMED, path->received);
-    path->told = fits ? path->received : path->told;
-    return fits;
+void path_owe_confirmation(struct path *path, bool owes) {
+    path->channel->port->fabric->debts += owes - path->owes_confirmation;
+    path->owes_confirmation = owes;
+}
+
+static bool can_confirm(const struct path *path) {
+    return (int32_t)(path->received - path->to_confirm) >= 0;
+}
+
+static void confirm(struct path *path) {
+    if (!path_tell(path, FRAME_CONFIRMED, path->received))
+        return;
+    path->told = path->received;
+    path->has_told = true;
+    if (can_confirm(path))
+        path_owe_confirmation(path, false);
 }
 
 void fabric_confirm_if_due(struct channel *channel) {
-    struct path *path = channel->path;
-    if (path->owes_confirmation && (int32_t)(path->received - path->to_confirm) >= 0)
-        path->owes_confirmation = !confirm(path);
+    if (channel->path->owes_confirmation && can_confirm(channel->path))
+        confirm(channel->path);
 }
 
 static void keep_copy(struct list *queue, const void *contents, size_t bytes) {
@@ -138,12 +149,10 @@ bool fabric_poll(struct port *port) {
 }
 
 /* The keeper's side. A peer that is finalizing says so by TCP, and then waits for its parcels to be
- * confirmed. So while something lies unread on a socket and the lane is away, the keeper takes parcels and
- * confirms them unasked, as a kernel does for TCP. */
+ * confirmed. So while such a request is open, or may lie unread on a socket, and the lane is away, the keeper
+ * takes parcels and confirms them unasked, as a kernel does for TCP. */
 
 static bool shelve_parcels(struct fabric *fabric) {
-    if (fabric->shelved_bytes >= MOST_SHELVED_BYTES)
-        return false;
     bool moved = fabric_progress(fabric->port);
     for (; !list_is_empty(&fabric->arrived); moved = true) {
         struct errand *parcel = errand_of(fabric->arrived.next);
@@ -152,22 +161,31 @@ static bool shelve_parcels(struct fabric *fabric) {
         fabric->shelved_bytes += (int64_t)(sizeof(struct parcel_copy) + parcel->received);
         errand_post_later(parcel);
     }
-    for (uint32_t i = 0; i < fabric->path_count; i++)
-        if (fabric->paths[i] && fabric->paths[i]->told != fabric->paths[i]->received)
-            confirm(fabric->paths[i]);
     return moved;
 }
 
+/* With a full shelf, even a peer of which nothing has come hears so once, or it would blame the fabric. */
+static void confirm_unasked(struct fabric *fabric) {
+    bool is_full = fabric->shelved_bytes >= MOST_SHELVED_BYTES;
+    for (uint32_t i = 0; i < fabric->path_count; i++) {
+        struct path *path = fabric->paths[i];
+        if (path && (path->told != path->received || (is_full && !path->has_told)))
+            confirm(path);
+    }
+}
+
 /* A new connection is news until the lane has put it in the set. */
-static bool has_unread_input(const struct fabric *fabric) {
-    return load_acquire(&fabric->port->has_news) || poll(&(struct pollfd){fabric->sockets, POLLIN, 0}, 1, 0);
+static bool may_be_awaited(const struct fabric *fabric) {
+    return fabric->debts || load_acquire(&fabric->port->has_news) ||
+           poll(&(struct pollfd){fabric->sockets, POLLIN, 0}, 1, 0);
 }
 
 /* Nobody waits for a process that has stopped, and its libraries may be closing down. */
 static bool stand_in(struct fabric *fabric) {
     if (atomic_load(&network_is_stopped) || pthread_mutex_trylock(&fabric->port->lock) != 0)
         return false;
-    bool moved = shelve_parcels(fabric);
+    bool moved = fabric->shelved_bytes < MOST_SHELVED_BYTES && shelve_parcels(fabric);
+    confirm_unasked(fabric);
     pthread_mutex_unlock(&fabric->port->lock);
     if (moved)
         network_handlers->wake(fabric->port->lane);
@@ -179,7 +197,7 @@ static void deputize(struct chore *chore) {
     uint32_t polls = load_relaxed(&fabric->port->polls);
     if (!fabric->pause)
         fabric->pause = FIRST_PAUSE;
-    else if (!has_unread_input(fabric))
+    else if (!may_be_awaited(fabric))
         fabric->pause = 0;
     else if (polls == fabric->polls_seen && stand_in(fabric))
         fabric->pause = SHORTEST_PAUSE;

@@ -58,7 +58,8 @@ struct path {
     /* These count tagged messages. A library may call a send finished that an exit would still lose. */
     uint32_t sent, asked, confirmed;
     uint32_t received, to_confirm, told;
-    bool owes_confirmation;
+    bool owes_confirmation, has_told, has_heard;
+    int checks; /* that found the first parcel unconfirmed */
 };
 
 /* A port's endpoint. */
@@ -79,7 +80,8 @@ struct fabric {
 
     /* The keeper as the deputy of a lane that is away; see parcel.c. */
     struct chore deputy;
-    int sockets; /* the port's epoll set once more, since the keeper has one chore for a descriptor */
+    int sockets;       /* the port's epoll set once more, since the keeper has one chore for a descriptor */
+    _Atomic int debts; /* paths that owe a confirmation */
     uint32_t polls_seen;
     int64_t pause;     /* 0 while it only watches */
     struct list shelf; /* copies of the parcels that it took */
@@ -102,6 +104,7 @@ void path_fail(struct path *path, const char *failure);
 /* Sends a frame by TCP. Returns false if there is no room. */
 bool path_tell(struct path *path, enum frame_kind kind, uint32_t count);
 
+void path_owe_confirmation(struct path *path, bool owes);
 void parcel_has_come(struct operation *operation, size_t received, const char *failure);
 
 /* The lane's, with no lock. Returns false if one is malformed. */

@@ -39,9 +39,12 @@ def isolate():
     os.execvpe("unshare", command, {**os.environ, "TEST_IS_ISOLATED": "1", "PATH": path})
 
 
+def is_built(transport):
+    return (PREFIX / "lib" / f"libtern-{transport}.so").exists()
+
+
 def needs(transport):
-    is_built = (PREFIX / "lib" / f"libtern-{transport}.so").exists()
-    return unittest.skipUnless(is_built, f"the plug-in {transport} is not built")
+    return unittest.skipUnless(is_built(transport), f"the plug-in {transport} is not built")
 
 
 class NetworkTest(LaunchTest):

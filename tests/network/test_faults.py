@@ -8,7 +8,7 @@ import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from networks import APART, FIRST_PORT, PAIR, TRANSPORTS, NetworkTest, isolate, needs
+from networks import APART, FIRST_PORT, PAIR, TRANSPORTS, NetworkTest, is_built, isolate, needs
 
 from harness import program, run
 from launching import PATIENCE, all_ending, mpiexec, read_pids, started
@@ -160,6 +160,12 @@ class Links(NetworkTest):
         tried = r"cannot reach rank \d: tried 192.0.2.\d:\d+ \(no answer .*\), .* \(Network is unreachable\)"
         self.assert_ends_with(hosts.start("sizes_cross"), 1, tried)
 
+    def the_fabric_has_no_route(self, stack):
+        job = self.two_hosts(stack).start("sizes_cross", **TRANSPORTS["ofi"], FI_TCP_IFACE="lo")
+        self.assert_ends_with(
+            job, 1, r"cannot reach rank \d: TCP gets to 192.0.2.\d:\d+, but ofi:tcp.* did not"
+        )
+
     def cut_during(self, stack, case):
         hosts = self.two_hosts(stack)
         job = hosts.start(case)
@@ -213,6 +219,7 @@ class Links(NetworkTest):
         scenes = [self.only_ipv6, self.the_last_of_several_addresses_works, self.no_address_works]
         scenes += [self.an_idle_link_is_cut, self.a_link_in_use_is_cut, self.a_busy_peer_is_not_a_cut]
         scenes += [self.a_stranger_dies, self.a_child_outlives_its_rank, self.a_rank_dies_early]
+        scenes += [self.the_fabric_has_no_route] * is_built("ofi")
 
         def play(scene):
             with contextlib.ExitStack() as stack:
