@@ -17,7 +17,7 @@ from .results import Times, geometric_mean
 from .session import Session, matching
 
 OWN = {
-    "halo": ["examples/heat.c", "256", "12000"],
+    "halo": ["examples/heat.c", "256", "3000"],
     "conjugate_gradient": ["bench/programs/conjugate_gradient.c"],
     "fft": ["bench/programs/fft.c"],
     "sample_sort": ["bench/programs/sample_sort.c"],

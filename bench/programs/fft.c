@@ -68,7 +68,7 @@ static bool finds_wave(int down, int across) {
 }
 
 int main(int argc, char **argv) {
-    long waves = program_begin(argc, argv, SIDE, 300);
+    long waves = program_begin(argc, argv, SIDE, 220);
     bool is_right = true;
     rows = SIDE / size;
     for (int i = 0; i < SIDE; i++)

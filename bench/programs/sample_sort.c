@@ -87,7 +87,7 @@ static bool sorts(long seed) {
 }
 
 int main(int argc, char **argv) {
-    long rounds = program_begin(argc, argv, MOST_RANKS, 200);
+    long rounds = program_begin(argc, argv, MOST_RANKS, 150);
     bool is_right = true;
     for (long round = 0; round < rounds; round++)
         is_right &= sorts(round);
