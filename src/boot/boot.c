@@ -70,8 +70,12 @@ static bool reports_settings(void) {
            environment_number("PMIX_RANK", 0, 0) == 0;
 }
 
-static void start(void) {
+void boot_load_settings(void) {
     settings_load(reports_settings());
+}
+
+static void start(void) {
+    boot_load_settings();
     int *host_of = NULL;
     launcher = detect_and_join(&host_of);
     joined_process = getpid();

@@ -56,3 +56,6 @@ int boot_local_rank_of(int rank); /* on that rank's own node */
 void boot_put(const char *key, const char *value);
 void boot_barrier(void);
 bool boot_get(int owner, const char *key, char *value, size_t capacity);
+
+/* For a call that needs the settings, and may come before boot_start. */
+void boot_load_settings(void);

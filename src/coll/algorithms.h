@@ -36,7 +36,8 @@ void fan_copy(struct schedule *schedule, const struct fan *fan, struct cursor am
 typedef void allgather_algorithm(struct schedule *schedule, struct team *team, struct cursor mine,
                                  const struct blocks *all);
 allgather_algorithm allgather_run, allgatherv_run, allgather_bruck, allgather_doubling, allgather_ring,
-    allgather_flat, allgather_two_level, allgather_shared, allgather_direct, allgather_measured;
+    allgather_flat, allgather_pairs, allgather_two_level, allgather_shared, allgather_direct,
+    allgather_measured;
 
 /* An allgather in place. Nothing is sent to rank `sated`, which has every block already; it may be -1. */
 void spread_by_bruck(struct schedule *schedule, const struct team *team, const struct blocks *run, int sated);

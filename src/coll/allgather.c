@@ -89,6 +89,21 @@ void allgather_ring(struct schedule *schedule, struct team *team, struct cursor 
     }
 }
 
+/* Each rank takes every block from its owner, by whichever way that pair has: between devices, by reading it
+ * through an IPC handle. */
+void allgather_pairs(struct schedule *schedule, struct team *team, struct cursor mine,
+                     const struct blocks *all) {
+    schedule_copy(schedule, blocks_at(all, team->rank), mine);
+    for (int distance = 1; distance < team->size; distance++) {
+        int source = team_shift(team, distance);
+        schedule_send(schedule, team, team_shift(team, -distance), mine);
+        schedule_receive(schedule, team, source, blocks_at(all, source));
+        if (distance % TRANSFER_WINDOW == 0)
+            schedule_wait(schedule);
+    }
+    schedule_wait(schedule);
+}
+
 /* Through rank 0, so that a rank has to run only twice. */
 void allgather_flat(struct schedule *schedule, struct team *team, struct cursor mine,
                     const struct blocks *all) {

@@ -191,3 +191,7 @@ static inline void node_end_round(struct node *node) {
  * `largest` goes in as this rank's largest block, and comes out as the team's. */
 int64_t alltoall_round(struct schedule *schedule, struct team *team, const struct blocks *send,
                        const struct blocks *receive, int64_t *largest, int64_t done);
+
+/* The same from byte 0. It also returns -1 if it has done the whole call. */
+int64_t alltoall_first_round(struct schedule *schedule, struct team *team, const struct blocks *send,
+                             const struct blocks *receive, int64_t *largest);

@@ -1,4 +1,5 @@
 /* Kernels that move data through the team's shared memory, a post at a time. They take any datatype. */
+#include "base/settings.h"
 #include "coll/algorithms.h"
 #include "coll/node.h"
 
@@ -187,10 +188,24 @@ int64_t alltoall_round(struct schedule *schedule, struct team *team, const struc
     return done + piece;
 }
 
+/* Large blocks on a device go better as messages. A rank that has some says so by an impossible size, and the
+ * first pieces then travel twice, which rules out a call in place. */
+int64_t alltoall_first_round(struct schedule *schedule, struct team *team, const struct blocks *send,
+                             const struct blocks *receive, int64_t *largest) {
+    if (*largest >= settings.cma_threshold && !blocks_are_even(send) && send != receive &&
+        blocks_have_twin(send, team->size))
+        *largest = INT64_MAX;
+    int64_t done = alltoall_round(schedule, team, send, receive, largest, 0);
+    if (likely(*largest != INT64_MAX) || done < 0)
+        return done;
+    alltoall_windowed(schedule, team, send, receive);
+    return -1;
+}
+
 void alltoall_shared(struct schedule *schedule, struct team *team, const struct blocks *send,
                      const struct blocks *receive) {
     int64_t largest = blocks_largest(send, team->size);
-    int64_t done = alltoall_round(schedule, team, send, receive, &largest, 0);
+    int64_t done = alltoall_first_round(schedule, team, send, receive, &largest);
     while (done >= 0 && done < largest)
         done = alltoall_round(schedule, team, send, receive, &largest, done);
 }

@@ -109,7 +109,8 @@ void fan_direct(struct schedule *schedule, struct team *team, const struct fan *
 void allgather_direct(struct schedule *schedule, struct team *team, struct cursor mine,
                       const struct blocks *all) {
     if (!offer_one(schedule, team->node, mine, blocks_are_plain(all, team->size))) {
-        allgather_shared(schedule, team, mine, all);
+        (blocks_largest(all, team->size) < DIRECT_ALLTOALLV_BYTES ? allgather_shared : allgather_pairs)(
+            schedule, team, mine, all);
         return;
     }
     schedule_copy(schedule, blocks_at(all, team->rank), mine);
@@ -142,7 +143,7 @@ void alltoall_direct(struct schedule *schedule, struct team *team, const struct 
                      const struct blocks *receive) {
     bool known = blocks_are_even(send);
     int64_t largest = blocks_largest(send, team->size);
-    int64_t done = known ? 0 : alltoall_round(schedule, team, send, receive, &largest, 0);
+    int64_t done = known ? 0 : alltoall_first_round(schedule, team, send, receive, &largest);
     if (done < 0 ||
         ((known || largest > DIRECT_ALLTOALLV_BYTES) && read_blocks(schedule, team, send, receive, done)))
         return;

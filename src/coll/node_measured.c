@@ -4,14 +4,15 @@
  * buffers, so no fixed threshold can tell. All ways give the same result.
  *
  * Each call starts with a meeting in which the ranks tell how long their previous one took. So all hold the
- * same records, and choose alike. */
+ * same records, and choose alike. They also tell whether a buffer may be on a device. Then all use messages,
+ * which go from device to device where they can, and the call is no part of the race. */
 #include "base/clock.h"
 #include "base/contest.h"
 #include "base/memory.h"
 #include "coll/algorithms.h"
 #include "coll/node.h"
 
-enum way { WAY_CACHED, WAY_STREAMED, WAY_DIRECT, WAY_COUNT };
+enum way { WAY_CACHED, WAY_STREAMED, WAY_DIRECT, WAY_COUNT, WAY_MESSAGES };
 
 enum race_kind {
     RACE_BCAST,
@@ -83,13 +84,17 @@ static int64_t meet_with_time(struct schedule *schedule, struct node *node, int6
     return took;
 }
 
-/* Returns whether the call goes by cross-memory attach. */
-static bool race_begin(struct schedule *schedule, struct team *team, enum race_kind kind, int64_t bytes) {
+static enum way race_begin(struct schedule *schedule, struct team *team, enum race_kind kind, int64_t bytes,
+                           bool has_twin) {
     struct node *node = team->node;
     if (!node->races)
         node->races = memory_zeroed(1, sizeof *node->races);
     struct races *races = node->races;
-    int64_t took = meet_with_time(schedule, node, races->last_took);
+    int64_t took = meet_with_time(schedule, node, has_twin ? INT64_MAX : races->last_took);
+    if (took == INT64_MAX) {
+        races->last = NULL;
+        return WAY_MESSAGES;
+    }
     if (races->last && took >= 0)
         note_last_call(races, took);
 
@@ -104,7 +109,7 @@ static bool race_begin(struct schedule *schedule, struct team *team, enum race_k
     race->way = way;
     race->calls++;
     node->writer.policy = way == WAY_STREAMED ? STORES_NON_TEMPORAL : STORES_CACHED;
-    return way == WAY_DIRECT;
+    return way;
 }
 
 static void race_end(const struct team *team) {
@@ -114,48 +119,63 @@ static void race_end(const struct team *team) {
 }
 
 void bcast_measured(struct schedule *schedule, struct team *team, struct cursor data, int root) {
-    bool direct = race_begin(schedule, team, RACE_BCAST, cursor_left(&data));
-    (direct ? bcast_direct : bcast_shared)(schedule, team, data, root);
+    enum way way = race_begin(schedule, team, RACE_BCAST, cursor_left(&data), cursor_has_twin(&data));
+    (way == WAY_MESSAGES ? bcast_binomial
+     : way == WAY_DIRECT ? bcast_direct
+                         : bcast_shared)(schedule, team, data, root);
     race_end(team);
 }
 
 void fan_measured(struct schedule *schedule, struct team *team, const struct fan *fan) {
-    bool direct = race_begin(schedule, team, fan->at_root == STEP_SEND ? RACE_SCATTER : RACE_GATHER,
-                             blocks_largest(&fan->all, team->size));
-    (direct ? fan_direct : fan_shared)(schedule, team, fan);
+    enum way way = race_begin(schedule, team, fan->at_root == STEP_SEND ? RACE_SCATTER : RACE_GATHER,
+                              blocks_largest(&fan->all, team->size),
+                              cursor_has_twin(&fan->mine) || cursor_has_twin(&fan->all.whole));
+    (way == WAY_MESSAGES ? fan_linear : way == WAY_DIRECT ? fan_direct : fan_shared)(schedule, team, fan);
     race_end(team);
 }
 
 void allgather_measured(struct schedule *schedule, struct team *team, struct cursor mine,
                         const struct blocks *all) {
-    bool direct = race_begin(schedule, team, RACE_ALLGATHER, blocks_largest(all, team->size));
-    (direct ? allgather_direct : allgather_shared)(schedule, team, mine, all);
+    enum way way = race_begin(schedule, team, RACE_ALLGATHER, blocks_largest(all, team->size),
+                              cursor_has_twin(&mine) || blocks_have_twin(all, team->size));
+    (way == WAY_MESSAGES ? allgather_pairs
+     : way == WAY_DIRECT ? allgather_direct
+                         : allgather_shared)(schedule, team, mine, all);
     race_end(team);
 }
 
 void alltoall_measured(struct schedule *schedule, struct team *team, const struct blocks *send,
                        const struct blocks *receive) {
-    bool direct = race_begin(schedule, team, RACE_ALLTOALL, send->each);
-    (direct ? alltoall_direct : alltoall_shared)(schedule, team, send, receive);
+    enum way way = race_begin(schedule, team, RACE_ALLTOALL, send->each,
+                              cursor_has_twin(&send->whole) || cursor_has_twin(&receive->whole));
+    (way == WAY_MESSAGES ? alltoall_windowed
+     : way == WAY_DIRECT ? alltoall_direct
+                         : alltoall_shared)(schedule, team, send, receive);
     race_end(team);
 }
 
 /* For reductions the direct way is a schedule, whose large messages attach. */
+static bool reduction_takes_messages(struct schedule *schedule, struct team *team, enum race_kind kind,
+                                     int64_t count) {
+    return race_begin(schedule, team, kind, count * schedule->type->size, schedule->type->original) >=
+           WAY_DIRECT;
+}
+
 void reduce_measured(struct schedule *schedule, struct team *team, struct vector vector, int root) {
-    bool direct = race_begin(schedule, team, RACE_REDUCE, vector.count * schedule->type->size);
+    bool direct = reduction_takes_messages(schedule, team, RACE_REDUCE, vector.count);
     (direct ? reduce_halving : reduce_shared)(schedule, team, vector, root);
     race_end(team);
 }
 
 void allreduce_measured(struct schedule *schedule, struct team *team, struct vector vector) {
-    bool direct = race_begin(schedule, team, RACE_ALLREDUCE, vector.count * schedule->type->size);
+    bool direct = reduction_takes_messages(schedule, team, RACE_ALLREDUCE, vector.count);
     (direct ? allreduce_halving : allreduce_shared)(schedule, team, vector);
     race_end(team);
 }
 
 void reduce_scatter_measured(struct schedule *schedule, struct team *team, struct vector vector,
                              const struct blocks *shares) {
-    bool direct = race_begin(schedule, team, RACE_REDUCE_SCATTER, vector.count * schedule->type->size);
+    bool direct = reduction_takes_messages(schedule, team, RACE_REDUCE_SCATTER, vector.count);
     (direct ? reduce_scatter_halving : reduce_scatter_shared)(schedule, team, vector, shares);
     race_end(team);
 }

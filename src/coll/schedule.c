@@ -1,18 +1,21 @@
 #include "coll/schedule.h"
 
 #include "base/memory.h"
+#include "datatype/twin.h"
 #include "engine/payload.h"
 #include "engine/wait.h"
 #include "object/error.h"
+#include "op/on_device.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 struct scratch {
     struct scratch *next;
+    struct device_block *on_device;
 };
 
-enum { SCRATCH_OVERHEAD = sizeof(struct scratch) + SCRATCH_ALIGNMENT };
+enum { SCRATCH_OVERHEAD = sizeof(struct scratch) + SCRATCH_ALIGNMENT, SMALLEST_DEVICE_SCRATCH = 4096 };
 
 static void *aligned(char *memory) {
     return memory + (-(uintptr_t)memory & (SCRATCH_ALIGNMENT - 1));
@@ -27,7 +30,7 @@ static void *take_spare(struct schedule *schedule, int64_t bytes) {
 }
 
 static void *keep_scratch(struct schedule *schedule, struct scratch *scratch) {
-    scratch->next = schedule->scratch;
+    *scratch = (struct scratch){schedule->scratch, NULL};
     schedule->scratch = scratch;
     return aligned((char *)(scratch + 1));
 }
@@ -46,18 +49,21 @@ struct cursor schedule_bytes(struct schedule *schedule, int64_t bytes) {
     return cursor_of_bytes(NULL, bytes);
 }
 
-/* Elements keep the alignment that they would have in an aligned buffer. A user's function may assign whole
- * structures, so the padding between the bounds is there as well as the data. */
+/* Scratch memory beside the buffers lets both its messages and its reductions stay on the device. */
+static COLD char *device_scratch(struct schedule *schedule, int64_t bytes) {
+    struct device *device = op_device(schedule->op, schedule->type);
+    struct device_block *block = NULL;
+    if (!device || device_block_take(device, MEMORY_ON_DEVICE, bytes, &block))
+        return NULL;
+    keep_scratch(schedule, memory_alloc(SCRATCH_OVERHEAD));
+    schedule->scratch->on_device = block;
+    return block->memory;
+}
+
 void *schedule_elements(struct schedule *schedule, int64_t count) {
-    const struct datatype *type = schedule->type;
-    int64_t first = type->true_lb, end = type->true_lb + type->true_extent;
-    if (type->lb <= first && type->lb + type->extent >= end) {
-        first = type->lb;
-        end = type->lb + type->extent;
-    }
-    int64_t reach = max64(count - 1, 0) * type->extent;
-    first = (first + min64(reach, 0)) & -(int64_t)SCRATCH_ALIGNMENT;
-    return address_add(schedule_bytes(schedule, end + max64(reach, 0) - first).base, -first);
+    struct span room = datatype_room(schedule->type, count);
+    char *memory = room.bytes >= SMALLEST_DEVICE_SCRATCH ? device_scratch(schedule, room.bytes) : NULL;
+    return address_add(memory ? memory : schedule_bytes(schedule, room.bytes).base, -room.low);
 }
 
 void *schedule_state(struct schedule *schedule, int64_t bytes) {
@@ -68,6 +74,7 @@ void *schedule_state(struct schedule *schedule, int64_t bytes) {
 static void free_scratch_since(struct schedule *schedule, const struct scratch *older) {
     while (schedule->scratch != older) {
         struct scratch *next = schedule->scratch->next;
+        device_blocks_give(schedule->scratch->on_device);
         free(schedule->scratch);
         schedule->scratch = next;
     }
@@ -287,12 +294,17 @@ const struct step *schedule_next_slowly(struct schedule *schedule) {
     }
 }
 
+/* The step may run inside the wait of another call, whose failures must stay its own. */
 void schedule_run_step(struct schedule *schedule, const struct step *step) {
+    if (step->kind != STEP_COPY && step->kind != STEP_REDUCE) {
+        start_transfer(schedule, step->kind, &step->transfer);
+        return;
+    }
+    int outer_failure = device_swap_failure(MPI_SUCCESS);
     if (step->kind == STEP_COPY)
         copy_now(step->copy.to, step->copy.from);
-    else if (step->kind == STEP_REDUCE)
+    else
         op_reduce_into(schedule->op, step->reduce.left, step->reduce.right, step->reduce.out,
                        step->reduce.count, schedule->type);
-    else
-        start_transfer(schedule, step->kind, &step->transfer);
+    schedule_fail(schedule, device_swap_failure(outer_failure));
 }

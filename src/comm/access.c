@@ -2,8 +2,8 @@
 #include "boot/boot.h"
 #include "comm/comm.h"
 #include "comm/session.h"
+#include "device/memory_kinds.h"
 #include "object/error.h"
-#include "object/memory_kinds.h"
 #include "object/name.h"
 
 static const struct {
@@ -86,7 +86,7 @@ void comm_apply_hints(struct comm *comm, struct info *info) {
         bool holds = info_find_flag(info, assertions[i].key, comm->hints.assertions & bit);
         comm->hints.assertions = holds ? comm->hints.assertions | bit : comm->hints.assertions & ~bit;
     }
-    memory_kinds_take_assertion(&comm->hints.asserted_memory_kinds, info);
+    memory_kinds_take_assertion(&comm->hints.asserted_memory_kinds, &comm->hints.is_host_only, info);
     mutex_unlock(&hints_lock);
 }
 

@@ -32,6 +32,7 @@ enum comm_assertion {
 
 struct comm_hints {
     unsigned assertions;
+    _Atomic bool is_host_only;
     char *asserted_memory_kinds; /* NULL unless the user has set them */
 };
 

@@ -2,8 +2,8 @@
 
 #include "boot/boot.h"
 #include "comm/group.h"
+#include "device/memory_kinds.h"
 #include "object/errhandler.h"
-#include "object/memory_kinds.h"
 
 #include <strings.h>
 

@@ -3,11 +3,14 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "object/object.h"
+#include "object/info.h"
 
 struct stream {
     struct object object;
     struct lane *lane;
+    struct device *device; /* if it was made from a CUDA stream */
+    void *device_stream;
+    struct stream_queue *queue; /* see coll/enqueue.c; it goes to free() */
 };
 
 static inline struct stream *stream_from_handle(MPIX_Stream handle) {
@@ -22,7 +25,7 @@ static inline struct lane *stream_lane(const struct stream *stream) {
 struct stream *stream_retain(struct stream *stream);
 void stream_release(struct stream *stream);
 
-int stream_create(struct stream **stream);
+int stream_create(struct info *info, struct stream **stream);
 
 /* The lane stays taken until the stream's communicators, hooks and progress thread are gone too. */
 int stream_free(struct stream *stream);

@@ -60,6 +60,8 @@ struct span datatype_span(const struct datatype *type, int64_t count) {
 }
 
 const char *datatype_describe(const struct datatype *type) {
+    if (type->original)
+        type = type->original;
     if (!type->object.predefined)
         return "a derived datatype";
     if (!type->recipe)

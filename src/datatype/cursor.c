@@ -3,6 +3,7 @@
 #include "datatype/cursor.h"
 
 #include "datatype/copy.h"
+#include "datatype/located.h"
 
 enum {
     MOST_COLUMNS = 16,         /* runs in a block that is copied column by column */
@@ -161,12 +162,22 @@ static bool walk_cursor(struct walk *walk, const struct cursor *cursor, int64_t 
     return walk_loop(walk, &all, cursor->base, cursor->position, bytes);
 }
 
+static COLD void copy_with_twin(struct cursor to, struct cursor from, int64_t bytes) {
+    device_note_failure(located_copy(locate(to), locate(from), bytes));
+}
+
 void cursor_pack_scattered(const struct cursor *cursor, void *packed, int64_t bytes) {
-    walk_cursor(&(struct walk){.packed = packed}, cursor, bytes);
+    if (cursor_has_twin(cursor))
+        copy_with_twin(cursor_of_bytes(packed, bytes), *cursor, bytes);
+    else
+        walk_cursor(&(struct walk){.packed = packed}, cursor, bytes);
 }
 
 void cursor_unpack_scattered(const struct cursor *cursor, const void *packed, int64_t bytes) {
-    walk_cursor(&(struct walk){.packed = (char *)packed, .unpack = true}, cursor, bytes);
+    if (cursor_has_twin(cursor))
+        copy_with_twin(*cursor, cursor_of_bytes(packed, bytes), bytes);
+    else
+        walk_cursor(&(struct walk){.packed = (char *)packed, .unpack = true}, cursor, bytes);
 }
 
 bool cursor_visit(const struct cursor *cursor, int64_t bytes, cursor_visitor *visit, void *context) {
@@ -186,6 +197,10 @@ void cursor_copy(struct cursor *to, struct cursor *from, int64_t bytes) {
         to->position += bytes;
     } else if (!from->type) {
         cursor_unpack(to, address_add(from->base, from->position), bytes);
+        from->position += bytes;
+    } else if (unlikely(to->type->original || from->type->original)) {
+        copy_with_twin(*to, *from, bytes);
+        to->position += bytes;
         from->position += bytes;
     } else {
         _Alignas(CACHE_LINE) char buffer[COPY_BUFFER_BYTES];

@@ -51,6 +51,7 @@ struct datatype {
     bool lb_marked, ub_marked;
     int alignment;
     struct loop loop;
+    struct datatype *original; /* of a twin; see twin.h */
 
     /* The one predefined type, perhaps a pair, of which all the data consists: itself if it is predefined.
      * NULL if there are several, or none. */
@@ -83,7 +84,7 @@ static inline struct datatype *datatype_from_handle(MPI_Datatype handle) {
 
 /* Whether `count` elements are one run of bytes, in order, from true_lb. */
 static inline bool datatype_is_contiguous(const struct datatype *type, int64_t count) {
-    return type->dense || count == 0 || (count == 1 && loop_is_run(&type->loop));
+    return type->dense || count == 0 || (count == 1 && loop_is_run(&type->loop) && !type->original);
 }
 
 /* The memory that `count` elements touch: `bytes` of it, starting `low` bytes from the buffer's address. */
@@ -93,6 +94,20 @@ struct span {
 
 /* A temporary for them is address_add(malloc(bytes), -low). On overflow, `bytes` is INT64_MAX. */
 struct span datatype_span(const struct datatype *type, int64_t count);
+
+/* The same for a temporary in which elements keep the alignment that they would have in an aligned buffer. A
+ * user's function may assign whole structures, so the padding between the bounds is there too. */
+static inline struct span datatype_room(const struct datatype *type, int64_t count) {
+    enum { ALIGNMENT = 32 };
+    int64_t first = type->true_lb, end = type->true_lb + type->true_extent;
+    if (type->lb <= first && type->lb + type->extent >= end) {
+        first = type->lb;
+        end = type->lb + type->extent;
+    }
+    int64_t reach = max64(count - 1, 0) * type->extent;
+    first = (first + min64(reach, 0)) & -(int64_t)ALIGNMENT;
+    return (struct span){first, end + max64(reach, 0) - first};
+}
 
 /* The predefined type whose `identity` that is, in any process of either ABI. NULL if there is none. A type
  * made by MPI_Type_create_f90_real and its kin gives the named type of the same format. */

@@ -1,6 +1,7 @@
 /* MPI_Pack and its kin. Packed data is the bare bytes, with no header, as they travel in a message. */
 #include "datatype/calls.h"
 #include "datatype/external32.h"
+#include "datatype/located.h"
 #include "datatype/signature.h"
 #include "object/error.h"
 
@@ -33,12 +34,20 @@ static int room_check(const void *packed, int64_t room, int64_t position, int64_
     return MPI_SUCCESS;
 }
 
+/* With a twin, the packed buffer may be on a device too. */
+static struct located locate_packed(const void *packed, int64_t position, int64_t size) {
+    return locate_unknown(cursor_of_bytes(address_add(packed, position), size));
+}
+
 int datatype_pack(const void *buffer, int64_t count, struct datatype *type, void *packed, int64_t room,
                   int64_t *position) {
     int64_t size = 0;
     TRY(room_check(packed, room, *position, count, type, MEASURE_BYTES, &size));
     struct cursor cursor = cursor_of(buffer, count, type);
-    cursor_pack(&cursor, address_add(packed, *position), size);
+    if (unlikely(type->original))
+        TRY(located_copy(locate_packed(packed, *position, size), locate(cursor), size));
+    else
+        cursor_pack(&cursor, address_add(packed, *position), size);
     *position += size;
     return MPI_SUCCESS;
 }
@@ -48,7 +57,10 @@ int datatype_unpack(const void *packed, int64_t room, int64_t *position, void *b
     int64_t size = 0;
     TRY(room_check(packed, room, *position, count, type, MEASURE_BYTES, &size));
     struct cursor cursor = cursor_of(buffer, count, type);
-    cursor_unpack(&cursor, address_add(packed, *position), size);
+    if (unlikely(type->original))
+        TRY(located_copy(locate(cursor), locate_packed(packed, *position, size), size));
+    else
+        cursor_unpack(&cursor, address_add(packed, *position), size);
     *position += size;
     return MPI_SUCCESS;
 }
@@ -64,13 +76,38 @@ static int representation_check(const char *representation) {
     return MPI_SUCCESS;
 }
 
+static int convert(bool packs, const void *buffer, int64_t count, struct datatype *type, void *packed,
+                   int64_t size) {
+    struct cursor cursor = cursor_of(buffer, count, type);
+    if (packs)
+        return external32_pack(&cursor, type, packed, size, &size);
+    external32_unpack(&cursor, type, packed, size);
+    return MPI_SUCCESS;
+}
+
+/* The host converts, between copies of whichever buffers are on a device. */
+static int convert_anywhere(bool packs, const void *buffer, int64_t count, struct datatype *type,
+                            void *packed, int64_t size) {
+    if (likely(!type->original))
+        return convert(packs, buffer, count, type, packed, size);
+    struct datatype *bytes = twin_new(datatype_byte);
+    struct mirror native = {0}, external = {0};
+    int error = mirror_open(&native, buffer, count, type);
+    if (!error && !(error = mirror_open(&external, packed, size, bytes)) &&
+        !(error = convert(packs, native.buffer, count, type->original, external.buffer, size)))
+        error = mirror_write_back(packs ? &external : &native);
+    mirror_close(&native);
+    mirror_close(&external);
+    object_release(&bytes->object);
+    return error;
+}
+
 int datatype_pack_external(const char *representation, const void *buffer, int64_t count,
                            struct datatype *type, void *packed, int64_t room, int64_t *position) {
     int64_t size = 0;
     TRY(representation_check(representation));
     TRY(room_check(packed, room, *position, count, type, MEASURE_EXTERNAL32, &size));
-    struct cursor cursor = cursor_of(buffer, count, type);
-    TRY(external32_pack(&cursor, type, address_add(packed, *position), size, &size));
+    TRY(convert_anywhere(true, buffer, count, type, address_add(packed, *position), size));
     *position += size;
     return MPI_SUCCESS;
 }
@@ -80,8 +117,8 @@ int datatype_unpack_external(const char *representation, const void *packed, int
     int64_t size = 0;
     TRY(representation_check(representation));
     TRY(room_check(packed, room, *position, count, type, MEASURE_EXTERNAL32, &size));
-    struct cursor cursor = cursor_of(buffer, count, type);
-    *position += external32_unpack(&cursor, type, address_add(packed, *position), size);
+    TRY(convert_anywhere(false, buffer, count, type, address_add(packed, *position), size));
+    *position += size;
     return MPI_SUCCESS;
 }
 

@@ -98,7 +98,7 @@ void direct_time_packets(struct transfer *receive, int64_t bytes) {
 
 static void direct_conclude(struct transfer *receive) {
     if (receive->matched.direct_failed) {
-        receive_ask_for_data(receive);
+        receive_ask_for_data(receive, false);
     } else {
         offer_release(receive->link, receive->other_side);
         transfer_finish(receive);

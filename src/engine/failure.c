@@ -12,6 +12,7 @@ static int failed_peer_of(const struct transfer *transfer) {
 }
 
 void transfer_withdraw(struct transfer *transfer, int error) {
+    device_abandon_pipe(transfer);
     if (transfer->stage <= STAGE_QUEUED_CANCEL)
         list_remove(&transfer->in_queue);
     else if (transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING)

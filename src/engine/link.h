@@ -13,7 +13,8 @@ enum packet_kind {
     PACKET_OFFER,   /* an envelope and a `struct offer` */
     PACKET_FOLLOW,  /* data of the link's latest offer, which did not wait to be asked */
     PACKET_ASK,     /* the receiver wants an offer's data in packets: `struct ask` */
-    PACKET_DATA,    /* data that was asked for; in both, `tag` is a stopwatch (payload.h) */
+    PACKET_DATA,  /* data that was asked for; in both, `tag` is a stopwatch (payload.h), and `source` is 1 if
+                     the sender could not read its buffer */
     PACKET_SHARE, /* the receiver is reading an offer's data, and the sender may write some: `struct share` */
     PACKET_WRITTEN, /* the sender has written its part: an errno in `tag` */
     PACKET_TAKEN,   /* the receiver needs nothing more of an offer */
@@ -24,6 +25,7 @@ enum packet_kind {
     PACKET_HELLO,    /* the first in an inbox: a `struct hello`, and the writer's lane in `source` */
     PACKET_RING,     /* the last in an inbox: the offset of the ring that takes over */
     PACKET_ASK_BULK, /* like PACKET_ASK, for the data as the network's bulk payload */
+    PACKET_HANDLE, /* in place of data: where it is on a device, for an ask whose `tag` is 1 (on_device.c) */
 };
 
 /* A packet that is not part of a message's stream, and overtakes those that wait. */
@@ -63,6 +65,8 @@ struct link {
 
     struct payload_writer payloads;
     struct contest direct_or_packets[LARGE_SIZE_CLASSES]; /* for what it receives; see direct.c */
+
+    struct pipe *pipe; /* of the first of `sends`, while packets empty a twin */
 
     /* Where PACKET_FOLLOW goes: one of these, or nowhere. */
     struct transfer *filling_receive;

@@ -140,6 +140,7 @@ void message_keep(const struct arrival *arrival, struct match_key key, const voi
     message->arrival = *arrival;
     message->number = link->envelopes_received;
     message->stored = present;
+    message->is_spoiled = false;
     copy_bytes(message->data, data, (size_t)present);
     if (present < capacity)
         link->filling_message = message;
@@ -169,11 +170,17 @@ struct message *message_find(const struct pattern *pattern) {
     return NULL;
 }
 
-void message_receive(struct message *message, struct transfer *receive) {
-    message_unlist(message);
+static void message_deliver(struct message *message, struct transfer *receive) {
     message_announce(message, QUEUE_LEFT);
+    if (unlikely(message->is_spoiled))
+        receive_spoil(receive, message->arrival.source);
     receive_accept(receive, &message->arrival, message->data, message->stored);
     message_free(message);
+}
+
+void message_receive(struct message *message, struct transfer *receive) {
+    message_unlist(message);
+    message_deliver(message, receive);
 }
 
 /* Looks from the newest back, since that is the one most often cancelled. */
@@ -256,9 +263,7 @@ struct request *transfer_receive_claimed(struct message *message, struct cursor 
     transfer_hold_type(receive, &data);
     if (unlikely(watcher))
         watcher->receiving(&receive->request, context);
-    message_announce(message, QUEUE_LEFT);
-    receive_accept(receive, &message->arrival, message->data, message->stored);
-    message_free(message);
+    message_deliver(message, receive);
     lane_unlock(lane);
     return &receive->request;
 }

@@ -22,6 +22,9 @@ NOINLINE static void handle_rare_packet(struct link *link, const struct packet *
     case PACKET_DATA:
         receive_handle_data(link, packet, payload);
         break;
+    case PACKET_HANDLE:
+        device_handle_handover(link, packet, payload);
+        break;
     case PACKET_SHARE:
         direct_handle_share(link, packet, payload);
         break;

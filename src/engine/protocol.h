@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/copy.h"
+#include "datatype/twin.h"
 #include "engine/link.h"
 #include "engine/transfer.h"
 #include "engine/watch.h"
@@ -76,7 +77,7 @@ struct transfer {
         struct {
             struct packet envelope;
             uint32_t number; /* on its link */
-            bool data_follows, awaits_answer;
+            bool data_follows, awaits_answer, may_hand_over;
             struct note note;
         } send;
         struct {
@@ -88,6 +89,7 @@ struct transfer {
         struct {
             int64_t coming;      /* bytes still to arrive, which may be more than fit */
             int64_t nanoseconds; /* of a timed one: when its data began to come, or -1 before that; else 0 */
+            struct pipe *pipe;   /* while packets fill a twin */
             bool direct_failed;
         } matched;
     };
@@ -119,7 +121,8 @@ struct message {
     struct context *context;
     struct arrival arrival;
     uint32_t number;
-    int64_t stored; /* bytes of `data` so far */
+    bool is_spoiled; /* its sender could not read its buffer */
+    int64_t stored;  /* bytes of `data` so far */
     char data[];
 };
 
@@ -203,7 +206,10 @@ void receive_unpost(struct transfer *receive);
 /* Gives a receive its message, of which `present` bytes are at hand. */
 void receive_accept(struct transfer *receive, const struct arrival *arrival, const void *data,
                     int64_t present);
-void receive_ask_for_data(struct transfer *receive);
+void receive_ask_for_data(struct transfer *receive, bool takes_handle);
+
+/* Fails a receive whose sender could not read its buffer. */
+COLD void receive_spoil(struct transfer *receive, int source);
 
 void receive_handle_envelope(struct link *link, const struct packet *packet, const void *payload);
 void receive_handle_follow(struct link *link, const struct packet *packet, const void *payload);
@@ -243,6 +249,18 @@ void direct_time_packets(struct transfer *receive, int64_t bytes);
 
 void direct_handle_share(struct link *link, const struct packet *packet, const void *payload);
 void direct_handle_written(struct link *link, const struct packet *packet);
+
+/* on_device.c: for transfers whose cursor has a twin. */
+
+/* Between the buffer and a packet. `left` counts these bytes and all that are still to move. */
+int device_move_payload(struct transfer *transfer, void *payload, int64_t bytes, int64_t left, bool writes);
+void device_abandon_pipe(struct transfer *transfer);
+
+bool device_takes_handle(const struct transfer *receive);
+
+/* Returns false if there is no room. Otherwise the send now awaits an answer, or has to send packets. */
+bool device_hand_over(struct transfer *send);
+void device_handle_handover(struct link *link, const struct packet *packet, const void *payload);
 
 /* progress.c */
 

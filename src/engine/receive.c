@@ -91,10 +91,14 @@ ALWAYS_INLINE struct transfer *posted_take(struct lane *lane, struct match_key k
 /* What does not fit is dropped: the receive has its error already. */
 static void receive_fill(struct transfer *receive, const void *data, int64_t bytes, int stopwatch) {
     struct ring *ring = receive->link->incoming_ring;
-    if (stopwatch && ring && bytes <= cursor_left(&receive->data))
+    if (cursor_has_twin(&receive->data)) {
+        int64_t left = min64(receive->matched.coming, cursor_left(&receive->data));
+        device_move_payload(receive, (void *)data, min64(bytes, left), left, true);
+    } else if (stopwatch && ring && bytes <= cursor_left(&receive->data)) {
         payload_read_timed(&receive->data, data, bytes, &ring->read_costs[stopwatch - 1]);
-    else
+    } else {
         payload_read(&receive->data, data, min64(bytes, cursor_left(&receive->data)));
+    }
     receive->matched.coming -= bytes;
     if (receive->matched.coming > 0)
         return;
@@ -103,11 +107,12 @@ static void receive_fill(struct transfer *receive, const void *data, int64_t byt
     transfer_finish(receive);
 }
 
-void receive_ask_for_data(struct transfer *receive) {
+void receive_ask_for_data(struct transfer *receive, bool takes_handle) {
     struct ask ask = {receive->request.outcome.bytes, transfer_id(receive)};
     receive->stage = STAGE_FILLING;
     receive->matched.coming = ask.bytes;
-    link_send_control(receive->link, packet_make(PACKET_ASK, sizeof ask, receive->other_side, 0, 0), &ask);
+    link_send_control(receive->link,
+                      packet_make(PACKET_ASK, sizeof ask, receive->other_side, 0, takes_handle), &ask);
 }
 
 COLD static int truncation_error(const struct arrival *arrival, int64_t capacity) {
@@ -146,11 +151,12 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
     if (unlikely(outcome->bytes < offer->bytes))
         outcome->error = truncation_error(arrival, outcome->bytes);
     else if (unlikely(receive->data.type) && outcome->bytes < cursor_left(&receive->data))
-        outcome->error = check_whole_elements(arrival, &receive->data);
+        outcome->error = first_error(outcome->error, check_whole_elements(arrival, &receive->data));
     if (unlikely(arrival->note.serial))
         watch_arrival(arrival, receive);
     receive->other_side = offer->send;
     receive->matched.nanoseconds = 0;
+    receive->matched.pipe = NULL;
 
     bool is_here = offer->data_follows && present == offer->bytes;
     if (!is_here && lane_has_lost(link->lane, link->peer)) {
@@ -163,7 +169,7 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
             link->filling_receive = receive;
         receive_fill(receive, data, present, 0);
     } else if (!direct_receive(receive, offer->address) && !remote_receive(receive, offer)) {
-        receive_ask_for_data(receive);
+        receive_ask_for_data(receive, cursor_has_twin(&receive->data) && device_takes_handle(receive));
     }
 }
 
@@ -202,14 +208,28 @@ void receive_handle_envelope(struct link *link, const struct packet *packet, con
     link->envelopes_received++;
 }
 
+void receive_spoil(struct transfer *receive, int source) {
+    struct outcome *outcome = &receive->request.outcome;
+    if (!outcome->error)
+        outcome->error =
+            error_new(MPI_ERR_OTHER, "rank %d could not copy the message out of its GPU", source);
+}
+
+static void receive_take_data(struct transfer *receive, const struct packet *packet, const void *payload) {
+    if (unlikely(packet->source))
+        receive_spoil(receive, receive->request.outcome.source);
+    receive_fill(receive, payload, packet->bytes, packet->tag);
+}
+
 void receive_handle_follow(struct link *link, const struct packet *packet, const void *payload) {
     struct message *message = link->filling_message;
     if (link->filling_receive) {
-        receive_fill(link->filling_receive, payload, packet->bytes, packet->tag);
+        receive_take_data(link->filling_receive, packet, payload);
     } else if (message) {
         int64_t bytes = min64(packet->bytes, message->arrival.offer.bytes - message->stored);
         payload_copy(message->data + message->stored, payload, bytes);
         message->stored += bytes;
+        message->is_spoiled |= packet->source != 0;
         if (message->stored == message->arrival.offer.bytes)
             link->filling_message = NULL;
     }
@@ -221,5 +241,5 @@ void receive_handle_data(struct link *link, const struct packet *packet, const v
         return;
     if (receive->matched.nanoseconds)
         direct_time_packets(receive, packet->bytes);
-    receive_fill(receive, payload, packet->bytes, packet->tag);
+    receive_take_data(receive, packet, payload);
 }

@@ -39,8 +39,12 @@ static bool push_data(struct transfer *send, enum packet_kind kind) {
         struct ring_room room = link_reserve(link, (uint32_t)bytes);
         if (!room.payload)
             return false;
-        int stopwatch = payload_write(&link->payloads, &send->data, room.payload, bytes);
-        link_commit(link, room, packet_make(kind, bytes, send->other_side, 0, stopwatch),
+        int stopwatch = 0, error = MPI_SUCCESS;
+        if (cursor_has_twin(&send->data))
+            error = device_move_payload(send, room.payload, bytes, cursor_left(&send->data), false);
+        else
+            stopwatch = payload_write(&link->payloads, &send->data, room.payload, bytes);
+        link_commit(link, room, packet_make(kind, bytes, send->other_side, error != MPI_SUCCESS, stopwatch),
                     cursor_left(&send->data) > 0);
     }
     return true;
@@ -60,7 +64,9 @@ static bool push_stage(struct transfer *send) {
     case STAGE_QUEUED_FOLLOW:
         return push_data(send, PACKET_FOLLOW);
     case STAGE_QUEUED_DATA:
-        return push_data(send, PACKET_DATA);
+        if (unlikely(send->send.may_hand_over) && !device_hand_over(send))
+            return false;
+        return send->send.awaits_answer || push_data(send, PACKET_DATA);
     default:
         return push_envelope(send, PACKET_CANCEL, &(struct cancel){send->send.number, transfer_id(send)},
                              sizeof(struct cancel));
@@ -124,6 +130,7 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     *(link->channel ? &link->lane->bytes_sent_off_node : &link->lane->bytes_sent_on_node) += bytes;
     link->lane->open_offers += !is_eager;
     bool is_whole = !send->send.awaits_answer && bytes <= largest_whole && !send->send.note.serial;
+    is_whole &= !bytes || !cursor_has_twin(data); /* only packets of data can tell of a driver's failure */
     send_enqueue(send, is_whole ? STAGE_QUEUED_MESSAGE : STAGE_QUEUED_OFFER);
 }
 
@@ -145,6 +152,7 @@ void send_handle_ask(struct link *link, const struct packet *packet, const void 
     send->data.bytes = send->data.position + max64(0, min64(ask.bytes, cursor_left(&send->data)));
     link->lane->open_offers--;
     send->other_side = ask.receive;
+    send->send.may_hand_over = packet->tag && !link->channel && cursor_has_twin(&send->data);
     send->send.awaits_answer = false;
     send_enqueue(send, STAGE_QUEUED_DATA);
 }

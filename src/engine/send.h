@@ -21,7 +21,8 @@ ALWAYS_INLINE void send_describe(struct transfer *send, struct link *link, const
 ALWAYS_INLINE bool send_at_once(struct link *link, const struct envelope *envelope,
                                 const struct cursor *data) {
     int64_t bytes = cursor_left(data);
-    if (unlikely(link->allowance <= 0 || bytes > LARGEST_WHOLE_MESSAGE || bytes >= settings.cma_threshold))
+    if (unlikely(cursor_has_twin(data) || link->allowance <= 0 || bytes > LARGEST_WHOLE_MESSAGE ||
+                 bytes >= settings.cma_threshold))
         return false;
     struct ring_room room = ring_reserve(&link->writer, (uint32_t)bytes);
     if (unlikely(!room.slot))

@@ -6,6 +6,7 @@
 #include "base/call.h"
 #include "comm/comm.h"
 #include "datatype/datatype.h"
+#include "datatype/twin.h"
 #include "entry/scratch.h"
 #include "object/errhandler.h"
 #include "object/error.h"
@@ -25,6 +26,14 @@
 #ifndef ACCEPT_CALL
 #define ACCEPT_CALL(name)
 #endif
+
+/* Hides from the compiler which function is called, so that a rare path does not inline it once more. */
+#define UNSEEN(function)                  \
+    ({                                    \
+        __auto_type unseen = &(function); \
+        __asm__("" : "+r"(unseen));       \
+        unseen;                           \
+    })
 
 #define REJECT(code)      \
     do {                  \

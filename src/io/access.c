@@ -76,7 +76,9 @@ static void access_prepare(struct access *access, unsigned form, int64_t positio
 }
 
 static void access_move(struct access *access) {
+    int outer_failure = device_swap_failure(MPI_SUCCESS);
     int error = access->form & ACCESS_ALL ? move_together(&access->move) : move_alone(&access->move);
+    error = first_error(device_swap_failure(outer_failure), error);
     access->outcome.error = first_error(access->outcome.error, error);
 }
 

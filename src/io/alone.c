@@ -32,6 +32,7 @@ static int move_through_buffer(struct move *move, char *buffer, int64_t bytes) {
     struct cursor packed = cursor_of_bytes(buffer, bytes);
     if (move->writes)
         cursor_pack_scattered(&move->memory, buffer, bytes);
+    TRY(device_failure); /* so that the file keeps what it had */
     int error = move_runs(move, &packed, bytes);
     if (!move->writes)
         cursor_unpack_scattered(&move->memory, buffer, packed.position);
@@ -62,8 +63,10 @@ static bool may_sieve(const struct move *move) {
            (file->hints.sieving == CHOICE_AUTOMATIC && move->region.run_bytes < call_in_bytes(file));
 }
 
-static bool has_short_runs(const struct cursor *memory) {
-    return memory->type && memory->type->size / loop_runs(&memory->type->loop) < SHORT_MEMORY_RUN;
+/* The kernel cannot reach a device's memory, however long its runs. */
+static bool needs_packing(const struct cursor *memory) {
+    return memory->type &&
+           (memory->type->original || memory->type->size / loop_runs(&memory->type->loop) < SHORT_MEMORY_RUN);
 }
 
 /* Moves what one buffer can take, and sets how much that should have been. */
@@ -77,13 +80,13 @@ static int move_next_part(struct move *move, char *buffer, int64_t room, int64_t
         if (move->file->hints.sieving == CHOICE_ENABLE || high - low <= calls * call_in_bytes(move->file))
             return sieve(move, buffer, low, high);
     }
-    return has_short_runs(&move->memory) ? move_through_buffer(move, buffer, *bytes)
-                                         : move_runs(move, &move->memory, *bytes);
+    return needs_packing(&move->memory) ? move_through_buffer(move, buffer, *bytes)
+                                        : move_runs(move, &move->memory, *bytes);
 }
 
 static int move_all(struct move *move) {
     const struct file *file = move->file;
-    if (!may_sieve(move) && !has_short_runs(&move->memory))
+    if (!may_sieve(move) && !needs_packing(&move->memory))
         return move_runs(move, &move->memory, cursor_left(&move->memory));
     int64_t room = file_buffer_bytes(file, move->writes ? file->hints.write_bytes : file->hints.read_bytes);
     room = min64(room, move->region.high - move->region.low);

@@ -4,11 +4,11 @@
 #include "coll/coll.h"
 #include "comm/session.h"
 #include "datatype/calls.h"
+#include "device/memory_kinds.h"
 #include "io/agree.h"
 #include "io/move.h"
 #include "object/errhandler.h"
 #include "object/error.h"
-#include "object/memory_kinds.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -93,7 +93,7 @@ static int share_hints(struct file *file, struct info *info) {
         file->aggregators = NULL;
     }
     file->hints = hints;
-    memory_kinds_take_assertion(&file->asserted_memory_kinds, info);
+    memory_kinds_take_assertion(&file->asserted_memory_kinds, &file->is_host_only, info);
     mutex_unlock(&hints_lock);
     return MPI_SUCCESS;
 }

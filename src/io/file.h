@@ -31,6 +31,7 @@ struct file {
     struct view view;
     struct file_hints hints;
     char *asserted_memory_kinds;
+    _Atomic bool is_host_only;
 
     _Atomic int64_t pointer; /* both count etypes */
     struct counter shared_pointer;

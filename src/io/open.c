@@ -2,11 +2,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "derive/derive.h"
+#include "device/memory_kinds.h"
 #include "io/agree.h"
 #include "io/file.h"
 #include "object/errhandler.h"
 #include "object/error.h"
-#include "object/memory_kinds.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -110,7 +110,7 @@ static int open_everywhere(struct file *file, struct info *info) {
     TRY(coll_bcast_bytes(comm, 0, &opening, sizeof opening));
     file->hints = opening.hints;
     file->pointer = opening.position;
-    memory_kinds_take_assertion(&file->asserted_memory_kinds, info);
+    memory_kinds_take_assertion(&file->asserted_memory_kinds, &file->is_host_only, info);
     error = comm->rank == 0 ? MPI_SUCCESS : open_here(file);
     error =
         first_error(error, counter_start(&file->shared_pointer, comm, file->spans_nodes, opening.position));

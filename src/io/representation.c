@@ -115,6 +115,10 @@ int representation_lay_out(const struct representation *representation, struct d
     return MPI_SUCCESS;
 }
 
+static void *host_buffer(const struct converted *converted) {
+    return converted->type->original ? converted->mirror.buffer : converted->buffer;
+}
+
 static int call_users_conversion(const struct converted *converted, int64_t elements) {
     const struct representation *representation = converted->representation;
     MPI_Datarep_conversion_function *plain = representation->convert[converted->writes];
@@ -124,8 +128,9 @@ static int call_users_conversion(const struct converted *converted, int64_t elem
         char *stored = converted->copy +
                        signature_convert(converted->stored, done, MEASURE_ELEMENTS, MEASURE_BYTES, NULL);
         count = min64(elements - done, plain ? INT_MAX : INT64_MAX);
-        int code = plain ? plain(converted->buffer, type, (int)count, stored, done, representation->state)
-                         : large(converted->buffer, type, count, stored, done, representation->state);
+        int code = plain
+                       ? plain(host_buffer(converted), type, (int)count, stored, done, representation->state)
+                       : large(host_buffer(converted), type, count, stored, done, representation->state);
         if (code)
             return error_new(MPI_ERR_CONVERSION, "the %s conversion function of \"%s\" returned %d",
                              converted->writes ? "write" : "read", representation->name, code);
@@ -141,7 +146,8 @@ static int64_t elements_in(const struct converted *converted, int64_t stored_byt
 static int convert(const struct converted *converted, int64_t bytes) {
     if (converted->representation->extent)
         return call_users_conversion(converted, elements_in(converted, bytes));
-    struct cursor user = cursor_of(converted->buffer, converted->count, converted->type);
+    struct cursor user =
+        cursor_of(host_buffer(converted), converted->count, datatype_original(converted->type));
     if (converted->writes)
         return external32_pack(&user, converted->type, converted->copy, bytes, &(int64_t){0});
     external32_unpack(&user, converted->type, converted->copy, bytes);
@@ -150,11 +156,14 @@ static int convert(const struct converted *converted, int64_t bytes) {
 
 static int make_copy(struct converted *converted) {
     int64_t bytes;
-    TRY(representation_lay_out(converted->representation, converted->type, &converted->stored));
+    TRY(representation_lay_out(converted->representation, datatype_original(converted->type),
+                               &converted->stored));
     if (__builtin_mul_overflow(converted->count, converted->stored->size, &bytes) ||
         !(converted->copy = malloc((size_t)bytes)))
         return error_new(MPI_ERR_NO_MEM, "there is no memory for a copy of the data in \"%s\"",
                          converted->representation->name);
+    if (converted->type->original)
+        TRY(mirror_open(&converted->mirror, converted->buffer, converted->count, converted->type));
     if (converted->writes)
         TRY(convert(converted, bytes));
     converted->data = cursor_of_bytes(converted->copy, bytes);
@@ -176,12 +185,15 @@ int converted_deliver(const struct converted *converted, int64_t *bytes) {
     if (!converted->copy)
         return MPI_SUCCESS;
     int error = converted->writes ? MPI_SUCCESS : convert(converted, *bytes);
+    if (!error && !converted->writes && *bytes)
+        error = mirror_write_back(&converted->mirror);
     int64_t elements = error ? 0 : elements_in(converted, *bytes);
     *bytes = signature_convert(converted->type, elements, MEASURE_ELEMENTS, MEASURE_BYTES, NULL);
     return error;
 }
 
 void converted_end(struct converted *converted) {
+    mirror_close(&converted->mirror);
     free(converted->copy);
     if (converted->stored)
         object_release(&converted->stored->object);

@@ -216,6 +216,7 @@ static int64_t serve_self(struct rounds *rounds) {
     rounds->staging = make_room(rounds->staging, &rounds->staging_room, notice->bytes);
     if (rounds->move->writes)
         cursor_pack_scattered(&share->data, rounds->staging, notice->bytes);
+    rounds->error = first_error(rounds->error, device_failure);
     int64_t bytes = copy_pattern(rounds, strides, notice, rounds->staging);
     if (!rounds->move->writes)
         cursor_unpack_scattered(&share->data, rounds->staging, bytes);

@@ -184,6 +184,31 @@ int info_set(struct info *info, const char *key, const char *value) {
     return MPI_SUCCESS;
 }
 
+static const char hex_digits[] = "0123456789ABCDEF";
+
+int info_set_hex(struct info *info, const char *key, const void *value, int bytes) {
+    char text[MPI_MAX_INFO_VAL + 1], *end = text;
+    if (bytes > MPI_MAX_INFO_VAL / 2)
+        return error_new(MPI_ERR_INFO_VALUE, "value_size is %d; at most %d bytes are allowed", bytes,
+                         MPI_MAX_INFO_VAL / 2);
+    for (int i = 0; i < bytes; i++) {
+        *end++ = hex_digits[((const unsigned char *)value)[i] / 16];
+        *end++ = hex_digits[((const unsigned char *)value)[i] % 16];
+    }
+    *end = '\0';
+    return info_set(info, key, text);
+}
+
+bool info_find_hex(struct info *info, const char *key, void *value, size_t bytes) {
+    const char *text = info_find(info, key);
+    if (!text || strlen(text) != 2 * bytes || strspn(text, "0123456789ABCDEFabcdef") != 2 * bytes)
+        return false;
+    for (size_t i = 0; i < bytes; i++)
+        ((unsigned char *)value)[i] =
+            (unsigned char)strtoul((char[]){text[2 * i], text[2 * i + 1], '\0'}, NULL, 16);
+    return true;
+}
+
 int info_delete(struct info *info, const char *key) {
     TRY(check_key(key));
     lock_for(info);

@@ -33,6 +33,9 @@ const char *info_find(struct info *info, const char *key);
 bool info_find_flag(struct info *info, const char *key, bool otherwise);
 int64_t info_find_number(struct info *info, const char *key, int64_t otherwise);
 
+/* Whether the key has what info_set_hex makes of that many bytes. */
+bool info_find_hex(struct info *info, const char *key, void *value, size_t bytes);
+
 /* The convention of MPI_Info_get_string: writes what fits in *capacity bytes, terminated, and leaves there
  * the bytes that the whole text needs. */
 void info_copy_out(const char *text, char *buffer, int *capacity);
@@ -42,6 +45,7 @@ int info_create_env(int argc, char **argv, struct info **info);
 int info_dup(struct info *info, struct info **copy);
 int info_free(struct info *info);
 int info_set(struct info *info, const char *key, const char *value);
+int info_set_hex(struct info *info, const char *key, const void *value, int bytes);
 int info_delete(struct info *info, const char *key);
 int info_get(struct info *info, const char *key, int longest, char *value, int *found);
 int info_get_string(struct info *info, const char *key, int *capacity, char *value, int *found);

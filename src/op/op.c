@@ -3,6 +3,7 @@
 
 #include "object/error.h"
 #include "op/kernels.h"
+#include "op/on_device.h"
 #include "op/user.h"
 
 enum { PIECE_BYTES = 4096 };
@@ -118,11 +119,13 @@ static NOINLINE void reduce_scattered(enum op_code code, const void *left, const
 
 void op_reduce_into(struct op *op, const void *left, const void *right, void *out, int64_t count,
                     struct datatype *type) {
-    if (unlikely(op->code == OP_USER))
-        op_reduce_user(op, left, right, out, count, type);
-    else if (likely(type->dense && type->size))
+    if (likely(op->code != OP_USER && type->dense && type->size))
         reduce_packed(op->code, address_add(left, type->true_lb), address_add(right, type->true_lb),
                       address_add(out, type->true_lb), count * type->size, type->element);
+    else if (type->original)
+        op_reduce_twin(op, left, right, out, count, type);
+    else if (op->code == OP_USER)
+        op_reduce_user(op, left, right, out, count, type);
     else if (type->family == FAMILY_PAIR)
         kernel_locate(op->code, left, right, out, count, type, false);
     else
@@ -136,6 +139,10 @@ void op_reduce(struct op *op, const void *in, void *inout, int64_t count, struct
 static NOINLINE void accumulate_scattered(enum op_code code, const char *packed, struct cursor *target,
                                           int64_t bytes, const struct datatype *element) {
     _Alignas(CACHE_LINE) char values[PIECE_BYTES];
+    if (target->type->original) {
+        op_accumulate_twin(op_predefined(code), packed, target, bytes, element);
+        return;
+    }
     for (int64_t done = 0, piece; done < bytes; done += piece) {
         piece = min64(bytes - done, whole_elements_in_piece(element));
         cursor_pack_scattered(target, values, piece);

@@ -1,5 +1,6 @@
 /* Buffered sends, and the buffers of the process, of sessions and of communicators. */
 #include "base/memory.h"
+#include "datatype/located.h"
 #include "engine/engine.h"
 #include "engine/wait.h"
 #include "object/error.h"
@@ -15,6 +16,7 @@ struct send_buffer {
     char *memory;      /* or MPI_BUFFER_AUTOMATIC */
     int64_t capacity, bytes_held;
     int64_t next_offset, copies_inside; /* the memory is filled from its start, anew whenever it is empty */
+    bool is_on_device;                  /* so it only sets the capacity */
     struct list pending;                /* copies and flushes, oldest first; never a flush at the front */
 };
 
@@ -80,7 +82,7 @@ static int copy_reserve(struct send_buffer *buffer, int64_t bytes, struct pendin
                          "the message has %" PRId64 " bytes, but only %" PRId64
                          " of the attached buffer's %" PRId64 " are free",
                          bytes, buffer->capacity - buffer->bytes_held, buffer->capacity);
-    bool is_inside = bytes <= buffer->capacity - buffer->next_offset;
+    bool is_inside = !buffer->is_on_device && bytes <= buffer->capacity - buffer->next_offset;
     struct pending *copy = malloc(sizeof *copy + (is_inside ? 0 : (size_t)bytes));
     if (!copy)
         return error_new(MPI_ERR_NO_MEM, "no memory to buffer a message of %" PRId64 " bytes", bytes);
@@ -111,12 +113,16 @@ NOINLINE int buffered_send(struct comm *comm, const struct envelope *envelope, s
     mutex_unlock(&buffers_lock);
     if (!copy)
         return error;
-    cursor_pack(&data, memory, data.bytes);
+    if (cursor_has_twin(&data))
+        error = located_copy(locate(cursor_of_bytes(memory, data.bytes)), locate(data), data.bytes);
+    else
+        cursor_pack(&data, memory, data.bytes);
     latch_open(&copy->latch, &copy->task);
-    latch_send_for(&copy->latch, envelope, cursor_of_bytes(memory, data.bytes), stand_in);
+    if (!error)
+        latch_send_for(&copy->latch, envelope, cursor_of_bytes(memory, data.bytes), stand_in);
     if (latch_seal(&copy->latch, lane))
         copy_release(&copy->task);
-    return MPI_SUCCESS;
+    return error;
 }
 
 /* With the lock held. With no buffer there is nothing to wait for. */
@@ -159,12 +165,16 @@ static int attach(struct comm_part **slot, struct lane *lane, void *memory, int6
         return error_new(MPI_ERR_ARG, "size is %" PRId64 "; it must not be negative", bytes);
     if (!memory && bytes > 0)
         return error_new(MPI_ERR_BUFFER, "buffer is NULL; it must be memory, or MPI_BUFFER_AUTOMATIC");
+    bool is_on_device = devices_are_loaded() && device_knows(memory);
     mutex_lock(&buffers_lock);
     bool is_taken = *slot != NULL;
     if (!is_taken) {
         struct send_buffer *buffer = memory_alloc(sizeof *buffer);
-        *buffer = (struct send_buffer){
-            .part.destroy = buffer_destroy, .lane = lane, .memory = memory, .capacity = bytes};
+        *buffer = (struct send_buffer){.part.destroy = buffer_destroy,
+                                       .lane = lane,
+                                       .memory = memory,
+                                       .capacity = bytes,
+                                       .is_on_device = is_on_device};
         list_init(&buffer->pending);
         *slot = &buffer->part;
     }

@@ -2,10 +2,10 @@
 
 #include "base/memory.h"
 #include "coll/coll.h"
+#include "device/memory_kinds.h"
 #include "engine/stall.h"
 #include "object/errhandler.h"
 #include "object/error.h"
-#include "object/memory_kinds.h"
 #include "process/runtime.h"
 
 #include <stdlib.h>

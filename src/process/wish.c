@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/boot.h"
+#include "device/memory_kinds.h"
 #include "object/error.h"
-#include "object/memory_kinds.h"
 
 #include <stdlib.h>
 #include <string.h>

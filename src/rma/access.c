@@ -1,6 +1,7 @@
 #include "rma/access.h"
 
 #include "base/copy.h"
+#include "datatype/twin.h"
 #include "object/error.h"
 
 #include <inttypes.h>
@@ -195,16 +196,27 @@ NOINLINE int access_accumulate(struct win *win, const struct target *target, con
     return 0;
 }
 
+struct datatype *access_twin_for(const struct target *target, struct cursor *place) {
+    if (likely(target->way != WAY_DEVICE))
+        return NULL;
+    return place->type = twin_new(place->type ? place->type : datatype_byte);
+}
+
 int access_perform(struct win *win, struct target *target, const struct access *access, bool is_alone) {
     struct cursor place = access->place;
     place.base = address_add(target->base, (intptr_t)place.base);
     if (win->flavor == FLAVOR_DYNAMIC)
         TRY(regions_check(win, target, place));
+    struct datatype *twin = access_twin_for(target, &place);
+    int outer_failure = device_swap_failure(MPI_SUCCESS);
     int failure = access->kind == ACCESS_PUT   ? copy(target, &place, access->given, true)
                   : access->kind == ACCESS_GET ? copy(target, &place, access->fetched, false)
                                                : access_accumulate(win, target, access, place, is_alone);
+    int device_error = device_swap_failure(outer_failure);
+    if (twin)
+        object_release(&twin->object); /* the access holds the original */
     if (likely(!failure))
-        return MPI_SUCCESS;
+        return device_error;
     return error_new(peer_has_failed(target->peer) ? MPIX_ERR_PROC_FAILED : MPI_ERR_OTHER,
                      "cannot copy between the buffer and the window of rank %d: %s",
                      window_rank_of(win, target), strerror(failure));

@@ -40,6 +40,9 @@ int access_check_bounds(const struct win *win, const struct target *target, cons
  * With `is_alone`, no other accumulate can run meanwhile. Leaves the request alone. */
 int access_perform(struct win *win, struct target *target, const struct access *access, bool is_alone);
 
+/* If the target's memory may be on a device, gives `place` a twin, and returns that reference. Else NULL. */
+struct datatype *access_twin_for(const struct target *target, struct cursor *place);
+
 /* The part of that which updates `place`, whose base is an address, from its position on. Returns an errno.
  */
 int access_accumulate(struct win *win, const struct target *target, const struct access *access,

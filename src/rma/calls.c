@@ -1,4 +1,5 @@
 /* The communication calls: each checks its arguments, and makes one access of them. */
+#include "datatype/located.h"
 #include "object/error.h"
 #include "rma/rma.h"
 
@@ -32,7 +33,7 @@ static int do_nothing(struct win *win, struct request **request) {
 }
 
 /* Sets access->place to all of the target's bytes. */
-ALWAYS_INLINE int locate(struct access *access, struct win *win, struct destination to) {
+ALWAYS_INLINE int find_place(struct access *access, struct win *win, struct destination to) {
     if (unlikely((unsigned)to.rank >= (unsigned)win->size))
         return window_bad_rank(win, to.rank);
     int64_t offset, bytes;
@@ -89,7 +90,7 @@ int rma_put(const void *origin, int64_t origin_count, struct datatype *origin_ty
     struct access access;
     access_init(&access, ACCESS_PUT, (struct update){0});
     access.given = cursor_of(origin, origin_count, origin_type);
-    TRY(locate(&access, win, (struct destination){rank, displacement, count, type}));
+    TRY(find_place(&access, win, (struct destination){rank, displacement, count, type}));
     TRY(fit(&access.given, "origin", &access.place, "target"));
     return issue(&access, win, rank, request);
 }
@@ -101,7 +102,7 @@ int rma_get(void *origin, int64_t origin_count, struct datatype *origin_type, in
     struct access access;
     access_init(&access, ACCESS_GET, (struct update){0});
     access.fetched = cursor_of(origin, origin_count, origin_type);
-    TRY(locate(&access, win, (struct destination){rank, displacement, count, type}));
+    TRY(find_place(&access, win, (struct destination){rank, displacement, count, type}));
     TRY(fit(&access.place, "target", &access.fetched, "origin"));
     return issue(&access, win, rank, request);
 }
@@ -148,7 +149,8 @@ static int update_one(const void *origin, void *result, struct destination to, s
         access.given = cursor_of(origin, 1, to.type);
     if (result)
         access.fetched = cursor_of(result, 1, to.type);
-    TRY(locate(&access, win, to));
+    to.type = datatype_original(to.type);
+    TRY(find_place(&access, win, to));
     return issue(&access, win, to.rank, NULL);
 }
 
@@ -167,7 +169,7 @@ int rma_accumulate(const void *origin, int64_t origin_count, struct datatype *or
     struct access access;
     access_init(&access, ACCESS_ACCUMULATE, (struct update){op, type->element, NULL});
     access.given = cursor_of(origin, origin_count, origin_type);
-    TRY(locate(&access, win, to));
+    TRY(find_place(&access, win, to));
     TRY(fit(&access.given, "origin", &access.place, "target"));
     TRY(check_accumulate(&access, to, origin_type));
     return issue(&access, win, rank, request);
@@ -183,7 +185,7 @@ int rma_get_accumulate(const void *origin, int64_t origin_count, struct datatype
     struct access access;
     access_init(&access, ACCESS_ACCUMULATE, (struct update){op, type->element, NULL});
     access.fetched = cursor_of(result, result_count, result_type);
-    TRY(locate(&access, win, to));
+    TRY(find_place(&access, win, to));
     TRY(fit(&access.place, "target", &access.fetched, "result"));
     if (op->code != OP_NO_OP) {
         access.given = cursor_of(origin, origin_count, origin_type);
@@ -201,18 +203,26 @@ int rma_get_accumulate(const void *origin, int64_t origin_count, struct datatype
 
 int rma_fetch_and_op(const void *origin, void *result, struct datatype *type, int rank, int64_t displacement,
                      struct op *op, struct win *win) {
-    if (unlikely(!type->object.predefined))
+    struct datatype *element = datatype_original(type);
+    if (unlikely(!element->object.predefined))
         return error_new(MPI_ERR_TYPE, "the datatype must be predefined; MPI_Get_accumulate takes any");
     TRY(op_check_accumulate(op, type));
     return update_one(origin, result, (struct destination){rank, displacement, 1, type},
-                      (struct update){op, type, NULL}, win);
+                      (struct update){op, element, NULL}, win);
 }
 
 int rma_compare_and_swap(const void *origin, const void *compare, void *result, struct datatype *type,
                          int rank, int64_t displacement, struct win *win) {
-    if (unlikely(!type->object.predefined || type->family < FAMILY_BYTE || type->family > FAMILY_INTEGER))
+    struct datatype *element = datatype_original(type);
+    if (unlikely(!element->object.predefined || element->family < FAMILY_BYTE ||
+                 element->family > FAMILY_INTEGER))
         return error_new(MPI_ERR_TYPE, "only predefined integer, logical and byte types compare; not %s",
                          datatype_describe(type));
+    if (unlikely(type->original) && rank != MPI_PROC_NULL) {
+        struct cursor kept = cursor_of_bytes(twin_of(type)->element, type->size);
+        TRY(located_copy(locate(kept), locate(cursor_of(compare, 1, type)), type->size));
+        compare = kept.base;
+    }
     return update_one(origin, result, (struct destination){rank, displacement, 1, type},
-                      (struct update){op_predefined(OP_REPLACE), type, compare}, win);
+                      (struct update){op_predefined(OP_REPLACE), element, compare}, win);
 }

@@ -1,9 +1,12 @@
 /* The helper's side of one origin's orders for one window. It never waits: each step starts some transfers,
  * and the next runs once they are done, so an origin that is slow holds up no other. */
 #include "base/fence.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "datatype/wire.h"
+#include "device/device.h"
 #include "engine/wait.h"
+#include "object/error.h"
 #include "rma/helper.h"
 #include "transport/network.h"
 
@@ -33,7 +36,7 @@ struct channel {
     enum step step;
     int32_t verdict;
     char *description, *given, *fetched; /* from malloc, where they are needed */
-    struct datatype *type, *element;
+    struct datatype *type, *twin, *element;
     struct cursor place; /* the current piece, as an offset in the window */
 };
 
@@ -56,6 +59,16 @@ static void send_answer(struct channel *channel, struct cursor data) {
 static void refuse(struct channel *channel, enum verdict verdict) {
     if (channel->verdict == VERDICT_DONE)
         channel->verdict = (int32_t)verdict;
+}
+
+/* A verdict has no room for the driver's text. */
+static void refuse_after(struct channel *channel, int error, enum verdict verdict) {
+    char text[MPI_MAX_ERROR_STRING];
+    if (likely(!error))
+        return;
+    refuse(channel, verdict);
+    if (channel->twin && error_text(error, text))
+        log_warning("a one-sided operation of rank %d has failed: %s", channel->origin, text);
 }
 
 static bool accumulate_makes_sense(const struct order *order, const struct datatype *element) {
@@ -166,6 +179,7 @@ static enum verdict locate(struct channel *channel, const struct order *order) {
     channel->place = place;
     int error = win->flavor == FLAVOR_DYNAMIC ? regions_check(win, window_own(win), place)
                                               : access_check_bounds(win, window_own(win), &place);
+    channel->twin = access_twin_for(window_own(win), &channel->place);
     return error ? VERDICT_OUT_OF_RANGE : VERDICT_DONE;
 }
 
@@ -207,6 +221,7 @@ static void apply_piece(struct channel *channel, const struct order *order) {
     const char *data = (const char *)(order + 1) + order_inline_description(order);
     int64_t bytes = cursor_left(&channel->place);
     struct cursor place = piece_in(channel, NULL);
+    int outer_failure = device_swap_failure(MPI_SUCCESS);
     if (channel->verdict == VERDICT_DONE && order->kind == ORDER_ACCUMULATE) {
         struct access access = {
             .given =
@@ -218,6 +233,7 @@ static void apply_piece(struct channel *channel, const struct order *order) {
     } else if (channel->verdict == VERDICT_DONE && order_inline_data(order)) {
         cursor_unpack(&place, data, bytes);
     }
+    refuse_after(channel, device_swap_failure(outer_failure), VERDICT_DEVICE_FAILED);
     if (order->fetches)
         send_answer(channel, piece_in(channel, channel->fetched));
     channel->step = channel->place.bytes < order->bytes ? STEP_RECEIVE : STEP_ANSWER;
@@ -239,10 +255,12 @@ static void answer(struct channel *channel, const struct order *order) {
 static void end(struct channel *channel, struct queued_order *queued) {
     if (channel->type)
         object_release(&channel->type->object);
+    if (channel->twin)
+        object_release(&channel->twin->object);
     free(channel->description);
     free(channel->given);
     free(channel->fetched);
-    channel->type = NULL;
+    channel->type = channel->twin = NULL;
     channel->description = channel->given = channel->fetched = NULL;
     channel->verdict = VERDICT_DONE;
     channel->step = STEP_BEGIN;
@@ -276,8 +294,7 @@ static bool take_step(struct channel *channel, struct queued_order *queued) {
 static enum task_result channel_run(struct task *task) {
     struct channel *channel = container_of(task, struct channel, task);
     while (!list_is_empty(&channel->orders)) {
-        if (channel->latch.error)
-            refuse(channel, VERDICT_CUT_OFF);
+        refuse_after(channel, channel->latch.error, VERDICT_CUT_OFF);
         latch_open(&channel->latch, task);
         if (!take_step(channel, first_order(channel)))
             return TASK_WATCH;

@@ -2,6 +2,7 @@
  * their control records, and then their memory if the window brings its own. */
 #include "base/memory.h"
 #include "derive/derive.h"
+#include "device/device.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "rma/helper.h"
@@ -22,7 +23,7 @@ struct card {
     uint64_t address;
     int64_t alignment, granularity;
     uint32_t free_index, serial;
-    uint32_t is_apart, takes_cma;
+    uint32_t is_apart, takes_cma, has_twin;
 };
 
 static void destroy(struct object *object) {
@@ -179,7 +180,9 @@ static void describe_targets(struct win *win, const struct card *cards) {
         target->base = brings_memory(win) ? address_add(win->block_memory, (intptr_t)target->base)
                                           : (char *)(uintptr_t)cards[rank].address;
         target->control = is_local ? address_add(win->block_memory, place++ * control_bytes(win)) : NULL;
-        target->way = is_own || (is_local && brings_memory(win))                          ? WAY_MAPPED
+        target->has_twin = cards[rank].has_twin;
+        target->way = is_own && cards[rank].has_twin                                      ? WAY_DEVICE
+                      : is_own || (is_local && brings_memory(win))                        ? WAY_MAPPED
                       : is_local && cards[rank].takes_cma && peer_can_write(target->peer) ? WAY_CMA
                                                                                           : WAY_ORDERS;
         target->is_exposed = is_own || win->flavor == FLAVOR_SHARED;
@@ -244,6 +247,9 @@ static int agree_on_needs(struct win *win, const struct card *cards) {
 static int introduce(struct win *win, const void *base, int64_t size, int64_t unit, struct card *cards) {
     static _Atomic uint32_t serial;
     struct memory_hints hints = window_memory_hints(win);
+    /* What will be attached to a dynamic window is not known when the origins choose their ways. */
+    bool has_twin = !brings_memory(win) && !load_relaxed(&win->is_host_only) && devices_are_loaded() &&
+                    (win->flavor == FLAVOR_DYNAMIC || device_knows(base));
     struct card own = {.size = size,
                        .unit = unit,
                        .address = (uintptr_t)base,
@@ -252,7 +258,8 @@ static int introduce(struct win *win, const void *base, int64_t size, int64_t un
                        .free_index = object_free_index(KIND_WIN, 0),
                        .serial = atomic_fetch_add(&serial, 1),
                        .is_apart = hints.is_apart || win->flavor == FLAVOR_ALLOCATED,
-                       .takes_cma = cma_may_be_written()};
+                       .takes_cma = cma_may_be_written() && !has_twin,
+                       .has_twin = has_twin};
     win->size_attribute = (MPI_Aint)size;
     win->unit_attribute = (int)min64(unit, INT32_MAX);
     if (win->flavor == FLAVOR_SHARED && win->neighbor_count < win->size)

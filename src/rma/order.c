@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "datatype/wire.h"
+#include "device/device.h"
 #include "engine/peer.h"
 #include "object/error.h"
 #include "transport/network.h"
@@ -24,6 +25,7 @@ struct errand {
     uint64_t number;
     struct access access;
     void *description;
+    int error; /* of the driver, in packing */
     int32_t verdict;
     bool is_for_fabric;
     struct key_question *question; /* while the access waits for the answer */
@@ -32,13 +34,15 @@ struct errand {
 
 static int errand_error(const struct errand *errand) {
     int rank = window_rank_of(errand->win, errand->target);
-    if (errand->latch.error || errand->verdict == VERDICT_DONE)
-        return errand->latch.error;
+    if (errand->error || errand->latch.error || errand->verdict == VERDICT_DONE)
+        return first_error(errand->error, errand->latch.error);
     if (errand->verdict == VERDICT_OUT_OF_RANGE)
         return error_new(MPI_ERR_RMA_RANGE, "an access was not all in memory that rank %d has attached",
                          rank);
     return error_new(MPI_ERR_OTHER, "rank %d refused a one-sided operation that %s", rank,
-                     errand->verdict == VERDICT_MALFORMED ? "made no sense to it" : "did not arrive whole");
+                     errand->verdict == VERDICT_MALFORMED       ? "made no sense to it"
+                     : errand->verdict == VERDICT_DEVICE_FAILED ? "its GPU failed to carry out"
+                                                                : "did not arrive whole");
 }
 
 /* With the window's lock held. */
@@ -104,7 +108,9 @@ static void start_pieces(struct errand *errand) {
 
 static void give_order(struct errand *errand) {
     const struct order *order = &errand->order;
+    int outer_failure = device_swap_failure(MPI_SUCCESS);
     fill_inline(errand);
+    errand->error = device_swap_failure(outer_failure);
     errand_send(errand, ORDER_TAG, cursor_of_bytes(order, order_length(order)));
     if (errand->description && !order_inline_description(order))
         errand_send(errand, order_attachment_tag(order),
@@ -121,7 +127,7 @@ static struct cursor origin_side(const struct access *access) {
 static bool suits_fabric(const struct win *win, const struct target *target, const struct access *access) {
     return access->place.bytes > settings.network_eager_limit && access->kind != ACCESS_ACCUMULATE &&
            !access->place.type && !origin_side(access).type && win->flavor != FLAVOR_DYNAMIC &&
-           !peer_is_local(target->peer) && network_has_remote_access() &&
+           !peer_is_local(target->peer) && !target->has_twin && network_has_remote_access() &&
            (!target->key || target->key->is_valid);
 }
 
@@ -195,10 +201,11 @@ void order_access(struct win *win, struct target *target, const struct access *a
     int64_t description_bytes = 0;
     void *description = access->place.type ? datatype_encode(access->place.type, &description_bytes) : NULL;
     bool fetches = access->fetched.bytes > 0;
-    /* The origin knows the bounds of every other window, so only a dynamic one can refuse an access. */
+    /* The origin knows the bounds of every other window, so only a dynamic one, or a GPU, can refuse an
+     * access. */
     struct order order = {.kind = (uint8_t)access->kind,
                           .op = update->op ? (uint8_t)update->op->code : 0,
-                          .wants_verdict = win->flavor == FLAVOR_DYNAMIC && fetches,
+                          .wants_verdict = (win->flavor == FLAVOR_DYNAMIC || target->has_twin) && fetches,
                           .fetches = fetches,
                           .compares = update->compare != NULL,
                           .element = update->element ? update->element->identity : 0,

@@ -36,7 +36,13 @@ struct order {
 };
 
 /* That of an access is its own. Any other covers the accesses since the last that asked for none. */
-enum verdict { VERDICT_DONE, VERDICT_OUT_OF_RANGE, VERDICT_MALFORMED, VERDICT_CUT_OFF };
+enum verdict {
+    VERDICT_DONE,
+    VERDICT_OUT_OF_RANGE,
+    VERDICT_MALFORMED,
+    VERDICT_CUT_OFF,
+    VERDICT_DEVICE_FAILED
+};
 
 enum {
     LARGEST_ORDER = 4096,

@@ -1,6 +1,7 @@
 #include "rma/regions.h"
 
 #include "base/memory.h"
+#include "device/device.h"
 #include "object/error.h"
 #include "rma/rma.h"
 
@@ -134,6 +135,11 @@ int window_attach(struct win *win, void *base, int64_t size) {
     TRY(check_dynamic(win));
     if (!base && size)
         return error_new(MPI_ERR_BASE, "base is NULL, but size is %" PRId64, size);
+    if (own->way != WAY_DEVICE && !load_relaxed(&win->is_host_only) && devices_are_loaded() &&
+        device_holding(base))
+        return error_new(MPI_ERR_RMA_ATTACH,
+                         "the memory is a GPU's, but the window was made before the program used the GPU; "
+                         "start the job with -memory-alloc-kinds cuda");
     guard_take(&own->control->guard, win);
     int error = insert(&own->regions, (struct region){(uintptr_t)base, (uintptr_t)base + (uint64_t)size});
     publish_and_release(own);

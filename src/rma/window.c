@@ -2,9 +2,9 @@
 #include "base/cpu.h"
 #include "base/text.h"
 #include "comm/session.h"
+#include "device/memory_kinds.h"
 #include "engine/neighbor.h"
 #include "object/error.h"
-#include "object/memory_kinds.h"
 #include "object/name.h"
 #include "rma/rma.h"
 
@@ -91,7 +91,7 @@ static void take_hints(struct win *win, struct info *info, bool is_new) {
             info_put(win->hints, hints[i].key, hints[i].initial);
     }
     if (info)
-        memory_kinds_take_assertion(&win->asserted_memory_kinds, info);
+        memory_kinds_take_assertion(&win->asserted_memory_kinds, &win->is_host_only, info);
 }
 
 void window_start_hints(struct win *win, struct info *info) {

@@ -12,7 +12,8 @@
 
 enum flavor { FLAVOR_CREATED, FLAVOR_ALLOCATED, FLAVOR_SHARED, FLAVOR_DYNAMIC };
 
-enum way { WAY_MAPPED, WAY_CMA, WAY_ORDERS };
+/* WAY_DEVICE is a rank's way to its own memory, if a GPU's driver may manage that. Others send it orders. */
+enum way { WAY_MAPPED, WAY_CMA, WAY_ORDERS, WAY_DEVICE };
 
 enum epoch { EPOCH_NONE, EPOCH_FENCE, EPOCH_START, EPOCH_LOCK, EPOCH_LOCK_ALL };
 
@@ -46,6 +47,7 @@ struct target {
     struct control *control; /* NULL on another node */
     int peer;
     uint8_t way;
+    bool has_twin;           /* its memory may be on a device */
     _Atomic bool is_flushed; /* in a passive epoch in which every access is complete when its call returns */
     _Atomic bool is_alone;   /* no other process can be accessing it */
     _Atomic bool is_exposed; /* the user has its address, so a lock also covers loads and stores */
@@ -79,6 +81,7 @@ struct win {
     struct target *targets;
     struct lane *lane;
     bool uses_atomics;
+    _Atomic bool is_host_only;
     enum flavor flavor;
     struct comm *comm;
     int *neighbors, neighbor_count; /* the members on this node, as peers, this one included */

@@ -2,7 +2,7 @@
 
 import re
 
-from . import hooks
+from . import hooks, twins
 from .arguments import Body, add_parameter
 from .kinds import HANDLES
 from .prototypes import signature
@@ -61,7 +61,7 @@ def checked_statements(body: Body, name: str) -> list[str]:
     lines.append(f"ACCEPT_CALL({name});")
     if can_block(body.function):
         lines.append(f'NOTE_CALL("{name}", {subject});')
-    lines += [*hooks.entering(body), f"failure = {call(body)};"]
+    lines += [*hooks.entering(body), *twins.calling(body, call(body))]
     undoing = "".join(f"        {statement}\n" for statement in body.on_failure)
     lines += hooks.leaving(body, f"{undoing}        goto end;\n")
     lines += [*body.on_success, *cleanup, "return MPI_SUCCESS;"]

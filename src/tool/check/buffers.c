@@ -1,6 +1,7 @@
 /* Checks of the buffers of operations in flight: one that is being sent keeps its content, and no two
  * receives share memory. */
 #include "base/settings.h"
+#include "datatype/twin.h"
 #include "tool/check/parts.h"
 
 #include <search.h>
@@ -33,13 +34,17 @@ static int64_t pay_for_step(const struct call_data *send, struct budget *budget)
 
 static uint64_t checksum_of(const struct operation *operation) {
     const struct call_data *send = &operation->send;
-    struct cursor data = cursor_of(send->buffer, send->count, send->type);
+    struct twins twins;
+    twins_begin(&twins);
+    struct cursor data = cursor_of(send->buffer, send->count, twins_add(&twins, send->buffer, send->type));
     int64_t step = operation->checksum_step;
     uint64_t sum = 0;
     for (; data.position < data.bytes; data.position += step)
         sum = checksum_piece(data, sum);
     data.position = data.bytes - PIECE_BYTES;
-    return step > PIECE_BYTES ? checksum_piece(data, sum) : sum;
+    sum = step > PIECE_BYTES ? checksum_piece(data, sum) : sum;
+    twins_end(&twins, MPI_SUCCESS); /* if the driver fails, the call itself says so */
+    return sum;
 }
 
 static int by_place(const void *left, const void *right) {

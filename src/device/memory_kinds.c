@@ -1,6 +1,7 @@
-#include "object/memory_kinds.h"
+#include "device/memory_kinds.h"
 
 #include "base/memory.h"
+#include "device/device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@ static const char always_granted[] = "mpi,system";
 
 static const struct {
     const char *name, *restrictors;
-} supported_kinds[] = {
+} host_kinds[] = {
     {"mpi", "alloc_mem:win_allocate:win_allocate_shared"},
     {"system", ""},
 };
@@ -47,17 +48,22 @@ static bool list_has(const char *list, char separator, struct span wanted,
     return false;
 }
 
+static const char *host_restrictors(struct span kind) {
+    for (size_t i = 0; i < count_of(host_kinds); i++)
+        if (list_has(host_kinds[i].name, ':', kind, strncasecmp))
+            return host_kinds[i].restrictors;
+    return NULL;
+}
+
 static bool is_supported(struct span entry) {
     struct span kind = span_take(&entry, ':');
-    for (size_t i = 0; i < count_of(supported_kinds); i++) {
-        if (!list_has(supported_kinds[i].name, ':', kind, strncasecmp))
-            continue;
-        while (entry.start)
-            if (!list_has(supported_kinds[i].restrictors, ':', span_take(&entry, ':'), strncasecmp))
-                return false;
-        return true;
-    }
-    return false;
+    const char *restrictors = host_restrictors(kind);
+    if (!restrictors)
+        restrictors = device_kind_restrictors(kind.start, kind.length);
+    while (restrictors && entry.start)
+        if (!list_has(restrictors, ':', span_take(&entry, ':'), strncasecmp))
+            return false;
+    return restrictors != NULL;
 }
 
 char *memory_kinds_granted(const char *requested) {
@@ -76,13 +82,18 @@ char *memory_kinds_granted(const char *requested) {
     return granted;
 }
 
-void memory_kinds_take_assertion(char **asserted, struct info *info) {
+void memory_kinds_take_assertion(char **asserted, _Atomic bool *is_host_only, struct info *info) {
     const char *list = info_find(info, MEMORY_KINDS_ASSERT_KEY);
     if (!list)
         return;
-    for (struct span rest = span_of(list); rest.start;)
-        if (!is_supported(span_take(&rest, ',')))
+    bool has_device = false;
+    for (struct span rest = span_of(list); rest.start;) {
+        struct span entry = span_take(&rest, ',');
+        if (!is_supported(entry))
             return;
+        has_device |= !host_restrictors(span_take(&entry, ':'));
+    }
+    store_relaxed(is_host_only, !has_device);
     free(*asserted);
     *asserted = memory_copy_text(list);
 }

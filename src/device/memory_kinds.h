@@ -10,8 +10,9 @@
  * The caller frees the list. */
 char *memory_kinds_granted(const char *requested);
 
-/* Replaces *asserted with a copy of the assertion in `info`, if there is one and all of it is supported. */
-void memory_kinds_take_assertion(char **asserted, struct info *info);
+/* Replaces *asserted with a copy of the assertion in `info`, if there is one and all of it is supported. With
+ * *is_host_only, the driver is not asked about buffers. */
+void memory_kinds_take_assertion(char **asserted, _Atomic bool *is_host_only, struct info *info);
 
 /* Puts both keys, for a get_info call. `asserted` may be NULL. */
 void memory_kinds_report(struct info *info, const char *granted, const char *asserted);
