@@ -13,7 +13,7 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS) --target
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: all configure demo test test-packages test-networks soak interop bench check lint install docs clean
+.PHONY: all configure demo test test-packages test-networks test-gpu on-real-gpu soak interop bench check lint install docs clean
 
 all: configure
 	$(COMPILE) tern
@@ -42,6 +42,16 @@ interop: all
 test-networks: test-packages configure
 	$(COMPILE) all
 	tests/network/everywhere "$(BUILD)" $(CTEST_FLAGS)
+
+# In a folder of its own, and without tools/setup: a machine with a GPU often has no network.
+test-gpu:
+	$(MAKE) BUILD="$(BUILD)-gpu" on-real-gpu
+
+on-real-gpu:
+	cmake -S . -B "$(BUILD)" $(GENERATOR) -DTERN_REAL_GPU=ON -DTERN_FORTRAN=OFF $(CMAKE_FLAGS)
+	$(COMPILE) tern gpu_tests bench_gpu
+	$(CTEST) -L gpu
+	"$(BUILD)/bin/mpiexec" -n 2 "$(BUILD)/bench/gpu"
 
 soak: configure
 	$(COMPILE) tern soak_soak

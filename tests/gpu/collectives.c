@@ -150,6 +150,18 @@ static void large_data_stays_on_the_device(void) {
                 controls->host_bytes - host_bytes < 32 * (int64_t)LARGE * (size - 1));
 }
 
+static void intercommunicators_work(void) {
+    MPI_Comm whole = ring, half;
+    MPI_Comm_split(whole, rank > 0, 0, &half);
+    MPI_Intercomm_create(half, 0, whole, rank > 0 ? 0 : 1, 0, &ring);
+    static const enum collective chosen[] = {ALLGATHER, ALLTOALL, ALLTOALLW, ALLREDUCE};
+    for (int i = 0; i < 4; i++)
+        compare((struct call){chosen[i], 1000, MPI_DOUBLE, MPI_SUM, i % 2, false}, DEVICE, DEVICE);
+    MPI_Comm_free(&ring);
+    MPI_Comm_free(&half);
+    ring = whole;
+}
+
 static void a_persistent_call_keeps_its_type(void) {
     MPI_Datatype gaps = type_with_gaps();
     struct pair in = pair_new(DEVICE, 48000, rank), out = pair_new(DEVICE, 48000, 9);
@@ -266,13 +278,14 @@ int main(int argc, char **argv) {
     static const struct test_case cases[] = {CASE(every_collective_works),
                                              CASE(calls_work_in_place),
                                              CASE(large_data_stays_on_the_device),
+                                             CASE(intercommunicators_work),
                                              CASE(a_persistent_call_keeps_its_type),
                                              CASE(kernels_agree_with_the_host),
                                              CASE(a_nan_is_ordered_as_on_the_host),
                                              CASE(a_users_function_gets_host_memory),
                                              CASE(errors_of_the_driver_reach_every_form),
                                              CASE(a_driver_without_a_compiler_will_do)};
-    gpu_start();
+    gpu_start(MPI_THREAD_SINGLE);
     MPI_Cart_create(MPI_COMM_WORLD, 1, &size, &(int){1}, 0, &ring);
     MPI_Comm_set_errhandler(ring, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);

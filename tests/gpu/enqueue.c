@@ -242,7 +242,7 @@ int main(int argc, char **argv) {
                                              CASE(late_errors_reach_a_status_or_the_next_call),
                                              CASE(failures_of_the_driver_hang_nothing),
                                              CASE(the_stream_may_be_freed_first)};
-    gpu_start();
+    gpu_start(MPI_THREAD_SINGLE);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     next = (rank + 1) % size;
     previous = (rank + size - 1) % size;

@@ -39,8 +39,8 @@ static inline int gpu_use(int ordinal) {
 }
 
 /* As most programs do it: MPI first. */
-static inline void gpu_start(void) {
-    MPI_Init(NULL, NULL);
+static inline void gpu_start(int thread_level) {
+    MPI_Init_thread(NULL, NULL, thread_level, &(int){0});
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     gpu_load();

@@ -93,7 +93,7 @@ static void an_assertion_removes_the_query(void) {
     MPI_Comm comm;
     MPI_Win win;
     MPI_File file;
-    gpu_start();
+    gpu_start(MPI_THREAD_SINGLE);
     MPI_Info info = info_with(ASSERTED_KINDS, "system,mpi:alloc_mem");
     MPI_Comm_dup_with_info(MPI_COMM_SELF, info, &comm);
     MPI_Win_create(words, 1, 1, info, comm, &win);
@@ -121,7 +121,7 @@ static void an_assertion_removes_the_query(void) {
 }
 
 static void a_device_may_be_reset(void) {
-    gpu_start();
+    gpu_start(MPI_THREAD_SINGLE);
     for (int round = 0; round < 2; round++) {
         int device = gpu_use(0);
         check_device_buffer_works(MPI_COMM_SELF);

@@ -1,6 +1,8 @@
 /* Messages and packing. Ranks 0 and 1 talk; the copies on the host say what must come out. */
 #include "gpu.h"
 
+#include <pthread.h>
+
 enum { LARGE = 160 * 1024, PIPED = 1300 * 1024 + 3 };
 
 static bool shares_handles;
@@ -212,6 +214,40 @@ static void the_current_context_is_left_alone(void) {
     PAIR_END(in), PAIR_END(out);
 }
 
+enum { THREADS = 3 };
+
+struct share {
+    MPI_Comm comm;
+    char *out, *in;
+};
+
+/* With no current context. */
+static void *exchange_share(void *argument) {
+    const struct share *share = argument;
+    for (int bytes = 10; bytes <= LARGE; bytes *= 4)
+        CHECK_SUCCESS(MPI_Sendrecv(share->out, bytes, MPI_BYTE, !rank, 0, share->in, bytes, MPI_BYTE, !rank,
+                                   0, share->comm, MPI_STATUS_IGNORE));
+    return NULL;
+}
+
+static void threads_share_a_handle(void) {
+    struct pair out = pair_new(DEVICE, THREADS * (size_t)LARGE, 1),
+                in = pair_new(DEVICE, out.buffer.bytes, 2);
+    struct share shares[THREADS];
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++) {
+        shares[i] = (struct share){.out = out.data + i * LARGE, .in = in.data + i * LARGE};
+        MPI_Comm_dup(MPI_COMM_WORLD, &shares[i].comm);
+        CHECK_EQUAL(pthread_create(&threads[i], NULL, exchange_share, &shares[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(threads[i], NULL);
+        MPI_Comm_free(&shares[i].comm);
+    }
+    memcpy(in.host, out.host, out.buffer.bytes);
+    PAIR_END(in), PAIR_END(out);
+}
+
 static void errors_of_the_driver_have_its_text(void) {
     if (!controls)
         return;
@@ -259,8 +295,9 @@ int main(int argc, char **argv) {
                                              CASE(a_short_buffer_takes_what_fits),
                                              CASE(either_side_of_packing_may_be_on_the_device),
                                              CASE(the_current_context_is_left_alone),
+                                             CASE(threads_share_a_handle),
                                              CASE(errors_of_the_driver_have_its_text)};
-    gpu_start();
+    gpu_start(MPI_THREAD_MULTIPLE);
     shares_handles = !getenv("TERN_NO_LOCAL") && !getenv("TERN_GPU_IPC");
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     RUN_CASES(cases, argc, argv);

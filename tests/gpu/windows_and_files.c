@@ -145,11 +145,41 @@ static void use_file(const char *representation, char *out, char *in) {
     MPI_File_close(&file);
 }
 
+static int flip_bits(void *buffer, MPI_Datatype type, int count, void *stored, MPI_Offset position,
+                     bool writes) {
+    for (int i = 0; i < count; i++) {
+        MPI_Offset element = position + i;
+        uint64_t *word = (uint64_t *)buffer + (type == gaps ? element / 4 * 6 + element % 4 : element);
+        *(writes ? (uint64_t *)stored + i : word) = ~*(writes ? word : (uint64_t *)stored + i);
+    }
+    return MPI_SUCCESS;
+}
+
+static int flip_to_read(void *buffer, MPI_Datatype type, int count, void *stored, MPI_Offset position,
+                        void *state) {
+    (void)state;
+    return flip_bits(buffer, type, count, stored, position, false);
+}
+
+static int flip_to_write(void *buffer, MPI_Datatype type, int count, void *stored, MPI_Offset position,
+                         void *state) {
+    (void)state;
+    return flip_bits(buffer, type, count, stored, position, true);
+}
+
+static int extent_in_file(MPI_Datatype type, MPI_Aint *extent, void *state) {
+    (void)type, (void)state;
+    *extent = sizeof(double);
+    return MPI_SUCCESS;
+}
+
 static void files_take_device_buffers(void) {
-    for (int i = 0; i < 2; i++) {
-        struct pair out = pair_new(DEVICE, BYTES, rank), in = pair_new(i ? MANAGED : DEVICE, BYTES, 9);
-        use_file(i ? "external32" : "native", out.data, in.data);
-        use_file(i ? "external32" : "native", out.host, in.host);
+    static const char *const representations[] = {"native", "external32", "flipped"};
+    MPI_Register_datarep("flipped", flip_to_read, flip_to_write, extent_in_file, NULL);
+    for (int i = 0; i < 3; i++) {
+        struct pair out = pair_new(DEVICE, BYTES, rank), in = pair_new(i == 1 ? MANAGED : DEVICE, BYTES, 9);
+        use_file(representations[i], out.data, in.data);
+        use_file(representations[i], out.host, in.host);
         CHECK(memcmp(in.host, out.host, PART) == 0);
         PAIR_END(out), PAIR_END(in);
     }
@@ -179,7 +209,7 @@ int main(int argc, char **argv) {
         CASE(either_side_of_an_access_may_be_on_the_device), CASE(an_allocated_window_takes_device_origins),
         CASE(a_failure_at_the_target_reaches_the_origin), CASE(files_take_device_buffers),
         CASE(a_failed_copy_writes_nothing)};
-    gpu_start();
+    gpu_start(MPI_THREAD_SINGLE);
     gaps = type_with_gaps();
     RUN_CASES(cases, argc, argv);
     MPI_Type_free(&gaps);

@@ -13,6 +13,7 @@ STARTERS = {"MPI_Init": "true", "MPI_Init_thread": "true", "MPI_Session_init": "
 REQUEST_ROLES = {
     "MPI_Start": "ROLE_START",
     "MPI_Wait": "ROLE_COMPLETE",
+    "MPIX_Wait": "ROLE_COMPLETE",
     "MPI_Test": "ROLE_COMPLETE",
     "MPI_Request_free": "ROLE_COMPLETE",
     "MPI_Request_get_status": "ROLE_PEEK",
@@ -169,7 +170,7 @@ def entering(body: Body) -> list[str]:
     if facts.get("role") == "ROLE_COLLECTIVE":
         lines.append(f"static const char padded_name[COLLECTIVE_NAME_BYTES] = {name};")
         name = "padded_name"
-    lines.append(f'tool_enter({name}, __builtin_return_address(0), {"facts" if facts else "NULL"});')
+    lines.append(f"tool_enter({name}, __builtin_return_address(0), {'facts' if facts else 'NULL'});")
     skips = skipping(facts)
     condition = "unlikely(tools_are_on())" + (f" && !{body.expand(skips)}" if skips else "")
     return [f"if ({condition}) {{", *(f"    {line}" for line in lines), "}"]
