@@ -82,6 +82,11 @@ class Job:
         return (self.folder / "output").read_text(errors="replace")
 
     def failure(self, problem: str) -> JobFailed:
+        """A job that is ending by itself gets a moment to say why."""
+        self.hang_up()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            if self.process:
+                self.process.wait(2)
         self.stop()
         return JobFailed(
             f"{self.library.name} {problem}: {' '.join(self.output().split())[:300]}".rstrip(": ")

@@ -1,6 +1,11 @@
 tern_unit_test(table SOURCES trial.c RANKS 1 2 3 4 5 6 7 8 9 17)
 tern_unit_test(table RANKS 3 ENV TERN_CMA=0 TERN_SPIN_MICROSECONDS=0 ARGS on_one_node)
-tern_unit_test(schedules SOURCES player.c)
+tern_unit_test(schedules SOURCES player.c ARGS settings_and_rules_have_the_same_names every_builder_has_a_row
+               a_thousand_ranks)
+# A sanitizer makes this four times as slow, for the same builders.
+if(NOT TERN_SANITIZE)
+    tern_unit_test(schedules ARGS sixty_five_thousand_ranks)
+endif()
 tern_test(neighbors RANKS 1 2 6)
 tern_test(behaviour RANKS 2 5 LABELS threads)
 tern_test(behaviour RANKS 2 4 ENV TERN_SPIN_MICROSECONDS=0 LABELS threads)

@@ -1,0 +1,1 @@
+tern_python_test(test_benchmarks)
