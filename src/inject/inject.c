@@ -2,58 +2,74 @@
  * in its own folder. See rtld-audit(7).
  *
  * Preloading cannot do that job. It would have to know the program's ABI, since both libraries define the
- * same names, and it would put MPI ahead of the profiling libraries that a program is linked to. */
-#include <dlfcn.h>
+ * same names, and it would put MPI ahead of the profiling libraries that a program is linked to.
+ *
+ * It uses no C library: the loader would give it a second copy, which Valgrind cannot tell from the first. */
 #include <limits.h>
 #include <link.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include <stdbool.h>
+#include <stddef.h>
 
-static const char *own_folder;
-static int own_folder_length;
+static const char *const sonames[] = {BUILT_SONAMES};
+
+/* Its own folder, and then room for a file's name. The loader holds its lock until it has copied this. */
+static char answer[PATH_MAX + NAME_MAX];
+static size_t folder_length;
+
+/* What follows `start` in the text, or NULL. */
+static const char *after(const char *text, const char *start) {
+    for (; *start; start++, text++)
+        if (*text != *start)
+            return NULL;
+    return text;
+}
+
+static void note_own_folder(const char *auditors) {
+    size_t length = 0;
+    for (const char *next = auditors; *next && length < PATH_MAX; next++) {
+        answer[length] = *next;
+        length = *next == ':' ? 0 : length + 1;
+        if (after(next, "/libtern-inject.so")) {
+            folder_length = length;
+            return;
+        }
+    }
+}
+
+/* glibc gives constructors the arguments of main. */
+__attribute__((constructor)) static void start(int argument_count, char **arguments, char **environment) {
+    (void)argument_count, (void)arguments;
+    for (; environment && *environment && !folder_length; environment++)
+        if (after(*environment, "LD_AUDIT="))
+            note_own_folder(after(*environment, "LD_AUDIT="));
+}
 
 unsigned la_version(unsigned version) {
-    Dl_info own;
-    const char *slash = dladdr((void *)&own_folder, &own) ? strrchr(own.dli_fname, '/') : NULL;
-    if (!slash)
-        return 0;
-    own_folder = own.dli_fname;
-    own_folder_length = (int)(slash - own_folder);
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 
 /* The first number of a version tells MPICH's interface from Open MPI's. A name with none takes any. */
-static const char *soname_for(const char *file) {
-    static const char *const sonames[] = {"libmpi.so.12",     "libmpich.so.12",     "libmpi_abi.so.1",
-                                          "libmpifort.so.12", "libmpichfort.so.12", "libmpifort_abi.so.1",
-                                          "libmpicxx.so.12",  "libmpichcxx.so.12"};
-    for (size_t i = 0; i < sizeof sonames / sizeof *sonames; i++) {
-        size_t whole = strlen(sonames[i]), stem = (size_t)(strrchr(sonames[i], '.') - sonames[i]);
-        if ((strncmp(file, sonames[i], stem) == 0 && !file[stem]) ||
-            (strncmp(file, sonames[i], whole) == 0 && (!file[whole] || file[whole] == '.')))
-            return sonames[i];
-    }
-    return NULL;
+static bool stands_for(const char *file, const char *soname) {
+    const char *rest_of_file = after(file, soname), *rest_of_soname = after(soname, file);
+    if (rest_of_file)
+        return *rest_of_file == '\0' || *rest_of_file == '.';
+    return rest_of_soname && after(rest_of_soname, ".1");
 }
 
-/* A path may be a link, which says less than the file that it leads to. */
-static const char *soname_at(const char *name) {
-    char resolved[PATH_MAX];
-    if (!strchr(name, '/'))
-        return soname_for(name);
-    return soname_for(strrchr(realpath(name, resolved) ? resolved : name, '/') + 1);
+static char *in_own_folder(const char *file) {
+    for (char *end = answer + folder_length; (*end = *file); end++)
+        file++;
+    return answer;
 }
 
-/* The loader holds its lock until it has copied the answer. */
 // NOLINTNEXTLINE(readability-non-const-parameter): link.h declares it so
 char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag) {
-    static char answer[PATH_MAX];
+    const char *file = name;
     (void)cookie;
-    const char *soname = flag == LA_SER_ORIG && strstr(name, "libmpi") ? soname_at(name) : NULL;
-    if (!soname)
-        return (char *)name;
-    int length = snprintf(answer, sizeof answer, "%.*s/%s", own_folder_length, own_folder, soname);
-    return length < PATH_MAX && access(answer, R_OK) == 0 ? answer : (char *)name;
+    for (const char *next = name; *next; next++)
+        file = *next == '/' ? next + 1 : file;
+    for (size_t i = 0; folder_length && flag == LA_SER_ORIG && i < sizeof sonames / sizeof *sonames; i++)
+        if (stands_for(file, sonames[i]))
+            return in_own_folder(sonames[i]);
+    return (char *)name;
 }

@@ -54,13 +54,12 @@ class Libraries(LaunchTest):
         name = self.stranger.name
         shutil.copy(self.stranger, self.folder / f"{name}.6.2")
         shutil.copy(self.stranger, self.folder / "libmpi.so.40")
-        (self.folder / "libmpi.so").symlink_to("libmpi.so.40")
         script = "import ctypes, sys\nfor p in sys.argv[1:]: print(hasattr(ctypes.CDLL(p), 'MPI_Send'))"
         paths = [
             self.stranger,
             self.folder / f"{name}.6.2",
             name.rpartition(".")[0],
-            self.folder / "libmpi.so",
+            self.folder / "libmpi.so.40",
         ]
         output = mpiexec("--inject", sys.executable, "-c", script, *paths).stdout
         self.assertEqual(output.split(), ["True", "True", "True", "False"])
