@@ -47,3 +47,6 @@ static inline int64_t round_up(int64_t value, int64_t unit) {
 static inline void *address_add(const void *base, int64_t bytes) {
     return (void *)((uintptr_t)base + (uintptr_t)bytes);
 }
+
+/* For a structure that is sent as bytes, whose padding would go out undefined. */
+#define UNPADDED __attribute__((packed))

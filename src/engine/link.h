@@ -35,7 +35,7 @@ struct control {
     char payload[RING_INLINE_BYTES];
 };
 
-struct hello {
+struct UNPADDED hello {
     struct process_name name;
     uint32_t serial; /* under which the reader knows the writer's job; see foreign.h */
 };

@@ -12,7 +12,7 @@
 #include "engine/transfer.h"
 #include "engine/watch.h"
 
-struct offer {
+struct UNPADDED offer {
     int64_t bytes;
     uint64_t address; /* of the data in the sender, or 0 if it cannot be read there */
     uint32_t send;    /* the transfer to answer, or 0 if the sender expects no answer */
@@ -20,12 +20,12 @@ struct offer {
 };
 
 /* The payload of PACKET_OFFER, which ends before the note if there is none. */
-struct noted_offer {
+struct UNPADDED noted_offer {
     struct offer offer;
     struct note note;
 };
 
-struct ask {
+struct UNPADDED ask {
     int64_t bytes;
     uint32_t receive;
 };

@@ -12,6 +12,7 @@ struct file_hints {
     int64_t permissions;
     enum choice collective_read, collective_write, sieving;
     bool is_only_collective, syncs_on_close;
+    char unused[2]; /* in place of padding, since the hints are sent as bytes */
 };
 
 /* The defaults, changed by the file that ROMIO_HINTS names. */

@@ -15,7 +15,7 @@ enum { TAG_PATTERN, TAG_DATA, CLIENTS_PER_BATCH = 64, BLOCK_ALIGNMENT = 4096 };
 #define NO_OFFSET INT64_MAX
 
 /* What each rank tells each other at the start of a round. */
-struct notice {
+struct UNPADDED notice {
     int64_t next;      /* where the sender goes on after this round, or NO_OFFSET */
     int32_t low, high; /* the rest is about its bytes in the receiver's block */
     int32_t bytes, stride_count;

@@ -31,7 +31,8 @@ struct order {
     uint8_t kind, lock_kind, op;
     bool wants_verdict : 1, fetches : 1;
     bool compares : 1; /* the value to compare with follows the data */
-    int64_t element;   /* its identity */
+    unsigned unused : 5;
+    int64_t element; /* its identity */
     int64_t description_bytes, offset, bytes;
 };
 

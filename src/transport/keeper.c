@@ -13,7 +13,9 @@ static struct {
     pthread_mutex_t lock;
     struct list schedule; /* the earliest first */
     int epoll, timer;
-    struct chore on_timer;
+    struct chore on_timer, to_end;
+    pthread_t thread;
+    bool has_ended;
 } keeper = {.lock = PTHREAD_MUTEX_INITIALIZER, .schedule = LIST_INITIALIZER(keeper.schedule)};
 
 static struct chore *chore_of(const struct list *node) {
@@ -91,7 +93,7 @@ void keeper_forget(int fd) {
 
 /* One event at a time, since a chore may free another. */
 static void *keep(void *unused) {
-    for (;;) {
+    while (!keeper.has_ended) {
         struct epoll_event event;
         if (epoll_wait(keeper.epoll, &event, 1, -1) == 1) {
             struct chore *chore = event.data.ptr;
@@ -109,9 +111,18 @@ void keeper_start(void) {
     keeper.epoll = epoll_create1(EPOLL_CLOEXEC);
     keeper.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = &keeper.on_timer};
-    pthread_t thread;
     if (epoll_ctl(keeper.epoll, EPOLL_CTL_ADD, keeper.timer, &event) != 0 ||
-        (errno = threads_start_outsider(&thread, "tern-network", keep, NULL)))
+        (errno = threads_start_outsider(&keeper.thread, "tern-network", keep, NULL)))
         log_fatal("cannot start the thread that keeps the network's connections: %m");
-    pthread_detach(thread);
+}
+
+static void end_keeping(struct chore *unused) {
+    (void)unused;
+    keeper.has_ended = true;
+}
+
+void keeper_end(void) {
+    keeper.to_end.run = end_keeping;
+    keeper_schedule(&keeper.to_end, 0);
+    pthread_join(keeper.thread, NULL);
 }

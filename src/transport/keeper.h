@@ -18,6 +18,9 @@ struct chore {
 
 void keeper_start(void);
 
+/* For the end of the process: it cannot start again. */
+void keeper_end(void);
+
 /* Runs the chore once after the delay, or earlier if it is scheduled for earlier already. */
 void keeper_schedule(struct chore *chore, int64_t nanoseconds);
 void keeper_cancel(struct chore *chore);

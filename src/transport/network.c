@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/threads.h"
 #include "boot/address.h"
 #include "boot/secret.h"
 #include "transport/fabric.h"
@@ -39,9 +40,18 @@ enum {
 const struct network_handlers *network_handlers;
 _Atomic bool network_is_stopped;
 
+static pid_t keepers_process;
+
+/* Valgrind reports the memory of a thread that still runs as possibly lost. */
+__attribute__((destructor)) static void end_keeper_at_exit(void) {
+    if (keepers_process == getpid() && atomic_load(&network_is_stopped) && !threads_own_is_librarys())
+        keeper_end();
+}
+
 void network_start(const struct network_handlers *handlers) {
     network_handlers = handlers;
     keeper_start();
+    keepers_process = getpid();
     plugin_choose(fabric_close_at_exit);
     connect_prepare(plugin_label());
     if (job.node_count > 1) {

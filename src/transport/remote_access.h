@@ -8,7 +8,7 @@ struct exposure;
 
 /* How others reach it. It crosses the wire as it is. */
 struct remote_key {
-    uint32_t is_valid;
+    uint64_t is_valid;
     uint64_t start;        /* what the fabric calls its first byte */
     uint64_t library[126]; /* the fabric library's own key, and then zeros */
 };

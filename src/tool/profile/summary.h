@@ -14,7 +14,7 @@ enum {
 };
 
 /* The calls of one function, or those on the communicators of one name. */
-struct row {
+struct UNPADDED row {
     char name[ROW_NAME_BYTES];
     bool is_communicator;
     uint64_t calls, bytes;
