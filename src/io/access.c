@@ -58,8 +58,12 @@ static void access_prepare(struct access *access, unsigned form, int64_t positio
                            const void *buffer, int64_t count, struct datatype *type) {
     bool writes = form & ACCESS_WRITE;
     *access = (struct access){.form = form,
-                              .converted = {file->view.representation, (void *)buffer, count, type, writes},
-                              .move = {file, writes},
+                              .converted = {.representation = file->view.representation,
+                                            .buffer = (void *)buffer,
+                                            .count = count,
+                                            .type = type,
+                                            .writes = writes},
+                              .move = {.file = file, .writes = writes},
                               .outcome = OUTCOME_EMPTY};
     int error = converted_start(&access->converted);
     if (!error)

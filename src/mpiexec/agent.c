@@ -23,7 +23,7 @@ static struct crew *crew_at(struct list *link) {
 
 static void tell_root(const struct member *member, enum frame_kind kind, int value, const void *payload,
                       size_t length) {
-    tree_send_up((struct frame){.kind = kind,
+    tree_send_up((struct frame){.kind = (int32_t)kind,
                                 .world = member->crew->world,
                                 .rank = member->rank,
                                 .value = value,

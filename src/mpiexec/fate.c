@@ -32,7 +32,7 @@ static struct {
 } fate;
 
 static void send_to_all(enum frame_kind kind, int value) {
-    tree_send_down(&(struct frame){.kind = kind, .host = ALL_HOSTS, .value = value}, NULL);
+    tree_send_down(&(struct frame){.kind = (int32_t)kind, .host = ALL_HOSTS, .value = value}, NULL);
 }
 
 static void kill_all(struct timer *timer) {

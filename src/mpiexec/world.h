@@ -62,7 +62,7 @@ static inline struct world *world_at(struct list *link) {
 /* A frame for the rank's agent. */
 static inline struct frame frame_to_rank(const struct rank *rank, enum frame_kind kind) {
     const struct world *world = rank->world;
-    return (struct frame){.kind = kind,
+    return (struct frame){.kind = (int32_t)kind,
                           .host = world->plan.host_of[rank->number],
                           .world = world->number,
                           .rank = rank->number};
