@@ -16,6 +16,8 @@ foreach(folder bin include lib share)
     file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
     install(DIRECTORY "${PROJECT_BINARY_DIR}/${folder}" DESTINATION . USE_SOURCE_PERMISSIONS MESSAGE_NEVER)
 endforeach()
+install(FILES README.md LICENSE DESTINATION share/doc/tern)
+install(DIRECTORY docs DESTINATION share/doc/tern MESSAGE_NEVER)
 
 include(cmake/Flags.cmake)
 include(cmake/Fortran.cmake)

@@ -13,7 +13,8 @@ GENERATOR = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ni
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS) --target
 CTEST = cd "$(BUILD)" && ctest --output-on-failure --no-tests=error $(CTEST_FLAGS)
 
-.PHONY: all configure demo test test-packages test-networks test-gpu on-real-gpu soak interop bench check lint install docs clean
+.PHONY: all configure demo test test-setup test-networks test-clang test-aarch64 test-package soak interop
+.PHONY: test-gpu on-real-gpu bench check lint install package docs clean
 
 all: configure
 	$(COMPILE) tern
@@ -27,19 +28,19 @@ demo: all
 	"$(BUILD)/bin/mpiexec" -n 4 "$(BUILD)/heat"
 
 # The packages come first, since configuring looks for the fabric libraries among them.
-test-packages:
+test-setup:
 	@tools/setup build test
 
-test: test-packages configure
+test: test-setup configure
 	$(COMPILE) all
 	$(CTEST)
 
 interop: all
-	@tools/setup test
+	@tools/setup test interop
 	$(COMPILE) all
 	$(CTEST) -C interop -L interop
 
-test-networks: test-packages configure
+test-networks: test-setup configure
 	$(COMPILE) all
 	tests/network/everywhere "$(BUILD)" $(CTEST_FLAGS)
 
@@ -61,6 +62,19 @@ bench: all
 	@tools/setup bench
 	set -f; bench/compare $(BENCH) --tern "$(BUILD)"
 
+test-clang:
+	@tools/setup clang
+	CC=clang $(MAKE) test BUILD="$(BUILD)-clang" CMAKE_FLAGS="-DTERN_WERROR=ON $(CMAKE_FLAGS)"
+
+test-aarch64:
+	@tools/setup aarch64
+	$(MAKE) test BUILD="$(BUILD)-aarch64" \
+	    CMAKE_FLAGS="-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DTERN_FORTRAN=OFF -DTERN_WERROR=ON $(CMAKE_FLAGS)"
+
+test-package: test-setup all
+	@tools/setup package
+	$(CTEST) -C package -L package
+
 check: test
 
 lint: configure
@@ -70,6 +84,9 @@ lint: configure
 
 install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+package: all
+	python3 -B tools/package.py "$(BUILD)" dist
 
 docs:
 	python3 tools/document_settings.py > docs/settings.md

@@ -33,6 +33,28 @@ def unpack(downloads, folder):
         run("dpkg", "--extract", package, folder)
 
 
+def debs(*names):
+    """A folder with these packages of Debian, still packed."""
+
+    def fill(folder):
+        folder.mkdir()
+        run("apt-get", "download", *names, cwd=folder, timeout=DOWNLOAD_SECONDS)
+
+    return cached("debs", names, fill)
+
+
+def wheels(python, *names):
+    """A folder with the wheels of these packages of PyPI, for that Python."""
+
+    def fill(folder):
+        flags = ["--only-binary=:all:", "--dest", folder]
+        with tempfile.TemporaryDirectory() as environment:
+            run(python, "-m", "venv", environment)
+            run(f"{environment}/bin/pip", "download", *flags, *names, timeout=DOWNLOAD_SECONDS)
+
+    return cached(f"pypi {run(python, '--version').stdout}", names, fill)
+
+
 def debian(*names):
     """The files of exactly these packages, without their dependencies."""
 

@@ -1,0 +1,1 @@
+"""Makes the packages: a .deb, a wheel and a source archive."""
