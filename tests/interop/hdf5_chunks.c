@@ -24,15 +24,15 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    hsize_t count = ROWS * COLUMNS / size;
+    hsize_t own_columns = (COLUMNS - rank + size - 1) / size, count = ROWS * own_columns;
     for (hsize_t i = 0; i < count; i++)
-        values[i] = (int)i * size + rank;
+        values[i] = (int)(i / own_columns * COLUMNS + i % own_columns * size) + rank;
 
     hid_t file, set = create(argv[1], &file), transfer = H5Pcreate(H5P_DATASET_XFER);
     hid_t in_file = H5Dget_space(set), in_memory = H5Screate_simple(1, &count, NULL);
     H5D_mpio_actual_io_mode_t mode;
     H5Sselect_hyperslab(in_file, H5S_SELECT_SET, (hsize_t[]){0, rank}, (hsize_t[]){1, size},
-                        (hsize_t[]){ROWS, COLUMNS / size}, NULL);
+                        (hsize_t[]){ROWS, own_columns}, NULL);
     H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE);
     CHECK(H5Dwrite(set, H5T_NATIVE_INT, in_memory, in_file, transfer, values) >= 0);
     CHECK(H5Pget_mpio_actual_io_mode(transfer, &mode) >= 0 && mode == H5D_MPIO_CHUNK_COLLECTIVE);

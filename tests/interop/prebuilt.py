@@ -1,6 +1,7 @@
 """Runs programs that were linked against MPICH on Tern."""
 
 import re
+import tempfile
 from pathlib import Path
 
 from harness import MPIEXEC, PREFIX, run
@@ -12,9 +13,12 @@ def library_folder(package):
 
 
 def run_on_tern(ranks, program, *arguments, libraries=(), env=None, **options):
-    """Fails unless each library of MPI that the program loads is Tern's."""
+    """Fails unless the loader says that every rank has started Tern's library, and no other MPI's."""
     env = {**(env or {}), "LD_LIBRARY_PATH": ":".join(map(str, [PREFIX / "lib", *libraries]))}
-    loaded = re.findall(r"libmpi\S* => (\S+)", run("ldd", program, env=env).stdout)
-    if {Path(path).parent for path in loaded} != {PREFIX / "lib"}:
-        raise AssertionError(f"{program} loads {loaded}")
-    return run(MPIEXEC, "-n", ranks, program, *arguments, env=env, timeout=600, **options)
+    with tempfile.TemporaryDirectory() as logs:
+        flags = ["-x", "LD_DEBUG=libs", "-x", f"LD_DEBUG_OUTPUT={logs}/loader", "-n", ranks]
+        result = run(MPIEXEC, *flags, program, *arguments, env=env, timeout=600, **options)
+        loaded = [re.findall(r"calling init: (.*)/libmpi.*", log.read_text()) for log in Path(logs).iterdir()]
+    if [set(folders) for folders in loaded if folders] != [{str(PREFIX / "lib")}] * ranks:
+        raise AssertionError(f"the ranks of {program} load MPI from {loaded}")
+    return result

@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 
 import packages
-from harness import MPIEXEC, PREFIX, SOURCE, run
+from harness import MPIEXEC, SOURCE, run
 from prebuilt import library_folder, run_on_tern
 
 NWCHEM = ("nwchem-mpich", "nwchem-data", "libscalapack-mpich2.2", "libblas3", "liblapack3", "libpython3.11")
@@ -37,13 +37,12 @@ def has_energy_of_water(output):
 
 class Applications(unittest.TestCase):
     def test_mpi4py(self):
-        """conda-forge's binaries name their own MPI by an RPATH, which only preloading overrides."""
+        """conda-forge's binaries name their own MPI by an RPATH, which LD_LIBRARY_PATH does not override."""
         python = packages.conda("mpi4py=4.1", "mpich=5.0") / "bin/python"
-        preload = ["-genv", "LD_PRELOAD", PREFIX / "lib/libmpi.so.12"]
         for ranks in 2, 4:
             with tempfile.TemporaryDirectory() as folder:
                 job = [python, "-B", SOURCE / "tests/interop/python_job.py", Path(folder) / "file"]
-                result = run(MPIEXEC, *preload, "-n", ranks, *job, env={"TERN_INTERFACE": "lo"})
+                result = run(MPIEXEC, "--inject", "-n", ranks, *job, env={"TERN_INTERFACE": "lo"})
                 self.assertEqual(result.stdout, "5050\n")
 
     def test_nwchem(self):

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import cluster
 import packages
-from harness import ABIS, MPIEXEC, PREFIX, SOURCE, run
+from harness import ABIS, PREFIX, SOURCE, run
+from prebuilt import run_on_tern
 
 MPICH = packages.conda("mpich=5.0")
 SERIAL_HDF5 = packages.debian_with_dependencies("hdf5-tools")
@@ -37,9 +38,9 @@ class Files(unittest.TestCase):
         flags = [f"-I{PARALLEL_HDF5}/usr/include/hdf5/mpich", f"-Wl,-rpath-link,{env['LD_LIBRARY_PATH']}"]
         writer = self.build(PREFIX, "hdf5_chunks", parallel, *flags)
         h5dump = SERIAL_HDF5 / "usr/bin/h5dump"
-        for ranks, nodes in ((3, None), (5, 2)):
+        for ranks, nodes in ((2, None), (3, None), (4, None), (5, 2)):
             path, raw = self.folder / f"{ranks}.h5", self.folder / f"{ranks}.raw"
-            run(MPIEXEC, "-n", ranks, writer, path, env={**env, "TERN_PRETEND_NODES": nodes})
+            run_on_tern(ranks, writer, path, libraries=folders, env={"TERN_PRETEND_NODES": nodes})
             options = ["-p", "-d", "/values", "-b", "LE", "-o", raw]
             shown = run(h5dump if h5dump.exists() else "h5dump", *options, path, env=env).stdout
             self.assertIn("CHUNKED ( 32, 25 )", shown)

@@ -1,12 +1,12 @@
 """Debian's NetPIPE, which was built against Debian's MPICH, unchanged."""
 
-import re
 import tempfile
 import unittest
 from pathlib import Path
 
 import packages
-from harness import ABIS, MPIEXEC, PREFIX, run
+from harness import ABIS
+from prebuilt import run_on_tern
 
 LARGEST = 1 << 20
 
@@ -18,15 +18,7 @@ class NetPipe(unittest.TestCase):
         program = packages.debian("netpipe-mpich2") / "usr/bin/NPmpich2"
         with tempfile.TemporaryDirectory() as folder:
             table = Path(folder) / "table"
-            env = {
-                "LD_LIBRARY_PATH": PREFIX / "lib",
-                "LD_DEBUG": "libs",
-                "LD_DEBUG_OUTPUT": f"{folder}/loader",
-            }
-            result = run(MPIEXEC, "-n", 2, program, "-n", 5, "-u", LARGEST, "-o", table, *options, env=env)
-            logs = "".join(path.read_text() for path in Path(folder).glob("loader.*"))
-            loaded = re.findall(r"calling init: (.*/libmpi.*)", logs)
-            self.assertEqual(loaded, [f"{PREFIX}/lib/libmpich.so.12"] * 2)
+            result = run_on_tern(2, program, "-n", 5, "-u", LARGEST, "-o", table, *options)
             return result.stdout + result.stderr, [line.split() for line in table.read_text().splitlines()]
 
     def test_every_size_is_timed(self):
