@@ -7,7 +7,20 @@ import unittest
 from harness import SOURCE, run
 
 LAYERS = [
-    *("base", "boot", "transport", "abi", "object", "device", "datatype", "op", "engine", "comm", "p2p", "coll"),
+    *(
+        "base",
+        "boot",
+        "transport",
+        "abi",
+        "object",
+        "device",
+        "datatype",
+        "op",
+        "engine",
+        "comm",
+        "p2p",
+        "coll",
+    ),
     *("derive", "rma", "io", "process", "tool", "entry"),
 ]
 LAST_WITHOUT_MPI_H = "transport"

@@ -52,7 +52,7 @@ def wheels(python, *names):
             run(python, "-m", "venv", environment)
             run(f"{environment}/bin/pip", "download", *flags, *names, timeout=DOWNLOAD_SECONDS)
 
-    return cached(f"pypi {run(python, '--version').stdout}", names, fill)
+    return cached(f"pypi {run(python, '--version').stdout.strip()}", names, fill)
 
 
 def debian(*names):
