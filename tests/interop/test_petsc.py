@@ -5,12 +5,13 @@ import unittest
 import packages
 from harness import MPIEXEC, PREFIX, SOURCE, run
 
+PACKAGES = ("petsc4py", "petsc=*=real*", "mpich=5.0")
 LIBRARIES = [PREFIX.resolve() / "lib" / name for name in ("libmpi.so.12", "libmpifort.so.12")]
 
 
 class Petsc(unittest.TestCase):
     def test_solvers(self):
-        python = packages.conda("petsc4py", "petsc=*=real*", "mpich=5.0") / "bin/python"
+        python = packages.conda(*PACKAGES) / "bin/python"
         for ranks in 2, 4:
             job = [python, "-B", SOURCE / "tests/interop/petsc_job.py"]
             output = run(
