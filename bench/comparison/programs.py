@@ -105,9 +105,9 @@ def time_label(session: Session, label: str, times: Times) -> None:
 def run(session: Session, options: argparse.Namespace) -> bool:
     results = {label: Times() for label in pick(options)}
     for number in range(session.rounds):
-        note(f"round {number + 1} of {session.rounds}")
         for label, times in results.items():
             time_label(session, label, times)
+            note(f"round {number + 1} of {session.rounds}: {label} {tables.ratio_text(times.ratio())}")
     names = tables.present(session.libraries, list(results.values()))
     lines = [[label, *tables.every_time(times, names)] for label, times in results.items()]
     tables.print_table([["program", *names, "ratio"], *lines])
