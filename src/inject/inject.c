@@ -5,8 +5,8 @@
  * same names, and it would put MPI ahead of the profiling libraries that a program is linked to.
  *
  * It uses no C library: the loader would give it a second copy, which Valgrind cannot tell from the first. */
-#include <limits.h>
 #include <link.h>
+#include <linux/limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 
