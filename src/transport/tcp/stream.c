@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "transport/fabric.h"
+#include "transport/tcp/buffers.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -9,10 +10,8 @@
 
 enum {
     HEADER = sizeof(struct packet),
-    BUFFER_BYTES = 4 * (HEADER + PACKET_LARGEST_PAYLOAD),
     LARGEST_PIECE = 4 * 1024 * 1024, /* packets overtake a bulk payload only between its pieces */
     LOOK_AHEAD = 1024,               /* the most of a bulk payload that is read before its header is seen */
-    SPARE_BYTES = 8 * HEADER,        /* past the buffer's end, for stream_add_frame */
     SMALLEST_LENT = 256 * 1024,
     READS_PER_TURN = 8,
 };
@@ -30,7 +29,7 @@ static void bulks_free(struct list *bulks) {
 void *stream_reserve(struct channel *channel, uint32_t bytes) {
     struct outflow *out = &channel->out;
     if (unlikely(!out->buffer))
-        out->buffer = memory_alloc(BUFFER_BYTES + SPARE_BYTES);
+        out->buffer = tcp_buffer_take();
     if (unlikely(out->end + HEADER + bytes > BUFFER_BYTES)) {
         if (out->end - out->start > BUFFER_BYTES / 2)
             return NULL;
@@ -52,7 +51,7 @@ uint32_t stream_commit(struct channel *channel, struct packet packet) {
 bool stream_add_frame(struct channel *channel, struct packet header, const void *payload) {
     struct outflow *out = &channel->out;
     if (!stream_reserve(channel, header.bytes) &&
-        out->end + HEADER + header.bytes > BUFFER_BYTES + SPARE_BYTES)
+        out->end + HEADER + header.bytes > BUFFER_BYTES + BUFFER_SPARE_BYTES)
         return false;
     if (header.bytes)
         memcpy(out->buffer + out->end + HEADER, payload, header.bytes);
@@ -138,8 +137,10 @@ bool stream_write(struct channel *channel) {
     bool wrote = false;
     while (channel->fd >= 0 && !channel->is_broken) {
         add_own_frames(channel);
-        if (!out->end && !out->piece_left)
+        if (!out->end && !out->piece_left) {
+            tcp_buffer_offer(&out->buffer);
             return wrote;
+        }
         bool is_full;
         ssize_t written = write_some(channel, &is_full);
         if (written < 0 && errno == EAGAIN)
@@ -189,9 +190,8 @@ void stream_close(struct channel *channel) {
     channel->fd = -1;
     bulks_free(&channel->out.lent_bulks);
     bulks_free(&channel->in.bulks);
-    free(channel->out.buffer);
-    free(channel->in.buffer);
-    channel->out.buffer = channel->in.buffer = NULL;
+    tcp_buffer_give_back(&channel->out.buffer);
+    tcp_buffer_give_back(&channel->in.buffer);
 }
 
 static void note_filled(struct channel *channel, uint32_t bytes) {
@@ -280,7 +280,7 @@ static uint32_t parse_frames(struct channel *channel) {
 /* Where to read to: the rest of a piece, and then the buffer. Returns how many parts. */
 static size_t list_rooms(struct inflow *in, struct iovec rooms[2]) {
     if (unlikely(!in->buffer))
-        in->buffer = memory_alloc(BUFFER_BYTES);
+        in->buffer = tcp_buffer_take();
     if (in->start == in->end || in->start > BUFFER_BYTES / 2) {
         memmove(in->buffer, in->buffer + in->start, in->end - in->start);
         in->end -= in->start;
@@ -295,7 +295,7 @@ static size_t list_rooms(struct inflow *in, struct iovec rooms[2]) {
     return count;
 }
 
-enum stream_result stream_read(struct channel *channel, int *failure) {
+static enum stream_result read_frames(struct channel *channel, int *failure) {
     struct inflow *in = &channel->in;
     for (int reads = 0; reads < READS_PER_TURN; reads++) {
         struct iovec rooms[2];
@@ -320,4 +320,11 @@ enum stream_result stream_read(struct channel *channel, int *failure) {
             break;
     }
     return STREAM_READ;
+}
+
+enum stream_result stream_read(struct channel *channel, int *failure) {
+    enum stream_result result = read_frames(channel, failure);
+    if (channel->in.start == channel->in.end)
+        tcp_buffer_offer(&channel->in.buffer);
+    return result;
 }
