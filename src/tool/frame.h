@@ -26,7 +26,6 @@ struct frame {
     struct budget *budget;
     uint64_t site;                                          /* 0 until it is needed */
     bool is_counted;                                        /* among the threads that are in MPI */
-    bool follows_request;                                   /* that it gives */
     struct operation *operation;                            /* that it starts */
     struct operation **awaited, *few_awaited[FEW_REQUESTS]; /* one or NULL for each of its requests */
 };

@@ -135,7 +135,8 @@ struct call_facts *tool_new_facts(void) {
     return facts;
 }
 
-void tool_enter(const char *name, const void *return_address, const struct call_facts *facts) {
+NOINLINE static void caller_enter(const char *name, const void *return_address,
+                                  const struct call_facts *facts) {
     if (!facts)
         facts = tool_new_facts();
     own_caller->depth++;
@@ -157,6 +158,13 @@ void tool_enter(const char *name, const void *return_address, const struct call_
         check_enter(frame, return_address, &own_caller->budget);
     else if (facts->frees_request)
         forget_request(*facts->requests);
+}
+
+void tool_enter(const char *name, const void *return_address, const struct call_facts *facts) {
+    if (facts && facts->role == ROLE_COLLECTIVE && !facts->makes_object && tool_skips(return_address))
+        check_collective_in_passing(name, return_address, facts);
+    else
+        caller_enter(name, return_address, facts);
 }
 
 NOINLINE static void caller_leave(struct caller *caller, int error, struct object *made) {

@@ -41,6 +41,7 @@ enum { COLLECTIVE_NAME_BYTES = 32 };
 struct call_facts {
     uint8_t role, form, flow, shape;
     bool is_buffered, is_fetch, frees_request;
+    bool makes_object;                         /* a collective that gives the user something to free later */
     bool scatters_result, has_no_first_result; /* of a reduction */
     int root, request_count;
     struct comm *comm;

@@ -115,6 +115,14 @@ static void own_sizes(void) {
     MPI_Gather(numbers, 2, MPI_INT, results, faulty ? 2 * size : 2, MPI_INT, 0, WORLD); /* own_sizes */
 }
 
+/* The same among calls that come so fast that they travel in batches. */
+static void batched_operations(void) {
+    for (int i = 0; i < 10000 && size == 2; i++) {
+        MPI_Op op = i % 3 == 0 || (faulty && i == 9001 && rank) ? MPI_MAX : MPI_SUM;
+        MPI_Allreduce(numbers, results, 1, MPI_INT, op, WORLD); /* batched_operations */
+    }
+}
+
 static void late_kinds(void) {
     for (int i = 0; i < 30000 && size == 2; i++)
         if (faulty && i == 29000 && rank == 0)
@@ -378,6 +386,7 @@ int main(int argc, char **argv) {
         CASE(roots),
         CASE(late_roots),
         CASE(operations),
+        CASE(batched_operations),
         CASE(late_kinds),
         CASE(late_types),
         CASE(rare_types),

@@ -55,6 +55,7 @@ class Findings(unittest.TestCase):
             ("late_roots", "rank 0 calls MPI_Bcast with root 0", "rank 1 calls MPI_Bcast with root 1"),
             ("sizes", "MPI_Bcast with 2 MPI_INT", "MPI_Bcast with 3 MPI_INT"),
             ("own_sizes", "MPI_Gather sends 2 MPI_INT for each rank, but receives 4 MPI_INT"),
+            ("batched_operations", "rank 0 calls MPI_Allreduce with MPI_SUM", "MPI_Allreduce with MPI_MAX"),
             ("late_kinds", "rank 0 calls MPI_Barrier", "rank 1 calls MPI_Bcast"),
             ("constructors", "rank 0 calls MPI_Barrier", "rank 1 calls MPI_Comm_dup"),
             ("gatherv_sizes", "rank 0 receives 2 MPI_INT in MPI_Gatherv here, but rank 1 sends 1 MPI_INT"),

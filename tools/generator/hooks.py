@@ -170,6 +170,8 @@ def entering(body: Body) -> list[str]:
     if facts.get("role") == "ROLE_COLLECTIVE":
         lines.append(f"static const char padded_name[COLLECTIVE_NAME_BYTES] = {name};")
         name = "padded_name"
+        if function.name in CONSTRUCTORS or facts.get("form") == "FORM_PERSISTENT":
+            lines.append("facts->makes_object = true;")
     lines.append(f"tool_enter({name}, __builtin_return_address(0), {'facts' if facts else 'NULL'});")
     skips = skipping(facts)
     condition = "unlikely(tools_are_on())" + (f" && !{body.expand(skips)}" if skips else "")

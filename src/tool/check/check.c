@@ -1,7 +1,6 @@
 /* Follows each call: which thread makes it, and what becomes of its requests. */
 #include "base/call.h"
 #include "base/memory.h"
-#include "base/settings.h"
 #include "process/world.h"
 #include "tool/check/ledger.h"
 
@@ -98,31 +97,20 @@ static uint64_t pay_for_site(const struct frame *frame) {
     return site_of_call(frame->return_address);
 }
 
-static void enter_collective(struct frame *frame) {
-    bool is_followed = settings.check_every_call || budget_allows(frame->budget, frame->return_address);
-    if (is_followed)
-        budget_spend(frame->budget, PRICE_OF_EXCHANGE);
-    frame->site = is_followed ? pay_for_site(frame) : site_of_address(frame->return_address);
-    frame->is_counted = is_followed && check_thread(frame);
-    frame->follows_request = is_followed || frame->facts.form == FORM_PERSISTENT;
-    collective_check(frame->name, frame->site, &frame->facts, is_followed);
-}
-
 void check_enter(struct frame *frame, const void *return_address, struct budget *budget) {
     const struct call_facts *facts = &frame->facts;
     frame->return_address = return_address;
     frame->budget = budget;
-    if (facts->role == ROLE_COLLECTIVE) {
-        enter_collective(frame);
-        return;
-    }
-    frame->site = facts->role == ROLE_MESSAGE ? pay_for_site(frame) : 0;
-    frame->follows_request = true;
+    frame->site = facts->role == ROLE_MESSAGE || facts->role == ROLE_COLLECTIVE ? pay_for_site(frame) : 0;
     frame->is_counted = check_thread(frame);
     if (facts->role == ROLE_MESSAGE)
         frame->operation = operation_new(frame);
     if (facts->role == ROLE_MESSAGE && facts->form == FORM_BLOCKING)
         buffers_check_receive(frame->operation);
+    if (facts->role == ROLE_COLLECTIVE) {
+        budget_spend(budget, PRICE_OF_EXCHANGE);
+        collective_check(frame->name, frame->site, facts);
+    }
     if (facts->role == ROLE_COMPLETE)
         find_awaited(frame);
     for (int i = 0; facts->role == ROLE_PEEK && i < facts->request_count; i++)
@@ -135,8 +123,6 @@ static void follow_operation(const struct frame *frame, struct operation *operat
 }
 
 static void follow_request(struct frame *frame, const struct object *request) {
-    if (!frame->follows_request)
-        return;
     struct operation *operation = frame->operation ? frame->operation : operation_new(frame);
     frame->operation = NULL;
     operation_bind(operation, object_handle(request));
@@ -169,8 +155,7 @@ void check_leave(struct frame *frame, struct object *made, int error) {
 
 void check_world_closing(void) {
     static const char name[COLLECTIVE_NAME_BYTES] = "MPI_Finalize";
-    collective_check(name, site_of_call(own_call.return_address), &(struct call_facts){.comm = &comm_world},
-                     true);
+    collective_check(name, site_of_call(own_call.return_address), &(struct call_facts){.comm = &comm_world});
     ledgers_send_all();
     ledger_settle(ledger_of(&comm_world), true);
 }

@@ -10,6 +10,11 @@ void check_start(bool is_world);
 
 void check_enter(struct frame *frame, const void *return_address, struct budget *budget);
 void check_leave(struct frame *frame, struct object *made, int error);
+
+/* In place of both, for a collective that the budget does not pay for: it only goes in the ledger. */
+void check_collective_in_passing(const char *name, const void *return_address,
+                                 const struct call_facts *facts);
+
 void check_peek(MPI_Request request);
 
 /* Before and after the barrier of MPI_Finalize. */

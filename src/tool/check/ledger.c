@@ -7,11 +7,17 @@
 
 #include <stdlib.h>
 
-enum { BATCH_ENTRIES = 48, POLLS_BEFORE_SENDING = 200, KINDS = 64 };
+enum { BATCH_ENTRIES = 50, POLLS_BEFORE_SENDING = 200, KINDS = 64, HABIT_BITS = 4, HABITS = 1 << HABIT_BITS };
+
+/* So many calls in a row. */
+struct entry {
+    struct intent intent;
+    uint64_t calls;
+};
 
 struct batch {
     int64_t count;
-    struct intent entries[BATCH_ENTRIES];
+    struct entry entries[BATCH_ENTRIES];
 };
 
 struct ledger {
@@ -21,10 +27,12 @@ struct ledger {
     struct pattern from_previous;
     int previous;
     bool previous_is_remote;
+    uint64_t calls;
     uint32_t calls_by_kind[KINDS];
+    struct habit *habits; /* made when they are first needed */
 
-    struct mutex lock;  /* guards the rest */
-    struct intent *own; /* a ring of those that have not been compared */
+    struct mutex lock; /* guards the rest */
+    struct entry *own; /* a ring of those that have not been compared */
     uint64_t capacity, added, sent, compared;
     struct batch *theirs; /* made when it is first needed */
     int64_t theirs_used;
@@ -43,6 +51,7 @@ static struct ledger world_ledger, self_ledger;
 
 static void ledger_destroy(struct comm_part *part) {
     struct ledger *ledger = (struct ledger *)part;
+    free(ledger->habits);
     free(ledger->own);
     free(ledger->theirs);
     free(ledger);
@@ -74,13 +83,13 @@ struct ledger *ledger_of(struct comm *comm) {
     return ledger;
 }
 
-static struct intent *own_entry(const struct ledger *ledger, uint64_t number) {
+static struct entry *own_entry(const struct ledger *ledger, uint64_t number) {
     return &ledger->own[number & (ledger->capacity - 1)];
 }
 
 NOINLINE static void grow(struct ledger *ledger) {
     uint64_t capacity = ledger->capacity ? 2 * ledger->capacity : 4;
-    struct intent *entries = memory_resize(NULL, capacity, sizeof *entries);
+    struct entry *entries = memory_resize(NULL, capacity, sizeof *entries);
     for (uint64_t number = ledger->compared; number < ledger->added; number++)
         entries[number & (capacity - 1)] = *own_entry(ledger, number);
     free(ledger->own);
@@ -90,12 +99,16 @@ NOINLINE static void grow(struct ledger *ledger) {
 
 /* An entry is compared only once it has been sent. Returns whether more of theirs are needed. */
 static bool compare_entries(struct ledger *ledger) {
-    const struct batch *batch = ledger->theirs;
+    struct batch *batch = ledger->theirs;
     while (batch && ledger->compared < ledger->sent && ledger->theirs_used < batch->count) {
-        const struct intent *own = own_entry(ledger, ledger->compared++);
-        const struct intent *theirs = &batch->entries[ledger->theirs_used++];
-        if (ledger->previous_is_remote || !intents_are_alike(own, theirs))
-            intents_compare(ledger->comm, own, theirs, ledger->previous, ledger->previous_is_remote);
+        struct entry *own = own_entry(ledger, ledger->compared),
+                     *theirs = &batch->entries[ledger->theirs_used];
+        if (ledger->previous_is_remote || !intents_are_alike(&own->intent, &theirs->intent))
+            intents_compare(ledger->comm, &own->intent, &theirs->intent, ledger->previous,
+                            ledger->previous_is_remote);
+        uint64_t common = own->calls < theirs->calls ? own->calls : theirs->calls;
+        ledger->compared += (own->calls -= common) == 0;
+        ledger->theirs_used += (theirs->calls -= common) == 0;
     }
     if (ledger->has_failed)
         ledger->compared = ledger->sent;
@@ -133,10 +146,10 @@ static void take_batch(struct errand *errand) {
 static void send_entries(struct ledger *ledger) {
     mutex_lock(&ledger->lock);
     int64_t count = (int64_t)(ledger->added - ledger->sent);
-    size_t bytes = offsetof(struct batch, entries) + (size_t)count * sizeof(struct intent);
+    size_t bytes = offsetof(struct batch, entries) + (size_t)count * sizeof(struct entry);
     struct errand *sending = count ? errand_new(ledger->comm, bytes, NULL) : NULL;
     if (sending) {
-        struct intent *entries = address_add(sending->data, offsetof(struct batch, entries));
+        struct entry *entries = address_add(sending->data, offsetof(struct batch, entries));
         memcpy(sending->data, &count, sizeof count);
         for (int64_t i = 0; i < count; i++)
             entries[i] = *own_entry(ledger, ledger->sent++);
@@ -174,12 +187,20 @@ NOINLINE static void set_reminder(struct ledger *ledger) {
     task_post(context->lane, &ledger->reminder);
 }
 
-uint64_t ledger_add(struct ledger *ledger, const struct intent *intent, bool is_urgent) {
-    mutex_lock(&ledger->lock);
+static void append(struct ledger *ledger, const struct intent *intent) {
+    struct entry *last = ledger->added > ledger->sent ? own_entry(ledger, ledger->added - 1) : NULL;
+    if (last && last->intent.site == intent->site && intents_are_alike(&last->intent, intent)) {
+        last->calls++;
+        return;
+    }
     if (unlikely(ledger->added - ledger->compared == ledger->capacity))
         grow(ledger);
-    uint64_t number = ledger->added++;
-    *own_entry(ledger, number) = *intent;
+    *own_entry(ledger, ledger->added++) = (struct entry){*intent, 1};
+}
+
+uint64_t ledger_add(struct ledger *ledger, const struct intent *intent, bool is_urgent) {
+    mutex_lock(&ledger->lock);
+    append(ledger, intent);
     ledger->polls = 0;
     is_urgent |= ledger->added - ledger->sent == BATCH_ENTRIES;
     if (!is_urgent && !ledger->reminder_hold)
@@ -187,7 +208,13 @@ uint64_t ledger_add(struct ledger *ledger, const struct intent *intent, bool is_
     mutex_unlock(&ledger->lock);
     if (is_urgent)
         send_entries(ledger);
-    return number;
+    return ledger->calls++;
+}
+
+struct habit *ledger_habit(struct ledger *ledger, const void *return_address) {
+    if (unlikely(!ledger->habits))
+        ledger->habits = memory_zeroed(HABITS, sizeof *ledger->habits);
+    return &ledger->habits[(uintptr_t)return_address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - HABIT_BITS)];
 }
 
 static bool is_settled(void *argument) {

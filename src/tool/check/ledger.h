@@ -8,8 +8,24 @@
 
 struct ledger *ledger_of(struct comm *comm);
 
-/* Returns how many came before it. */
+/* Returns how many came before it. Unless it `is_urgent`, the next rank may hear of it later. */
 uint64_t ledger_add(struct ledger *ledger, const struct intent *intent, bool is_urgent);
+
+/* What the last call from one place was, so that describing the same again costs little. */
+struct habit {
+    const void *return_address;
+    const char *name;
+    const struct op *op;
+    int root;
+    struct habit_data {
+        const struct datatype *type;
+        int64_t count;
+    } send, receive;
+    struct intent intent;
+};
+
+/* The one for that address, which others may share. */
+struct habit *ledger_habit(struct ledger *ledger, const void *return_address);
 
 /* Sends what waits and, with `waits`, returns once every entry has been compared. */
 void ledger_settle(struct ledger *ledger, bool waits);

@@ -75,8 +75,7 @@ void buffers_check_receive(const struct operation *operation);
 
 /* collectives.c */
 
-/* Unless it `is_urgent`, the other ranks may hear of it later. */
-void collective_check(const char *name, uint64_t site, const struct call_facts *facts, bool is_urgent);
+void collective_check(const char *name, uint64_t site, const struct call_facts *facts);
 
 /* leaks.c */
 
