@@ -1,4 +1,4 @@
-"""The paths that matter most stay short: callgrind counts their instructions, and docs/scale.md has the budgets."""
+"""The hot paths stay short: callgrind counts their instructions, and docs/scale.md has the budgets."""
 
 import re
 import tempfile
@@ -12,17 +12,38 @@ CALLS = 100  # in each function of paths.c but the one that starts MPI
 
 
 def budgets():
-    rows = re.findall(r"^\| `(MPI_\w+)`.*\| ([\d,]+) \|$", (SOURCE / "docs/scale.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `(MPI_\w+)`.*\| ([\d,]+) \|$", (SOURCE / "docs/scale.md").read_text(), re.MULTILINE
+    )
     return {name: int(budget.replace(",", "")) for name, budget in rows}
 
 
 def count(abi):
     """Instructions a call, with the loop around it. The environment is emptied, since MPI_Init reads it."""
     with tempfile.TemporaryDirectory() as folder:
-        marks = [f"--{mark}=counted_{name}" for name in PATHS.values() for mark in ("zero-before", "dump-after")]
-        tool = ["valgrind", "-q", "--tool=callgrind", "--vgdb=no", f"--callgrind-out-file={folder}/out", *marks]
+        marks = [
+            f"--{mark}=counted_{name}" for name in PATHS.values() for mark in ("zero-before", "dump-after")
+        ]
+        tool = [
+            "valgrind",
+            "-q",
+            "--tool=callgrind",
+            "--vgdb=no",
+            f"--callgrind-out-file={folder}/out",
+            *marks,
+        ]
         paths = program("paths", abi)
-        run("env", "-i", "PATH=/usr/local/bin:/usr/bin:/bin", "LD_BIND_NOW=1", MPIEXEC, *tool, paths, ":", paths)
+        run(
+            "env",
+            "-i",
+            "PATH=/usr/local/bin:/usr/bin:/bin",
+            "LD_BIND_NOW=1",
+            MPIEXEC,
+            *tool,
+            paths,
+            ":",
+            paths,
+        )
         dumps = sorted(Path(folder).glob("out.*"), key=lambda path: int(path.suffix[1:]))
         pattern = re.compile(r"--dump-after=counted_(\w+).*?^summary: (\d+)", re.MULTILINE | re.DOTALL)
         last = dict(pattern.search(dump.read_text()).groups() for dump in dumps)
@@ -34,7 +55,8 @@ class Instructions(unittest.TestCase):
         for abi in ABIS:
             counts = count(abi)
             print(abi, counts)
-            for call, budget in ((call, budgets()[call]) for call in PATHS):
+            for call in PATHS:
+                budget = budgets()[call]
                 with self.subTest(abi=abi, call=call):
                     self.assertLessEqual(counts[call], budget)
                     self.assertGreater(counts[call], budget // 2, "the budget is far too wide: lower it")

@@ -11,7 +11,7 @@ MEAN, MOST = 0, 1
 
 
 def spread(ranks, block, rounds=1, nodes=1, limit="-Sn 64", **settings):
-    """The figures of each stage, with a low limit on descriptors. Memory is without that of a plain process."""
+    """The figures of each stage, under a low limit on descriptors. Memory is net of a plain process's."""
     job = [MPIEXEC, "-n", ranks, program("spread"), block, rounds]
     env = {"TERN_PRETEND_NODES": nodes, **settings}
     result = run("sh", "-c", f'ulimit {limit} && exec "$@"', "sh", *job, env=env, timeout=280)
@@ -25,7 +25,7 @@ def spread(ranks, block, rounds=1, nodes=1, limit="-Sn 64", **settings):
 
 class Bounded(unittest.TestCase):
     def assert_bounded(self, ranks, block, most_memory=8 * MIB, nodes=1, **options):
-        """A rank's share of a node's memory is taken while others run ahead, so the start is judged by the mean."""
+        """The start is judged by the mean, since a late rank's share includes what others have done."""
         stages = spread(ranks, block, nodes=nodes, **options)
         self.assertLess(stages["start"]["memory"][MEAN], 2 * MIB)
         self.assertLess(stages["alltoall"]["memory"][MOST], most_memory)
