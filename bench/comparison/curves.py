@@ -69,7 +69,7 @@ def draw(title: str, times: dict[int, Times], names: list[str]) -> str:
     across = logarithmic(sizes[0], sizes[-1], LEFT, RIGHT)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" width="{WIDTH}" '
-        'font-family="sans-serif" font-size="12">',
+        f'height="{HEIGHT}" font-family="sans-serif" font-size="12">',
         f'<rect width="{WIDTH}" height="{HEIGHT}" fill="#fff"/>',
         label(LEFT, 20, title.replace("/", ", ")),
         *(

@@ -88,9 +88,9 @@ class Job:
             if self.process:
                 self.process.wait(2)
         self.stop()
-        return JobFailed(
-            f"{self.library.name} {problem}: {' '.join(self.output().split())[:300]}".rstrip(": ")
-        )
+        text = " ".join(self.output().split())
+        excerpt = text if len(text) < 400 else f"{text[:200]} ... {text[-200:]}"
+        return JobFailed(f"{self.library.name} {problem}: {excerpt}".rstrip(": "))
 
     def connect(self) -> None:
         assert self.process
