@@ -1,35 +1,30 @@
-/* Picks the cheaper of two ways to do a job, by timing both as they are used.
+/* Picks the cheapest of two or three ways to do a job, by timing them as they are used.
  *
- * For choices that no table can make: they turn on the processor, and on where the scheduler or the
- * hypervisor has put the two processes just now. Zeroed memory is a contest in which way 0 leads. */
+ * For choices that no table can make: they turn on the processor, on how the program uses its buffers, and on
+ * where the scheduler or the hypervisor has put the processes just now. Zeroed memory is a contest in which
+ * way 0 leads. */
 #pragma once
 
 #include "base/basics.h"
 
+enum { CONTEST_MOST_WAYS = 3 };
+
 struct contest {
-    float cost[2]; /* 0 until measured */
-    uint32_t turn;
-    bool leader, challenger;
+    float cost[CONTEST_MOST_WAYS]; /* 0 until measured */
+    uint16_t turns;                /* of the leader, since the last trial */
+    uint8_t leader, challenger;
+    uint8_t trials; /* since the lead changed */
+    bool is_in_trial;
 };
 
-enum { CONTEST_CHALLENGE_TURNS = 2, CONTEST_OPENING_PERIOD = 8, CONTEST_PERIOD = 128 };
+/* The way to use now. Now and then it is one that trails, in case things have changed. A trial is two turns,
+ * since the first finds the caches as another way left them. */
+int contest_pick(struct contest *contest, int ways);
 
-/* The way to use now. Now and then it is the one that trails, in case things have changed: often at first,
- * when page faults spoil the times, and twice running, so that it finds the caches as it would leave them. */
-static inline bool contest_pick(struct contest *contest) {
-    uint32_t turn = contest->turn++;
-    uint32_t period = turn < CONTEST_PERIOD ? CONTEST_OPENING_PERIOD : CONTEST_PERIOD;
-    if (turn % period == 0)
-        contest->challenger = !contest->leader;
-    return turn % period < CONTEST_CHALLENGE_TURNS ? contest->challenger : contest->leader;
-}
+bool contest_trial_is_next(const struct contest *contest, int ways);
 
-/* Interruptions only ever add time, so a better result counts at once, and a worse one by degrees. */
-static inline float contest_smooth(float known, float cost) {
-    return known == 0 || cost < known ? cost : known + ((cost < 2 * known ? cost : 2 * known) - known) / 4;
-}
+void contest_record(struct contest *contest, int way, float cost);
 
-static inline void contest_record(struct contest *contest, bool way, float cost) {
-    contest->cost[way] = contest_smooth(contest->cost[way], cost);
-    contest->leader = contest->cost[1] != 0 && contest->cost[1] < contest->cost[0];
-}
+/* Of `count` contests, one for each doubling from `smallest` bytes. A new one starts with the leader of the
+ * nearest smaller size, so that large jobs seldom pay for learning. */
+struct contest *contest_for_size(struct contest *contests, int count, int64_t smallest, int64_t bytes);

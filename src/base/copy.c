@@ -56,3 +56,10 @@ void copy_non_temporal(void *to, const void *from, size_t bytes) {
 void copy_non_temporal_end(void) {}
 
 #endif
+
+void copy_past_caches(void *to, const void *from, size_t bytes) {
+    size_t head = (size_t)min64((int64_t)(-(uintptr_t)to % CACHE_LINE), (int64_t)bytes);
+    copy_bytes(to, from, head);
+    copy_non_temporal((char *)to + head, (const char *)from + head, bytes - head);
+    copy_non_temporal_end();
+}

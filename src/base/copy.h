@@ -26,3 +26,6 @@ void copy_between_cores(void *to, const void *from, size_t bytes);
  * data. */
 void copy_non_temporal(void *to, const void *from, size_t bytes);
 void copy_non_temporal_end(void);
+
+/* The two in one, to any address. It spares reading lines from memory only to overwrite them. */
+void copy_past_caches(void *to, const void *from, size_t bytes);

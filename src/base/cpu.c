@@ -1,5 +1,7 @@
 #include "base/cpu.h"
 
+#include "base/topology.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
@@ -48,4 +50,29 @@ int cpu_quota(void) {
         cpus = min64(cpus, whole_cpus(quota, strtoll(rest, NULL, 10)));
     }
     return (int)cpus;
+}
+
+/* The most that one CPU can count on: its share of any one level. */
+static int64_t measure_cache_share(void) {
+    int64_t largest = 0;
+    char folder[64], size[32], sharers[1024];
+    for (int index = 0;; index++) {
+        snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu0/cache/index%d", index);
+        cpu_set_t cpus;
+        const char *list = sharers;
+        if (!read_small_file(folder, "size", size, sizeof size) ||
+            !read_small_file(folder, "shared_cpu_list", sharers, sizeof sharers) ||
+            !topology_scan_cpus(&list, ',', &cpus))
+            return largest ? largest : INT64_MAX;
+        largest = max64(largest, strtoll(size, NULL, 10) * KIB / max64(CPU_COUNT(&cpus), 1));
+    }
+}
+
+bool cpu_cache_is_outgrown_by(int64_t bytes) {
+    static _Atomic int64_t share;
+    if (bytes < 2 * MIB) /* spares most programs the reading of files */
+        return false;
+    if (!load_relaxed(&share))
+        store_relaxed(&share, measure_cache_share());
+    return bytes >= load_relaxed(&share) / 2; /* the source passes through too */
 }

@@ -9,6 +9,9 @@ int cpu_count_allowed(int pid);
 /* How many CPUs' worth of time the control group grants, rounded up; INT32_MAX with no quota. */
 int cpu_quota(void);
 
+/* Whether a copy of this size is likely to push its own start out of the caches. */
+bool cpu_cache_is_outgrown_by(int64_t bytes);
+
 /* Call in every turn of a polling loop. */
 static inline void cpu_relax(void) {
 #if defined(__x86_64__)

@@ -25,7 +25,11 @@ static void parcel_empty(struct schedule *schedule, const struct team *team, int
     struct cursor rest = slice_of(block, done, cursor_left(&block));
     if (done == 0)
         schedule_check_length(schedule, team_member(team, source), parcel->left, cursor_left(&rest));
-    node_unpack(slice_of(rest, 0, min64(piece, parcel->left)), parcel->data);
+    rest = slice_of(rest, 0, min64(piece, parcel->left));
+    if (likely(cursor_left(&rest) < PAYLOAD_SMALLEST_PIECE))
+        node_unpack(rest, parcel->data);
+    else
+        payload_read_piece(&rest, parcel->data, cursor_left(&rest), schedule->bytes_copied, NULL);
 }
 
 /* How far apart the parcels of a post stand when there is one for each rank, after `reserved` bytes. */
@@ -36,8 +40,9 @@ static int64_t parcel_stride(const struct node *node, int64_t largest, int64_t r
 
 /* Short messages go in smaller pieces, so that readers start before the writer has finished. */
 static int64_t piece_for_overlap(const struct node *node, int64_t bytes) {
+    int64_t smallest = node->writer.policy == STORES_CACHED ? PAYLOAD_SMALLEST_PIECE : 8 * KIB;
     return node->crowded ? node->capacity
-                         : min64(node->capacity, max64(8 * KIB, round_up(bytes / NODE_DEPTH, KIB)));
+                         : min64(node->capacity, max64(smallest, round_up(bytes / NODE_DEPTH, KIB)));
 }
 
 /* A round in which this rank only hands out a piece. */
@@ -86,12 +91,18 @@ static bool take_from_all(struct schedule *schedule, struct team *team, const st
     return true;
 }
 
+/* Which of the parcels in the post of `source` is for this rank. None is left for the writer itself, so the
+ * first shares the line that readers poll. */
+static int parcel_from(const struct team *team, int source) {
+    return team->rank - source - 1 + (team->rank < source ? team->size : 0);
+}
+
 static void fill_for_each(const struct team *team, struct post *post, int64_t first, int64_t stride,
                           const struct blocks *blocks, int64_t done) {
-    for (int rank = 0; rank < team->size; rank++)
-        if (rank != team->rank)
-            parcel_fill(team->node, parcel_at(post, first + rank * stride), blocks_at(blocks, rank), done,
-                        stride - (int64_t)sizeof(struct parcel));
+    for (int distance = 1; distance < team->size; distance++)
+        parcel_fill(team->node, parcel_at(post, first + (distance - 1) * stride),
+                    blocks_at(blocks, team_shift(team, distance)), done,
+                    stride - (int64_t)sizeof(struct parcel));
 }
 
 static bool give_to_all(struct schedule *schedule, struct team *team, const struct blocks *all, int64_t done,
@@ -113,7 +124,8 @@ static bool fan_round(struct schedule *schedule, struct team *team, const struct
                                        : give_piece(schedule, team->node, fan->mine, done, piece);
     return team->rank == fan->root
                ? give_to_all(schedule, team, &fan->all, done, stride)
-               : take_piece(schedule, team, fan->root, team->rank * stride, fan->mine, done, piece);
+               : take_piece(schedule, team, fan->root, parcel_from(team, fan->root) * stride, fan->mine, done,
+                            piece);
 }
 
 void fan_shared(struct schedule *schedule, struct team *team, const struct fan *fan) {
@@ -132,9 +144,10 @@ void fan_shared(struct schedule *schedule, struct team *team, const struct fan *
 }
 
 /* The rest of a meeting whose post is written: copies this rank's own piece while the others arrive, then
- * takes from each of their posts the parcel at `offset`. */
+ * takes a parcel from each of their posts. With a `stride` of 0 a post has one for all. */
 static bool meet_and_take(struct schedule *schedule, struct team *team, struct cursor own,
-                          const struct blocks *receive, int64_t offset, int64_t done, int64_t piece) {
+                          const struct blocks *receive, int64_t first, int64_t stride, int64_t done,
+                          int64_t piece) {
     struct node *node = team->node;
     node_announce(node);
     schedule_copy(schedule, slice_of(blocks_at(receive, team->rank), done, done + piece),
@@ -143,7 +156,8 @@ static bool meet_and_take(struct schedule *schedule, struct team *team, struct c
         return false;
     for (int distance = 1; distance < team->size; distance++) {
         int source = team_shift(team, distance);
-        parcel_empty(schedule, team, source, parcel_at(node_post_of(node, source), offset),
+        parcel_empty(schedule, team, source,
+                     parcel_at(node_post_of(node, source), first + parcel_from(team, source) * stride),
                      blocks_at(receive, source), done, piece);
     }
     return true;
@@ -158,7 +172,7 @@ void allgather_shared(struct schedule *schedule, struct team *team, struct curso
         if (!post)
             return;
         parcel_fill(node, parcel_at(post, 0), mine, done, node->capacity);
-        if (!meet_and_take(schedule, team, mine, all, 0, done, node->capacity))
+        if (!meet_and_take(schedule, team, mine, all, 0, 0, done, node->capacity))
             return;
         node_end_meeting(node);
     }
@@ -179,8 +193,7 @@ int64_t alltoall_round(struct schedule *schedule, struct team *team, const struc
     if (!known)
         post->note = *largest;
     fill_for_each(team, post, first, stride, send, done);
-    if (!meet_and_take(schedule, team, blocks_at(send, team->rank), receive, first + team->rank * stride,
-                       done, piece))
+    if (!meet_and_take(schedule, team, blocks_at(send, team->rank), receive, first, stride, done, piece))
         return -1;
     for (int rank = 0; !known && rank < team->size; rank++)
         *largest = max64(*largest, node_post_of(node, rank)->note);

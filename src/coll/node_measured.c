@@ -3,9 +3,10 @@
  * much. That depends on the machine, on where the ranks happen to run and on how the program uses its
  * buffers, so no fixed threshold can tell. All ways give the same result.
  *
- * Each call starts with a meeting in which the ranks tell how long their previous one took. So all hold the
- * same records, and choose alike. They also tell whether a buffer may be on a device. Then all use messages,
- * which go from device to device where they can, and the call is no part of the race. */
+ * A timed call starts with a meeting in which the ranks tell how long the previous one took. So all hold the
+ * same records, and choose alike. Short calls are timed only now and then, since a meeting keeps ranks from
+ * running ahead. The ranks also tell whether a buffer may be on a device. Then all use messages, which go
+ * from device to device where they can, and meet in every call from then on. */
 #include "base/clock.h"
 #include "base/contest.h"
 #include "base/memory.h"
@@ -27,48 +28,20 @@ enum race_kind {
 };
 
 enum {
-    SIZE_CLASSES = 7, /* each four times the one before */
-    FIRST_CLASS_BYTES = 64 * 1024,
-    TRIAL_CALLS = 2, /* in a row, since the first finds the caches as another way left them */
-    TRIAL_PERIOD = 128,
-};
-
-struct race {
-    uint32_t calls;
-    enum way way;          /* of the last call */
-    float cost[WAY_COUNT]; /* nanoseconds a byte; 0 until it has been tried */
+    SIZE_CLASSES = 12,
+    FIRST_CLASS_BYTES = 8 * 1024,
+    ALWAYS_TIMED_BYTES = 2 * 1024 * 1024,
+    FIRST_DEVICE_BYTES = 32 * 1024,
+    CALLS_PER_TIMING = 8,
 };
 
 struct races {
-    struct race of[RACE_KIND_COUNT][SIZE_CLASSES];
-    struct race *last;
+    struct contest of[RACE_KIND_COUNT][SIZE_CLASSES];
+    struct contest *last; /* of the last timed call, or NULL */
+    enum way last_way;
     int64_t last_bytes, last_began, last_took;
-    bool last_changed_way;
+    bool is_timing, has_had_device;
 };
-
-/* What was known of a way before a trial of it is too old to count. */
-static void note_last_call(struct races *races, int64_t took) {
-    float *known = &races->last->cost[races->last->way];
-    *known = contest_smooth(races->last_changed_way ? 0 : *known,
-                            (float)max64(took, 1) / (float)races->last_bytes);
-}
-
-/* Every way gets a trial at the start. After that the losers take turns, at first more often. */
-static enum way next_way(const struct race *race, bool may_attach) {
-    uint32_t ways = may_attach ? WAY_COUNT : WAY_DIRECT;
-    if (race->calls < ways * TRIAL_CALLS)
-        return (enum way)(race->calls / TRIAL_CALLS);
-    uint32_t period = race->calls < TRIAL_PERIOD ? TRIAL_PERIOD / 8 : TRIAL_PERIOD;
-    uint32_t until_end = period - race->calls % period;
-    if (until_end < TRIAL_CALLS)
-        return race->way;
-    enum way best = WAY_CACHED;
-    for (enum way way = WAY_STREAMED; way < ways; way++)
-        best = race->cost[way] < race->cost[best] ? way : best;
-    if (until_end > TRIAL_CALLS)
-        return best;
-    return (enum way)((best + 1 + (may_attach ? race->calls / period % 2 : 0)) % ways);
-}
 
 /* Returns the longest time that any rank took, or -1 on failure. */
 static int64_t meet_with_time(struct schedule *schedule, struct node *node, int64_t took) {
@@ -84,38 +57,48 @@ static int64_t meet_with_time(struct schedule *schedule, struct node *node, int6
     return took;
 }
 
+/* Returns whether some rank has a device's buffer. */
+static bool hear_times(struct schedule *schedule, struct node *node, bool has_twin) {
+    struct races *races = node->races;
+    int64_t took = meet_with_time(schedule, node, has_twin ? INT64_MAX : races->last_took);
+    bool has_device = took == INT64_MAX;
+    races->has_had_device |= has_device;
+    if (races->last && took >= 0 && !has_device)
+        contest_record(races->last, (int)races->last_way, (float)max64(took, 1) / (float)races->last_bytes);
+    races->last = NULL;
+    return has_device;
+}
+
 static enum way race_begin(struct schedule *schedule, struct team *team, enum race_kind kind, int64_t bytes,
                            bool has_twin) {
     struct node *node = team->node;
     if (!node->races)
         node->races = memory_zeroed(1, sizeof *node->races);
     struct races *races = node->races;
-    int64_t took = meet_with_time(schedule, node, has_twin ? INT64_MAX : races->last_took);
-    if (took == INT64_MAX) {
-        races->last = NULL;
+    struct contest *contest = contest_for_size(races->of[kind], SIZE_CLASSES, FIRST_CLASS_BYTES, bytes);
+    int ways = team->facts & FACT_DIRECT ? WAY_COUNT : WAY_DIRECT;
+    /* The turns are 0 in a trial and after it. */
+    bool is_due = contest->turns % CALLS_PER_TIMING == 0 || bytes >= ALWAYS_TIMED_BYTES;
+    races->is_timing = is_due || races->has_had_device || contest_trial_is_next(contest, ways);
+    if (races->is_timing && hear_times(schedule, node, has_twin && bytes >= FIRST_DEVICE_BYTES))
         return WAY_MESSAGES;
+    enum way way = (enum way)contest_pick(contest, ways);
+    if (races->is_timing) {
+        races->last = contest;
+        races->last_way = way;
+        races->last_bytes = max64(bytes, 1);
+        races->last_began = clock_nanoseconds();
     }
-    if (races->last && took >= 0)
-        note_last_call(races, took);
-
-    int size_class = 0;
-    while (size_class < SIZE_CLASSES - 1 && bytes >= (int64_t)FIRST_CLASS_BYTES << 2 * size_class)
-        size_class++;
-    struct race *race = races->last = &races->of[kind][size_class];
-    enum way way = next_way(race, team->facts & FACT_DIRECT);
-    races->last_changed_way = way != race->way || race->calls == 0;
-    races->last_bytes = bytes;
-    races->last_began = clock_nanoseconds();
-    race->way = way;
-    race->calls++;
     node->writer.policy = way == WAY_STREAMED ? STORES_NON_TEMPORAL : STORES_CACHED;
+    schedule->bytes_copied = kind == RACE_BCAST ? bytes : kind < RACE_REDUCE ? bytes * team->size : 0;
     return way;
 }
 
 static void race_end(const struct team *team) {
     struct node *node = team->node;
     node->writer.policy = STORES_CACHED;
-    node->races->last_took = clock_nanoseconds() - node->races->last_began;
+    if (node->races->is_timing)
+        node->races->last_took = clock_nanoseconds() - node->races->last_began;
 }
 
 void bcast_measured(struct schedule *schedule, struct team *team, struct cursor data, int root) {

@@ -1,5 +1,6 @@
 #include "coll/schedule.h"
 
+#include "base/cpu.h"
 #include "base/memory.h"
 #include "datatype/twin.h"
 #include "engine/payload.h"
@@ -230,6 +231,9 @@ void schedule_copy(struct schedule *schedule, struct cursor to, struct cursor fr
         struct step *step = record(schedule, STEP_COPY);
         step->copy.to = to;
         step->copy.from = from;
+    } else if (schedule->bytes_copied && !from.type && cpu_cache_is_outgrown_by(schedule->bytes_copied)) {
+        int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
+        payload_read_piece(&to, from.base + from.position, bytes, schedule->bytes_copied, NULL);
     } else {
         copy_now(to, from);
     }

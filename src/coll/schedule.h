@@ -66,6 +66,7 @@ struct schedule {
     bool lenient;   /* a message may be shorter than its block */
     struct op *op;  /* of a reduction, with `type` */
     struct datatype *type;
+    int64_t bytes_copied; /* by a kernel in the whole call, where that may outgrow the caches; else 0 */
 
     struct step *steps;
     int step_count, step_capacity;
@@ -94,6 +95,7 @@ static inline void schedule_init(struct schedule *schedule, struct comm *comm, i
     schedule->holding = schedule->latch_is_open = false;
     schedule->op = NULL;
     schedule->type = NULL;
+    schedule->bytes_copied = 0;
     schedule->steps = schedule->first_steps;
     schedule->step_count = 0;
     schedule->step_capacity = SCHEDULE_FIRST_STEPS;

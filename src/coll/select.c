@@ -5,6 +5,7 @@
 #include "coll/node.h"
 
 #define ANY INT64_MAX
+#define SHORT (8 * KIB - 1) /* too short for the ways of copying to differ */
 
 enum {
     SHARED = FACT_SHARED,
@@ -35,7 +36,7 @@ const struct rule barrier_rules[] = {
 
 const struct rule bcast_rules[] = {
     {"two_level",          LEVELS,       0,            ANY,  ANY,       {.bcast = bcast_two_level}},
-    {"shared",             SHARED,       0,            ANY,  31 * KIB,  {.bcast = bcast_shared}},
+    {"shared",             SHARED,       0,            ANY,  SHORT,     {.bcast = bcast_shared}},
     {"shared",             SHARED,       CROWDED,      ANY,  127 * KIB, {.bcast = bcast_shared}},
     {"measured",           SHARED,       0,            ANY,  ANY,       {.bcast = bcast_measured}},
     {"flat",               0,            CROWDED,      ANY,  ANY,       {.bcast = bcast_flat}},
@@ -51,7 +52,7 @@ const struct rule bcast_rules[] = {
 /* Here, and for allgather and alltoall, the bytes are those of the average block. */
 const struct rule fan_rules[] = {
     {"two_level",          LEVELS,       0,            ANY,  16 * KIB,  {.fan = fan_two_level}},
-    {"shared",             SHARED,       0,            ANY,  31 * KIB,  {.fan = fan_shared}},
+    {"shared",             SHARED,       0,            ANY,  SHORT,     {.fan = fan_shared}},
     {"shared",             SHARED,       CROWDED,      ANY,  127 * KIB, {.fan = fan_shared}},
     {"measured",           SHARED,       0,            ANY,  ANY,       {.fan = fan_measured}},
     {"linear",             0,            0,            8,    ANY,       {.fan = fan_linear}},
@@ -70,7 +71,7 @@ const struct rule fanv_rules[] = {
 
 const struct rule allgather_rules[] = {
     {"two_level",          LEVELS,       0,            ANY,  ANY,       {.allgather = allgather_two_level}},
-    {"shared",             SHARED,       0,            ANY,  31 * KIB,  {.allgather = allgather_shared}},
+    {"shared",             SHARED,       0,            ANY,  SHORT,     {.allgather = allgather_shared}},
     {"shared",             SHARED,       CROWDED,      ANY,  127 * KIB, {.allgather = allgather_shared}},
     {"measured",           SHARED,       0,            ANY,  ANY,       {.allgather = allgather_measured}},
     {"ring",               0,            0,            3,    ANY,       {.allgather = allgather_ring}},
@@ -83,7 +84,8 @@ const struct rule allgather_rules[] = {
 
 const struct rule alltoall_rules[] = {
     {"two_level",          LEVELS,       0,            2048, 64,        {.alltoall = alltoall_two_level}},
-    {"shared",             SHARED,       0,            ANY,  31 * KIB,  {.alltoall = alltoall_shared}},
+    {"shared",             SHARED,       0,            ANY,  SHORT,     {.alltoall = alltoall_shared}},
+    {"shared",             SHARED,       CROWDED,      ANY,  31 * KIB,  {.alltoall = alltoall_shared}},
     {"measured",           SHARED,       0,            ANY,  ANY,       {.alltoall = alltoall_measured}},
     {"windowed",           0,            0,            8,    ANY,       {.alltoall = alltoall_windowed}},
     {"bruck",              0,            0,            ANY,  256,       {.alltoall = alltoall_bruck}},
@@ -107,7 +109,7 @@ const struct rule alltoallv_rules[] = {
 const struct rule reduce_rules[] = {
     {"two_level",          CONSECUTIVE,  0,            ANY,  ANY,       {.reduce = reduce_two_level}},
     {"two_level",          REORDERED,    0,            ANY,  ANY,       {.reduce = reduce_two_level}},
-    {"shared",             FOLDING,      0,            ANY,  31 * KIB,  {.reduce = reduce_shared}},
+    {"shared",             FOLDING,      0,            ANY,  SHORT,     {.reduce = reduce_shared}},
     {"shared",             FOLDING,      CROWDED,      ANY,  127 * KIB, {.reduce = reduce_shared}},
     {"measured",           FOLDING,      0,            ANY,  ANY,       {.reduce = reduce_measured}},
     {"flat",               0,            CROWDED,      64,   4 * KIB,   {.reduce = reduce_flat}},
@@ -116,10 +118,10 @@ const struct rule reduce_rules[] = {
     {0}};
 
 const struct rule allreduce_rules[] = {
-    {"shared",             FOLDING,      0,            32,   31 * KIB,  {.allreduce = allreduce_shared}},
+    {"shared",             FOLDING,      0,            32,   SHORT,     {.allreduce = allreduce_shared}},
     {"shared",             FOLDING,      CROWDED,      ANY,  127 * KIB, {.allreduce = allreduce_shared}},
     {"recursive_doubling", 0,            ROOMY,        ANY,  KIB,       {.allreduce = allreduce_doubling}},
-    {"shared",             FOLDING,      0,            ANY,  31 * KIB,  {.allreduce = allreduce_shared}},
+    {"shared",             FOLDING,      0,            ANY,  SHORT,     {.allreduce = allreduce_shared}},
     {"measured",           FOLDING,      0,            ANY,  ANY,       {.allreduce = allreduce_measured}},
     {"two_level",          CONSECUTIVE,  0,            ANY,  ANY,       {.allreduce = allreduce_two_level}},
     {"two_level",          REORDERED,    0,            ANY,  ANY,       {.allreduce = allreduce_two_level}},
@@ -138,7 +140,7 @@ const struct rule allreduce_rules[] = {
 const struct rule reduce_scatter_rules[] = {
     {"two_level",          CONSECUTIVE,  0,            ANY,  ANY,       {.scatter = reduce_scatter_two_level}},
     {"two_level",          REORDERED,    0,            ANY,  ANY,       {.scatter = reduce_scatter_two_level}},
-    {"shared",             FOLDING,      0,            ANY,  31 * KIB,  {.scatter = reduce_scatter_shared}},
+    {"shared",             FOLDING,      0,            ANY,  SHORT,     {.scatter = reduce_scatter_shared}},
     {"shared",             FOLDING,      CROWDED,      ANY,  127 * KIB, {.scatter = reduce_scatter_shared}},
     {"measured",           FOLDING,      0,            ANY,  ANY,       {.scatter = reduce_scatter_measured}},
     {"pairwise",           0,            EVEN,         32,   ANY,       {.scatter = reduce_scatter_pairwise}},

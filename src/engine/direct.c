@@ -65,11 +65,9 @@ static bool claim_piece(_Atomic uint64_t *word, uint32_t ticket, bool front, int
 
 enum way { WAY_DIRECT, WAY_PACKETS };
 
-/* One for each factor of four in size. */
 static struct contest *contest_of(const struct transfer *receive) {
-    int doublings =
-        63 - __builtin_clzll((uint64_t)max64(receive->request.outcome.bytes / SMALLEST_CONTESTED, 1));
-    return &receive->link->direct_or_packets[min64(doublings / 2, LARGE_SIZE_CLASSES - 1)];
+    return contest_for_size(receive->link->direct_or_packets, LARGE_SIZE_CLASSES, SMALLEST_CONTESTED,
+                            receive->request.outcome.bytes);
 }
 
 static void contest_note(const struct transfer *receive, enum way way, int64_t nanoseconds, int64_t bytes) {
@@ -85,7 +83,7 @@ static bool sender_is_waiting(const struct link *link) {
 
 static bool packets_win(const struct transfer *receive) {
     return receive->request.outcome.bytes >= SMALLEST_CONTESTED && sender_is_waiting(receive->link) &&
-           contest_pick(contest_of(receive)) == WAY_PACKETS;
+           contest_pick(contest_of(receive), 2) == WAY_PACKETS;
 }
 
 void direct_time_packets(struct transfer *receive, int64_t bytes) {
@@ -105,6 +103,14 @@ static void direct_conclude(struct transfer *receive) {
     }
 }
 
+/* The wait for the sender's part counts, unless the next message has filled it. */
+static void conclude_sharing(struct transfer *receive) {
+    struct sharing_times times = receive->matched.sharing;
+    int64_t end = times.ticket == receive->link->lane->claim_tickets ? clock_nanoseconds() : times.read;
+    contest_note(receive, WAY_DIRECT, end - times.began, receive->request.outcome.bytes);
+    direct_conclude(receive);
+}
+
 static void read_with_help(struct transfer *receive, char *to, uint64_t from, int64_t bytes) {
     struct link *link = receive->link;
     struct lane *lane = link->lane;
@@ -122,11 +128,11 @@ static void read_with_help(struct transfer *receive, char *to, uint64_t from, in
     for (; claimed; claimed = claim_piece(word, share.ticket, front, bytes, &piece), unread--)
         if (peer_read(link->peer, to + piece.start, from + (uint64_t)piece.start, piece.bytes))
             receive->matched.direct_failed = true;
-    contest_note(receive, WAY_DIRECT, clock_nanoseconds() - start, bytes);
+    receive->matched.sharing = (struct sharing_times){start, clock_nanoseconds(), share.ticket};
     if (unread)
         receive->stage = STAGE_SHARING;
     else
-        direct_conclude(receive);
+        conclude_sharing(receive);
 }
 
 bool direct_receive(struct transfer *receive, uint64_t address) {
@@ -172,5 +178,5 @@ void direct_handle_written(struct link *link, const struct packet *packet) {
     if (!receive)
         return;
     receive->matched.direct_failed |= packet->tag != 0;
-    direct_conclude(receive);
+    conclude_sharing(receive);
 }

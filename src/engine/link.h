@@ -6,7 +6,7 @@
 #include "engine/payload.h"
 #include "transport/network.h"
 
-enum { LARGE_SIZE_CLASSES = 4 };
+enum { LARGE_SIZE_CLASSES = 8 };
 
 enum packet_kind {
     PACKET_MESSAGE, /* an envelope and all of its data */

@@ -1,9 +1,10 @@
 #include "engine/payload.h"
 
 #include "base/clock.h"
+#include "base/cpu.h"
+#include "base/fence.h"
 
 enum {
-    SMALLEST_PIECE = 4 * 1024,
     SMALLEST_NON_TEMPORAL_PIECE = 8 * 1024, /* each ends in a fence, which waits for memory */
     PIECES_WANTED = 8,
     TURNS_PER_TIMING = 8,
@@ -11,8 +12,8 @@ enum {
 
 int64_t payload_piece(const struct payload_writer *writer, const struct cursor *data) {
     bool non_temporal = writer->policy == STORES_NON_TEMPORAL || writer->contests[data->type != NULL].leader;
-    int64_t smallest = non_temporal ? SMALLEST_NON_TEMPORAL_PIECE : SMALLEST_PIECE;
-    return max64(round_up(data->bytes / PIECES_WANTED, SMALLEST_PIECE), smallest);
+    int64_t smallest = non_temporal ? SMALLEST_NON_TEMPORAL_PIECE : PAYLOAD_SMALLEST_PIECE;
+    return max64(round_up(data->bytes / PIECES_WANTED, PAYLOAD_SMALLEST_PIECE), smallest);
 }
 
 void payload_write_cached(struct cursor *data, void *payload, int64_t bytes) {
@@ -26,7 +27,7 @@ void payload_write_cached(struct cursor *data, void *payload, int64_t bytes) {
 
 static void write_non_temporal(struct cursor *data, void *payload, int64_t bytes) {
     if (data->type) {
-        _Alignas(CACHE_LINE) char packed[SMALLEST_PIECE];
+        _Alignas(CACHE_LINE) char packed[PAYLOAD_SMALLEST_PIECE];
         for (int64_t done = 0, step; (step = min64(sizeof packed, bytes - done)) > 0; done += step) {
             cursor_pack(data, packed, step);
             copy_non_temporal(address_add(payload, done), packed, (size_t)step);
@@ -45,12 +46,14 @@ static float cost_since(int64_t start, int64_t bytes) {
 static int write_measured(struct payload_writer *writer, struct cursor *data, void *payload, int64_t bytes) {
     bool scattered = data->type != NULL;
     struct contest *contest = &writer->contests[scattered];
-    bool non_temporal = contest_pick(contest);
-    bool is_timed = non_temporal != contest->leader || contest->turn % TURNS_PER_TIMING == 0;
+    bool non_temporal = contest_pick(contest, 2);
+    bool is_timed = contest->turns % TURNS_PER_TIMING == 0; /* as in a trial */
+    ;
     int64_t start = is_timed ? clock_nanoseconds() : 0;
     (non_temporal ? write_non_temporal : payload_write_cached)(data, payload, bytes);
     if (!is_timed)
         return 0;
+    fence_memory(); /* or the store buffer would hide much of a small piece */
     int stopwatch = 2 * scattered + non_temporal;
     float write_cost = cost_since(start, bytes), read_cost = load_relaxed(&writer->read_costs[stopwatch]);
     if (read_cost > 0)
@@ -59,17 +62,24 @@ static int write_measured(struct payload_writer *writer, struct cursor *data, vo
 }
 
 int payload_write(struct payload_writer *writer, struct cursor *data, void *payload, int64_t bytes) {
-    if (bytes >= SMALLEST_PIECE && writer->policy == STORES_MEASURED)
+    if (bytes >= PAYLOAD_SMALLEST_PIECE && writer->policy == STORES_MEASURED)
         return write_measured(writer, data, payload, bytes);
-    if (bytes >= SMALLEST_PIECE && writer->policy == STORES_NON_TEMPORAL)
+    if (bytes >= PAYLOAD_SMALLEST_PIECE && writer->policy == STORES_NON_TEMPORAL)
         write_non_temporal(data, payload, bytes);
     else
         payload_write_cached(data, payload, bytes);
     return 0;
 }
 
-void payload_read_timed(struct cursor *data, const void *payload, int64_t bytes, _Atomic float *cost) {
-    int64_t start = clock_nanoseconds();
-    payload_read(data, payload, bytes);
-    store_relaxed(cost, cost_since(start, bytes));
+void payload_read_piece(struct cursor *data, const void *payload, int64_t bytes, int64_t whole,
+                        _Atomic float *cost) {
+    int64_t start = cost ? clock_nanoseconds() : 0;
+    if (!data->type && cpu_cache_is_outgrown_by(whole)) {
+        copy_past_caches(address_add(data->base, data->position), payload, (size_t)bytes);
+        data->position += bytes;
+    } else {
+        payload_read(data, payload, bytes);
+    }
+    if (cost)
+        store_relaxed(cost, cost_since(start, bytes));
 }

@@ -5,6 +5,8 @@
 #include "base/copy.h"
 #include "datatype/cursor.h"
 
+enum { PAYLOAD_SMALLEST_PIECE = 4 * 1024 };
+
 /* Where two cores share no cache, data crosses faster through memory than from one cache to the other. */
 enum store_policy {
     STORES_CACHED,
@@ -26,8 +28,10 @@ int payload_write(struct payload_writer *writer, struct cursor *data, void *payl
 
 void payload_write_cached(struct cursor *data, void *payload, int64_t bytes);
 
-/* Stores the nanoseconds that a byte took. */
-void payload_read_timed(struct cursor *data, const void *payload, int64_t bytes, _Atomic float *cost);
+/* Reads one of the pieces of `whole` bytes. Stores the nanoseconds that a byte took, unless `cost` is NULL.
+ */
+void payload_read_piece(struct cursor *data, const void *payload, int64_t bytes, int64_t whole,
+                        _Atomic float *cost);
 
 ALWAYS_INLINE void payload_copy(void *to, const void *from, int64_t bytes) {
     if (likely(bytes <= 4 * (int64_t)CACHE_LINE))

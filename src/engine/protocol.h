@@ -90,6 +90,10 @@ struct transfer {
             int64_t coming;      /* bytes still to arrive, which may be more than fit */
             int64_t nanoseconds; /* of a timed one: when its data began to come, or -1 before that; else 0 */
             struct pipe *pipe;   /* while packets fill a twin */
+            struct sharing_times {
+                int64_t began, read;
+                uint32_t ticket;
+            } sharing; /* while both sides copy */
             bool direct_failed;
         } matched;
     };

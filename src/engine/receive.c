@@ -94,8 +94,9 @@ static void receive_fill(struct transfer *receive, const void *data, int64_t byt
     if (cursor_has_twin(&receive->data)) {
         int64_t left = min64(receive->matched.coming, cursor_left(&receive->data));
         device_move_payload(receive, (void *)data, min64(bytes, left), left, true);
-    } else if (stopwatch && ring && bytes <= cursor_left(&receive->data)) {
-        payload_read_timed(&receive->data, data, bytes, &ring->read_costs[stopwatch - 1]);
+    } else if (bytes >= PAYLOAD_SMALLEST_PIECE && bytes <= cursor_left(&receive->data)) {
+        payload_read_piece(&receive->data, data, bytes, receive->request.outcome.bytes,
+                           stopwatch && ring ? &ring->read_costs[stopwatch - 1] : NULL);
     } else {
         payload_read(&receive->data, data, min64(bytes, cursor_left(&receive->data)));
     }

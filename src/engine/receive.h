@@ -54,8 +54,10 @@ ALWAYS_INLINE enum quick_receive receive_at_once(const struct pattern *pattern, 
             struct source *source = &lane->sources[i];
             const struct slot *slot = ring_peek(&source->reader);
             i = i + 1 < lane->source_count ? i + 1 : 0;
-            if (!slot)
+            if (!slot) {
+                ring_expect_payload(&source->reader, cursor_left(data));
                 continue;
+            }
             if (!receive_from_slot(source, slot, pattern, data, outcome))
                 return QUICK_NEEDS_REQUEST;
             lane->next_source = i;

@@ -15,6 +15,7 @@ tern_test(random RANKS 2 ARGS 7 20 ENV TERN_UNEXPECTED_LIMIT=0 TERN_CMA=0)
 tern_test(random RANKS 3 ARGS 8 12 ENV TERN_CMA_THRESHOLD=2M TERN_SPIN_MICROSECONDS=0)
 
 tern_test(large_forms RANKS 2)
+tern_unit_test(contest)
 tern_program(limits)
 tern_program(survivors)
 tern_python_test(test_limits)

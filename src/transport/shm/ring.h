@@ -15,6 +15,7 @@ enum {
     RING_MOST_PER_INBOX = 64,
     RING_READ_AHEAD = 6,
     RING_WRITE_AHEAD = 4,
+    RING_EXPECTED_BYTES = 4 * CACHE_LINE,
     RING_STOPWATCHES = 4
 };
 
@@ -117,6 +118,15 @@ ALWAYS_INLINE const struct slot *ring_peek(const struct ring_reader *reader) {
 /* For a reader that has a backlog: each slot would otherwise be a cache miss of its own. */
 ALWAYS_INLINE void ring_read_ahead(const struct ring_reader *reader) {
     __builtin_prefetch(&reader->ring->slots[(reader->next.slot + RING_READ_AHEAD) % RING_SLOTS]);
+}
+
+/* For a reader that waits for up to `bytes`. A short payload then crosses along with its slot, not after it.
+ */
+ALWAYS_INLINE void ring_expect_payload(const struct ring_reader *reader, int64_t bytes) {
+    if (likely(bytes <= RING_INLINE_BYTES))
+        return;
+    for (uint32_t at = 0; at < min64(bytes, RING_EXPECTED_BYTES); at += CACHE_LINE)
+        __builtin_prefetch(reader->ring->data + ((reader->next.data + at) & (reader->data_bytes - 1)));
 }
 
 ALWAYS_INLINE const void *ring_payload(const struct ring_reader *reader, const struct slot *slot) {
