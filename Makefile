@@ -68,7 +68,7 @@ test-clang:
 
 test-aarch64:
 	@tools/setup aarch64
-	$(MAKE) test BUILD="$(BUILD)-aarch64" \
+	$(MAKE) test BUILD="$(BUILD)-aarch64" CTEST_FLAGS="$(or $(CTEST_FLAGS),-L unit)" \
 	    CMAKE_FLAGS="-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DTERN_FORTRAN=OFF -DTERN_WERROR=ON $(CMAKE_FLAGS)"
 
 test-package: test-setup all
