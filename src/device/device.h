@@ -11,7 +11,7 @@ struct device;
 /* watch.c */
 
 /* Points to NULL until the process loads another library, and never again once that was the driver. */
-extern void *const *_Atomic device_watch;
+extern void *const *_Atomic device_watch __attribute__((visibility("hidden")));
 
 /* All that a program without a GPU pays. If it is true, ask devices_are_loaded. */
 static inline bool devices_may_be_loaded(void) {

@@ -156,8 +156,8 @@ int device_of_stream(void *stream, struct device **device) {
     struct allocation context;
     TRY(vendor->stream_context(stream, &context));
     *device = device_of_allocation(&context);
-    for (uint8_t size = 1; size <= WIDEST_COPY; size *= 2)
-        kernel_for(*device, (struct device_kernel){KERNEL_COPY, 'u', size});
+    for (int size = 1; size <= WIDEST_COPY; size *= 2)
+        kernel_for(*device, (struct device_kernel){KERNEL_COPY, 'u', (uint8_t)size});
     return MPI_SUCCESS;
 }
 

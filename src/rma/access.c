@@ -202,24 +202,37 @@ struct datatype *access_twin_for(const struct target *target, struct cursor *pla
     return place->type = twin_new(place->type ? place->type : datatype_byte);
 }
 
+ALWAYS_INLINE int perform_at(struct win *win, const struct target *target, const struct access *access,
+                             struct cursor place, bool is_alone) {
+    int failure = access->kind == ACCESS_PUT   ? copy(target, &place, access->given, true)
+                  : access->kind == ACCESS_GET ? copy(target, &place, access->fetched, false)
+                                               : access_accumulate(win, target, access, place, is_alone);
+    if (likely(!failure))
+        return MPI_SUCCESS;
+    return error_new(peer_has_failed(target->peer) ? MPIX_ERR_PROC_FAILED : MPI_ERR_OTHER,
+                     "cannot copy between the buffer and the window of rank %d: %s",
+                     window_rank_of(win, target), strerror(failure));
+}
+
+/* A deferred access runs inside some other call, which must not get its failure. */
+static COLD int perform_with_devices(struct win *win, const struct target *target,
+                                     const struct access *access, struct cursor place, bool is_alone) {
+    struct datatype *twin = access_twin_for(target, &place);
+    int outer_failure = device_swap_failure(MPI_SUCCESS);
+    int error = perform_at(win, target, access, place, is_alone);
+    if (twin)
+        object_release(&twin->object); /* the access holds the original */
+    return first_error(error, device_swap_failure(outer_failure));
+}
+
 int access_perform(struct win *win, struct target *target, const struct access *access, bool is_alone) {
     struct cursor place = access->place;
     place.base = address_add(target->base, (intptr_t)place.base);
     if (win->flavor == FLAVOR_DYNAMIC)
         TRY(regions_check(win, target, place));
-    struct datatype *twin = access_twin_for(target, &place);
-    int outer_failure = device_swap_failure(MPI_SUCCESS);
-    int failure = access->kind == ACCESS_PUT   ? copy(target, &place, access->given, true)
-                  : access->kind == ACCESS_GET ? copy(target, &place, access->fetched, false)
-                                               : access_accumulate(win, target, access, place, is_alone);
-    int device_error = device_swap_failure(outer_failure);
-    if (twin)
-        object_release(&twin->object); /* the access holds the original */
-    if (likely(!failure))
-        return device_error;
-    return error_new(peer_has_failed(target->peer) ? MPIX_ERR_PROC_FAILED : MPI_ERR_OTHER,
-                     "cannot copy between the buffer and the window of rank %d: %s",
-                     window_rank_of(win, target), strerror(failure));
+    if (unlikely(devices_may_be_loaded()))
+        return perform_with_devices(win, target, access, place, is_alone);
+    return perform_at(win, target, access, place, is_alone);
 }
 
 void access_conclude(struct target *target, const struct access *access, int error) {

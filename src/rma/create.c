@@ -23,7 +23,8 @@ struct card {
     uint64_t address;
     int64_t alignment, granularity;
     uint32_t free_index, serial;
-    uint32_t is_apart, takes_cma, has_twin;
+    uint32_t is_apart;
+    uint16_t takes_cma, has_twin;
 };
 
 static void destroy(struct object *object) {

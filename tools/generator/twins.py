@@ -43,7 +43,11 @@ def calling(body: Body, call: str) -> list[str]:
     promise = body.expand(f" && !load_relaxed(&{PROMISES[owner.name]})") if owner else ""
     name, _, arguments = call.partition("(")
     rare = ["struct twins twins;", "twins_begin(&twins);", *adding]
-    rare.append(f"failure = twins_end(&twins, UNSEEN({name})({arguments});")
+    if "&request_" in arguments:  # or it could not stay in a register on the usual way either
+        rare.append("struct request *made = NULL;")
+    rare.append(f"failure = twins_end(&twins, UNSEEN({name})({arguments.replace('&request_', '&made')});")
+    if "&request_" in arguments:
+        rare.append("request_ = made;")
     return [
         f"if (unlikely(devices_may_be_loaded()){promise}) {{",
         *(f"    {line}" for line in rare),
