@@ -195,7 +195,16 @@ void tool_peek(MPI_Request request) {
         check_peek(request);
 }
 
-/* Progress inside a call may send other messages, but none with a user's tag on that call's communicator. */
+/* Progress inside a call may send others with such tags, as partitions are, but those go to another context.
+ */
+static bool is_own_message(const struct call_facts *facts, const struct envelope *envelope) {
+    if (facts->role != ROLE_MESSAGE || !facts->comm || !call_data_moves(&facts->send))
+        return false;
+    struct envelope own = comm_envelope(facts->comm, facts->send.rank, 0);
+    return own.context == envelope->context && own.peer == envelope->peer &&
+           own.route.context == envelope->route.context && own.route.lane == envelope->route.lane;
+}
+
 static void on_sending(const struct request *send, const struct envelope *envelope, struct note *note,
                        bool *synchronous) {
     static _Atomic uint32_t serials;
@@ -204,9 +213,8 @@ static void on_sending(const struct request *send, const struct envelope *envelo
         return;
     const struct operation *operation =
         frame->facts.role == ROLE_START ? operation_find(object_handle(&send->object)) : frame->operation;
-    bool is_direct = frame->facts.role == ROLE_MESSAGE && frame->facts.comm &&
-                     frame->facts.comm->context == envelope->context;
-    if (!is_direct && !(frame->facts.role == ROLE_START && operation && operation->send.type))
+    if (!is_own_message(&frame->facts, envelope) &&
+        !(frame->facts.role == ROLE_START && operation && operation->send.type))
         return;
     note->serial = atomic_fetch_add(&serials, 1) + 1;
     if (uses(TOOL_CHECK) && operation)

@@ -70,6 +70,32 @@ static void types_that_only_look_wrong(void) {
     MPI_Type_free(&column);
 }
 
+/* Has no faulty form. The partition is ready before its receive exists, so it leaves inside a call of another
+ * type. */
+static void partition_in_passing(void) {
+    MPI_Request request;
+    float other = 0;
+    for (int turn = 0; turn < 2 && rank < 2; turn++) {
+        if (rank == 0) {
+            MPI_Psend_init(numbers, 1, 2, MPI_INT, 1, 0, WORLD, MPI_INFO_NULL, &request);
+            MPI_Start(&request);
+            MPI_Pready(0, request);
+            MPI_Sendrecv(NULL, 0, MPI_INT, 1, 1, NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD, IGNORE);
+        } else {
+            MPI_Recv(NULL, 0, MPI_INT, 0, 1, WORLD, IGNORE);
+            MPI_Precv_init(results, 1, 2, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &request);
+            MPI_Start(&request);
+            MPI_Wait(&request, IGNORE);
+        }
+        if (rank == turn)
+            MPI_Recv(&other, 1, MPI_FLOAT, 1 - rank, 2, WORLD, IGNORE);
+        else
+            MPI_Send(&other, 1, MPI_FLOAT, 1 - rank, 2, WORLD);
+        MPI_Wait(&request, IGNORE);
+        MPI_Request_free(&request);
+    }
+}
+
 static void kinds(void) {
     if (faulty && rank == 0)
         MPI_Barrier(WORLD); /* kinds */
@@ -380,6 +406,7 @@ int main(int argc, char **argv) {
         CASE(struct_types),
         CASE(probed_types),
         CASE(types_that_only_look_wrong),
+        CASE(partition_in_passing),
         CASE(kinds),
         CASE(skipped),
         CASE(order),
