@@ -43,6 +43,16 @@ static int start_disturber(uint64_t seed) {
     return ends[1];
 }
 
+static _Atomic int lap_seconds;
+
+/* Counts its own wakings, so that time for which the whole job is suspended is no hang. */
+static void *watch_laps(void *unused) {
+    while (lap_seconds++ < LONGEST_LAP_SECONDS)
+        sleep(1);
+    FAIL("a lap has not ended in %d seconds", LONGEST_LAP_SECONDS);
+    return unused;
+}
+
 static void *run_lap(void *argument) {
     struct worker *worker = argument;
     for (int i = 0; i < STEPS_PER_LAP; i++, worker->step_count++) {
@@ -59,7 +69,7 @@ static void *run_lap(void *argument) {
 
 static void run_lap_in_threads(struct worker *workers) {
     pthread_t threads[THREADS];
-    alarm(LONGEST_LAP_SECONDS);
+    lap_seconds = 0;
     for (int i = 1; i < THREADS; i++)
         CHECK_EQUAL(pthread_create(&threads[i], NULL, run_lap, &workers[i]), 0);
     run_lap(&workers[0]);
@@ -139,7 +149,7 @@ static void soak(struct worker *workers, double duration) {
 int main(int argc, char **argv) {
     char *end = NULL;
     double duration = argc > 1 ? strtod(argv[1], &end) : 0;
-    if (!(duration > 0) || *end || argc > 3)
+    if (!end || !(duration > 0) || *end || argc > 3)
         FAIL("usage: soak SECONDS [SEED]");
     uint64_t seed = argc > 2 ? strtoull(argv[2], NULL, 0) : 1;
     int disturber = start_disturber(seed), level, pids[MOST_RANKS];
@@ -158,6 +168,9 @@ int main(int argc, char **argv) {
             .number = i, .steps = {key_for(seed, i, 0)}, .base = team_of(own), .window = MPI_WIN_NULL};
         workers[i].team = workers[i].base;
     }
+    pthread_t watchdog;
+    CHECK_EQUAL(pthread_create(&watchdog, NULL, watch_laps, NULL), 0);
+    pthread_detach(watchdog);
     soak(workers, duration);
     for (int i = 0; i < THREADS; i++)
         MPI_Comm_free(&workers[i].base.comm);
