@@ -19,6 +19,9 @@ macro(parse_program_arguments)
     if(NOT arg_TIMEOUT)
         set(arg_TIMEOUT 120)
     endif()
+    if(CMAKE_CROSSCOMPILING_EMULATOR)
+        math(EXPR arg_TIMEOUT "${arg_TIMEOUT} * 10") # about what emulation costs
+    endif()
 endmacro()
 
 function(describe_test test)
