@@ -52,7 +52,7 @@ static void a_blocking_one_may_overtake_on_some_ranks(void) {
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     for (int early = 0; early < size; early++) {
         MPI_Request request;
-        int sum, largest;
+        int sum = -1, largest;
         if (rank == early)
             MPI_Iallreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, comm, &request);
         MPI_Allreduce(&rank, &largest, 1, MPI_INT, MPI_MAX, comm);

@@ -17,6 +17,7 @@ static char *buffers[TRANSFERS];
 static struct link *target;
 
 void keeper_start(void) {}
+void keeper_end(void) {}
 void keeper_schedule(struct chore *chore, int64_t nanoseconds) {}
 void keeper_watch(struct chore *chore, int fd, uint32_t events) {}
 void keeper_cancel(struct chore *chore) {}
