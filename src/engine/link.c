@@ -28,6 +28,8 @@ static void table_put(struct link_table *table, uint32_t index, struct link *lin
 }
 
 NOINLINE struct link *link_open(struct lane *lane, int peer, uint32_t remote_lane) {
+    /* Read first: it publishes where a foreigner is, which another thread may have learned. */
+    uint32_t serial = peer < job.size ? 0 : foreigner_of(peer)->serial_there;
     struct neighbor neighbor = peer_neighbor(peer);
     struct link *link = memory_aligned(sizeof *link);
     link->lane = lane;
@@ -55,7 +57,7 @@ NOINLINE struct link *link_open(struct lane *lane, int peer, uint32_t remote_lan
         lane_map_ring(link->segment, segment_inbox(link->segment, neighbor.index, (int)remote_lane));
     ring_writer_open(&link->writer, link->remote_inbox, link->segment->ring_data_bytes, true);
 
-    struct hello hello = {peer_name(job.rank), peer < job.size ? 0 : foreigner_of(peer)->serial_there};
+    struct hello hello = {peer_name(job.rank), serial};
     link_send_control(link, packet_make(PACKET_HELLO, sizeof hello, 0, (int)lane->index, 0), &hello);
     return link;
 }
