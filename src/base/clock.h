@@ -1,13 +1,17 @@
-/* The monotonic clock. */
+/* Clocks. */
 #pragma once
 
 #include <stdint.h>
 #include <time.h>
 
-static inline int64_t clock_nanoseconds(void) {
+static inline int64_t clock_read(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline int64_t clock_nanoseconds(void) {
+    return clock_read(CLOCK_MONOTONIC);
 }
 
 /* What turns that into the time of day, on which hosts roughly agree. The best of a few tries, since the
@@ -15,9 +19,7 @@ static inline int64_t clock_nanoseconds(void) {
 static inline int64_t clock_time_of_day_offset(void) {
     int64_t largest = INT64_MIN;
     for (int i = 0; i < 4; i++) {
-        struct timespec day;
-        clock_gettime(CLOCK_REALTIME, &day);
-        int64_t offset = (int64_t)day.tv_sec * 1000000000 + day.tv_nsec - clock_nanoseconds();
+        int64_t day = clock_read(CLOCK_REALTIME), offset = day - clock_nanoseconds();
         largest = offset > largest ? offset : largest;
     }
     return largest;

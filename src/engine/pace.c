@@ -31,10 +31,24 @@ static void ban_yields(int64_t now) {
     own_pace.yields_resume_at = now + own_pace.yield_ban;
 }
 
+/* A yield is long also when the job's other ranks compute. But then this one gets its share of the CPU too.
+ */
+static bool is_starved(int64_t now) {
+    int ranks = peers_per_cpu();
+    if (ranks == 1)
+        return true;
+    int64_t cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    bool starved =
+        2 * (int64_t)ranks * (cpu_time - own_pace.cpu_time_by_then) < now - own_pace.last_long_yield;
+    own_pace.last_long_yield = now;
+    own_pace.cpu_time_by_then = cpu_time;
+    return starved;
+}
+
 static void yield_and_learn(int64_t before) {
     sched_yield();
     int64_t after = clock_nanoseconds();
-    if (after - before > YIELD_THAT_BACKFIRED)
+    if (after - before > YIELD_THAT_BACKFIRED && is_starved(after))
         ban_yields(after);
     if (!peers_outnumber_cpus())
         own_pace.mode = after - before > YIELD_THAT_SWITCHED ? PACE_YIELDS : PACE_SPINS;

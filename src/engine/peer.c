@@ -98,7 +98,7 @@ int peer_failure_error(int peer) {
                      reason ? reason : "");
 }
 
-NOINLINE bool peers_outnumber_cpus(void) {
+NOINLINE int peers_per_cpu(void) {
     static _Atomic int usable_cpus;
     if (unlikely(!load_relaxed(&usable_cpus))) {
         /* A rank that is bound sees only its own share; its launcher sees what the job has. */
@@ -106,7 +106,8 @@ NOINLINE bool peers_outnumber_cpus(void) {
             (int)max64(cpu_count_allowed(0), job.launcher_pid ? cpu_count_allowed(job.launcher_pid) : 0);
         store_relaxed(&usable_cpus, (int)max64(1, min64(allowed, cpu_quota())));
     }
-    return job.host_size + load_relaxed(&foreigners_on_machine) > load_relaxed(&usable_cpus);
+    int ranks = job.host_size + load_relaxed(&foreigners_on_machine), cpus = load_relaxed(&usable_cpus);
+    return likely(ranks <= cpus) ? 1 : (ranks + cpus - 1) / cpus;
 }
 
 void peer_wake(int peer) {

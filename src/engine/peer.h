@@ -20,9 +20,13 @@ int64_t peer_node(int peer);
 bool peer_is_local(int peer);
 bool peer_has_failed(int peer);
 
-/* Whether the node runs more ranks, of this job and connected ones, than it has usable CPUs. Local: ranks may
- * disagree. */
-bool peers_outnumber_cpus(void);
+/* How many ranks, of this job and connected ones, the node runs on each usable CPU, rounded up. Local: ranks
+ * may disagree. */
+int peers_per_cpu(void);
+
+static inline bool peers_outnumber_cpus(void) {
+    return peers_per_cpu() > 1;
+}
 
 /* The rest is for peers on this node. */
 
