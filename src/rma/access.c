@@ -134,6 +134,20 @@ static int update_guarded(struct win *win, const struct target *target, const st
     return failure;
 }
 
+void access_update_real(struct win *win, const struct target *target, const struct update *update,
+                        char *number, const void *operand, void *result) {
+    char old[sizeof(long double)];
+    int64_t size = update->element->size;
+    struct cursor place = cursor_of_bytes(number, size);
+    guard_take(&target->control->guard, win);
+    copy_bytes(old, number, (size_t)size);
+    if (update->op->code != OP_NO_OP)
+        op_accumulate(update->op, operand, &place, size, update->element);
+    guard_release(&target->control->guard);
+    if (result)
+        copy_bytes(result, old, (size_t)size);
+}
+
 struct atomic_walk {
     struct win *win;
     const struct target *target;

@@ -48,6 +48,10 @@ struct datatype *access_twin_for(const struct target *target, struct cursor *pla
 int access_accumulate(struct win *win, const struct target *target, const struct access *access,
                       struct cursor place, bool is_alone);
 
+/* Of one real number that is mapped here. `result` may be NULL, or the operand. */
+void access_update_real(struct win *win, const struct target *target, const struct update *update,
+                        char *number, const void *operand, void *result);
+
 /* With the window's lock held: gives the outcome of an access whose call has returned to its request, or else
  * keeps it for the call that completes it. */
 void access_conclude(struct target *target, const struct access *access, int error);

@@ -143,6 +143,13 @@ static int update_one(const void *origin, void *result, struct destination to, s
         atomic_update(&update, word, origin, result, to.type->size);
         return MPI_SUCCESS;
     }
+    char *number = to.type->dense && to.type->family == FAMILY_REAL
+                       ? window_bytes_at(win, to.rank, to.displacement, to.type->size)
+                       : NULL;
+    if (number) {
+        access_update_real(win, &win->targets[to.rank], &update, number, origin, result);
+        return MPI_SUCCESS;
+    }
     struct access access;
     access_init(&access, ACCESS_ACCUMULATE, update);
     if (update.op->code != OP_NO_OP)

@@ -15,7 +15,7 @@ enum {
     RING_MOST_PER_INBOX = 64,
     RING_READ_AHEAD = 6,
     RING_WRITE_AHEAD = 4,
-    RING_EXPECTED_BYTES = 4 * CACHE_LINE,
+    RING_EXPECTED_BYTES = 2 * CACHE_LINE,
     RING_STOPWATCHES = 4
 };
 
@@ -121,11 +121,11 @@ ALWAYS_INLINE void ring_read_ahead(const struct ring_reader *reader) {
 }
 
 /* For a reader that waits for up to `bytes`. A short payload then crosses along with its slot, not after it.
- */
+ * For a longer one, it would only take lines from the writer too early. */
 ALWAYS_INLINE void ring_expect_payload(const struct ring_reader *reader, int64_t bytes) {
-    if (likely(bytes <= RING_INLINE_BYTES))
+    if (likely(bytes <= RING_INLINE_BYTES) || bytes > RING_EXPECTED_BYTES)
         return;
-    for (uint32_t at = 0; at < min64(bytes, RING_EXPECTED_BYTES); at += CACHE_LINE)
+    for (uint32_t at = 0; at < bytes; at += CACHE_LINE)
         __builtin_prefetch(reader->ring->data + ((reader->next.data + at) & (reader->data_bytes - 1)));
 }
 
