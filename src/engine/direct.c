@@ -71,7 +71,7 @@ static struct contest *contest_of(const struct transfer *receive) {
 }
 
 static void contest_note(const struct transfer *receive, enum way way, int64_t nanoseconds, int64_t bytes) {
-    contest_record(contest_of(receive), way, (float)nanoseconds / (float)bytes);
+    contest_record(contest_of(receive), (int)way, (float)nanoseconds / (float)bytes);
 }
 
 static bool sender_is_waiting(const struct link *link) {
