@@ -16,7 +16,7 @@
 #define HANDLES_TO_FORTRAN(kind, values, handles, length) (void)0
 #endif
 
-/* Tern reads such arrays before a call returns, a nonblocking one too, so they need last no longer. */
+/* The arrays last for the call only: the library reads them before it returns, in a nonblocking call too. */
 MPI_Datatype *datatypes_to_c(struct call *call, const int *values, int64_t length);
 MPI_Info *infos_to_c(struct call *call, const int *values, int64_t length);
 MPI_Request *requests_to_c(struct call *call, const int *values, int64_t length);
