@@ -110,7 +110,7 @@ struct port {
     struct list lingering; /* channels that are hung up, and not released yet */
     struct channel *busy;  /* the one that spoke last */
     uint32_t polls_when_busy, busy_streak;
-    bool is_delivering;
+    bool is_delivering, is_armed;
     int unswitched_count; /* channels whose packets do not come over the fabric yet */
     int polls_until_read; /* of the sockets, when all do */
 

@@ -399,6 +399,13 @@ void channel_hang_up(struct channel *channel) {
     pthread_mutex_unlock(&channel->port->lock);
 }
 
+/* Reading takes a busy socket out of the watched set, and undoes a fabric's arming. If the keeper has had no
+ * CPU meanwhile it never sees that anything came, so the reader tells whoever armed the lane. */
+static void end_arming(struct port *port) {
+    port->is_armed = false;
+    network_handlers->wake(port->lane);
+}
+
 bool network_poll(uint32_t lane) {
     struct port *port = port_of(lane);
     uint32_t polls = load_relaxed(&port->polls) + 1;
@@ -409,6 +416,8 @@ bool network_poll(uint32_t lane) {
     port->is_delivering = false;
     if (has_read)
         port_do_chores(port);
+    if (has_read && unlikely(port->is_armed))
+        end_arming(port);
     if (unlikely(!list_is_empty(&port->lingering)) && (has_read || polls % POLLS_PER_LOOK_AT_LINGERING == 0))
         release_lingering(port);
     return moved || has_read;
@@ -416,6 +425,7 @@ bool network_poll(uint32_t lane) {
 
 void network_arm(uint32_t lane) {
     struct port *port = port_of(lane);
+    port->is_armed = true;
     forget_busy(port);
     keeper_watch(&port->wake, port->epoll, EPOLLIN);
     pthread_mutex_lock(&port->lock);
