@@ -130,7 +130,7 @@ int window_shared_query(struct win *win, int rank, int64_t *size, int64_t *unit,
         return error_new(MPI_ERR_RMA_FLAVOR, "a window of MPI_Win_create_dynamic has no one segment a rank");
     if (rank == MPI_PROC_NULL) {
         for (rank = 0; rank < win->size; rank++)
-            if (win->targets[rank].way == WAY_MAPPED && win->targets[rank].size)
+            if (win->targets[rank].size)
                 break;
         rank = rank < win->size ? rank : win->rank;
     }

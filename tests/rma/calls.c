@@ -59,6 +59,10 @@ static void check_shared_query(const struct window *window) {
         CHECK_EQUAL(size, is_mapped ? window->bytes : 0);
         CHECK(!is_mapped || base[0] == rank + 1);
         CHECK(window->flavor != SHARED || base == window->memory + (rank - window->rank) * window->bytes);
+        MPI_Aint first_size;
+        char *first;
+        MPI_Win_shared_query(window->win, MPI_PROC_NULL, &first_size, &unit, &first);
+        CHECK(rank != 0 || (first_size == size && first == base));
     }
 }
 
