@@ -3,6 +3,7 @@
 #include "comm/comm.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "boot/boot.h"
 #include "comm/session.h"
 #include "comm/topology.h"
@@ -76,9 +77,16 @@ static void comm_destroy(struct object *object) {
 
 static const struct object_class comm_class = {KIND_COMM, comm_destroy};
 
-struct comm *comm_on_context(struct context *context, struct session *session, struct stream *stream) {
+uint32_t comm_propose_turn(void) {
+    static _Atomic uint32_t proposed;
+    return atomic_fetch_add(&proposed, 1) + 1;
+}
+
+struct comm *comm_on_context(struct context *context, struct session *session, uint32_t turn) {
+    /* Its own turns start half-way round the lanes, away from those of its siblings. */
+    uint32_t last_turn = turn + (uint32_t)(settings.lanes - 1) / 2;
     struct comm *comm = memory_alloc(sizeof *comm);
-    *comm = (struct comm){.context = context, .session = session, .stream = stream_retain(stream)};
+    *comm = (struct comm){.context = context, .session = session, .last_turn = last_turn};
     comm->context->owner = &comm->object;
     object_init(&comm->object, &comm_class);
     if (session) {
@@ -90,16 +98,22 @@ struct comm *comm_on_context(struct context *context, struct session *session, s
     return comm;
 }
 
-struct comm *comm_reserve(struct session *session) {
-    return comm_reserve_on_stream(session, NULL);
+struct comm *comm_reserve(struct session *session, uint32_t turn) {
+    return comm_reserve_on_stream(session, turn, NULL);
 }
 
-struct comm *comm_reserve_on_stream(struct session *session, struct stream *stream) {
-    return comm_on_context(context_open(stream ? stream->lane : lane_for_communicator()), session, stream);
+struct comm *comm_reserve_on_stream(struct session *session, uint32_t turn, struct stream *stream) {
+    struct comm *comm =
+        comm_on_context(context_open(stream ? stream->lane : lane_of_turn(turn)), session, turn);
+    comm->stream = stream_retain(stream);
+    return comm;
 }
 
 struct comm *comm_reserve_beside(const struct comm *comm) {
-    return comm_on_context(context_open(comm->context->lane), comm->session, comm->stream);
+    struct comm *beside = comm_on_context(context_open(comm->context->lane), comm->session, 0);
+    beside->stream = stream_retain(comm->stream);
+    beside->last_turn = comm->last_turn;
+    return beside;
 }
 
 int comm_get_stream(struct comm *comm, int index, struct stream **stream) {

@@ -50,6 +50,7 @@ struct comm {
     bool is_parent;                    /* what MPI_Comm_get_parent gives */
     const struct neighbors *neighbors; /* NULL without a topology */
     uint32_t collective_counts[2];     /* how many have been called; see collective_number */
+    uint32_t last_turn;                /* that it has given to a communicator made from it */
     struct comm_part *collectives, *send_buffer, *stock, *checker;
     struct topology *topology; /* see topology.h; NULL for none */
     struct session *session;   /* NULL in the world model */
@@ -86,15 +87,24 @@ static inline struct pattern comm_pattern(const struct comm *comm, int source, i
                             tag == MPI_ANY_TAG ? ANY_TAG : tag};
 }
 
+/* A turn picks a new communicator's lane. Its members take the same one, so that a lane talks to one lane of
+ * each peer, and not in the end to all. This gives the next turn, as part of a collective call. */
+static inline uint32_t comm_next_turn(struct comm *parent) {
+    return ++parent->last_turn;
+}
+
+/* The same where there is no parent: a turn for one process to propose to the others. */
+uint32_t comm_propose_turn(void);
+
 /* Making one, for derive/ and process/. comm_reserve opens its context, so that the route can be announced,
  * and gives a reference. It is usable once it has been given its members. `session` may be NULL. */
-struct comm *comm_reserve(struct session *session);
+struct comm *comm_reserve(struct session *session, uint32_t turn);
 
 /* The same, with a context that is open already. */
-struct comm *comm_on_context(struct context *context, struct session *session, struct stream *stream);
+struct comm *comm_on_context(struct context *context, struct session *session, uint32_t turn);
 
 /* The same, on the lane of a stream, which may be NULL. */
-struct comm *comm_reserve_on_stream(struct session *session, struct stream *stream);
+struct comm *comm_reserve_on_stream(struct session *session, uint32_t turn, struct stream *stream);
 
 /* The same, on the lane of `comm`: an intercommunicator and its local one share theirs. */
 struct comm *comm_reserve_beside(const struct comm *comm);

@@ -23,7 +23,7 @@ struct background_dup {
 
 /* Has everything but routes. */
 static struct comm *copy_shape(struct comm *comm, struct stream *stream) {
-    struct comm *copy = comm_reserve_on_stream(comm->session, stream);
+    struct comm *copy = comm_reserve_on_stream(comm->session, comm_next_turn(comm), stream);
     comm_set_group(copy, group_retain(comm->group));
     if (!comm_is_inter(comm))
         return copy;

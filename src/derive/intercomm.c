@@ -29,23 +29,30 @@ struct message_bridge message_bridge_to(struct envelope envelope) {
     return (struct message_bridge){{exchange_messages}, envelope};
 }
 
-static int trade_counts(const struct meeting *meeting, int32_t *their_count) {
-    int32_t our_count = meeting->our_count;
-    TRY(meeting->bridge->exchange(meeting->bridge, &our_count, sizeof our_count, their_count,
-                                  sizeof *their_count));
-    if (*their_count <= 0 || *their_count > INT32_MAX - our_count)
+/* What the leaders tell each other first, and then their groups. */
+struct opening {
+    int32_t count;
+    uint32_t turn;
+};
+
+static int trade_openings(const struct meeting *meeting, struct opening *theirs) {
+    struct opening ours = {meeting->our_count, comm_propose_turn()};
+    TRY(meeting->bridge->exchange(meeting->bridge, &ours, sizeof ours, theirs, sizeof *theirs));
+    if (theirs->count <= 0 || theirs->count > INT32_MAX - ours.count)
         return error_new(MPI_ERR_OTHER, "the remote leader says that its group has %d processes",
-                         *their_count);
+                         theirs->count);
+    theirs->turn = theirs->turn > ours.turn ? theirs->turn : ours.turn;
     return MPI_SUCCESS;
 }
 
-static int learn_their_count(struct meeting *meeting, int leader_error) {
-    int32_t count = 0;
+static int open_meeting(struct meeting *meeting, int leader_error, uint32_t *turn) {
+    struct opening opening = {0};
     if (meeting->party->group->rank == meeting->leader && !leader_error)
-        leader_error = trade_counts(meeting, &count);
+        leader_error = trade_openings(meeting, &opening);
     TRY(party_follow_leader(meeting->party, meeting->leader, leader_error, MPI_ERR_OTHER));
-    TRY(party_bcast(meeting->party, meeting->leader, &count, sizeof count));
-    meeting->their_count = count;
+    TRY(party_bcast(meeting->party, meeting->leader, &opening, sizeof opening));
+    meeting->their_count = opening.count;
+    *turn = opening.turn;
     return MPI_SUCCESS;
 }
 
@@ -65,8 +72,7 @@ static int find_peers(struct meeting *meeting, const struct introduction *all) {
     return MPI_SUCCESS;
 }
 
-static int meet(struct meeting *meeting, const struct introduction *mine, int leader_error, void **all) {
-    TRY(learn_their_count(meeting, leader_error));
+static int meet(struct meeting *meeting, const struct introduction *mine, void **all) {
     TRY(meeting_gather(meeting, mine, sizeof *mine, all));
     TRY(find_peers(meeting, *all));
     return meeting_acquaint(meeting);
@@ -87,11 +93,14 @@ static void give_members(const struct meeting *meeting, const struct introductio
 
 int intercomm_from_parties(const struct party *party, int leader, const struct bridge *bridge, int error,
                            struct comm **result) {
-    struct comm *intra = comm_reserve(party->group->session), *inter = comm_reserve_beside(intra);
-    struct introduction mine = {peer_name(job.rank), intra->context->route, inter->context->route};
     struct meeting meeting = {party, leader, bridge, party->group->size, 0, NULL};
+    uint32_t turn = 0;
+    *result = NULL;
+    TRY(open_meeting(&meeting, error, &turn));
+    struct comm *intra = comm_reserve(party->group->session, turn), *inter = comm_reserve_beside(intra);
+    struct introduction mine = {peer_name(job.rank), intra->context->route, inter->context->route};
     void *all = NULL;
-    error = meet(&meeting, &mine, error, &all);
+    error = meet(&meeting, &mine, &all);
     if (error) {
         comm_release(intra);
         comm_release(inter);
@@ -135,7 +144,7 @@ int intercomm_create(struct comm *local, int leader, struct comm *peer, int remo
 }
 
 int intercomm_merge(struct comm *comm, int high, struct comm **result) {
-    struct comm *merged = comm_reserve(comm->session);
+    struct comm *merged = comm_reserve(comm->session, comm_next_turn(comm));
     struct vote {
         struct route route;
         int32_t is_high;

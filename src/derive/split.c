@@ -61,7 +61,8 @@ static struct comm *assemble(struct comm *comm, struct offer *offers, bool by_no
 }
 
 int comm_divide(struct comm *comm, int64_t color, int key, bool by_node, struct comm **result) {
-    struct comm *intra = color == NO_COLOR ? NULL : comm_reserve(comm->session);
+    uint32_t turn = comm_next_turn(comm);
+    struct comm *intra = color == NO_COLOR ? NULL : comm_reserve(comm->session, turn);
     struct comm *inter = intra && comm_is_inter(comm) ? comm_reserve_beside(intra) : NULL;
     struct offer mine = {.color = color, .key = key, .rank = comm->rank};
     if (intra)
@@ -110,7 +111,10 @@ struct party party_of(struct comm *comm) {
 }
 
 int comm_from_party(const struct party *party, struct comm **result) {
-    struct comm *comm = comm_reserve(party->group->session);
+    uint32_t turn = comm_propose_turn();
+    *result = NULL;
+    TRY(party_bcast(party, 0, &turn, sizeof turn));
+    struct comm *comm = comm_reserve(party->group->session, turn);
     struct route *routes = memory_resize(NULL, (size_t)party->group->size, sizeof *routes);
     comm_set_group(comm, group_retain(party->group));
     int error = party_allgather(party, &comm->context->route, sizeof *routes, routes);

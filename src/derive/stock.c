@@ -13,6 +13,7 @@ struct stock {
     struct comm_part part;
     int count, next;  /* of `contexts` */
     int earned_count; /* how many duplicates there have been, up to MOST_CONTEXTS */
+    uint32_t first_turn;
     struct context *contexts[MOST_CONTEXTS];
     struct route *routes; /* `count` from each rank */
 };
@@ -34,8 +35,9 @@ static int refill(struct comm *comm, struct stock *stock) {
     struct route mine[MOST_CONTEXTS];
     stock->count = (int)max64(1, min64(stock->earned_count, MOST_ROUTES / comm->size));
     stock->next = 0;
+    stock->first_turn = comm->last_turn + 1;
     for (int i = 0; i < stock->count; i++) {
-        stock->contexts[i] = context_open(lane_for_communicator());
+        stock->contexts[i] = context_open(lane_of_turn(comm_next_turn(comm)));
         mine[i] = stock->contexts[i]->route;
     }
     stock->routes = memory_resize(stock->routes, (size_t)comm->size, (size_t)stock->count * sizeof *mine);
@@ -54,7 +56,8 @@ int stock_take(struct comm *comm, struct comm **copy) {
     if (stock->next == stock->count)
         TRY(refill(comm, stock));
     stock->earned_count += stock->earned_count < MOST_CONTEXTS;
-    *copy = comm_on_context(stock->contexts[stock->next], comm->session, NULL);
+    *copy = comm_on_context(stock->contexts[stock->next], comm->session,
+                            stock->first_turn + (uint32_t)stock->next);
     comm_set_group(*copy, group_retain(comm->group));
     comm_set_routes(*copy, &stock->routes[stock->next++], (size_t)stock->count * sizeof(struct route));
     return MPI_SUCCESS;

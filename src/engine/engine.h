@@ -18,8 +18,8 @@ void engine_stop(void);
 /* Lane 0, which has the fixed contexts. */
 struct lane *lane_first(void);
 
-/* The lane for a new communicator: lane 0 until threads are enabled, then each of TERN_LANES in turn. */
-struct lane *lane_for_communicator(void);
+/* The lane for a new communicator: lane 0 until threads are enabled, then one of TERN_LANES. */
+struct lane *lane_of_turn(uint32_t turn);
 
 /* A lane that makes progress only when it is named: for a stream, or a helper thread. NULL if none is left.
  */

@@ -61,13 +61,12 @@ struct lane *lane_first(void) {
     return lanes[0];
 }
 
-struct lane *lane_for_communicator(void) {
+struct lane *lane_of_turn(uint32_t turn) {
     static struct lane *shared[MOST_SHARED_LANES];
-    static int64_t turn;
     if (!threads_enabled())
         return lanes[0];
+    turn %= (uint32_t)min64(settings.lanes, MOST_SHARED_LANES);
     mutex_lock(&lanes_lock);
-    turn = (turn + 1) % min64(settings.lanes, MOST_SHARED_LANES);
     if (!shared[turn])
         shared[turn] = turn ? lane_new(false) : lanes[0];
     struct lane *lane = shared[turn];
