@@ -140,6 +140,7 @@ void channel_post_news(struct channel *channel) {
     if (list_is_empty(&channel->in_news) && !channel->is_released)
         list_append(&port->news, &channel->in_news);
     store_release(&port->has_news, true);
+    network_handlers->wake(port->lane);
 }
 
 void channel_connect(struct channel *channel, int fd) {
@@ -152,7 +153,6 @@ void channel_connect(struct channel *channel, int fd) {
     if (port->fabric)
         fabric_call_deputy(port);
     pthread_mutex_unlock(&port->lock);
-    network_handlers->wake(port->lane);
 }
 
 static void report_loss(struct chore *chore) {
@@ -161,7 +161,6 @@ static void report_loss(struct chore *chore) {
     channel->loss_is_due = true;
     channel_post_news(channel);
     pthread_mutex_unlock(&channel->port->lock);
-    network_handlers->wake(channel->port->lane);
 }
 
 void channel_note_loss(struct channel *channel, char *reason) {

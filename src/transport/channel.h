@@ -147,7 +147,7 @@ void channel_lose_link(struct channel *channel, int failure);
 /* The keeper's, when the launcher says that the peer has failed. What it has sent still counts. */
 void channel_mourn(struct channel *channel);
 
-/* With the port's lock: the same as channel_lose, and having the lane look at the channel. */
+/* With the port's lock: the same as channel_lose, and waking the lane to look at the channel. */
 void channel_note_loss(struct channel *channel, char *reason);
 void channel_post_news(struct channel *channel);
 

@@ -119,13 +119,18 @@ bool fabric_carries(const struct channel *channel) {
     return fabric_reaches(channel) && !channel->is_broken;
 }
 
+/* The next poll reports what this finds. A thread that sleeps on the lane would not see it come. */
+static void progress_between_polls(struct port *port) {
+    port->fabric->has_finished_any = fabric_progress(port);
+    network_handlers->wake(port->lane);
+}
+
 void *fabric_reserve(struct channel *channel, uint32_t bytes) {
     struct path *path = channel->path;
     struct fabric *fabric = channel->port->fabric;
     if (!path->open_parcel) {
-        if (path->parcels_in_flight ==
-            MOST_PARCELS_IN_FLIGHT) /* then the next poll reports what this finds */
-            fabric->has_finished_any = fabric_progress(channel->port);
+        if (path->parcels_in_flight == MOST_PARCELS_IN_FLIGHT)
+            progress_between_polls(channel->port);
         if (path->parcels_in_flight == MOST_PARCELS_IN_FLIGHT)
             return NULL;
         path->open_parcel =

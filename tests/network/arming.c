@@ -1,8 +1,9 @@
-/* One thread arms a lane and sleeps, and another reads all that comes before the keeper gets a CPU. */
+/* One thread arms a lane and sleeps, and another takes what it waits for before the keeper gets a CPU. */
 #include "bare.h"
+#include "transport/fabric.h"
 #include "transport/keeper.h"
 
-enum { TURNS = 100 };
+enum { TURNS = 100, BULK_ID = 1 };
 
 static enum { KEEPER_RUNS, KEEPER_IS_HELD, KEEPER_MAY_GO } _Atomic keeper_state;
 
@@ -20,21 +21,61 @@ static void hold_keeper(void) {
         sched_yield();
 }
 
-int main(void) {
-    start_bare_network();
+static void read_packets(void) {
+    for (int turn = TURNS; turn < 2 * TURNS; turn++)
+        there_and_back(turn);
+}
+
+/* Writing finishes a bulk payload on TCP. */
+static void write_a_bulk(void) {
+    char data[8] = "payload";
+    if (job.rank == 0) {
+        channel_send_bulk(channel, BULK_ID, data, sizeof data, BULK_ID);
+        CHECK(wakes > 0);
+    } else {
+        channel_expect_bulk(channel, BULK_ID, data, sizeof data);
+    }
+    while (!finished_bulks)
+        poll_once();
+}
+
+/* With too many parcels in flight, reserving takes the fabric's completions. */
+static void send_many_parcels(void) {
+    for (int turn = TURNS; job.rank == 0 && turn < 2 * TURNS; turn++) {
+        void *room;
+        while (!(room = channel_reserve(channel, PACKET_LARGEST_PAYLOAD)))
+            sched_yield();
+        memset(room, FILLER, PACKET_LARGEST_PAYLOAD);
+        channel_commit(channel, packet_make(0, PACKET_LARGEST_PAYLOAD, 0, 0, turn), false);
+    }
+    if (job.rank == 1)
+        hear(2 * TURNS - 1);
+}
+
+static void send_without_polling(void) {
+    (fabric_reaches(channel) ? send_many_parcels : write_a_bulk)();
+}
+
+static void expect_wake_from(void (*act)(void)) {
     call_from_rank_0();
-    there_and_back(0);
+    for (int turn = 0; turn < TURNS; turn++)
+        there_and_back(turn);
     boot_barrier();
     if (job.rank == 0) {
         hold_keeper();
-        wakes = 0;
         network_arm(0);
+        wakes = 0;
     }
-    for (int turn = 1; turn < TURNS; turn++)
-        there_and_back(turn);
+    act();
     CHECK(job.rank != 0 || wakes > 0);
     keeper_state = KEEPER_MAY_GO;
     part();
+}
+
+int main(void) {
+    start_bare_network();
+    expect_wake_from(read_packets);
+    expect_wake_from(send_without_polling);
     stop_bare_network();
     return 0;
 }

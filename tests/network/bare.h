@@ -1,4 +1,5 @@
-/* One channel between two ranks, with no engine above it. Packets count up from 0. */
+/* One channel between two ranks, with no engine above it. Packets count up from 0, and each byte of a
+ * payload is FILLER. */
 #pragma once
 
 #include "check.h"
@@ -6,8 +7,10 @@
 
 #include <sched.h>
 
+enum { FILLER = 0x5a };
+
 static struct channel *channel;
-static int received;
+static int received, finished_bulks;
 static _Atomic int wakes;
 
 static void on_called(uint32_t lane, struct process_name peer, uint32_t remote_lane) {
@@ -16,10 +19,16 @@ static void on_called(uint32_t lane, struct process_name peer, uint32_t remote_l
 }
 
 static bool on_packet(void *owner, const struct packet *packet, const void *payload) {
-    (void)payload;
     CHECK(channel && owner == &received);
     CHECK_EQUAL(packet->tag, received++);
+    for (int i = 0; i < packet->bytes; i++)
+        CHECK_EQUAL(((const char *)payload)[i], FILLER);
     return true;
+}
+
+static void on_bulk_finished(void *owner, uint32_t id) {
+    (void)owner, (void)id;
+    finished_bulks++;
 }
 
 static void on_lost(void *owner, const char *reason) {
@@ -33,8 +42,8 @@ static void on_wake(uint32_t lane) {
 }
 
 static void start_bare_network(void) {
-    static const struct network_handlers handlers = {
-        .called = on_called, .packet = on_packet, .lost = on_lost, .wake = on_wake};
+    static const struct network_handlers handlers = {on_called,        on_packet, on_bulk_finished,
+                                                     on_bulk_finished, on_lost,   on_wake};
     boot_start();
     network_start(&handlers);
 }
@@ -66,7 +75,7 @@ static void hear(int turn) {
         poll_once();
 }
 
-static void there_and_back(int turn) {
+static inline void there_and_back(int turn) {
     (job.rank == 0 ? say : hear)(turn);
     (job.rank == 0 ? hear : say)(turn);
 }

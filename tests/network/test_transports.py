@@ -47,6 +47,9 @@ class Promises:
     def test_channels_that_are_hung_up_leave_nothing_open(self):
         self.run_quietly("-n", 2, program("parting"))
 
+    def test_the_keeper_leaves_reserved_room_alone(self):
+        self.run_quietly("-n", 2, program("filling"))
+
     def test_random_traffic_in_a_mixed_layout(self):
         words = ["-n", 4, other_test("p2p/random"), 1, 6]
         self.run_quietly(*words, TERN_NO_LOCAL=0, TERN_PRETEND_NODES=2, TERN_SPIN_MICROSECONDS=0)
@@ -73,6 +76,9 @@ class Tcp(Promises, NetworkTest):
 @needs("ofi")
 class OfiOverTcp(Promises, NetworkTest):
     transport = TRANSPORTS["ofi"]
+
+    def test_a_sleeper_is_woken_for_what_another_thread_finds(self):
+        self.run_quietly("-n", 2, program("arming"))
 
     def test_a_target_that_exposes_no_memory_gets_orders(self):
         accesses = ["env", "-u", "TEST_EXPECTS_FABRIC", program("accesses")]

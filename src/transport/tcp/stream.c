@@ -50,6 +50,8 @@ uint32_t stream_commit(struct channel *channel, struct packet packet) {
 
 bool stream_add_frame(struct channel *channel, struct packet header, const void *payload) {
     struct outflow *out = &channel->out;
+    if (channel->is_filling)
+        return false;
     if (!stream_reserve(channel, header.bytes) &&
         out->end + HEADER + header.bytes > BUFFER_BYTES + BUFFER_SPARE_BYTES)
         return false;

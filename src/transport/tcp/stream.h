@@ -11,7 +11,8 @@ void *stream_reserve(struct channel *channel, uint32_t bytes);
 /* Returns how many bytes the buffer then holds. */
 uint32_t stream_commit(struct channel *channel, struct packet packet);
 
-/* For the few frames that cannot wait. They fit, unless the peer asks for more of them than it may. */
+/* For the few frames that cannot wait. They fit, unless the peer asks for more of them than it may, or the
+ * keeper comes while the lane is filling its room. */
 bool stream_add_frame(struct channel *channel, struct packet header, const void *payload);
 
 /* Returns whether anything went. Finished bulks move to `finished_bulks`. */
