@@ -9,6 +9,7 @@ struct host_entry {
     struct host host;
     int slots;
     int most_slots; /* or 0 */
+    int dealt;      /* ranks of the first world */
 };
 
 struct host_list {

@@ -34,9 +34,9 @@ static void check(const char *error) {
         refuse("%s", error);
 }
 
-static const struct host_entry *deal_next(struct dealer *dealer) {
+static struct host_entry *deal_next(struct dealer *dealer) {
     for (;;) {
-        const struct host_entry *entry = &dealer->list->entries[dealer->entry];
+        struct host_entry *entry = &dealer->list->entries[dealer->entry];
         bool has_slot = dealer->slot < entry->slots;
         if (dealer->round_robin) {
             dealer->entry = (dealer->entry + 1) % dealer->list->count;
@@ -91,9 +91,9 @@ static int index_of_host(const struct host *host) {
         refuse("the job has more than %d hosts", MOST_HOSTS - 1);
     snprintf(number, sizeof number, "%d", index);
     table_set(&placement.index_by_name, key, number);
-    launch->hosts = memory_resize(launch->hosts, (size_t)++launch->host_count, sizeof *launch->hosts);
-    launch->hosts[index] = (struct host){text_copy_if_set(host->name), text_copy_if_set(host->user),
-                                         text_copy_if_set(host->binding), host->port};
+    launch->hosts[launch->host_count++] =
+        (struct host){text_copy_if_set(host->name), text_copy_if_set(host->user),
+                      text_copy_if_set(host->binding), host->port};
     return index;
 }
 
@@ -102,15 +102,13 @@ static void add_ranks(struct dealer *dealer, int count) {
     if (count > MOST_RANKS - plan->size)
         refuse("the job has more than %d ranks", MOST_RANKS);
     plan->host_of = memory_resize(plan->host_of, (size_t)plan->size + (size_t)count, sizeof(int));
-    int *dealt = memory_zeroed((size_t)dealer->list->count, sizeof(int));
     for (int i = 0; i < count; i++) {
-        const struct host_entry *entry = deal_next(dealer);
-        if (++dealt[entry - dealer->list->entries] > entry->most_slots && entry->most_slots)
+        struct host_entry *entry = deal_next(dealer);
+        if (++entry->dealt > entry->most_slots && entry->most_slots)
             refuse("host %s would get more ranks than its max_slots, %d", entry->host.name,
                    entry->most_slots);
         plan->host_of[plan->size++] = index_of_host(&entry->host);
     }
-    free(dealt);
 }
 
 /* Turns the list into one with an entry of one slot for each rank, as the map says. */
@@ -169,7 +167,7 @@ int placement_deal(struct options *options, struct launch *launch) {
     placement.launch = launch;
     placement.hosts = &options->hosts;
     uname(&placement.machine);
-    launch->hosts = memory_zeroed(1, sizeof *launch->hosts);
+    launch->hosts = memory_zeroed(MOST_HOSTS, sizeof *launch->hosts);
     launch->hosts[launch->host_count++].name = memory_copy_text(placement.machine.nodename);
     find_hosts(options);
     struct dealer common, own;

@@ -123,7 +123,7 @@ static bool lose_ranks(struct world *world, int first_host, int host_count) {
 
 void root_start_world(struct world *world) {
     for (int number = 0; world->number > 0 && number < world->plan.size && world->is_starting; number++)
-        tree_reach(root.launch->hosts, world->plan.host_of[number]);
+        tree_reach(world->plan.host_of[number]);
     struct buffer plan = {0};
     plan_transfer(&(struct codec){.output = &plan}, &world->plan);
     struct frame frame = {

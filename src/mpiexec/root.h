@@ -7,8 +7,9 @@
 struct launch {
     struct plan plan;
     struct remote remote;
-    struct host
-        *hosts; /* the first is this machine, and each of the others has ranks, or may get spawned ones */
+    /* The first is this machine, and each of the others has ranks, or may get spawned ones. There is room for
+     * MOST_HOSTS, so that it never moves. */
+    struct host *hosts;
     int host_count;
     struct output_patterns patterns;
     int timeout_seconds; /* or 0 */

@@ -171,9 +171,8 @@ static void start_branches(void) {
         timer_start(&pulse_timer, 0);
 }
 
-void tree_reach(struct host *hosts, int host) {
+void tree_reach(int host) {
     bool is_reached = host == 0;
-    tree.hosts = hosts;
     for (int i = 0; i < tree.branch_count && !is_reached; i++)
         is_reached = branch_has(tree.branches[i], host) && link_is_open(&tree.branches[i]->link);
     if (is_reached)

@@ -9,8 +9,8 @@
 void tree_start_root(const struct remote *remote, struct host *hosts, int host_count, frame_handler *root,
                      frame_handler *agent);
 
-/* In the root's process: starts the host's agent, unless it runs. `hosts` may have grown and moved. */
-void tree_reach(struct host *hosts, int host);
+/* In the root's process: starts the host's agent, unless it runs. The host may have been added later. */
+void tree_reach(int host);
 
 /* In an agent's process: returns when the parent has gone. */
 void tree_serve(frame_handler *agent);

@@ -78,6 +78,7 @@ class Files(LaunchTest):
     def test_max_slots_is_a_limit(self):
         path = self.write("hosts", "localhost slots=1 max_slots=2")
         self.assert_refused(["-f", path, "-n", 3, "true"], "max_slots, 2")
+        self.assert_refused(["-f", path, "-n", 2, "true", ":", "true"], "max_slots, 2")
 
 
 class Schedulers(LaunchTest):

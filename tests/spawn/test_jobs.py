@@ -6,7 +6,7 @@ import socket
 import unittest
 
 from harness import MPIEXEC, SANITIZE, program, run
-from launching import ACTOR, PATIENCE, REMOTE, LaunchTest, read_until, started
+from launching import ACTOR, HOST, PATIENCE, REMOTE, LaunchTest, read_until, started
 
 SPAWNING = program("spawning")
 ALONE, ONE, TWO = (), (MPIEXEC, "-n", 1), (MPIEXEC, "-n", 2)
@@ -162,6 +162,12 @@ class Hosts(JobTest):
         self.assertRegex(first, "cannot start .* on host c")
         self.assertRegex(second, "cannot start .* on host c")
         self.assertEqual(third, "fine")
+
+    def test_a_spawn_that_finds_no_room_leaves_the_hosts_known(self):
+        hosts = self.write("hosts", "".join(f"full{number} slots=0\n" for number in range(100)))
+        result = act(ONE, f"hint=hostfile={hosts}", "try-spawn", "die", check=False)
+        self.assertIn("no room", result.stdout)
+        self.assertIn(f"rank 0 on {HOST} was killed", result.stderr)
 
     def test_hosts_that_cannot_be_told_apart_are_refused(self):
         launch = (MPIEXEC, *REMOTE, "-hosts", "a,b", "env", "-u", "TERN_JOB_HOST")
