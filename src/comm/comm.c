@@ -11,7 +11,6 @@
 #include "engine/foreign.h"
 #include "engine/stall.h"
 #include "object/errhandler.h"
-#include "object/error.h"
 
 #include <stdlib.h>
 
@@ -175,16 +174,6 @@ void topology_attach(struct comm *comm, struct topology *topology) {
     object_count(&topology->references, 1);
     comm->topology = topology;
     comm->neighbors = &topology->neighbors;
-}
-
-int comm_free(struct comm *comm) {
-    if (comm->object.predefined)
-        return error_new(MPI_ERR_COMM, "%s cannot be freed",
-                         comm == &comm_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
-    TRY(attributes_delete_all(&comm->object, &comm->attributes));
-    comm_leave_session(comm);
-    comm_release(comm);
-    return MPI_SUCCESS;
 }
 
 /* These two resolve only in the world model. Until then they keep their places in the table under a handle

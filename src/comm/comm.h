@@ -136,7 +136,6 @@ void comm_stop_predefined(void);
 /* `info` may be NULL. */
 void comm_apply_hints(struct comm *comm, struct info *info);
 
-int comm_free(struct comm *comm);
 int comm_size(struct comm *comm, int *size);
 int comm_rank(struct comm *comm, int *rank);
 int comm_group(struct comm *comm, struct group **group);

@@ -18,6 +18,7 @@ int comm_split(struct comm *comm, int color, int key, struct comm **result);
 int comm_split_type(struct comm *comm, int type, int key, struct info *info, struct comm **result);
 int comm_create(struct comm *comm, struct group *group, struct comm **result);
 int comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **result);
+int comm_free(struct comm *comm);
 int comm_disconnect(struct comm *comm);
 
 int intercomm_create(struct comm *local, int leader, struct comm *peer, int remote_leader, int tag,

@@ -1,4 +1,4 @@
-/* Duplicating a communicator, at once or in the background, and disconnecting one. */
+/* Duplicating a communicator, at once or in the background. */
 #include "base/memory.h"
 #include "comm/topology.h"
 #include "derive/derive.h"
@@ -147,15 +147,4 @@ int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **resu
 
 int comm_idup(struct comm *comm, struct comm **result, struct request **request) {
     return comm_idup_with_info(comm, NULL, result, request);
-}
-
-/* Once all have arrived, every receive is complete, so no process needs another any more. */
-int comm_disconnect(struct comm *comm) {
-    if (!comm->object.predefined) {
-        TRY(attributes_delete_all(&comm->object, &comm->attributes));
-        int error = coll_wait_for_all(comm);
-        if (error && error_class_of(error) != MPIX_ERR_PROC_FAILED) /* the dead need nothing either */
-            return error;
-    }
-    return comm_free(comm);
 }

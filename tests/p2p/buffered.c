@@ -129,12 +129,38 @@ static void a_flush_does_not_wait_for_later_messages(void) {
     detach(PROCESS, MPI_BUFFER_AUTOMATIC, 0);
 }
 
+/* Else the memory would stay in use, with no handle left by which to detach it. */
+static void freeing_a_communicator_flushes_its_buffer(void) {
+    MPI_Comm copy;
+    MPI_Request lingering, flushed;
+    unsigned char *memory = allocate(ROOM, 1), *data = pattern_new(LARGE, 0);
+    MPI_Comm_dup(comm, &copy);
+    MPI_Recv_init(NULL, 0, MPI_BYTE, partner, 1, copy, &lingering);
+    MPI_Comm_attach_buffer(copy, memory, ROOM);
+    if (rank == 0)
+        CHECK_SUCCESS(MPI_Bsend(data, LARGE, MPI_BYTE, 1, 0, copy));
+    MPI_Comm_iflush_buffer(copy, &flushed);
+    if (rank == 0) {
+        signal_partner();
+    } else {
+        await_partner();
+        receive_pattern(LARGE, 0, 0, copy);
+    }
+    CHECK_SUCCESS(MPI_Comm_free(&copy));
+    CHECK(MPIX_Request_is_complete(flushed));
+    free(memory);
+    free(data);
+    MPI_Wait(&flushed, MPI_STATUS_IGNORE);
+    MPI_Request_free(&lingering);
+}
+
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(a_buffer_holds_what_the_standard_promises),
         CASE(the_nearest_buffer_is_the_only_one_used),
         CASE(space_comes_back_without_a_flush),
         CASE(a_flush_does_not_wait_for_later_messages),
+        CASE(freeing_a_communicator_flushes_its_buffer),
     };
     MPI_Group group;
     MPI_Init(&argc, &argv);
