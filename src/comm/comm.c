@@ -176,8 +176,6 @@ void topology_attach(struct comm *comm, struct topology *topology) {
     comm->neighbors = &topology->neighbors;
 }
 
-/* These two resolve only in the world model. Until then they keep their places in the table under a handle
- * whose index is another place's, and so matches nothing. */
 static const char *name_for_reports(const struct object *object) {
     const struct comm *comm = (const struct comm *)object;
     if (object->predefined)
@@ -185,6 +183,8 @@ static const char *name_for_reports(const struct object *object) {
     return comm->name && comm->name[0] ? comm->name : NULL;
 }
 
+/* These two resolve only in the world model. Until then they keep their places in the table under a handle
+ * whose index is another place's, and so matches nothing. */
 __attribute__((constructor)) static void reserve_predefined(void) {
     static const struct object_class never_freed = {.kind = KIND_COMM};
     object_init_predefined(&comm_world.object, &never_freed, handle_from(MPI_COMM_WORLD));

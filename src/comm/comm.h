@@ -8,14 +8,12 @@
 #include "object/info.h"
 
 /* What a later layer keeps on a communicator: the first member of that layer's own structure. NULL until it
- * is first needed. `destroy` runs, with no lock held, once the communicator is freed and no request uses it.
- */
+ * is needed. `destroy` runs, with no lock held, once the communicator is freed and no request uses it. */
 struct comm_part {
     void (*destroy)(struct comm_part *);
 };
 
-/* Whom a topology makes this rank hear from and talk to, in the standard's order. Ranks may be MPI_PROC_NULL.
- */
+/* Whom this rank hears from and talks to, in the standard's order. Ranks may be MPI_PROC_NULL. */
 struct neighbors {
     int source_count, destination_count;
     const int *sources, *destinations;
@@ -50,7 +48,7 @@ struct comm {
     bool is_parent;                    /* what MPI_Comm_get_parent gives */
     const struct neighbors *neighbors; /* NULL without a topology */
     uint32_t collective_counts[2];     /* how many have been called; see collective_number */
-    uint32_t last_turn;                /* that it has given to a communicator made from it */
+    uint32_t last_turn;                /* see comm_next_turn */
     struct comm_part *collectives, *send_buffer, *stock, *checker;
     struct topology *topology; /* see topology.h; NULL for none */
     struct session *session;   /* NULL in the world model */

@@ -5,7 +5,6 @@
 #include "boot/boot.h"
 #include "comm/session.h"
 #include "engine/foreign.h"
-#include "object/error.h"
 
 #include <stdlib.h>
 

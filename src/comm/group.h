@@ -21,10 +21,6 @@ extern struct group group_empty;
 struct group *group_from_range(struct session *session, int first, int stride, int size);
 struct group *group_from_peers(struct session *session, int *peers, int size);
 
-static inline struct group *group_from_handle(MPI_Group handle) {
-    return object_find(KIND_GROUP, handle_from(handle));
-}
-
 static inline int group_peer(const struct group *group, int rank) {
     return unlikely(group->peers) ? group->peers[rank] : group->first + rank * group->stride;
 }
@@ -38,8 +34,7 @@ static inline void group_visit_foreigners(const struct group *group, void (*visi
 /* MPI_UNDEFINED if the peer is no member. */
 int group_rank_of(const struct group *group, int peer);
 
-/* Gives a reference: the members of `group` that have these ranks, in that order. The ranks are not checked.
- */
+/* Gives a reference: the members that have these ranks, in that order. The ranks are not checked. */
 struct group *group_select(const struct group *group, const int *ranks, int count);
 
 /* Gives a reference: the members of `first`, then those of `second`. They must have none in common. */

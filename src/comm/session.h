@@ -18,10 +18,6 @@ struct session {
     struct comm_part *send_buffer; /* destroyed when the session is finalized, before anything else */
 };
 
-static inline struct session *session_from_handle(MPI_Session handle) {
-    return object_find(KIND_SESSION, handle_from(handle));
-}
-
 /* The value of mpi_memory_alloc_kinds. NULL stands for the world model. */
 const char *session_memory_kinds(const struct session *session);
 

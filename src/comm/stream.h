@@ -13,10 +13,6 @@ struct stream {
     struct stream_queue *queue; /* see coll/enqueue.c; it goes to free() */
 };
 
-static inline struct stream *stream_from_handle(MPIX_Stream handle) {
-    return object_find(KIND_STREAM, handle_from(handle));
-}
-
 static inline struct lane *stream_lane(const struct stream *stream) {
     return stream ? stream->lane : lane_first();
 }

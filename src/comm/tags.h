@@ -8,7 +8,6 @@ enum tag_space {
     TAGS_PARTITIONED = 2, /* numbered as partitioned communication likes */
     TAGS_COLLECTIVE = 4,  /* numbered by collective_number */
     TAGS_PERSISTENT = 5,  /* the same, for persistent collectives, whose tags stay in use */
-    TAGS_ONE_SIDED = 6,
     TAGS_CHECKER = 7,
 };
 

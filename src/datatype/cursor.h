@@ -6,8 +6,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
-/* A plain value: it may be copied, `position` may be set to any byte, and it holds no reference on the type.
- */
+/* A plain value, with no reference on the type: it may be copied, and `position` set to any byte. */
 struct cursor {
     char *base;
     struct datatype *type; /* NULL when the bytes are one run, from `base` */

@@ -13,10 +13,10 @@
 struct rescaling {
     basic_sizer *size_of;
     const void *context;
-    void *twins; /* a search tree, so that a type that is used twice is rebuilt once */
+    void *done; /* a search tree, so that a type that is used twice is rebuilt once */
 };
 
-struct twin {
+struct rebuilt {
     const struct datatype *original;
     struct datatype *rescaled;
 };
@@ -117,12 +117,12 @@ static int make_basic(const struct rescaling *rescaling, struct datatype *basic,
     return MPI_SUCCESS;
 }
 
-static int twin_of(struct rescaling *rescaling, struct datatype *original, struct datatype **rescaled);
+static int rebuild(struct rescaling *rescaling, struct datatype *original, struct datatype **rescaled);
 
 static int make_pair(struct rescaling *rescaling, const struct datatype *pair, struct datatype **type) {
     struct datatype *members[2];
-    TRY(twin_of(rescaling, pair->value, &members[0]));
-    TRY(twin_of(rescaling, pair->index, &members[1]));
+    TRY(rebuild(rescaling, pair->value, &members[0]));
+    TRY(rebuild(rescaling, pair->index, &members[1]));
     return datatype_struct(2, (int64_t[]){1, 1}, (int64_t[]){0, members[0]->size}, members, type, true);
 }
 
@@ -130,46 +130,47 @@ static int make_derived(struct rescaling *rescaling, const struct recipe *recipe
     struct datatype **old = memory_zeroed((size_t)recipe->type_count + 1, sizeof(struct datatype *));
     int error = MPI_SUCCESS;
     for (int64_t i = 0; !error && i < recipe->type_count; i++)
-        error = twin_of(rescaling, recipe->types[i], &old[i]);
+        error = rebuild(rescaling, recipe->types[i], &old[i]);
     if (!error)
         error = repeat_call(recipe, old, type);
     free(old);
     return error;
 }
 
-static int compare_twins(const void *left, const void *right) {
-    const struct twin *a = left, *b = right;
+static int compare_originals(const void *left, const void *right) {
+    const struct rebuilt *a = left, *b = right;
     return ((uintptr_t)a->original > (uintptr_t)b->original) -
            ((uintptr_t)a->original < (uintptr_t)b->original);
 }
 
 /* The tree holds the reference. */
-static int twin_of(struct rescaling *rescaling, struct datatype *original, struct datatype **rescaled) {
-    struct twin twin = {original, original}, **found = tfind(&twin, &rescaling->twins, compare_twins);
+static int rebuild(struct rescaling *rescaling, struct datatype *original, struct datatype **rescaled) {
+    struct rebuilt rebuilt = {original, original},
+                   **found = tfind(&rebuilt, &rescaling->done, compare_originals);
     if (found || (original->object.predefined && !original->size)) {
         *rescaled = found ? (*found)->rescaled : original;
         return MPI_SUCCESS;
     }
-    TRY(!original->object.predefined      ? make_derived(rescaling, original->recipe, &twin.rescaled)
-        : original->family == FAMILY_PAIR ? make_pair(rescaling, original, &twin.rescaled)
-                                          : make_basic(rescaling, original, &twin.rescaled));
-    if (!tsearch(memory_copy(&twin, sizeof twin), &rescaling->twins, compare_twins))
+    TRY(!original->object.predefined      ? make_derived(rescaling, original->recipe, &rebuilt.rescaled)
+        : original->family == FAMILY_PAIR ? make_pair(rescaling, original, &rebuilt.rescaled)
+                                          : make_basic(rescaling, original, &rebuilt.rescaled));
+    if (!tsearch(memory_copy(&rebuilt, sizeof rebuilt), &rescaling->done, compare_originals))
         log_fatal("out of memory while rescaling a datatype");
-    *rescaled = twin.rescaled;
+    *rescaled = rebuilt.rescaled;
     return MPI_SUCCESS;
 }
 
-static void twin_free(void *twin) {
-    object_release(&((struct twin *)twin)->rescaled->object);
-    free(twin);
+static void rebuilt_free(void *rebuilt) {
+    object_release(&((struct rebuilt *)rebuilt)->rescaled->object);
+    free(rebuilt);
 }
 
 int datatype_rescale(struct datatype *type, basic_sizer *size_of, const void *context,
                      struct datatype **rescaled) {
     struct rescaling rescaling = {size_of, context, NULL};
-    int error = twin_of(&rescaling, type, rescaled);
+    int error = rebuild(&rescaling, type, rescaled);
     if (!error)
         object_retain(&(*rescaled)->object);
-    tdestroy(rescaling.twins, twin_free);
+    tdestroy(rescaling.done, rebuilt_free);
     return error;
 }

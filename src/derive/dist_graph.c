@@ -1,6 +1,6 @@
 /* Distributed graph topologies, of which each process holds only its own edges. */
 #include "base/memory.h"
-#include "derive/derive.h"
+#include "coll/coll.h"
 #include "derive/topologies.h"
 #include "object/error.h"
 

@@ -21,8 +21,7 @@ static int exchange_messages(const struct bridge *bridge, const void *mine, int6
     struct pattern pattern = {envelope->context, envelope->peer, envelope->tag};
     struct request *receive = transfer_receive(&pattern, cursor_of_bytes(theirs, their_bytes));
     int send_error = transfer_send_and_wait(envelope, cursor_of_bytes(mine, my_bytes), false);
-    int receive_error = request_wait_and_free(receive, NULL);
-    return send_error ? send_error : receive_error;
+    return first_error(send_error, request_wait_and_free(receive, NULL));
 }
 
 struct message_bridge message_bridge_to(struct envelope envelope) {

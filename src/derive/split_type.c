@@ -54,8 +54,7 @@ static int peer_at(const struct comm *comm, int position) {
                                  : group_peer(comm->targets, position - comm->size);
 }
 
-/* The largest piece of hardware that holds this process and not all the others. `level` is -1 for the node.
- */
+/* The largest piece of hardware that holds this process and not all the others. A node has `level` -1. */
 static struct division by_first_difference(const struct comm *comm, const struct position *positions,
                                            int count, int *level) {
     const struct position *mine = &positions[comm->rank];

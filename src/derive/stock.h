@@ -1,6 +1,5 @@
 /* Contexts that an intracommunicator's members have reserved and announced ahead, for its duplicates. A
- * communicator that is duplicated again and again, as libraries do, then needs an exchange only now and then.
- */
+ * communicator that is duplicated again and again, as libraries do, then seldom needs an exchange. */
 #pragma once
 
 #include "comm/comm.h"

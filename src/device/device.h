@@ -30,8 +30,7 @@ int device_is_supported(int gpu_type);
 
 /* device.c. All that follows needs devices_are_loaded. */
 
-/* Whether the driver allocated or pinned that memory, so that it may not be given to the kernel or a network.
- */
+/* Whether the driver allocated or pinned that memory, which keeps it from the kernel and networks. */
 bool device_knows(const void *address);
 
 /* NULL for memory of the host, pinned or not. Managed memory counts as a device's. */
@@ -142,8 +141,7 @@ int device_of_stream(void *stream, struct device **device);
 /* Nobody waits for work on a user's stream, so its maker gives the blocks back. */
 void device_work_begin_on(struct device_work *work, struct device *device, void *stream);
 
-/* Runs on a thread of the driver, even if earlier work has failed. It may neither call the driver nor wait.
- */
+/* Runs on a thread of the driver, even after a failure. It may neither call the driver nor wait. */
 struct device_callback {
     void (*run)(struct device_callback *);
     bool has_failed;
@@ -169,7 +167,6 @@ struct device_export {
 /* Of the allocation that holds all those bytes. False if there is none, or it cannot be shared. */
 bool device_export(const void *address, int64_t bytes, struct device_export *export);
 
-/* Gives the allocation's start here, or NULL if it cannot be opened. Otherwise device_import_end must follow.
- */
+/* The allocation's start here, for device_import_end; or NULL if it cannot be opened. */
 char *device_import(struct device *device, int peer, const struct device_export *export);
 void device_import_end(struct device *device, const char *start);

@@ -277,10 +277,10 @@ int attributes_delete_all(struct object *owner, struct attributes *attributes) {
 }
 
 int attributes_discard(struct object *owner, struct attributes *attributes) {
-    int first_error = MPI_SUCCESS, error;
-    while (delete_one(owner, attributes, NULL, true, &error))
-        first_error = first_error ? first_error : error;
-    return first_error;
+    int error = MPI_SUCCESS, latest;
+    while (delete_one(owner, attributes, NULL, true, &latest))
+        error = first_error(error, latest);
+    return error;
 }
 
 /* The keys in use, newest first, each with a reference. NULL if there are none. */

@@ -10,8 +10,7 @@ struct attributes {
     struct attribute *newest;
 };
 
-/* C reads an attribute that Fortran set as a pointer to the stored integer; Fortran always reads the value.
- */
+/* C reads what Fortran set as a pointer to the stored integer; Fortran always reads the value. */
 enum language { LANGUAGE_C, LANGUAGE_FORTRAN };
 
 int attribute_set(struct object *owner, struct attributes *attributes, int key, void *value,

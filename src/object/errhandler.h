@@ -16,18 +16,13 @@ struct errhandler;
 
 extern struct errhandler errors_are_fatal, errors_abort, errors_return;
 
-static inline struct errhandler *errhandler_from_handle(MPI_Errhandler handle) {
-    return object_find(KIND_ERRHANDLER, handle_from(handle));
-}
-
 /* Stands for MPI_FILE_NULL as an owner. Its handler starts as MPI_ERRORS_RETURN. */
 extern struct object *const errhandler_file_null;
 
 /* An owner that was never given a handler has the initial one, which is fatal unless the launcher says
  * otherwise. errhandler_set takes NULL for that one, and fails if the handler was made for another kind of
  * object; errhandler_get gives a reference. Every owner calls errhandler_detach when it is destroyed, which
- * may run the user's destructor.
- */
+ * may run the user's destructor. */
 int errhandler_set(struct object *owner, struct errhandler *handler);
 int errhandler_get(struct object *owner, struct errhandler **handler);
 void errhandler_inherit(struct object *child, struct object *parent);

@@ -160,8 +160,6 @@ int info_dup(struct info *info, struct info **copy) {
 }
 
 int info_free(struct info *info) {
-    if (info->object.predefined)
-        return error_new(MPI_ERR_INFO, "MPI_INFO_ENV cannot be freed");
     object_release(&info->object);
     return MPI_SUCCESS;
 }

@@ -1,6 +1,5 @@
 #include "object/name.h"
 
-#include "abi/abi.h"
 #include "base/memory.h"
 #include "base/threads.h"
 

@@ -3,8 +3,6 @@
 #include "base/log.h"
 #include "base/memory.h"
 
-#include <stdlib.h>
-
 struct handle_table handle_tables[KIND_LIMIT];
 
 /* Free handles wait in a queue, so that a stale one takes as long as possible to come round again. */

@@ -1,5 +1,4 @@
-/* MPI_MINLOC and MPI_MAXLOC. One loop serves every pair of formats, and is specialised for the common ones.
- */
+/* MPI_MINLOC and MPI_MAXLOC. One loop serves all formats, and is specialised for the common ones. */
 #include "op/kernels.h"
 #include "op/numbers.h"
 

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "datatype/located.h"
-#include "object/error.h"
 
 #include <stdlib.h>
 

@@ -35,10 +35,6 @@ static inline struct op *op_predefined(enum op_code code) {
     return &op_table[code];
 }
 
-static inline struct op *op_from_handle(MPI_Op handle) {
-    return object_find(KIND_OP, handle_from(handle));
-}
-
 /* For messages: "MPI_SUM", or "a user's operation". */
 const char *op_describe(const struct op *op);
 

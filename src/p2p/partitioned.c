@@ -155,8 +155,7 @@ static void send_if_ready(struct side *side, struct piece *piece) {
 }
 
 static bool mark_ready(struct side *side, struct piece *piece) {
-    /* Once the piece is marked, the other party to send_if_ready may finish the round, and the user free it.
-     */
+    /* Once the piece is marked, route_arrived may finish the round, and the user free the request. */
     atomic_fetch_add(&side->references, 1);
     bool was_idle = atomic_compare_exchange_strong(&piece->state, &(int){PIECE_IDLE}, PIECE_READY);
     if (was_idle && route_is_known(side))

@@ -150,8 +150,7 @@ int p2p_sendrecv(const void *send_buffer, int64_t send_count, struct datatype *s
     int send_error = p2p_send(send_buffer, send_count, send_type, destination, send_tag, comm, SEND_STANDARD);
     if (send_error)
         transfer_cancel(receive);
-    int receive_error = exchange_wait(receive, status);
-    return send_error ? send_error : receive_error;
+    return first_error(send_error, exchange_wait(receive, status));
 }
 
 int p2p_sendrecv_replace(void *buffer, int64_t count, struct datatype *type, int destination, int send_tag,

@@ -99,7 +99,7 @@ COLD static int error_in_status(int error, int index) {
  * beside their requests. MPI_ERROR is set beside every request, as programs written for MPICH expect, but in
  * packed statuses only if one has failed. */
 ALWAYS_INLINE int batch_conclude(struct batch *batch, int *done_count, int *indices, MPI_Status *statuses) {
-    int reported = 0, first_error = MPI_SUCCESS, first_failed = 0;
+    int reported = 0, first_code = MPI_SUCCESS, first_failed = 0;
     for (int i = 0; i < batch->count; i++) {
         struct request *request = batch->requests[i];
         if (indices && !(request && request_is_done(request)))
@@ -109,16 +109,16 @@ ALWAYS_INLINE int batch_conclude(struct batch *batch, int *done_count, int *indi
         if (!request)
             status_fill_empty(status);
         else if (likely(!batch->handles || object_handle(&request->object) == handle_from(batch->handles[i])))
-            error = conclude(request, batch->handles ? &batch->handles[i] : NULL, status, !first_error);
+            error = conclude(request, batch->handles ? &batch->handles[i] : NULL, status, !first_code);
         else
             error = error_new(MPI_ERR_REQUEST, "it stands in the array twice");
-        if (unlikely(error && !first_error)) {
-            first_error = error;
+        if (unlikely(error && !first_code)) {
+            first_code = error;
             first_failed = i;
             for (int earlier = 0; statuses && earlier < reported; earlier++)
                 statuses[earlier].MPI_ERROR = MPI_SUCCESS;
         }
-        if (status && (!indices || unlikely(first_error)))
+        if (status && (!indices || unlikely(first_code)))
             status->MPI_ERROR = error;
         if (indices)
             indices[reported] = i;
@@ -126,7 +126,7 @@ ALWAYS_INLINE int batch_conclude(struct batch *batch, int *done_count, int *indi
     }
     if (done_count)
         *done_count = reported;
-    return first_error ? error_in_status(first_error, first_failed) : MPI_SUCCESS;
+    return first_code ? error_in_status(first_code, first_failed) : MPI_SUCCESS;
 }
 
 /* Without `flag` these wait; with it they test. */

@@ -9,7 +9,6 @@
 #include "process/port.h"
 #include "transport/tcp/proof.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>

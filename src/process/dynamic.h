@@ -29,8 +29,7 @@ int dynamic_meet_parent(void);
 int dynamic_meet(const struct party *party, int root, int fd, int error, int error_class,
                  struct comm **result);
 
-/* A party of the consecutive ranks from `first`, which needs no communicator. Release its group afterwards.
- */
+/* A party of consecutive ranks, which needs no communicator. Release its group afterwards. */
 struct party dynamic_bare_party(int first, int size);
 
 /* Copies a port's name into the user's buffer, whose size is in the hint port_name_size. */

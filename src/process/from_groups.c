@@ -1,5 +1,4 @@
-/* Communicators with no parent. Their members meet on the bootstrap context, under a hash of the string tag.
- */
+/* Communicators with no parent. Members meet on the bootstrap context, under a hash of the string tag. */
 #include "base/text.h"
 #include "comm/tags.h"
 #include "derive/derive.h"

@@ -1,6 +1,5 @@
 /* Ports: where one leader calls another. A port is a local socket, and TCP listeners if callers may come from
- * other machines. Its name is tern:SECRET:MACHINE:ADDRESS,... and both sides prove that they know the secret.
- */
+ * other machines. Its name is tern:SECRET:MACHINE:ADDRESS,... and both sides prove knowledge of SECRET. */
 #pragma once
 
 #include "process/line.h"

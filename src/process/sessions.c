@@ -79,8 +79,7 @@ static struct comm *take_comm(struct session *session) {
     return comm;
 }
 
-/* The barriers run at the same time, since other processes may hold these communicators in several sessions.
- */
+/* The barriers overlap, since other processes may hold these communicators in several sessions. */
 static int wait_for_connected_processes(struct session *session) {
     struct request **barriers = NULL;
     size_t count = 0;
@@ -90,10 +89,8 @@ static int wait_for_connected_processes(struct session *session) {
         error = coll_barrier(comm, COLL_NONBLOCKING, &barriers[count]);
         count += !error;
     }
-    for (size_t i = 0; i < count; i++) {
-        int outcome = request_wait_and_free(barriers[i], NULL);
-        error = error ? error : outcome;
-    }
+    for (size_t i = 0; i < count; i++)
+        error = first_error(error, request_wait_and_free(barriers[i], NULL));
     free(barriers);
     return error;
 }

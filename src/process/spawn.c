@@ -1,9 +1,7 @@
-/* Spawning. The root opens a port, the launcher hands its name to the children, and they call it in MPI_Init.
- */
+/* Spawning. The root opens a port, whose name the launcher hands to the children for MPI_Init to call. */
 #include "boot/spawn.h"
 #include "base/memory.h"
 #include "base/settings.h"
-#include "base/text.h"
 #include "boot/boot.h"
 #include "object/errhandler.h"
 #include "object/error.h"
@@ -77,7 +75,7 @@ int dynamic_spawn_multiple(int count, char **commands, char ***arguments, const 
     if (comm->rank == root && !error)
         error = start_children(&wish, &fd);
     int sharing_error = share_tallies(&party, root, &wish);
-    error = dynamic_meet(&party, root, fd, error ? error : sharing_error, MPI_ERR_SPAWN, result);
+    error = dynamic_meet(&party, root, fd, first_error(error, sharing_error), MPI_ERR_SPAWN, result);
     if (codes != MPI_ERRCODES_IGNORE && codes && !sharing_error)
         fill_codes(&wish, error, codes);
     wish_free(&wish);

@@ -47,12 +47,10 @@ int world_init(int required, int *provided) {
 /* MPI_COMM_SELF comes again, since the callbacks of MPI_COMM_WORLD may set attributes on it. */
 static int delete_attributes(void) {
     struct comm *const order[] = {&comm_self, &comm_world, &comm_self};
-    int first_error = MPI_SUCCESS;
-    for (size_t i = 0; i < count_of(order); i++) {
-        int error = attributes_discard(&order[i]->object, &order[i]->attributes);
-        first_error = first_error ? first_error : error;
-    }
-    return first_error;
+    int error = MPI_SUCCESS;
+    for (size_t i = 0; i < count_of(order); i++)
+        error = first_error(error, attributes_discard(&order[i]->object, &order[i]->attributes));
+    return error;
 }
 
 /* The barrier keeps each process answering until no other can need it, for a cancelled send, say. It is one

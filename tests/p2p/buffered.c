@@ -156,10 +156,8 @@ static void freeing_a_communicator_flushes_its_buffer(void) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(a_buffer_holds_what_the_standard_promises),
-        CASE(the_nearest_buffer_is_the_only_one_used),
-        CASE(space_comes_back_without_a_flush),
-        CASE(a_flush_does_not_wait_for_later_messages),
+        CASE(a_buffer_holds_what_the_standard_promises), CASE(the_nearest_buffer_is_the_only_one_used),
+        CASE(space_comes_back_without_a_flush),          CASE(a_flush_does_not_wait_for_later_messages),
         CASE(freeing_a_communicator_flushes_its_buffer),
     };
     MPI_Group group;
