@@ -153,11 +153,32 @@ const struct rule scan_rules[] = {
     {0}};
 /* clang-format on */
 
+static int64_t most_recorded_by_any(struct schedule *schedule, struct team *team) {
+    int64_t bytes = team->size * (int64_t)sizeof(int64_t), most = 0;
+    int64_t *counts = memset(schedule_numbers(schedule, team->size), 0, (size_t)bytes);
+    struct blocks all = blocks_even(cursor_of_bytes(counts, bytes), sizeof *counts);
+    counts[team->rank] = team->recorded;
+    allgather_flat(schedule, team, blocks_at(&all, team->rank), &all);
+    for (int rank = 0; rank < team->size; rank++)
+        most = max64(most, counts[rank]);
+    return most;
+}
+
+/* The first attempt also finds out whether the ranks are crowded. This call may have overtaken nonblocking
+ * ones on some ranks, which have to choose as the others have done already. */
+static NOINLINE void consider_sharing(struct schedule *schedule, struct team *team, bool at_once) {
+    bool was_known = team->facts & (CROWDED | ROOMY);
+    node_consider(schedule, team, at_once);
+    if (!was_known && team->facts & (CROWDED | ROOMY))
+        team->recorded_unaware = most_recorded_by_any(schedule, team);
+}
+
 static unsigned facts_of(struct schedule *schedule, struct team *team, bool wants_kernel) {
     if (schedule->recording)
-        return team->facts & ~(unsigned)DIRECT;
+        return team->facts &
+               ~(unsigned)(team->recorded++ < team->recorded_unaware ? DIRECT | CROWDED | ROOMY : DIRECT);
     if (unlikely(!team->node) && team->facts & ONE_NODE)
-        node_consider(schedule, team, wants_kernel);
+        consider_sharing(schedule, team, wants_kernel);
     return team->facts;
 }
 

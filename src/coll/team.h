@@ -28,6 +28,8 @@ struct team {
     struct placement *placement; /* with FACT_TWO_LEVELS */
     struct node *node;           /* its shared memory, once it has some */
     int64_t calls, next_attempt; /* blocking calls without shared memory, and when to try for it again */
+    int64_t recorded;            /* algorithms chosen for calls of the other forms */
+    int64_t recorded_unaware;    /* how many of those do without FACT_CROWDED and FACT_ROOMY */
 };
 
 /* How a team lies across nodes. Nodes are numbered in the order of their lowest ranks, the leaders. */

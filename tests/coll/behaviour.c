@@ -65,6 +65,28 @@ static void a_blocking_one_may_overtake_on_some_ranks(void) {
     MPI_Comm_free(&comm);
 }
 
+/* One of these calls gives the communicator its shared memory, and with it new grounds for choosing an
+ * algorithm: for a barrier if the ranks have a CPU each, and else for a broadcast. */
+static void one_that_is_overtaken_keeps_its_algorithm(void) {
+    enum { CALLS = 20, WORDS = 1024 };
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    for (int call = 1; call <= CALLS; call++) {
+        MPI_Request requests[2];
+        int words[WORDS] = {rank == 0 ? call : 0};
+        if (rank % 2)
+            MPI_Barrier(comm);
+        MPI_Ibarrier(comm, &requests[0]);
+        MPI_Ibcast(words, WORDS, MPI_INT, 0, comm, &requests[1]);
+        if (rank % 2 == 0)
+            MPI_Barrier(comm);
+        MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+        MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+        CHECK_EQUAL(words[0], call);
+    }
+    MPI_Comm_free(&comm);
+}
+
 /* Rank 0 is in the barrier while the others still need it: for a large send, and for a nonblocking
  * collective. */
 static void a_waiting_rank_moves_its_messages(void) {
@@ -273,6 +295,7 @@ static void lengths_that_disagree_are_errors(void) {
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {CASE(many_in_flight_around_blocking_ones),
                                              CASE(a_blocking_one_may_overtake_on_some_ranks),
+                                             CASE(one_that_is_overtaken_keeps_its_algorithm),
                                              CASE(a_waiting_rank_moves_its_messages),
                                              CASE(rooted_calls_may_run_ahead),
                                              CASE(persistent_ones_start_in_any_order),
