@@ -8,8 +8,6 @@
 #include "object/name.h"
 #include "rma/rma.h"
 
-#include <stdlib.h>
-
 #define ALIGNMENT_KEY "mpi_minimum_memory_alignment"
 #define GRANULARITY_KEY "mpi_accumulate_granularity"
 #define APART_KEY "alloc_shared_noncontig"
@@ -138,7 +136,8 @@ int window_shared_query(struct win *win, int rank, int64_t *size, int64_t *unit,
         return window_bad_rank(win, rank);
     struct target *target = &win->targets[rank];
     bool is_mapped = target->way == WAY_MAPPED;
-    store_relaxed(&target->is_exposed, is_mapped);
+    if (is_mapped)
+        store_relaxed(&target->is_exposed, true);
     *size = is_mapped ? target->size : 0;
     *unit = target->unit;
     *(void **)base_out = is_mapped ? target->base : NULL;

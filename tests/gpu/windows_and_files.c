@@ -102,6 +102,33 @@ static void a_failure_at_the_target_reaches_the_origin(void) {
     buffer_free(memory);
 }
 
+/* The query gives no address of a device's memory, but the rank has its own all the same. */
+static void a_lock_on_oneself_waits_after_a_query(void) {
+    struct buffer memory = buffer_new(DEVICE, sizeof(int));
+    const int put = 7;
+    int found = 0;
+    MPI_Win win;
+    gpu_copy(memory.data, &found, sizeof found);
+    MPI_Win_create(memory.data, sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_shared_query(win, rank, &(MPI_Aint){0}, &(int){0}, &(void *){NULL});
+    if (rank == 1) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        MPI_Win_flush(0, win);
+        MPI_Sendrecv(NULL, 0, MPI_INT, 0, 0, NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Put(&put, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
+        MPI_Win_unlock(0, win);
+    } else if (rank == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        gpu_copy(&found, memory.data, sizeof found);
+        MPI_Win_unlock(0, win);
+        CHECK_EQUAL(found, put);
+    }
+    MPI_Win_free(&win);
+    buffer_free(memory);
+}
+
 static MPI_File scratch_file(const char *representation) {
     int process = getpid();
     char name[64];
@@ -205,10 +232,12 @@ static void a_failed_copy_writes_nothing(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {
-        CASE(either_side_of_an_access_may_be_on_the_device), CASE(an_allocated_window_takes_device_origins),
-        CASE(a_failure_at_the_target_reaches_the_origin), CASE(files_take_device_buffers),
-        CASE(a_failed_copy_writes_nothing)};
+    static const struct test_case cases[] = {CASE(either_side_of_an_access_may_be_on_the_device),
+                                             CASE(an_allocated_window_takes_device_origins),
+                                             CASE(a_failure_at_the_target_reaches_the_origin),
+                                             CASE(a_lock_on_oneself_waits_after_a_query),
+                                             CASE(files_take_device_buffers),
+                                             CASE(a_failed_copy_writes_nothing)};
     gpu_start(MPI_THREAD_SINGLE);
     gaps = type_with_gaps();
     RUN_CASES(cases, argc, argv);
