@@ -110,14 +110,16 @@ static void update_here(const struct piece *piece, struct cursor *place) {
 NOINLINE static int update_there(const struct target *target, const struct piece *piece,
                                  struct cursor *place) {
     _Alignas(CACHE_LINE) char values[PIECE_BYTES];
-    struct cursor reading = *place, writing = *place, packed = cursor_of_bytes(values, piece->bytes);
+    struct cursor reading = *place, writing = *place;
     place->position += piece->bytes;
-    if (piece->old || piece->update->op->code != OP_REPLACE)
-        TRY(cross_packed(target, &reading, values, piece->bytes, false));
+    if (!piece->old && piece->update->op->code == OP_REPLACE)
+        return cross_packed(target, &writing, (char *)piece->operands, piece->bytes, true);
+    TRY(cross_packed(target, &reading, values, piece->bytes, false));
     if (piece->old)
         memcpy(piece->old, values, (size_t)piece->bytes);
     if (!piece_changes(piece, values))
         return 0;
+    struct cursor packed = cursor_of_bytes(values, piece->bytes);
     op_accumulate(piece->update->op, piece->operands, &packed, piece->bytes, piece->update->element);
     return cross_packed(target, &writing, values, piece->bytes, true);
 }
