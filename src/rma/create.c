@@ -288,8 +288,9 @@ static int make(enum flavor flavor, const void *base, int64_t size, int64_t unit
         *result = win;
         return MPI_SUCCESS;
     }
+    /* A window that the helper could not let go of has a handle, and a second reference. */
     helper_disown(win);
-    destroy(&win->object);
+    (win->object.class ? object_release : destroy)(&win->object);
     return error;
 }
 
