@@ -22,8 +22,7 @@ struct fan {
 typedef void fan_algorithm(struct schedule *schedule, struct team *team, const struct fan *fan);
 fan_algorithm fan_run, fan_binomial, fan_two_level, fan_shared, fan_direct, fan_measured;
 
-/* Also for blocks that are no run and that only the root knows. The first also takes a root outside the team.
- */
+/* Also for blocks that are no run and that only the root knows. fan_linear also takes a remote team. */
 fan_algorithm fan_linear, fanv_run, fanv_binomial, fanv_two_level;
 
 /* Whether the v form bundles its blocks, among that many ranks whose layout is not known. */

@@ -15,8 +15,10 @@ int arguments_explain(const char *side, const void *buffer, int64_t count, const
                          "the %scount is %" PRId64 ", which makes more bytes than 64 bits can count", side,
                          count);
     if (buffer == MPI_IN_PLACE)
-        return error_new(MPI_ERR_BUFFER, "the %sbuffer is MPI_IN_PLACE, which this call does not allow %s",
-                         side, "for that buffer, on this rank or with this communicator");
+        return error_new(MPI_ERR_BUFFER,
+                         "the %sbuffer is MPI_IN_PLACE, which this call does not allow for that buffer, "
+                         "on this rank or with this communicator",
+                         side);
     return error_new(MPI_ERR_BUFFER, "the %sbuffer is a null pointer, but should hold %" PRId64 " bytes",
                      side, bytes);
 }

@@ -21,8 +21,7 @@ struct scattered {
     const struct cursor *list; /* in place of all that: the blocks themselves */
 };
 
-/* The bytes from `first` to `end`, counted from the cursor's position, and cut short where the cursor ends.
- */
+/* The bytes from `first` to `end`, counted from the cursor's position, and cut short at its end. */
 static inline struct cursor slice_of(struct cursor data, int64_t first, int64_t end) {
     end = min64(data.position + end, data.bytes);
     first = min64(data.position + first, end);

@@ -30,8 +30,7 @@ static inline const void *contribution(const struct walk *walk, int rank, int le
 
 static const void *value_of(const struct walk *walk, int leaf, int width, int level);
 
-/* The right side goes first, so that sums pile up in the right operand, where a user's function leaves them.
- */
+/* The right side goes first, so sums pile up in the right operand, where a user's function leaves them. */
 ALWAYS_INLINE void combine(const struct walk *walk, int leaf, int width, int level, void *out) {
     int first = tree_first_rank(walk->tree, leaf), half = width / 2;
     const void *right =

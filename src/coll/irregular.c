@@ -20,8 +20,7 @@ void fanv_two_level(struct schedule *schedule, struct team *team, const struct f
     fan_bundled(schedule, team, fan, true);
 }
 
-/* The limits are those of the same algorithms in alltoall's table. A leader carries its whole node's blocks.
- */
+/* The limits are as in alltoall's table. A leader carries its whole node's blocks. */
 static void alltoall_bundled(struct schedule *schedule, const struct team *team, const struct blocks *send,
                              const struct blocks *receive, bool by_node) {
     struct bundle *bundle =

@@ -127,8 +127,8 @@ static inline struct schedule_mark schedule_mark(const struct schedule *schedule
 /* Frees what the later steps of a finished replay took. */
 void schedule_return_to(struct schedule *schedule, const struct schedule_mark *mark);
 
-/* Scratch memory lasts as long as the schedule. Only steps may touch that of the first two, which is NULL
- * when there was none to be had. */
+/* Scratch memory lasts as long as the schedule. The first two starve the schedule if there is none to be had,
+ * so whoever touches theirs outside a step has to check. */
 struct cursor schedule_bytes(struct schedule *schedule, int64_t bytes);
 void *schedule_elements(struct schedule *schedule, int64_t count); /* in the layout of schedule->type */
 void *schedule_state(struct schedule *schedule, int64_t bytes);

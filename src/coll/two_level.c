@@ -179,8 +179,7 @@ void reduce_scatter_two_level(struct schedule *schedule, struct team *team, stru
     fan_run(schedule, levels.local, &(struct fan){STEP_SEND, 0, mine, grouped.local});
 }
 
-/* `rows` holds what each rank of this node sends, node by node. Each other node gets its part of every row.
- */
+/* `rows` holds what each rank of this node sends, node by node. Each node gets its part of every row. */
 static void exchange_rows(struct schedule *schedule, struct team *leaders, const struct blocks *rows,
                           int row_count, const struct blocks *columns, struct cursor arrived) {
     int64_t *offsets = schedule_numbers(schedule, leaders->size + 1);

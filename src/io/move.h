@@ -26,6 +26,5 @@ int move_together(struct move *move);
 /* Collective, for regions that ascend and lie from `low` to `high`. An error of one rank is that of all. */
 int move_in_two_phases(struct move *move, int64_t low, int64_t high);
 
-/* The ranks that do the two phases' reading and writing. Returns how many; the list goes to
- * free(). */
+/* The ranks that do the two phases' reading and writing. Returns how many; the list goes to free(). */
 int aggregators_choose(const struct file *file, int **ranks);

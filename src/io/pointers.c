@@ -56,8 +56,7 @@ int file_get_position_shared(struct file *file, int64_t *position) {
     return counter_add(&file->shared_pointer, 0, position);
 }
 
-/* The last rank learns the total only once all have come, and nobody leaves before it has moved the pointer.
- */
+/* The last rank learns the total once all have come, and nobody leaves before it has moved the pointer. */
 static int advance_in_order(struct file *file, int64_t etypes, int64_t *position) {
     struct comm *comm = file->comm;
     int64_t through_mine, start = -1;

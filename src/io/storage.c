@@ -98,8 +98,7 @@ int storage_open(struct storage *storage, int flags, mode_t permissions, bool sp
     storage->is_nfs |= fstatfs(storage->descriptor, &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
     if (!storage->is_nfs || !spans_nodes || storage->is_stream || (flags & O_ACCMODE) == O_RDONLY)
         return MPI_SUCCESS;
-    /* Linux's client widens a write to its whole cached page, stale bytes and all, unless it is synchronous.
-     */
+    /* Unless a write is synchronous, Linux's client sends its whole cached page, stale bytes and all. */
     close(storage->descriptor);
     return open_descriptor(storage, (flags & O_ACCMODE) | O_DSYNC, 0);
 }

@@ -11,8 +11,7 @@ enum { AGGREGATORS_ON_A_LONE_NODE = 4 };
 /* Runs of these lengths cost less in a call of their own than in an exchange. */
 enum { LONG_RUN_READ = 4 << 10, LONG_RUN_WRITTEN = 64 << 10, LONG_RUN_ACROSS_NODES = 4 << 20 };
 
-/* A rank's region in outline, or its place among the aggregators. Either is sorted by its first two numbers.
- */
+/* A rank's region in outline, and its place among the aggregators. Both sort by their first two numbers. */
 struct outline {
     int64_t low, high, run_bytes;
 };

@@ -1,6 +1,4 @@
-/* A thread that does chores in the background, in the order that they were given. It starts with its first
- * chore.
- */
+/* A thread that does chores in the background, in the order that they were given. */
 #pragma once
 
 #include "base/list.h"

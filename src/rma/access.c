@@ -45,8 +45,7 @@ NOINLINE static bool read_with_gaps(const struct target *target, char *packed, c
     return true;
 }
 
-/* Moves the next `bytes` of `place`, which is in the target's process, to or from `packed`. Returns an errno.
- */
+/* Moves the next `bytes` of `place`, in the target's process, to or from `packed`. Returns an errno. */
 static int cross_packed(const struct target *target, struct cursor *place, char *packed, int64_t bytes,
                         bool writes) {
     struct iovec runs[MOST_RUNS];

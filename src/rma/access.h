@@ -43,8 +43,7 @@ int access_perform(struct win *win, struct target *target, const struct access *
 /* If the target's memory may be on a device, gives `place` a twin, and returns that reference. Else NULL. */
 struct datatype *access_twin_for(const struct target *target, struct cursor *place);
 
-/* The part of that which updates `place`, whose base is an address, from its position on. Returns an errno.
- */
+/* The arithmetic of access_perform, on `place`, whose base is an address. Returns an errno. */
 int access_accumulate(struct win *win, const struct target *target, const struct access *access,
                       struct cursor place, bool is_alone);
 

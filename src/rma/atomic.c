@@ -26,8 +26,7 @@ static void combine(const struct update *update, const char *operands, void *val
     op_accumulate(update->op, operands, &place, bytes, update->element);
 }
 
-/* Works out a whole batch with the operation's vector kernel, and redoes the elements that changed meanwhile.
- */
+/* Works out a batch with the operation's vector kernel, and redoes the elements that changed meanwhile. */
 ALWAYS_INLINE void swap_batch(const struct update *update, char *at, const char *operands, char *old,
                               int64_t bytes, int64_t size) {
     _Alignas(CACHE_LINE) char before[BATCH_BYTES], after[BATCH_BYTES];

@@ -98,12 +98,9 @@ static int start(void) {
 }
 
 static void list_window(struct win *win) {
-    uint32_t index = window_number(win) & HANDLE_INDEX_MASK, before = helper.capacity;
-    if (index >= before) {
-        helper.capacity = 2 * index + 1;
-        helper.windows = memory_resize(helper.windows, helper.capacity, sizeof *helper.windows);
-        memset(helper.windows + before, 0, (helper.capacity - before) * sizeof *helper.windows);
-    }
+    uint32_t index = window_number(win) & HANDLE_INDEX_MASK;
+    if (index >= helper.capacity)
+        helper.windows = memory_grow(helper.windows, &helper.capacity, index, sizeof *helper.windows);
     win->channels = memory_zeroed((size_t)win->size, sizeof *win->channels);
     helper.windows[index] = win;
 }

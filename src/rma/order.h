@@ -36,7 +36,7 @@ struct order {
     int64_t description_bytes, offset, bytes;
 };
 
-/* That of an access is its own. Any other covers the accesses since the last that asked for none. */
+/* That of an access is its own. That of any other order also covers the earlier ones that asked for none. */
 enum verdict {
     VERDICT_DONE,
     VERDICT_OUT_OF_RANGE,

@@ -9,7 +9,7 @@ struct frame {
     const char *name;
     struct call_facts facts;
     bool is_outermost; /* and not made by a callback */
-    uint64_t bytes;    /* that it sends */
+    uint64_t bytes;    /* that it sends; 0 if only the checker is on */
 
     struct lane *watched; /* or NULL */
 
@@ -24,10 +24,11 @@ struct frame {
     /* For the checker */
     const void *return_address;
     struct budget *budget;
-    uint64_t site;                                          /* 0 until it is needed */
-    bool is_counted;                                        /* among the threads that are in MPI */
-    struct operation *operation;                            /* that it starts */
-    struct operation **awaited, *few_awaited[FEW_REQUESTS]; /* one or NULL for each of its requests */
+    uint64_t site;               /* 0 until it is needed */
+    bool is_counted;             /* among the threads that are in MPI */
+    struct operation *operation; /* that it starts */
+    struct operation **awaited;  /* one or NULL for each of its requests */
+    struct operation *few_awaited[FEW_REQUESTS];
 };
 
 /* Whether a send or receive has that half at all. */

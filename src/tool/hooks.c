@@ -18,8 +18,7 @@ struct caller {
     struct tally *tally;
     int depth;
     struct budget budget;
-    struct call_facts
-        no_facts; /* copying these is quicker than the string instruction that would clear them */
+    struct call_facts no_facts;               /* zeros: copying them is quicker than a string instruction */
     struct frame frames[DEEPEST_NESTING + 1]; /* deeper calls share the last, and are not followed */
 };
 
@@ -145,7 +144,7 @@ NOINLINE static void caller_enter(const char *name, const void *return_address,
         return;
     frame->name = name;
     frame->is_outermost = own_caller->depth == 1;
-    frame->bytes = facts->role == ROLE_MESSAGE || uses(TOOL_PROFILE | TOOL_TRACE) ? bytes_sent(facts) : 0;
+    frame->bytes = uses(TOOL_PROFILE | TOOL_TRACE) ? bytes_sent(facts) : 0;
     frame->watched = watch_lane_of(facts);
     frame->operation = NULL;
     if (uses(TOOL_PROFILE)) {
@@ -195,8 +194,7 @@ void tool_peek(MPI_Request request) {
         check_peek(request);
 }
 
-/* Progress inside a call may send others with such tags, as partitions are, but those go to another context.
- */
+/* Progress inside a call may send other messages, such as partitions, but those go to another context. */
 static bool is_own_message(const struct call_facts *facts, const struct envelope *envelope) {
     if (facts->role != ROLE_MESSAGE || !facts->comm || !call_data_moves(&facts->send))
         return false;

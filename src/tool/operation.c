@@ -20,8 +20,7 @@ static struct call_data hold(struct call_data data) {
     return data;
 }
 
-/* Of a collective, only what is sure to be in use: the first block that it receives, and all that it sends.
- */
+/* Only what is sure to be in use: the first block that it receives, and all that it sends. */
 static void hold_collective_data(struct operation *operation, const struct call_facts *facts) {
     if (comm_is_inter(facts->comm) || facts->flow == FLOW_NEIGHBORS)
         return;

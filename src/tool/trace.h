@@ -1,5 +1,4 @@
-/* The trace: a timeline of calls and messages in the Trace Event format, which all ranks write to one file.
- */
+/* The trace: a timeline of calls and messages in the Trace Event format, in one file for all ranks. */
 #pragma once
 
 #include "tool/frame.h"

@@ -1,5 +1,4 @@
-/* When a rank dies, every survivor's collectives end with an error: none hangs, and none returns a wrong sum.
- */
+/* When a rank dies, every survivor's collectives end with an error: none hangs or returns a wrong sum. */
 #include "check.h"
 
 #include <signal.h>

@@ -60,8 +60,7 @@ enum method { SUMS, SAMPLE, DATA };
 
 #define TWO_GROUPS "auto"
 
-/* Bytes are bounded in units of one block, or of the vector. A bundled block has at most 8 bytes and a label.
- */
+/* Bounds on bytes count blocks, or vectors. A bundled block has at most 8 bytes and a label. */
 /* clang-format off */
 static const struct algorithm {
     enum kind kind;
@@ -217,9 +216,7 @@ static void record_between(const struct job *job, int rank, struct schedule *sch
     schedule->comm = NULL;
 }
 
-/* In an alltoallv every rank sends one word, since the arguments of all ranks together would not fit in
- * memory.
- */
+/* In an alltoallv every rank sends one word, or the arguments of all ranks would not fit in memory. */
 static int mirrored(int rank, int size) {
     return size - 1 - rank;
 }

@@ -100,8 +100,7 @@ static void run_table(MPI_Comm comm, const char *layout, bool (*wanted)(const ch
     }
 }
 
-/* The ranks go backwards, so that a rank is not its peer's number. A layout is fixed by the first collective.
- */
+/* The ranks go backwards, so that a rank is not its peer's number. The first collective fixes the layout. */
 static MPI_Comm comm_on(const char *layout) {
     MPI_Comm comm;
     MPI_Comm_split(MPI_COMM_WORLD, 0, -world_rank, &comm);
@@ -168,8 +167,7 @@ static void between_two_groups(void) {
     MPI_Comm_free(&half);
 }
 
-/* More calls than any measurement's opening takes, so that the ranks have to agree on a winner and on trials.
- */
+/* More calls than any measurement's opening takes, so the ranks have to agree on a winner and on trials. */
 static void measured_ways_change_in_step(void) {
     for (int i = 0; i < 36 && world_size >= 2 && world_size <= 3; i++)
         for (enum collective collective = ALLGATHER; collective <= ALLREDUCE;

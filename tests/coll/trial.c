@@ -204,8 +204,7 @@ static void fill_for_copying(struct trial *trial) {
                   received_label(trial, i).to);
 }
 
-/* Where a rank's share of a reduce_scatter begins. Both groups of an intercommunicator need the same total.
- */
+/* Where a rank's share of a reduce_scatter begins. Two groups need the same total. */
 static int share_start(const struct trial *trial, int rank) {
     int each = trial->inter ? trial->words * trial->peer_count : trial->words;
     bool shifted = trial->collective == REDUCE_SCATTER && rank < trial->size && draw(trial, 400 + rank, 2);

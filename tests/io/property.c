@@ -1,9 +1,7 @@
 /* Random views, buffers, hints and forms of access, against a file that is an array of bytes.
  *
  * Every rank works out what all ranks do. A written byte's value follows from its offset and the step, so the
- * ranks' views may overlap and leave holes as they like. The arguments are a first seed and a number of
- * seeds.
- */
+ * ranks' views may overlap and leave holes as they like. The arguments: a first seed, and how many. */
 #include "common.h"
 
 enum { MOST_PLACES = 4096, FILE_LIMIT = 1 << 18, MOST_ELEMENTS = 3000, STEPS = 6, GUARD = 0x5a };

@@ -1,5 +1,4 @@
-/* The _c twins of the one-sided calls. Each rank works on the other's window. Sizes past 2^31 are in huge.c.
- */
+/* The _c twins of the one-sided calls, each on the other rank's window. Sizes past 2^31 are in huge.c. */
 #include "check.h"
 
 enum { LENGTH = 3, BYTES = LENGTH * sizeof(int) };

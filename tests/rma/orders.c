@@ -1,5 +1,4 @@
-/* The helper checks orders itself: those that no correct origin would send change nothing, and get a verdict.
- */
+/* The helper checks orders: those that no correct origin would send change nothing, and get a verdict. */
 #include "check.h"
 #include "rma/rma.h"
 

@@ -3,8 +3,6 @@
 #include "process/runtime.h"
 #include "tool/check/parts.h"
 
-#include <stdlib.h>
-
 struct origin {
     handle_t handle;
     const char *name; /* of the call; NULL if the user got the handle at several sites */

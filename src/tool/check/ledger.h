@@ -1,7 +1,6 @@
 /* Each rank keeps a ledger of its collectives on a communicator, sends it to the next rank, and compares it
  * with that of the rank before. If all neighbours agree, all ranks do. The two groups of an intercommunicator
- * form one ring. Entries that come fast travel in batches, and are sent at the latest before the rank sleeps.
- */
+ * form one ring. Entries that come fast travel in batches, at the latest before the rank sleeps. */
 #pragma once
 
 #include "tool/check/intent.h"

@@ -75,8 +75,7 @@ static void add_pair(const struct pairing *pairing, int rank, int index, bool se
     }
 }
 
-/* Where all blocks are alike, the ring has compared those of a group, and one partner stands for the others.
- */
+/* Where all blocks are alike, the ring has compared those of a group, and one partner stands for all. */
 static void pair_all(const struct pairing *pairing) {
     const struct comm *comm = pairing->facts->comm;
     bool is_even = pairing->facts->shape == SHAPE_SAME_BLOCK;

@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A level is always on, and cannot be changed. Anything else is a sum of what happened while it was started.
- */
+/* A level is always on, and cannot be changed. Anything else sums what happens while it is started. */
 static const struct pvar {
     const char *name;
     int class;
