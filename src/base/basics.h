@@ -24,8 +24,7 @@
 
 enum {
     CACHE_LINE = 64,
-    CACHE_PAIR =
-        128, /* prefetchers fetch lines in pairs, so data of different writers stands this far apart */
+    CACHE_PAIR = 128, /* prefetchers fetch lines in pairs, so different writers keep this far apart */
 };
 
 #define KIB ((int64_t)1024)

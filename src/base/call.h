@@ -1,5 +1,4 @@
-/* Which public call a thread is in, for reports. Entry points that can block note it, and nothing clears it.
- */
+/* Which public call a thread is in, for reports. Entry points that can block note it; nothing clears it. */
 #pragma once
 
 #include "base/basics.h"

@@ -1,14 +1,13 @@
 #include "base/cpu.h"
 
+#include "base/text.h"
 #include "base/topology.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 int cpu_count_allowed(int pid) {
     cpu_set_t sets[8];
@@ -18,13 +17,7 @@ int cpu_count_allowed(int pid) {
 static bool read_small_file(const char *folder, const char *name, char *text, size_t capacity) {
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    ssize_t length = read(fd, text, capacity - 1);
-    close(fd);
-    text[max64(length, 0)] = '\0';
-    return length > 0;
+    return text_read_file(path, text, capacity);
 }
 
 static int64_t whole_cpus(int64_t quota, int64_t period) {

@@ -2,16 +2,14 @@
  *
  * Two threads that each store and then load what the other stored both need a full fence between, even on
  * x86. With membarrier, the side that runs rarely (one going to sleep) fences for both, and the side that
- * runs often (one sending a packet) only has to keep the compiler from reordering. It works across processes.
- */
+ * runs often (one sending a packet) need only stop the compiler reordering. It works across processes. */
 #pragma once
 
 #include "base/basics.h"
 
 extern _Atomic bool fence_is_registered;
 
-/* The frequent side. Where it returns false, or the other side has no fence_heavy_works, call fence_full too.
- */
+/* The frequent side. If it returns false, or the other side has no fence_heavy_works, call fence_full too. */
 static inline bool fence_light(void) {
     atomic_signal_fence(memory_order_seq_cst);
     return load_relaxed(&fence_is_registered);

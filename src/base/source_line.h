@@ -1,6 +1,5 @@
 /* From an address in this process to a line of source, by the DWARF line tables (versions 2 to 5) in the
- * program or library itself. Compressed tables and separate debug files are not read. Slow: for reports only.
- */
+ * program or library itself. Compressed tables and separate debug files are not read. It is slow. */
 #pragma once
 
 #include "base/basics.h"

@@ -3,10 +3,12 @@
 #include "base/log.h"
 #include "base/memory.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 char *text_format(const char *format, ...) {
     va_list arguments;
@@ -58,6 +60,16 @@ bool text_is_among(const char *word, const char *words) {
         words += length + (words[length] == ' ');
     }
     return false;
+}
+
+bool text_read_file(const char *path, char *text, size_t capacity) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, text, capacity - 1);
+    close(fd);
+    text[max64(length, 0)] = '\0';
+    return length > 0;
 }
 
 uint64_t text_hash(const char *text) {

@@ -21,6 +21,9 @@ bool text_skip(const char **cursor, const char *prefix);
 /* Whether `word` is one of the space-separated `words`, ignoring case. */
 bool text_is_among(const char *word, const char *words);
 
+/* The start of a file in /proc or /sys. False if it is absent or empty. */
+bool text_read_file(const char *path, char *text, size_t capacity);
+
 uint64_t text_hash(const char *text);
 
 /* Replaces control characters, so that a user's text stays on its line, and means nothing to a terminal. */

@@ -1,5 +1,4 @@
-/* Whether several threads may be inside Tern, and the plain lock, which costs one branch while they may not.
- */
+/* Whether several threads may be inside Tern, and a plain lock that costs one branch while they may not. */
 #pragma once
 
 #include "base/basics.h"
@@ -16,15 +15,13 @@ static inline bool threads_enabled(void) {
 /* Call with no lock held, before a second thread can enter. */
 void threads_enable(void);
 
-/* Enables threads and starts one with every signal blocked, since signals are the user's. Returns an errno.
- */
+/* Enables threads and starts one with all signals blocked, since they are the user's. Returns an errno. */
 int threads_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
 /* The same for a thread that does not idle in the engine's wait. It leaves locking as it is. */
 int threads_start_outsider(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
-/* Of the threads that were started here: whether this is one, how many are not outsiders, and how many run.
- */
+/* Of the threads started here: whether this is one, how many are not outsiders, and how many run. */
 bool threads_own_is_librarys(void);
 int threads_inside_count(void);
 int threads_running_count(void);

@@ -3,11 +3,9 @@
 #include "base/text.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 const char *const topology_types[] = {"Machine", "Package", "Die",  "NUMANode", "L3Cache",
                                       "L2Cache", "L1Cache", "Core", "PU",       NULL};
@@ -113,14 +111,9 @@ bool topology_scan_cpus(const char **cursor, char separator, cpu_set_t *cpus) {
 }
 
 static bool read_list(const char *path, cpu_set_t *members) {
-    char text[4096] = "";
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    ssize_t length = read(fd, text, sizeof text - 1);
-    close(fd);
+    char text[4096];
     const char *cursor = text;
-    return length > 0 && topology_scan_cpus(&cursor, ',', members);
+    return text_read_file(path, text, sizeof text) && topology_scan_cpus(&cursor, ',', members);
 }
 
 int topology_numa_node(void) {

@@ -4,8 +4,7 @@
 
 #include "boot/boot.h"
 
-/* Call once. Under Tern's mpiexec it returns at once. Under another launcher it is collective over the job.
- */
+/* Call once. Under Tern's mpiexec it returns at once. Under others it is collective over the job. */
 void boot_address_publish(const char *address);
 
 /* Never waits for the peer, which may not even have started MPI. Each request gets one answer. Call

@@ -47,8 +47,7 @@ static void find_places(int *host_of) {
 }
 
 /* A launcher puts pipes where the terminal was, and stdio would then hold back lines that a kill loses. With
- * stdin line-buffered too, reading it shows a prompt first. A stream that the user made unbuffered stays so.
- */
+ * stdin line-buffered too, reading it shows a prompt first. An unbuffered stream stays so. */
 static void buffer_as_on_a_terminal(void) {
     struct stat status;
     if (fstat(STDOUT_FILENO, &status) != 0 || S_ISREG(status.st_mode) || __fbufsize(stdout) == 1)

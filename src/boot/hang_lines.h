@@ -4,8 +4,8 @@
  *   stalled                          a thread of the user's has slept for a while, and so have all of Tern's
  *   moving                           one of those has woken
  *   answer ROLL CERTAINTY SENT RECEIVED    to a roll call; the counts are of packets over the network
- *   wait ROLL CALL SITE PEER BEFORE AFTER  one thing that a thread waits for; the text goes round the peer,
- * if any note ROLL TEXT
+ *   wait ROLL CALL SITE PEER BEFORE AFTER  one thing that a thread waits for; the text surrounds any peer
+ *   note ROLL TEXT                         a likely cause
  *
  * mpiexec calls the roll through shared memory. An odd number asks for `wait` and `note` lines too. */
 #pragma once

@@ -4,8 +4,7 @@
 
 #include "base/basics.h"
 
-/* The helper is run with this flag and its channel as this descriptor, and writes one byte when it is ready.
- */
+/* The helper runs with this flag and its channel as this descriptor, and writes one byte when it is ready. */
 #define HELPER_FLAG "--serve-as-helper"
 enum { HELPER_CHANNEL_FD = 3 };
 

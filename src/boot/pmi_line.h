@@ -15,8 +15,7 @@
 
 enum { PMI_LINE_BYTES = 2048, PMI_VALUE_BYTES = 1024, PMI_NAME_BYTES = 256, PMI_MOST_FIELDS = 12 };
 
-/* In a spawn request to Tern's mpiexec, a line that starts with one of these continues the value before it.
- */
+/* In a spawn request to Tern's mpiexec, a line that starts with one of these continues the last value. */
 enum { PMI_GOES_ON = '&', PMI_AFTER_NEWLINE = '+' };
 
 struct pmi_line {

@@ -6,7 +6,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -41,13 +40,8 @@ static uint64_t inode_of(const char *path) {
 
 /* 0 without /proc. */
 static uint64_t hash_of_boot(void) {
-    char id[64] = "";
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    bool is_read = read(fd, id, sizeof id - 1) > 0;
-    close(fd);
-    return is_read ? text_hash(id) : 0;
+    char id[64];
+    return text_read_file("/proc/sys/kernel/random/boot_id", id, sizeof id) ? text_hash(id) : 0;
 }
 
 /* A launcher may put several hosts on one machine, and then only its names tell them apart. */

@@ -124,8 +124,7 @@ static void name_strange_library(struct member *member) {
     free(line);
 }
 
-/* Open MPI's ranks never speak to this launcher, so those that have not spoken are looked at again and again.
- */
+/* Open MPI's ranks never speak to this launcher, so silent ranks are looked at again and again. */
 static void look_at_silent_ranks(struct timer *timer) {
     enum { MILLISECONDS_BETWEEN_LOOKS = 50 };
     list_each (link, &crews) {

@@ -34,8 +34,7 @@ char *binding_survey(struct binding *binding);
 
 void binding_free(struct binding *binding);
 
-/* The CPUs of the host's `index`th rank. Returns false if it is not bound: they are then the one to start on.
- */
+/* The CPUs of the host's `index`th rank. False if it is not bound: they are then the one to start on. */
 bool binding_cpus(const struct binding *binding, int index, cpu_set_t *cpus);
 
 /* Such as "0-3,8", for free(). */

@@ -8,6 +8,7 @@
 #include "mpiexec/environment.h"
 #include "mpiexec/libraries.h"
 #include "mpiexec/refuse.h"
+#include "mpiexec/runnable.h"
 #include "mpiexec/tree.h"
 #include "transport/shm/oversight.h"
 
@@ -17,17 +18,9 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { STATUS_NOT_RUNNABLE = 126, STATUS_NOT_FOUND = 127 };
-
-/* A program, ready to be run on this host. */
-struct runnable {
-    char *path;
-    const char *directory;
-    struct words environment;
-};
 
 struct start {
     struct crew *crew;
@@ -64,46 +57,6 @@ static bool cannot_run(const struct crew *crew, const char *name, int error) {
                         text_format("cannot run %s on %s: %s", name, host_name(), cause));
 }
 
-/* Returns 0 and sets the path if the file can be run, or else an errno. Takes `path`. */
-static int try_path(struct runnable *runnable, char *path) {
-    if (path[0] != '/' && runnable->directory) {
-        char *whole = text_format("%s/%s", runnable->directory, path);
-        free(path);
-        path = whole;
-    }
-    struct stat status;
-    int error = stat(path, &status) != 0 || access(path, X_OK) != 0 ? errno
-                : S_ISDIR(status.st_mode)                           ? EISDIR
-                                                                    : 0;
-    if (error)
-        free(path);
-    else
-        runnable->path = path;
-    return error;
-}
-
-/* Looks in -path, PATH and the working directory, in that order. */
-static int find_program(const struct program *program, struct runnable *runnable) {
-    const char *name = program->arguments.items[0], *path = environment_get(&runnable->environment, "PATH");
-    if (strchr(name, '/'))
-        return try_path(runnable, memory_copy_text(name));
-    path = path ? path : getenv("PATH");
-    struct words folders = {0};
-    words_add_split(&folders, program->search_path ? program->search_path : "", ":");
-    words_add_split(&folders, path ? path : "/usr/bin:/bin", ":");
-    words_add(&folders, ".");
-    int error = ENOENT;
-    for (int i = 0; i < folders.count && error; i++) {
-        char *candidate = text_format("%s/%s", folders.items[i], name);
-        bool exists = folders.items[i][0] != '/' || access(candidate, F_OK) == 0;
-        int result = try_path(runnable, candidate);
-        if (result == 0 || (result == EACCES && exists))
-            error = result;
-    }
-    words_free(&folders);
-    return error;
-}
-
 static bool prepare_program(struct start *start, int appnum) {
     const struct program *program = &start->crew->plan.programs[appnum];
     struct runnable *runnable = &start->runnables[appnum];
@@ -128,7 +81,7 @@ static bool prepare_program(struct start *start, int appnum) {
         free(failure);
         return false;
     }
-    int error = find_program(program, runnable);
+    int error = runnable_find(runnable, program);
     return error == 0 || cannot_run(start->crew, program->arguments.items[0], error);
 }
 
@@ -163,17 +116,17 @@ static void arm_lifeline(const struct start *start) {
 }
 
 /* Gives the agent's end, which does not block, and the child's. */
-static bool open_pipe(bool child_reads, int *own, int *childs) {
+static bool open_pipe(bool child_reads, int *own_end, int *child_end) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return false;
-    *own = ends[child_reads];
-    *childs = ends[!child_reads];
-    return fcntl(*own, F_SETFL, O_NONBLOCK) == 0;
+    *own_end = ends[child_reads];
+    *child_end = ends[!child_reads];
+    return fcntl(*own_end, F_SETFL, O_NONBLOCK) == 0;
 }
 
-/* `childs` gets stdin, if that is a pipe, stdout, stderr and the PMI socket. */
-static bool open_descriptors(struct member *member, int childs[4]) {
+/* `child_ends` gets stdin, if that is a pipe, stdout, stderr and the PMI socket. */
+static bool open_descriptors(struct member *member, int child_ends[4]) {
     const struct plan *plan = &member->crew->plan;
     int ends[2], *segment = &member->crew->segments[plan->node_of[member->rank]];
     if (*segment < 0 && (*segment = memfd_create("tern", MFD_CLOEXEC)) < 0)
@@ -181,13 +134,13 @@ static bool open_descriptors(struct member *member, int childs[4]) {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
     member->channel.fd = ends[0];
-    childs[3] = ends[1];
+    child_ends[3] = ends[1];
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     if (member->rank == plan->input_rank && !plan->input_is_inherited &&
-        !open_pipe(true, &member->input.watch.fd, &childs[0]))
+        !open_pipe(true, &member->input.watch.fd, &child_ends[0]))
         return false;
-    return open_pipe(false, &member->streams[0].fd, &childs[1]) &&
-           open_pipe(false, &member->streams[1].fd, &childs[2]);
+    return open_pipe(false, &member->streams[0].fd, &child_ends[1]) &&
+           open_pipe(false, &member->streams[1].fd, &child_ends[2]);
 }
 
 static void report_binding(const struct member *member, const cpu_set_t *cpus, bool bound) {
@@ -246,7 +199,7 @@ static bool report_failed_run(const struct crew *crew, const struct child *child
     return cannot_run(crew, child->arguments[0], errno);
 }
 
-static bool run_member(struct start *start, int index, const int childs[4]) {
+static bool run_member(struct start *start, int index, const int child_ends[4]) {
     struct crew *crew = start->crew;
     const struct plan *plan = &crew->plan;
     struct member *member = &crew->members[index];
@@ -261,7 +214,7 @@ static bool run_member(struct start *start, int index, const int childs[4]) {
         .local_rank = index,
         .local_size = crew->count,
         .first_cpu = spread && crew->count <= CPU_COUNT(allowed) ? lowest_cpu(&cpus) : -1,
-        .channel_fd = childs[3],
+        .channel_fd = child_ends[3],
         .segment_fd = crew->segments[plan->node_of[member->rank]],
         .lifeline_fd = start->lifeline,
     };
@@ -269,13 +222,15 @@ static bool run_member(struct start *start, int index, const int childs[4]) {
     environment_of_rank(&place, &own);
     add_gpus(start, runnable, index, &own);
     char **environment = join_environments(&own, &runnable->environment);
-    int input = member->rank != plan->input_rank ? start->no_input : childs[0] < 0 ? STDIN_FILENO : childs[0];
+    int input = member->rank != plan->input_rank ? start->no_input
+                : child_ends[0] < 0              ? STDIN_FILENO
+                                                 : child_ends[0];
     struct child child = {
         .path = runnable->path,
         .arguments = plan->programs[appnum].arguments.items,
         .environment = environment,
         .directory = runnable->directory,
-        .standard = {input, childs[1], childs[2]},
+        .standard = {input, child_ends[1], child_ends[2]},
         .kept = {place.channel_fd, place.segment_fd, place.lifeline_fd},
         .group = crew->group,
         .first_cpus = spread ? &cpus : NULL,
@@ -297,12 +252,12 @@ static bool run_member(struct start *start, int index, const int childs[4]) {
 static bool start_member(struct start *start, int index) {
     struct crew *crew = start->crew;
     struct member *member = &crew->members[index];
-    int childs[4] = {-1, -1, -1, -1}, node = crew->plan.node_of[member->rank];
+    int child_ends[4] = {-1, -1, -1, -1}, node = crew->plan.node_of[member->rank];
     bool started =
-        open_descriptors(member, childs) ? run_member(start, index, childs) : lacks_resources(crew);
-    for (size_t i = 0; i < count_of(childs); i++)
-        if (childs[i] >= 0)
-            close(childs[i]);
+        open_descriptors(member, child_ends) ? run_member(start, index, child_ends) : lacks_resources(crew);
+    for (size_t i = 0; i < count_of(child_ends); i++)
+        if (child_ends[i] >= 0)
+            close(child_ends[i]);
     if (started && index == 0) {
         crew->group = member->pid; /* it lasts, since nothing is reaped until all have started */
         arm_lifeline(start);

@@ -1,5 +1,6 @@
 #include "mpiexec/environment.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "boot/layout.h"
 #include "boot/secret.h"
@@ -88,7 +89,7 @@ static void add_users(const struct program *program, bool remote, struct words *
         environment_set(variables, text_format("PWD=%s", program->directory));
     for (int i = 0; i < program->assigned.count; i++)
         if (!is_listed(program->assigned.items[i], stale))
-            environment_set(variables, text_format("%s", program->assigned.items[i]));
+            environment_set(variables, memory_copy_text(program->assigned.items[i]));
     add_default(variables, "GFORTRAN_UNBUFFERED_PRECONNECTED=y");
 }
 

@@ -9,8 +9,7 @@ const char *environment_get(const struct words *variables, const char *name);
 /* Adds NAME=VALUE, or replaces the earlier value. Takes `variable`. */
 void environment_set(struct words *variables, char *variable);
 
-/* What all ranks of one program on this host have in common. `remote` says that this is not mpiexec's host.
- */
+/* What all ranks of one program on this host share. `remote` says that this is not mpiexec's host. */
 void environment_of_program(const struct plan *plan, int appnum, bool remote, struct words *variables);
 
 struct rank_place {

@@ -175,8 +175,7 @@ static void rank_failed(struct rank *rank, int status, char *message) {
     pmi_rank_failed(rank);
 }
 
-/* Programs that do not use MPI may end when they like, but ranks that do would wait for ever for such a one.
- */
+/* Programs that do not use MPI may end when they like, but ranks that do would wait for them for ever. */
 static void fail_for_missing_init(struct rank *rank) {
     rank_failed(rank, 1, about(rank, "exited without calling MPI_Init, which other ranks did"));
 }

@@ -62,8 +62,7 @@ static int distance(const struct reported_wait *wait, int size) {
     return ahead > size / 2 ? ahead - size : ahead;
 }
 
-/* The ranks of the waits like the one at `first` that are not shown yet. With `marks`, they count as shown.
- */
+/* The ranks of the waits like the one at `first` that are not shown yet. `marks` has them count as shown. */
 static size_t gather(const struct hang_report *report, size_t first, int size, bool by_distance, bool *shown,
                      bool marks, int *ranks) {
     const struct reported_wait *model = &report->waits[first];

@@ -1,7 +1,6 @@
 #include "mpiexec/hangs.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "boot/hang_lines.h"
@@ -16,8 +15,7 @@
 
 /* In milliseconds */
 enum {
-    ROLL_REPEAT =
-        100, /* a call wakes sleepers without ringing, so one that was just lying down may miss it */
+    ROLL_REPEAT = 100, /* a call wakes without ringing, so a rank that is just lying down may miss it */
     ROLL_PERIOD = 1000,
     TIME_TO_DESCRIBE = 400,
 };

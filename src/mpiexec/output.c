@@ -55,8 +55,7 @@ static void write_labelled(const struct source *source, size_t length, bool cont
     buffer_free(&text);
 }
 
-/* A newline is added between two ranks' parts only where people read them; other output stays byte for byte.
- */
+/* A newline goes between two ranks' parts only where people read them; other output stays byte for byte. */
 static void emit(struct source *source, size_t length) {
     struct sink *sink = source->sink;
     if (length == 0)
@@ -98,8 +97,7 @@ static int64_t serve_holder(struct sink *sink) {
     return end;
 }
 
-/* Writes all whole lines, and lets one unfinished line that is due take hold. Returns when the next is due.
- */
+/* Writes all whole lines, and lets an unfinished one that is due take hold. Returns when the next is due. */
 static int64_t serve_waiting(struct sink *sink) {
     list_each_safe (link, &sink->waiting) {
         struct source *source = container_of(link, struct source, link);

@@ -1,7 +1,6 @@
 #include "mpiexec/pmi_server.h"
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "boot/address.h"
 #include "boot/layout.h"
 #include "boot/pmi_line.h"

@@ -1,5 +1,4 @@
-/* Large data over a fabric, from and into the user's memory: as tagged messages, or by remote read and write.
- */
+/* Large data over a fabric, from and into the user's memory: tagged messages, remote reads and writes. */
 #include "transport/path.h"
 
 #include "base/log.h"

@@ -13,10 +13,9 @@
 
 /* What travels beside the engine's packets, with the same header. */
 enum frame_kind {
-    FRAME_BULK = NETWORK_PACKET_KINDS, /* `source` bytes follow, of what the receive in `target` expects */
+    FRAME_BULK = NETWORK_PACKET_KINDS, /* `source` bytes follow for the receive in `target`; lent if `tag` */
     FRAME_STATE,                       /* whether the sender has stopped, in `tag` */
-    FRAME_RETURN, /* how many more of the bulks that were lent (`tag` of their pieces) have come, in `target`
-                   */
+    FRAME_RETURN,                      /* `target` more of the bulks that were lent have come */
     /* Beside a fabric: */
     FRAME_ENDPOINT,  /* how to reach the sender there */
     FRAME_SWITCH,    /* its further packets come that way */
@@ -153,16 +152,20 @@ void channel_post_news(struct channel *channel);
 
 /* network.c */
 
-void port_send_rest(struct chore *chore);
-
-/* With the port's lock: has the keeper go on with sending soon, unless the lane does. */
-void port_call_keeper(struct port *port);
-
 /* The lane's, with no lock: closes the connection. `failure` is as for stream_read. */
 void channel_end(struct channel *channel, int failure);
 
-/* With the port's lock: writes what it can, and arranges for the rest. Returns whether anything went. */
+/* sending.c. All but the keeper's chore need the port's lock. */
+
+void port_send_rest(struct chore *chore);
+
+/* Has the keeper go on with sending soon, unless the lane does. */
+void port_call_keeper(struct port *port);
+void port_watch_full_sockets(struct port *port);
+
+/* They write what they can, and arrange for the rest. They return whether anything went. */
 bool channel_flush(struct channel *channel);
+bool port_flush(struct port *port);
 
 /* Returns false if the packet is malformed. */
 static inline bool channel_deliver(struct channel *channel, const struct packet *packet,

@@ -27,8 +27,7 @@ struct operation {
     size_t bytes;
     size_t lasting_bytes; /* not 0 if the operation and that much buffer live for good */
 
-    /* Called once for each post that returned true, from inside a call on the endpoint. It calls no driver.
-     */
+    /* Called once for each post that returned true, inside a call on the endpoint. It calls no driver. */
     void (*finish)(struct operation *, size_t received, const char *failure);
 };
 

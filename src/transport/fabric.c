@@ -155,8 +155,7 @@ static void schedule_check(struct channel *channel) {
     keeper_schedule(&channel->fabric_check, settings.network_timeout * SECOND / (CHECKS_PER_TIMEOUT + 1));
 }
 
-/* A library may try for good to reach a peer to which it has no route. An answer may be among what is unread.
- */
+/* A library may try for good to reach a peer with no route to it. An answer may be among what is unread. */
 static void check_first_parcel(struct chore *chore) {
     struct channel *channel = container_of(chore, struct channel, fabric_check);
     pthread_mutex_lock(&channel->port->lock);

@@ -1,7 +1,6 @@
-/* A lane's use of its channels: when to write, what to poll, and how to stop. */
+/* Starting the network, polling a lane's channels, and ending them. */
 #include "transport/channel.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -18,15 +17,6 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
-
-/* A write costs as much as a hundred small packets. So once several have come in a row with no poll between,
- * the next ones wait for the lane's next poll, for enough company, or at the longest for the keeper. */
-enum { BURST_BEFORE_HOLDING = 3, MOST_BYTES_HELD = 16 * 1024 };
-#define LONGEST_GAP_IN_BURST (2 * MICROSECOND)
-#define LONGEST_HOLD (200 * MICROSECOND)
-
-/* How long the keeper leaves a full socket to a lane that is polling. */
-#define LANE_PATIENCE (4 * MILLISECOND)
 
 enum {
     STREAK_TO_LEAVE_EPOLL = 16,
@@ -74,118 +64,7 @@ struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_
     return channel;
 }
 
-/* Writing. The port's lock is held. */
-
-static void note_unsent(struct channel *channel) {
-    if (!list_is_empty(&channel->in_unsent) || channel->fd < 0)
-        return;
-    list_append(&channel->port->unsent, &channel->in_unsent);
-    store_relaxed(&channel->port->has_unsent, true);
-}
-
-void port_call_keeper(struct port *port) {
-    if (!load_relaxed(&port->send_rest.due))
-        keeper_schedule(&port->send_rest, LANE_PATIENCE);
-}
-
-bool channel_flush(struct channel *channel) {
-    struct port *port = channel->port;
-    channel->is_flush_owed = channel->is_filling;
-    if (channel->is_filling)
-        return false;
-    channel->is_held = false;
-    bool wrote = stream_write(channel);
-    if (channel->path)
-        wrote |= fabric_flush(channel);
-    if (!list_is_empty(&channel->finished_bulks))
-        channel_post_news(channel);
-    if (stream_has_unsent(channel) && channel->fd >= 0) {
-        note_unsent(channel);
-        port_call_keeper(port);
-    } else if (!list_is_empty(&channel->in_unsent)) {
-        list_leave(&channel->in_unsent);
-        store_relaxed(&port->has_unsent, !list_is_empty(&port->unsent));
-    }
-    return wrote;
-}
-
-static bool port_flush(struct port *port) {
-    bool wrote = false;
-    list_each_safe (node, &port->unsent)
-        wrote |= channel_flush(container_of(node, struct channel, in_unsent));
-    return wrote;
-}
-
-static void watch_full_sockets(struct port *port) {
-    list_each (node, &port->unsent) {
-        const struct channel *channel = container_of(node, struct channel, in_unsent);
-        if (!channel->is_filling)
-            keeper_watch(&port->send_rest, channel->fd, EPOLLOUT);
-    }
-}
-
-void port_send_rest(struct chore *chore) {
-    struct port *port = container_of(chore, struct port, send_rest);
-    if (pthread_mutex_trylock(&port->lock) != 0) {
-        keeper_schedule(chore, LONGEST_HOLD);
-        return;
-    }
-    bool wrote = port_flush(port);
-    if (load_relaxed(&port->polls) == port->polls_seen) {
-        watch_full_sockets(port);
-        wrote |= port->fabric && fabric_progress(port);
-    }
-    if (fabric_is_sending(port))
-        keeper_schedule(chore, wrote ? LONGEST_HOLD : LANE_PATIENCE);
-    port->polls_seen = load_relaxed(&port->polls);
-    pthread_mutex_unlock(&port->lock);
-    if (wrote)
-        network_handlers->wake(port->lane);
-}
-
-static void *find_room(struct channel *channel, uint32_t bytes) {
-    return fabric_carries(channel) ? fabric_reserve(channel, bytes) : stream_reserve(channel, bytes);
-}
-
-void *channel_reserve(struct channel *channel, uint32_t bytes) {
-    pthread_mutex_lock(&channel->port->lock);
-    void *payload = find_room(channel, bytes);
-    if (!payload && channel_flush(channel))
-        payload = find_room(channel, bytes);
-    channel->is_filling = payload != NULL;
-    pthread_mutex_unlock(&channel->port->lock);
-    return payload;
-}
-
-static bool continues_burst(struct channel *channel) {
-    uint32_t polls = load_relaxed(&channel->port->polls);
-    bool continues = polls == channel->polls_at_commit &&
-                     (!channel->burst || clock_nanoseconds() - channel->last_commit < LONGEST_GAP_IN_BURST);
-    channel->polls_at_commit = polls;
-    channel->burst = continues ? channel->burst + 1 : 0;
-    return channel->burst >= BURST_BEFORE_HOLDING;
-}
-
-void channel_commit(struct channel *channel, struct packet packet, bool more) {
-    struct port *port = channel->port;
-    pthread_mutex_lock(&port->lock);
-    channel->is_filling = false;
-    uint32_t held = fabric_carries(channel) ? fabric_commit(channel, packet) : stream_commit(channel, packet);
-    bool may_wait = held < MOST_BYTES_HELD && !channel->is_flush_owed;
-    if (more || (may_wait && port->is_delivering)) {
-        note_unsent(channel);
-    } else if (may_wait && continues_burst(channel)) {
-        if (!channel->is_held)
-            keeper_schedule(&port->send_rest, LONGEST_HOLD);
-        channel->is_held = true;
-        note_unsent(channel);
-    } else {
-        channel_flush(channel);
-    }
-    if (channel->burst)
-        channel->last_commit = clock_nanoseconds();
-    pthread_mutex_unlock(&port->lock);
-}
+/* Reading. No lock is held, since handlers send. */
 
 void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes) {
     struct bulk *bulk =
@@ -195,23 +74,6 @@ void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, in
     else
         list_append(&channel->in.bulks, &bulk->in_queue);
 }
-
-void channel_send_bulk(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
-                       uint32_t send) {
-    struct bulk *bulk = memory_alloc(sizeof *bulk);
-    *bulk = (struct bulk){.data = (char *)from, .left = bytes, .receive = receive, .send = send};
-    if (fabric_reaches(channel)) {
-        fabric_post_bulk(channel, bulk);
-        return;
-    }
-    pthread_mutex_lock(&channel->port->lock);
-    list_append(&channel->out.bulks, &bulk->in_queue);
-    if (list_is_empty(&channel->in_unsent))
-        channel_flush(channel);
-    pthread_mutex_unlock(&channel->port->lock);
-}
-
-/* Reading. No lock is held, since handlers send. */
 
 static void watch_socket(struct channel *channel) {
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = channel};
@@ -368,8 +230,7 @@ static bool channel_is_drained(struct channel *channel) {
 static void release_if_drained(struct channel *channel) {
     struct port *port = channel->port;
     pthread_mutex_lock(&port->lock);
-    /* One that is still dialling waits, or the peer might take a connection that ends at once for a failure.
-     */
+    /* One that is dialling waits, or the peer might take a connection that ends at once for a failure. */
     bool is_done = channel_is_drained(channel) && (channel->fd >= 0 || channel->is_broken || channel->loss);
     pthread_mutex_unlock(&port->lock);
     if (!is_done)
@@ -429,7 +290,7 @@ void network_arm(uint32_t lane) {
     forget_busy(port);
     keeper_watch(&port->wake, port->epoll, EPOLLIN);
     pthread_mutex_lock(&port->lock);
-    watch_full_sockets(port);
+    port_watch_full_sockets(port);
     port->polls_until_read = 0;
     if (port->fabric)
         fabric_arm(port);

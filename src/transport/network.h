@@ -37,8 +37,7 @@ struct network_handlers {
 /* Call once. Chooses the transport, starts listening, and publishes this rank's address (boot/address.h). */
 void network_start(const struct network_handlers *handlers);
 
-/* A text with no white space. Together with job.secret it is all that another process needs to call this one.
- */
+/* A text with no white space. With job.secret it is all that another process needs to call this one. */
 const char *network_address(void);
 
 /* Says how to reach a process of another job. Ranks of this job are looked up. Any thread may call it. */
@@ -56,8 +55,7 @@ struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_
 void *channel_reserve(struct channel *channel, uint32_t bytes);
 void channel_commit(struct channel *channel, struct packet packet, bool more);
 
-/* The receiver expects a payload, and then tells the sender by a packet. Both give the same `bytes`, above 0.
- */
+/* The receiver expects a payload, and then says so by a packet. Both give the same `bytes`, above 0. */
 void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes);
 void channel_send_bulk(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
                        uint32_t send);

@@ -9,7 +9,6 @@
 #include <glob.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -99,11 +98,9 @@ static bool any_file_says(const char *pattern, const char *text) {
     bool says = false;
     glob(pattern, GLOB_NOSORT, NULL, &paths);
     for (size_t i = 0; i < paths.gl_pathc && !says; i++) {
-        char line[32] = "";
-        FILE *file = fopen(paths.gl_pathv[i], "re");
-        says = !*text || (file && fgets(line, sizeof line, file) && strncmp(line, text, strlen(text)) == 0);
-        if (file)
-            fclose(file);
+        char line[32];
+        says = !*text || (text_read_file(paths.gl_pathv[i], line, sizeof line) &&
+                          strncmp(line, text, strlen(text)) == 0);
     }
     globfree(&paths);
     return says;

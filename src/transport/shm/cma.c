@@ -28,8 +28,7 @@ enum cma_access cma_probe(struct member *other) {
     uint64_t cookie = 0;
     if (load_acquire(&other->state) == MEMBER_UNSTARTED)
         return CMA_UNTRIED;
-    /* In another PID namespace the number may name a stranger, so nothing is written until the cookie fits.
-     */
+    /* In another PID namespace the pid may be a stranger's, so nothing is written until the cookie fits. */
     if (!settings.cma || !other->cookie_address ||
         cma_read(other, &cookie, other->cookie_address, sizeof cookie) || cookie != other->cookie)
         return CMA_DENIED;

@@ -1,8 +1,7 @@
 /* Asking another process to do a small copy within its own memory and shared memory. Cross-memory attach
  * costs a microsecond or two a call and a good part of that for each run, so a process that is spinning in a
  * wait anyway does it several times sooner. Nobody relies on it: a request that is not taken at once is
- * withdrawn.
- */
+ * withdrawn. */
 #pragma once
 
 #include "base/basics.h"

@@ -5,8 +5,7 @@
 
 struct segment;
 
-/* Maps the header of the memfd that was handed to the ranks, which may be closed afterwards. NULL on failure.
- */
+/* Maps the header of the memfd that the ranks got, which may be closed afterwards. NULL on failure. */
 struct segment *oversight_begin(int segment_fd, int local_size);
 void oversight_end(struct segment *segment);
 

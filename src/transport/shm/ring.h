@@ -1,8 +1,7 @@
 /* A queue of packets in shared memory, with one reader. A pair's ring has one writer; an inbox has many.
  *
  * Each packet takes one slot, the cache line that the reader polls, and a small payload travels in that line.
- * A larger one goes in the data area. Positions only grow, and wrap with their type. Zeros are an empty ring.
- */
+ * Larger ones go in the data area. Positions only grow, and wrap with their type. Zeros are an empty ring. */
 #pragma once
 
 #include "base/cpu.h"
@@ -46,9 +45,8 @@ struct ring {
     _Alignas(CACHE_PAIR) _Atomic struct ring_position reserved;
     _Atomic uint32_t origins_taken;
     _Atomic int rings_granted;
-    _Alignas(
-        CACHE_PAIR) _Atomic bool offers_are_tended; /* the reader polls until all that it offered is taken */
-    _Alignas(CACHE_PAIR) _Atomic uint64_t claim;    /* for the two sides of a large copy to divide it */
+    _Alignas(CACHE_PAIR) _Atomic bool offers_are_tended; /* the reader polls until its offers are taken */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t claim;         /* for the two sides of a large copy to divide it */
     _Alignas(CACHE_PAIR) struct slot slots[RING_SLOTS];
     char data[];
 };

@@ -31,8 +31,7 @@ static int64_t largest_allowed(void) {
 }
 
 static bool segment_lay_out(struct segment *segment, int fd, int member_count) {
-    /* A ring that outgrows a core's own cache is the fastest pipeline; with many ranks, memory matters more.
-     */
+    /* A ring that outgrows a core's cache is the fastest pipeline; with many ranks, memory matters more. */
     int64_t ring_data_bytes = member_count <= 4 ? MIB : member_count <= 32 ? 256 * KIB : 64 * KIB;
     *segment = (struct segment){
         .fd = fd, .member_count = member_count, .ring_data_bytes = (uint32_t)ring_data_bytes};

@@ -2,8 +2,6 @@
  * call at once, the call of the lower name serves. */
 #include "transport/tcp/connect.h"
 
-#include "base/clock.h"
-#include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"

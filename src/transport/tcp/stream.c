@@ -1,6 +1,5 @@
 #include "transport/tcp/stream.h"
 
-#include "base/memory.h"
 #include "transport/fabric.h"
 #include "transport/tcp/buffers.h"
 
