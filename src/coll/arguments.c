@@ -35,19 +35,19 @@ int arguments_explain_alias(void) {
                      "the send and receive buffers are the same memory; use MPI_IN_PLACE for that");
 }
 
-int check_own_block(struct cursor send, struct cursor receive, bool may_be_shorter) {
-    int64_t sent = cursor_left(&send), expected = cursor_left(&receive);
-    if (unlikely(sent > expected || (sent < expected && !may_be_shorter)))
-        return error_new(sent > expected ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
-                         "this rank sends itself %" PRId64 " bytes but expects %" PRId64
-                         "; the counts and datatypes of a collective must agree, and count one rank's block",
-                         sent, expected);
-    if (unlikely(sent > 0 && cursors_coincide(&send, &receive)))
-        return arguments_explain_alias();
-    return MPI_SUCCESS;
+int arguments_explain_own_block(int64_t sent, int64_t expected) {
+    return error_new(sent > expected ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
+                     "this rank sends itself %" PRId64 " bytes but expects %" PRId64
+                     "; the counts and datatypes of a collective must agree, and count one rank's block",
+                     sent, expected);
 }
 
-static int check_scattered(const char *side, const struct scattered *spread, int block_count) {
+int arguments_explain_total(const char *side, int64_t count, int block_count) {
+    return error_new(MPI_ERR_COUNT, "%d blocks of the %scount %" PRId64 " make more bytes than 64 bits can count",
+                     block_count, side, count);
+}
+
+int check_scattered(const char *side, const struct scattered *spread, int block_count) {
     if (block_count > 0 && !(spread->counts && spread->displacements))
         return error_new(MPI_ERR_ARG, "the array of %s%s is a null pointer", side,
                          spread->counts ? "displacements" : "counts");
@@ -64,23 +64,5 @@ static int check_scattered(const char *side, const struct scattered *spread, int
         TRY(check_buffer(side, absolute ? address_add(NULL, spread->displacements[i]) : spread->buffer,
                          spread->counts[i], type));
     }
-    return MPI_SUCCESS;
-}
-
-int take_blocks(const struct side *side, int block_count, struct blocks *blocks) {
-    const struct scattered *spread = &side->spread;
-    if (side->varies) {
-        *blocks = blocks_scattered(spread);
-        return check_scattered(side->name, spread, block_count);
-    }
-    int64_t total;
-    TRY(check_buffer(side->name, spread->buffer, block_count ? side->count : min64(side->count, 0),
-                     spread->type));
-    if (unlikely(__builtin_mul_overflow(side->count * spread->type->size, block_count, &total)))
-        return error_new(MPI_ERR_COUNT,
-                         "%d blocks of the %scount %" PRId64 " make more bytes than 64 bits can count",
-                         block_count, side->name, side->count);
-    *blocks = blocks_even(cursor_of(spread->buffer, side->count * block_count, spread->type),
-                          side->count * spread->type->size);
     return MPI_SUCCESS;
 }

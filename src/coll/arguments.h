@@ -48,8 +48,25 @@ static inline struct side side_w(const char *name, const void *buffer, const int
     return (struct side){name, true, 0, {buffer, counts, displacements, .types = types}};
 }
 
+int check_scattered(const char *side, const struct scattered *spread, int block_count);
+COLD int arguments_explain_total(const char *side, int64_t count, int block_count);
+
 /* The blocks point into `side`. */
-int take_blocks(const struct side *side, int block_count, struct blocks *blocks);
+ALWAYS_INLINE int take_blocks(const struct side *side, int block_count, struct blocks *blocks) {
+    const struct scattered *spread = &side->spread;
+    if (side->varies) {
+        *blocks = blocks_scattered(spread);
+        return check_scattered(side->name, spread, block_count);
+    }
+    int64_t total;
+    TRY(check_buffer(side->name, spread->buffer, block_count ? side->count : min64(side->count, 0),
+                     spread->type));
+    if (unlikely(__builtin_mul_overflow(side->count * spread->type->size, block_count, &total)))
+        return arguments_explain_total(side->name, side->count, block_count);
+    *blocks = blocks_even(cursor_of(spread->buffer, side->count * block_count, spread->type),
+                          side->count * spread->type->size);
+    return MPI_SUCCESS;
+}
 
 /* Of an even side, as one block. */
 static inline int take_one_block(const struct side *side, struct cursor *data) {
@@ -66,6 +83,14 @@ static inline int check_root(const struct comm *comm, int root) {
 }
 
 COLD int arguments_explain_alias(void);
+COLD int arguments_explain_own_block(int64_t sent, int64_t expected);
 
 /* What a rank sends to itself must fit what it receives from itself, and be another place. */
-int check_own_block(struct cursor send, struct cursor receive, bool may_be_shorter);
+ALWAYS_INLINE int check_own_block(struct cursor send, struct cursor receive, bool may_be_shorter) {
+    int64_t sent = cursor_left(&send), expected = cursor_left(&receive);
+    if (unlikely(sent > expected || (sent < expected && !may_be_shorter)))
+        return arguments_explain_own_block(sent, expected);
+    if (unlikely(sent > 0 && cursors_coincide(&send, &receive)))
+        return arguments_explain_alias();
+    return MPI_SUCCESS;
+}

@@ -22,7 +22,7 @@ struct scattered {
 };
 
 /* The bytes from `first` to `end`, counted from the cursor's position, and cut short at its end. */
-static inline struct cursor slice_of(struct cursor data, int64_t first, int64_t end) {
+ALWAYS_INLINE struct cursor slice_of(struct cursor data, int64_t first, int64_t end) {
     end = min64(data.position + end, data.bytes);
     first = min64(data.position + first, end);
     if (data.type)
@@ -47,7 +47,7 @@ static inline struct cursor blocks_range(const struct blocks *run, int first, in
     return slice_of(run->whole, blocks_offset(run, first), blocks_offset(run, end));
 }
 
-static inline struct cursor blocks_at(const struct blocks *blocks, int index) {
+static inline struct cursor blocks_at_slowly(const struct blocks *blocks, int index) {
     const struct scattered *spread = blocks->spread;
     if (!spread)
         return blocks_range(blocks, index, index + 1);
@@ -60,13 +60,19 @@ static inline struct cursor blocks_at(const struct blocks *blocks, int index) {
     return cursor_of(address_add(spread->buffer, displacement), spread->counts[index], type);
 }
 
+static inline bool blocks_are_even(const struct blocks *blocks) {
+    return !blocks->spread && !blocks->offsets;
+}
+
+ALWAYS_INLINE struct cursor blocks_at(const struct blocks *blocks, int index) {
+    if (likely(blocks_are_even(blocks)))
+        return slice_of(blocks->whole, index * blocks->each, (index + 1) * blocks->each);
+    return blocks_at_slowly(blocks, index);
+}
+
 static inline int64_t blocks_bytes_at(const struct blocks *blocks, int index) {
     struct cursor block = blocks_at(blocks, index);
     return cursor_left(&block);
-}
-
-static inline bool blocks_are_even(const struct blocks *blocks) {
-    return !blocks->spread && !blocks->offsets;
 }
 
 static inline int64_t blocks_largest(const struct blocks *blocks, int count) {

@@ -27,7 +27,7 @@ int coll_bcast(void *buffer, int64_t count, struct datatype *type, int root, str
 }
 
 /* For a rank that has one block as well as all of them. */
-static int take_own_block(const struct comm *comm, const struct side *one, const struct blocks *all,
+ALWAYS_INLINE int take_own_block(const struct comm *comm, const struct side *one, const struct blocks *all,
                           bool sends_one, bool lenient, struct cursor *mine) {
     if (comm_is_inter(comm))
         return take_one_block(one, mine);
@@ -40,7 +40,7 @@ static int take_own_block(const struct comm *comm, const struct side *one, const
     return check_own_block(sends_one ? *mine : place, sends_one ? place : *mine, lenient);
 }
 
-static int take_fan(const struct comm *comm, const struct side *one, const struct side *all,
+ALWAYS_INLINE int take_fan(const struct comm *comm, const struct side *one, const struct side *all,
                     struct fan *fan) {
     TRY(check_root(comm, fan->root));
     if (fan->root == MPI_PROC_NULL)
@@ -56,7 +56,7 @@ static int take_fan(const struct comm *comm, const struct side *one, const struc
     return MPI_SUCCESS;
 }
 
-static int fan(enum step_kind at_root, struct side one, struct side all, int root, struct comm *comm,
+ALWAYS_INLINE int fan(enum step_kind at_root, struct side one, struct side all, int root, struct comm *comm,
                enum coll_form form, struct request **request) {
     struct fan fan = {at_root, .root = root};
     TRY(take_fan(comm, &one, &all, &fan));
@@ -107,7 +107,7 @@ static void emit_allgather(struct schedule *schedule, struct cursor mine, const 
         (all->spread ? allgatherv_run : allgather_run)(schedule, team_of(schedule->comm), mine, all);
 }
 
-static int allgather(struct side send, struct side receive, struct comm *comm, enum coll_form form,
+ALWAYS_INLINE int allgather(struct side send, struct side receive, struct comm *comm, enum coll_form form,
                      struct request **request) {
     struct blocks all;
     struct cursor mine;
@@ -142,7 +142,7 @@ void coll_allgather_then(struct comm *comm, const void *mine, int64_t bytes, voi
     replay_then(schedule, done, argument);
 }
 
-static int alltoall(struct side send, struct side receive, struct comm *comm, enum coll_form form,
+ALWAYS_INLINE int alltoall(struct side send, struct side receive, struct comm *comm, enum coll_form form,
                     struct request **request) {
     struct blocks out, in;
     bool inter = comm_is_inter(comm), in_place = send.spread.buffer == MPI_IN_PLACE && !inter;

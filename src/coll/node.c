@@ -159,6 +159,13 @@ bool node_wait_for_room(struct schedule *schedule, struct node *node) {
     return true;
 }
 
+void node_pack_slowly(struct node *node, struct cursor data, char *to) {
+    int64_t bytes = cursor_left(&data), to_line = min64((int64_t)(-(uintptr_t)to % CACHE_LINE), bytes);
+    cursor_pack(&data, to, bytes < PAYLOAD_SMALLEST_PIECE ? bytes : to_line);
+    if (cursor_left(&data) > 0)
+        payload_write(&node->writer, &data, to + to_line, cursor_left(&data));
+}
+
 void node_wake_all(const struct node *node) {
     for (int rank = 0; rank < node->size; rank++)
         if (rank != node->rank)

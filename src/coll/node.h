@@ -114,19 +114,22 @@ static inline struct post *node_begin_writing(struct schedule *schedule, struct 
     return node_post_of(node, node->rank);
 }
 
+void node_pack_slowly(struct node *node, struct cursor data, char *to);
+
 /* Packs all that is left of `data` into a post. */
-static inline void node_pack(struct node *node, struct cursor data, char *to) {
-    int64_t bytes = cursor_left(&data), to_line = (int64_t)(-(uintptr_t)to % CACHE_LINE);
-    if (bytes <= CACHE_PAIR) {
-        cursor_pack(&data, to, bytes);
-        return;
-    }
-    cursor_pack(&data, to, to_line);
-    payload_write(&node->writer, &data, to + to_line, bytes - to_line);
+ALWAYS_INLINE void node_pack(struct node *node, struct cursor data, char *to) {
+    int64_t bytes = cursor_left(&data);
+    if (likely(!data.type && bytes < PAYLOAD_SMALLEST_PIECE))
+        payload_copy(to, address_add(data.base, data.position), bytes);
+    else
+        node_pack_slowly(node, data, to);
 }
 
-static inline void node_unpack(struct cursor data, const char *from) {
-    payload_read(&data, from, cursor_left(&data));
+ALWAYS_INLINE void node_unpack(struct cursor data, const char *from) {
+    if (likely(!data.type))
+        payload_copy(address_add(data.base, data.position), from, cursor_left(&data));
+    else
+        cursor_unpack_scattered(&(struct cursor){data.base, data.type, data.position, data.bytes}, from, cursor_left(&data));
 }
 
 /* Wakes nobody. */

@@ -13,14 +13,27 @@ static struct parcel *parcel_at(const struct post *post, int64_t offset) {
     return address_add(&post->note, offset);
 }
 
-static void parcel_fill(struct node *node, struct parcel *parcel, struct cursor block, int64_t done,
+ALWAYS_INLINE void parcel_fill(struct node *node, struct parcel *parcel, struct cursor block, int64_t done,
                         int64_t piece) {
     struct cursor rest = slice_of(block, done, cursor_left(&block));
     parcel->left = cursor_left(&rest);
     node_pack(node, slice_of(rest, 0, piece), parcel->data);
 }
 
-static void parcel_empty(struct schedule *schedule, const struct team *team, int source,
+NOINLINE static void read_long_piece(const struct schedule *schedule, struct cursor piece, const char *from) {
+    payload_read_piece(&piece, from, cursor_left(&piece), schedule->bytes_copied, NULL);
+}
+
+/* For what a rank sends to itself. */
+ALWAYS_INLINE void copy_own(struct schedule *schedule, struct cursor to, struct cursor from) {
+    int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
+    if (unlikely(to.type || from.type || bytes >= PAYLOAD_SMALLEST_PIECE))
+        schedule_copy(schedule, to, from);
+    else if (!cursors_coincide(&to, &from))
+        payload_copy(address_add(to.base, to.position), address_add(from.base, from.position), bytes);
+}
+
+ALWAYS_INLINE void parcel_empty(struct schedule *schedule, const struct team *team, int source,
                          const struct parcel *parcel, struct cursor block, int64_t done, int64_t piece) {
     struct cursor rest = slice_of(block, done, cursor_left(&block));
     if (done == 0)
@@ -29,7 +42,7 @@ static void parcel_empty(struct schedule *schedule, const struct team *team, int
     if (likely(cursor_left(&rest) < PAYLOAD_SMALLEST_PIECE))
         node_unpack(rest, parcel->data);
     else
-        payload_read_piece(&rest, parcel->data, cursor_left(&rest), schedule->bytes_copied, NULL);
+        read_long_piece(schedule, rest, parcel->data);
 }
 
 /* How far apart the parcels of a post stand when there is one for each rank, after `reserved` bytes. */
@@ -46,7 +59,7 @@ static int64_t piece_for_overlap(const struct node *node, int64_t bytes) {
 }
 
 /* A round in which this rank only hands out a piece. */
-static bool give_piece(struct schedule *schedule, struct node *node, struct cursor data, int64_t done,
+ALWAYS_INLINE bool give_piece(struct schedule *schedule, struct node *node, struct cursor data, int64_t done,
                        int64_t piece) {
     struct post *post = node_begin_writing(schedule, node);
     if (!post)
@@ -58,7 +71,7 @@ static bool give_piece(struct schedule *schedule, struct node *node, struct curs
 }
 
 /* A round in which it only takes one. */
-static bool take_piece(struct schedule *schedule, struct team *team, int source, int64_t offset,
+ALWAYS_INLINE bool take_piece(struct schedule *schedule, struct team *team, int source, int64_t offset,
                        struct cursor data, int64_t done, int64_t piece) {
     node_begin_round(team->node);
     const struct post *post = node_await(schedule, team->node, source);
@@ -97,7 +110,7 @@ static int parcel_from(const struct team *team, int source) {
     return team->rank - source - 1 + (team->rank < source ? team->size : 0);
 }
 
-static void fill_for_each(const struct team *team, struct post *post, int64_t first, int64_t stride,
+ALWAYS_INLINE void fill_for_each(const struct team *team, struct post *post, int64_t first, int64_t stride,
                           const struct blocks *blocks, int64_t done) {
     for (int distance = 1; distance < team->size; distance++)
         parcel_fill(team->node, parcel_at(post, first + (distance - 1) * stride),
@@ -135,22 +148,22 @@ void fan_shared(struct schedule *schedule, struct team *team, const struct fan *
                         : parcel_stride(team->node, largest, 0) - (int64_t)sizeof(struct parcel);
     bool copies_first = fan->at_root == STEP_RECEIVE;
     if (team->rank == fan->root && copies_first)
-        fan_copy(schedule, fan, blocks_at(&fan->all, team->rank), fan->mine);
+        copy_own(schedule, blocks_at(&fan->all, team->rank), fan->mine);
     for (int64_t done = 0; done < largest; done += piece)
         if (!fan_round(schedule, team, fan, done, piece))
             return;
     if (team->rank == fan->root && !copies_first)
-        fan_copy(schedule, fan, blocks_at(&fan->all, team->rank), fan->mine);
+        copy_own(schedule, fan->mine, blocks_at(&fan->all, team->rank));
 }
 
 /* The rest of a meeting whose post is written: copies this rank's own piece while the others arrive, then
  * takes a parcel from each of their posts. With a `stride` of 0 a post has one for all. */
-static bool meet_and_take(struct schedule *schedule, struct team *team, struct cursor own,
+ALWAYS_INLINE bool meet_and_take(struct schedule *schedule, struct team *team, struct cursor own,
                           const struct blocks *receive, int64_t first, int64_t stride, int64_t done,
                           int64_t piece) {
     struct node *node = team->node;
     node_announce(node);
-    schedule_copy(schedule, slice_of(blocks_at(receive, team->rank), done, done + piece),
+    copy_own(schedule, slice_of(blocks_at(receive, team->rank), done, done + piece),
                   slice_of(own, done, done + piece));
     if (!node_await_all(schedule, node))
         return false;
