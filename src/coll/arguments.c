@@ -43,7 +43,8 @@ int arguments_explain_own_block(int64_t sent, int64_t expected) {
 }
 
 int arguments_explain_total(const char *side, int64_t count, int block_count) {
-    return error_new(MPI_ERR_COUNT, "%d blocks of the %scount %" PRId64 " make more bytes than 64 bits can count",
+    return error_new(MPI_ERR_COUNT,
+                     "%d blocks of the %scount %" PRId64 " make more bytes than 64 bits can count",
                      block_count, side, count);
 }
 

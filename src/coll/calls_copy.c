@@ -28,7 +28,7 @@ int coll_bcast(void *buffer, int64_t count, struct datatype *type, int root, str
 
 /* For a rank that has one block as well as all of them. */
 ALWAYS_INLINE int take_own_block(const struct comm *comm, const struct side *one, const struct blocks *all,
-                          bool sends_one, bool lenient, struct cursor *mine) {
+                                 bool sends_one, bool lenient, struct cursor *mine) {
     if (comm_is_inter(comm))
         return take_one_block(one, mine);
     struct cursor place = blocks_at(all, comm->rank);
@@ -41,7 +41,7 @@ ALWAYS_INLINE int take_own_block(const struct comm *comm, const struct side *one
 }
 
 ALWAYS_INLINE int take_fan(const struct comm *comm, const struct side *one, const struct side *all,
-                    struct fan *fan) {
+                           struct fan *fan) {
     TRY(check_root(comm, fan->root));
     if (fan->root == MPI_PROC_NULL)
         return MPI_SUCCESS;
@@ -57,7 +57,7 @@ ALWAYS_INLINE int take_fan(const struct comm *comm, const struct side *one, cons
 }
 
 ALWAYS_INLINE int fan(enum step_kind at_root, struct side one, struct side all, int root, struct comm *comm,
-               enum coll_form form, struct request **request) {
+                      enum coll_form form, struct request **request) {
     struct fan fan = {at_root, .root = root};
     TRY(take_fan(comm, &one, &all, &fan));
     struct schedule storage, *schedule = form_begin(&storage, comm, form);
@@ -108,7 +108,7 @@ static void emit_allgather(struct schedule *schedule, struct cursor mine, const 
 }
 
 ALWAYS_INLINE int allgather(struct side send, struct side receive, struct comm *comm, enum coll_form form,
-                     struct request **request) {
+                            struct request **request) {
     struct blocks all;
     struct cursor mine;
     TRY(take_blocks(&receive, comm->target_count, &all));
@@ -143,7 +143,7 @@ void coll_allgather_then(struct comm *comm, const void *mine, int64_t bytes, voi
 }
 
 ALWAYS_INLINE int alltoall(struct side send, struct side receive, struct comm *comm, enum coll_form form,
-                    struct request **request) {
+                           struct request **request) {
     struct blocks out, in;
     bool inter = comm_is_inter(comm), in_place = send.spread.buffer == MPI_IN_PLACE && !inter;
     TRY(take_blocks(&receive, comm->target_count, &in));

@@ -11,7 +11,6 @@
 
 enum {
     LEAST_CAPACITY = 64 * 1024,
-    SMALL_TEAM = 4, /* can afford the largest posts, which make for fewer meetings */
     USUAL_MOST_CAPACITY = 264 * 1024,
     RETRY_FACTOR = 16,
 };
@@ -29,8 +28,8 @@ static int64_t posts_bytes(int size, int64_t stride) {
 /* Posts grow with the team, so that an alltoall of a page for each pair takes one round, until they are
  * large. */
 static int64_t capacity_for(int64_t size) {
-    int64_t wanted =
-        size <= SMALL_TEAM ? USUAL_MOST_CAPACITY : min64(size * (4 * KIB + CACHE_LINE), USUAL_MOST_CAPACITY);
+    int64_t wanted = size <= NODE_SMALL_TEAM ? USUAL_MOST_CAPACITY
+                                             : min64(size * (4 * KIB + CACHE_LINE), USUAL_MOST_CAPACITY);
     return max64(max64(LEAST_CAPACITY, wanted), size * 2 * NODE_LARGEST_ELEMENT);
 }
 
@@ -39,6 +38,7 @@ static struct node *node_new(const struct schedule *schedule, const struct team 
     node->size = team->size;
     node->rank = team->rank;
     node->capacity = round_up(capacity_for(team->size), CACHE_PAIR);
+    node->share = node->capacity / team->size & -(int64_t)CACHE_LINE;
     for (int rank = 0; rank < team->size; rank++)
         node->peers[rank] = group_peer(schedule->comm->group, team_member(team, rank));
     return node;

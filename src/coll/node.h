@@ -15,6 +15,8 @@ enum {
     NODE_DEPTH = 4,
     NODE_LARGEST_ELEMENT = 1024, /* that a kernel reduces */
     NODE_MOST_RANKS = 1024,
+    NODE_SMALL_TEAM = 4, /* can afford to use the largest posts */
+    NODE_SMALLEST_SPREAD = 8 * 1024,
     NODE_QUICK_POLLS = 32,
     NODE_SMALL_CAPACITY = CACHE_PAIR - 16,
 };
@@ -52,6 +54,9 @@ struct node {
     uint64_t all_finished; /* as far as this rank knows */
     uint64_t arrivals_due; /* header->arrivals, once all have arrived in this round */
     int64_t capacity;
+    int64_t share;       /* of the capacity for each rank, in whole lines */
+    int64_t spread_step; /* see node_spread */
+    uint32_t spread_count;
     int64_t stride; /* in this round, from a rank's post to the next rank's */
     char *posts;    /* this round's */
     char *small_posts, *large_posts;
@@ -101,6 +106,28 @@ static inline void node_shrink_round(struct node *node) {
     node_aim_at_posts(node, node->small_posts, CACHE_PAIR);
 }
 
+/* Short messages go in smaller pieces, so that readers start before the writer has finished. */
+static inline int64_t node_piece_for_overlap(const struct node *node, int64_t bytes) {
+    int64_t smallest = node->writer.policy == STORES_CACHED ? PAYLOAD_SMALLEST_PIECE : 8 * KIB;
+    return node->crowded ? node->capacity
+                         : min64(node->capacity, max64(smallest, round_up(bytes / NODE_DEPTH, KIB)));
+}
+
+/* For a call with blocks of up to `largest` bytes, whose rounds each fill `used` of a post. Lines that a
+ * reader still has in its cache are slow to write, so its data moves through the whole post from round to
+ * round. */
+static inline void node_spread(struct node *node, int64_t largest, int64_t used) {
+    bool is_worth_it = largest >= NODE_SMALLEST_SPREAD && node->size <= NODE_SMALL_TEAM && !node->crowded;
+    node->spread_step = round_up(used, CACHE_LINE);
+    node->spread_count = is_worth_it ? (uint32_t)(node->capacity / node->spread_step) : 0;
+}
+
+/* After node_spread: how much further into its post this round's data lies. */
+static inline int64_t node_skip(const struct node *node) {
+    return node->spread_count ? (uint32_t)(node->round / NODE_DEPTH) % node->spread_count * node->spread_step
+                              : 0;
+}
+
 /* `rank` may be node->size, for the team's post. */
 static inline struct post *node_post_of(const struct node *node, int rank) {
     return (struct post *)(void *)(node->posts + rank * node->stride);
@@ -129,7 +156,8 @@ ALWAYS_INLINE void node_unpack(struct cursor data, const char *from) {
     if (likely(!data.type))
         payload_copy(address_add(data.base, data.position), from, cursor_left(&data));
     else
-        cursor_unpack_scattered(&(struct cursor){data.base, data.type, data.position, data.bytes}, from, cursor_left(&data));
+        cursor_unpack_scattered(&(struct cursor){data.base, data.type, data.position, data.bytes}, from,
+                                cursor_left(&data));
 }
 
 /* Wakes nobody. */
@@ -141,6 +169,33 @@ static inline void node_publish(const struct node *node, struct post *post) {
 static inline const struct post *node_await(struct schedule *schedule, struct node *node, int rank) {
     struct post *post = node_post_of(node, rank);
     return node_wait(schedule, node, &post->round, node->round) ? post : NULL;
+}
+
+/* Uses the wait for a post of `bytes`. A short one is fetched along with the line that is polled, not after
+ * it. For a longer one that would only take lines from the writer too early, so this rank fetches its own
+ * next post instead, to have it at hand if the next call is alike. */
+ALWAYS_INLINE void node_look_ahead(struct node *node, int source, int64_t bytes) {
+    int64_t end = (int64_t)sizeof(struct post) + bytes;
+    if (likely(end <= CACHE_LINE) || bytes > PAYLOAD_SMALLEST_PIECE || node->crowded)
+        return;
+    if (bytes > CACHE_PAIR) {
+        int64_t index = (int64_t)((node->round + 1) % NODE_DEPTH) * (node->size + 1) + node->rank;
+        for (int64_t at = CACHE_LINE; at < end; at += CACHE_LINE)
+            cpu_prefetch_to_write(node->large_posts + index * node->stride + at);
+        return;
+    }
+    struct post *post = node_post_of(node, source);
+    for (int polls = 0; polls < NODE_QUICK_POLLS; polls++, cpu_relax()) {
+        for (int64_t at = CACHE_LINE; at < end; at += CACHE_LINE)
+            __builtin_prefetch((const char *)post + at);
+        if (load_acquire(&post->round) >= node->round)
+            return;
+    }
+}
+
+/* Whoever has published in this round is done with the one before. Knowing that spares a look at counters. */
+static inline void node_has_heard_all(struct node *node) {
+    node->all_finished = node->round - 1;
 }
 
 /* Counts this rank in, and returns whether it is the last. Where ranks outnumber CPUs, only that one need
@@ -180,7 +235,7 @@ static inline bool node_swap(struct schedule *schedule, const struct team *team,
 
 /* Ends a round in which all have met. Whoever waits for room because of it is woken in a later round. */
 static inline void node_end_meeting(struct node *node) {
-    node->all_finished = node->round - 1;
+    node_has_heard_all(node);
     store_release(&node->header->finished[node->rank].value, node->round);
 }
 

@@ -14,10 +14,10 @@ static struct parcel *parcel_at(const struct post *post, int64_t offset) {
 }
 
 ALWAYS_INLINE void parcel_fill(struct node *node, struct parcel *parcel, struct cursor block, int64_t done,
-                        int64_t piece) {
+                               int64_t piece) {
     struct cursor rest = slice_of(block, done, cursor_left(&block));
     parcel->left = cursor_left(&rest);
-    node_pack(node, slice_of(rest, 0, piece), parcel->data);
+    node_pack(node, slice_of(rest, 0, piece), parcel->data + node_skip(node));
 }
 
 NOINLINE static void read_long_piece(const struct schedule *schedule, struct cursor piece, const char *from) {
@@ -34,33 +34,27 @@ ALWAYS_INLINE void copy_own(struct schedule *schedule, struct cursor to, struct 
 }
 
 ALWAYS_INLINE void parcel_empty(struct schedule *schedule, const struct team *team, int source,
-                         const struct parcel *parcel, struct cursor block, int64_t done, int64_t piece) {
+                                const struct parcel *parcel, struct cursor block, int64_t done,
+                                int64_t piece) {
     struct cursor rest = slice_of(block, done, cursor_left(&block));
     if (done == 0)
         schedule_check_length(schedule, team_member(team, source), parcel->left, cursor_left(&rest));
     rest = slice_of(rest, 0, min64(piece, parcel->left));
     if (likely(cursor_left(&rest) < PAYLOAD_SMALLEST_PIECE))
-        node_unpack(rest, parcel->data);
+        node_unpack(rest, parcel->data + node_skip(team->node));
     else
-        read_long_piece(schedule, rest, parcel->data);
+        read_long_piece(schedule, rest, parcel->data + node_skip(team->node));
 }
 
-/* How far apart the parcels of a post stand when there is one for each rank, after `reserved` bytes. */
-static int64_t parcel_stride(const struct node *node, int64_t largest, int64_t reserved) {
-    int64_t most = (node->capacity - reserved) / node->size & -(int64_t)CACHE_LINE;
-    return min64(round_up(min64(largest, most) + (int64_t)sizeof(struct parcel), sizeof(int64_t)), most);
-}
-
-/* Short messages go in smaller pieces, so that readers start before the writer has finished. */
-static int64_t piece_for_overlap(const struct node *node, int64_t bytes) {
-    int64_t smallest = node->writer.policy == STORES_CACHED ? PAYLOAD_SMALLEST_PIECE : 8 * KIB;
-    return node->crowded ? node->capacity
-                         : min64(node->capacity, max64(smallest, round_up(bytes / NODE_DEPTH, KIB)));
+/* How far apart the parcels of a post stand when there is one for each rank. */
+static int64_t parcel_stride(const struct node *node, int64_t largest) {
+    return min64(round_up(min64(largest, node->share) + (int64_t)sizeof(struct parcel), sizeof(int64_t)),
+                 node->share);
 }
 
 /* A round in which this rank only hands out a piece. */
 ALWAYS_INLINE bool give_piece(struct schedule *schedule, struct node *node, struct cursor data, int64_t done,
-                       int64_t piece) {
+                              int64_t piece) {
     struct post *post = node_begin_writing(schedule, node);
     if (!post)
         return false;
@@ -72,18 +66,22 @@ ALWAYS_INLINE bool give_piece(struct schedule *schedule, struct node *node, stru
 
 /* A round in which it only takes one. */
 ALWAYS_INLINE bool take_piece(struct schedule *schedule, struct team *team, int source, int64_t offset,
-                       struct cursor data, int64_t done, int64_t piece) {
+                              struct cursor data, int64_t done, int64_t piece) {
     node_begin_round(team->node);
+    node_look_ahead(team->node, source, cursor_left(&data));
     const struct post *post = node_await(schedule, team->node, source);
     if (!post)
         return false;
+    if (team->size == 2)
+        node_has_heard_all(team->node);
     parcel_empty(schedule, team, source, parcel_at(post, offset), data, done, piece);
     node_end_round(team->node);
     return true;
 }
 
 void bcast_shared(struct schedule *schedule, struct team *team, struct cursor data, int root) {
-    int64_t bytes = cursor_left(&data), piece = piece_for_overlap(team->node, bytes);
+    int64_t bytes = cursor_left(&data), piece = node_piece_for_overlap(team->node, bytes);
+    node_spread(team->node, bytes, piece);
     for (int64_t done = 0; done < bytes; done += piece)
         if (!(team->rank == root ? give_piece(schedule, team->node, data, done, piece)
                                  : take_piece(schedule, team, root, 0, data, done, piece)))
@@ -93,6 +91,7 @@ void bcast_shared(struct schedule *schedule, struct team *team, struct cursor da
 static bool take_from_all(struct schedule *schedule, struct team *team, const struct blocks *all,
                           int64_t done, int64_t piece) {
     node_begin_round(team->node);
+    node_look_ahead(team->node, team_shift(team, 1), all->each);
     for (int distance = 1; distance < team->size; distance++) {
         int source = team_shift(team, distance);
         const struct post *post = node_await(schedule, team->node, source);
@@ -100,6 +99,7 @@ static bool take_from_all(struct schedule *schedule, struct team *team, const st
             return false;
         parcel_empty(schedule, team, source, parcel_at(post, 0), blocks_at(all, source), done, piece);
     }
+    node_has_heard_all(team->node);
     node_end_round(team->node);
     return true;
 }
@@ -111,7 +111,7 @@ static int parcel_from(const struct team *team, int source) {
 }
 
 ALWAYS_INLINE void fill_for_each(const struct team *team, struct post *post, int64_t first, int64_t stride,
-                          const struct blocks *blocks, int64_t done) {
+                                 const struct blocks *blocks, int64_t done) {
     for (int distance = 1; distance < team->size; distance++)
         parcel_fill(team->node, parcel_at(post, first + (distance - 1) * stride),
                     blocks_at(blocks, team_shift(team, distance)), done,
@@ -144,9 +144,11 @@ static bool fan_round(struct schedule *schedule, struct team *team, const struct
 void fan_shared(struct schedule *schedule, struct team *team, const struct fan *fan) {
     int64_t largest = blocks_largest(&fan->all, team->size);
     int64_t piece = fan->at_root == STEP_RECEIVE
-                        ? piece_for_overlap(team->node, largest)
-                        : parcel_stride(team->node, largest, 0) - (int64_t)sizeof(struct parcel);
+                        ? node_piece_for_overlap(team->node, largest)
+                        : parcel_stride(team->node, largest) - (int64_t)sizeof(struct parcel);
     bool copies_first = fan->at_root == STEP_RECEIVE;
+    node_spread(team->node, largest,
+                copies_first ? piece : (team->size - 1) * (piece + (int64_t)sizeof(struct parcel)));
     if (team->rank == fan->root && copies_first)
         copy_own(schedule, blocks_at(&fan->all, team->rank), fan->mine);
     for (int64_t done = 0; done < largest; done += piece)
@@ -159,12 +161,13 @@ void fan_shared(struct schedule *schedule, struct team *team, const struct fan *
 /* The rest of a meeting whose post is written: copies this rank's own piece while the others arrive, then
  * takes a parcel from each of their posts. With a `stride` of 0 a post has one for all. */
 ALWAYS_INLINE bool meet_and_take(struct schedule *schedule, struct team *team, struct cursor own,
-                          const struct blocks *receive, int64_t first, int64_t stride, int64_t done,
-                          int64_t piece) {
+                                 const struct blocks *receive, int64_t first, int64_t stride, int64_t done,
+                                 int64_t piece) {
     struct node *node = team->node;
     node_announce(node);
     copy_own(schedule, slice_of(blocks_at(receive, team->rank), done, done + piece),
-                  slice_of(own, done, done + piece));
+             slice_of(own, done, done + piece));
+    node_look_ahead(node, team_shift(team, 1), cursor_left(&own));
     if (!node_await_all(schedule, node))
         return false;
     for (int distance = 1; distance < team->size; distance++) {
@@ -179,8 +182,9 @@ ALWAYS_INLINE bool meet_and_take(struct schedule *schedule, struct team *team, s
 void allgather_shared(struct schedule *schedule, struct team *team, struct cursor mine,
                       const struct blocks *all) {
     struct node *node = team->node;
-    for (int64_t done = 0, largest = blocks_largest(all, team->size); done < largest;
-         done += node->capacity) {
+    int64_t largest = blocks_largest(all, team->size);
+    node_spread(node, largest, min64(largest, node->capacity));
+    for (int64_t done = 0; done < largest; done += node->capacity) {
         struct post *post = node_begin_writing(schedule, node);
         if (!post)
             return;
@@ -198,8 +202,9 @@ int64_t alltoall_round(struct schedule *schedule, struct team *team, const struc
     struct node *node = team->node;
     bool known = blocks_are_even(send);
     int64_t first = known ? 0 : sizeof(int64_t);
-    int64_t stride = parcel_stride(node, known ? send->each : node->capacity, first);
+    int64_t stride = parcel_stride(node, known ? send->each : node->capacity);
     int64_t piece = stride - (int64_t)sizeof(struct parcel);
+    node_spread(node, known ? send->each : 0, (team->size - 1) * stride);
     struct post *post = node_begin_writing(schedule, node);
     if (!post)
         return -1;

@@ -7,8 +7,8 @@
 
 #include <inttypes.h>
 
-/* An alltoallv whose blocks are no larger than this stays in shared memory. */
-enum { DIRECT_ALLTOALLV_BYTES = 64 * 1024 };
+/* Where the ways have not raced, blocks up to this size stay in shared memory. */
+enum { LARGEST_SHARED_BLOCK = 64 * 1024 };
 
 struct offer {
     uint64_t address;
@@ -109,8 +109,8 @@ void fan_direct(struct schedule *schedule, struct team *team, const struct fan *
 void allgather_direct(struct schedule *schedule, struct team *team, struct cursor mine,
                       const struct blocks *all) {
     if (!offer_one(schedule, team->node, mine, blocks_are_plain(all, team->size))) {
-        (blocks_largest(all, team->size) < DIRECT_ALLTOALLV_BYTES ? allgather_shared : allgather_pairs)(
-            schedule, team, mine, all);
+        (blocks_largest(all, team->size) < LARGEST_SHARED_BLOCK ? allgather_shared
+                                                                : allgather_pairs)(schedule, team, mine, all);
         return;
     }
     schedule_copy(schedule, blocks_at(all, team->rank), mine);
@@ -145,7 +145,7 @@ void alltoall_direct(struct schedule *schedule, struct team *team, const struct 
     int64_t largest = blocks_largest(send, team->size);
     int64_t done = known ? 0 : alltoall_first_round(schedule, team, send, receive, &largest);
     if (done < 0 ||
-        ((known || largest > DIRECT_ALLTOALLV_BYTES) && read_blocks(schedule, team, send, receive, done)))
+        ((known || largest > LARGEST_SHARED_BLOCK) && read_blocks(schedule, team, send, receive, done)))
         return;
     while (done >= 0 && done < largest)
         done = alltoall_round(schedule, team, send, receive, &largest, done);

@@ -16,7 +16,7 @@ static bool folds_alone(const struct node *node, int64_t bytes) {
 }
 
 static void fit_round(struct node *node, int64_t bytes) {
-    if (bytes <= NODE_SMALL_CAPACITY)
+    if (bytes <= NODE_SMALL_CAPACITY && !node->spread_count)
         node_shrink_round(node);
 }
 
@@ -27,22 +27,27 @@ static struct post *post_elements(struct schedule *schedule, struct node *node, 
     fit_round(node, in.bytes);
     struct post *post = node_post_of(node, node->rank);
     post->note = in.bytes;
-    node_pack(node, in, post->data);
+    node_pack(node, in, post->data + node_skip(node));
     return post;
 }
 
-static void fold_posts(struct schedule *schedule, const struct team *team, struct vector vector) {
+static void fold_posts_by(struct fold *fold, struct schedule *schedule, const struct team *team,
+                          struct vector vector) {
     const struct node *node = team->node;
     for (int rank = 0; rank < node->size; rank++)
         if (rank != node->rank)
             schedule_check_length(schedule, team_member(team, rank), node_post_of(node, rank)->note,
                                   vector.count * schedule->type->size);
+    fold->packed = node_post_of(node, 0)->data + node_skip(node);
+    fold->stride = node->stride;
+    fold->own = vector.in;
+    fold_into(schedule, fold, node->size, vector.out, vector.count);
+}
+
+static void fold_posts(struct schedule *schedule, const struct team *team, struct vector vector) {
     struct fold fold;
-    fold_init(&fold, node->rank, vector.count);
-    fold.packed = node_post_of(node, 0)->data;
-    fold.stride = node->stride;
-    fold.own = vector.in;
-    fold_into(schedule, &fold, node->size, vector.out, vector.count);
+    fold_init(&fold, team->rank, vector.count);
+    fold_posts_by(&fold, schedule, team, vector);
 }
 
 /* The last to arrive folds for all, since it is the one that is running. */
@@ -80,12 +85,15 @@ static struct cursor piece_of(const struct sharing *sharing, const struct blocks
     return slice_of(blocks_at(run, rank), done, done + sharing->piece);
 }
 
-static void fill_post(const struct team *team, const struct sharing *sharing, struct post *post,
-                      int64_t done) {
+static char *place_in(const struct node *node, const struct sharing *sharing, int writer, int owner) {
+    return node_post_of(node, writer)->data + node_skip(node) + owner * sharing->stride;
+}
+
+static void fill_post(const struct team *team, const struct sharing *sharing, int64_t done) {
     for (int distance = 1; distance < team->size; distance++) {
         int owner = team_shift(team, distance);
         node_pack(team->node, piece_of(sharing, sharing->shares, owner, done),
-                  post->data + owner * sharing->stride);
+                  place_in(team->node, sharing, team->rank, owner));
     }
 }
 
@@ -93,7 +101,7 @@ static void take_results(const struct team *team, const struct sharing *sharing,
     for (int distance = 1; distance < team->size; distance++) {
         int owner = team_shift(team, distance);
         node_unpack(piece_of(sharing, &sharing->results, owner, done),
-                    node_post_of(team->node, owner)->data + owner * sharing->stride);
+                    place_in(team->node, sharing, owner, owner));
     }
 }
 
@@ -107,7 +115,7 @@ static struct cursor fold_piece(struct schedule *schedule, const struct team *te
                 : sharing->receiver == EVERY_RANK || sharing->receiver == team->rank
                     ? element_at(schedule, sharing->vector.out, first)
                     : spare;
-    fold->packed = node_post_of(team->node, 0)->data + team->rank * sharing->stride;
+    fold->packed = place_in(team->node, sharing, 0, team->rank);
     fold->stride = team->node->stride;
     fold->own = element_at(schedule, sharing->vector.in, first);
     if (count > 0)
@@ -118,8 +126,9 @@ static struct cursor fold_piece(struct schedule *schedule, const struct team *te
 static void fold_in_shares(struct schedule *schedule, struct team *team, struct sharing *sharing) {
     struct node *node = team->node;
     int64_t size = schedule->type->size, largest = blocks_largest(sharing->shares, team->size);
-    sharing->piece = min64(largest, (node->capacity / team->size & -(int64_t)CACHE_LINE) / size * size);
+    sharing->piece = min64(largest, node->share / size * size);
     sharing->stride = round_up(sharing->piece, CACHE_LINE);
+    node_spread(node, largest, team->size * sharing->stride);
     bool receives = sharing->receiver == EVERY_RANK || sharing->receiver == team->rank;
     bool hands_on = sharing->receiver != OWNERS && sharing->receiver != team->rank;
     void *spare = hands_on && !receives ? schedule_elements(schedule, sharing->piece / size) : NULL;
@@ -129,12 +138,11 @@ static void fold_in_shares(struct schedule *schedule, struct team *team, struct 
     struct cursor folded = {0};
     int64_t end = largest + (sharing->receiver == OWNERS ? 0 : sharing->piece);
     for (int64_t done = 0; done < end && !schedule->starved; done += sharing->piece) {
-        struct post *post = node_begin_writing(schedule, node);
-        if (!post)
+        if (!node_begin_writing(schedule, node))
             return;
         if (hands_on)
-            node_pack(node, folded, post->data + team->rank * sharing->stride);
-        fill_post(team, sharing, post, done);
+            node_pack(node, folded, place_in(node, sharing, team->rank, team->rank));
+        fill_post(team, sharing, done);
         if (!node_meet(schedule, node))
             return;
         if (receives && done > 0)
@@ -179,6 +187,7 @@ void allreduce_shared(struct schedule *schedule, struct team *team, struct vecto
         fold_in_even_shares(schedule, team, vector, EVERY_RANK);
         return;
     }
+    node_spread(node, 0, 0);
     if (!post_elements(schedule, node, vector) ||
         !(node->crowded ? fold_for_all(schedule, team, vector) : node_meet(schedule, node)))
         return;
@@ -187,26 +196,46 @@ void allreduce_shared(struct schedule *schedule, struct team *team, struct vecto
     node_end_meeting(node);
 }
 
-void reduce_shared(struct schedule *schedule, struct team *team, struct vector vector, int root) {
+/* A round in which the root folds what the others post. */
+static bool fold_at_root(struct fold *fold, struct schedule *schedule, struct team *team,
+                         struct vector vector, int root) {
     struct node *node = team->node;
-    if (!folds_alone(node, vector.count * schedule->type->size)) {
-        fold_in_even_shares(schedule, team, vector, root);
-        return;
-    }
     if (team->rank == root) {
         node_begin_round(node);
         fit_round(node, vector.count * schedule->type->size);
         for (int distance = 1; distance < team->size; distance++)
             if (!node_await(schedule, node, team_shift(team, distance)))
-                return;
-        fold_posts(schedule, team, vector);
+                return false;
+        node_has_heard_all(node);
+        fold_posts_by(fold, schedule, team, vector);
     } else {
         struct post *post = post_elements(schedule, node, vector);
         if (!post)
-            return;
+            return false;
         node_publish(node, post);
     }
     node_end_round(node);
+    return true;
+}
+
+/* In a pair, sharing the work would only send half of the data there and back. */
+void reduce_shared(struct schedule *schedule, struct team *team, struct vector vector, int root) {
+    struct node *node = team->node;
+    int64_t size = schedule->type->size, bytes = vector.count * size;
+    if (node->size > 2 && !folds_alone(node, bytes)) {
+        fold_in_even_shares(schedule, team, vector, root);
+        return;
+    }
+    int64_t most = folds_alone(node, bytes) ? vector.count : node_piece_for_overlap(node, bytes) / size;
+    node_spread(node, bytes, most * size);
+    struct fold fold;
+    fold_init(&fold, team->rank, most);
+    for (int64_t done = 0; done < vector.count; done += most) {
+        struct vector piece = {element_at(schedule, vector.in, done), element_at(schedule, vector.out, done),
+                               min64(most, vector.count - done)};
+        if (!fold_at_root(&fold, schedule, team, piece, root))
+            return;
+    }
 }
 
 void reduce_scatter_shared(struct schedule *schedule, struct team *team, struct vector vector,

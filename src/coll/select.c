@@ -235,12 +235,13 @@ void bcast_run(struct schedule *schedule, struct team *team, struct cursor data,
 
 void fan_run(struct schedule *schedule, struct team *team, const struct fan *fan) {
     int64_t bytes = cursor_left(&fan->all.whole);
+    int64_t average = likely(blocks_are_even(&fan->all)) ? fan->all.each : bytes / team->size;
     const int *setting =
         fan->at_root == STEP_RECEIVE ? &settings.gather_algorithm : &settings.scatter_algorithm;
     if (team->size == 1)
         fan_copy(schedule, fan, fan->all.whole, fan->mine);
     else if (bytes > 0 && !schedule->starved)
-        choose(schedule, team, fan_rules, setting, 0, bytes / team->size)->fan(schedule, team, fan);
+        choose(schedule, team, fan_rules, setting, 0, average)->fan(schedule, team, fan);
 }
 
 static const int *fanv_setting(enum step_kind at_root) {

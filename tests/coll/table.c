@@ -70,6 +70,8 @@ static void run_sizes(MPI_Comm comm, const char *layout, enum collective collect
     run_trial(comm, layout, collective, algorithm, (enum form)(seed / 7 % forms), 0);
     for (int i = 0; i < (is_kernel(algorithm) ? 2 : 1); i++)
         run_trial(comm, layout, collective, algorithm, (enum form)(seed / 5 % forms), many_words(collective));
+    if (is_kernel(algorithm) && world_size <= NODE_SMALL_TEAM) /* so that the last piece is tiny */
+        run_trial(comm, layout, collective, algorithm, BLOCKING, NODE_SMALLEST_SPREAD / 4 + 1);
 }
 
 static bool all_but_two_level(const char *algorithm) {
