@@ -48,7 +48,6 @@ static int write_measured(struct payload_writer *writer, struct cursor *data, vo
     struct contest *contest = &writer->contests[scattered];
     bool non_temporal = contest_pick(contest, 2);
     bool is_timed = contest->turns % TURNS_PER_TIMING == 0; /* as in a trial */
-    ;
     int64_t start = is_timed ? clock_nanoseconds() : 0;
     (non_temporal ? write_non_temporal : payload_write_cached)(data, payload, bytes);
     if (!is_timed)
