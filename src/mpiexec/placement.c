@@ -52,6 +52,14 @@ static struct host_entry *deal_next(struct dealer *dealer) {
     }
 }
 
+enum { HOST_KEY_BYTES = 256 };
+
+static void host_key(const struct host *host, char key[static HOST_KEY_BYTES]) {
+    snprintf(key, HOST_KEY_BYTES, "%s", host->name);
+    for (char *letter = key; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+}
+
 /* Returns the number of slots. */
 static int start_dealing(struct dealer *dealer, struct host_list *list, int ranks_per_host,
                          bool round_robin) {
@@ -61,8 +69,10 @@ static int start_dealing(struct dealer *dealer, struct host_list *list, int rank
     for (int i = 0; i < list->count; i++) {
         struct host_entry *entry = &list->entries[i];
         if (ranks_per_host) { /* once for each host, however often it is listed */
-            entry->slots = table_get(&seen, entry->host.name) ? 0 : ranks_per_host;
-            table_set(&seen, entry->host.name, "");
+            char key[HOST_KEY_BYTES];
+            host_key(&entry->host, key);
+            entry->slots = table_get(&seen, key) ? 0 : ranks_per_host;
+            table_set(&seen, key, "");
         }
         total += entry->slots;
         dealer->most_slots = (int)max64(dealer->most_slots, entry->slots);
@@ -80,10 +90,8 @@ static int index_of_host(const struct host *host) {
             launch->hosts[0].binding ? launch->hosts[0].binding : text_copy_if_set(host->binding);
         return 0;
     }
-    char key[256], number[16];
-    snprintf(key, sizeof key, "%s", host->name);
-    for (char *letter = key; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    char key[HOST_KEY_BYTES], number[16];
+    host_key(host, key);
     int index = launch->host_count;
     if (text_to_int(table_get(&placement.index_by_name, key), 1, MOST_HOSTS, &index))
         return index;

@@ -34,6 +34,8 @@ static struct {
     int branch_count;
 } tree = {.timeout_seconds = 600 /* until the parent says */};
 
+static bool is_lost[MOST_HOSTS]; /* in the root, until the host is reached again */
+
 int tree_own_host(void) {
     return tree.own;
 }
@@ -42,8 +44,15 @@ const struct host *tree_host(int index) {
     return &tree.hosts[index - tree.own];
 }
 
+static void note_lost(int first, int64_t count) {
+    for (int host = first; host < min64(first + count, MOST_HOSTS); host++)
+        is_lost[host] = true;
+}
+
 static void pass_up(const struct frame *frame, const void *payload) {
     if (tree.root) {
+        if (frame->kind == FRAME_HOSTS_LOST)
+            note_lost(frame->host, frame->value);
         tree.root(frame, payload);
         return;
     }
@@ -174,9 +183,10 @@ static void start_branches(void) {
 void tree_reach(int host) {
     bool is_reached = host == 0;
     for (int i = 0; i < tree.branch_count && !is_reached; i++)
-        is_reached = branch_has(tree.branches[i], host) && link_is_open(&tree.branches[i]->link);
-    if (is_reached)
+        is_reached = branch_has(tree.branches[i], host);
+    if (is_reached && !is_lost[host])
         return;
+    is_lost[host] = false;
     add_branch(host, 1);
     if (!pulse_timer.deadline)
         timer_start(&pulse_timer, 0);

@@ -18,6 +18,7 @@ class Dealing(LaunchTest):
             "-hosts a:0,b": "b",
             "-hosts a:4,b -ppn 2 -n 5": "a a b b a",
             "-H a,a,b -N 1": "a b",
+            "-H a,A,b -N 1": "a b",
             "--host a:3,b:2 --map-by node": "a b a b a",
             "--host a:2,b:2 --rank-by node": "a b a b",
             "-hosts a,b --map-by ppr:2:node": "a a b b",

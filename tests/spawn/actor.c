@@ -12,7 +12,7 @@
 
 static char *program, **for_children;
 static char port[MPI_MAX_PORT_NAME];
-static MPI_Comm other;
+static MPI_Comm other, spawners;
 static MPI_Info hints;
 
 __attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
@@ -35,8 +35,7 @@ static int number_in(const char *text) {
 }
 
 static int spawn(const char *command, int count) {
-    return MPI_Comm_spawn(command, for_children, count, hints, 0, MPI_COMM_WORLD, &other,
-                          MPI_ERRCODES_IGNORE);
+    return MPI_Comm_spawn(command, for_children, count, hints, 0, spawners, &other, MPI_ERRCODES_IGNORE);
 }
 
 static int count_lines(const char *path) {
@@ -110,11 +109,18 @@ static void fork_and_exit(void) {
     CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
+static void outlive(int rank) {
+    CHECK(MPI_Recv(NULL, 0, MPI_INT, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+    spawners = MPI_COMM_SELF;
+}
+
 static bool connect_as_told(const char *word, char *text) {
     if (!strcmp(word, "spawn"))
         CHECK_SUCCESS(spawn(program, number_in(text)));
     else if (!strcmp(word, "try-spawn"))
         report(spawn(*text ? text : program, 1));
+    else if (!strcmp(word, "outlive"))
+        outlive(number_in(text));
     else if (!strcmp(word, "rounds"))
         spawn_rounds(number_in(text));
     else if (!strcmp(word, "hint"))
@@ -191,6 +197,7 @@ int main(int argc, char **argv) {
     if (other != MPI_COMM_NULL)
         MPI_Comm_set_errhandler(other, MPI_ERRORS_RETURN);
     MPI_Info_create(&hints);
+    spawners = MPI_COMM_WORLD;
     for (int i = 1; i < step_count; i++) {
         char *text = argv[i], *word = strsep(&text, "=");
         check_current_case = word;

@@ -163,6 +163,15 @@ class Hosts(JobTest):
         self.assertRegex(second, "cannot start .* on host c")
         self.assertEqual(third, "fine")
 
+    def test_a_host_that_was_lost_behind_another_is_reached_again(self):
+        agent = shlex.quote(str(self.folder / "agent"))
+        launch = (MPIEXEC, *REMOTE, "-disable-auto-cleanup", "-hosts", "a,b", "-n", 1)
+        # The first spawn fails if it is sent before the loss is known.
+        on_a = ("barrier", "outlive=1", f"system=kill -9 $(cat {agent})", "hint=host=b", *["try-spawn"] * 2)
+        on_b = (":", "-n", 1, ACTOR, f"system=echo $TERN_JOB_AGENT >{agent}", "barrier", "die")
+        said = lines_of(launch, *on_a, *on_b, env={"TERN_LAUNCH_FANOUT": 1}, check=False)
+        self.assertEqual(said[1:], ["fine"])
+
     def test_a_spawn_that_finds_no_room_leaves_the_hosts_known(self):
         hosts = self.write("hosts", "".join(f"full{number} slots=0\n" for number in range(100)))
         result = act(ONE, f"hint=hostfile={hosts}", "try-spawn", "die", check=False)
