@@ -197,12 +197,36 @@ NOINLINE static int request_free_slowly(struct request *request) {
     return error;
 }
 
+ALWAYS_INLINE bool is_plain_and_done(struct request *request) {
+    return request_is_done(request) &&
+           !((uintptr_t)request->class | (uintptr_t)request->owner | (uintptr_t)request->state |
+             request->abandoned | transfer_of(request)->holds_type);
+}
+
 int request_free(struct request *request) {
-    if (unlikely(!request_is_done(request) || request->class || request->abandoned || request->owner ||
-                 request->state || transfer_of(request)->holds_type))
+    if (unlikely(!is_plain_and_done(request)))
         return request_free_slowly(request);
     request_recycle(request);
     return MPI_SUCCESS;
+}
+
+NOINLINE int requests_free_plain(struct request *const *requests, int count) {
+    struct context *context = count > 0 && requests[0] ? requests[0]->context : NULL;
+    if (!context)
+        return 0;
+    struct lane *lane = context->lane;
+    int freed = 0;
+    lane_lock(lane);
+    for (struct request *request; freed < count && (request = requests[freed]); freed++) {
+        if (unlikely(request->context != context || !is_plain_and_done(request) || request->outcome.error))
+            break;
+        transfer_recycle(lane, transfer_of(request));
+    }
+    bool was_last_user = freed > 0 && (context->users -= freed) == 0;
+    lane_unlock(lane);
+    if (unlikely(was_last_user))
+        context_destroy(context);
+    return freed;
 }
 
 NOINLINE int request_wait_and_free(struct request *request, struct outcome *outcome) {

@@ -91,6 +91,10 @@ int request_finish_and_reap(struct request *request, int error);
 /* Frees it now if it is done, else when it finishes. Returns the error of the class's `destroy`. */
 int request_free(struct request *request);
 
+/* The same for as many of the first as are plain sends and receives on one context that have succeeded.
+ * Returns how many that were. */
+int requests_free_plain(struct request *const *requests, int count);
+
 /* Waits until it is done, and frees it. `outcome` may be NULL. Returns the operation's error. */
 int request_wait_and_free(struct request *request, struct outcome *outcome);
 

@@ -98,9 +98,10 @@ COLD static int error_in_status(int error, int index) {
 /* Reports the requests that are done, in order. With `indices` the statuses are packed, and else they stand
  * beside their requests. MPI_ERROR is set beside every request, as programs written for MPICH expect, but in
  * packed statuses only if one has failed. */
-ALWAYS_INLINE int batch_conclude(struct batch *batch, int *done_count, int *indices, MPI_Status *statuses) {
+ALWAYS_INLINE int batch_conclude(struct batch *batch, int first, int *done_count, int *indices,
+                                 MPI_Status *statuses) {
     int reported = 0, first_code = MPI_SUCCESS, first_failed = 0;
-    for (int i = 0; i < batch->count; i++) {
+    for (int i = first; i < batch->count; i++) {
         struct request *request = batch->requests[i];
         if (indices && !(request && request_is_done(request)))
             continue;
@@ -176,7 +177,13 @@ static int complete_all(int count, const MPI_Request *handles, MPI_Request *to_c
         progress_poll_requests(batch.requests, count);
         *flag = batch_is_done(&batch);
     }
-    int error = !flag || *flag ? batch_conclude(&batch, NULL, NULL, statuses) : MPI_SUCCESS;
+    int error = MPI_SUCCESS;
+    if (!flag || *flag) {
+        int freed = to_complete && !statuses ? requests_free_plain(batch.requests, count) : 0;
+        for (int i = 0; i < freed; i++)
+            to_complete[i] = MPI_REQUEST_NULL;
+        error = batch_conclude(&batch, freed, NULL, NULL, statuses);
+    }
     batch_close(&batch);
     return error;
 }
@@ -192,7 +199,7 @@ static int complete_some(int count, const MPI_Request *handles, MPI_Request *to_
         progress_poll_requests(batch.requests, count);
         if (waits)
             wait_for_any(batch.requests, count);
-        error = batch_conclude(&batch, done_count, indices, statuses);
+        error = batch_conclude(&batch, 0, done_count, indices, statuses);
     }
     batch_close(&batch);
     return error;
