@@ -17,6 +17,7 @@ enum {
     NODE_MOST_RANKS = 1024,
     NODE_SMALL_TEAM = 4, /* can afford to use the largest posts */
     NODE_SMALLEST_SPREAD = 8 * 1024,
+    NODE_CALLS_BEFORE_SPREADING = 4096, /* by then it would have earned the page faults that it costs */
     NODE_QUICK_POLLS = 32,
     NODE_SMALL_CAPACITY = CACHE_PAIR - 16,
 };
@@ -57,6 +58,7 @@ struct node {
     int64_t share;       /* of the capacity for each rank, in whole lines */
     int64_t spread_step; /* see node_spread */
     uint32_t spread_count;
+    uint64_t long_calls;
     int64_t stride; /* in this round, from a rank's post to the next rank's */
     char *posts;    /* this round's */
     char *small_posts, *large_posts;
@@ -117,7 +119,8 @@ static inline int64_t node_piece_for_overlap(const struct node *node, int64_t by
  * reader still has in its cache are slow to write, so its data moves through the whole post from round to
  * round. */
 static inline void node_spread(struct node *node, int64_t largest, int64_t used) {
-    bool is_worth_it = largest >= NODE_SMALLEST_SPREAD && node->size <= NODE_SMALL_TEAM && !node->crowded;
+    bool is_worth_it = largest >= NODE_SMALLEST_SPREAD && node->size <= NODE_SMALL_TEAM && !node->crowded &&
+                       ++node->long_calls > NODE_CALLS_BEFORE_SPREADING;
     node->spread_step = round_up(used, CACHE_LINE);
     node->spread_count = is_worth_it ? (uint32_t)(node->capacity / node->spread_step) : 0;
 }

@@ -127,6 +127,12 @@ static void on_one_node(void) {
         team->facts ^= FACT_CROWDED | FACT_ROOMY;
         run_table(comm, "one node, in the other shape", is_kernel);
     }
+    if (team->node && world_size <= NODE_SMALL_TEAM) {
+        team->node->crowded = false;
+        team->facts = (team->facts & ~(unsigned)FACT_CROWDED) | FACT_ROOMY;
+        team->node->long_calls = NODE_CALLS_BEFORE_SPREADING;
+        run_table(comm, "one node, with data spread over the posts", is_kernel);
+    }
     MPI_Comm_free(&comm);
 }
 

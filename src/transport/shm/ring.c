@@ -2,6 +2,12 @@
 
 #include "transport/shm/segment.h"
 
+#include <sys/mman.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, which does no harm */
+#endif
+
 enum { REWIND_BYTES = 64 * 1024, LARGEST_TO_REWIND = 4096 };
 
 void ring_writer_open(struct ring_writer *writer, struct ring *ring, uint32_t data_bytes, bool is_inbox) {
@@ -33,14 +39,25 @@ static bool is_within(struct ring_position end, struct ring_position limit) {
 }
 
 /* Small payloads that are read as they come keep to the front of the data area. The rest then costs neither
- * memory nor cache until a stream needs it. */
+ * memory nor cache until a stream needs it. The smallest run out of slots first, so they never need it. */
 static void rewind_if_drained(struct ring_writer *writer, uint32_t lines) {
     uint32_t position = writer->next.data;
     if (lines >= LARGEST_TO_REWIND || position / REWIND_BYTES == (position + lines) / REWIND_BYTES)
         return;
     writer->limit = limit_now(writer);
-    if (writer->limit.data - position == writer->data_bytes && (position & (writer->data_bytes - 1)) >= lines)
+    uint32_t unread = writer->data_bytes - (writer->limit.data - position);
+    uint32_t most_unread = lines * RING_SLOTS <= REWIND_BYTES ? REWIND_BYTES / 2 : 0;
+    if (unread <= most_unread && (position & (writer->data_bytes - 1)) >= unread + lines)
         writer->next.data = ring_place(position, writer->data_bytes, writer->data_bytes);
+}
+
+/* Pages come a quarter cheaper in one call than one by one. A writer that leaves the front soon uses them
+ * all. Rings that are all front belong to large jobs, which cannot spare pages that may never be used. */
+COLD static void fault_in(struct ring_writer *writer, uint32_t end) {
+    writer->faulted_in = end <= REWIND_BYTES ? REWIND_BYTES : UINT32_MAX;
+    if (writer->data_bytes > REWIND_BYTES)
+        madvise(writer->ring, sizeof(struct ring) + (size_t)min64(writer->faulted_in, writer->data_bytes),
+                MADV_POPULATE_WRITE);
 }
 
 static bool reserve_alone(struct ring_writer *writer, uint32_t lines) {
@@ -49,6 +66,9 @@ static bool reserve_alone(struct ring_writer *writer, uint32_t lines) {
     if (!is_within(end, writer->limit) && !is_within(end, writer->limit = limit_now(writer)))
         return false;
     writer->next.data = end.data;
+    uint32_t reach = ((end.data - lines) & (writer->data_bytes - 1)) + lines;
+    if (unlikely(reach > writer->faulted_in))
+        fault_in(writer, reach);
     return true;
 }
 

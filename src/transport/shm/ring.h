@@ -57,6 +57,7 @@ struct ring_writer {
     struct ring_position limit; /* as far as it is known to be free; always `next` for an inbox */
     uint32_t data_bytes;
     uint32_t origin;
+    uint32_t faulted_in; /* of the data area */
     bool is_inbox;
 };
 
