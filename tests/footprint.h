@@ -54,6 +54,15 @@ struct descriptors {
                                   memory */
 };
 
+/* When both sides dial at once, a spare is there until its greeting is answered. It never gets keepalive. */
+static inline bool footprint_is_connection(int fd) {
+    struct sockaddr_storage peer = {0};
+    int is_kept = 0;
+    return getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.ss_family != AF_UNIX &&
+           getsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &is_kept, &(socklen_t){sizeof is_kept}) == 0 && is_kept;
+}
+
 static inline struct descriptors footprint_descriptors(void) {
     struct descriptors found = {0};
     DIR *folder = opendir("/proc/self/fd");
@@ -64,9 +73,7 @@ static inline struct descriptors footprint_descriptors(void) {
         if (fd <= 2 || fd == dirfd(folder) || fstat(fd, &status) != 0)
             continue;
         found.count++;
-        struct sockaddr_storage peer = {0};
-        found.connections += getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
-                             peer.ss_family != AF_UNIX;
+        found.connections += footprint_is_connection(fd);
         found.memory_file_bytes +=
             S_ISREG(status.st_mode) && status.st_nlink == 0 ? 512 * status.st_blocks : 0;
     }

@@ -50,9 +50,7 @@ static void connections_stay_at_one_for_each_lane(void) {
         MPI_Barrier(made);
         MPI_Comm_free(&made);
     }
-    /* When both sides dial at once, a spare connection is there for a moment. */
-    int connections = footprint_descriptors().connections;
-    CHECK(connections >= LANES && connections <= 2 * LANES);
+    CHECK_EQUAL(footprint_descriptors().connections, LANES);
     MPI_Barrier(WORLD);
     MPI_Comm_free(&parents[1]);
 }
