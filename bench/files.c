@@ -5,8 +5,8 @@
  * block_3d      a cube of doubles, 160 on a side, dealt out in blocks; its fastest dimension is cut first
  * interleaved   that many doubles, 1M unless given, dealt out one at a time
  *
- * "create" writes a file that was just emptied, and "write" one that has its size. What is read is checked.
- */
+ * "create" writes a file that was just emptied, and "write" one that has its size. What is read is
+ * checked. */
 #include "timing.h"
 
 #include <limits.h>

@@ -5,8 +5,8 @@
  *   mpiexec -n 8 p2p_threads --single
  *
  * --single asks for MPI_THREAD_SINGLE; --shared puts all threads on one communicator; --parked adds a thread
- * that waits in MPI_Mprobe throughout; --self has each thread send to itself, which needs one core a thread.
- */
+ * that waits in MPI_Mprobe throughout; --self has each thread send to itself, which needs one core a
+ * thread. */
 #include "timing.h"
 
 #include <pthread.h>

@@ -41,8 +41,7 @@ static struct name tag_words(int tag) {
 }
 
 static bool is_unmatched_receive(const struct transfer *transfer) {
-    return transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING &&
-           transfer->posted.entry.key.tag >= ANY_TAG;
+    return transfer_awaits_message(transfer) && transfer->posted.entry.key.tag >= ANY_TAG;
 }
 
 static bool is_unfinished_send(const struct transfer *transfer) {

@@ -21,7 +21,7 @@ struct lane *lane_first(void);
 /* The lane for a new communicator: lane 0 until threads are enabled, then one of TERN_LANES. */
 struct lane *lane_of_turn(uint32_t turn);
 
-/* A lane that makes progress only when it is named: for a stream, or a helper thread. NULL if none is left.
- */
+/* A lane that makes progress only when it is named: for a stream, or a helper thread. NULL if none is
+ * left. */
 struct lane *lane_take_private(void);
 void lane_return_private(struct lane *lane);

@@ -3,8 +3,7 @@
 #include "engine/protocol.h"
 
 static int failed_peer_of(const struct transfer *transfer) {
-    bool is_unmatched = transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING;
-    int peer = is_unmatched ? transfer->posted.entry.key.peer : transfer->link->peer;
+    int peer = transfer_awaits_message(transfer) ? transfer->posted.entry.key.peer : transfer->link->peer;
     if (peer == ANY_PEER)
         return peers_find_failed(
             &lane_find_context(transfer->request.lane, transfer->posted.entry.key.context)->senders);
@@ -15,7 +14,7 @@ void transfer_withdraw(struct transfer *transfer, int error) {
     device_abandon_pipe(transfer);
     if (transfer->stage <= STAGE_QUEUED_CANCEL)
         list_remove(&transfer->in_queue);
-    else if (transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING)
+    else if (transfer_awaits_message(transfer))
         receive_unpost(transfer);
     else if (transfer->link->filling_receive == transfer)
         transfer->link->filling_receive = NULL;

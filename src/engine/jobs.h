@@ -50,8 +50,8 @@ static inline struct foreigner *foreigner_of(int peer) {
 /* The same on both sides, and new once either has forgotten the other. 0 within this job. */
 uint32_t jobs_era_with(int peer);
 
-/* The peer, or -1 if its job is not in use. A lane's lock keeps a peer that was found from being forgotten.
- */
+/* The peer, or -1 if its job is not in use. A lane's lock keeps a peer that was found from being
+ * forgotten. */
 int jobs_find_peer(struct process_name name);
 
 /* The node of this job that is at that site, or -1. */

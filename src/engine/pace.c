@@ -31,8 +31,8 @@ static void ban_yields(int64_t now) {
     own_pace.yields_resume_at = now + own_pace.yield_ban;
 }
 
-/* A yield is long also when the job's other ranks compute. But then this one gets its share of the CPU too.
- */
+/* A yield is long also when the job's other ranks compute. But then this one gets its share of the CPU
+ * too. */
 static bool is_starved(int64_t now) {
     int ranks = peers_per_cpu();
     if (ranks == 1)

@@ -28,8 +28,8 @@ int payload_write(struct payload_writer *writer, struct cursor *data, void *payl
 
 void payload_write_cached(struct cursor *data, void *payload, int64_t bytes);
 
-/* Reads one of the pieces of `whole` bytes. Stores the nanoseconds that a byte took, unless `cost` is NULL.
- */
+/* Reads one of the pieces of `whole` bytes. Stores the nanoseconds that a byte took, unless `cost` is
+ * NULL. */
 void payload_read_piece(struct cursor *data, const void *payload, int64_t bytes, int64_t whole,
                         _Atomic float *cost);
 

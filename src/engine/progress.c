@@ -60,8 +60,8 @@ void link_handle_packet(struct link *link, const struct packet *packet, const vo
         handle_rare_packet(link, packet, payload);
 }
 
-/* A task may be all that the wait still needs. Looking at a slot too soon takes it from its writer's cache.
- */
+/* A task may be all that the wait still needs. Looking at a slot too soon takes it from its writer's
+ * cache. */
 ALWAYS_INLINE bool may_stop_early(const struct lane *lane, const struct request *until) {
     return until && (load_relaxed(&until->done) || unlikely(lane->has_fresh_tasks));
 }

@@ -170,6 +170,10 @@ static inline uint32_t transfer_id(const struct transfer *transfer) {
 /* The transfer that a packet names, if it is at that stage with that link; else NULL. */
 struct transfer *transfer_named(const struct link *link, uint32_t id, enum stage stage);
 
+static inline bool transfer_awaits_message(const struct transfer *transfer) {
+    return transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING;
+}
+
 void transfer_finish_slowly(struct transfer *transfer);
 
 /* Ends its stage. It may be freed at once. */

@@ -7,8 +7,8 @@
 #include "engine/progress.h"
 #include "engine/remote.h"
 
-/* About a microsecond: most replies come sooner, and another thread that wants the lock can wait that long.
- */
+/* About a microsecond: most replies come sooner, and another thread that wants the lock can wait that
+ * long. */
 enum { QUICK_POLLS = 48 };
 
 enum { QUICK_TURNS = 8 };

@@ -182,8 +182,8 @@ void remote_set_stopped(bool is_stopped) {
         network_set_stopped(is_stopped);
 }
 
-/* The kernel tells nobody when its last byte is acknowledged, so this one wait has to look again and again.
- */
+/* The kernel tells nobody when its last byte is acknowledged, so this one wait has to look again and
+ * again. */
 void remote_drain(void) {
     for (bool is_drained = !remote_is_on(); !is_drained;) {
         bool moved = false;

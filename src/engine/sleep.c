@@ -92,8 +92,8 @@ static void note_visits(uint32_t *visits) {
         visits[i] = load_relaxed(&lanes[i]->visits);
 }
 
-/* A poller that has no CPU just now makes no visits. It gets until the longest nap to show that it is there.
- */
+/* A poller that has no CPU just now makes no visits. It gets until the longest nap to show that it is
+ * there. */
 static bool another_attends(const struct waiter *waiter, const struct lane *lane, uint32_t visits_before) {
     const struct thread_record *poller = load_relaxed(&lane->poller);
     return load_relaxed(&lane->visits) != visits_before || biased_lock_seems_held(&lane->lock) ||

@@ -21,8 +21,7 @@ int64_t statistic_read(enum statistic which);
 extern _Atomic int64_t statistic_sleeps;
 
 /* A user's message entered the queue of those that came before their receive, or a receive took it from
- * there.
- */
+ * there. */
 enum queue_event { QUEUE_ENTERED, QUEUE_LEFT, QUEUE_EVENT_COUNT };
 
 struct queued_message {

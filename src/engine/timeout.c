@@ -57,9 +57,8 @@ struct giving_up {
 /* Data that has begun to move is left to arrive, since the link could not go on without its end. */
 static void give_up_on(struct transfer *transfer, void *argument) {
     struct giving_up *giving_up = argument;
-    bool is_posted = transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING;
     bool is_unsent = transfer->stage == STAGE_QUEUED_MESSAGE || transfer->stage == STAGE_QUEUED_OFFER;
-    if (!(is_posted || is_unsent || transfer->stage == STAGE_OFFERED) ||
+    if (!(transfer_awaits_message(transfer) || is_unsent || transfer->stage == STAGE_OFFERED) ||
         !is_awaited(giving_up->waiter, transfer))
         return;
     transfer_withdraw(transfer, timeout_error());

@@ -1,5 +1,5 @@
-/* The ways in from the layers above: each takes the lock, tries the short way, and else starts the protocol.
- */
+/* The ways in from the layers above: each takes the lock, tries the short way, and else starts the
+ * protocol. */
 #include "engine/transfer.h"
 
 #include "engine/receive.h"

@@ -23,8 +23,8 @@ static inline void vigil_look(struct waiter *waiter) {
 
 enum { DESCRIPTION_BYTES = 200 };
 
-/* "tag 5 from " + rank 0 + " on MPI_COMM_WORLD". With no peer, which is -1, the two texts follow each other.
- */
+/* "tag 5 from " + rank 0 + " on MPI_COMM_WORLD". With no peer, which is -1, the two texts follow each
+ * other. */
 struct description {
     int peer;
     char before[DESCRIPTION_BYTES], after[DESCRIPTION_BYTES];

@@ -17,8 +17,8 @@ void progress_poll_requests(struct request *const *requests, int count);
 /* One pass over every lane that is not private. */
 void progress_everywhere(void);
 
-/* The cheapest wait for a thread that only serves progress: wait for a request that is finished to stop it.
- */
+/* The cheapest wait for a thread that only serves progress: wait for a request that is finished to stop
+ * it. */
 void wait_for_request(struct request *request);
 
 /* Until at least one is done. Entries may be NULL, but not all. */

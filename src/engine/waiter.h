@@ -1,5 +1,5 @@
-/* One thread's wait, shared between its polling (wait.c) and its sleeping (sleep.c). Private to the engine.
- */
+/* One thread's wait, shared between its polling (wait.c) and its sleeping (sleep.c). Private to the
+ * engine. */
 #pragma once
 
 #include "engine/progress.h"

@@ -1,8 +1,8 @@
 /* Error codes that carry their text.
  *
  * The one error idiom: a function that can fail returns an int, MPI_SUCCESS (0) or a code made by error_new
- * at the place that knows the cause. Callers pass it up with TRY. Only an entry point raises it on a handler.
- */
+ * at the place that knows the cause. Callers pass it up with TRY. Only an entry point raises it on a
+ * handler. */
 #pragma once
 
 #include "abi/abi.h"

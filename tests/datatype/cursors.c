@@ -1,5 +1,5 @@
-/* Random nested types, through the library's inner interface: pieces in any order, runs, and the wire form.
- */
+/* Random nested types, through the library's inner interface: pieces in any order, runs, and the wire
+ * form. */
 #include "datatype/external32.h"
 #include "datatype/wire.h"
 #include "model.h"

@@ -1,5 +1,5 @@
-/* Random nested datatypes, each beside its type map, spelled out entry by entry as the standard defines it.
- */
+/* Random nested datatypes, each beside its type map, spelled out entry by entry as the standard defines
+ * it. */
 #pragma once
 
 #include "check.h"
@@ -40,8 +40,8 @@ void arena_free(struct arena *arena);
 
 unsigned char *bytes_random(MPI_Aint bytes, struct random *random);
 
-/* The right answers, for free(): the packed bytes, and all of the memory after unpacking the first `bytes`.
- */
+/* The right answers, for free(): the packed bytes, and all of the memory after unpacking the first
+ * `bytes`. */
 unsigned char *arena_packed(const struct arena *arena);
 unsigned char *arena_after_unpack(const struct arena *arena, const unsigned char *packed, MPI_Aint bytes);
 

@@ -54,8 +54,8 @@ static void exchange_hosts(struct pair out, struct pair in, int count, MPI_Datat
                  MPI_STATUS_IGNORE);
 }
 
-/* The stream is held back until all is enqueued, so a call that read its buffer early, or waited, would show.
- */
+/* The stream is held back until all is enqueued, so a call that read its buffer early, or waited, would
+ * show. */
 static void calls_keep_the_order_of_the_stream(void) {
     struct ordered ordered = ordered_new();
     struct pair source = pair_new(DEVICE, BYTES, rank), out = pair_new(DEVICE, BYTES, 50);

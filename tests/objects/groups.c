@@ -1,6 +1,5 @@
 /* Groups, at sizes that no test can launch: the library makes the first one here, and the public calls the
- * rest.
- */
+ * rest. */
 #include "boot/boot.h"
 #include "comm/group.h"
 #include "objects/common.h"

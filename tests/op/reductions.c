@@ -1,5 +1,5 @@
-/* Every predefined operation on every predefined type, and the user's operations, through MPI_Reduce_local.
- */
+/* Every predefined operation on every predefined type, and the user's operations, through
+ * MPI_Reduce_local. */
 #include "check.h"
 
 #include <limits.h>

@@ -1,5 +1,5 @@
-/* The _c twins of the point-to-point calls. Each rank sends to the other. Counts past 2^31 are in limits.c.
- */
+/* The _c twins of the point-to-point calls. Each rank sends to the other. Counts past 2^31 are in
+ * limits.c. */
 #include "check.h"
 
 enum { LENGTH = 5, TAG = 3 };

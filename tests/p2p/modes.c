@@ -1,5 +1,5 @@
-/* The send modes in their blocking, nonblocking and persistent forms, send-receive, and matching. Two ranks.
- */
+/* The send modes in their blocking, nonblocking and persistent forms, send-receive, and matching. Two
+ * ranks. */
 #include "messages.h"
 
 typedef int blocking_send(const void *, int, MPI_Datatype, int, int, MPI_Comm);

@@ -15,8 +15,8 @@
 
 enum { THREADS = 3, STEPS_PER_LAP = 40, LONGEST_LAP_SECONDS = 100, MOST_RANKS = 64, REPORT_SECONDS = 60 };
 
-/* Until the pipe is closed. A few pauses are long enough for the others to tell mpiexec that they are stuck.
- */
+/* Until the pipe is closed. A few pauses are long enough for the others to tell mpiexec that they are
+ * stuck. */
 static void stop_and_resume(int pipe, struct random random) {
     int pids[MOST_RANKS];
     int count = (int)(read(pipe, pids, sizeof pids) / (ssize_t)sizeof *pids);
@@ -53,8 +53,8 @@ static void *watch_laps(void *unused) {
     return unused;
 }
 
-/* Tern's threads touch a window in an order that other processes enforce, which ThreadSanitizer cannot see.
- */
+/* Tern's threads touch a window in an order that other processes enforce, which ThreadSanitizer cannot
+ * see. */
 #ifdef __SANITIZE_THREAD__
 #define step_one_sided step_messages
 #endif
@@ -85,8 +85,8 @@ static void run_lap_in_threads(struct worker *workers) {
 
 enum gauge { HEAP, PRIVATE, SHARED, MAPPINGS, DESCRIPTORS, GAUGES };
 
-/* Pools and rings fill as they are used, up to their bounds, which a short run has not reached by its middle.
- */
+/* Pools and rings fill as they are used, up to their bounds, which a short run has not reached by its
+ * middle. */
 static const struct {
     const char *name;
     int64_t slack, slack_while_filling;

@@ -1,6 +1,6 @@
 /* Does what its arguments say, one step after another, so that a test can script several jobs. A step is a
- * word or WORD=TEXT. The children of `spawn` get the arguments after "--". What rank 0 says goes to stdout.
- */
+ * word or WORD=TEXT. The children of `spawn` get the arguments after "--". What rank 0 says goes to
+ * stdout. */
 #include "workout.h"
 
 #include <dirent.h>

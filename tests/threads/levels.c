@@ -1,6 +1,6 @@
 /* Each thread level, in the world model and in a session:  levels world|session|both LEVEL
- * With `both`, the world model starts at MPI_THREAD_SINGLE and has messages in flight when the session does.
- */
+ * With `both`, the world model starts at MPI_THREAD_SINGLE and has messages in flight when the session
+ * does. */
 #include "p2p/traffic.h"
 #include "team.h"
 
