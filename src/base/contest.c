@@ -1,7 +1,6 @@
 #include "base/contest.h"
 
 enum {
-    OPENING_TURNS = 8,
     FEWEST_SETTLED_TURNS = 32,
     MOST_TURNS = 1024,
     TURNS_PER_LOSS = 256, /* so that trials take under 1% of the time */
@@ -12,10 +11,10 @@ enum {
 static int64_t turns_before_trial(const struct contest *contest, int way) {
     float best = contest->cost[contest->leader];
     if (best == 0 || contest->cost[way] == 0)
-        return OPENING_TURNS;
+        return CONTEST_OPENING_TURNS;
     float earned = FEWEST_SETTLED_TURNS + TURNS_PER_LOSS * (contest->cost[way] / best - 1);
     return min64(earned < MOST_TURNS ? (int64_t)earned : MOST_TURNS,
-                 (int64_t)OPENING_TURNS << 2 * contest->trials);
+                 (int64_t)CONTEST_OPENING_TURNS << 2 * contest->trials);
 }
 
 static int next_challenger(const struct contest *contest, int ways) {
@@ -54,17 +53,35 @@ static float smooth(float known, float cost) {
     return known == 0 || cost < known ? cost : known + ((cost < 2 * known ? cost : 2 * known) - known) / 4;
 }
 
+/* The leader's cost must rise twice in a row: its turn after a trial, or after a sleep, is slow once. */
+static float confirmed(struct contest *contest, float cost) {
+    float before = contest->latest;
+    contest->latest = cost;
+    return before != 0 && before < cost ? before : cost;
+}
+
 void contest_record(struct contest *contest, int way, float cost) {
-    contest->cost[way] = smooth(contest->cost[way], cost);
+    int leader = contest->leader;
+    contest->cost[way] = smooth(contest->cost[way], way == leader ? confirmed(contest, cost) : cost);
     for (int rival = 0; rival < CONTEST_MOST_WAYS; rival++)
-        if (contest->cost[rival] != 0 && contest->cost[rival] < contest->cost[contest->leader]) {
+        if (contest->cost[rival] != 0 && contest->cost[rival] < contest->cost[contest->leader])
             contest->leader = (uint8_t)rival;
-            contest->trials = 1;
-        }
+    if (contest->leader == leader)
+        return;
+    contest->latest = contest->cost[contest->leader];
+    contest->trials = 1;
+    if (way == leader && !contest->is_in_trial) { /* it lost to an old figure, so it soon gets a rematch */
+        contest->trials = 0;
+        contest->challenger = (uint8_t)((leader + CONTEST_MOST_WAYS - 1) % CONTEST_MOST_WAYS);
+    }
+}
+
+void contest_reopen(struct contest *contest) {
+    *contest = (struct contest){.leader = contest->leader, .turns = CONTEST_OPENING_TURNS - 1};
 }
 
 static bool has_begun(const struct contest *contest) {
-    return contest->turns || contest->trials;
+    return contest->turns || contest->trials || contest->latest != 0;
 }
 
 struct contest *contest_for_size(struct contest *contests, int count, int64_t smallest, int64_t bytes) {

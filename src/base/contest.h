@@ -7,10 +7,11 @@
 
 #include "base/basics.h"
 
-enum { CONTEST_MOST_WAYS = 3 };
+enum { CONTEST_MOST_WAYS = 3, CONTEST_OPENING_TURNS = 8 };
 
 struct contest {
     float cost[CONTEST_MOST_WAYS]; /* 0 until measured */
+    float latest;                  /* of the leader's costs */
     uint16_t turns;                /* of the leader, since the last trial */
     uint8_t leader, challenger;
     uint8_t trials; /* since the lead changed */
@@ -24,6 +25,9 @@ int contest_pick(struct contest *contest, int ways);
 bool contest_trial_is_next(const struct contest *contest, int ways);
 
 void contest_record(struct contest *contest, int way, float cost);
+
+/* Drops the figures. The leader has one turn, its CONTEST_OPENING_TURNS-th, and then comes a trial. */
+void contest_reopen(struct contest *contest);
 
 /* Of `count` contests, one for each doubling from `smallest` bytes. A new one starts with the leader of the
  * nearest smaller size, so that large jobs seldom pay for learning. */

@@ -161,6 +161,7 @@ void direct_handle_share(struct link *link, const struct packet *packet, const v
     memcpy(&share, payload, sizeof share);
     if (!send || !peer_can_write(link->peer))
         return;
+    payload_note_bypass(&link->payloads);
     const char *from = address_add(send->data.base, send->data.position);
     _Atomic uint64_t *word = &link->remote_inbox->claim;
     bool front = takes_front(link), wrote = false;

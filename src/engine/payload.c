@@ -7,7 +7,8 @@
 enum {
     SMALLEST_NON_TEMPORAL_PIECE = 8 * 1024, /* each ends in a fence, which waits for memory */
     PIECES_WANTED = 8,
-    TURNS_PER_TIMING = 8,
+    BYPASSES_TO_DOUBT = 8,
+    TURNS_PER_TIMING = 32, /* one costs about as much as a small piece */
 };
 
 int64_t payload_piece(const struct payload_writer *writer, const struct cursor *data) {
@@ -46,8 +47,10 @@ static float cost_since(int64_t start, int64_t bytes) {
 static int write_measured(struct payload_writer *writer, struct cursor *data, void *payload, int64_t bytes) {
     bool scattered = data->type != NULL;
     struct contest *contest = &writer->contests[scattered];
+    writer->bypasses = 0;
     bool non_temporal = contest_pick(contest, 2);
-    bool is_timed = contest->turns % TURNS_PER_TIMING == 0; /* as in a trial */
+    bool is_timed =
+        contest->turns == 0 /* in a trial */ || contest->turns % TURNS_PER_TIMING == CONTEST_OPENING_TURNS;
     int64_t start = is_timed ? clock_nanoseconds() : 0;
     (non_temporal ? write_non_temporal : payload_write_cached)(data, payload, bytes);
     if (!is_timed)
@@ -68,6 +71,11 @@ int payload_write(struct payload_writer *writer, struct cursor *data, void *payl
     else
         payload_write_cached(data, payload, bytes);
     return 0;
+}
+
+void payload_note_bypass(struct payload_writer *writer) {
+    if (++writer->bypasses == BYPASSES_TO_DOUBT)
+        contest_reopen(&writer->contests[0]);
 }
 
 void payload_read_piece(struct cursor *data, const void *payload, int64_t bytes, int64_t whole,

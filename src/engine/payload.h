@@ -16,6 +16,7 @@ enum store_policy {
 
 struct payload_writer {
     enum store_policy policy;
+    uint32_t bypasses;               /* since the last piece */
     struct contest contests[2];      /* for contiguous and for scattered data */
     const _Atomic float *read_costs; /* the reader's share, by stopwatch number less one */
 };
@@ -27,6 +28,9 @@ int64_t payload_piece(const struct payload_writer *writer, const struct cursor *
 int payload_write(struct payload_writer *writer, struct cursor *data, void *payload, int64_t bytes);
 
 void payload_write_cached(struct cursor *data, void *payload, int64_t bytes);
+
+/* A message went past the ring. Stores that were picked long ago would make the ring lose its next trial. */
+void payload_note_bypass(struct payload_writer *writer);
 
 /* Reads one of the pieces of `whole` bytes. Stores the nanoseconds that a byte took, unless `cost` is
  * NULL. */

@@ -37,9 +37,26 @@ static void a_change_is_noticed(void) {
 
 static void one_interruption_changes_nothing(void) {
     struct contest contest = {0};
-    play(&contest, (const float[]){1, 1.5F, 2}, TURNS);
+    play(&contest, (const float[]){1, 1.1F, 2}, TURNS);
     contest_record(&contest, 0, 1000);
     CHECK_EQUAL(contest.leader, 0);
+}
+
+static void a_lead_lost_in_a_slow_spell_soon_returns(void) {
+    struct contest contest = {0};
+    play(&contest, (const float[]){1, 1.1F, 2}, TURNS);
+    while (contest.leader == 0)
+        contest_record(&contest, 0, 3);
+    play(&contest, (const float[]){1, 1.1F, 2}, 32);
+    CHECK_EQUAL(contest.leader, 0);
+}
+
+static void a_reopened_contest_has_a_trial_at_once(void) {
+    struct contest contest = {0};
+    play(&contest, (const float[]){1, 9, 9}, TURNS);
+    contest_reopen(&contest);
+    play(&contest, (const float[]){1, 0.5F, 9}, 3);
+    CHECK_EQUAL(contest.leader, 1);
 }
 
 static void a_new_size_starts_from_a_smaller_one(void) {
@@ -64,9 +81,10 @@ static void copies_past_the_caches_keep_their_bounds(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {CASE(trials_cost_under_one_percent), CASE(a_change_is_noticed),
-                                             CASE(one_interruption_changes_nothing),
-                                             CASE(a_new_size_starts_from_a_smaller_one),
-                                             CASE(copies_past_the_caches_keep_their_bounds)};
+    static const struct test_case cases[] = {
+        CASE(trials_cost_under_one_percent),           CASE(a_change_is_noticed),
+        CASE(one_interruption_changes_nothing),        CASE(a_lead_lost_in_a_slow_spell_soon_returns),
+        CASE(a_reopened_contest_has_a_trial_at_once),  CASE(a_new_size_starts_from_a_smaller_one),
+        CASE(copies_past_the_caches_keep_their_bounds)};
     RUN_CASES(cases, argc, argv);
 }
