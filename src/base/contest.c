@@ -60,8 +60,15 @@ static float confirmed(struct contest *contest, float cost) {
     return before != 0 && before < cost ? before : cost;
 }
 
+static bool is_catching_up(const struct contest *contest, int way, float cost) {
+    float to_beat = contest->cost[contest->leader];
+    return cost < 0.92F * contest->cost[way] && cost >= to_beat && cost < 2 * to_beat;
+}
+
 void contest_record(struct contest *contest, int way, float cost) {
     int leader = contest->leader;
+    if (way != leader && way == contest->challenger && contest->turns == 0)
+        contest->is_in_trial |= is_catching_up(contest, way, cost);
     contest->cost[way] = smooth(contest->cost[way], way == leader ? confirmed(contest, cost) : cost);
     for (int rival = 0; rival < CONTEST_MOST_WAYS; rival++)
         if (contest->cost[rival] != 0 && contest->cost[rival] < contest->cost[contest->leader])

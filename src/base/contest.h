@@ -19,7 +19,7 @@ struct contest {
 };
 
 /* The way to use now. Now and then it is one that trails, in case things have changed. A trial is two turns,
- * since the first finds the caches as another way left them. */
+ * since the first finds the caches as another way left them, and goes on while it gains on the leader. */
 int contest_pick(struct contest *contest, int ways);
 
 bool contest_trial_is_next(const struct contest *contest, int ways);

@@ -51,6 +51,16 @@ static void a_lead_lost_in_a_slow_spell_soon_returns(void) {
     CHECK_EQUAL(contest.leader, 0);
 }
 
+static void a_way_that_is_slow_to_warm_up_can_win(void) {
+    struct contest contest = {0};
+    for (int turn = 0, in_a_row = 0; turn < 100; turn++) {
+        int way = contest_pick(&contest, 2);
+        in_a_row = way ? in_a_row + 1 : 0;
+        contest_record(&contest, way, way ? 0.6F + 2.0F / (float)in_a_row / (float)in_a_row : 1);
+    }
+    CHECK_EQUAL(contest.leader, 1);
+}
+
 static void a_reopened_contest_has_a_trial_at_once(void) {
     struct contest contest = {0};
     play(&contest, (const float[]){1, 9, 9}, TURNS);
@@ -82,9 +92,9 @@ static void copies_past_the_caches_keep_their_bounds(void) {
 
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
-        CASE(trials_cost_under_one_percent),           CASE(a_change_is_noticed),
-        CASE(one_interruption_changes_nothing),        CASE(a_lead_lost_in_a_slow_spell_soon_returns),
-        CASE(a_reopened_contest_has_a_trial_at_once),  CASE(a_new_size_starts_from_a_smaller_one),
-        CASE(copies_past_the_caches_keep_their_bounds)};
+        CASE(trials_cost_under_one_percent),         CASE(a_change_is_noticed),
+        CASE(one_interruption_changes_nothing),      CASE(a_lead_lost_in_a_slow_spell_soon_returns),
+        CASE(a_way_that_is_slow_to_warm_up_can_win), CASE(a_reopened_contest_has_a_trial_at_once),
+        CASE(a_new_size_starts_from_a_smaller_one),  CASE(copies_past_the_caches_keep_their_bounds)};
     RUN_CASES(cases, argc, argv);
 }
