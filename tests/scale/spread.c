@@ -97,6 +97,7 @@ int main(int argc, char **argv) {
     alltoall((size_t)block, (int)rounds);
     MPI_Barrier(MPI_COMM_WORLD);
     measure(figures[2], node_size);
+    MPI_Barrier(MPI_COMM_WORLD); /* the reductions make connections, which a slow rank must not count */
     MPI_Reduce(figures, sums, STAGES * FIGURES, MPI_INT64_T, MPI_SUM, 0, MPI_COMM_WORLD);
     MPI_Reduce(figures, most, STAGES * FIGURES, MPI_INT64_T, MPI_MAX, 0, MPI_COMM_WORLD);
     for (int i = 0; i < STAGES && rank == 0; i++)
