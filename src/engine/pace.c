@@ -11,6 +11,7 @@ enum {
     SHORT_PATIENCE = 20000,        /* about what it costs to sleep and be woken */
     YIELD_THAT_SWITCHED = 3000,    /* an idle CPU returns from a yield sooner than this */
     YIELD_THAT_BACKFIRED = 700000, /* someone who does not yield back got a whole time slice */
+    SHORTEST_SAMPLE = 8000000,     /* of a rank's share of the CPU */
     SHORTEST_YIELD_BAN = 1000000,
     LONGEST_YIELD_BAN = 500000000,
 };
@@ -20,29 +21,33 @@ enum { UNTIMED_YIELDS = 7 };
 _Thread_local struct pace own_pace;
 
 static bool ban_is_recent(int64_t now) {
-    return now - own_pace.yields_resume_at < 16 * (int64_t)SHORTEST_YIELD_BAN;
+    return now - own_pace.yields_resume_at < 3 * (int64_t)SHORTEST_SAMPLE;
 }
 
 /* Beside a busy process, each yield costs a time slice, while a sleeper that is woken runs at once. */
 static void ban_yields(int64_t now) {
+    int64_t shortest = peers_outnumber_cpus() ? 3 * SHORTEST_SAMPLE : SHORTEST_YIELD_BAN;
     own_pace.untimed_yields_left = 0;
-    own_pace.yield_ban =
-        ban_is_recent(now) ? min64(4 * own_pace.yield_ban, LONGEST_YIELD_BAN) : SHORTEST_YIELD_BAN;
+    own_pace.yield_ban = ban_is_recent(now) ? min64(4 * own_pace.yield_ban, LONGEST_YIELD_BAN) : shortest;
     own_pace.yields_resume_at = now + own_pace.yield_ban;
 }
 
-/* A yield is long also when the job's other ranks compute. But then this one gets its share of the CPU
- * too. */
+/* A yield is long also when the job's other ranks compute. But then this one gets its share of the CPU too,
+ * given time. A sample with a ban in it would show only that the rank has slept, and renew the ban for good.
+ */
 static bool is_starved(int64_t now) {
     int ranks = peers_per_cpu();
     if (ranks == 1)
         return true;
-    int64_t cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    bool starved =
-        2 * (int64_t)ranks * (cpu_time - own_pace.cpu_time_by_then) < now - own_pace.last_long_yield;
-    own_pace.last_long_yield = now;
+    bool is_spoiled = own_pace.sample_began < own_pace.yields_resume_at;
+    int64_t elapsed = now - own_pace.sample_began;
+    if (!is_spoiled && elapsed < SHORTEST_SAMPLE)
+        return false;
+    int64_t cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID), used = cpu_time - own_pace.cpu_time_by_then;
+    bool has_sample = !is_spoiled && own_pace.sample_began;
+    own_pace.sample_began = now;
     own_pace.cpu_time_by_then = cpu_time;
-    return starved;
+    return has_sample && 3 * (int64_t)ranks * used < elapsed;
 }
 
 static void yield_and_learn(int64_t before) {

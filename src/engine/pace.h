@@ -9,7 +9,7 @@ struct pace {
     enum { PACE_UNDECIDED, PACE_SPINS, PACE_YIELDS } mode;
     unsigned untimed_yields_left;
     int64_t yields_resume_at, yield_ban; /* nanoseconds */
-    int64_t last_long_yield, cpu_time_by_then;
+    int64_t sample_began, cpu_time_by_then;
 };
 
 extern _Thread_local struct pace own_pace;
