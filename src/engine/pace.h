@@ -8,7 +8,7 @@
 struct pace {
     enum { PACE_UNDECIDED, PACE_SPINS, PACE_YIELDS } mode;
     unsigned untimed_yields_left;
-    int64_t yields_resume_at, yield_ban; /* nanoseconds */
+    int64_t yields_resume_at, yield_ban, probation_ends_at; /* nanoseconds */
     int64_t sample_began, cpu_time_by_then;
 };
 
