@@ -1,7 +1,8 @@
 #include "entry/scratch.h"
 
-#include "base/memory.h"
+#include "object/error.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 struct scratch_block {
@@ -9,7 +10,7 @@ struct scratch_block {
     int64_t words[];
 };
 
-_Static_assert(sizeof(void *) <= sizeof(int64_t), "a word holds a pointer");
+_Static_assert(sizeof(struct scratch_block) == sizeof(int64_t), "a word holds a pointer");
 
 static void *take_words(struct scratch *scratch, int64_t count) {
     if (likely(count <= SCRATCH_WORDS - scratch->used)) {
@@ -17,7 +18,11 @@ static void *take_words(struct scratch *scratch, int64_t count) {
         scratch->used += max64(count, 0);
         return words;
     }
-    struct scratch_block *block = memory_alloc(sizeof *block + (size_t)count * sizeof(int64_t));
+    struct scratch_block *block = reallocarray(NULL, (size_t)count + 1, sizeof(int64_t));
+    if (!block) {
+        scratch->lacked = count;
+        return NULL;
+    }
     block->next = scratch->blocks;
     scratch->blocks = block;
     return block->words;
@@ -31,20 +36,27 @@ void scratch_end(struct scratch *scratch) {
     }
 }
 
+int scratch_error(const struct scratch *scratch) {
+    return error_new(MPI_ERR_NO_MEM,
+                     "there is no memory to convert an array argument of %" PRId64 " elements",
+                     scratch->lacked);
+}
+
 const int64_t *scratch_widen(struct scratch *scratch, const int *values, int64_t length) {
     int64_t *wide = take_words(scratch, length);
-    for (int64_t i = 0; i < length; i++)
+    for (int64_t i = 0; wide && i < length; i++)
         wide[i] = values[i];
     return wide;
 }
 
 void *scratch_resolve(struct scratch *scratch, enum object_kind kind, const void *handles, int64_t length) {
     void **objects = take_words(scratch, length);
-    for (int64_t i = 0; i < length; i++)
+    for (int64_t i = 0; objects && i < length; i++)
         objects[i] = object_find(kind, handle_at(handles, i));
     return objects;
 }
 
 void *scratch_zeroed(struct scratch *scratch, int64_t length) {
-    return memset(take_words(scratch, length), 0, (size_t)max64(length, 0) * sizeof(int64_t));
+    void *words = take_words(scratch, length);
+    return words ? memset(words, 0, (size_t)max64(length, 0) * sizeof(int64_t)) : NULL;
 }

@@ -1,5 +1,5 @@
 /* Memory for the arrays that an entry point converts. It lasts until the call returns, and is on the stack
- * unless the arrays are long. */
+ * unless the arrays are long. Where it runs out, an array is NULL and `lacked` is set. */
 #pragma once
 
 #include "object/object.h"
@@ -10,16 +10,18 @@ enum { SCRATCH_WORDS = 256 };
 
 struct scratch {
     int64_t used;
+    int64_t lacked; /* words */
     struct scratch_block *blocks;
     int64_t words[SCRATCH_WORDS];
 };
 
 static inline void scratch_start(struct scratch *scratch) {
-    scratch->used = 0;
+    scratch->used = scratch->lacked = 0;
     scratch->blocks = NULL;
 }
 
 void scratch_end(struct scratch *scratch);
+COLD int scratch_error(const struct scratch *scratch);
 
 const int64_t *scratch_widen(struct scratch *scratch, const int *values, int64_t length);
 

@@ -1,12 +1,13 @@
 """Makes the C source of a table's entry points."""
 
 import re
+from typing import Optional
 
 from . import hooks, twins
 from .arguments import Body, add_parameter
 from .kinds import HANDLES
 from .prototypes import signature
-from .tables import Function, Table
+from .tables import Function, Parameter, Table
 
 
 def call(body: Body) -> str:
@@ -25,26 +26,52 @@ def call(body: Body) -> str:
     return f"{function.implementation}({text})"
 
 
+def owning_parameter(function: Function) -> Optional[Parameter]:
+    """The first communicator, window, file or session that the function is given."""
+    for parameter in function.parameters:
+        handle = HANDLES.get(parameter.kind.c_type)
+        if handle and handle.owns_errors and parameter.direction != "out" and "raw" not in parameter.flags:
+            return parameter
+    return None
+
+
 def owner(body: Body) -> str:
     """The object on whose handler errors are raised."""
     if "on_file_null" in body.function.flags:
         return "errhandler_file_null"
-    for parameter in body.function.parameters:
-        handle = HANDLES.get(parameter.kind.c_type)
-        if handle and handle.owns_errors and parameter.direction != "out" and "raw" not in parameter.flags:
-            found = f"(struct object *){parameter.name}_"
-            if "always" in parameter.flags:
-                body.on_failure.append(f"{parameter.name}_ = NULL;")
-            return (
-                f"{parameter.name}_ ? {found} : errhandler_file_null" if handle.structure == "file" else found
-            )
-    return "NULL"
+    parameter = owning_parameter(body.function)
+    if not parameter:
+        return "NULL"
+    found = f"(struct object *){parameter.name}_"
+    if "always" in parameter.flags:
+        body.on_failure.append(f"{parameter.name}_ = NULL;")
+    is_file = HANDLES[parameter.kind.c_type].structure == "file"
+    return f"{parameter.name}_ ? {found} : errhandler_file_null" if is_file else found
+
+
+def gives_request(function: Function) -> bool:
+    return any(each.name == "request" and each.direction == "out" for each in function.parameters)
 
 
 def can_block(function: Function) -> bool:
     """Whether a report of a hang may have to name it. Only what starts an operation is known not to."""
-    starts = any(each.name == "request" and each.direction == "out" for each in function.parameters)
-    return not starts or "hot" not in function.flags
+    return not gives_request(function) or "hot" not in function.flags
+
+
+def abandoning(body: Body, noting: str) -> list[str]:
+    """The statements by which a rejected collective call lets the other ranks return."""
+    function = body.function
+    if not function.abandon:
+        return []
+    form = "COLL_BLOCKING"
+    if gives_request(function):
+        form = "COLL_PERSISTENT" if function.name.endswith("_init") else "COLL_NONBLOCKING"
+    expression, condition = re.sub(r"\bFORM\b", form, function.abandon), "runtime_is_active()"
+    parameter = owning_parameter(function)
+    if parameter:
+        expression = re.sub(r"\bOWNER\b", parameter.name, expression)
+        condition += f" && {parameter.name}_"
+    return [f"if ({condition}) {{", f"    {noting}", f"    failure = {body.expand(expression)};", "}"]
 
 
 def checked_statements(body: Body, name: str) -> list[str]:
@@ -57,16 +84,19 @@ def checked_statements(body: Body, name: str) -> list[str]:
     if "anytime" not in body.function.flags:
         lines.append("if (unlikely(!runtime_is_active()))\n        REJECT(runtime_inactive_error());")
     lines += [body.expand(check) for _, check in sorted(body.checks, key=lambda check: check[0])]
+    if body.needs_scratch:
+        lines.append("if (unlikely(scratch.lacked))\n        REJECT(scratch_error(&scratch));")
     can_reject = any("REJECT" in line or "goto rejected" in line for line in lines)
     lines.append(f"ACCEPT_CALL({name});")
+    noting = f'NOTE_CALL("{name}", {subject});'
     if can_block(body.function):
-        lines.append(f'NOTE_CALL("{name}", {subject});')
+        lines.append(noting)
     lines += [*hooks.entering(body), *twins.calling(body, call(body))]
     undoing = "".join(f"        {statement}\n" for statement in body.on_failure)
     lines += hooks.leaving(body, f"{undoing}        goto end;\n")
     lines += [*body.on_success, *cleanup, "return MPI_SUCCESS;"]
     if can_reject:
-        lines += ["rejected:", *body.on_rejection]
+        lines += ["rejected:", *abandoning(body, noting), *body.on_rejection]
     return [*lines, "end:", *cleanup, f"return {raising};"]
 
 

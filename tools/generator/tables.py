@@ -46,6 +46,7 @@ class Function:
     result: Optional[str]  # the C type, unless it returns an error code
     implementation: Optional[str]
     arguments: list[str]  # of the implementation
+    abandon: str = ""  # the expression that tells the other ranks of a rejected call
     purpose: str = ""
     parameters: list[Parameter] = field(default_factory=list)
 
@@ -85,7 +86,7 @@ def parse_parameter(text: str) -> Parameter:
     return Parameter(name, direction, match["kind"], kind, match["length"], (*flags, *kind.implies))
 
 
-def parse_heading(line: str, common_flags: set[str]) -> Function:
+def parse_heading(line: str, common_flags: set[str], abandon: str) -> Function:
     match = HEADING.fullmatch(line)
     if not match:
         raise TableError("expected `MPI_Name flags -> result = implementation(arguments)`")
@@ -93,7 +94,7 @@ def parse_heading(line: str, common_flags: set[str]) -> Function:
     for flag in flags - FUNCTION_FLAGS:
         raise TableError(f"`{flag}` is no flag of a function")
     arguments = ["..."] if match["arguments"] is None else split_list(match["arguments"])
-    return Function(match["name"], flags, match["result"], match["implementation"], arguments)
+    return Function(match["name"], flags, match["result"], match["implementation"], arguments, abandon)
 
 
 def add_parameters(function: Function, line: str, earlier: list[Function]) -> None:
@@ -111,6 +112,7 @@ def read_table(path: Path, models: Sequence[Function] = ()) -> Table:
     """`like` may name a function of `models` too."""
     table = Table(path.stem)
     common_flags: set[str] = set()
+    abandon = ""
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
         words = line.split()
         try:
@@ -120,8 +122,10 @@ def read_table(path: Path, models: Sequence[Function] = ()) -> Table:
                 table.includes += words[1:]
             elif words[0] == "every":
                 common_flags = set(words[1:])
+            elif words[0] == "abandon":
+                abandon = " ".join(words[1:])
             elif not line.startswith(" ") or not table.functions:
-                table.functions.append(parse_heading(line.strip(), common_flags))
+                table.functions.append(parse_heading(line.strip(), common_flags, abandon))
             elif not table.functions[-1].purpose:
                 if not line.endswith("."):
                     raise TableError("expected a sentence that gives the function's purpose")
