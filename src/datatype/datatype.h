@@ -82,6 +82,9 @@ static inline struct datatype *datatype_from_handle(MPI_Datatype handle) {
     return object_find(KIND_DATATYPE, handle_from(handle));
 }
 
+/* What stands in for a parameter that describes no data, and whose `type` is NULL or not committed. */
+COLD struct datatype *datatype_for_no_data(const char *parameter, const struct datatype *type);
+
 /* Whether `count` elements are one run of bytes, in order, from true_lb. */
 static inline bool datatype_is_contiguous(const struct datatype *type, int64_t count) {
     return type->dense || count == 0 || (count == 1 && loop_is_run(&type->loop) && !type->original);

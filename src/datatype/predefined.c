@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "datatype/build.h"
 #include "datatype/signature.h"
+#include "object/tolerate.h"
 
 #include <limits.h>
 
@@ -171,6 +172,12 @@ __attribute__((constructor)) static void register_named_types(void) {
     datatype_from_handle(MPI_LB)->lb_marked = true;
     datatype_from_handle(MPI_UB)->ub_marked = true;
 #endif
+}
+
+struct datatype *datatype_for_no_data(const char *parameter, const struct datatype *type) {
+    tolerate("%s is %s; a count of 0 needs a committed datatype too", parameter,
+             type ? "not committed" : "null or invalid");
+    return datatype_byte;
 }
 
 struct datatype *predefined_by_identity(int identity) {

@@ -7,6 +7,7 @@ table's expressions, and in checks until they are expanded, `x` is that form and
 import re
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Optional
 
 from .kinds import CONDITIONS, HANDLES, LENGTHS
 from .prototypes import element_type, is_pointer
@@ -122,7 +123,7 @@ def add_handle(body: Body, parameter: Parameter) -> None:
     error = f'entry_bad_handle({handle.object_kind}, "{name}", handle_from({value}))'
     if "committed" in parameter.flags:
         fault = f"!{found} || !{found}->committed"
-        allow_null_type_for_nothing(body, parameter)
+        allow_any_type_for_no_data(body, parameter)
     body.reject(stage, parameter, fault, error)
     for flag, negation in (("intra", ""), ("inter", "!")):
         if flag in parameter.flags:
@@ -138,15 +139,43 @@ def add_handle(body: Body, parameter: Parameter) -> None:
         add_freeing(body, parameter)
 
 
-def allow_null_type_for_nothing(body: Body, parameter: Parameter) -> None:
-    """Programs written for MPICH pass MPI_DATATYPE_NULL with a count of 0."""
+def buffer_of(function: Function, datatype: Parameter) -> Optional[tuple[Parameter, str]]:
+    """The buffer that a datatype describes, and its count if that is one number that the user gives."""
+    by_name = {each.name: each for each in function.parameters}
+    for each in function.parameters:
+        count, _, name = (each.length or "").partition(" of ")
+        if name == datatype.name and count != "1":
+            return each, count
+    # The tables leave a collective's buffers to the implementation. A reduction needs its real type.
+    stem = datatype.name.removesuffix("datatype").removesuffix("type")
+    buffer = by_name.get(stem + "buf" if stem else "buffer")
+    return (buffer, stem + "count") if buffer and stem + "count" in by_name and "op" not in by_name else None
+
+
+def significance(function: Function, buffer: Parameter) -> list[str]:
+    """When a buffer of a collective counts. In a call with a root, only the other ranks' may be in place."""
+    tests = [f"{buffer.name} != MPI_IN_PLACE"] if "in_place" in buffer.flags else []
+    if any(each.name == "root" for each in function.parameters):
+        others = "root != MPI_PROC_NULL" if buffer.direction == "inout" else CONDITIONS["at_root"]
+        tests.append("root >= 0" if tests else others)
+    return tests
+
+
+def allow_any_type_for_no_data(body: Body, parameter: Parameter) -> None:
+    """Programs written for MPICH pass a null or uncommitted type with a count of 0."""
+    found = buffer_of(body.function, parameter)
+    if not found:
+        return
+    buffer, count = found
     name = parameter.name
-    for other in body.function.parameters:
-        count, _, datatype = (other.length or "").partition(" of ")
-        if datatype == name and count != "1":
-            test = f"unlikely(!{name}_) && {count} == 0 && ${name} == MPI_DATATYPE_NULL"
-            body.checks.append((Stage.OWNER, f"if ({test})\n        {name}_ = datatype_byte;"))
-            return
+    tests = [f"!{name}_ || !{name}_->committed", f"{count} == 0"]
+    rare, other = tests if body.is_checked(parameter) else reversed(tests)
+    test = " && ".join(
+        [f"unlikely({rare})", f"({other})", *conditions(parameter), *significance(body.function, buffer)]
+    )
+    noting = f'NOTE_CALL("{body.function.name}", NULL);'
+    standing_in = f'{name}_ = datatype_for_no_data("{name}", {name}_);'
+    body.checks.append((Stage.HANDLES, f"if ({test}) {{\n        {noting}\n        {standing_in}\n    }}"))
 
 
 def add_number(body: Body, parameter: Parameter) -> None:

@@ -1,6 +1,9 @@
+#include "base/call.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "boot/boot.h"
+#include "object/tolerate.h"
 #include "tool/check/parts.h"
 
 #include <stdarg.h>
@@ -32,7 +35,16 @@ static void exit_with_verdict(int status, void *unused) {
         exit(EXIT_FAILURE);
 }
 
+/* One call may break several rules, which their formats tell apart. */
+static void report_tolerated(const char *format, const char *text) {
+    uint64_t site = own_call.name ? site_of_call(own_call.return_address) : 0;
+    if (finding_is_new(TOLERATED, site ^ text_hash(format)))
+        finding_report(FINDING_WARNING, site, "%s is outside the standard: %s",
+                       own_call.name ? own_call.name : "a call", text);
+}
+
 void findings_start(void (*at_exit)(void)) {
+    tolerate_observer = report_tolerated;
     own_pid = getpid();
     last_check = at_exit;
     on_exit(exit_with_verdict, NULL);

@@ -35,7 +35,7 @@ enum severity {
 
 void findings_start(void (*at_exit)(void));
 
-enum finding_kind { WRONG_TYPE, BUFFER_CHANGED, BUFFERS_OVERLAP, NEVER_RECEIVED, WRONG_THREAD };
+enum finding_kind { WRONG_TYPE, BUFFER_CHANGED, BUFFERS_OVERLAP, NEVER_RECEIVED, WRONG_THREAD, TOLERATED };
 
 /* True once for each kind and site. Ask first: putting a finding into words is slow. */
 bool finding_is_new(enum finding_kind kind, uint64_t site);
