@@ -283,6 +283,18 @@ int attributes_discard(struct object *owner, struct attributes *attributes) {
     return error;
 }
 
+void attributes_forget(struct attributes *attributes) {
+    mutex_lock(&lock);
+    struct attribute *attribute = attributes->newest;
+    attributes->newest = NULL;
+    mutex_unlock(&lock);
+    for (struct attribute *older; attribute; attribute = older) {
+        older = attribute->older;
+        object_release(&attribute->keyval->object);
+        free(attribute);
+    }
+}
+
 /* The keys in use, newest first, each with a reference. NULL if there are none. */
 static struct keyval **keys_of(const struct attributes *attributes, size_t *count) {
     struct keyval **keys = NULL;

@@ -33,6 +33,9 @@ int attributes_delete_all(struct object *owner, struct attributes *attributes);
 /* The same, for where a failure can stop nothing: always leaves none. Returns the first failure. */
 int attributes_discard(struct object *owner, struct attributes *attributes);
 
+/* Drops them all and runs no delete callback, whose code may be unloaded by now. */
+void attributes_forget(struct attributes *attributes);
+
 /* Whether `key` is that constant of mpi.h, or its twin in MPICH's Fortran bindings. */
 bool keyval_is_predefined_as(int key, int constant);
 
