@@ -47,7 +47,7 @@ def functions(abi):
     """The functions in api/ that the ABI has, implemented or not."""
     tables = generator("tables").read_tables(SOURCE / "api")
     every = [function for table in tables for function in table.functions]
-    return [function for function in every if abi == "mpich" or "mpich_only" not in function.flags]
+    return [function for function in every if generator("prototypes").is_in_abi(function, abi)]
 
 
 def constants(abi):

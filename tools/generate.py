@@ -28,7 +28,7 @@ def main() -> None:
     for abi in ABIS:
         definitions = header.definitions(API, abi, sections, values)
         write_if_changed(build / "generated" / abi / "mpi.h", header.private_header(definitions))
-        public = header.public_header(abi, definitions, prototypes(tables, abi))
+        public = header.public_header(API, abi, definitions, prototypes(tables, abi))
         write_if_changed(build / "include" / header.FILE_NAMES[abi], public)
     for table in tables:
         write_if_changed(build / "generated" / "entry" / f"{table.name}.c", entry_source(table))

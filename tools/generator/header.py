@@ -7,6 +7,10 @@ from .constants import Section
 
 FILE_NAMES = {"mpich": "mpi.h", "standard": "mpi_abi.h"}
 INCLUDES = "#include <stddef.h>\n#include <stdint.h>\n"
+CAST_HANDLES = {
+    stem: "MPI_Datatype" if stem == "Type" else f"MPI_{stem}"
+    for stem in ("Comm", "Errhandler", "Group", "Info", "Message", "Op", "Request", "Session", "Type", "Win")
+}
 
 
 def version_values(version: str, mpich_version: str) -> dict[str, str]:
@@ -48,8 +52,19 @@ def private_header(text: str) -> str:
     return f"{title}\n#pragma once\n\n{INCLUDES}\n{text}"
 
 
-def public_header(abi: str, text: str, prototypes: list[str]) -> str:
-    declarations = "\n".join(prototypes)
+def mpich_macros(api: Path) -> str:
+    """Those that only programs see. They follow the prototypes, whose names some of them have."""
+    casts = [
+        f"#define {prefix}MPI_{stem}_{way}(handle) (({c_type})(handle))\n"
+        for stem, handle in CAST_HANDLES.items()
+        for way, c_type in (("c2f", "MPI_Fint"), ("f2c", handle))
+        for prefix in ("", "P")
+    ]
+    return (api / "mpich_macros.h.in").read_text(encoding="utf-8") + "".join(casts)
+
+
+def public_header(api: Path, abi: str, text: str, prototypes: list[str]) -> str:
+    declarations = "\n".join(prototypes) + (f"\n\n{mpich_macros(api)}" if abi == "mpich" else "")
     body = (
         f'{INCLUDES}\n#ifdef __cplusplus\nextern "C" {{\n#endif\n\n'
         f"{text}\n{declarations}\n\n#ifdef __cplusplus\n}}\n#endif\n"

@@ -95,7 +95,7 @@ PARAMETER_FLAGS = {
 }
 
 FUNCTION_FLAGS = {
-    *("anytime", "unchecked", "unraised", "on_file_null", "no_large", "mpich_only", "hot"),
+    *("anytime", "unchecked", "unraised", "on_file_null", "no_large", "mpich_only", "standard_only", "hot"),
     *("asynchronous", "c_only", "deprecated", "removed", "stream_ordered"),
 }
 

@@ -39,13 +39,25 @@ def signature(function: Function, name: str, large: bool) -> str:
     return join(function.result or "int", f"{name}({parameters or 'void'})")
 
 
+def is_in_abi(function: Function, abi: str) -> bool:
+    return ("standard_only" if abi == "mpich" else "mpich_only") not in function.flags
+
+
+def guarded(function: Function, source: str) -> str:
+    """C source that is compiled only for the ABIs that have the function."""
+    for flag, test in (("mpich_only", "ifndef"), ("standard_only", "ifdef")):
+        if flag in function.flags:
+            return f"#{test} MPI_ABI_VERSION\n{source}#endif\n"
+    return source
+
+
 def prototypes(tables: list[Table], abi: str) -> list[str]:
     """All of them, bound or not, so that binding a function changes no header."""
     functions = [
         function
         for table in tables
         for function in table.functions
-        if abi == "mpich" or "mpich_only" not in function.flags
+        if is_in_abi(function, abi)
     ]
     return [
         signature(function, prefix + name, large) + ";"
