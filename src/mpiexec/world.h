@@ -14,6 +14,7 @@ struct rank {
     enum phase phase;
     int mpi_pid; /* of the process that started MPI, if it said */
     bool exited, gone;
+    bool is_waiting; /* its program has finalized, and its next one waits for those of the other ranks */
     int status; /* as from wait */
     struct source outputs[2];
 
@@ -37,7 +38,8 @@ struct world {
     int number; /* 0 for the first; never reused */
     struct plan plan;
     struct rank *ranks;
-    int exited_count, gone_count;
+    int exited_count, gone_count, waiting_count;
+    int generation; /* how many MPI programs each rank ran before the present one */
     bool uses_mpi;
     bool is_adopted; /* a helper's first, whose one rank it did not start */
     enum { WORLD_LIVES, WORLD_ENDS_ALONE, WORLD_ENDS_CONNECTED } doom;
