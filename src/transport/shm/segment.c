@@ -9,12 +9,27 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define LARGEST_SEGMENT (INT64_C(1) << 60)
+
+enum { MOST_EXTENTS = 1 << 16 };
+
+/* Free space below header->handed_out, counted from the first block. The table is in no order, and an entry
+ * of no bytes is empty. Each change is one store, so a process that dies amid them can only lose space. */
+struct extent {
+    _Atomic int64_t start, bytes;
+};
+
+/* Follows a ring's data. */
+struct ring_trailer {
+    int64_t offset;
+    _Atomic unsigned ends_left;
+};
 
 static struct list open_segments = LIST_INITIALIZER(open_segments);
 static struct mutex open_lock;
@@ -35,15 +50,16 @@ static bool segment_lay_out(struct segment *segment, int fd, int member_count) {
     int64_t ring_data_bytes = member_count <= 4 ? MIB : member_count <= 32 ? 256 * KIB : 64 * KIB;
     *segment = (struct segment){
         .fd = fd, .member_count = member_count, .ring_data_bytes = (uint32_t)ring_data_bytes};
-    segment->first_inbox =
-        whole_pages((int64_t)(sizeof(struct segment_header) +
-                              (size_t)member_count * (sizeof(struct member) + sizeof(struct mailbox))));
-    segment->first_block = segment->first_inbox + member_count * segment_ring_bytes(segment);
-
     struct stat file;
     if (fstat(fd, &file) != 0)
         return false;
     segment->end = file.st_size ? file.st_size : largest_allowed();
+    segment->extent_capacity = min64(segment->end / getpagesize() / 2, MOST_EXTENTS);
+    segment->first_inbox =
+        whole_pages((int64_t)(sizeof(struct segment_header) +
+                              (size_t)member_count * (sizeof(struct member) + sizeof(struct mailbox)) +
+                              (size_t)segment->extent_capacity * sizeof(struct extent)));
+    segment->first_block = segment->first_inbox + member_count * segment_ring_bytes(segment);
     if (segment->end < segment->first_block) {
         errno = EFBIG;
         return false;
@@ -102,26 +118,103 @@ struct segment *segment_open_of(int pid, int fd, uint64_t inode, int member_coun
 void segment_close(struct segment *segment) {
     mutex_lock(&open_lock);
     list_remove(&segment->in_open);
+    close(segment->fd); /* which drops any lock that this process has on the file */
     mutex_unlock(&open_lock);
     munmap(segment->header, (size_t)segment->first_inbox);
-    close(segment->fd);
     free(segment);
 }
 
-int64_t segment_allocate(struct segment *segment, int64_t bytes) {
-    int64_t before = load_relaxed(&segment->header->handed_out);
-    do {
-        if (bytes > segment->end - segment->first_block - before - getpagesize()) {
-            errno = ENOMEM;
-            return -1;
+/* The lock lies behind the members'. A lock in the memory itself would outlive a holder that dies. */
+static bool lock_extents(struct segment *segment) {
+    struct flock lock = lock_of(segment->member_count);
+    mutex_lock(&open_lock);
+    while (fcntl(segment->fd, F_SETLKW, &lock) != 0)
+        if (errno != EINTR) {
+            mutex_unlock(&open_lock);
+            return false;
         }
-    } while (
-        !atomic_compare_exchange_weak(&segment->header->handed_out, &before, before + whole_pages(bytes)));
-    return segment->first_block + before;
+    return true;
 }
 
+static void unlock_extents(struct segment *segment) {
+    struct flock lock = lock_of(segment->member_count);
+    lock.l_type = F_UNLCK;
+    fcntl(segment->fd, F_SETLK, &lock);
+    mutex_unlock(&open_lock);
+}
+
+static struct extent *extents_of(const struct segment *segment) {
+    return (struct extent *)(void *)segment_mailbox(segment, segment->member_count);
+}
+
+/* The best fit keeps large extents whole. Returns -1 if there is no room. */
+static int64_t take_space(struct segment *segment, int64_t bytes) {
+    struct segment_header *header = segment->header;
+    struct extent *extents = extents_of(segment), *best = NULL;
+    for (int64_t i = 0, used = header->extents_used; i < used && !(best && best->bytes == bytes); i++)
+        if (extents[i].bytes >= bytes && (!best || extents[i].bytes < best->bytes))
+            best = &extents[i];
+    if (best)
+        return best->start + (best->bytes -= bytes);
+    if (bytes > segment->end - segment->first_block - header->handed_out)
+        return -1;
+    return atomic_fetch_add(&header->handed_out, bytes);
+}
+
+static void return_space(struct segment *segment, int64_t start, int64_t end) {
+    struct segment_header *header = segment->header;
+    struct extent *extents = extents_of(segment);
+    int64_t used = 0, vacant = header->extents_used;
+    for (int64_t i = header->extents_used - 1; i >= 0; i--) {
+        int64_t low = extents[i].start, high = low + extents[i].bytes;
+        if (low < high && (high == start || low == end)) {
+            start = min64(start, low);
+            end = max64(end, high);
+            extents[i].bytes = 0;
+        }
+        if (extents[i].bytes)
+            used = max64(used, i + 1);
+        else
+            vacant = i;
+    }
+    if (end == header->handed_out) {
+        header->handed_out = start;
+    } else if (vacant < segment->extent_capacity) {
+        used = max64(used, vacant + 1);
+        header->extents_used = used;
+        extents[vacant].start = start;
+        extents[vacant].bytes = end - start;
+    }
+    header->extents_used = used;
+}
+
+int64_t segment_allocate(struct segment *segment, int64_t bytes) {
+    if (!lock_extents(segment))
+        return -1;
+    int64_t start = bytes <= segment->end ? take_space(segment, whole_pages(bytes)) : -1;
+    unlock_extents(segment);
+    if (start >= 0)
+        return segment->first_block + start;
+    errno = segment->end < LARGEST_SEGMENT ? EFBIG : ENOMEM;
+    return -1;
+}
+
+/* Only a block whose pages are gone reads as zeros again. */
 void segment_deallocate(struct segment *segment, int64_t offset, int64_t bytes) {
-    fallocate(segment->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, whole_pages(bytes));
+    bytes = whole_pages(bytes);
+    while (fallocate(segment->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes) != 0)
+        if (errno != EINTR)
+            return;
+    if (!lock_extents(segment))
+        return;
+    return_space(segment, offset - segment->first_block, offset - segment->first_block + bytes);
+    unlock_extents(segment);
+}
+
+const char *segment_failure_text(int failure) {
+    return failure == EFBIG
+               ? "the node's shared memory has reached the limit on file sizes; raise `ulimit -f`"
+               : strerror(failure);
 }
 
 void *segment_map(struct segment *segment, int64_t offset, int64_t bytes) {
@@ -130,12 +223,33 @@ void *segment_map(struct segment *segment, int64_t offset, int64_t bytes) {
 }
 
 int64_t segment_ring_bytes(const struct segment *segment) {
-    return whole_pages((int64_t)sizeof(struct ring) + segment->ring_data_bytes);
+    return whole_pages((int64_t)(sizeof(struct ring) + sizeof(struct ring_trailer)) +
+                       segment->ring_data_bytes);
 }
 
 int64_t segment_inbox(const struct segment *segment, int member, int lane) {
     return lane == 0 ? segment->first_inbox + member * segment_ring_bytes(segment)
                      : segment->header->members[member].inboxes[lane];
+}
+
+static struct ring_trailer *trailer_of(const struct segment *segment, struct ring *ring) {
+    return (struct ring_trailer *)address_add(ring, segment_ring_bytes(segment)) - 1;
+}
+
+void segment_own_ring(const struct segment *segment, struct ring *ring, int64_t offset) {
+    trailer_of(segment, ring)->offset = offset;
+}
+
+void segment_leave_ring(struct segment *segment, struct ring *ring, unsigned ends) {
+    struct ring_trailer *trailer = trailer_of(segment, ring);
+    int64_t offset = trailer->offset, bytes = segment_ring_bytes(segment);
+    /* The writer may never come to leave, so all but the trailer's page goes back now. */
+    if (ends == RING_READER)
+        madvise(ring, (size_t)(bytes - getpagesize()), MADV_REMOVE);
+    unsigned before = atomic_fetch_or(&trailer->ends_left, ends);
+    munmap(ring, (size_t)bytes);
+    if ((before | ends) == (RING_READER | RING_WRITER))
+        segment_deallocate(segment, offset, bytes);
 }
 
 void segments_signal(uint64_t events) {

@@ -1,8 +1,8 @@
 /* The memory that a job's ranks on one node share: one sparse memfd, which vanishes with its last user.
  *
- * It starts with a header, a member record and a mailbox for each rank, and each rank's first inbox, so a
- * rank can be written to before it has started. All of that is valid as zeros. The rest is handed out in
- * blocks. */
+ * It starts with a header, a member record and a mailbox for each rank, a table of free extents, and each
+ * rank's first inbox, so a rank can be written to before it has started. All of that is valid as zeros. The
+ * rest is handed out in blocks. */
 #pragma once
 
 #include "base/list.h"
@@ -17,13 +17,15 @@ struct member {
     _Alignas(CACHE_PAIR) _Atomic int state; /* what follows is valid once it has left MEMBER_UNSTARTED */
     int pid;
     int numa_node;
+    _Atomic int withdrawn_offers; /* while above 0, an address that it has offered may be stale */
     uint64_t cookie, cookie_address;
     int64_t inboxes[DOORBELL_LANE_EVENTS]; /* each is written before its lane is announced */
 };
 
 struct segment_header {
-    _Atomic uint32_t failures, roll_call;
-    _Alignas(CACHE_PAIR) _Atomic int64_t handed_out;
+    _Atomic uint32_t failures, departures, roll_call;
+    _Alignas(CACHE_PAIR) _Atomic int64_t handed_out; /* all beyond is free */
+    _Atomic int64_t extents_used;                    /* the rest of the table is empty */
     _Atomic int attached;
     struct member members[];
 };
@@ -32,7 +34,7 @@ struct segment {
     int fd;
     int member_count;
     uint32_t ring_data_bytes;
-    int64_t first_inbox, first_block, end;
+    int64_t first_inbox, first_block, end, extent_capacity;
     struct segment_header *header;
     struct list in_open; /* among all that this process has opened */
 };
@@ -48,9 +50,14 @@ struct segment *segment_open_of(int pid, int fd, uint64_t inode, int member_coun
 bool segment_is_attended(const struct segment *segment, int member);
 void segment_close(struct segment *segment);
 
-/* The offset of a new block of zeros, or -1 with errno set. Offsets are never reused. */
+/* The offset of a block of zeros, or -1 with errno set: EFBIG if `ulimit -f` is the cause. */
 int64_t segment_allocate(struct segment *segment, int64_t bytes);
+
+/* Any one process calls it, once none will touch the block again: its offsets are handed out anew. */
 void segment_deallocate(struct segment *segment, int64_t offset, int64_t bytes);
+
+/* Like strerror, for a failure to allocate or map. */
+const char *segment_failure_text(int failure);
 
 /* NULL, with errno set, on failure. */
 void *segment_map(struct segment *segment, int64_t offset, int64_t bytes);
@@ -61,6 +68,14 @@ static inline struct mailbox *segment_mailbox(const struct segment *segment, int
 
 int64_t segment_ring_bytes(const struct segment *segment);
 int64_t segment_inbox(const struct segment *segment, int member, int lane);
+
+enum ring_end { RING_READER = 1, RING_WRITER = 2 };
+
+/* The two ends of a ring leave it without asking each other. Its writer calls segment_own_ring first. Leaving
+ * unmaps it, and frees it once both ends are among the `ends` of this call or of the other's. */
+struct ring;
+void segment_own_ring(const struct segment *segment, struct ring *ring, int64_t offset);
+void segment_leave_ring(struct segment *segment, struct ring *ring, unsigned ends);
 
 /* Signals every member of every open segment. */
 void segments_signal(uint64_t events);
