@@ -6,7 +6,7 @@ from typing import Optional
 from . import hooks, twins
 from .arguments import Body, add_parameter
 from .kinds import HANDLES
-from .prototypes import signature
+from .prototypes import guarded, signature
 from .tables import Function, Parameter, Table
 
 
@@ -123,7 +123,7 @@ def entry_point(function: Function, name: str, large: bool) -> str:
     text = "\n".join(
         [f"{attributes} {signature(function, 'P' + name, large)} {{", *lines, "}", f"ALIAS({name});\n"]
     )
-    return f"#ifndef MPI_ABI_VERSION\n{text}#endif\n" if "mpich_only" in function.flags else text
+    return guarded(function, text)
 
 
 def entry_source(table: Table) -> str:
