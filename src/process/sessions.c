@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "coll/coll.h"
 #include "device/memory_kinds.h"
-#include "engine/stall.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "process/runtime.h"
@@ -56,8 +55,6 @@ int session_init(struct info *info, struct errhandler *handler, struct session *
         errhandler_redirect_to_handler(handler, KIND_SESSION);
         return error;
     }
-    if (level != MPI_THREAD_SINGLE)
-        stall_allow_user_threads();
     runtime_join(level != MPI_THREAD_SINGLE);
     const char *memory_kinds = info_find(info, MEMORY_KINDS_KEY);
     struct session *made = *session = memory_zeroed(1, sizeof *made);

@@ -4,7 +4,6 @@
 #include "boot/boot.h"
 
 #include "derive/derive.h"
-#include "engine/stall.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "process/dynamic.h"
@@ -33,9 +32,8 @@ int world_init(int required, int *provided) {
                              : "MPI has been initialized already");
     thread_level = required;
     main_thread = pthread_self();
-    if (required == MPI_THREAD_SERIALIZED || required == MPI_THREAD_MULTIPLE)
-        stall_allow_user_threads();
-    runtime_join(required == MPI_THREAD_MULTIPLE);
+    /* At any higher level another thread may open a session, and locks cannot be switched on under a call. */
+    runtime_join(required != MPI_THREAD_SINGLE);
     runtime_connect();
     comm_start_predefined();
     store_release(&state, WORLD_RUNNING);
