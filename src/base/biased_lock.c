@@ -11,7 +11,7 @@ enum { STREAK_TO_BE_FAVOURED = 512 };
 
 enum { FEWEST_PAUSES = 32, MOST_PAUSES = 256 };
 
-_Thread_local struct thread_record *thread_record_if_made;
+_Thread_local struct thread_record *record_of_thread;
 
 static pthread_mutex_t records_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct thread_record *records;
@@ -20,13 +20,12 @@ static pthread_key_t exit_key;
 static void thread_record_retire(void *record) {
     pthread_mutex_lock(&records_lock);
     ((struct thread_record *)record)->in_use = false;
-    thread_record_if_made = NULL;
+    store_relaxed(&((struct thread_record *)record)->thread, NULL);
+    record_of_thread = NULL;
     pthread_mutex_unlock(&records_lock);
 }
 
-struct thread_record *thread_record(void) {
-    if (thread_record_if_made)
-        return thread_record_if_made;
+COLD static struct thread_record *thread_record_make(void) {
     pthread_mutex_lock(&records_lock);
     if (!records)
         pthread_key_create(&exit_key, thread_record_retire);
@@ -40,9 +39,15 @@ struct thread_record *thread_record(void) {
         records = record;
     }
     record->in_use = true;
+    store_relaxed(&record->thread, thread_pointer());
     pthread_mutex_unlock(&records_lock);
     pthread_setspecific(exit_key, record);
-    return thread_record_if_made = record;
+    return record_of_thread = record;
+}
+
+struct thread_record *thread_record(void) {
+    struct thread_record *record = thread_record_if_made;
+    return likely(record) ? record : thread_record_make();
 }
 
 /* Holds are short, so looking again soon beats sleeping. Looking seldom lets the holder do several operations
@@ -68,6 +73,7 @@ void biased_lock_take_mutex(struct biased_lock *lock) {
         while (load_acquire(&favourite->inside) == lock)
             sched_yield();
     }
+    lock->entered_by = NULL;
     lock->streak = lock->last_holder == self ? lock->streak + 1 : 0;
     lock->last_holder = self;
     if (lock->streak == STREAK_TO_BE_FAVOURED) {

@@ -1,5 +1,6 @@
 #include "base/call.h"
 
+#include "base/log.h"
 #include "base/source_line.h"
 
 #include <dlfcn.h>
@@ -17,7 +18,7 @@ static int backtrace(void **frames, int capacity) {
 
 enum { MOST_FRAMES = 48, SITE_BYTES = 512 };
 
-_Thread_local struct call own_call;
+_Thread_local struct call call_of_thread;
 
 bool call_is_in_mpi_library(const void *address) {
     Dl_info found;
@@ -53,7 +54,7 @@ void call_print_stack(int fd) {
         if (call_is_in_mpi_library(frames[i]) || !dladdr(frames[i], &found))
             continue;
         source_line_of_call(frames[i], line, sizeof line);
-        dprintf(fd, "    #%d %s+0x%tx %s %s\n", shown++, found.dli_fname,
-                (char *)frames[i] - (char *)found.dli_fbase, found.dli_sname ? found.dli_sname : "", line);
+        log_print(fd, "    #%d %s+0x%tx %s %s\n", shown++, found.dli_fname,
+                  (char *)frames[i] - (char *)found.dli_fbase, found.dli_sname ? found.dli_sname : "", line);
     }
 }

@@ -1,7 +1,7 @@
 /* Which public call a thread is in, for reports. Entry points that can block note it; nothing clears it. */
 #pragma once
 
-#include "base/basics.h"
+#include "base/thread_local.h"
 
 struct call {
     const char *name; /* NULL in a thread that has made none */
@@ -9,7 +9,8 @@ struct call {
     void *subject; /* the communicator, window or file among its arguments, or NULL */
 };
 
-extern _Thread_local struct call own_call;
+extern _Thread_local struct call call_of_thread;
+#define own_call thread_local_fast(call_of_thread)
 
 /* "file.c:12" for where the program made the call, looking past bindings such as Fortran's; else "". Call it
  * while the thread is still inside. */

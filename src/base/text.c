@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -63,10 +64,10 @@ bool text_is_among(const char *word, const char *words) {
 }
 
 bool text_read_file(const char *path, char *text, size_t capacity) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC));
     if (fd < 0)
         return false;
-    ssize_t length = read(fd, text, capacity - 1);
+    ssize_t length = TEMP_FAILURE_RETRY(read(fd, text, capacity - 1));
     close(fd);
     text[max64(length, 0)] = '\0';
     return length > 0;

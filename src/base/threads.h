@@ -4,6 +4,7 @@
 #include "base/basics.h"
 
 #include <pthread.h>
+#include <signal.h>
 
 /* Never switched off again. */
 extern _Atomic bool threads_are_enabled;
@@ -15,7 +16,14 @@ static inline bool threads_enabled(void) {
 /* Call with no lock held, before a second thread can enter. */
 void threads_enable(void);
 
-/* Enables threads and starts one with all signals blocked, since they are the user's. Returns an errno. */
+/* Signals are the user's, so threads of Tern and of the fabric libraries start with them blocked. Faults stay
+ * open, since the kernel would end the process for them without running any handler. So does SIGSTKFLT, which
+ * Linux never raises: that tells such a thread by its SigBlk in /proc. */
+void threads_block_signals(sigset_t *before);
+bool threads_mask_is_librarys(uint64_t blocked);
+
+/* Enables threads and starts one, with signals blocked and a stack that is large enough whatever `ulimit -s`
+ * and the program's thread-local data are. Returns an errno. */
 int threads_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
 /* The same for a thread that does not idle in the engine's wait. It leaves locking as it is. */

@@ -4,6 +4,7 @@
  * own that wait for no other, and leaves each thread's current context as it was. */
 #pragma once
 
+#include "base/thread_local.h"
 #include "base/threads.h"
 
 struct device;
@@ -41,8 +42,8 @@ struct device *device_holding(const void *address);
 extern _Thread_local int device_failure;
 
 static inline int device_swap_failure(int error) {
-    int before = device_failure;
-    device_failure = error;
+    int *failure = &thread_local_fast(device_failure), before = *failure;
+    *failure = error;
     return before;
 }
 

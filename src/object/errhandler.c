@@ -1,12 +1,12 @@
 #include "object/errhandler.h"
 
+#include "base/abort.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "boot/boot.h"
 #include "object/error.h"
 #include "object/name.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -193,12 +193,14 @@ static struct object *fallback_owner(void) {
 }
 
 _Noreturn static void end_job(int code, const char *call) {
+    if (abort_is_under_way()) /* this error is only a consequence */
+        abort_skip_handler();
     char text[MPI_MAX_ERROR_STRING];
     int error_class = error_class_of(code);
     const char *class_name = error_class_name(error_class);
     bool names_call = error_name_call(code, call);
     error_text(code, text);
-    fflush(stdout);
+    log_flush_stdout();
     if (class_name)
         log_warning("fatal error in %s%s%s (%s)", names_call ? "" : call, names_call ? "" : ": ", text,
                     class_name);
@@ -281,6 +283,14 @@ int errhandler_raise(struct object *owner, int code, const char *call) {
         code = invoke_on(to.owner ? to.owner : owner ? owner : fallback_owner(), code, call);
     redirection_release(to);
     return code;
+}
+
+bool errhandler_is_fatal(struct object *owner) {
+    struct errhandler *handler;
+    errhandler_get(owner ? owner : fallback_owner(), &handler);
+    bool is_fatal = handler == &errors_are_fatal || handler == &errors_abort;
+    object_release(&handler->object);
+    return is_fatal;
 }
 
 int errhandler_call(struct object *owner, int code) {

@@ -8,6 +8,9 @@
  * handler outside the world model. Returns what the entry point returns. */
 COLD int errhandler_raise(struct object *owner, int code, const char *call);
 
+/* Whether raising an error on `owner`, which may be NULL as above, ends the job. */
+COLD bool errhandler_is_fatal(struct object *owner);
+
 /* For calls whose errors belong to an object that is not among their arguments, such as a request's
  * communicator: the next errhandler_raise of this thread goes to `owner`, which is kept alive until then. */
 COLD void errhandler_redirect(struct object *owner);

@@ -170,7 +170,7 @@ void channel_note_loss(struct channel *channel, char *reason) {
     }
     channel->loss = reason;
     channel->report.run = report_loss;
-    keeper_schedule(&channel->report, LOSS_GRACE);
+    keeper_schedule_timeout(&channel->report, LOSS_GRACE);
 }
 
 void channel_lose(struct channel *channel, char *reason) {
@@ -187,7 +187,7 @@ static void mourn(struct chore *chore) {
         channel_note_loss(channel, memory_copy_text("mpiexec has seen it end"));
         keeper_schedule(&channel->report, 0);
     } else if (socket_unread_bytes(channel->fd)) {
-        keeper_schedule(chore, LOSS_GRACE);
+        keeper_schedule_timeout(chore, LOSS_GRACE);
     } else {
         shutdown(channel->fd, SHUT_RD);
     }
@@ -197,7 +197,7 @@ static void mourn(struct chore *chore) {
 void channel_mourn(struct channel *channel) {
     channel->peer_has_failed = true;
     channel->mourning.run = mourn;
-    keeper_schedule(&channel->mourning, LOSS_GRACE);
+    keeper_schedule_timeout(&channel->mourning, LOSS_GRACE);
 }
 
 void channel_lose_contact(struct channel *channel, char *reason) {

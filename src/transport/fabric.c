@@ -152,7 +152,8 @@ uint32_t fabric_commit(struct channel *channel, struct packet packet) {
 }
 
 static void schedule_check(struct channel *channel) {
-    keeper_schedule(&channel->fabric_check, settings.network_timeout * SECOND / (CHECKS_PER_TIMEOUT + 1));
+    keeper_schedule_timeout(&channel->fabric_check,
+                            settings.network_timeout * SECOND / (CHECKS_PER_TIMEOUT + 1));
 }
 
 /* A library may try for good to reach a peer with no route to it. An answer may be among what is unread. */

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
+#include <unistd.h>
 
 static struct {
     pthread_mutex_t lock;
@@ -15,7 +16,7 @@ static struct {
     int epoll, timer;
     struct chore on_timer, to_end;
     pthread_t thread;
-    bool has_ended;
+    bool is_started, has_ended;
 } keeper = {.lock = PTHREAD_MUTEX_INITIALIZER, .schedule = LIST_INITIALIZER(keeper.schedule)};
 
 static struct chore *chore_of(const struct list *node) {
@@ -39,9 +40,7 @@ static bool is_due_by(const struct chore *chore, int64_t time) {
     return due && due <= time;
 }
 
-void keeper_schedule(struct chore *chore, int64_t nanoseconds) {
-    int64_t due = clock_nanoseconds() + nanoseconds;
-    pthread_mutex_lock(&keeper.lock);
+static void schedule(struct chore *chore, int64_t due) {
     if (!is_due_by(chore, due)) {
         unschedule(chore);
         struct list *later = keeper.schedule.next;
@@ -51,6 +50,26 @@ void keeper_schedule(struct chore *chore, int64_t nanoseconds) {
         store_relaxed(&chore->due, due);
         if (keeper.schedule.next == &chore->in_schedule)
             set_timer(due);
+    }
+}
+
+void keeper_schedule(struct chore *chore, int64_t nanoseconds) {
+    int64_t due = clock_nanoseconds() + nanoseconds;
+    pthread_mutex_lock(&keeper.lock);
+    chore->timeout = (struct deadline){0};
+    schedule(chore, due);
+    pthread_mutex_unlock(&keeper.lock);
+}
+
+static void schedule_step(struct chore *chore) {
+    schedule(chore, chore->timeout.charged_until + deadline_step(&chore->timeout));
+}
+
+void keeper_schedule_timeout(struct chore *chore, int64_t nanoseconds) {
+    pthread_mutex_lock(&keeper.lock);
+    if (!load_relaxed(&chore->due)) {
+        chore->timeout = deadline_after(nanoseconds);
+        schedule_step(chore);
     }
     pthread_mutex_unlock(&keeper.lock);
 }
@@ -63,14 +82,21 @@ void keeper_cancel(struct chore *chore) {
 
 static struct chore *take_due_chore(int64_t now) {
     pthread_mutex_lock(&keeper.lock);
-    struct chore *first = list_is_empty(&keeper.schedule) ? NULL : chore_of(keeper.schedule.next);
-    bool is_due = first && is_due_by(first, now);
-    if (is_due)
+    struct chore *due = NULL;
+    while (!due) {
+        struct chore *first = list_is_empty(&keeper.schedule) ? NULL : chore_of(keeper.schedule.next);
+        if (!first || !is_due_by(first, now)) {
+            set_timer(first ? load_relaxed(&first->due) : 0);
+            break;
+        }
         unschedule(first);
-    else
-        set_timer(first ? load_relaxed(&first->due) : 0);
+        if (deadline_has_passed(&first->timeout))
+            due = first;
+        else
+            schedule_step(first);
+    }
     pthread_mutex_unlock(&keeper.lock);
-    return is_due ? first : NULL;
+    return due;
 }
 
 static void run_due_chores(struct chore *unused) {
@@ -105,15 +131,29 @@ static void *keep(void *unused) {
     return unused;
 }
 
-void keeper_start(void) {
+static int start(void) {
     fence_register(); /* cheap only while the process has one thread */
     keeper.on_timer.run = run_due_chores;
-    keeper.epoll = epoll_create1(EPOLL_CLOEXEC);
-    keeper.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = &keeper.on_timer};
-    if (epoll_ctl(keeper.epoll, EPOLL_CTL_ADD, keeper.timer, &event) != 0 ||
-        (errno = threads_start_outsider(&keeper.thread, "tern-network", keep, NULL)))
-        log_fatal("cannot start the thread that keeps the network's connections: %m");
+    keeper.timer = -1;
+    int failure = (keeper.epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+                          (keeper.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
+                          epoll_ctl(keeper.epoll, EPOLL_CTL_ADD, keeper.timer, &event) != 0
+                      ? errno
+                      : threads_start_outsider(&keeper.thread, "tern-network", keep, NULL);
+    if (failure && keeper.epoll >= 0)
+        close(keeper.epoll);
+    if (failure && keeper.timer >= 0)
+        close(keeper.timer);
+    return failure;
+}
+
+int keeper_start(void) {
+    pthread_mutex_lock(&keeper.lock);
+    int failure = keeper.is_started ? 0 : start();
+    keeper.is_started = !failure;
+    pthread_mutex_unlock(&keeper.lock);
+    return failure;
 }
 
 static void end_keeping(struct chore *unused) {

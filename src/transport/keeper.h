@@ -3,6 +3,7 @@
  * and touches nothing of the engine's. Any thread may call these functions. */
 #pragma once
 
+#include "base/deadline.h"
 #include "base/list.h"
 
 #define MICROSECOND INT64_C(1000)
@@ -14,15 +15,21 @@ struct chore {
     void (*run)(struct chore *);
     _Atomic int64_t due; /* 0 unless it is scheduled */
     struct list in_schedule;
+    struct deadline timeout; /* has passed, unless the chore waits for it */
 };
 
-void keeper_start(void);
+/* Returns an errno, and may be called again. */
+int keeper_start(void);
 
 /* For the end of the process: it cannot start again. */
 void keeper_end(void);
 
 /* Runs the chore once after the delay, or earlier if it is scheduled for earlier already. */
 void keeper_schedule(struct chore *chore, int64_t nanoseconds);
+
+/* The same for a time limit: time in which this process is stopped does not count. */
+void keeper_schedule_timeout(struct chore *chore, int64_t nanoseconds);
+
 void keeper_cancel(struct chore *chore);
 
 /* Runs the chore once, when the descriptor has one of these epoll events. */

@@ -1,10 +1,10 @@
 /* Starting the network, polling a lane's channels, and ending them. */
 #include "transport/channel.h"
 
+#include "base/abort.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/threads.h"
 #include "boot/address.h"
 #include "boot/secret.h"
 #include "transport/fabric.h"
@@ -29,18 +29,24 @@ enum {
 
 const struct network_handlers *network_handlers;
 _Atomic bool network_is_stopped;
+_Atomic uint32_t network_departures;
 
 static pid_t keepers_process;
 
 /* Valgrind reports the memory of a thread that still runs as possibly lost. */
 __attribute__((destructor)) static void end_keeper_at_exit(void) {
-    if (keepers_process == getpid() && atomic_load(&network_is_stopped) && !threads_own_is_librarys())
+    if (keepers_process == getpid() && atomic_load(&network_is_stopped) && !abort_is_under_way())
         keeper_end();
+}
+
+int network_start_thread(void) {
+    return keeper_start();
 }
 
 void network_start(const struct network_handlers *handlers) {
     network_handlers = handlers;
-    keeper_start();
+    if ((errno = keeper_start()))
+        log_fatal("cannot start the thread that keeps the network's connections: %m");
     keepers_process = getpid();
     plugin_choose(fabric_close_at_exit);
     connect_prepare(plugin_label());
@@ -138,6 +144,7 @@ void channel_end(struct channel *channel, int failure) {
     else if (!channel_peer_may_leave(channel))
         channel_lose(channel,
                      text_format("it closed its connection from %s without finalizing", channel->host));
+    atomic_fetch_add(&network_departures, 1);
 }
 
 static bool channel_read(struct channel *channel) {
@@ -317,6 +324,20 @@ void network_set_stopped(bool is_stopped) {
 
 bool channel_peer_has_stopped(const struct channel *channel) {
     return channel->peer_has_stopped;
+}
+
+bool channel_has_ended(struct channel *channel, bool for_good) {
+    pthread_mutex_lock(&channel->port->lock);
+    bool has_ended = channel->peer_has_stopped && (channel->is_broken || (!for_good && !channel->path));
+    pthread_mutex_unlock(&channel->port->lock);
+    return has_ended;
+}
+
+bool channel_has_connected(struct channel *channel) {
+    pthread_mutex_lock(&channel->port->lock);
+    bool has_connected = channel->host[0] != '\0';
+    pthread_mutex_unlock(&channel->port->lock);
+    return has_connected;
 }
 
 bool network_is_drained(uint32_t lane) {

@@ -37,6 +37,10 @@ struct network_handlers {
 /* Call once. Chooses the transport, starts listening, and publishes this rank's address (boot/address.h). */
 void network_start(const struct network_handlers *handlers);
 
+/* The part of that which may fail for want of a thread, for callers that can return an error. Returns an
+ * errno, and may be called again. */
+int network_start_thread(void);
+
 /* A text with no white space. With job.secret it is all that another process needs to call this one. */
 const char *network_address(void);
 
@@ -94,6 +98,16 @@ void network_arm(uint32_t lane);
  * failure. */
 void network_set_stopped(bool is_stopped);
 bool channel_peer_has_stopped(const struct channel *channel);
+
+/* Whether the peer has stopped, and all that it sent before has come. It may start again, unless `for_good`
+ * is asked for. */
+bool channel_has_ended(struct channel *channel, bool for_good);
+
+/* Changes whenever channel_has_ended may have become true. */
+extern _Atomic uint32_t network_departures;
+
+/* At any time so far. */
+bool channel_has_connected(struct channel *channel);
 
 /* Whether an exit now would lose nothing that a running peer can want. No event announces it. */
 bool network_is_drained(uint32_t lane);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "base/threads.h"
 #include "boot/boot.h"
 
 #include <dlfcn.h>
@@ -25,7 +26,7 @@ static struct endpoint *spare_endpoint;
 static struct endpoint_facts spare_facts;
 
 /* Fabric libraries install handlers as they load and as they open endpoints, and start threads. Signals are
- * the program's, so those threads start with all of them blocked, and the handlers are put back. */
+ * the program's, so those threads start with them blocked, and the handlers are put back. */
 static struct {
     pthread_mutex_t lock;
     struct sigaction actions[NSIG];
@@ -34,10 +35,8 @@ static struct {
 } signals = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void signals_save(void) {
-    sigset_t all;
-    sigfillset(&all);
     pthread_mutex_lock(&signals.lock);
-    pthread_sigmask(SIG_SETMASK, &all, &signals.mask);
+    threads_block_signals(&signals.mask);
     sigaltstack(NULL, &signals.stack);
     for (int number = 1; number < NSIG; number++)
         sigaction(number, NULL, &signals.actions[number]);

@@ -261,7 +261,7 @@ static bool ofi_post(struct endpoint *endpoint, struct operation *operation) {
     const char *failure = register_buffer(endpoint, operation);
     if (!failure) {
         ssize_t result = start(endpoint->handle, operation);
-        if (result == 0 || result == -FI_EAGAIN)
+        if (result == 0 || result == -FI_EAGAIN || result == -FI_EINTR)
             return result == 0;
         failure = fi_strerror((int)-result);
     }

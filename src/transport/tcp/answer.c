@@ -113,7 +113,7 @@ static void stranger_admit(int fd) {
     list_append(&strangers, &stranger->in_strangers);
     stranger_count++;
     connect_write(fd, &stranger->challenge, sizeof stranger->challenge);
-    keeper_schedule(&stranger->deadline, settings.network_timeout * SECOND);
+    keeper_schedule_timeout(&stranger->deadline, settings.network_timeout * SECOND);
     keeper_watch(&stranger->readable, fd, EPOLLIN);
 }
 

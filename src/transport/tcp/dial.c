@@ -280,7 +280,7 @@ static void dial_address(struct dial *dial, const char *address, const uint8_t s
     int64_t timeout = settings.network_timeout * SECOND;
     for (int i = 0; i < dial->count; i++)
         keeper_schedule(&dial->attempts[i].chore, i * min64(HEAD_START, timeout / MOST_ADDRESSES));
-    keeper_schedule(&dial->deadline, timeout);
+    keeper_schedule_timeout(&dial->deadline, timeout);
 }
 
 static void take_address(int rank, const char *address) {

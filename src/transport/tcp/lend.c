@@ -33,7 +33,8 @@ static ssize_t pour(struct lender *lender, int fd, char *data, size_t bytes) {
     size_t sent = 0;
     do {
         unsigned flags = SPLICE_F_NONBLOCK | (sent + lender->held < bytes ? SPLICE_F_MORE : 0);
-        ssize_t poured = syscall(SYS_splice, lender->ends[0], NULL, fd, NULL, lender->held, flags);
+        ssize_t poured = /* a signal interrupts it, although it never blocks */
+            TEMP_FAILURE_RETRY(syscall(SYS_splice, lender->ends[0], NULL, fd, NULL, lender->held, flags));
         if (poured < 0)
             return sent && errno == EAGAIN ? (ssize_t)sent : -1;
         sent += (size_t)poured;

@@ -144,6 +144,8 @@ bool stream_write(struct channel *channel) {
         }
         bool is_full;
         ssize_t written = write_some(channel, &is_full);
+        if (written < 0 && errno == EINTR)
+            continue;
         if (written < 0 && errno == EAGAIN)
             return wrote;
         if (written < 0) {
@@ -255,6 +257,8 @@ static bool handle_frame(struct channel *channel, const struct packet *header, c
     if (header->kind != FRAME_STATE) /* an endpoint that gets no answer leaves the channel on TCP */
         return channel->path ? fabric_handle_frame(channel, header, payload) : header->kind == FRAME_ENDPOINT;
     channel->peer_has_stopped = header->tag;
+    if (header->tag)
+        atomic_fetch_add(&network_departures, 1);
     socket_acknowledge_now(channel->fd);
     return true;
 }
@@ -302,7 +306,7 @@ static enum stream_result read_frames(struct channel *channel, int *failure) {
         struct iovec rooms[2];
         size_t count = list_rooms(in, rooms);
         ssize_t got = socket_receive(channel->fd, rooms, count);
-        if (got < 0 && errno == EAGAIN)
+        if (got < 0 && (errno == EAGAIN || errno == EINTR))
             return reads ? STREAM_READ : STREAM_EMPTY;
         if (got <= 0) {
             *failure = got ? errno : 0;

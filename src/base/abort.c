@@ -1,0 +1,127 @@
+#include "base/abort.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The timer ticks each second. The first ticks each skip the handler that is running. */
+enum { TICKS_THAT_SKIP = 2, MOST_SKIPS = 32, SECONDS_TO_ANNOUNCE = 5 };
+#define TICK_SIGNAL (SIGRTMAX - 1) /* Valgrind keeps the last for itself */
+
+static struct {
+    _Atomic pid_t thread;
+    int status, code, timer;
+    void (*announce)(int code);
+    void (*_Atomic hook)(void);
+    volatile sig_atomic_t ticks, skips;
+    _Atomic enum { RUNS_HANDLERS, FLUSHES, ANNOUNCES } stage;
+} ending;
+
+static pid_t own_thread(void) {
+    return (pid_t)syscall(SYS_gettid);
+}
+
+bool abort_is_under_way(void) {
+    return atomic_load(&ending.thread) != 0;
+}
+
+void abort_set_hook(void (*run)(void)) {
+    atomic_store(&ending.hook, run);
+}
+
+/* The C library's calls for timers are in librt before glibc 2.34. */
+static bool tick_every(time_t seconds) {
+    return syscall(SYS_timer_settime, ending.timer, 0, &(struct itimerspec){{seconds, 0}, {seconds, 0}},
+                   NULL) == 0;
+}
+
+/* If a stage crashes or blocks, the next call goes on after it. */
+_Noreturn static void finish(void) {
+    if (ending.stage < FLUSHES) {
+        ending.stage = FLUSHES;
+        fcloseall();
+    }
+    if (ending.stage < ANNOUNCES && ending.announce) {
+        ending.stage = ANNOUNCES;
+        tick_every(SECONDS_TO_ANNOUNCE);
+        ending.announce(ending.code);
+    }
+    _exit(ending.status);
+}
+
+/* The C library goes on with the remaining handlers when one calls exit. */
+void abort_skip_handler(void) {
+    while (own_thread() != atomic_load(&ending.thread))
+        pause();
+    if (ending.stage != RUNS_HANDLERS || ending.ticks > TICKS_THAT_SKIP || ending.skips++ == MOST_SKIPS)
+        finish();
+    exit(ending.status);
+}
+
+static void on_signal(int number) {
+    ending.ticks += number == TICK_SIGNAL;
+    abort_skip_handler();
+}
+
+static void finish_at_exit(int status, void *unused) {
+    (void)status, (void)unused;
+    finish();
+}
+
+/* A handler that is added now runs right after the last destructor of any library, such as libgfortran's. */
+__attribute__((destructor)) static void finish_after_destructors(void) {
+    if (abort_is_under_way())
+        on_exit(finish_at_exit, NULL);
+}
+
+static ssize_t finish_at_flush(void *unused, const char *bytes, size_t count) {
+    (void)unused, (void)bytes;
+    if (ending.stage == RUNS_HANDLERS)
+        finish();
+    return (ssize_t)count;
+}
+
+/* Skipping one destructor of a library skips them all, ours too. Then this is the last thing that exit does.
+ */
+static void finish_with_stdio(void) {
+    FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = finish_at_flush});
+    if (stream)
+        (void)fputc(0, stream);
+}
+
+/* Other threads run on while handlers destroy what they use, so their crashes are caught too. The program's
+ * signals, such as those of a timer or a broken pipe, stay away from this thread. */
+static bool guard_handlers(void) {
+    const int caught[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, TICK_SIGNAL};
+    sigset_t blocked;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGTERM);
+    for (size_t i = 0; i < count_of(caught); i++) {
+        sigaction(caught[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_NODEFER}, NULL);
+        sigdelset(&blocked, caught[i]);
+    }
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    struct sigevent tick = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL};
+    tick._sigev_un._tid = own_thread();
+    ending.timer = -1;
+    return syscall(SYS_timer_create, CLOCK_MONOTONIC, &tick, &ending.timer) == 0 && tick_every(1);
+}
+
+void abort_process(int status, void (*announce)(int code), int code) {
+    if (!atomic_compare_exchange_strong(&ending.thread, &(pid_t){0}, own_thread()))
+        abort_skip_handler();
+    ending.status = status;
+    ending.announce = announce;
+    ending.code = code;
+    void (*hook)(void) = atomic_load(&ending.hook);
+    if (hook)
+        hook();
+    if (!guard_handlers())
+        finish();
+    fcloseall(); /* only flushes, as exit does; fflush(NULL) would wait for a thread that is reading stdin */
+    finish_with_stdio();
+    exit(status);
+}
