@@ -14,7 +14,7 @@ enum { BLOCK_THREADS = 256, MOST_BLOCKS = 4096, MOST_DEVICES = 64 };
 #define MEMBER(name, ...) int (*name)(__VA_ARGS__);
 #define SYMBOL(name, ...) {#name, &cuda.name},
 
-static struct { CUDA_FUNCTIONS(MEMBER) } cuda;
+static struct { CUDA_FUNCTIONS(MEMBER) CUDA_LATER_FUNCTIONS(MEMBER) } cuda;
 
 _Static_assert(sizeof(struct cuda_handle) == sizeof(struct device_handle), "one holds the other");
 
@@ -33,6 +33,8 @@ static bool load(void) {
         }
         memcpy(symbols[i].member, &function, sizeof function);
     }
+    if (library)
+        *(void **)&cuda.cuCtxSetFlags = dlsym(library, "cuCtxSetFlags");
     return library != NULL;
 }
 
@@ -93,6 +95,42 @@ static int name_primary_context(int ordinal, struct allocation *allocation) {
     return name_context(context, allocation);
 }
 
+/* Makes the context's later copies complete when they return. Nothing says that the flag covers those under
+ * way, so it waits once for the default streams, where they run; without the flag, each time that the program
+ * comes. */
+static void complete_copies_in(void *context) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (!context || cuda.cuCtxPushCurrent_v2(context))
+        return;
+    pthread_mutex_lock(&lock);
+    unsigned flags = 0;
+    cuda.cuCtxGetFlags(&flags);
+    flags &= ~(unsigned)CU_CTX_MAP_HOST; /* reported, but not for setting */
+    if (!(flags & CU_CTX_SYNC_MEMOPS) &&
+        ((cuda.cuCtxSetFlags && !cuda.cuCtxSetFlags(flags | CU_CTX_SYNC_MEMOPS)) ||
+         !threads_own_is_librarys())) {
+        cuda.cuStreamSynchronize(NULL);
+        cuda.cuStreamSynchronize(CUDA_STREAM_PER_THREAD);
+    }
+    pthread_mutex_unlock(&lock);
+    leave_context(0);
+}
+
+/* cudaMemcpy may return before its data is on the device, which few programs expect. Setting the attribute
+ * ends that, and waits for copies under way. Memory of cuMemMap refuses it, and any context may be copying
+ * there. */
+static void complete_copies_to(const void *address, void *context) {
+    if (!context || cuda.cuCtxPushCurrent_v2(context) ||
+        !leave_context(cuda.cuPointerSetAttribute(&(unsigned){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+                                                  address_of(address))))
+        return;
+    void *current = NULL;
+    cuda.cuCtxGetCurrent(&current);
+    complete_copies_in(context);
+    if (current != context)
+        complete_copies_in(current);
+}
+
 /* This query needs no current context, and fails before the program has started the driver. Flags get a
  * zeroed word each, since the reference does not say how wide they are. */
 static bool inspect(const void *address, struct allocation *allocation) {
@@ -119,10 +157,8 @@ static bool inspect(const void *address, struct allocation *allocation) {
     /* If that fails, so does all work in the null context, with the driver's reason. */
     if (context ? name_context(context, allocation) : name_primary_context(ordinal, allocation))
         allocation->context_id = UINT64_MAX;
-    /* Otherwise cudaMemcpy may return before its data is on the device, which few programs expect. */
-    if (allocation->is_shareable && !is_synchronous)
-        CALL_IN(context, cuPointerSetAttribute, &(unsigned){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
-                address_of(address));
+    else if (!is_synchronous)
+        complete_copies_to(address, allocation->context);
     return true;
 }
 
@@ -153,13 +189,23 @@ static int stream_wait(void *context, void *stream) {
 }
 
 /* A default stream is that of the current context. With none, the runtime would take the first device. */
-static int stream_context(void *stream, struct allocation *context_only) {
+static int name_context_of_stream(void *stream, struct allocation *context_only) {
     void *context = NULL;
     int result = cuda.cuStreamGetCtx(stream, &context);
     if (result == CUDA_ERROR_INVALID_CONTEXT && address_of(stream) <= 2)
         return name_primary_context(0, context_only);
     TRY(error_of("cuStreamGetCtx", result));
     return name_context(context, context_only);
+}
+
+/* Once Tern holds up a stream of the program, a wait for the default streams might never end. */
+static int stream_context(void *stream, struct allocation *context_only) {
+    TRY(name_context_of_stream(stream, context_only));
+    int status = 0;
+    if (cuda.cuCtxSetFlags && !CALL_IN(context_only->context, cuStreamIsCapturing, stream, &status) &&
+        !status)
+        complete_copies_in(context_only->context);
+    return MPI_SUCCESS;
 }
 
 static void run_callback(void *stream, int result, void *argument) {

@@ -28,10 +28,14 @@ enum {
     CU_MEMORYTYPE_DEVICE = 2,
     CU_MEMHOSTALLOC_PORTABLE = 1,
     CU_MEMHOSTALLOC_DEVICEMAP = 2,
+    CU_CTX_MAP_HOST = 8,
+    CU_CTX_SYNC_MEMOPS = 128,
     CU_STREAM_NON_BLOCKING = 1,
     CU_STREAM_WAIT_VALUE_EQ = 1,
     CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1,
 };
+
+#define CUDA_STREAM_PER_THREAD ((void *)2)
 
 /* Each by the name of its symbol, which has a version where cuda.h gives it one by a macro. */
 #define CUDA_FUNCTIONS(F)                                                                                  \
@@ -43,6 +47,8 @@ enum {
     F(cuDevicePrimaryCtxRetain, void **context, int device)                                                \
     F(cuCtxPushCurrent_v2, void *context)                                                                  \
     F(cuCtxPopCurrent_v2, void **context)                                                                  \
+    F(cuCtxGetCurrent, void **context)                                                                     \
+    F(cuCtxGetFlags, unsigned *flags)                                                                      \
     F(cuCtxGetId, void *context, unsigned long long *id)                                                   \
     F(cuPointerGetAttributes, unsigned count, int *attributes, void **values, cuda_address address)        \
     F(cuPointerSetAttribute, const void *value, int attribute, cuda_address address)                       \
@@ -65,3 +71,6 @@ enum {
     F(cuIpcGetMemHandle, struct cuda_handle *handle, cuda_address start)                                   \
     F(cuIpcOpenMemHandle_v2, cuda_address *start, struct cuda_handle handle, unsigned flags)               \
     F(cuIpcCloseMemHandle, cuda_address start)
+
+/* The driver of CUDA 12.0 lacks these. */
+#define CUDA_LATER_FUNCTIONS(F) F(cuCtxSetFlags, unsigned flags)

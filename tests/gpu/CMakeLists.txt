@@ -36,6 +36,10 @@ foreach(case the_driver_is_noticed_late asking_loads_the_driver an_assertion_rem
 endforeach()
 gpu_test(kinds RANKS 1 ARGS cuda_is_unsupported ENV CUDA_VISIBLE_DEVICES=)
 gpu_test(kinds RANKS 1 ARGS cuda_is_unsupported ENV TERN_GPU=0)
+# Apart, since a flag of the context would cover for the later ones.
+gpu_test(late_copies RANKS 2 ARGS plain managed pool mapped)
+gpu_test(late_copies RANKS 2 ARGS mapped_on_another_device)
+gpu_test(late_copies RANKS 2 ARGS mapped_without_context_flags)
 gpu_test(enqueue RANKS 2 3)
 gpu_test(messages RANKS 2)
 gpu_test(messages RANKS 2 FLAGS --check ARGS every_mode_works)

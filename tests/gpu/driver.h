@@ -6,16 +6,43 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { CU_MEM_ATTACH_GLOBAL = 1 };
+enum {
+    CU_MEM_ATTACH_GLOBAL = 1,
+    CU_MEM_ALLOCATION_TYPE_PINNED = 1,
+    CU_MEM_LOCATION_TYPE_DEVICE = 1,
+    CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3,
+};
 
-#define TEST_FUNCTIONS(F)                                                     \
-    CUDA_FUNCTIONS(F)                                                         \
-    F(cuCtxSetCurrent, void *context)                                         \
-    F(cuCtxGetCurrent, void **context)                                        \
-    F(cuDevicePrimaryCtxReset_v2, int device)                                 \
-    F(cuMemAllocManaged, cuda_address *address, size_t bytes, unsigned flags) \
-    F(cuMemAllocAsync, cuda_address *address, size_t bytes, void *stream)     \
-    F(cuMemcpy, cuda_address to, cuda_address from, size_t bytes)             \
+struct cuda_location {
+    int type, id;
+};
+
+struct cuda_properties {
+    int type, handle_types;
+    struct cuda_location location;
+    uint64_t unused[2];
+};
+
+struct cuda_access {
+    struct cuda_location location;
+    int flags;
+};
+
+#define TEST_FUNCTIONS(F)                                                                                 \
+    CUDA_FUNCTIONS(F)                                                                                     \
+    CUDA_LATER_FUNCTIONS(F)                                                                               \
+    F(cuCtxSetCurrent, void *context)                                                                     \
+    F(cuMemCreate, unsigned long long *handle, size_t bytes, const struct cuda_properties *properties,    \
+      unsigned long long flags)                                                                           \
+    F(cuMemAddressReserve, cuda_address *address, size_t bytes, size_t alignment, cuda_address hint,      \
+      unsigned long long flags)                                                                           \
+    F(cuMemMap, cuda_address address, size_t bytes, size_t offset, unsigned long long handle,             \
+      unsigned long long flags)                                                                           \
+    F(cuMemSetAccess, cuda_address address, size_t bytes, const struct cuda_access *access, size_t count) \
+    F(cuDevicePrimaryCtxReset_v2, int device)                                                             \
+    F(cuMemAllocManaged, cuda_address *address, size_t bytes, unsigned flags)                             \
+    F(cuMemAllocAsync, cuda_address *address, size_t bytes, void *stream)                                 \
+    F(cuMemcpy, cuda_address to, cuda_address from, size_t bytes)                                         \
     F(cuStreamDestroy_v2, void *stream)
 
 /* The symbol `double_controls`. */

@@ -94,7 +94,7 @@ int cuDevicePrimaryCtxRetain(void **context, int device) {
     BEGIN_CALL();
     struct context *primary = *context = primary_of(device);
     if (!primary->id)
-        *primary = (struct context){device - FIRST_DEVICE, ++contexts_made};
+        *primary = (struct context){device - FIRST_DEVICE, ++contexts_made, CU_CTX_MAP_HOST};
     return 0;
 }
 
@@ -131,6 +131,21 @@ int cuCtxSetCurrent(void *context) {
 int cuCtxGetCurrent(void **context) {
     BEGIN_CALL();
     *context = depth ? stack[depth - 1] : NULL;
+    return 0;
+}
+
+int cuCtxGetFlags(unsigned *flags) {
+    BEGIN_CALL();
+    *flags = current_context()->flags;
+    return 0;
+}
+
+/* Copies that are under way stay so. */
+int cuCtxSetFlags(unsigned flags) {
+    BEGIN_CALL();
+    if (flags & CU_CTX_MAP_HOST)
+        return INVALID_VALUE;
+    current_context()->flags = flags | CU_CTX_MAP_HOST;
     return 0;
 }
 

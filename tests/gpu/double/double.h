@@ -13,6 +13,7 @@ enum {
     NOT_INITIALIZED = 3,
     NO_DEVICE = 100,
     PEER_ACCESS_UNSUPPORTED = 217,
+    NOT_SUPPORTED = 801,
     ILLEGAL_ADDRESS = 700,
     CONTEXT_IS_DESTROYED = 709,
 };
@@ -23,6 +24,7 @@ TEST_FUNCTIONS(DECLARE)
 struct context {
     int ordinal;
     uint64_t id; /* 0 while it is not retained */
+    unsigned flags;
 };
 
 extern struct double_controls double_controls;
@@ -53,6 +55,10 @@ char *memory_reach(const struct context *context, uint64_t address, uint64_t byt
 void memory_reset(const struct context *context);
 
 void streams_wait_for_all(const struct context *context);
+
+/* Puts a copy of cuMemcpy on the current default stream, after those before it have finished. */
+void stream_copy_late(char *to, const char *from, size_t bytes);
+void streams_finish_late_copies(const struct context *context); /* of all contexts, if NULL */
 
 /* Ends the process if the text is not of the subset of PTX that the interpreter knows. */
 struct kernel *kernel_parse(const char *text);

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum kind { FREED, DEVICE, POOL, IMPORTED, MANAGED, PINNED };
+enum kind { FREED, DEVICE, POOL, MAPPED, IMPORTED, MANAGED, PINNED };
 
 struct handle {
     uint64_t address, bytes, inode;
@@ -99,6 +99,7 @@ static int allocate(enum kind kind, cuda_address *address, size_t bytes) {
 }
 
 static void release(struct allocation *allocation) {
+    streams_finish_late_copies(NULL);
     if (allocation->kind >= MANAGED)
         mprotect(allocation->backing, allocation->bytes, PROT_NONE);
     else
@@ -135,6 +136,31 @@ int cuMemAllocAsync(cuda_address *address, size_t bytes, void *stream) {
     return allocate(POOL, address, bytes);
 }
 
+/* The address stands for the memory from the start, so the other steps of a mapping have nothing to do. */
+int cuMemAddressReserve(cuda_address *address, size_t bytes, size_t alignment, cuda_address hint,
+                        unsigned long long flags) {
+    BEGIN_CALL();
+    return alignment || hint || flags ? INVALID_VALUE : allocate(MAPPED, address, bytes);
+}
+
+int cuMemCreate(unsigned long long *handle, size_t bytes, const struct cuda_properties *properties,
+                unsigned long long flags) {
+    BEGIN_CALL();
+    *handle = bytes;
+    return flags || properties->location.id != current_context()->ordinal ? INVALID_VALUE : 0;
+}
+
+int cuMemMap(cuda_address address, size_t bytes, size_t offset, unsigned long long handle,
+             unsigned long long flags) {
+    BEGIN_CALL();
+    return !allocation_at(address) || handle != bytes || offset || flags ? INVALID_VALUE : 0;
+}
+
+int cuMemSetAccess(cuda_address address, size_t bytes, const struct cuda_access *access, size_t count) {
+    BEGIN_CALL();
+    return !allocation_at(address + bytes - 1) || count != 1 || !access->flags ? INVALID_VALUE : 0;
+}
+
 int cuMemAllocManaged(cuda_address *address, size_t bytes, unsigned flags) {
     BEGIN_CALL();
     return flags == CU_MEM_ATTACH_GLOBAL ? allocate(MANAGED, address, bytes) : INVALID_VALUE;
@@ -158,13 +184,24 @@ int cuMemFreeHost(void *memory) {
     return release_at((uintptr_t)memory, 1 << PINNED);
 }
 
+/* As the reference allows, a copy to a device from there or from pageable memory only starts. */
+static bool may_finish_late(const struct allocation *to, const struct allocation *from) {
+    return to && to->kind != PINNED && !to->is_synchronous &&
+           !(from && (from->kind == PINNED || from->is_synchronous)) &&
+           !(current_context()->flags & CU_CTX_SYNC_MEMOPS);
+}
+
 int cuMemcpy(cuda_address to, cuda_address from, size_t bytes) {
     BEGIN_CALL();
     char *ends[] = {(char *)(uintptr_t)to, (char *)(uintptr_t)from};
     for (int i = 0; i < 2; i++)
         if (allocation_at((uintptr_t)ends[i]))
             ends[i] = memory_reach(current_context(), (uintptr_t)ends[i], bytes, false, &(bool){false});
-    memcpy(ends[0], ends[1], bytes);
+    streams_finish_late_copies(current_context());
+    if (may_finish_late(allocation_at(to), allocation_at(from)))
+        stream_copy_late(ends[0], ends[1], bytes);
+    else
+        memcpy(ends[0], ends[1], bytes);
     return 0;
 }
 
@@ -172,7 +209,7 @@ static void answer(const struct allocation *allocation, int attribute, void *val
     enum kind kind = allocation->kind;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        *(const void **)value = kind == POOL ? NULL : allocation->context;
+        *(const void **)value = kind == POOL || kind == MAPPED ? NULL : allocation->context;
         break;
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         *(unsigned *)value = kind == FREED ? 0 : kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
@@ -215,8 +252,11 @@ int cuPointerGetAttributes(unsigned count, int *attributes, void **values, cuda_
 int cuPointerSetAttribute(const void *value, int attribute, cuda_address address) {
     BEGIN_CALL();
     struct allocation *allocation = allocation_at(address);
-    if (!allocation || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || allocation->kind != DEVICE)
+    if (!allocation || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS || allocation->kind == PINNED)
         misuse("that attribute cannot be set on %#llx", address);
+    if (allocation->kind == MAPPED)
+        return NOT_SUPPORTED;
+    streams_finish_late_copies(NULL);
     allocation->is_synchronous = *(const unsigned *)value;
     return 0;
 }

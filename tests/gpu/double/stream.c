@@ -23,6 +23,10 @@ struct stream {
     struct context *context;
     uint64_t context_id;
     struct work *first, *last;
+    struct {
+        char *to, *staged;
+        size_t bytes;
+    } late; /* a copy of cuMemcpy that has returned but not finished */
     int callbacks;
 };
 
@@ -61,9 +65,23 @@ static void call_back(struct stream *stream, const struct work *work) {
     stream->callbacks--;
 }
 
+static void finish_late_copy(struct stream *stream) {
+    if (stream->late.staged)
+        memcpy(stream->late.to, stream->late.staged, stream->late.bytes);
+    free(stream->late.staged);
+    stream->late.staged = NULL;
+}
+
+void streams_finish_late_copies(const struct context *context) {
+    for (struct stream *stream = streams; stream; stream = stream->next)
+        if (!context || stream->context == context)
+            finish_late_copy(stream);
+}
+
 /* Returns false if the first work has to wait. */
 static bool run_first(struct stream *stream) {
     struct work *work = stream->first;
+    finish_late_copy(stream);
     if (work->kind == CALLBACK && !is_in_callback)
         return false;
     if (work->kind == CALLBACK)
@@ -99,6 +117,7 @@ static void *run_callbacks(void *unused) {
 }
 
 static void wait_for(struct stream *stream) {
+    finish_late_copy(stream);
     while (stream->first)
         if (!run_first(stream))
             nap();
@@ -119,6 +138,8 @@ static struct stream *stream_new(void) {
 static struct stream *stream_in_context(void *handle) {
     static struct stream *defaults[DEVICE_COUNT];
     struct stream **own = &defaults[current_context()->ordinal];
+    if (handle == CUDA_STREAM_PER_THREAD)
+        handle = NULL;
     if (!handle && (!*own || (*own)->context_id != current_context()->id))
         *own = stream_new();
     struct stream *stream = handle ? handle : *own;
@@ -134,6 +155,13 @@ static int add(void *handle, struct work model) {
     stream->last = work;
     stream->callbacks += work->kind == CALLBACK;
     return 0;
+}
+
+void stream_copy_late(char *to, const char *from, size_t bytes) {
+    struct stream *stream = stream_in_context(NULL);
+    stream->late.to = to;
+    stream->late.staged = memcpy(malloc(bytes + 1), from, bytes);
+    stream->late.bytes = bytes;
 }
 
 int cuStreamCreate(void **stream, unsigned flags) {
