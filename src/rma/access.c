@@ -5,17 +5,39 @@
 #include "object/error.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum {
     PIECE_BYTES = 16 * 1024,
     MOST_RUNS = 256,
     FEWEST_RUNS_WITH_GAPS = 4,
+    STAGING_STACK_BYTES = 768,
 };
 
+/* Room for pieces of an access. The caller's stack may be small, so all but a little comes from the heap.
+ * Without that, the pieces are just smaller. */
+struct staging {
+    _Alignas(CACHE_LINE) char on_stack[STAGING_STACK_BYTES];
+    char *memory, *on_heap;
+};
+
+/* Returns how many bytes it has, which may be more or less than are wanted. */
+static int64_t staging_open(struct staging *staging, int64_t wanted) {
+    staging->on_heap = wanted > STAGING_STACK_BYTES ? malloc((size_t)wanted + CACHE_LINE) : NULL;
+    staging->memory =
+        staging->on_heap ? staging->on_heap + -(uintptr_t)staging->on_heap % CACHE_LINE : staging->on_stack;
+    return staging->on_heap ? wanted : STAGING_STACK_BYTES;
+}
+
+static void staging_close(struct staging *staging) {
+    if (staging->on_heap)
+        free(staging->on_heap);
+}
+
 int access_check_bounds(const struct win *win, const struct target *target, const struct cursor *place) {
-    struct span span = {0, place->bytes};
-    if (place->type)
-        span = datatype_span(place->type, (place->bytes - 1) / place->type->size + 1);
+    if (unlikely(target->checks_addresses && !target->size))
+        return MPI_SUCCESS;
+    struct span span = access_span(place);
     int64_t low;
     if (!__builtin_add_overflow((intptr_t)place->base, span.low, &low) && low >= 0 &&
         span.bytes <= target->size - low)
@@ -30,45 +52,55 @@ int access_check_bounds(const struct win *win, const struct target *target, cons
  * read with their gaps. Returns false if they are too far apart, or a gap cannot be read. */
 NOINLINE static bool read_with_gaps(const struct target *target, char *packed, const struct iovec *runs,
                                     int64_t count) {
-    _Alignas(CACHE_LINE) char hull[2 * PIECE_BYTES];
     uint64_t low = UINT64_MAX, high = 0;
     for (int64_t i = 0; i < count; i++) {
         uint64_t start = (uintptr_t)runs[i].iov_base, end = start + runs[i].iov_len;
         low = start < low ? start : low;
         high = end > high ? end : high;
     }
-    if (count < FEWEST_RUNS_WITH_GAPS || high - low > (uint64_t)min64(sizeof hull, count * KIB) ||
-        peer_read(target->peer, hull, low, (int64_t)(high - low)))
+    if (count < FEWEST_RUNS_WITH_GAPS || high - low > (uint64_t)min64(2 * PIECE_BYTES, count * KIB))
         return false;
-    for (int64_t i = 0; i < count; packed += runs[i++].iov_len)
+    char *hull = malloc(high - low);
+    bool has_read = hull && !peer_read(target->peer, hull, low, (int64_t)(high - low));
+    for (int64_t i = 0; has_read && i < count; packed += runs[i++].iov_len)
         copy_bytes(packed, hull + ((uintptr_t)runs[i].iov_base - low), runs[i].iov_len);
-    return true;
+    free(hull);
+    return has_read;
 }
 
 /* Moves the next `bytes` of `place`, in the target's process, to or from `packed`. Returns an errno. */
-static int cross_packed(const struct target *target, struct cursor *place, char *packed, int64_t bytes,
-                        bool writes) {
-    struct iovec runs[MOST_RUNS];
-    for (int64_t start = place->position, done = 0; done < bytes; done = place->position - start) {
-        int64_t count = cursor_runs(place, min64(bytes - done, 1024 * MIB), runs, MOST_RUNS);
+NOINLINE static int cross_packed(const struct target *target, struct cursor *place, char *packed,
+                                 int64_t bytes, bool writes) {
+    struct staging staging;
+    int64_t each = sizeof(struct iovec);
+    int64_t most = staging_open(&staging, place->type ? min64(bytes, MOST_RUNS) * each : each) / each;
+    struct iovec *runs = (void *)staging.memory;
+    int failure = 0;
+    for (int64_t start = place->position, done = 0; done < bytes && !failure;
+         done = place->position - start) {
+        int64_t count = cursor_runs(place, min64(bytes - done, 1024 * MIB), runs, most);
         struct iovec here = {packed + done, (size_t)(place->position - start - done)};
         if (writes || !read_with_gaps(target, packed + done, runs, count))
-            TRY(peer_copy_runs(target->peer, here, runs, count, writes));
+            failure = peer_copy_runs(target->peer, here, runs, count, writes);
     }
-    return 0;
+    staging_close(&staging);
+    return failure;
 }
 
 NOINLINE static int cross_scattered(const struct target *target, struct cursor *place, struct cursor *here,
                                     bool writes) {
-    _Alignas(CACHE_LINE) char packed[2 * PIECE_BYTES];
-    for (int64_t bytes; (bytes = min64(cursor_left(here), sizeof packed)) > 0;) {
+    struct staging packed;
+    int64_t most = staging_open(&packed, min64(cursor_left(here), 2 * PIECE_BYTES));
+    int failure = 0;
+    for (int64_t bytes; !failure && (bytes = min64(cursor_left(here), most)) > 0;) {
         if (writes)
-            cursor_pack(here, packed, bytes);
-        TRY(cross_packed(target, place, packed, bytes, writes));
-        if (!writes)
-            cursor_unpack(here, packed, bytes);
+            cursor_pack(here, packed.memory, bytes);
+        failure = cross_packed(target, place, packed.memory, bytes, writes);
+        if (!writes && !failure)
+            cursor_unpack(here, packed.memory, bytes);
     }
-    return 0;
+    staging_close(&packed);
+    return failure;
 }
 
 static int copy(const struct target *target, struct cursor *place, struct cursor here, bool writes) {
@@ -88,6 +120,7 @@ struct piece {
     const struct update *update;
     const char *operands;
     char *old;
+    char *values; /* room for the target's side, if CMA reaches it */
     int64_t bytes;
 };
 
@@ -108,7 +141,7 @@ static void update_here(const struct piece *piece, struct cursor *place) {
 
 NOINLINE static int update_there(const struct target *target, const struct piece *piece,
                                  struct cursor *place) {
-    _Alignas(CACHE_LINE) char values[PIECE_BYTES];
+    char *values = piece->values;
     struct cursor reading = *place, writing = *place;
     place->position += piece->bytes;
     if (!piece->old && piece->update->op->code == OP_REPLACE)
@@ -163,7 +196,7 @@ static bool update_runs(void *argument, char *first, int64_t count, int64_t stri
     piece->bytes = block & -size;
     for (int64_t i = 0; i < count; i++) {
         struct cursor run = cursor_of_bytes(address_add(first, i * stride), piece->bytes);
-        if (is_aligned_to(run.base, size))
+        if (window_takes_atomics_at(walk->win, run.base, size))
             atomic_update(piece->update, run.base, piece->operands, piece->old, piece->bytes);
         else
             update_guarded(walk->win, walk->target, piece, &run);
@@ -185,30 +218,39 @@ static void update_atomically(struct win *win, const struct target *target, cons
 
 NOINLINE int access_accumulate(struct win *win, const struct target *target, const struct access *access,
                                struct cursor place, bool is_alone) {
-    _Alignas(CACHE_LINE) char operands[PIECE_BYTES], old[PIECE_BYTES];
     const struct datatype *element = access->update.element;
     struct cursor given = access->given, fetched = access->fetched;
     bool is_atomic = win->uses_atomics && element_is_lock_free(element) && !is_alone;
-    int64_t most = place.bytes <= PIECE_BYTES ? PIECE_BYTES : PIECE_BYTES / element->size * element->size;
-    for (int64_t done = 0; cursor_left(&place); done += most) {
+    /* Programs do pass one variable as both, though they should not. */
+    bool packs = given.bytes && (given.type || given.base == fetched.base);
+    struct staging staging;
+    int64_t room = round_up(min64(place.bytes, PIECE_BYTES), CACHE_LINE);
+    if (packs || fetched.type || target->way == WAY_CMA)
+        room = staging_open(&staging, 3 * room) / 3;
+    else
+        staging_open(&staging, 0);
+    char *operands = staging.memory;
+    int64_t most = place.bytes <= room ? room : room / element->size * element->size;
+    int failure = 0;
+    for (int64_t done = 0; cursor_left(&place) && !failure; done += most) {
         struct piece piece = {&access->update, .bytes = min64(cursor_left(&place), most)};
-        if (given.bytes)
-            piece.operands = given.type ? operands : given.base + done;
-        if (fetched.bytes)
-            piece.old = fetched.type ? old : fetched.base + done;
-        /* Programs do pass one variable as both, though they should not. */
-        if (given.bytes && (given.type || given.base == fetched.base)) {
+        if (packs)
             cursor_pack(&given, operands, piece.bytes);
-            piece.operands = operands;
-        }
+        if (given.bytes)
+            piece.operands = packs ? operands : given.base + done;
+        if (fetched.bytes)
+            piece.old = fetched.type ? operands + room : fetched.base + done;
+        if (target->way == WAY_CMA)
+            piece.values = operands + 2 * room;
         if (is_atomic)
             update_atomically(win, target, &piece, &place);
         else
-            TRY(update_guarded(win, target, &piece, &place));
-        if (fetched.type)
-            cursor_unpack(&fetched, old, piece.bytes);
+            failure = update_guarded(win, target, &piece, &place);
+        if (fetched.type && !failure)
+            cursor_unpack(&fetched, piece.old, piece.bytes);
     }
-    return 0;
+    staging_close(&staging);
+    return failure;
 }
 
 struct datatype *access_twin_for(const struct target *target, struct cursor *place) {
@@ -240,10 +282,11 @@ static COLD int perform_with_devices(struct win *win, const struct target *targe
     return first_error(error, device_swap_failure(outer_failure));
 }
 
-int access_perform(struct win *win, struct target *target, const struct access *access, bool is_alone) {
+int access_perform(struct win *win, struct target *target, const struct access *access) {
+    bool is_alone = load_relaxed(&target->is_alone) && !threads_enabled();
     struct cursor place = access->place;
     place.base = address_add(target->base, (intptr_t)place.base);
-    if (win->flavor == FLAVOR_DYNAMIC)
+    if (target->checks_addresses)
         TRY(regions_check(win, target, place));
     if (unlikely(devices_may_be_loaded()))
         return perform_with_devices(win, target, access, place, is_alone);

@@ -27,23 +27,29 @@ ALWAYS_INLINE char *window_bytes_at(const struct win *win, int rank, int64_t dis
     return target->base + offset;
 }
 
-/* The address here of an element of a lock-free size that takes atomic instructions now, or NULL. */
-ALWAYS_INLINE char *window_word_at(const struct win *win, int rank, int64_t displacement, int64_t size) {
-    char *place = window_bytes_at(win, rank, displacement, size);
-    return likely(win->uses_atomics && is_aligned_to(place, size)) ? place : NULL;
+/* Whether a mapped element of a lock-free type takes atomic instructions. Any other takes the guard. */
+ALWAYS_INLINE bool window_takes_atomics_at(const struct win *win, const char *place, int64_t size) {
+    return likely(win->uses_atomics && is_aligned_to(place, size));
 }
 
-/* MPI_ERR_RMA_RANGE unless `place` lies in the window. A dynamic one needs regions_check instead. */
+/* From the lowest byte of `place` to the highest, counted from its base. */
+static inline struct span access_span(const struct cursor *place) {
+    return place->type ? datatype_span(place->type, (place->bytes - 1) / place->type->size + 1)
+                       : (struct span){0, place->bytes};
+}
+
+/* MPI_ERR_RMA_RANGE unless `place` lies within the target's size, if it has one that bounds it. */
 int access_check_bounds(const struct win *win, const struct target *target, const struct cursor *place);
 
-/* Does it now, on a target that is mapped or that CMA reaches, and checks a dynamic window's regions first.
- * With `is_alone`, no other accumulate can run meanwhile. Leaves the request alone. */
-int access_perform(struct win *win, struct target *target, const struct access *access, bool is_alone);
+/* Does it now, on an open target that is mapped or that CMA reaches, and checks its addresses first if they
+ * need it. Leaves the request alone. */
+int access_perform(struct win *win, struct target *target, const struct access *access);
 
 /* If the target's memory may be on a device, gives `place` a twin, and returns that reference. Else NULL. */
 struct datatype *access_twin_for(const struct target *target, struct cursor *place);
 
-/* The arithmetic of access_perform, on `place`, whose base is an address. Returns an errno. */
+/* The arithmetic of access_perform, on `place`, whose base is an address. With `is_alone`, no other
+ * accumulate can run meanwhile. Returns an errno. */
 int access_accumulate(struct win *win, const struct target *target, const struct access *access,
                       struct cursor place, bool is_alone);
 

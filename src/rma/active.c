@@ -15,6 +15,8 @@ int window_fence(int assertions, struct win *win) {
         epoch_end_for_all(win);
     else if (win->epoch == EPOCH_NONE)
         epoch_begin_for_all(win, EPOCH_FENCE);
+    else
+        epoch_forget_fenced_accesses(win);
     window_leave(win);
     return error;
 }
@@ -84,7 +86,7 @@ static int announce_completion(struct win *win, struct target *target) {
     TRY(epoch_prepare_to_end(win, target));
     if (target->way == WAY_ORDERS) {
         mutex_lock(&win->lock);
-        order_send(win, target, ORDER_COMPLETE, win->flavor == FLAVOR_DYNAMIC);
+        order_send(win, target, ORDER_COMPLETE, target->checks_addresses);
         mutex_unlock(&win->lock);
     } else {
         store_release(&window_own(win)->control->signals[window_rank_of(win, target)].completions,

@@ -1,6 +1,6 @@
 #include "rma/atomic.h"
 
-enum { BATCH_BYTES = 1024 };
+enum { BATCH_BYTES = 512 };
 
 ALWAYS_INLINE void word_store(void *at, int64_t size, uint64_t value) {
     if (size == 8)

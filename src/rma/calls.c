@@ -1,6 +1,7 @@
 /* The communication calls: each checks its arguments, and makes one access of them. */
 #include "datatype/located.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 #include "rma/rma.h"
 
 #include <inttypes.h>
@@ -47,20 +48,46 @@ ALWAYS_INLINE int find_place(struct access *access, struct win *win, struct dest
     return MPI_SUCCESS;
 }
 
-/* As with a message, the receiving side may have room to spare. */
-static int fit(const struct cursor *from, const char *source, struct cursor *to, const char *receiver) {
-    if (unlikely(from->bytes > to->bytes))
+COLD static int overflow(struct cursor *from, const char *source, const struct cursor *to,
+                         const char *receiver) {
+    if (to->bytes)
         return error_new(MPI_ERR_TRUNCATE,
                          "the %s's count and datatype describe %" PRId64 " bytes, but the %s's only %" PRId64,
                          source, from->bytes, receiver, to->bytes);
+    tolerate("the %s has %" PRId64 " bytes, but the %s has none, so nothing is moved", source, from->bytes,
+             receiver);
+    from->bytes = 0;
+    return MPI_SUCCESS;
+}
+
+/* As with a message, the receiving side may have room to spare. */
+static int fit(struct cursor *from, const char *source, struct cursor *to, const char *receiver) {
+    if (unlikely(from->bytes > to->bytes))
+        return overflow(from, source, to, receiver);
     to->bytes = from->bytes;
+    return MPI_SUCCESS;
+}
+
+static int check_place(const struct access *access, const struct win *win, const struct target *target) {
+    if (likely(!target->checks_addresses || target->size))
+        return access_check_bounds(win, target, &access->place);
+    if (win->flavor == FLAVOR_DYNAMIC)
+        return MPI_SUCCESS;
+    /* Most such windows are meant to be empty, and no process has memory in its first page. */
+    int64_t low = (intptr_t)address_add(access->place.base, access_span(&access->place).low);
+    if (low < 4 * KIB)
+        return error_new(MPI_ERR_RMA_RANGE,
+                         "the access starts at byte %" PRId64 ", but the window of rank %d has 0 bytes", low,
+                         window_rank_of(win, target));
+    tolerate("the window of rank %d has 0 bytes at MPI_BOTTOM, so target_disp is taken as an address",
+             window_rank_of(win, target));
     return MPI_SUCCESS;
 }
 
 static int issue(struct access *access, struct win *win, int rank, struct request **request) {
     struct target *target = &win->targets[rank];
-    if (access->place.bytes && win->flavor != FLAVOR_DYNAMIC)
-        TRY(access_check_bounds(win, target, &access->place));
+    if (access->place.bytes)
+        TRY(check_place(access, win, target));
     if (likely(!request))
         return epoch_access(win, target, access);
     struct request *made = access->request = request_on(win);
@@ -117,11 +144,20 @@ static int check_same_element(const struct datatype *type, const char *side, con
                      datatype_describe(wanted), side, own ? datatype_describe(own) : "several types");
 }
 
-static int check_accumulate(const struct access *access, struct destination to,
+/* Checks the operation, and leaves in `update` the element that it works on. */
+static int check_operation(struct update *update, const struct datatype *type) {
+    if (likely(!(update->op->code == OP_SUM && update->element == datatype_byte)))
+        return op_check_accumulate(update->op, type);
+    tolerate("MPI_SUM is not defined for MPI_BYTE");
+    update->element = datatype_from_handle(MPI_UINT8_T);
+    return MPI_SUCCESS;
+}
+
+static int check_accumulate(struct access *access, struct destination to,
                             const struct datatype *origin_type) {
-    const struct update *update = &access->update;
+    struct update *update = &access->update;
     if (access->place.bytes || update->op->code == OP_USER)
-        TRY(op_check_accumulate(update->op, to.type));
+        TRY(check_operation(update, to.type));
     if (!access->given.bytes)
         return MPI_SUCCESS;
     TRY(check_same_element(origin_type, "origin", update));
@@ -137,17 +173,17 @@ static int update_one(const void *origin, void *result, struct destination to, s
                       struct win *win) {
     if (to.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    char *word =
-        element_is_lock_free(to.type) ? window_word_at(win, to.rank, to.displacement, to.type->size) : NULL;
-    if (word) {
-        atomic_update(&update, word, origin, result, to.type->size);
+    /* Another thread may open the target at any moment, so one look at it decides. */
+    bool is_real = to.type->dense && to.type->family == FAMILY_REAL;
+    char *place = is_real || element_is_lock_free(to.type)
+                      ? window_bytes_at(win, to.rank, to.displacement, to.type->size)
+                      : NULL;
+    if (place && is_real) {
+        access_update_real(win, &win->targets[to.rank], &update, place, origin, result);
         return MPI_SUCCESS;
     }
-    char *number = to.type->dense && to.type->family == FAMILY_REAL
-                       ? window_bytes_at(win, to.rank, to.displacement, to.type->size)
-                       : NULL;
-    if (number) {
-        access_update_real(win, &win->targets[to.rank], &update, number, origin, result);
+    if (place && window_takes_atomics_at(win, place, to.type->size)) {
+        atomic_update(&update, place, origin, result, to.type->size);
         return MPI_SUCCESS;
     }
     struct access access;
@@ -170,8 +206,9 @@ int rma_accumulate(const void *origin, int64_t origin_count, struct datatype *or
         return error_new(MPI_ERR_OP, "MPI_NO_OP is only for the calls that fetch");
     struct destination to = {rank, displacement, count, type};
     if (!request && count == 1 && origin_count == 1 && type == origin_type && type == type->element) {
-        TRY(op_check_accumulate(op, type));
-        return update_one(origin, NULL, to, (struct update){op, type, NULL}, win);
+        struct update update = {op, type, NULL};
+        TRY(check_operation(&update, type));
+        return update_one(origin, NULL, to, update, win);
     }
     struct access access;
     access_init(&access, ACCESS_ACCUMULATE, (struct update){op, type->element, NULL});
@@ -188,6 +225,15 @@ int rma_get_accumulate(const void *origin, int64_t origin_count, struct datatype
                        struct request **request) {
     if (rank == MPI_PROC_NULL)
         return do_nothing(win, request);
+    if (unlikely(op->code == OP_NO_OP && !type->element && type->size)) {
+        tolerate("the target's datatype mixes types, so it is not read atomically");
+        return rma_get(result, result_count, result_type, rank, displacement, count, type, win, request);
+    }
+    if (unlikely(op->code != OP_NO_OP && !result_count && origin_count && count)) {
+        tolerate("result_count is 0, so nothing is fetched");
+        return rma_accumulate(origin, origin_count, origin_type, rank, displacement, count, type, op, win,
+                              request);
+    }
     struct destination to = {rank, displacement, count, type};
     struct access access;
     access_init(&access, ACCESS_ACCUMULATE, (struct update){op, type->element, NULL});
@@ -203,7 +249,9 @@ int rma_get_accumulate(const void *origin, int64_t origin_count, struct datatype
                              access.given.bytes, access.place.bytes);
     }
     TRY(check_accumulate(&access, to, origin_type));
-    if (access.fetched.bytes)
+    if (result_type->element == datatype_byte && type->element != datatype_byte)
+        tolerate("the result's datatype is not the target's");
+    else if (access.fetched.bytes)
         TRY(check_same_element(result_type, "result", &access.update));
     return issue(&access, win, rank, request);
 }
@@ -213,18 +261,21 @@ int rma_fetch_and_op(const void *origin, void *result, struct datatype *type, in
     struct datatype *element = datatype_original(type);
     if (unlikely(!element->object.predefined))
         return error_new(MPI_ERR_TYPE, "the datatype must be predefined; MPI_Get_accumulate takes any");
-    TRY(op_check_accumulate(op, type));
-    return update_one(origin, result, (struct destination){rank, displacement, 1, type},
-                      (struct update){op, element, NULL}, win);
+    struct update update = {op, element, NULL};
+    TRY(check_operation(&update, type));
+    return update_one(origin, result, (struct destination){rank, displacement, 1, type}, update, win);
 }
 
 int rma_compare_and_swap(const void *origin, const void *compare, void *result, struct datatype *type,
                          int rank, int64_t displacement, struct win *win) {
     struct datatype *element = datatype_original(type);
     if (unlikely(!element->object.predefined || element->family < FAMILY_BYTE ||
-                 element->family > FAMILY_INTEGER))
-        return error_new(MPI_ERR_TYPE, "only predefined integer, logical and byte types compare; not %s",
-                         datatype_describe(type));
+                 element->family > FAMILY_INTEGER)) {
+        if (element != datatype_from_handle(MPI_WCHAR))
+            return error_new(MPI_ERR_TYPE, "only predefined integer, logical and byte types compare; not %s",
+                             datatype_describe(type));
+        tolerate("MPI_WCHAR is no integer, logical or byte type");
+    }
     if (unlikely(type->original) && rank != MPI_PROC_NULL) {
         struct cursor kept = cursor_of_bytes(twin_of(type)->element, type->size);
         TRY(located_copy(locate(kept), locate(cursor_of(compare, 1, type)), type->size));

@@ -28,7 +28,7 @@ struct channel {
     int origin;
     struct list orders;
     struct lock_claim claim;
-    bool holds_lock;
+    bool is_cut_off; /* from its lock or post, for good, so no access may follow */
     uint32_t starts;
     enum verdict unreported;
 
@@ -97,9 +97,11 @@ static bool order_makes_sense(struct channel *channel, const struct queued_order
             order->element == (int)order->element ? datatype_from_identity((int)order->element) : NULL;
         return order->bytes && accumulate_makes_sense(order, channel->element);
     case ORDER_LOCK:
-        return !channel->holds_lock && order->lock_kind != LOCK_NONE && order->lock_kind < LOCK_KIND_LIMIT;
+        return !channel->claim.is_held && order->lock_kind != LOCK_NONE && order->lock_kind < LOCK_KIND_LIMIT;
     case ORDER_UNLOCK:
-        return channel->holds_lock;
+        return channel->claim.is_held;
+    case ORDER_RESERVE:
+        return channel->claim.kind == LOCK_SHARED_WITH_ALL;
     default:
         return true;
     }
@@ -111,7 +113,7 @@ static void send_key(struct channel *channel) {
     const struct target *own = window_own(win);
     if (!win->key) {
         win->key = memory_zeroed(1, sizeof *win->key);
-        if (win->flavor != FLAVOR_DYNAMIC && own->size)
+        if (!own->checks_addresses && own->size)
             win->exposure = network_expose(channel->context->route.lane, own->base, own->size, win->key);
     }
     send_answer(channel, cursor_of_bytes(win->key, sizeof *win->key));
@@ -125,9 +127,13 @@ static bool synchronize(struct channel *channel, const struct order *order) {
     switch (order->kind) {
     case ORDER_LOCK:
         channel->claim.kind = order->lock_kind;
-        return channel->holds_lock = lock_try(&control->lock, &channel->claim, win);
+        channel->claim.is_nested = order->is_nested;
+        if (!lock_try(&control->lock, &channel->claim, win) && order->lock_kind == LOCK_SHARED_WITH_ALL)
+            refuse(channel, VERDICT_LOCK_TAKEN);
+        return channel->claim.is_held || order->lock_kind == LOCK_SHARED_WITH_ALL;
+    case ORDER_RESERVE:
+        return lock_reserve(&control->lock, &channel->claim, win);
     case ORDER_UNLOCK:
-        channel->holds_lock = false;
         lock_release(&control->lock, &channel->claim, win);
         return true;
     case ORDER_START:
@@ -161,7 +167,10 @@ static bool begin(struct channel *channel, const struct queued_order *queued) {
         }
         return true;
     } else if (!synchronize(channel, order)) {
-        return false;
+        if (!load_acquire(&channel->win->is_closing))
+            return false;
+        refuse(channel, VERDICT_CUT_OFF);
+        channel->is_cut_off = true;
     }
     channel->step = STEP_ANSWER;
     return true;
@@ -177,15 +186,17 @@ static enum verdict locate(struct channel *channel, const struct order *order) {
         place.type = channel->type;
     }
     channel->place = place;
-    int error = win->flavor == FLAVOR_DYNAMIC ? regions_check(win, window_own(win), place)
-                                              : access_check_bounds(win, window_own(win), &place);
-    channel->twin = access_twin_for(window_own(win), &channel->place);
+    struct target *own = window_own(win);
+    int error = access_check_bounds(win, own, &place);
+    if (!error && own->checks_addresses)
+        error = regions_check(win, own, place);
+    channel->twin = access_twin_for(own, &channel->place);
     return error ? VERDICT_OUT_OF_RANGE : VERDICT_DONE;
 }
 
 static void prepare(struct channel *channel, const struct order *order) {
     if (channel->verdict == VERDICT_DONE)
-        refuse(channel, locate(channel, order));
+        refuse(channel, channel->is_cut_off ? VERDICT_CUT_OFF : locate(channel, order));
     channel->place.position = channel->place.bytes = 0;
     channel->step = STEP_RECEIVE;
     if (order->kind != ORDER_ACCUMULATE)
@@ -229,7 +240,7 @@ static void apply_piece(struct channel *channel, const struct order *order) {
             .fetched = cursor_of_bytes(channel->fetched, order->fetches ? bytes : 0),
             .update = {op_predefined(order->op), channel->element, order->compares ? data + bytes : NULL}};
         access_accumulate(channel->win, window_own(channel->win), &access, place,
-                          channel->holds_lock && channel->claim.kind == LOCK_EXCLUSIVE);
+                          channel->claim.is_held && channel->claim.kind == LOCK_EXCLUSIVE);
     } else if (channel->verdict == VERDICT_DONE && order_inline_data(order)) {
         cursor_unpack(&place, data, bytes);
     }
@@ -243,7 +254,7 @@ static void answer(struct channel *channel, const struct order *order) {
     if (!order->wants_verdict) {
         channel->unreported = channel->unreported ? channel->unreported : (enum verdict)channel->verdict;
     } else {
-        if (order->kind > ORDER_ACCUMULATE) {
+        if (order->kind > ORDER_ACCUMULATE && order->kind != ORDER_CREDIT) {
             refuse(channel, channel->unreported);
             channel->unreported = VERDICT_DONE;
         }

@@ -5,9 +5,11 @@
 #include "device/device.h"
 #include "object/errhandler.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 #include "rma/helper.h"
 #include "rma/rma.h"
 #include "transport/shm/cma.h"
+#include "transport/shm/segment.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -27,20 +29,34 @@ struct card {
     uint16_t takes_cma, has_twin;
 };
 
+/* Counts this rank out, and the neighbours that have died. Returns whether it is the last. */
+static bool leave_block(const struct win *win) {
+    int leaving = 0;
+    for (int rank = 0; rank < win->size; rank++) {
+        const struct target *target = &win->targets[rank];
+        if (target->control && (rank == win->rank || peer_has_failed(target->peer)))
+            leaving += !atomic_exchange(&target->control->has_left, true);
+    }
+    struct control *first = (void *)win->block_memory;
+    return leaving && atomic_fetch_add(&first->departures, leaving) + leaving == win->neighbor_count;
+}
+
 static void destroy(struct object *object) {
     struct win *win = container_of(object, struct win, object);
     if (object->class) {
         errhandler_detach(object);
         object_retire(object);
     }
-    if (win->block_memory)
-        shared_unmap(win->block_memory, win->block);
-    if (win->block_memory && win->neighbors[0] == window_own(win)->peer)
-        shared_free(win->neighbors[0], win->block);
     for (int rank = 0; rank < win->size; rank++) {
-        free(win->targets[rank].regions.regions);
+        regions_forget(win, &win->targets[rank]);
         free(win->targets[rank].key);
     }
+    bool is_owner = win->neighbors[0] == window_own(win)->peer;
+    if (win->block_use == BLOCK_USED ? leave_block(win)
+                                     : win->block_use == BLOCK_UNUSED && is_owner && win->block.bytes)
+        shared_free(win->neighbors[0], win->block);
+    if (win->block_memory)
+        shared_unmap(win->block_memory, win->block);
     object_release(&win->hints->object);
     comm_release(win->comm);
     free(win->asserted_memory_kinds);
@@ -67,7 +83,7 @@ static struct win *window_new(struct comm *comm, enum flavor flavor) {
     for (int rank = 0; rank < win->size; rank++) {
         struct target *target = &win->targets[rank];
         target->peer = group_peer(comm->group, rank);
-        list_init(&target->deferred);
+        list_init(&target->backlog.accesses);
         list_init(&target->errands);
         if (peer_is_local(target->peer))
             win->neighbors[win->neighbor_count++] = target->peer;
@@ -154,14 +170,16 @@ static char *align_mapping(char *memory, struct shared_block block, int64_t alig
     return NULL;
 }
 
-/* Leaves block_memory NULL if there is no memory. */
-static int map_block(struct win *win, int64_t bytes, int64_t alignment) {
+/* Leaves block_memory NULL if there is no memory, and then an errno in `failure`. */
+static int map_block(struct win *win, int64_t bytes, int64_t alignment, int *failure) {
     int owner = win->neighbors[0];
     bool is_owner = owner == window_own(win)->peer;
     char *memory = is_owner && bytes >= 0 ? shared_alloc(bytes, &win->block) : NULL;
+    *failure = is_owner && bytes >= 0 && !memory ? errno : ENOMEM;
+    if (!memory)
+        win->block = (struct shared_block){0};
     struct shared_block *blocks = memory_resize(NULL, (size_t)win->size, sizeof *blocks);
-    int error = coll_allgather_bytes(win->comm, memory ? &win->block : &(struct shared_block){0},
-                                     sizeof *blocks, blocks);
+    int error = coll_allgather_bytes(win->comm, &win->block, sizeof *blocks, blocks);
     if (!error && !is_owner) {
         win->block = blocks[group_rank_of(win->comm->group, owner)];
         memory = win->block.bytes ? shared_map(owner, win->block) : NULL;
@@ -186,12 +204,14 @@ static void describe_targets(struct win *win, const struct card *cards) {
                       : is_own || (is_local && brings_memory(win))                        ? WAY_MAPPED
                       : is_local && cards[rank].takes_cma && peer_can_write(target->peer) ? WAY_CMA
                                                                                           : WAY_ORDERS;
+        target->checks_addresses = !brings_memory(win) && !cards[rank].address;
+        target->mapped_bytes = target->way == WAY_MAPPED && !target->checks_addresses ? target->size : 0;
         target->is_exposed = is_own || win->flavor == FLAVOR_SHARED;
         win->sends_orders |= target->way == WAY_ORDERS;
     }
 }
 
-static int share_memory(struct win *win, const struct card *cards) {
+static int share_memory(struct win *win, const struct card *cards, int *failure) {
     int64_t alignment = getpagesize(), granularity = 0;
     bool is_apart = true;
     for (int rank = 0; rank < win->size; rank++) {
@@ -200,7 +220,7 @@ static int share_memory(struct win *win, const struct card *cards) {
         is_apart &= cards[rank].is_apart != 0;
     }
     win->uses_atomics = brings_memory(win) && granularity <= (int64_t)sizeof(uint64_t);
-    TRY(map_block(win, lay_out(win, cards, alignment, is_apart), alignment));
+    TRY(map_block(win, lay_out(win, cards, alignment, is_apart), alignment, failure));
     describe_targets(win, cards);
     for (int rank = 0; is_apart && brings_memory(win) && rank < win->size; rank++)
         if (!cards[rank].size)
@@ -225,24 +245,30 @@ static int exchange_helpers(struct win *win, bool is_needed) {
     return error;
 }
 
+enum need { NEEDS_HELPER = 1, LACKS_MEMORY, LACKS_FILE_SIZE };
+
 /* Finds out who lacks memory, and which ranks some origin cannot reach by itself. */
-static int agree_on_needs(struct win *win, const struct card *cards) {
-    enum { NEEDS_HELPER = 1, LACKS_MEMORY = 2 };
+static int agree_on_needs(struct win *win, const struct card *cards, int failure) {
     int *needs = memory_resize(NULL, (size_t)win->size, sizeof *needs), any = 0;
     for (int rank = 0; rank < win->size; rank++)
         needs[rank] = win->targets[rank].way == WAY_ORDERS ? NEEDS_HELPER : 0;
-    needs[win->rank] = win->block_memory ? 0 : LACKS_MEMORY;
+    needs[win->rank] = win->block_memory ? 0 : failure == EFBIG ? LACKS_FILE_SIZE : LACKS_MEMORY;
     int error = agree_on_highest(win, needs, win->size), own = needs[win->rank];
+    if (error && win->block_memory)
+        win->block_use = BLOCK_DOUBTED;
     for (int rank = 0; !error && rank < win->size; rank++) {
         any |= needs[rank];
-        if (needs[rank] == LACKS_MEMORY)
-            error = error_new(MPI_ERR_NO_MEM,
-                              "the node of rank %d has no room for the window, of which that rank's part has "
-                              "%" PRId64 " bytes",
-                              rank, cards[rank].size);
+        if (needs[rank] >= LACKS_MEMORY)
+            error = error_new(
+                MPI_ERR_NO_MEM,
+                "rank %d has no room for the window, of which its part has %" PRId64 " bytes: %s", rank,
+                cards[rank].size, segment_failure_text(needs[rank] == LACKS_FILE_SIZE ? EFBIG : ENOMEM));
     }
     free(needs);
-    return error || !any ? error : exchange_helpers(win, own == NEEDS_HELPER);
+    if (error)
+        return error;
+    win->block_use = BLOCK_USED;
+    return any ? exchange_helpers(win, own == NEEDS_HELPER) : MPI_SUCCESS;
 }
 
 static int introduce(struct win *win, const void *base, int64_t size, int64_t unit, struct card *cards) {
@@ -267,11 +293,12 @@ static int introduce(struct win *win, const void *base, int64_t size, int64_t un
         return error_new(MPI_ERR_RMA_SHARED, "the communicator spans nodes; MPI_Comm_split_type with "
                                              "MPI_COMM_TYPE_SHARED gives one that does not");
     TRY(coll_allgather_bytes(win->comm, &own, sizeof own, cards));
-    TRY(share_memory(win, cards));
+    int failure;
+    TRY(share_memory(win, cards, &failure));
     TRY(agree_on_handle(win, cards));
     errhandler_set(&win->object, &errors_are_fatal);
     /* Nobody gets past this before everybody's handle and base are in place. */
-    return agree_on_needs(win, cards);
+    return agree_on_needs(win, cards, failure);
 }
 
 static int make(enum flavor flavor, const void *base, int64_t size, int64_t unit, struct info *info,
@@ -297,7 +324,7 @@ static int make(enum flavor flavor, const void *base, int64_t size, int64_t unit
 int window_create(void *base, int64_t size, int64_t unit, struct info *info, struct comm *comm,
                   struct win **win) {
     if (!base && size)
-        return error_new(MPI_ERR_BASE, "base is NULL, but size is %" PRId64, size);
+        tolerate("base is NULL, and size is %" PRId64, size);
     return make(FLAVOR_CREATED, base, size, unit, info, comm, win);
 }
 
@@ -327,18 +354,36 @@ static bool watch_has_ended(void *argument) {
     return has_ended;
 }
 
-int window_free(struct win *win) {
+static void close_window(struct win *win) {
+    mutex_lock(&win->lock);
+    epoch_end_for_all(win);
+    window_leave(win);
+    wait_until(win->lane, watch_has_ended, win, NULL);
+    helper_disown(win);
+    object_release(&win->object);
+}
+
+static int prepare_to_free(struct win *win) {
     if (win->epoch > EPOCH_FENCE)
         return epoch_conflict(win);
     if (win->is_posted)
         return window_still_posted();
-    TRY(attributes_delete_all(&win->object, &win->attributes));
-    /* A member's failure does not keep the window alive, so errors have nobody to go to from here on. */
+    if (load_relaxed(&win->has_fenced_access))
+        return error_new(MPI_ERR_RMA_SYNC, "an operation on the window is outstanding; complete it with "
+                                           "MPI_Win_fence");
+    return attributes_delete_all(&win->object, &win->attributes);
+}
+
+int window_free(struct win *win) {
+    TRY(prepare_to_free(win));
+    /* A member's death does not keep the window alive, so errors have nobody to go to from here on. */
     epoch_flush_all(win, true);
     coll_wait_for_all(win->comm);
-    epoch_end_for_all(win);
-    wait_until(win->lane, watch_has_ended, win, NULL);
-    helper_disown(win);
-    object_release(&win->object);
+    close_window(win);
     return MPI_SUCCESS;
+}
+
+void window_discard(struct win *win) {
+    attributes_forget(&win->attributes);
+    close_window(win);
 }

@@ -1,65 +1,40 @@
 #include "rma/epoch.h"
 
-#include "base/memory.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
-#include <stdlib.h>
-
-enum { ORDERS_PER_PROGRESS = 64 };
+enum { ACCESSES_PER_PROGRESS = 64, LONGEST_BACKLOG = 1 << 16 };
 
 _Thread_local unsigned window_orderings;
 
-struct deferred {
-    struct list in_queue;
-    struct access access;
-};
-
-void window_leave(struct win *win) {
-    struct list *node = win->spent.next;
-    list_init(&win->spent);
-    mutex_unlock(&win->lock);
-    /* The last one still points to the head. */
-    while (unlikely(node != &win->spent)) {
-        struct deferred *deferred = container_of(node, struct deferred, in_queue);
-        node = node->next;
-        access_release_types(&deferred->access);
-        free(deferred);
-    }
-}
-
-static int perform(struct win *win, struct target *target, const struct access *access) {
-    return access_perform(win, target, access, load_relaxed(&target->is_alone) && !threads_enabled());
-}
-
-/* With an error, they fail instead. */
-static void run_deferred(struct win *win, struct target *target, int error) {
-    list_each_safe (node, &target->deferred) {
-        const struct access *access = &container_of(node, struct deferred, in_queue)->access;
-        if (!error && target->way == WAY_ORDERS)
-            order_access(win, target, access);
-        else
-            access_conclude(target, access, error ? error : perform(win, target, access));
-        list_remove(node);
-        list_append(&win->spent, node);
-    }
-}
-
+/* After a fence, the first access to each target has to come by epoch_access, which notes it. */
 static void open_target(struct win *win, struct target *target) {
     store_relaxed(&target->is_alone, target->claim.kind == LOCK_EXCLUSIVE);
-    run_deferred(win, target, MPI_SUCCESS);
-    store_release(&target->open_bytes, target->way == WAY_MAPPED ? target->size : 0);
+    if (unlikely(target->backlog.count))
+        backlog_start(win, target, false);
+    store_release(&target->open_bytes, target->epoch == EPOCH_FENCE ? 0 : target->mapped_bytes);
     store_release(&target->is_flushed,
                   target->epoch >= EPOCH_LOCK && target->way != WAY_ORDERS && !target->error);
     store_release(&target->is_open, true);
 }
 
-static bool has_earlier_lock(const struct win *win, const struct target *target) {
-    list_each (node, &win->obstructed) {
-        const struct target *earlier = container_of(node, struct target, in_obstructed);
-        if (earlier == target || pthread_equal(earlier->locker, target->locker))
-            return earlier != target;
-    }
-    return false;
+static void note_fenced_access(struct win *win, struct target *target) {
+    if (!load_relaxed(&win->has_fenced_access))
+        store_relaxed(&win->has_fenced_access, true);
+    if (load_relaxed(&target->open_bytes) != target->mapped_bytes)
+        store_release(&target->open_bytes, target->mapped_bytes);
+}
+
+void epoch_forget_fenced_accesses(struct win *win) {
+    if (!load_relaxed(&win->has_fenced_access))
+        return;
+    store_relaxed(&win->has_fenced_access, false);
+    for (int rank = 0; rank < win->size; rank++)
+        store_relaxed(&win->targets[rank].open_bytes, 0);
+}
+
+static struct lock_turn *turn_of(struct win *win, struct target *target) {
+    return target->epoch == EPOCH_LOCK_ALL ? &win->lock_all.turn : &target->turn;
 }
 
 /* A helper holds accesses back itself, so its target is open as soon as the lock has been asked for. */
@@ -70,7 +45,7 @@ static bool obstacle_is_gone(struct win *win, struct target *target) {
         return has_posted;
     }
     if (target->obstacle == OBSTACLE_EARLIER_LOCK) {
-        if (has_earlier_lock(win, target))
+        if (!turn_is_due(&target->turn))
             return false;
         target->obstacle = OBSTACLE_LOCK;
         if (target->way == WAY_ORDERS) {
@@ -82,15 +57,39 @@ static bool obstacle_is_gone(struct win *win, struct target *target) {
                                      : lock_try(&target->control->lock, &target->claim, win);
 }
 
-static void try_obstacle(struct win *win, struct target *target) {
-    if (target->obstacle == OBSTACLE_NONE || !obstacle_is_gone(win, target))
+static void stop_locking_all(struct win *win) {
+    win->lock_all.step = LOCK_ALL_IDLE;
+    turn_leave(&win->lock_all.turn);
+}
+
+static void try_all_locks(struct win *win) {
+    if (win->lock_all.step == LOCK_ALL_IDLE || !lock_all_advance(win))
         return;
+    stop_locking_all(win);
+    for (struct target *target = win->targets; target < win->targets + win->size; target++) {
+        target->obstacle = OBSTACLE_NONE;
+        open_target(win, target);
+    }
+}
+
+static void remove_obstacle(struct target *target) {
     target->obstacle = OBSTACLE_NONE;
     list_remove(&target->in_obstructed);
-    open_target(win, target);
+    if (unlikely(target->turn.is_queued))
+        turn_leave(&target->turn);
+}
+
+static void try_obstacle(struct win *win, struct target *target) {
+    if (unlikely(target->obstacle == OBSTACLE_ALL_LOCKS)) {
+        try_all_locks(win);
+    } else if (target->obstacle != OBSTACLE_NONE && obstacle_is_gone(win, target)) {
+        remove_obstacle(target);
+        open_target(win, target);
+    }
 }
 
 static void try_obstacles(struct win *win) {
+    try_all_locks(win);
     list_each_safe (node, &win->obstructed)
         try_obstacle(win, container_of(node, struct target, in_obstructed));
 }
@@ -99,7 +98,7 @@ static enum task_result watch_obstacles(struct task *task) {
     struct win *win = container_of(task, struct win, watch);
     mutex_lock(&win->lock);
     try_obstacles(win);
-    bool goes_on = win->is_watching = !list_is_empty(&win->obstructed);
+    bool goes_on = win->is_watching = !list_is_empty(&win->obstructed) || win->lock_all.step != LOCK_ALL_IDLE;
     window_leave(win);
     if (goes_on)
         return TASK_WATCH;
@@ -126,16 +125,45 @@ void epoch_begin(struct win *win, struct target *target, enum epoch epoch, enum 
     list_append(&win->obstructed, &target->in_obstructed);
     try_obstacle(win, target);
     /* Others queue behind a claim, so it has to move on even if nothing is deferred. */
-    if (obstacle != OBSTACLE_POST && !load_relaxed(&target->is_open))
+    if (obstacle != OBSTACLE_POST && target->obstacle != OBSTACLE_NONE) {
+        turn_join(&target->turn);
         start_watching(win);
+    }
+}
+
+void epoch_begin_locking_all(struct win *win) {
+    for (struct target *target = win->targets; target < win->targets + win->size; target++) {
+        target->epoch = EPOCH_LOCK_ALL;
+        target->obstacle = OBSTACLE_ALL_LOCKS;
+        target->claim.kind = LOCK_SHARED_WITH_ALL;
+    }
+    win->epoch = EPOCH_LOCK_ALL;
+    win->lock_all.step = LOCK_ALL_IN_TURN;
+    try_all_locks(win);
+    if (win->lock_all.step != LOCK_ALL_IDLE) {
+        turn_join(&win->lock_all.turn);
+        start_watching(win);
+    }
+}
+
+/* For an epoch that its closing call has not seen through. */
+COLD static void abandon(struct win *win, struct target *target) {
+    if (target->obstacle == OBSTACLE_ALL_LOCKS)
+        stop_locking_all(win);
+    else if (target->obstacle != OBSTACLE_NONE)
+        remove_obstacle(target);
+    if (target->claim.is_held || target->claim.has_reserved)
+        lock_release(&target->control->lock, &target->claim, win);
+    if (target->epoch == EPOCH_FENCE)
+        backlog_start(win, target, true);
+    else if (target->backlog.count)
+        backlog_fail(win, target, error_new(MPIX_ERR_PROC_FAILED, "a member of the window has failed"));
+    target->obstacle = OBSTACLE_NONE;
 }
 
 void epoch_end(struct win *win, struct target *target) {
-    if (target->obstacle != OBSTACLE_NONE)
-        list_remove(&target->in_obstructed);
-    if (unlikely(!list_is_empty(&target->deferred)))
-        run_deferred(win, target, error_new(MPIX_ERR_PROC_FAILED, "a member of the window has failed"));
-    target->obstacle = OBSTACLE_NONE;
+    if (unlikely(target->obstacle != OBSTACLE_NONE || target->backlog.count || target->claim.is_held))
+        abandon(win, target);
     target->epoch = EPOCH_NONE;
     target->claim = (struct lock_claim){0};
     store_relaxed(&target->open_bytes, 0);
@@ -153,6 +181,7 @@ void epoch_end_for_all(struct win *win) {
     for (int rank = 0; rank < win->size; rank++)
         epoch_end(win, &win->targets[rank]);
     win->epoch = EPOCH_NONE;
+    store_relaxed(&win->has_fenced_access, false);
 }
 
 int epoch_conflict(const struct win *win) {
@@ -175,36 +204,10 @@ COLD static int no_epoch(const struct win *win, const struct target *target) {
 
 static int perform_now(struct win *win, struct target *target, const struct access *access) {
     if (access->place.bytes)
-        TRY(perform(win, target, access));
+        TRY(access_perform(win, target, access));
     if (access->request)
         request_finish(access->request, MPI_SUCCESS);
     return MPI_SUCCESS;
-}
-
-static void defer(struct win *win, struct target *target, const struct access *access) {
-    struct deferred *deferred = memory_alloc(sizeof *deferred);
-    deferred->access = *access;
-    access_retain_types(access);
-    list_append(&target->deferred, &deferred->in_queue);
-    start_watching(win);
-}
-
-int epoch_access(struct win *win, struct target *target, const struct access *access) {
-    if (load_acquire(&target->is_open) && target->way != WAY_ORDERS)
-        return perform_now(win, target, access);
-    mutex_lock(&win->lock);
-    if (!load_relaxed(&target->is_open))
-        try_obstacle(win, target);
-    bool is_open = load_relaxed(&target->is_open);
-    bool is_direct = !access->place.bytes || (is_open && target->way != WAY_ORDERS);
-    int error = target->epoch == EPOCH_NONE ? no_epoch(win, target) : MPI_SUCCESS;
-    if (!error && !is_direct)
-        (is_open ? order_access : defer)(win, target, access);
-    bool has_backlog = !list_is_empty(&target->errands) && target->orders_sent % ORDERS_PER_PROGRESS == 0;
-    window_leave(win);
-    if (has_backlog)
-        progress_lane(win->lane);
-    return error || !is_direct ? error : perform_now(win, target, access);
 }
 
 struct awaited {
@@ -213,33 +216,116 @@ struct awaited {
     uint64_t order;
 };
 
+static bool has_short_backlog(void *argument) {
+    struct awaited *awaited = argument;
+    mutex_lock(&awaited->win->lock);
+    bool is_short = awaited->target->backlog.count <= LONGEST_BACKLOG / 2;
+    mutex_unlock(&awaited->win->lock);
+    return is_short;
+}
+
+static int defer(struct win *win, struct target *target, const struct access *access) {
+    TRY(backlog_add(win, target, access));
+    if (load_relaxed(&target->is_open))
+        return MPI_SUCCESS;
+    start_watching(win);
+    if (access->request)
+        turn_need(turn_of(win, target));
+    return MPI_SUCCESS;
+}
+
+static int send_or_defer(struct win *win, struct target *target, const struct access *access) {
+    int error = MPI_SUCCESS;
+    bool is_open = load_relaxed(&target->is_open);
+    if (is_open && !target->backlog.count && helper_has_room(win, target))
+        order_access(win, target, access);
+    else
+        error = defer(win, target, access);
+    int64_t queued = target->backlog.count;
+    bool needs_progress =
+        queued ? queued % ACCESSES_PER_PROGRESS == 0 : ++target->accesses_sent % ACCESSES_PER_PROGRESS == 0;
+    bool is_too_far_ahead = queued > LONGEST_BACKLOG && is_open && helper_is_serving(target);
+    window_leave(win);
+    /* A failure is for the call that completes the access to report. */
+    if (is_too_far_ahead)
+        window_wait_until(win, has_short_backlog, &(struct awaited){.win = win, .target = target});
+    else if (needs_progress)
+        progress_lane(win->lane);
+    return error;
+}
+
+int epoch_access(struct win *win, struct target *target, const struct access *access) {
+    if (target->epoch == EPOCH_FENCE && access->place.bytes)
+        note_fenced_access(win, target);
+    if (load_acquire(&target->is_open) && target->way != WAY_ORDERS)
+        return perform_now(win, target, access);
+    mutex_lock(&win->lock);
+    if (!load_relaxed(&target->is_open))
+        try_obstacle(win, target);
+    bool is_in_epoch = target->epoch != EPOCH_NONE,
+         is_beside_epoch = !is_in_epoch && win->epoch == EPOCH_LOCK;
+    if (is_in_epoch && access->place.bytes && (target->way == WAY_ORDERS || !load_relaxed(&target->is_open)))
+        return send_or_defer(win, target, access);
+    int error =
+        is_in_epoch || (is_beside_epoch && !access->place.bytes) ? MPI_SUCCESS : no_epoch(win, target);
+    window_leave(win);
+    if (is_beside_epoch && !error)
+        tolerate("rank %d is not locked", window_rank_of(win, target));
+    return error ? error : perform_now(win, target, access);
+}
+
+/* With the window's lock held. */
+static bool is_underway(struct win *win, struct target *target) {
+    if (!load_relaxed(&target->is_open))
+        try_obstacles(win);
+    return (load_relaxed(&target->is_open) && !target->backlog.count) || target->epoch == EPOCH_NONE;
+}
+
 static bool has_opened(void *argument) {
     struct awaited *awaited = argument;
     mutex_lock(&awaited->win->lock);
-    try_obstacles(awaited->win);
-    bool has_no_obstacle = load_relaxed(&awaited->target->is_open) || awaited->target->epoch == EPOCH_NONE;
+    bool is_over = is_underway(awaited->win, awaited->target);
+    if (!is_over && awaited->target->epoch >= EPOCH_LOCK)
+        turn_need(turn_of(awaited->win, awaited->target));
     window_leave(awaited->win);
-    return has_no_obstacle;
+    return is_over;
 }
 
 int epoch_await_open(struct win *win, struct target *target) {
-    if (load_acquire(&target->is_open))
+    struct awaited awaited = {.win = win, .target = target};
+    if (load_acquire(&target->is_open) && (target->way != WAY_ORDERS || has_opened(&awaited)))
         return MPI_SUCCESS;
-    return window_wait_until(win, has_opened, &(struct awaited){.win = win, .target = target});
+    return window_wait_until(win, has_opened, &awaited);
 }
 
-static bool has_no_fabric_access(void *argument) {
+static bool has_own_lock(void *argument) {
+    struct win *win = argument;
+    mutex_lock(&win->lock);
+    try_all_locks(win);
+    bool has_it = window_own(win)->claim.is_held;
+    if (win->lock_all.step == LOCK_ALL_IN_TURN)
+        turn_need_earlier(&win->lock_all.turn);
+    window_leave(win);
+    return has_it;
+}
+
+int epoch_await_own_lock(struct win *win) {
+    return load_acquire(&window_own(win)->is_open) ? MPI_SUCCESS : window_wait_until(win, has_own_lock, win);
+}
+
+static bool may_end(void *argument) {
     struct awaited *awaited = argument;
+    struct target *target = awaited->target;
     mutex_lock(&awaited->win->lock);
-    bool has_none = awaited->target->fabric_accesses == 0;
+    bool may = !target->fabric_accesses && helper_has_room(awaited->win, target);
     mutex_unlock(&awaited->win->lock);
-    return has_none;
+    return may;
 }
 
 int epoch_prepare_to_end(struct win *win, struct target *target) {
     TRY(epoch_await_open(win, target));
     if (target->way == WAY_ORDERS)
-        wait_until(win->lane, has_no_fabric_access, &(struct awaited){.win = win, .target = target}, NULL);
+        wait_until(win->lane, may_end, &(struct awaited){.win = win, .target = target}, NULL);
     return MPI_SUCCESS;
 }
 
@@ -276,6 +362,30 @@ int epoch_settle(struct win *win, struct target *target) {
     return error;
 }
 
+/* A round of tries ends soon, so it is waited for: the accesses then leave before the program goes on. */
+static bool has_opened_or_copied(void *argument) {
+    struct awaited *awaited = argument;
+    struct win *win = awaited->win;
+    struct target *target = awaited->target;
+    mutex_lock(&win->lock);
+    bool is_over = is_underway(win, target);
+    if (!is_over && target->obstacle == OBSTACLE_ALL_LOCKS) {
+        if (target->backlog.borrowers || target->backlog.weight >= window_queue_limit(win))
+            turn_need(&win->lock_all.turn);
+        else
+            is_over = win->lock_all.step != LOCK_ALL_TRYING;
+    }
+    window_leave(win);
+    return is_over;
+}
+
+int epoch_settle_locally(struct win *win, struct target *target) {
+    if (target->epoch != EPOCH_LOCK_ALL || load_acquire(&target->is_open))
+        return epoch_settle(win, target);
+    TRY(window_wait_until(win, has_opened_or_copied, &(struct awaited){.win = win, .target = target}));
+    return load_acquire(&target->is_open) ? epoch_settle(win, target) : MPI_SUCCESS;
+}
+
 int epoch_flush_all(struct win *win, bool there) {
     int error = MPI_SUCCESS;
     for (int rank = 0; there && win->sends_orders && rank < win->size; rank++)
@@ -283,7 +393,8 @@ int epoch_flush_all(struct win *win, bool there) {
             error = first_error(error, epoch_ask_to_confirm(win, &win->targets[rank]));
     for (int rank = 0; rank < win->size; rank++)
         if (!load_acquire(&win->targets[rank].is_flushed))
-            error = first_error(error, epoch_settle(win, &win->targets[rank]));
+            error =
+                first_error(error, (there ? epoch_settle : epoch_settle_locally)(win, &win->targets[rank]));
     return error;
 }
 

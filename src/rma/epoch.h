@@ -3,31 +3,38 @@
 #pragma once
 
 #include "base/fence.h"
+#include "base/thread_local.h"
 #include "engine/wait.h"
 #include "object/error.h"
 #include "rma/order.h"
-
-/* Releases win->lock, and then what deferred accesses held. */
-void window_leave(struct win *win);
 
 /* With the window's lock held. */
 void epoch_begin(struct win *win, struct target *target, enum epoch epoch, enum obstacle obstacle);
 void epoch_end(struct win *win, struct target *target);
 void epoch_begin_for_all(struct win *win, enum epoch epoch);
 void epoch_end_for_all(struct win *win);
+void epoch_begin_locking_all(struct win *win);
+
+/* At a fence that does not end the epoch. */
+void epoch_forget_fenced_accesses(struct win *win);
 
 /* MPI_ERR_RMA_SYNC, for a call that the window's current epoch does not allow. */
 COLD int epoch_conflict(const struct win *win);
 
 /* The rest take the window's lock themselves. */
 
-/* Does the access, defers it or sends it, and never waits. Finishes its request, unless it fails. */
+/* Does the access, defers it or sends it, and finishes its request unless it fails. Waits for no lock and no
+ * post, but a long backlog waits for a helper that is working it off. */
 int epoch_access(struct win *win, struct target *target, const struct access *access);
 
 /* Waits until nothing is deferred. */
 int epoch_await_open(struct win *win, struct target *target);
 
-/* The same, and until the fabric has done the accesses that pass the helper by. */
+/* Waits until MPI_Win_lock_all has this rank's own lock. */
+int epoch_await_own_lock(struct win *win);
+
+/* Waits until nothing is deferred, the fabric has done the accesses that pass the helper by, and the helper
+ * has room for another epoch. */
 int epoch_prepare_to_end(struct win *win, struct target *target);
 
 /* Asks a helper to confirm the orders so far, once they have all been sent. */
@@ -36,6 +43,9 @@ int epoch_ask_to_confirm(struct win *win, struct target *target);
 /* Waits until the buffers of all accesses are free and all answers have come. Gives the first error that has
  * not been reported. */
 int epoch_settle(struct win *win, struct target *target);
+
+/* The same for a local flush, which need not wait for MPI_Win_lock_all if the backlog holds only copies. */
+int epoch_settle_locally(struct win *win, struct target *target);
 
 /* Completes the accesses to every target: at the origin, or with `there` at the target too. */
 int epoch_flush_all(struct win *win, bool there);
@@ -48,6 +58,6 @@ extern _Thread_local unsigned window_orderings;
 ALWAYS_INLINE void window_order_memory(const struct win *win) {
     enum { ORDERINGS_PER_POLL = 128 };
     fence_memory();
-    if (unlikely(++window_orderings % ORDERINGS_PER_POLL == 0))
+    if (unlikely(++thread_local_fast(window_orderings) % ORDERINGS_PER_POLL == 0))
         progress_poll(win->lane);
 }

@@ -7,7 +7,9 @@
 #include "object/error.h"
 #include "object/finalize.h"
 #include "transport/network.h"
+#include "transport/shm/segment.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 static struct {
@@ -82,6 +84,9 @@ static bool is_nobody(const void *set, int peer) {
 static int start(void) {
     static struct finalize_hook at_finalize = {.stage = FINALIZE_QUIET, .run = stop};
     struct lane *lane = lane_take_private();
+    if (!lane && (errno == EFBIG || errno == ENOMEM))
+        return error_new(MPI_ERR_NO_MEM, "cannot start the window's helper thread: %s",
+                         segment_failure_text(errno));
     if (!lane)
         return error_new(MPI_ERR_OTHER, "the window needs a helper thread, but streams hold every lane");
     helper.context = context_open(lane);
@@ -129,6 +134,8 @@ void helper_disown(struct win *win) {
     if (index < helper.capacity && helper.windows[index] == win)
         helper.windows[index] = NULL;
     mutex_unlock(&helper.lock);
+    store_release(&win->is_closing, true);
+    wake_own_waiters();
     if (window_wait_until(win, is_idle, win)) {
         /* An order may wait for good on the member that failed, so the window has to stay. */
         object_retain(&win->object);

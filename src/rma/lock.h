@@ -8,28 +8,34 @@
 struct epoch_lock {
     _Atomic uint32_t holders; /* how many share it, or LOCK_HELD_ALONE */
     _Atomic uint32_t next_ticket, gate;
-    _Atomic uint32_t waiting;
+    _Atomic uint32_t waiting, nested_waiting;
+    _Atomic uint32_t reservations; /* they keep new exclusive claims from the gate, but for nested ones */
 };
 
 enum lock_kind {
     LOCK_NONE,
     LOCK_SHARED,
     LOCK_EXCLUSIVE,
-    LOCK_SHARED_WITH_ALL, /* skips the gate, or two of them and two exclusive claims could wait in a circle */
+    LOCK_SHARED_WITH_ALL, /* never queues at the gate; see lock_all.h */
     LOCK_KIND_LIMIT
 };
 
 struct lock_claim {
     uint8_t kind;
-    bool is_waiting;
+    bool is_nested; /* its process has another of the window's locks */
+    bool is_waiting, is_held, has_reserved;
     uint32_t ticket;
 };
 
 struct win;
 
-/* Both wake those of the window's members that may now go on. Releasing clears the claim. */
+/* These wake those of the window's members that may now go on. Releasing clears the claim. */
 bool lock_try(struct epoch_lock *lock, struct lock_claim *claim, const struct win *win);
 void lock_release(struct epoch_lock *lock, struct lock_claim *claim, const struct win *win);
+
+/* For LOCK_SHARED_WITH_ALL: lets go if it is held, and keeps a reservation until lock_release. Returns
+ * whether lock_try would succeed now. */
+bool lock_reserve(struct epoch_lock *lock, struct lock_claim *claim, const struct win *win);
 
 /* A spin lock, for a bounded piece of work during which its holder waits for nothing. */
 struct guard {

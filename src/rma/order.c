@@ -11,6 +11,8 @@
 
 #include <stdlib.h>
 
+enum { MOST_FABRIC_ACCESSES = 1024 };
+
 struct key_question {
     struct order order;
     struct remote_key answer;
@@ -23,6 +25,7 @@ struct errand {
     struct win *win;
     struct target *target;
     uint64_t number;
+    int64_t weight_sent; /* with this one */
     struct access access;
     void *description;
     int error; /* of the driver, in packing */
@@ -34,11 +37,11 @@ struct errand {
 
 static int errand_error(const struct errand *errand) {
     int rank = window_rank_of(errand->win, errand->target);
-    if (errand->error || errand->latch.error || errand->verdict == VERDICT_DONE)
+    if (errand->error || errand->latch.error || errand->verdict == VERDICT_DONE ||
+        errand->verdict == VERDICT_LOCK_TAKEN)
         return first_error(errand->error, errand->latch.error);
     if (errand->verdict == VERDICT_OUT_OF_RANGE)
-        return error_new(MPI_ERR_RMA_RANGE, "an access was not all in memory that rank %d has attached",
-                         rank);
+        return error_new(MPI_ERR_RMA_RANGE, "an access was not all in memory of the window of rank %d", rank);
     return error_new(MPI_ERR_OTHER, "rank %d refused a one-sided operation that %s", rank,
                      errand->verdict == VERDICT_MALFORMED       ? "made no sense to it"
                      : errand->verdict == VERDICT_DEVICE_FAILED ? "its GPU failed to carry out"
@@ -47,18 +50,29 @@ static int errand_error(const struct errand *errand) {
 
 /* With the window's lock held. */
 static void errand_report(struct errand *errand) {
-    access_conclude(errand->target, &errand->access, errand_error(errand));
-    errand->target->fabric_accesses -= errand->is_for_fabric;
+    struct target *target = errand->target;
+    const struct order *order = &errand->order;
+    if (order->kind != ORDER_CREDIT)
+        access_conclude(target, &errand->access, errand_error(errand));
+    if (errand->verdict == VERDICT_LOCK_TAKEN)
+        errand->win->lock_all.is_refused = true;
+    if ((order->fetches || order->wants_verdict) && !errand->is_for_fabric &&
+        errand->number > target->served_order) {
+        target->served_order = errand->number;
+        target->weight_served = errand->weight_sent;
+    }
+    target->fabric_accesses -= errand->is_for_fabric;
     free(errand->description);
 }
 
 static enum task_result errand_finish(struct task *task);
 
-static struct errand *errand_new(struct win *win, struct target *target, struct order order) {
+static struct errand *errand_new(struct win *win, struct target *target, struct order order, int64_t weight) {
     struct errand *errand = memory_alloc(offsetof(struct errand, order) + (size_t)order_length(&order));
     order.window = window_number(win);
     *errand = (struct errand){
         .task.run = errand_finish, .win = win, .target = target, .number = ++target->orders_sent};
+    errand->weight_sent = target->weight_sent += weight;
     errand->order = order;
     latch_open(&errand->latch, &errand->task);
     return errand;
@@ -124,9 +138,9 @@ static struct cursor origin_side(const struct access *access) {
     return access->kind == ACCESS_PUT ? access->given : access->fetched;
 }
 
-static bool suits_fabric(const struct win *win, const struct target *target, const struct access *access) {
+static bool suits_fabric(const struct target *target, const struct access *access) {
     return access->place.bytes > settings.network_eager_limit && access->kind != ACCESS_ACCUMULATE &&
-           !access->place.type && !origin_side(access).type && win->flavor != FLAVOR_DYNAMIC &&
+           !access->place.type && !origin_side(access).type && !target->checks_addresses &&
            !peer_is_local(target->peer) && !target->has_twin && network_has_remote_access() &&
            (!target->key || target->key->is_valid);
 }
@@ -177,7 +191,9 @@ static enum task_result errand_finish(struct task *task) {
     }
     errand_report(errand);
     list_remove(&errand->in_errands);
-    mutex_unlock(&win->lock);
+    if (load_relaxed(&errand->target->is_open))
+        backlog_start(win, errand->target, false);
+    window_leave(win);
     access_release_types(&errand->access);
     free(errand);
     object_release(&win->object);
@@ -193,7 +209,27 @@ static void errand_seal(struct errand *errand) {
     /* Its task needs the window's lock, so it cannot run before this is done. */
     object_retain(&errand->win->object);
     access_retain_types(&errand->access);
-    list_append(&errand->target->errands, &errand->in_errands);
+    if (errand->order.kind == ORDER_CREDIT)
+        list_init(&errand->in_errands); /* no local flush is to wait for it */
+    else
+        list_append(&errand->target->errands, &errand->in_errands);
+}
+
+bool helper_has_room(const struct win *win, const struct target *target) {
+    return target->weight_sent - target->weight_served < window_queue_limit(win) &&
+           target->fabric_accesses < MOST_FABRIC_ACCESSES;
+}
+
+static void ask_for_credit_in_time(struct win *win, struct target *target) {
+    if (target->weight_sent - max64(target->weight_asked, target->weight_served) <
+        window_queue_limit(win) / 4)
+        return;
+    target->weight_asked = target->weight_sent;
+    struct errand *errand =
+        errand_new(win, target, (struct order){.kind = ORDER_CREDIT, .wants_verdict = true}, 0);
+    target->is_unconfirmed = true; /* so that the window is not freed before the answer has come */
+    give_order(errand);
+    errand_seal(errand);
 }
 
 void order_access(struct win *win, struct target *target, const struct access *access) {
@@ -201,21 +237,21 @@ void order_access(struct win *win, struct target *target, const struct access *a
     int64_t description_bytes = 0;
     void *description = access->place.type ? datatype_encode(access->place.type, &description_bytes) : NULL;
     bool fetches = access->fetched.bytes > 0;
-    /* The origin knows the bounds of every other window, so only a dynamic one, or a GPU, can refuse an
+    /* The origin knows the bounds of every other window, so only one of addresses, or a GPU, can refuse an
      * access. */
     struct order order = {.kind = (uint8_t)access->kind,
                           .op = update->op ? (uint8_t)update->op->code : 0,
-                          .wants_verdict = (win->flavor == FLAVOR_DYNAMIC || target->has_twin) && fetches,
+                          .wants_verdict = (target->checks_addresses || target->has_twin) && fetches,
                           .fetches = fetches,
                           .compares = update->compare != NULL,
                           .element = update->element ? update->element->identity : 0,
                           .description_bytes = description_bytes,
                           .offset = (intptr_t)access->place.base,
                           .bytes = access->place.bytes};
-    struct errand *errand = errand_new(win, target, order);
+    struct errand *errand = errand_new(win, target, order, order_weight(access) + description_bytes);
     errand->access = *access;
     errand->description = description;
-    errand->is_for_fabric = suits_fabric(win, target, access);
+    errand->is_for_fabric = suits_fabric(target, access);
     target->fabric_accesses += errand->is_for_fabric;
     /* What has been fetched has been done. */
     target->is_unconfirmed |= !fetches && !errand->is_for_fabric;
@@ -226,18 +262,24 @@ void order_access(struct win *win, struct target *target, const struct access *a
     else
         ask_for_key(errand);
     errand_seal(errand);
+    ask_for_credit_in_time(win, target);
 }
 
 uint64_t order_send(struct win *win, struct target *target, enum order_kind kind, bool wants_verdict) {
-    struct order order = {
-        .kind = (uint8_t)kind, .lock_kind = target->claim.kind, .wants_verdict = wants_verdict};
-    struct errand *errand = errand_new(win, target, order);
+    struct order order = {.kind = (uint8_t)kind,
+                          .lock_kind = target->claim.kind,
+                          .wants_verdict = wants_verdict,
+                          .is_nested = target->claim.is_nested};
+    struct errand *errand = errand_new(win, target, order, LEAST_ORDER_WEIGHT);
     target->is_unconfirmed = !wants_verdict;
     if (kind != ORDER_FLUSH && kind != ORDER_UNLOCK)
         target->gate_order = errand->number;
     give_order(errand);
     errand_seal(errand);
-    return target->orders_sent;
+    uint64_t number = target->orders_sent;
+    if (!wants_verdict)
+        ask_for_credit_in_time(win, target);
+    return number;
 }
 
 bool orders_are_settled(const struct target *target, uint64_t number) {

@@ -6,6 +6,10 @@
  * each of those only if it is small. What is left out follows in messages of its own, under the window's tag.
  * Back come the data fetched, and then a verdict if the order asks for one.
  *
+ * The helper takes every order at once, so that one which has to wait holds up no other origin or window. The
+ * origin bounds that queue: each order has a weight, about the bytes that it takes there, and an answer shows
+ * that the orders before it are gone. An origin that gets no answers asks for one with ORDER_CREDIT.
+ *
  * A large, contiguous put or get needs no order where the fabric can write and read remote memory. The origin
  * only has to ask for the window's key: once, and again behind each lock or start, whose turn the answer
  * shows to have come. */
@@ -23,6 +27,8 @@ enum order_kind {
     ORDER_START,
     ORDER_COMPLETE,
     ORDER_KEY,
+    ORDER_RESERVE,
+    ORDER_CREDIT,
     ORDER_KIND_LIMIT
 };
 
@@ -30,27 +36,31 @@ struct order {
     uint32_t window; /* its number */
     uint8_t kind, lock_kind, op;
     bool wants_verdict : 1, fetches : 1;
-    bool compares : 1; /* the value to compare with follows the data */
-    unsigned unused : 5;
+    bool compares : 1;  /* the value to compare with follows the data */
+    bool is_nested : 1; /* of a lock */
+    unsigned unused : 4;
     int64_t element; /* its identity */
     int64_t description_bytes, offset, bytes;
 };
 
-/* That of an access is its own. That of any other order also covers the earlier ones that asked for none. */
+/* That of an access is its own. That of any other order but ORDER_CREDIT also covers the earlier ones that
+ * asked for none. */
 enum verdict {
     VERDICT_DONE,
     VERDICT_OUT_OF_RANGE,
     VERDICT_MALFORMED,
     VERDICT_CUT_OFF,
-    VERDICT_DEVICE_FAILED
+    VERDICT_DEVICE_FAILED,
+    VERDICT_LOCK_TAKEN, /* LOCK_SHARED_WITH_ALL does not wait */
 };
 
 enum {
     LARGEST_ORDER = 4096,
     LARGEST_INLINE_DESCRIPTION = 1024,
     LARGEST_INLINE_DATA = LARGEST_ORDER - LARGEST_INLINE_DESCRIPTION - 64,
-    ORDER_TAG = 0,  /* on the helper's context */
-    ANSWER_TAG = 0, /* on the window's */
+    LEAST_ORDER_WEIGHT = 512, /* which also bounds the requests that the origin has in use */
+    ORDER_TAG = 0,            /* on the helper's context */
+    ANSWER_TAG = 0,           /* on the window's */
 };
 
 static inline int order_attachment_tag(const struct order *order) {
@@ -79,7 +89,20 @@ static inline int64_t order_piece_bytes(const struct order *order, const struct 
     return order->kind == ORDER_ACCUMULATE ? 256 * KIB / element->size * element->size : order->bytes;
 }
 
+/* More data than this is not sent before the helper asks for it. */
+static inline int64_t order_weight(const struct access *access) {
+    return LEAST_ORDER_WEIGHT + min64(access->given.bytes, 32 * KIB);
+}
+
 /* The origin's side. Call these with the window's lock held. */
+
+/* Once it has none, it will have some again unless a lock or a post holds its orders back. */
+bool helper_has_room(const struct win *win, const struct target *target);
+
+/* Whether it is known that none does. */
+static inline bool helper_is_serving(const struct target *target) {
+    return target->served_order && target->served_order >= target->gate_order;
+}
 
 void order_access(struct win *win, struct target *target, const struct access *access);
 

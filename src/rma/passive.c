@@ -20,9 +20,8 @@ static int lock_one(struct win *win, struct target *target, enum lock_kind kind)
         return error_new(MPI_ERR_RMA_SYNC, "this process has locked rank %d already",
                          window_rank_of(win, target));
     win->epoch = EPOCH_LOCK;
-    win->locked_count++;
     target->claim.kind = (uint8_t)kind;
-    target->locker = pthread_self();
+    target->claim.is_nested = win->locked_count++ > 0;
     epoch_begin(win, target, EPOCH_LOCK, kind == LOCK_NONE ? OBSTACLE_NONE : OBSTACLE_EARLIER_LOCK);
     return MPI_SUCCESS;
 }
@@ -48,14 +47,10 @@ static int lock_every_rank(struct win *win, bool is_unchecked) {
     if (win->epoch > EPOCH_FENCE)
         return epoch_conflict(win);
     epoch_end_for_all(win);
-    win->epoch = EPOCH_LOCK_ALL;
-    for (struct target *target = win->targets; target < win->targets + win->size; target++) {
-        target->claim.kind = is_unchecked ? LOCK_NONE : LOCK_SHARED_WITH_ALL;
-        if (!is_unchecked && target->way == WAY_ORDERS)
-            order_send(win, target, ORDER_LOCK, false);
-        epoch_begin(win, target, EPOCH_LOCK_ALL,
-                    is_unchecked || target->way == WAY_ORDERS ? OBSTACLE_NONE : OBSTACLE_LOCK);
-    }
+    if (is_unchecked)
+        epoch_begin_for_all(win, EPOCH_LOCK_ALL);
+    else
+        epoch_begin_locking_all(win);
     return MPI_SUCCESS;
 }
 
@@ -65,8 +60,9 @@ int window_lock_all(int assertions, struct win *win) {
     int error = lock_every_rank(win, assertions & MPI_MODE_NOCHECK);
     window_leave(win);
     for (int rank = 0; !error && rank < win->size; rank++)
-        error = await_lock_if_exposed(win, &win->targets[rank]);
-    return error;
+        if (rank != win->rank)
+            error = await_lock_if_exposed(win, &win->targets[rank]);
+    return error ? error : epoch_await_own_lock(win);
 }
 
 static int let_go(struct win *win, struct target *target) {
@@ -129,7 +125,7 @@ static int flush_one(struct win *win, int rank, bool there) {
         TRY(check_passive(win));
         if (there)
             TRY(epoch_ask_to_confirm(win, target));
-        TRY(epoch_settle(win, target));
+        TRY(there ? epoch_settle(win, target) : epoch_settle_locally(win, target));
     }
     window_order_memory(win);
     return MPI_SUCCESS;

@@ -1,29 +1,31 @@
-/* The memory that is attached to a dynamic window. Each rank keeps a sorted list of its own, under its guard.
- * An origin that uses CMA keeps a copy, which stays good for what it holds until something is detached. */
+/* The memory that is attached to a dynamic window. Each rank keeps its regions in a search tree in shared
+ * memory, where its neighbours look them up too. Regions may be empty, overlap or repeat. */
 #pragma once
 
 #include "datatype/cursor.h"
+#include "engine/peer.h"
+#include "rma/lock.h"
 
-struct region {
-    uint64_t start, end;
-};
-
-struct region_list {
-    struct region *regions;
-    int64_t count, capacity;
-    uint64_t detaches;
-};
-
-/* Where origins find the list. */
+/* Where a rank's tree is. Valid as zeros. */
 struct region_notice {
-    uint64_t address;
-    int64_t count;
-    _Atomic uint64_t detaches;
+    struct guard guard; /* of the tree, and of each process's region_tree for it */
+    uint32_t root;
+    struct shared_block block; /* replaced only by a larger one */
+};
+
+/* One process's mapping of a rank's tree. */
+struct region_tree {
+    struct region *nodes;
+    struct shared_block block;
+    uint32_t last_used, first_spare; /* the owner's */
 };
 
 struct target;
 struct win;
 
-/* MPI_ERR_RMA_RANGE unless every byte of `place`, whose base is an address, is attached. The target is this
- * rank, or one that CMA reaches. */
+/* For a target whose `checks_addresses` is set: MPI_ERR_RMA_RANGE unless it has the memory of `place`, whose
+ * base is an address. The target is this rank, or one that CMA reaches. */
 int regions_check(struct win *win, struct target *target, struct cursor place);
+
+/* When the window goes. */
+void regions_forget(struct win *win, struct target *target);

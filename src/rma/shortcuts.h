@@ -34,8 +34,8 @@ ALWAYS_INLINE int shortcut_get(void *origin, int64_t origin_count, struct dataty
 
 ALWAYS_INLINE bool shortcut_add(const void *origin, void *result, const struct datatype *type, int rank,
                                 int64_t displacement, const struct win *win, int64_t size) {
-    char *place = type->size == size ? window_word_at(win, rank, displacement, size) : NULL;
-    if (!place)
+    char *place = type->size == size ? window_bytes_at(win, rank, displacement, size) : NULL;
+    if (!place || !window_takes_atomics_at(win, place, size))
         return false;
     uint64_t old = word_add(place, size, word_from(origin, size));
     memcpy(result, &old, (size_t)size);

@@ -6,7 +6,9 @@
 #pragma once
 
 #include "comm/comm.h"
+#include "rma/backlog.h"
 #include "rma/lock.h"
+#include "rma/lock_all.h"
 #include "rma/regions.h"
 #include "transport/remote_access.h"
 
@@ -25,8 +27,10 @@ struct signals {
 /* One for each rank, in memory that its node shares. Valid as zeros. */
 struct control {
     _Alignas(CACHE_PAIR) struct epoch_lock lock;
-    _Alignas(CACHE_PAIR) struct guard guard; /* of locked accumulates, and of `regions` */
-    struct region_notice regions;
+    _Alignas(CACHE_PAIR) struct guard guard; /* of locked accumulates */
+    _Alignas(CACHE_PAIR) struct region_notice regions;
+    _Atomic bool has_left;                         /* its rank has freed the window, or has died */
+    _Atomic int departures;                        /* in the node's first record: how many have left */
     _Alignas(CACHE_PAIR) struct signals signals[]; /* to each rank */
 };
 
@@ -34,19 +38,29 @@ struct control {
 enum obstacle {
     OBSTACLE_NONE,
     OBSTACLE_POST,
-    OBSTACLE_EARLIER_LOCK, /* a thread's locks are taken in the order of its calls */
+    OBSTACLE_EARLIER_LOCK, /* see lock_order.h */
     OBSTACLE_LOCK,
+    OBSTACLE_ALL_LOCKS, /* see lock_all.h; the target is not on the list of obstructed ones */
+};
+
+/* Who may touch a window's shared block, and so who frees it. */
+enum block_use {
+    BLOCK_UNUSED,  /* nobody: its owner frees it */
+    BLOCK_DOUBTED, /* the last step of making the window has failed here, and perhaps not elsewhere */
+    BLOCK_USED,    /* every neighbour: the last to leave frees it */
 };
 
 /* Members below `is_open` are guarded by the window's lock. */
 struct target {
-    /* How much an origin may load and store with no further check: the size, or 0. */
+    /* How much an origin may load and store with no further check: `mapped_bytes`, or 0. */
     _Atomic int64_t open_bytes;
     char *base; /* here if it is mapped, else in the target's process */
     int64_t unit, size;
+    int64_t mapped_bytes;
     struct control *control; /* NULL on another node */
     int peer;
     uint8_t way;
+    bool checks_addresses;   /* displacements are addresses, which `size` does not bound; see regions.h */
     bool has_twin;           /* its memory may be on a device */
     _Atomic bool is_flushed; /* in a passive epoch in which every access is complete when its call returns */
     _Atomic bool is_alone;   /* no other process can be accessing it */
@@ -56,23 +70,25 @@ struct target {
     uint8_t epoch, obstacle;
     uint32_t starts, posts; /* its posts that this rank has used, and this rank's posts to it */
     struct lock_claim claim;
-    pthread_t locker;
+    struct lock_turn turn;
     struct list in_obstructed;
-    struct list deferred; /* accesses that wait for the obstacle to go */
-    int error;            /* the first of those that no call has reported yet */
+    struct backlog backlog;
+    int error; /* the first that no call has reported yet, of an access whose call has returned */
 
     _Atomic uint32_t helped_completions; /* its own, that came to this rank's helper */
     struct route helper;
     struct list errands; /* orders whose buffers or answers are outstanding, oldest first */
-    uint64_t orders_sent, lock_order;
-    bool is_unconfirmed; /* the helper has orders that no answer covers */
+    uint64_t orders_sent, accesses_sent, lock_order;
+    bool is_unconfirmed;                              /* the helper has orders that no answer covers */
+    uint64_t served_order;                            /* the latest that the helper has answered */
+    int64_t weight_sent, weight_asked, weight_served; /* of all orders so far; see order.h */
 
     /* For puts and gets that the fabric does; see order.h. */
     struct remote_key *key;         /* NULL until the helper has answered */
     uint64_t gate_order, key_order; /* the latest that may hold accesses back, and that the key answered */
     int fabric_accesses;            /* unfinished ones */
 
-    struct region_list regions; /* its own, or a copy; see regions.h */
+    struct region_tree regions;
 };
 
 struct win {
@@ -92,6 +108,8 @@ struct win {
     int *started, started_count; /* the ranks that MPI_Win_start named */
     int *posted, posted_count;   /* those that MPI_Win_post named, and that have not completed */
     bool is_posted;
+    _Atomic bool has_fenced_access; /* one that only the next fence completes */
+    struct lock_all lock_all;
     struct list obstructed; /* targets, oldest first */
     struct task watch;      /* removes their obstacles inside progress */
     bool is_watching;
@@ -99,16 +117,16 @@ struct win {
     struct info *hints;
     char *asserted_memory_kinds;
 
-    struct mutex copies_lock; /* of the targets' regions */
-
     struct channel **channels; /* the helper's, by origin; NULL unless it serves this window */
     _Atomic int busy_channels;
-    struct remote_key *key; /* the helper's too: NULL until an origin asks for it */
+    _Atomic bool is_closing; /* the helper refuses what would have to wait */
+    struct remote_key *key;  /* the helper's too: NULL until an origin asks for it */
     struct exposure *exposure;
     bool sends_orders;
 
     char *block_memory; /* the control records of the node's ranks, then any memory that was allocated */
     struct shared_block block;
+    enum block_use block_use;
 
     struct attributes attributes;
     char *name;
@@ -140,6 +158,9 @@ static inline bool window_is_locked(struct win *win) {
     mutex_unlock(&win->lock);
     return is_locked;
 }
+
+/* The weight (order.h) of the accesses that one origin may have queued for one target. */
+int64_t window_queue_limit(const struct win *win);
 
 /* The one wait, until `ready` or until a member fails. */
 int window_wait_until(struct win *win, bool (*ready)(void *), void *argument);

@@ -235,8 +235,7 @@ static void bad_arguments_are_named(void) {
     CHECK_CLASS(MPI_Win_create(two, 8, 0, MPI_INFO_NULL, window.comm, &other), MPI_ERR_DISP);
     CHECK_CLASS(MPI_Win_allocate(window.rank ? INT64_MAX : 8, 1, MPI_INFO_NULL, window.comm, &base, &other),
                 MPI_ERR_NO_MEM);
-    CHECK_CLASS(MPI_Win_attach(win, window.memory + 8, 16), MPI_ERR_RMA_ATTACH);
-    CHECK_CLASS(MPI_Win_detach(win, window.memory + 8), MPI_ERR_BASE);
+    CHECK_CLASS(MPI_Win_attach(win, NULL, 16), MPI_ERR_BASE);
     CHECK_CLASS(MPI_Win_lock(0, 0, 0, win), MPI_ERR_LOCKTYPE);
     CHECK_CLASS(MPI_Win_lock(MPI_LOCK_SHARED, window.size, 0, win), MPI_ERR_RANK);
     CHECK_CLASS(MPI_Win_fence(1, win), MPI_ERR_ASSERT);

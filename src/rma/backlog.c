@@ -1,0 +1,94 @@
+#include "rma/backlog.h"
+
+#include "base/settings.h"
+#include "object/error.h"
+#include "rma/order.h"
+
+#include <stdlib.h>
+
+enum { ALWAYS_COPIED_BYTES = 64 };
+
+struct deferred {
+    struct list in_backlog;
+    struct access access;
+    bool borrows;
+    char data[]; /* a copy of what is given, and then of the value to compare with */
+};
+
+/* A copy completes the access locally, and serves programs that reuse a variable too early. An order has to
+ * take it inline, since it is freed when the order has been sent. */
+static int64_t bytes_to_copy(const struct win *win, const struct target *target,
+                             const struct access *access) {
+    int64_t most =
+        target->backlog.weight < 2 * window_queue_limit(win) ? LARGEST_INLINE_DATA : ALWAYS_COPIED_BYTES;
+    bool is_on_device = access->given.type && access->given.type->original;
+    return is_on_device || access->given.bytes > min64(most, settings.network_eager_limit)
+               ? 0
+               : access->given.bytes;
+}
+
+int backlog_add(struct win *win, struct target *target, const struct access *access) {
+    int64_t bytes = bytes_to_copy(win, target, access);
+    const void *compare = bytes ? access->update.compare : NULL;
+    struct deferred *deferred = malloc(sizeof *deferred + (size_t)(compare ? 2 * bytes : bytes));
+    if (!deferred)
+        return error_new(MPI_ERR_NO_MEM, "there is no memory to queue another operation for rank %d",
+                         window_rank_of(win, target));
+    deferred->access = *access;
+    deferred->borrows = !bytes || access->fetched.bytes || access->request;
+    if (bytes) {
+        cursor_pack(&deferred->access.given, deferred->data, bytes);
+        deferred->access.given = cursor_of_bytes(deferred->data, bytes);
+    }
+    if (compare)
+        deferred->access.update.compare = memcpy(deferred->data + bytes, compare, (size_t)bytes);
+    access_retain_types(&deferred->access);
+    struct backlog *backlog = &target->backlog;
+    list_append(&backlog->accesses, &deferred->in_backlog);
+    backlog->count++;
+    backlog->weight += order_weight(access);
+    backlog->borrowers += deferred->borrows;
+    return MPI_SUCCESS;
+}
+
+/* It stays valid until window_leave. */
+static const struct access *take_first(struct win *win, struct backlog *backlog) {
+    struct deferred *deferred = container_of(backlog->accesses.next, struct deferred, in_backlog);
+    list_remove(&deferred->in_backlog);
+    list_append(&win->spent, &deferred->in_backlog);
+    backlog->count--;
+    backlog->weight -= order_weight(&deferred->access);
+    backlog->borrowers -= deferred->borrows;
+    return &deferred->access;
+}
+
+void backlog_start(struct win *win, struct target *target, bool is_forced) {
+    struct backlog *backlog = &target->backlog;
+    if (target->way == WAY_ORDERS) {
+        while (backlog->count && (is_forced || helper_has_room(win, target)))
+            order_access(win, target, take_first(win, backlog));
+        return;
+    }
+    while (backlog->count) {
+        const struct access *access = take_first(win, backlog);
+        access_conclude(target, access, access_perform(win, target, access));
+    }
+}
+
+void backlog_fail(struct win *win, struct target *target, int error) {
+    while (target->backlog.count)
+        access_conclude(target, take_first(win, &target->backlog), error);
+}
+
+void window_leave(struct win *win) {
+    struct list *node = win->spent.next;
+    list_init(&win->spent);
+    mutex_unlock(&win->lock);
+    /* The last one still points to the head. */
+    while (unlikely(node != &win->spent)) {
+        struct deferred *deferred = container_of(node, struct deferred, in_backlog);
+        node = node->next;
+        access_release_types(&deferred->access);
+        free(deferred);
+    }
+}

@@ -1,0 +1,24 @@
+/* An origin's accesses to one target that cannot start yet: the post has not come, the lock is not held, or
+ * the target's helper has as much queued as it may. Call these with the window's lock held. */
+#pragma once
+
+#include "base/list.h"
+
+struct backlog {
+    struct list accesses;
+    int64_t count, weight;
+    int64_t borrowers; /* those that still need the user's buffers */
+};
+
+struct access;
+struct target;
+struct win;
+
+int backlog_add(struct win *win, struct target *target, const struct access *access);
+
+/* Starts them in order: as far as a helper has room, or with `is_forced` all. */
+void backlog_start(struct win *win, struct target *target, bool is_forced);
+void backlog_fail(struct win *win, struct target *target, int error);
+
+/* Releases win->lock, and then what the accesses that have left a backlog held. */
+void window_leave(struct win *win);

@@ -1,0 +1,27 @@
+/* A thread's locks, on all windows, are asked for in the order of its calls, each once the one before is
+ * held. So calls that return at once deadlock only where calls that wait would. */
+#pragma once
+
+#include "base/list.h"
+
+#include <pthread.h>
+
+/* Valid as zeros. Call these with the lock of the turn's window held. */
+struct lock_turn {
+    struct list in_queue;
+    pthread_t thread;
+    bool is_queued;
+    _Atomic bool is_needed; /* a call waits for this lock or a later one, or has given a request that does */
+};
+
+/* Whether the thread holds all its earlier locks. One that is not queued counts as the calling thread's
+ * latest. */
+bool turn_is_due(const struct lock_turn *turn);
+
+/* For a lock that the calling thread did not get at once. */
+void turn_join(struct lock_turn *turn);
+
+/* These do nothing unless it is queued. */
+void turn_leave(struct lock_turn *turn);
+void turn_need(struct lock_turn *turn);
+void turn_need_earlier(const struct lock_turn *turn);
