@@ -3,7 +3,7 @@
  *
  *   stalled                          a thread of the user's has slept for a while, and so have all of Tern's
  *   moving                           one of those has woken
- *   answer ROLL CERTAINTY SENT RECEIVED    to a roll call; the counts are of packets over the network
+ *   answer ROLL CERTAINTY BALANCE    to a roll call; balances add up to 0 unless a packet is on the network
  *   wait ROLL CALL SITE PEER BEFORE AFTER  one thing that a thread waits for; the text surrounds any peer
  *   note ROLL TEXT                         a likely cause
  *

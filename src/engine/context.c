@@ -19,7 +19,7 @@ static struct context_slot *slot_take(struct context_table *table) {
         table->spare_count--;
         return slot;
     }
-    if (table->count > SLOT_MASK)
+    if (table->count == SLOT_MASK)
         log_fatal("more than %d communicators are alive; are they ever freed?", SLOT_MASK);
     if (table->count == table->capacity) {
         table->capacity = 2 * table->capacity + FEWEST_SPARES_TO_REUSE;
@@ -41,7 +41,6 @@ struct context *lane_open_context(struct lane *lane) {
     struct context *context = memory_alloc(sizeof *context);
     *context = (struct context){.route = {slot->next_id, lane->index}, .lane = lane, .users = 1};
     list_init(&context->arrivals);
-    list_init(&context->wildcards);
     list_init(&context->probes);
     if (lane->index == 0 && slot->next_id < CONTEXT_FIXED_COUNT)
         fixed_contexts[slot->next_id] = context;
@@ -76,12 +75,22 @@ NOINLINE void context_destroy(struct context *context) {
     free(context);
 }
 
-void context_close(struct context *context, void (*closed)(struct context *)) {
+void context_retain(struct context *context) {
+    lane_lock(context->lane);
+    context->users++;
+    lane_unlock(context->lane);
+}
+
+void context_release(struct context *context) {
     struct lane *lane = context->lane;
     lane_lock(lane);
-    context->closed = closed;
     bool is_last = --context->users == 0;
     lane_unlock(lane);
     if (is_last)
         context_destroy(context);
+}
+
+void context_close(struct context *context, void (*closed)(struct context *)) {
+    context->closed = closed;
+    context_release(context);
 }

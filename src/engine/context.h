@@ -22,22 +22,32 @@ enum fixed_context {
     CONTEXT_FIXED_COUNT
 };
 
+#define CONTEXT_NONE UINT32_MAX /* never open */
+
+static inline bool route_is_fixed(struct route route) {
+    return route.lane == 0 && route.context < CONTEXT_FIXED_COUNT;
+}
+
 struct context {
     struct route route;
     struct lane *lane;
     struct object *owner;    /* where the errors of its requests go; may be set later, or stay NULL */
     struct peer_set senders; /* whose failure ends a receive from any peer; everyone's if it is not set */
     void (*closed)(struct context *);
-    int64_t users;         /* requests and matched messages, and one until context_close */
-    struct list arrivals;  /* unexpected messages, oldest first */
-    struct list wildcards; /* receives with a wildcard, oldest first */
-    struct list probes;    /* blocked in a probe */
+    int64_t users;        /* requests and matched messages, and one until context_close */
+    struct list arrivals; /* unexpected messages, oldest first */
+    struct list probes;   /* blocked in a probe */
 };
 
 /* Reserves a slot. Messages for it wait from now on, whether or not it has an owner yet. */
 struct context *context_open(struct lane *lane);
 
 struct context *context_fixed(enum fixed_context which);
+
+/* For a pending operation that is not a request: keeps the context open, and with it its communicator and the
+ * jobs in that. context_release may run the owner's callbacks, so no lock may be held. */
+void context_retain(struct context *context);
+void context_release(struct context *context);
 
 /* Once its last request is freed (perhaps at once): calls `closed`, which may be NULL, with no lock held,
  * drops unreceived messages, and frees the context. Later messages for it are dropped too. */

@@ -95,12 +95,10 @@ void direct_time_packets(struct transfer *receive, int64_t bytes) {
 }
 
 static void direct_conclude(struct transfer *receive) {
-    if (receive->matched.direct_failed) {
+    if (receive->matched.direct_failed || offers_may_be_stale(receive->link))
         receive_ask_for_data(receive, false);
-    } else {
-        offer_release(receive->link, receive->other_side);
-        transfer_finish(receive);
-    }
+    else
+        receive_finish_offer(receive);
 }
 
 /* The wait for the sender's part counts, unless the next message has filled it. */
@@ -124,7 +122,9 @@ static void read_with_help(struct transfer *receive, char *to, uint64_t from, in
     struct piece piece = {0, 0};
     bool claimed =
         claim_piece(word, share.ticket, front, bytes, &piece); /* before the word can be contended */
-    link_send_control(link, packet_make(PACKET_SHARE, sizeof share, receive->other_side, 0, 0), &share);
+    link_send_control(
+        link, packet_make(PACKET_SHARE, sizeof share, receive->other_side, (int)receive->matched.number, 0),
+        &share);
     for (; claimed; claimed = claim_piece(word, share.ticket, front, bytes, &piece), unread--)
         if (peer_read(link->peer, to + piece.start, from + (uint64_t)piece.start, piece.bytes))
             receive->matched.direct_failed = true;
@@ -156,7 +156,7 @@ bool direct_receive(struct transfer *receive, uint64_t address) {
 }
 
 void direct_handle_share(struct link *link, const struct packet *packet, const void *payload) {
-    struct transfer *send = transfer_named(link, packet->target, STAGE_OFFERED);
+    struct transfer *send = send_answered(link, packet, STAGE_OFFERED);
     struct share share;
     memcpy(&share, payload, sizeof share);
     if (!send || !peer_can_write(link->peer))

@@ -56,13 +56,49 @@ static bool lane_is_drained(void *argument) {
     return is_drained;
 }
 
+/* The fixed contexts serve again if MPI is started again. */
+static void drop_unless_fixed(struct message *message, void *unused) {
+    (void)unused;
+    if (!route_is_fixed(message->context->route))
+        message_drop(message);
+}
+
+static void say_goodbye(struct link *link, void *unused) {
+    (void)unused;
+    link_say_goodbye(link, false);
+}
+
+static bool controls_have_left(void *argument) {
+    struct lane *lane = argument;
+    bool have_left = true;
+    lane_lock(lane);
+    list_each (node, &lane->blocked_links) {
+        const struct link *link = container_of(node, struct link, in_blocked);
+        have_left &= list_is_empty(&link->controls) || link_peer_has_stopped(link);
+    }
+    lane_unlock(lane);
+    return have_left;
+}
+
+/* Tells each sender what became of its messages, which it needs to know if it cancels one later. */
+static void lane_say_goodbye(struct lane *lane) {
+    lane_lock(lane);
+    messages_each(lane, drop_unless_fixed, NULL);
+    links_each(lane, say_goodbye, NULL);
+    lane_unlock(lane);
+    wait_until(lane, controls_have_left, lane, NULL);
+}
+
 void engine_stop(void) {
-    /* Said first, or two processes that each hold a message that the other never receives would wait for
-     * good. */
-    store_release(&own_member->state, MEMBER_STOPPED);
-    segments_signal(DOORBELL_SPACE);
-    remote_set_stopped(true);
     stall_excuse(1); /* word that a peer has stopped may be on its way, and that is no packet */
+    for (uint32_t i = 0; i < load_acquire(&lane_count); i++)
+        lane_say_goodbye(lanes[i]);
+    /* Said before the sends have drained, or two processes that each hold a message that the other never
+     * receives would wait for good. */
+    store_release(&own_member->state, MEMBER_STOPPED);
+    peers_announce_departure();
+    segments_signal(DOORBELL_ANY);
+    remote_set_stopped(true);
     for (uint32_t i = 0; i < load_acquire(&lane_count); i++)
         wait_until(lanes[i], lane_is_drained, lanes[i], NULL);
     remote_drain();

@@ -22,6 +22,6 @@ struct lane *lane_first(void);
 struct lane *lane_of_turn(uint32_t turn);
 
 /* A lane that makes progress only when it is named: for a stream, or a helper thread. NULL if none is
- * left. */
+ * left (errno is EBUSY), or there is no shared memory for it. */
 struct lane *lane_take_private(void);
 void lane_return_private(struct lane *lane);

@@ -10,22 +10,17 @@ static int failed_peer_of(const struct transfer *transfer) {
     return peer_has_failed(peer) ? peer : -1;
 }
 
-void transfer_withdraw(struct transfer *transfer, int error) {
-    device_abandon_pipe(transfer);
-    if (transfer->stage <= STAGE_QUEUED_CANCEL)
-        list_remove(&transfer->in_queue);
-    else if (transfer_awaits_message(transfer))
-        receive_unpost(transfer);
-    else if (transfer->link->filling_receive == transfer)
-        transfer->link->filling_receive = NULL;
-    transfer_fail(transfer, error);
-}
-
 static void fail_if_bereft(struct transfer *transfer, void *unused) {
     (void)unused;
     int peer = failed_peer_of(transfer);
-    if (peer >= 0)
+    if (peer >= 0 && !(transfer_is_cancel(transfer) && cancel_ends_by_departure(transfer)))
         transfer_withdraw(transfer, peer_failure_error(peer));
+}
+
+static void abandon_if_failed(struct link *link, void *unused) {
+    (void)unused;
+    if (peer_has_failed(link->peer))
+        link_abandon(link);
 }
 
 bool lane_notice_failures(struct lane *lane) {
@@ -35,9 +30,6 @@ bool lane_notice_failures(struct lane *lane) {
     lane_move_packets(lane, NULL); /* what they sent before they died still counts */
     lane->failures_seen = failures;
     transfers_each(lane, fail_if_bereft, NULL);
-    for (int remote = 0; remote < LANE_LIMIT; remote++)
-        for (uint32_t peer = 0; peer < lane->links[remote].capacity; peer++)
-            if (lane->links[remote].links[peer] && peer_has_failed((int)peer))
-                link_abandon(lane->links[remote].links[peer]);
+    links_each(lane, abandon_if_failed, NULL);
     return true;
 }

@@ -77,9 +77,12 @@ void jobs_look_for_dead(void) {
     store_relaxed(&next_look, now + JOBS_WATCH_NS / 2);
     mutex_lock(&jobs_lock);
     each_known_job (known)
-        for (int rank = 0; known->uses && rank < known->size; rank++)
+        for (int rank = 0; known->uses && rank < known->size; rank++) {
             if (known->foreigners[rank].neighbor.segment && has_died(known->foreigners[rank].neighbor))
                 jobs_fail_peer(known->first_peer + rank, "it ended without finalizing or disconnecting");
+            else if (peer_has_stopped(known->first_peer + rank))
+                peers_announce_departure();
+        }
     mutex_unlock(&jobs_lock);
 }
 
@@ -104,6 +107,11 @@ static bool in_each_lane(bool (*act)(struct lane *, struct peer_range), struct p
 
 static void forget_if_settled(struct known_job *known) {
     struct peer_range peers = {known->first_peer, known->size};
+    if (!in_each_lane(links_are_settled, peers))
+        return;
+    store_release(&known->serial,
+                  ++last_serial); /* so that the other side retires its ends if they meet again */
+    in_each_lane(links_say_goodbye, peers);
     if (!in_each_lane(links_are_settled, peers))
         return;
     store_release(&known->serial, 0);

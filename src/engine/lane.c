@@ -6,6 +6,8 @@
 #include "boot/boot.h"
 #include "engine/engine.h"
 
+#include <errno.h>
+
 struct lane *lanes[LANE_LIMIT];
 _Atomic uint32_t lane_count;
 
@@ -16,7 +18,7 @@ static struct mutex lanes_lock;
 struct ring *lane_map_ring(struct segment *segment, int64_t offset) {
     struct ring *ring = offset < 0 ? NULL : segment_map(segment, offset, segment_ring_bytes(segment));
     if (!ring)
-        log_fatal("cannot map shared memory for messages: %m");
+        log_fatal("cannot map shared memory for messages: %s", segment_failure_text(errno));
     return ring;
 }
 
@@ -27,20 +29,24 @@ struct ring *lane_add_source(struct lane *lane, int64_t ring_offset, struct link
     return ring;
 }
 
+/* NULL, with errno set, if there is no shared memory for its inbox. The first lane's is always there. */
 static struct lane *lane_new(bool is_private) {
+    uint32_t index = load_relaxed(&lane_count);
+    if (index > 0 &&
+        (own_member->inboxes[index] = segment_allocate(own_segment, segment_ring_bytes(own_segment))) < 0)
+        return NULL;
     struct lane *lane = memory_aligned(sizeof *lane);
-    lane->index = load_relaxed(&lane_count);
+    lane->index = index;
     lane->is_private = is_private;
     match_table_init(&lane->posted);
     match_table_init(&lane->unexpected);
+    match_table_init(&lane->numbered);
     match_table_init(&lane->origins);
     list_init(&lane->foreign_links);
-    list_init(&lane->paused_links);
+    list_init(&lane->flow.paused_links);
     list_init(&lane->blocked_links);
     list_init(&lane->finished_orphans);
     list_init(&lane->followers);
-    if (lane->index > 0)
-        own_member->inboxes[lane->index] = segment_allocate(own_segment, segment_ring_bytes(own_segment));
     lane->sources = memory_aligned((1 + RING_MOST_PER_INBOX) * sizeof *lane->sources);
     lane_add_source(lane, segment_inbox(own_segment, job.local_rank, (int)lane->index), NULL);
     lanes[lane->index] = lane;
@@ -69,7 +75,7 @@ struct lane *lane_of_turn(uint32_t turn) {
     mutex_lock(&lanes_lock);
     if (!shared[turn])
         shared[turn] = turn ? lane_new(false) : lanes[0];
-    struct lane *lane = shared[turn];
+    struct lane *lane = shared[turn] ? shared[turn] : lanes[0];
     mutex_unlock(&lanes_lock);
     return lane;
 }
@@ -78,6 +84,7 @@ struct lane *lane_take_private(void) {
     struct lane *found = NULL;
     int private_count = 0;
     mutex_lock(&lanes_lock);
+    errno = EBUSY;
     for (uint32_t i = 0; i < load_relaxed(&lane_count); i++)
         if (lanes[i]->is_private) {
             private_count++;

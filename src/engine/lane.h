@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/biased_lock.h"
+#include "base/deadline.h"
 #include "engine/context.h"
 #include "engine/match.h"
 #include "engine/request.h"
@@ -34,6 +35,15 @@ struct context_table {
     uint32_t first_spare, last_spare, spare_count;
 };
 
+/* See flow.c. */
+struct flow_control {
+    struct list paused_links;
+    int64_t raised_limit; /* or 0 */
+    int64_t held_back;    /* unexpected offers whose senders wait only because they were paused */
+    int64_t lowest_backlog;
+    struct deadline patience;
+};
+
 struct lane {
     struct biased_lock lock;
     uint32_t index;
@@ -47,7 +57,8 @@ struct lane {
     int64_t wildcard_count;
     uint64_t receives_posted; /* orders wildcard receives against exact ones */
     int64_t unexpected_bytes;
-    struct list paused_links;
+    struct flow_control flow;
+    struct match_table numbered; /* unexpected messages that a cancel has passed; see cancel.c */
     uint32_t claim_tickets;
     struct match_table origins; /* the inbox's writers */
     struct context_table contexts;
@@ -55,6 +66,7 @@ struct lane {
     /* Requests */
     struct transfer *spare_transfers;
     struct transfer_chunk *chunks;
+    int transfer_count;
     struct list finished_orphans;
     struct task orphan_reaper;
 
@@ -69,9 +81,8 @@ struct lane {
     struct waiter *listener;
     struct list followers;
 
-    uint32_t failures_seen;
-    uint32_t watched_calls;                                /* see watch.h */
-    uint64_t remote_packets_sent, remote_packets_received; /* a deadlock needs the job's sums to be equal */
+    uint32_t failures_seen, departures_seen;
+    uint32_t watched_calls; /* see watch.h */
 
     /* Sending */
     struct list blocked_links;

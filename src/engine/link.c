@@ -39,6 +39,7 @@ NOINLINE struct link *link_open(struct lane *lane, int peer, uint32_t remote_lan
         list_append(&lane->foreign_links, &link->in_foreign);
     list_init(&link->sends);
     list_init(&link->controls);
+    list_init(&link->copies);
     list_init(&link->in_blocked);
     list_init(&link->in_paused);
     table_put(&lane->links[remote_lane], (uint32_t)peer, link);
@@ -102,9 +103,10 @@ static void link_try_for_ring(struct link *link) {
     if (offset < 0)
         return;
     struct ring *ring = lane_map_ring(link->segment, offset);
+    segment_own_ring(link->segment, ring, offset);
     struct ring_room room = ring_reserve(&link->writer, sizeof offset);
     if (!room.slot) {
-        shared_unmap(ring, (struct shared_block){offset, segment_ring_bytes(link->segment)});
+        segment_leave_ring(link->segment, ring, RING_READER | RING_WRITER);
         atomic_fetch_sub(granted, 1);
         link->packets_until_ring = PACKETS_BEFORE_RING;
         return;
@@ -178,7 +180,16 @@ bool link_flush(struct link *link) {
     return true;
 }
 
+void links_each(struct lane *lane, void (*visit)(struct link *, void *), void *argument) {
+    for (int remote = 0; remote < LANE_LIMIT; remote++)
+        for (uint32_t peer = 0; peer < lane->links[remote].capacity; peer++)
+            if (lane->links[remote].links[peer])
+                visit(lane->links[remote].links[peer], argument);
+}
+
 bool link_peer_has_stopped(const struct link *link) {
+    if (link->is_closed_there)
+        return true;
     if (link->channel)
         return channel_peer_has_stopped(link->channel) || peer_has_failed(link->peer);
     return peer_has_stopped(link->peer);

@@ -8,6 +8,7 @@
 
 enum { LARGE_SIZE_CLASSES = 8 };
 
+/* An answer to a sender has the send's id in `target`, and its message's number in `source`. */
 enum packet_kind {
     PACKET_MESSAGE, /* an envelope and all of its data */
     PACKET_OFFER,   /* an envelope and a `struct offer` */
@@ -19,13 +20,18 @@ enum packet_kind {
     PACKET_WRITTEN, /* the sender has written its part: an errno in `tag` */
     PACKET_TAKEN,   /* the receiver needs nothing more of an offer */
     PACKET_CANCEL,  /* an envelope and a `struct cancel` */
-    PACKET_VERDICT, /* whether the message was cancelled, in `tag` */
+    PACKET_VERDICT, /* ends a cancel, which has succeeded if PACKET_DROPPED came before */
     PACKET_PAUSE,   /* too much waits unreceived: send no data until it is asked for */
     PACKET_RESUME,
+    PACKET_BUFFER,   /* the sender is to buffer a send that was held back, since the job would deadlock */
+    PACKET_DROPPED,  /* nobody will receive the message whose number is in `source` */
+    PACKET_GOODBYE,  /* the peer has read `source` envelopes, and will receive no more; `tag` is 1 if it has
+                        also  closed the link */
     PACKET_HELLO,    /* the first in an inbox: a `struct hello`, and the writer's lane in `source` */
     PACKET_RING,     /* the last in an inbox: the offset of the ring that takes over */
     PACKET_ASK_BULK, /* like PACKET_ASK, for the data as the network's bulk payload */
     PACKET_HANDLE, /* in place of data: where it is on a device, for an ask whose `tag` is 1 (on_device.c) */
+    PACKET_NOTICE, /* see notice.h */
 };
 
 /* A packet that is not part of a message's stream, and overtakes those that wait. */
@@ -62,6 +68,17 @@ struct link {
     struct list in_blocked;      /* linked to itself when nothing waits */
     struct list in_paused;       /* linked to itself unless the peer was told to pause */
     bool is_paused;              /* by the peer */
+
+    struct list copies; /* offered in place of sends that have ended early; see abandon.c */
+
+    /* Which messages the peer will never receive; see cancel.c. */
+    void *dropped; /* a tsearch tree of numbers */
+    int dropped_count;
+    uint32_t envelopes_read;      /* by the peer, when it said goodbye */
+    uint32_t envelopes_confirmed; /* to the peer, in this side's goodbye */
+    bool has_heard_goodbye, is_closed_there, is_closed_here;
+
+    uint64_t packets_sent, packets_received; /* on a channel; a deadlock needs both sides to agree */
 
     struct payload_writer payloads;
     struct contest direct_or_packets[LARGE_SIZE_CLASSES]; /* for what it receives; see direct.c */
@@ -109,14 +126,16 @@ ALWAYS_INLINE void link_publish(struct link *link, struct ring_room room, struct
 /* Like link_publish, for a link of either kind. With `more`, another packet follows at once. */
 static inline void link_commit(struct link *link, struct ring_room room, struct packet packet, bool more) {
     if (unlikely(link->channel)) {
-        link->lane->remote_packets_sent++;
+        link->packets_sent++;
         channel_commit(link->channel, packet, more);
     } else {
         link_publish(link, room, packet);
     }
 }
 
-/* Whether the peer has finalized, or failed, and so may never read a packet again. */
+void links_each(struct lane *lane, void (*visit)(struct link *, void *), void *argument);
+
+/* Whether the peer has finalized, failed or closed its end, and so may never read a packet again. */
 bool link_peer_has_stopped(const struct link *link);
 
 /* Never blocks. The payload fits in a slot. */
@@ -153,6 +172,9 @@ static inline struct link *link_of_origin(const struct lane *lane, uint32_t orig
 struct peer_range {
     int first, count;
 };
+
+/* Tells the peers that these links end. Further traffic gets new ones. */
+bool links_say_goodbye(struct lane *lane, struct peer_range peers);
 
 /* Whether closing them would lose nothing that a peer waits for. */
 bool links_are_settled(struct lane *lane, struct peer_range peers);

@@ -1,6 +1,5 @@
-/* Messages that arrive before their receive: keeping them, bounding their data, probing for them. */
+/* Messages that arrive before their receive: keeping them, and probing for them. */
 #include "base/memory.h"
-#include "base/settings.h"
 #include "engine/neighbor.h"
 #include "engine/protocol.h"
 #include "engine/statistics.h"
@@ -22,28 +21,6 @@ struct message *message_from_handle(MPI_Message handle) {
     return handle == MPI_MESSAGE_NO_PROC ? &no_proc : object_find(KIND_MESSAGE, handle_from(handle));
 }
 
-/* What it counts for against the limit. A bare offer counts for nothing, since its sender waits already. */
-static int64_t message_weight(const struct message *message) {
-    const struct offer *offer = &message->arrival.offer;
-    return offer->data_follows ? (int64_t)sizeof *message + offer->bytes : 0;
-}
-
-static void tell_to_pause(struct link *link) {
-    if (!list_is_empty(&link->in_paused))
-        return;
-    list_append(&link->lane->paused_links, &link->in_paused);
-    link_send_control(link, packet_make(PACKET_PAUSE, 0, 0, 0, 0), NULL);
-}
-
-static void tell_all_to_resume(struct lane *lane) {
-    list_each_safe (node, &lane->paused_links) {
-        list_init(node);
-        link_send_control(container_of(node, struct link, in_paused), packet_make(PACKET_RESUME, 0, 0, 0, 0),
-                          NULL);
-    }
-    list_init(&lane->paused_links);
-}
-
 static void message_announce(const struct message *message, enum queue_event event) {
     const struct arrival *arrival = &message->arrival;
     queue_listener *listener = load_relaxed(&statistic_listener);
@@ -56,24 +33,31 @@ static void message_announce(const struct message *message, enum queue_event eve
 }
 
 static void message_unlist(struct message *message) {
-    match_remove(&message->context->lane->unexpected, &message->entry);
+    struct lane *lane = message->context->lane;
+    match_remove(&lane->unexpected, &message->entry);
+    if (unlikely(message->is_numbered))
+        match_remove(&lane->numbered, &message->by_number);
     list_remove(&message->in_arrivals);
 }
 
 static void message_free(struct message *message) {
     struct link *link = message->arrival.link;
-    struct lane *lane = link->lane;
     if (link->filling_message == message)
         link->filling_message = NULL;
-    lane->unexpected_bytes -= message_weight(message);
-    if (!list_is_empty(&lane->paused_links) && lane->unexpected_bytes <= settings.unexpected_limit / 2)
-        tell_all_to_resume(lane);
+    flow_remove_message(message);
     free(message);
 }
 
-static void message_drop(struct message *message) {
+/* The library's own messages are never cancelled, so only a sender that waits hears of those. */
+static void tell_dropped(const struct arrival *arrival) {
+    if (arrival->tag >= 0)
+        link_send_control(arrival->link, packet_make(PACKET_DROPPED, 0, 0, (int)arrival->number, 0), NULL);
+    offer_release(arrival->link, arrival->offer.send, arrival->number);
+}
+
+void message_drop(struct message *message) {
     message_unlist(message);
-    offer_release(message->arrival.link, message->arrival.offer.send);
+    tell_dropped(&message->arrival);
     message_free(message);
 }
 
@@ -86,15 +70,11 @@ void messages_drop_all(struct context *context) {
     }
 }
 
-void messages_drop_from(const struct link *link) {
-    const struct context_table *contexts = &link->lane->contexts;
-    for (uint32_t i = 0; i < contexts->count && link->lane->unexpected.key_count; i++) {
-        if (!contexts->slots[i].context)
-            continue;
-        list_each_safe (node, &contexts->slots[i].context->arrivals)
-            if (container_of(node, struct message, in_arrivals)->arrival.link == link)
-                message_drop(container_of(node, struct message, in_arrivals));
-    }
+void messages_each(struct lane *lane, void (*visit)(struct message *, void *), void *argument) {
+    for (uint32_t i = 0; i < lane->contexts.count && lane->unexpected.key_count; i++)
+        if (lane->contexts.slots[i].context)
+            list_each_safe (node, &lane->contexts.slots[i].context->arrivals)
+                visit(container_of(node, struct message, in_arrivals), argument);
 }
 
 static void message_describe(struct message *message, struct outcome *outcome, struct message **claimed) {
@@ -131,25 +111,21 @@ void message_keep(const struct arrival *arrival, struct match_key key, const voi
     if (!context) {
         if (arrival->note.serial)
             watch_arrival(arrival, NULL);
-        offer_release(link, arrival->offer.send);
+        tell_dropped(arrival);
         return;
     }
     int64_t capacity = arrival->offer.data_follows ? arrival->offer.bytes : 0;
     struct message *message = memory_alloc(sizeof *message + (size_t)capacity);
     message->context = context;
     message->arrival = *arrival;
-    message->number = link->envelopes_received;
     message->stored = present;
-    message->is_spoiled = false;
+    message->is_spoiled = message->is_numbered = false;
     copy_bytes(message->data, data, (size_t)present);
     if (present < capacity)
         link->filling_message = message;
     match_append(&lane->unexpected, &message->entry, key);
     list_append(&context->arrivals, &message->in_arrivals);
-
-    lane->unexpected_bytes += message_weight(message);
-    if (unlikely(lane->unexpected_bytes > settings.unexpected_limit) && arrival->offer.data_follows)
-        tell_to_pause(link);
+    flow_add_message(message);
     message_announce(message, QUEUE_ENTERED);
     answer_probes(message);
 }
@@ -173,7 +149,7 @@ struct message *message_find(const struct pattern *pattern) {
 static void message_deliver(struct message *message, struct transfer *receive) {
     message_announce(message, QUEUE_LEFT);
     if (unlikely(message->is_spoiled))
-        receive_spoil(receive, message->arrival.source);
+        receive_spoil(receive, message->arrival.link);
     receive_accept(receive, &message->arrival, message->data, message->stored);
     message_free(message);
 }
@@ -181,30 +157,6 @@ static void message_deliver(struct message *message, struct transfer *receive) {
 void message_receive(struct message *message, struct transfer *receive) {
     message_unlist(message);
     message_deliver(message, receive);
-}
-
-/* Looks from the newest back, since that is the one most often cancelled. */
-static struct message *message_numbered(struct link *link, struct match_key key, uint32_t number) {
-    struct match_entry *oldest = *match_find(&link->lane->unexpected, key), *entry = oldest;
-    while (entry) {
-        entry = container_of(entry->same_key.previous, struct match_entry, same_key);
-        struct message *message = container_of(entry, struct message, entry);
-        if (message->number == number && message->arrival.link == link)
-            return message;
-        if (entry == oldest)
-            break;
-    }
-    return NULL;
-}
-
-void message_handle_cancel(struct link *link, const struct packet *packet, const void *payload) {
-    struct cancel cancel;
-    memcpy(&cancel, payload, sizeof cancel);
-    struct message *message =
-        message_numbered(link, (struct match_key){packet->target, link->peer, packet->tag}, cancel.number);
-    if (message)
-        message_drop(message);
-    link_send_control(link, packet_make(PACKET_VERDICT, 0, cancel.canceller, 0, message != NULL), NULL);
 }
 
 bool transfer_probe(const struct pattern *pattern, struct outcome *outcome, struct message **claimed) {

@@ -19,6 +19,10 @@ bool peer_has_stopped(int peer);
 /* Changes whenever a peer fails. */
 uint32_t peers_failure_count(void);
 
+/* Changes whenever a peer may have finalized, or closed its links. */
+uint32_t peers_departure_count(void);
+void peers_announce_departure(void);
+
 /* Call after recording a failure that this process found itself. */
 void peers_announce_failure(void);
 

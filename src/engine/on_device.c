@@ -110,12 +110,10 @@ void device_handle_handover(struct link *link, const struct packet *packet, cons
     memcpy(&handover, payload, sizeof handover);
     int64_t described = packet->bytes - (int64_t)sizeof handover;
     if ((!described || !datatype_decode((const char *)payload + sizeof handover, described, &type)) &&
-        copy_from_sender(receive, &handover, type)) {
-        offer_release(link, receive->other_side);
-        transfer_finish(receive);
-    } else {
+        copy_from_sender(receive, &handover, type) && !offers_may_be_stale(link))
+        receive_finish_offer(receive);
+    else
         receive_ask_for_data(receive, false);
-    }
     if (type)
         object_release(&type->object); /* it has no attributes, so nothing of the user's runs */
 }

@@ -19,7 +19,7 @@ enum {
 
 enum { UNTIMED_YIELDS = 7 };
 
-_Thread_local struct pace own_pace;
+_Thread_local struct pace pace_of_thread;
 
 /* After a ban every yield is timed for a while, and a further ban is longer. */
 static bool is_on_probation(int64_t now) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/settings.h"
+#include "base/thread_local.h"
 #include "engine/peer.h"
 
 struct pace {
@@ -12,7 +13,8 @@ struct pace {
     int64_t sample_began, cpu_time_by_then;
 };
 
-extern _Thread_local struct pace own_pace;
+extern _Thread_local struct pace pace_of_thread;
+#define own_pace thread_local_fast(pace_of_thread)
 
 /* Whether polling in a tight loop is worth it: nobody else, perhaps the peer, is kept from this CPU. */
 static inline bool pace_spins(void) {

@@ -18,7 +18,7 @@ bool links_are_settled(struct lane *lane, struct peer_range peers) {
         if (!link || !link_is_blocked(link))
             continue;
         link_flush(link);
-        if (!list_is_empty(&link->sends) || (link_is_blocked(link) && !link_peer_has_stopped(link)))
+        if (link_is_blocked(link) && !link_peer_has_stopped(link))
             return false;
     }
     return true;
@@ -28,6 +28,24 @@ static void leave_table(struct link *link) {
     struct link **place = &link->lane->links[link->remote_lane].links[link->peer];
     if (*place == link)
         *place = NULL;
+}
+
+static void drop_if_from(struct message *message, void *link) {
+    if (message->arrival.link == link)
+        message_drop(message);
+}
+
+bool links_say_goodbye(struct lane *lane, struct peer_range peers) {
+    lane_move_packets(lane, NULL);
+    list_each (node, &lane->foreign_links) {
+        struct link *link = link_in(node, peers);
+        if (link && !link->is_closed_here) {
+            messages_each(lane, drop_if_from, link);
+            link_say_goodbye(link, true);
+            leave_table(link);
+        }
+    }
+    return true;
 }
 
 bool links_retire(struct lane *lane, struct peer_range peers) {
@@ -41,12 +59,11 @@ bool links_retire(struct lane *lane, struct peer_range peers) {
 }
 
 static void give_back_incoming_rings(struct lane *lane, const struct link *link) {
-    size_t bytes = (size_t)segment_ring_bytes(own_segment);
+    unsigned ends = RING_READER | (peer_has_failed(link->peer) ? RING_WRITER : 0);
     for (int i = lane->source_count - 1; i > 0; i--) {
         if (lane->sources[i].link != link)
             continue;
-        madvise(lane->sources[i].reader.ring, bytes, MADV_REMOVE);
-        munmap(lane->sources[i].reader.ring, bytes);
+        segment_leave_ring(own_segment, lane->sources[i].reader.ring, ends);
         atomic_fetch_sub(&lane_inbox(lane)->rings_granted, 1);
         lane->sources[i] = lane->sources[--lane->source_count];
         lane->next_source = 0;
@@ -63,12 +80,15 @@ static void close_shared_memory(struct link *link) {
         free(origin);
     }
     if (link->writer.ring != link->remote_inbox)
-        munmap(link->writer.ring, bytes);
+        segment_leave_ring(link->segment, link->writer.ring, RING_WRITER);
     munmap(link->remote_inbox, bytes);
 }
 
 static void link_close(struct link *link) {
-    messages_drop_from(link);
+    messages_each(link->lane, drop_if_from, link);
+    list_each_safe (node, &link->sends) /* for a peer that has stopped */
+        transfer_withdraw(container_of(node, struct transfer, in_queue), MPI_SUCCESS);
+    cancel_forget_dropped(link);
     list_remove(&link->in_paused);
     list_remove(&link->in_foreign);
     leave_table(link);
@@ -95,6 +115,6 @@ NOINLINE void lane_drop_packet(struct lane *lane, const struct packet *packet, c
         return;
     int64_t offset;
     memcpy(&offset, payload, sizeof offset);
-    segment_deallocate(own_segment, offset, segment_ring_bytes(own_segment));
+    segment_leave_ring(own_segment, lane_map_ring(own_segment, offset), RING_READER);
     atomic_fetch_sub(&lane_inbox(lane)->rings_granted, 1);
 }

@@ -74,6 +74,14 @@ void peers_announce_failure(void) {
     doorbell_ring(&own_member->doorbell, UINT32_MAX);
 }
 
+uint32_t peers_departure_count(void) {
+    return load_acquire(&own_segment->header->departures) + load_acquire(&network_departures);
+}
+
+void peers_announce_departure(void) {
+    atomic_fetch_add(&own_segment->header->departures, 1);
+}
+
 static int find_failed_among(const struct peer_set *set, int first, int count) {
     for (int peer = first; peer < first + count; peer++)
         if (peer_has_failed(peer) && (!set->contains || set->contains(set->set, peer)))

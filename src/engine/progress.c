@@ -2,14 +2,16 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "engine/flow.h"
 #include "engine/jobs.h"
 #include "engine/neighbor.h"
+#include "engine/notice.h"
 #include "engine/remote.h"
 #include "engine/wait.h"
 
 #include <sched.h>
 
-enum { FAILED_POLLS_PER_SWEEP = 16, GRACE_NS = 20000 };
+enum { FAILED_POLLS_PER_SWEEP = 16, GRACE_NS = 20000, REQUESTS_PER_PASS = 128, IDLE_POLLS_IN_TEST = 64 };
 
 NOINLINE static void handle_rare_packet(struct link *link, const struct packet *packet, const void *payload) {
     switch ((enum packet_kind)packet->kind) {
@@ -35,10 +37,22 @@ NOINLINE static void handle_rare_packet(struct link *link, const struct packet *
         send_handle_taken(link, packet);
         break;
     case PACKET_CANCEL:
-        message_handle_cancel(link, packet, payload);
+        cancel_handle_request(link, packet, payload);
         break;
     case PACKET_VERDICT:
-        send_handle_verdict(link, packet);
+        cancel_handle_verdict(link, packet);
+        break;
+    case PACKET_DROPPED:
+        cancel_handle_dropped(link, packet);
+        break;
+    case PACKET_GOODBYE:
+        link_handle_goodbye(link, packet);
+        break;
+    case PACKET_NOTICE:
+        notice_arrive(link, packet, payload);
+        break;
+    case PACKET_BUFFER:
+        flow_handle_buffer(link, packet);
         break;
     case PACKET_PAUSE:
     case PACKET_RESUME:
@@ -169,6 +183,7 @@ static bool lane_is_attended(struct lane *lane) {
 
 bool progress_sweep(uint64_t own) {
     bool moved = false;
+    uint64_t swept = own;
     if (jobs_need_watching())
         jobs_look_for_dead();
     for (uint32_t i = 0, count = load_acquire(&lane_count); i < count; i++) {
@@ -177,14 +192,16 @@ bool progress_sweep(uint64_t own) {
             if (lane->is_private || lane_is_attended(lane))
                 continue;
             moved |= lane_advance(lane, NULL);
+            swept |= lane_event(lane);
         }
-        if (unlikely(peers_failure_count())) {
+        if (unlikely(peers_failure_count() || peers_departure_count())) {
             lane_lock(lane);
-            moved |= lane_notice_failures(lane);
+            moved |= lane_notice_failures(lane) | lane_notice_departures(lane);
             lane_unlock(lane);
         }
     }
-    return moved;
+    notices_look(swept);
+    return (flow_is_holding_back() && flow_relieve(false)) || moved;
 }
 
 bool progress_lane(struct lane *lane) {
@@ -204,6 +221,20 @@ void progress_poll(struct lane *lane) {
         sched_yield();
 }
 
+/* A test looks at every request, and a pass takes only a ring's worth of packets. So a test of many goes on
+ * while packets keep coming, or a loop of them would take quadratic time. */
+static void keep_polling(struct lane *lane, int passes) {
+    int patience = peers_outnumber_cpus() ? 1 : IDLE_POLLS_IN_TEST;
+    for (int idle = 0; passes > 0 && idle <= patience;) {
+        if (progress_lane(lane)) {
+            idle = 0;
+            passes--;
+        } else if (++idle == 1 && peers_outnumber_cpus()) {
+            sched_yield();
+        }
+    }
+}
+
 NOINLINE void progress_poll_requests(struct request *const *requests, int count) {
     uint64_t polled = 0;
     bool moved = false;
@@ -211,7 +242,10 @@ NOINLINE void progress_poll_requests(struct request *const *requests, int count)
         struct request *request = requests[i];
         if (request && !request_is_done(request) && !(polled & lane_event(request->lane))) {
             polled |= lane_event(request->lane);
-            moved |= poll_for_test(request->lane);
+            if (poll_for_test(request->lane)) {
+                moved = true;
+                keep_polling(request->lane, count / REQUESTS_PER_PASS);
+            }
         }
         if (request) {
             request_poll(request);

@@ -17,6 +17,7 @@ struct UNPADDED offer {
     uint64_t address; /* of the data in the sender, or 0 if it cannot be read there */
     uint32_t send;    /* the transfer to answer, or 0 if the sender expects no answer */
     bool data_follows;
+    bool is_held_back; /* the data would have followed, but for a pause */
 };
 
 /* The payload of PACKET_OFFER, which ends before the note if there is none. */
@@ -54,7 +55,6 @@ enum stage {
     STAGE_CANCELLING,
     /* Waiting for a message: */
     STAGE_POSTED,
-    STAGE_POSTED_WILDCARD,
     STAGE_PROBING,
     /* Waiting for its data: */
     STAGE_FILLING,
@@ -72,12 +72,15 @@ struct transfer {
     struct transfer *parent; /* or the next spare */
     struct link *link;       /* a send's, and a receive's once it has matched */
     struct cursor data;
-    struct list in_queue; /* a link's sends, a context's wildcards or probes, or the lane's orphans */
+    struct list in_queue; /* a link's sends or copies, a context's probes, or the lane's orphans */
     union {
         struct {
             struct packet envelope;
-            uint32_t number; /* on its link */
+            struct context *context; /* for a copy to keep open; NULL once the receiver has left */
+            uint32_t number;         /* on its link */
             bool data_follows, awaits_answer, may_hand_over;
+            bool is_held_back; /* see `struct offer` */
+            bool is_dropped;   /* it is known that nobody will receive it */
             struct note note;
         } send;
         struct {
@@ -93,7 +96,8 @@ struct transfer {
             struct sharing_times {
                 int64_t began, read;
                 uint32_t ticket;
-            } sharing; /* while both sides copy */
+            } sharing;       /* while both sides copy */
+            uint32_t number; /* of the message */
             bool direct_failed;
         } matched;
     };
@@ -112,6 +116,7 @@ struct transfer_chunk {
 /* What is known of a message as it arrives. */
 struct arrival {
     struct link *link;
+    uint32_t number; /* on its link */
     int source, tag;
     struct offer offer;
     struct note note;
@@ -124,9 +129,10 @@ struct message {
     struct list in_arrivals;
     struct context *context;
     struct arrival arrival;
-    uint32_t number;
-    bool is_spoiled; /* its sender could not read its buffer */
-    int64_t stored;  /* bytes of `data` so far */
+    struct match_entry by_number;
+    bool is_numbered; /* `by_number` is in the lane's table */
+    bool is_spoiled;  /* its sender could not read its buffer */
+    int64_t stored;   /* bytes of `data` so far */
     char data[];
 };
 
@@ -174,6 +180,10 @@ static inline bool transfer_awaits_message(const struct transfer *transfer) {
     return transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING;
 }
 
+static inline bool transfer_is_cancel(const struct transfer *transfer) {
+    return transfer->stage == STAGE_QUEUED_CANCEL || transfer->stage == STAGE_CANCELLING;
+}
+
 void transfer_finish_slowly(struct transfer *transfer);
 
 /* Ends its stage. It may be freed at once. */
@@ -194,7 +204,10 @@ void transfers_each(struct lane *lane, void (*visit)(struct transfer *, void *),
 
 void send_start(struct transfer *send, const struct envelope *envelope, const struct cursor *data,
                 bool synchronous);
-void send_cancel(struct transfer *send);
+void send_enqueue(struct transfer *send, enum stage stage);
+
+/* The send that an answer is for, if it is at that stage; else NULL. */
+struct transfer *send_answered(const struct link *link, const struct packet *packet, enum stage stage);
 
 /* For the first in its link's queue: sends what there is room for. Returns whether it has left the queue. */
 bool send_push(struct transfer *send);
@@ -204,7 +217,60 @@ bool sends_cover_open_offers(struct lane *lane, struct request *const *requests,
 
 void send_handle_ask(struct link *link, const struct packet *packet, const void *payload);
 void send_handle_taken(struct link *link, const struct packet *packet);
-void send_handle_verdict(struct link *link, const struct packet *packet);
+
+/* cancel.c */
+
+void cancel_send(struct transfer *send);
+
+/* Ends a cancel that will get no verdict, since the peer has gone. */
+void cancel_conclude_alone(struct transfer *canceller);
+
+void cancel_handle_request(struct link *link, const struct packet *packet, const void *payload);
+void cancel_handle_verdict(struct link *link, const struct packet *packet);
+void cancel_handle_dropped(struct link *link, const struct packet *packet);
+void cancel_forget_dropped(struct link *link);
+
+/* abandon.c */
+
+/* Ends a send at once, with the error or with none. A copy of its data takes its place on the link. Returns
+ * the copy, or NULL, having done nothing, if there can be none. */
+struct transfer *send_leave_copy(struct transfer *send, int error);
+
+/* Ends a send of which nothing has left yet. Nobody will receive it. */
+void send_retract(struct transfer *send, int error);
+
+/* Ends a transfer early, so that its buffer is the user's again and the link stays sound. Returns false if
+ * its data is moving, and has to be waited for. */
+bool transfer_abandon(struct transfer *transfer, int error);
+
+/* Takes it out of whatever queue its stage has it in, and ends it with the error. The peer is not told. */
+void transfer_withdraw(struct transfer *transfer, int error);
+
+/* Ask after reading a sender's memory: if true, the user may have had that buffer back meanwhile. */
+bool offers_may_be_stale(const struct link *link);
+
+/* departure.c */
+
+void link_say_goodbye(struct link *link, bool closes);
+void link_handle_goodbye(struct link *link, const struct packet *packet);
+
+/* Whether the peer has finalized or closed its end, and all that it sent before has been handled. A peer on
+ * another node may be starting again unseen, unless `for_good` is asked for. Not for use in a handler. */
+bool link_has_ended(struct link *link, struct packet envelope, bool for_good);
+
+void send_end_unreceived(struct transfer *send);
+
+/* Returns whether the peer has left, and the cancel is over. */
+bool cancel_ends_by_departure(struct transfer *canceller);
+
+/* Ends the sends that wait for a peer that has left. Returns whether it has ended any. */
+bool lane_notice_departures(struct lane *lane);
+
+/* flow.c */
+
+void flow_add_message(const struct message *message);
+void flow_remove_message(struct message *message);
+void flow_handle_buffer(struct link *link, const struct packet *packet);
 
 /* receive.c */
 
@@ -217,7 +283,7 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
 void receive_ask_for_data(struct transfer *receive, bool takes_handle);
 
 /* Fails a receive whose sender could not read its buffer. */
-COLD void receive_spoil(struct transfer *receive, int source);
+COLD void receive_spoil(struct transfer *receive, const struct link *link);
 
 void receive_handle_envelope(struct link *link, const struct packet *packet, const void *payload);
 void receive_handle_follow(struct link *link, const struct packet *packet, const void *payload);
@@ -229,7 +295,10 @@ static inline bool pattern_matches(int peer, int tag, struct match_key message) 
 }
 
 /* Tells the sender, if it waits to hear, that nothing more is needed of it. */
-void offer_release(struct link *link, uint32_t send);
+void offer_release(struct link *link, uint32_t send, uint32_t number);
+
+/* For a receive that has fetched all of its data by itself. */
+void receive_finish_offer(struct transfer *receive);
 
 /* message.c */
 
@@ -238,9 +307,13 @@ struct message *message_find(const struct pattern *pattern);
 
 /* Takes it out of matching, hands it to the receive, and frees it. */
 void message_receive(struct message *message, struct transfer *receive);
+
+/* Frees it, and tells its sender that it was never received. */
+void message_drop(struct message *message);
 void messages_drop_all(struct context *context);
-void messages_drop_from(const struct link *link);
-void message_handle_cancel(struct link *link, const struct packet *packet, const void *payload);
+
+/* Calls `visit`, which may drop it, for every message of the lane that is not claimed. */
+void messages_each(struct lane *lane, void (*visit)(struct message *, void *), void *argument);
 
 /* watch.c */
 
@@ -278,9 +351,6 @@ bool lane_move_packets(struct lane *lane, const struct request *until);
 void link_handle_packet(struct link *link, const struct packet *packet, const void *payload);
 
 /* failure.c */
-
-/* Takes it out of whatever queue its stage has it in, and ends it with the error. */
-void transfer_withdraw(struct transfer *transfer, int error);
 
 /* Ends, with an error, whatever waits for a peer that has failed. Returns whether there was a new failure. */
 bool lane_notice_failures(struct lane *lane);

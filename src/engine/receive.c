@@ -6,15 +6,24 @@
 
 #include <inttypes.h>
 
-void offer_release(struct link *link, uint32_t send) {
+void offer_release(struct link *link, uint32_t send, uint32_t number) {
     if (send)
-        link_send_control(link, packet_make(PACKET_TAKEN, 0, send, 0, 0), NULL);
+        link_send_control(link, packet_make(PACKET_TAKEN, 0, send, (int)number, 0), NULL);
 }
 
-ALWAYS_INLINE void post_exact(struct lane *lane, struct transfer *receive, struct match_key key) {
+void receive_finish_offer(struct transfer *receive) {
+    offer_release(receive->link, receive->other_side, receive->matched.number);
+    transfer_finish(receive);
+}
+
+ALWAYS_INLINE void post(struct lane *lane, struct transfer *receive, struct match_key key) {
     receive->posted.order = lane->receives_posted++;
     receive->stage = STAGE_POSTED;
     match_append(&lane->posted, &receive->posted.entry, key);
+}
+
+static bool has_wildcard(struct match_key key) {
+    return key.peer == ANY_PEER || key.tag == ANY_TAG;
 }
 
 NOINLINE static void match_or_post(struct transfer *receive, struct pattern pattern) {
@@ -27,14 +36,9 @@ NOINLINE static void match_or_post(struct transfer *receive, struct pattern patt
         message_receive(message, receive);
     } else if (lane_has_lost(lane, key.peer)) {
         transfer_fail(receive, peer_failure_error(key.peer));
-    } else if (key.peer != ANY_PEER && key.tag != ANY_TAG) {
-        post_exact(lane, receive, key);
     } else {
-        receive->posted.order = lane->receives_posted++;
-        receive->stage = STAGE_POSTED_WILDCARD;
-        receive->posted.entry.key = key;
-        list_append(&pattern.context->wildcards, &receive->in_queue);
-        lane->wildcard_count++;
+        post(lane, receive, key);
+        lane->wildcard_count += has_wildcard(key);
     }
 }
 
@@ -43,8 +47,7 @@ void receive_start(struct transfer *receive, const struct pattern *pattern, cons
     receive->data = *data;
     if (likely((lane->unexpected.key_count | lane->failures_seen | lane->watched_calls) == 0 &&
                pattern->peer != ANY_PEER && pattern->tag != ANY_TAG))
-        post_exact(lane, receive,
-                   (struct match_key){pattern->context->route.context, pattern->peer, pattern->tag});
+        post(lane, receive, (struct match_key){pattern->context->route.context, pattern->peer, pattern->tag});
     else
         match_or_post(receive, *pattern);
 }
@@ -53,39 +56,41 @@ void receive_unpost(struct transfer *receive) {
     struct lane *lane = receive->request.lane;
     if (receive->stage == STAGE_POSTED) {
         match_remove(&lane->posted, &receive->posted.entry);
+        lane->wildcard_count -= has_wildcard(receive->posted.entry.key);
     } else {
         list_remove(&receive->in_queue);
-        lane->wildcard_count -= receive->stage == STAGE_POSTED_WILDCARD;
     }
 }
 
-NOINLINE static struct transfer *wildcard_before(struct lane *lane, struct match_key key,
-                                                 const struct transfer *exact) {
-    struct context *context = lane_find_context(lane, key.context);
-    if (!context)
-        return NULL;
-    list_each (node, &context->wildcards) {
-        struct transfer *receive = container_of(node, struct transfer, in_queue);
-        if (exact && exact->posted.order < receive->posted.order)
-            break;
-        if (pattern_matches(receive->posted.entry.key.peer, receive->posted.entry.key.tag, key))
-            return receive;
+static struct transfer *oldest_posted(struct lane *lane, struct match_key key) {
+    struct match_entry *entry = *match_find(&lane->posted, key);
+    return entry ? container_of(entry, struct transfer, posted.entry) : NULL;
+}
+
+/* A wildcard is part of a receive's key, so up to four queues hold receives that match. */
+NOINLINE static struct transfer *posted_take_with_wildcards(struct lane *lane, struct match_key key) {
+    struct transfer *oldest = NULL;
+    for (int wild = 0; wild < (key.tag < 0 ? 2 : 4); wild++) {
+        struct transfer *receive =
+            oldest_posted(lane, (struct match_key){key.context, wild & 1 ? ANY_PEER : key.peer,
+                                                   wild & 2 ? ANY_TAG : key.tag});
+        if (receive && (!oldest || receive->posted.order < oldest->posted.order))
+            oldest = receive;
     }
-    return NULL;
+    if (oldest)
+        receive_unpost(oldest);
+    return oldest;
 }
 
 /* Takes the oldest receive that matches. */
 ALWAYS_INLINE struct transfer *posted_take(struct lane *lane, struct match_key key) {
+    if (unlikely(lane->wildcard_count))
+        return posted_take_with_wildcards(lane, key);
     struct match_entry **place = match_find(&lane->posted, key);
-    struct transfer *exact = *place ? container_of(*place, struct transfer, posted.entry) : NULL;
-    struct transfer *wildcard = unlikely(lane->wildcard_count) ? wildcard_before(lane, key, exact) : NULL;
-    if (unlikely(wildcard)) {
-        receive_unpost(wildcard);
-        return wildcard;
-    }
-    if (likely(exact))
+    struct transfer *receive = *place ? container_of(*place, struct transfer, posted.entry) : NULL;
+    if (likely(receive))
         match_remove_oldest(&lane->posted, place);
-    return exact;
+    return receive;
 }
 
 /* What does not fit is dropped: the receive has its error already. */
@@ -112,8 +117,10 @@ void receive_ask_for_data(struct transfer *receive, bool takes_handle) {
     struct ask ask = {receive->request.outcome.bytes, transfer_id(receive)};
     receive->stage = STAGE_FILLING;
     receive->matched.coming = ask.bytes;
-    link_send_control(receive->link,
-                      packet_make(PACKET_ASK, sizeof ask, receive->other_side, 0, takes_handle), &ask);
+    link_send_control(
+        receive->link,
+        packet_make(PACKET_ASK, sizeof ask, receive->other_side, (int)receive->matched.number, takes_handle),
+        &ask);
 }
 
 COLD static int truncation_error(const struct arrival *arrival, int64_t capacity) {
@@ -156,6 +163,7 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
     if (unlikely(arrival->note.serial))
         watch_arrival(arrival, receive);
     receive->other_side = offer->send;
+    receive->matched.number = arrival->number;
     receive->matched.nanoseconds = 0;
     receive->matched.pipe = NULL;
 
@@ -163,7 +171,7 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
     if (!is_here && lane_has_lost(link->lane, link->peer)) {
         transfer_fail(receive, peer_failure_error(link->peer));
     } else if (offer->data_follows || outcome->bytes == 0) {
-        offer_release(link, offer->send);
+        offer_release(link, offer->send, arrival->number);
         receive->stage = STAGE_FILLING;
         receive->matched.coming = offer->data_follows ? offer->bytes : 0;
         if (present < receive->matched.coming)
@@ -176,8 +184,12 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
 
 NOINLINE static void arrive(struct link *link, const struct packet *packet, const void *payload,
                             struct transfer *receive) {
-    struct arrival arrival = {
-        link, packet->source, packet->tag, {.bytes = packet->bytes, .data_follows = true}, {0}};
+    struct arrival arrival = {link,
+                              link->envelopes_received,
+                              packet->source,
+                              packet->tag,
+                              {.bytes = packet->bytes, .data_follows = true},
+                              {0}};
     int64_t present = packet->bytes;
     if (packet->kind == PACKET_OFFER) {
         memcpy(&arrival.offer, payload, sizeof arrival.offer);
@@ -209,16 +221,16 @@ void receive_handle_envelope(struct link *link, const struct packet *packet, con
     link->envelopes_received++;
 }
 
-void receive_spoil(struct transfer *receive, int source) {
+void receive_spoil(struct transfer *receive, const struct link *link) {
     struct outcome *outcome = &receive->request.outcome;
     if (!outcome->error)
-        outcome->error =
-            error_new(MPI_ERR_OTHER, "rank %d could not copy the message out of its GPU", source);
+        outcome->error = error_new(MPI_ERR_OTHER, "rank %d could not copy the message out of its GPU",
+                                   peer_name(link->peer).rank);
 }
 
 static void receive_take_data(struct transfer *receive, const struct packet *packet, const void *payload) {
     if (unlikely(packet->source))
-        receive_spoil(receive, receive->request.outcome.source);
+        receive_spoil(receive, receive->link);
     receive_fill(receive, payload, packet->bytes, packet->tag);
 }
 

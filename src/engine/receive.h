@@ -16,8 +16,8 @@ enum { QUICK_TURNS = 8 };
 /* Then no other receive could claim the next message, no earlier message could be this receive's, and nothing
  * is kept waiting. */
 ALWAYS_INLINE bool lane_is_clear(const struct lane *lane) {
-    return (lane->posted.key_count | lane->unexpected.key_count) == 0 && lane->wildcard_count == 0 &&
-           lane->task_count == 0 && list_is_empty(&lane->blocked_links);
+    return (lane->posted.key_count | lane->unexpected.key_count) == 0 && lane->task_count == 0 &&
+           list_is_empty(&lane->blocked_links);
 }
 
 ALWAYS_INLINE bool receive_from_slot(struct source *source, const struct slot *slot,

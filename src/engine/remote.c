@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "engine/jobs.h"
 #include "engine/neighbor.h"
+#include "engine/notice.h"
 #include "engine/progress.h"
 
 _Static_assert((int)NETWORK_LANES == LANE_LIMIT, "every lane can have channels");
@@ -55,13 +56,14 @@ static bool offer_is_sound(const char *payload) {
     int64_t bytes;
     memcpy(&bytes, payload + offsetof(struct offer, bytes), sizeof bytes);
     unsigned char follows = (unsigned char)payload[offsetof(struct offer, data_follows)];
-    return bytes >= 0 && follows <= 1 && (!follows || bytes <= REMOTE_LARGEST_EAGER);
+    unsigned char is_held_back = (unsigned char)payload[offsetof(struct offer, is_held_back)];
+    return bytes >= 0 && follows <= 1 && is_held_back <= 1 && (!follows || bytes <= REMOTE_LARGEST_EAGER);
 }
 
 static bool ask_is_sound(const struct link *link, const struct packet *packet, const void *payload) {
     struct ask ask;
     memcpy(&ask, payload, sizeof ask);
-    const struct transfer *send = transfer_named(link, packet->target, STAGE_OFFERED);
+    const struct transfer *send = send_answered(link, packet, STAGE_OFFERED);
     return !send || (!send->send.data_follows && ask.bytes > 0 && ask.bytes <= cursor_left(&send->data) &&
                      !(packet->kind == PACKET_ASK_BULK && send->data.type));
 }
@@ -91,9 +93,14 @@ bool remote_packet_is_sound(const struct link *link, const struct packet *packet
         return packet->bytes == sizeof(struct ask) && ask_is_sound(link, packet, payload);
     case PACKET_DATA:
         return data_is_sound(link, packet);
+    case PACKET_NOTICE:
+        return packet->bytes == NOTICE_BYTES;
     case PACKET_CANCEL:
         return packet->bytes == sizeof(struct cancel);
     case PACKET_TAKEN:
+    case PACKET_DROPPED:
+    case PACKET_BUFFER:
+    case PACKET_GOODBYE:
     case PACKET_VERDICT:
     case PACKET_PAUSE:
     case PACKET_RESUME:
@@ -111,7 +118,8 @@ bool remote_receive(struct transfer *receive, const struct offer *offer) {
     receive->stage = STAGE_BULK_IN;
     channel_expect_bulk(link->channel, ask.receive, address_add(receive->data.base, receive->data.position),
                         ask.bytes);
-    link_send_control(link, packet_make(PACKET_ASK_BULK, sizeof ask, offer->send, 0, 0), &ask);
+    link_send_control(
+        link, packet_make(PACKET_ASK_BULK, sizeof ask, offer->send, (int)receive->matched.number, 0), &ask);
     return true;
 }
 
@@ -127,21 +135,22 @@ void remote_start_access(struct transfer *transfer, struct link *link, const str
 }
 
 static void handle_ask_bulk(struct link *link, const struct packet *packet, const void *payload) {
-    struct transfer *send = transfer_named(link, packet->target, STAGE_OFFERED);
+    struct transfer *send = send_answered(link, packet, STAGE_OFFERED);
     struct ask ask;
     memcpy(&ask, payload, sizeof ask);
     if (!send)
         return;
+    list_leave(&send->in_queue);
     link->lane->open_offers--;
     send->stage = STAGE_BULK_OUT;
     channel_send_bulk(link->channel, ask.receive, address_add(send->data.base, send->data.position),
-                      ask.bytes, packet->target);
+                      ask.bytes, transfer_id(send));
 }
 
 static bool on_packet(void *owner, const struct packet *packet, const void *payload) {
     if (!remote_packet_is_sound(owner, packet, payload))
         return false;
-    ((struct link *)owner)->lane->remote_packets_received++;
+    ((struct link *)owner)->packets_received++;
     if (packet->kind == PACKET_ASK_BULK)
         handle_ask_bulk(owner, packet, payload);
     else

@@ -10,6 +10,7 @@ NOINLINE void transfers_grow(struct lane *lane) {
     struct transfer_chunk *chunk = memory_aligned(sizeof *chunk);
     chunk->next = lane->chunks;
     lane->chunks = chunk;
+    lane->transfer_count += TRANSFERS_PER_CHUNK;
     for (int i = TRANSFERS_PER_CHUNK - 1; i >= 0; i--) {
         struct transfer *transfer = &chunk->transfers[i];
         object_init(&transfer->request.object, &request_objects);
@@ -98,6 +99,14 @@ static void latch_count_down(struct lane *lane, struct latch *latch, int error) 
     }
 }
 
+static int latched_error(const struct transfer *transfer) {
+    const struct request *request = &transfer->request;
+    if (!request->latch->check || transfer->is_send)
+        return request->outcome.error;
+    int peer = transfer->link ? transfer->link->peer : transfer->posted.entry.key.peer;
+    return request->latch->check(request->latch, peer, &request->outcome);
+}
+
 static void finish_part_of(struct transfer *parent, int error) {
     if (!parent->request.outcome.error)
         parent->request.outcome.error = error;
@@ -112,7 +121,7 @@ NOINLINE void transfer_finish_slowly(struct transfer *transfer) {
         return;
     if (request->latch || transfer->parent) {
         if (request->latch)
-            latch_count_down(lane, request->latch, request->outcome.error);
+            latch_count_down(lane, request->latch, latched_error(transfer));
         else
             finish_part_of(transfer->parent, request->outcome.error);
         transfer_clean(transfer);

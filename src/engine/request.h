@@ -24,7 +24,8 @@ struct outcome {
 struct request_class {
     const char *name; /* for messages: "a persistent send" */
     bool persistent;
-    bool collective;                 /* may not be cancelled, nor freed while active */
+    bool collective;        /* may not be cancelled */
+    bool must_be_completed; /* it could never finish once freed, so that is refused while it is active */
     int (*start)(struct request *);  /* MPI_Start; the request has just been made active and not done */
     int (*cancel)(struct request *); /* MPI_Cancel */
     void (*poll)(struct request *);  /* each time a wait or a test finds it not done */
@@ -50,6 +51,8 @@ struct latch {
     int pending;
     int error; /* the first */
     struct task *task;
+    /* If set, gives the error of each receive in place of its outcome's. Called with the lane's lock held. */
+    int (*check)(struct latch *, int peer, const struct outcome *);
 };
 
 struct request {

@@ -23,9 +23,10 @@ static bool push_envelope(struct transfer *send, enum packet_kind kind, const vo
 
 static bool push_offer(struct transfer *send) {
     const struct cursor *data = &send->data;
-    struct offer offer = {cursor_left(data),
-                          data->type ? 0 : (uintptr_t)address_add(data->base, data->position),
-                          send->send.awaits_answer ? transfer_id(send) : 0, send->send.data_follows};
+    bool is_exposed = !data->type && !send->send.is_held_back;
+    struct offer offer = {
+        cursor_left(data), is_exposed ? (uintptr_t)address_add(data->base, data->position) : 0,
+        send->send.awaits_answer ? transfer_id(send) : 0, send->send.data_follows, send->send.is_held_back};
     return push_envelope(send, PACKET_OFFER, &(struct noted_offer){offer, send->send.note},
                          send->send.note.serial ? sizeof(struct noted_offer) : sizeof offer);
 }
@@ -76,7 +77,7 @@ static bool push_stage(struct transfer *send) {
 bool send_push(struct transfer *send) {
     if (!push_stage(send))
         return false;
-    list_remove(&send->in_queue);
+    list_leave(&send->in_queue);
     if (send->stage == STAGE_QUEUED_CANCEL)
         send->stage = STAGE_CANCELLING;
     else if (send->send.awaits_answer)
@@ -86,7 +87,7 @@ bool send_push(struct transfer *send) {
     return true;
 }
 
-static void send_enqueue(struct transfer *send, enum stage stage) {
+void send_enqueue(struct transfer *send, enum stage stage) {
     struct link *link = send->link;
     if (lane_has_lost(link->lane, link->peer)) {
         transfer_fail(send, peer_failure_error(link->peer));
@@ -114,16 +115,22 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     int64_t bytes = cursor_left(data);
     if (link->allowance <= 0)
         link_renew_allowance(link);
-    bool is_eager =
-        (link->channel ? bytes <= settings.network_eager_limit : bytes < settings.cma_threshold) &&
-        !link->is_paused;
+    bool is_small = link->channel ? bytes <= settings.network_eager_limit : bytes < settings.cma_threshold;
+    bool is_eager = is_small && !link->is_paused;
     int64_t largest_whole = link->channel ? PACKET_LARGEST_PAYLOAD : LARGEST_WHOLE_MESSAGE;
     link->allowance -= is_eager ? bytes + CACHE_LINE : 0;
     send_describe(send, link, envelope);
     send->send.note.serial = 0;
     if (unlikely(watcher) && envelope->tag >= 0)
         watcher->sending(&send->request, envelope, &send->send.note, &synchronous);
+    if (unlikely(link->lane->departures_seen) && link_has_ended(link, send->send.envelope, true)) {
+        send->send.is_dropped = true;
+        transfer_finish(send);
+        return;
+    }
     send->data = *data;
+    send->send.context = envelope->context;
+    send->send.is_held_back = is_small && !is_eager && !synchronous;
     send->send.data_follows = is_eager;
     send->send.awaits_answer = synchronous || !is_eager;
     link->envelopes_sent++;
@@ -134,22 +141,29 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     send_enqueue(send, is_whole ? STAGE_QUEUED_MESSAGE : STAGE_QUEUED_OFFER);
 }
 
-void send_cancel(struct transfer *send) {
-    store_relaxed(&send->request.done, false);
-    struct transfer *canceller = transfer_new_child(send);
-    canceller->link = send->link;
-    canceller->send = send->send;
-    send->is_send = false; /* so that it is asked only once */
-    send_enqueue(canceller, STAGE_QUEUED_CANCEL);
+static bool is_answered_by(const struct transfer *send, const struct packet *packet, enum stage stage) {
+    return send->stage == stage && send->send.number == (uint32_t)packet->source;
+}
+
+/* The number tells a send from a later one with the same id. A copy has an id that the peer never saw. */
+struct transfer *send_answered(const struct link *link, const struct packet *packet, enum stage stage) {
+    struct transfer *send = transfer_named(link, packet->target, stage);
+    if (likely(send && is_answered_by(send, packet, stage)))
+        return send;
+    list_each (node, &link->copies)
+        if (is_answered_by(send = container_of(node, struct transfer, in_queue), packet, stage))
+            return send;
+    return NULL;
 }
 
 void send_handle_ask(struct link *link, const struct packet *packet, const void *payload) {
-    struct transfer *send = transfer_named(link, packet->target, STAGE_OFFERED);
+    struct transfer *send = send_answered(link, packet, STAGE_OFFERED);
     struct ask ask;
     memcpy(&ask, payload, sizeof ask);
     if (!send)
         return;
     send->data.bytes = send->data.position + max64(0, min64(ask.bytes, cursor_left(&send->data)));
+    list_leave(&send->in_queue);
     link->lane->open_offers--;
     send->other_side = ask.receive;
     send->send.may_hand_over = packet->tag && !link->channel && cursor_has_twin(&send->data);
@@ -158,11 +172,12 @@ void send_handle_ask(struct link *link, const struct packet *packet, const void 
 }
 
 void send_handle_taken(struct link *link, const struct packet *packet) {
-    struct transfer *send = transfer_named(link, packet->target, STAGE_OFFERED);
+    struct transfer *send = send_answered(link, packet, STAGE_OFFERED);
     if (send) {
+        list_leave(&send->in_queue);
         link->lane->open_offers -= !send->send.data_follows;
         transfer_finish(send);
-    } else if ((send = transfer_named(link, packet->target, STAGE_QUEUED_FOLLOW))) {
+    } else if ((send = send_answered(link, packet, STAGE_QUEUED_FOLLOW))) {
         send->send.awaits_answer = false;
     }
 }
@@ -176,12 +191,4 @@ bool sends_cover_open_offers(struct lane *lane, struct request *const *requests,
                    !send->send.data_follows;
     }
     return covered > 0 && covered == lane->open_offers;
-}
-
-void send_handle_verdict(struct link *link, const struct packet *packet) {
-    struct transfer *canceller = transfer_named(link, packet->target, STAGE_CANCELLING);
-    if (!canceller)
-        return;
-    canceller->parent->request.outcome.cancelled = packet->tag;
-    transfer_finish(canceller);
 }

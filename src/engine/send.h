@@ -15,6 +15,7 @@ ALWAYS_INLINE void send_describe(struct transfer *send, struct link *link, const
     send->send.envelope =
         packet_make(PACKET_MESSAGE, 0, envelope->route.context, envelope->source, envelope->tag);
     send->send.number = link->envelopes_sent;
+    send->send.is_dropped = false;
 }
 
 /* Returns false, having done nothing, if the message needs send_start. */

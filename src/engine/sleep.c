@@ -8,6 +8,7 @@
 #include "engine/jobs.h"
 #include "engine/link.h"
 #include "engine/neighbor.h"
+#include "engine/notice.h"
 #include "engine/remote.h"
 #include "engine/statistics.h"
 #include "engine/vigil.h"
@@ -137,7 +138,7 @@ static void note_work(struct waiter *waiter, const struct lane *lane) {
 static enum lane_state lane_look_once_more(struct lane *lane) {
     bool moved = lane_advance(lane, NULL);
     lane_lock(lane);
-    moved |= lane_notice_failures(lane);
+    moved |= lane_notice_failures(lane) | lane_notice_departures(lane);
     /* What a running task will wait for next is not known yet, so nothing can be armed for it. */
     enum lane_state state = moved || lane->has_fresh_tasks ? LANE_HAS_WORK
                             : lane->tasks_running          ? LANE_IN_A_TASK
@@ -227,8 +228,9 @@ enum awakening waiter_sleep(struct waiter *waiter) {
         if (nap) {
             vigil_look(waiter);
             doorbell_sleep(doorbell, rings, sleeper, nap);
+            notices_look(waiter->own_lanes | covered);
         } else {
-            vigil_sleep(waiter, rings, sleeper);
+            vigil_sleep(waiter, rings, sleeper, waiter->own_lanes | covered);
         }
         doze_while_others_listen(waiter);
         if (waiter_is_satisfied(waiter))

@@ -8,8 +8,5 @@
  * call it. */
 void stall_excuse(int change);
 
-/* From now on, any thread of the user's may call MPI. */
-void stall_allow_user_threads(void);
-
 /* The name to show for a communicator, or NULL if it has none. */
 extern const char *(*stall_name_of_comm)(const struct object *comm);

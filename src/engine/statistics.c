@@ -19,7 +19,7 @@ static int64_t table_length(const struct match_table *table) {
 static int64_t lane_statistic(const struct lane *lane, enum statistic which) {
     switch (which) {
     case STATISTIC_POSTED_RECEIVES:
-        return table_length(&lane->posted) + lane->wildcard_count;
+        return table_length(&lane->posted);
     case STATISTIC_UNEXPECTED_MESSAGES:
         return table_length(&lane->unexpected);
     case STATISTIC_UNEXPECTED_BYTES:

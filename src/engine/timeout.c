@@ -1,7 +1,7 @@
 /* TERN_PROGRESS_TIMEOUT: a wait that lasts that long says what it waits for, and one that lasts twice as long
  * fails. */
 #include "base/call.h"
-#include "base/clock.h"
+#include "base/log.h"
 #include "boot/boot.h"
 #include "engine/protocol.h"
 #include "engine/vigil.h"
@@ -15,18 +15,18 @@ static void print_wait(const struct description *wait, void *heading) {
     char peer[32] = "";
     if (wait->peer >= 0)
         snprintf(peer, sizeof peer, "rank %d", wait->peer);
-    dprintf(STDOUT_FILENO, "    %s %s%s%s\n", (const char *)heading, wait->before, peer, wait->after);
+    log_print(STDOUT_FILENO, "    %s %s%s%s\n", (const char *)heading, wait->before, peer, wait->after);
 }
 
 static void print_note(const char *text, void *unused) {
     (void)unused;
-    dprintf(STDOUT_FILENO, "    %s\n", text);
+    log_print(STDOUT_FILENO, "    %s\n", text);
 }
 
 static void print_report(const struct waiter *waiter) {
-    fflush(stdout);
-    dprintf(STDOUT_FILENO, "tern: rank %d has waited %" PRId64 " s in %s:\n", job.rank,
-            settings.progress_timeout, own_call.name ? own_call.name : "MPI");
+    log_flush_stdout();
+    log_print(STDOUT_FILENO, "tern: rank %d has waited %" PRId64 " s in %s:\n", job.rank,
+              settings.progress_timeout, own_call.name ? own_call.name : "MPI");
     describe_waiter(waiter, &(struct describer){print_wait, print_note, "it waits for"});
     describe_pending(waiter, &(struct describer){print_wait, print_note, "pending:"});
     call_print_stack(STDOUT_FILENO);
@@ -54,27 +54,23 @@ struct giving_up {
     bool has_failed_one;
 };
 
-/* Data that has begun to move is left to arrive, since the link could not go on without its end. */
 static void give_up_on(struct transfer *transfer, void *argument) {
     struct giving_up *giving_up = argument;
-    bool is_unsent = transfer->stage == STAGE_QUEUED_MESSAGE || transfer->stage == STAGE_QUEUED_OFFER;
-    if (!(transfer_awaits_message(transfer) || is_unsent || transfer->stage == STAGE_OFFERED) ||
-        !is_awaited(giving_up->waiter, transfer))
-        return;
-    transfer_withdraw(transfer, timeout_error());
-    giving_up->has_failed_one = true;
+    if (is_awaited(giving_up->waiter, transfer))
+        giving_up->has_failed_one |= transfer_abandon(transfer, timeout_error());
 }
 
 bool timeout_check(struct waiter *waiter) {
-    int64_t now = clock_nanoseconds(), limit = settings.progress_timeout * 1000000000;
-    if (!waiter->began)
-        waiter->began = now;
-    if (now - waiter->began >= limit && !waiter->has_reported) {
+    if (!waiter->limit.charged_until)
+        waiter->limit = deadline_after_seconds(settings.progress_timeout);
+    if (!deadline_has_passed(&waiter->limit))
+        return false;
+    if (!waiter->has_reported) {
         waiter->has_reported = true;
         print_report(waiter);
-    }
-    if (now - waiter->began < 2 * limit)
+        waiter->limit = deadline_after_seconds(settings.progress_timeout);
         return false;
+    }
     /* Only a caller that names peers is prepared for its condition never to come true. */
     if (waiter->ready && waiter->peers) {
         waiter->error = timeout_error();

@@ -118,12 +118,12 @@ void transfer_cancel(struct request *request) {
     struct transfer *transfer = transfer_of(request);
     struct lane *lane = request->lane;
     lane_lock(lane);
-    if (transfer->stage == STAGE_POSTED || transfer->stage == STAGE_POSTED_WILDCARD) {
+    if (transfer->stage == STAGE_POSTED) {
         receive_unpost(transfer);
         request->outcome.cancelled = true;
         transfer_finish(transfer);
     } else if (transfer->is_send) {
-        send_cancel(transfer);
+        cancel_send(transfer);
     }
     lane_unlock(lane);
 }
@@ -159,7 +159,10 @@ void latch_send(struct latch *latch, const struct envelope *envelope, struct cur
 void latch_receive(struct latch *latch, const struct pattern *pattern, struct cursor data) {
     struct lane *lane = pattern->context->lane;
     lane_lock(lane);
-    receive_start(latch_add(latch, lane), pattern, &data);
+    struct transfer *receive = latch_add(latch, lane);
+    receive->link = NULL;
+    receive->posted.entry.key.peer = pattern->peer;
+    receive_start(receive, pattern, &data);
     lane_unlock(lane);
 }
 

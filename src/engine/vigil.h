@@ -7,14 +7,14 @@
 
 /* doorbell_sleep with no time limit. The vigil wakes in between, but looks for no work unless the doorbell
  * has rung, so it cannot hide a lost wake-up. */
-void vigil_sleep(struct waiter *waiter, uint32_t rings, uint32_t sleeper);
+void vigil_sleep(struct waiter *waiter, uint32_t rings, uint32_t sleeper, uint64_t served_lanes);
 
 /* Returns whether it has ended something with an error. */
 bool vigil_look_slowly(struct waiter *waiter);
 
 /* For a waiter that is awake, now and then. */
 static inline void vigil_look(struct waiter *waiter) {
-    if (unlikely(settings.progress_timeout ||
+    if (unlikely(settings.progress_timeout || waiter->patience ||
                  load_relaxed(&own_segment->header->roll_call) != waiter->roll_seen))
         vigil_look_slowly(waiter);
 }

@@ -29,7 +29,7 @@ bool waiter_is_satisfied(struct waiter *waiter) {
         return any_request_is_done(waiter);
     /* Failures are read first: what a peer did before it died still counts. */
     int failed = waiter->peers && unlikely(peers_failure_count()) ? peers_find_failed(waiter->peers) : -1;
-    if (waiter->error || waiter->ready(waiter->argument))
+    if (waiter->error || waiter->has_lost_patience || waiter->ready(waiter->argument))
         return true;
     if (failed >= 0)
         waiter->error = peer_failure_error(failed);
@@ -177,6 +177,8 @@ NOINLINE void wait_for_all(struct request *const *requests, int count) {
             waiter.own_lanes |= lane_event(waiter.lane);
             waiter.tends_offers = tends_offers && waiter.lane == for_all.lane;
             waiter_run(&waiter);
+            for_all.limit = waiter.limit;
+            for_all.has_reported = waiter.has_reported;
         }
 }
 
@@ -190,6 +192,19 @@ int wait_until(struct lane *lane, bool (*ready)(void *), void *argument, const s
         return MPI_SUCCESS;
     struct waiter waiter = {
         .ready = ready, .argument = argument, .peers = peers, .lane = lane, .own_lanes = lane_event(lane)};
+    waiter_run(&waiter);
+    return waiter.error;
+}
+
+int wait_for_bound(struct lane *lane, bool (*ready)(void *), void *argument, const struct peer_set *peers,
+                   int64_t patience) {
+    struct deadline deadline = deadline_after(patience);
+    struct waiter waiter = {.ready = ready,
+                            .argument = argument,
+                            .peers = peers,
+                            .patience = &deadline,
+                            .lane = lane,
+                            .own_lanes = lane_event(lane)};
     waiter_run(&waiter);
     return waiter.error;
 }

@@ -33,6 +33,12 @@ void wait_for_all(struct request *const *requests, int count);
  * has failed; NULL stands for none. */
 int wait_until(struct lane *lane, bool (*ready)(void *), void *argument, const struct peer_set *peers);
 
+/* The same where only a bound of Tern's own makes the caller wait, which must never cause a deadlock. It also
+ * ends once the job is known to be stuck or, since that is not always known, after `patience` nanoseconds. If
+ * `ready` is then still false, the caller raises its bound. */
+int wait_for_bound(struct lane *lane, bool (*ready)(void *), void *argument, const struct peer_set *peers,
+                   int64_t patience);
+
 void wake_own_waiters(void);
 
 /* For a caller that tries one yield before it waits. Does nothing while yields are known to backfire. */

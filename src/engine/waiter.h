@@ -11,6 +11,8 @@ struct waiter {
     bool (*ready)(void *);
     void *argument;
     const struct peer_set *peers;
+    struct deadline *patience; /* of wait_for_bound, else NULL */
+    bool has_lost_patience;
 
     struct lane *lane;
     uint64_t own_lanes;           /* those that it is here for, `lane` among them */
@@ -31,7 +33,7 @@ struct waiter {
     /* For the vigil */
     uint32_t roll_seen;
     bool has_reported;
-    int64_t began;
+    struct deadline limit; /* of TERN_PROGRESS_TIMEOUT; zeros until it is first looked at */
 };
 
 /* May set `error`. */

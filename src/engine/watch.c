@@ -41,22 +41,17 @@ NOINLINE void watch_arrival(const struct arrival *arrival, const struct transfer
         watcher->dropped(&message);
 }
 
-static void visit_arrivals(const struct context *context,
-                           void (*visit)(const struct context *, const struct sighting *)) {
-    list_each (node, &context->arrivals) {
-        struct sighting message = sighting_of(&container_of(node, struct message, in_arrivals)->arrival);
-        if (message.tag >= 0)
-            visit(context, &message);
-    }
+static void visit_if_users(struct message *message, void *argument) {
+    void (*const *visit)(const struct context *, const struct sighting *) = argument;
+    struct sighting sighting = sighting_of(&message->arrival);
+    if (sighting.tag >= 0)
+        (*visit)(message->context, &sighting);
 }
 
 void watcher_visit_unreceived(void (*visit)(const struct context *, const struct sighting *)) {
     for (uint32_t i = 0, count = load_acquire(&lane_count); i < count; i++) {
-        struct lane *lane = lanes[i];
-        lane_lock(lane);
-        for (uint32_t slot = 0; slot < lane->contexts.count; slot++)
-            if (lane->contexts.slots[slot].context)
-                visit_arrivals(lane->contexts.slots[slot].context, visit);
-        lane_unlock(lane);
+        lane_lock(lanes[i]);
+        messages_each(lanes[i], visit_if_users, &visit);
+        lane_unlock(lanes[i]);
     }
 }

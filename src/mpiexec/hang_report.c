@@ -112,6 +112,8 @@ static void add_waits(struct buffer *text, const struct hang_report *report, int
 static const char *state_without_wait(const struct rank *rank) {
     if (rank->exited)
         return "exited";
+    if (rank->is_waiting)
+        return "finalized, and waits in its next program";
     if (rank->phase == PHASE_IN_MPI)
         return "not waiting in MPI: computing, polling or stopped";
     return rank->phase == PHASE_FINALIZED ? "finalized, and still running" : "MPI not started yet";

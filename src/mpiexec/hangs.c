@@ -28,13 +28,14 @@ static void start_plain_roll(struct timer *timer);
 static void end_report_on_request(struct timer *timer);
 
 static struct {
-    struct world *world; /* the first; with more than one, another job can always act */
-    bool has_other_worlds, has_failed_rank, has_reported, has_suspected;
+    struct world *world; /* the first */
+    int other_worlds;    /* that are alive, and so can always act */
+    bool has_failed_rank, has_reported, has_suspected;
     int stalled_count;
     int64_t stalled_since; /* all of them; else 0 */
     int roll, answer_count;
     enum certainty certainty, certainty_before; /* of this roll so far, and of the one before */
-    uint64_t packets_under_way;
+    uint64_t balance;
     struct hang_report report;
     void (*after_report)(void); /* set while a report was asked for */
     struct timer repeat, pause, describing;
@@ -50,7 +51,7 @@ static void call_roll_again(struct timer *timer) {
 static void start_roll(bool with_details) {
     hangs.roll = (hangs.roll / 2 % (INT32_MAX / 4) + 1) * 2 + with_details;
     hangs.answer_count = 0;
-    hangs.packets_under_way = 0;
+    hangs.balance = 0;
     hangs.certainty = STALL_CERTAIN;
     hang_report_clear(&hangs.report);
     timer_stop(&hangs.pause);
@@ -65,8 +66,9 @@ static void start_plain_roll(struct timer *timer) {
 
 static bool all_have_stalled(void) {
     return hangs.stalled_count > 0 &&
-           hangs.stalled_count + hangs.world->exited_count == hangs.world->plan.size &&
-           !hangs.has_other_worlds && !hangs.has_failed_rank && settings.deadlock != ON_DEADLOCK_NOTHING;
+           hangs.stalled_count + hangs.world->exited_count + hangs.world->waiting_count ==
+               hangs.world->plan.size &&
+           !hangs.other_worlds && !hangs.has_failed_rank && settings.deadlock != ON_DEADLOCK_NOTHING;
 }
 
 /* Anything that changes who is stalled starts the inquiry over. */
@@ -94,7 +96,7 @@ static void report_deadlock(void) {
 }
 
 static void judge_roll(void) {
-    enum certainty certainty = hangs.packets_under_way ? STALL_EXCUSED : hangs.certainty;
+    enum certainty certainty = hangs.balance ? STALL_EXCUSED : hangs.certainty;
     bool has_details = hangs.roll % 2;
     bool is_suspect = certainty == STALL_SUSPECTED && !hangs.has_suspected &&
                       clock_nanoseconds() - hangs.stalled_since >= settings.suspicion_seconds * 1000000000;
@@ -123,7 +125,7 @@ static void hear_answer(struct rank *rank, char **fields) {
         return;
     rank->answered_roll = hangs.roll;
     hangs.certainty = (enum certainty)min64(hangs.certainty, certainty);
-    hangs.packets_under_way += strtoull(fields[3], NULL, 10) - strtoull(fields[4], NULL, 10);
+    hangs.balance += strtoull(fields[3], NULL, 10);
     if (++hangs.answer_count == hangs.stalled_count)
         judge_roll();
 }
@@ -140,7 +142,7 @@ static void hear_fields(struct rank *rank, char **fields, int count) {
         set_stalled(rank, strcmp(fields[0], "stalled") == 0);
     else if (!text_to_int(fields[1], hangs.roll, hangs.roll, &roll))
         return;
-    else if (count == 5 && strcmp(fields[0], "answer") == 0)
+    else if (count == 4 && strcmp(fields[0], "answer") == 0)
         hear_answer(rank, fields);
     else if (count == 7 && text_to_int(fields[4], -1, rank->world->plan.size - 1, &peer))
         hang_report_add_wait(&hangs.report, (struct reported_wait){rank->number, peer, fields[2], fields[3],
@@ -150,9 +152,12 @@ static void hear_fields(struct rank *rank, char **fields, int count) {
 }
 
 void hangs_world_added(struct world *world) {
-    hangs.has_other_worlds |= hangs.world != NULL;
-    if (!hangs.world)
+    if (!hangs.world || hangs.world == world) {
         hangs.world = world;
+        hangs.has_suspected = false;
+    } else if (world->generation == 0) {
+        hangs.other_worlds++;
+    }
     reconsider();
 }
 
@@ -172,8 +177,11 @@ bool hangs_hear(struct rank *rank, const char *line, size_t length) {
 }
 
 void hangs_rank_exited(struct rank *rank) {
-    if (rank->world != hangs.world)
+    if (rank->world != hangs.world) {
+        hangs.other_worlds -= rank->world->exited_count == rank->world->plan.size;
+        reconsider();
         return;
+    }
     /* News of a failure is an event that the roll cannot count. */
     hangs.has_failed_rank |= rank->phase != PHASE_FINALIZED;
     set_stalled(rank, false);

@@ -8,11 +8,13 @@
 
 enum { STATUS_DEADLOCK = 125 };
 
+/* Call it again for each further program that the ranks run. */
 void hangs_world_added(struct world *world);
 
 /* Returns false if the line is not about a hang. */
 bool hangs_hear(struct rank *rank, const char *line, size_t length);
 
+/* Also for one that has finalized, and waits in its next program. */
 void hangs_rank_exited(struct rank *rank);
 
 /* Prints what each rank waits for just now, and then calls `then`. */

@@ -24,6 +24,7 @@ struct pending {
     struct list in_buffer;
     struct request *flush; /* or else it is a copy: */
     struct send_buffer *buffer;
+    struct context *context; /* kept open, since the user may free the communicator meanwhile */
     struct latch latch;
     struct task task;
     int64_t bytes;
@@ -41,6 +42,7 @@ static struct send_buffer *buffer_of(struct comm_part *part) {
 static enum task_result copy_release(struct task *task) {
     struct pending *copy = container_of(task, struct pending, task);
     struct send_buffer *buffer = copy->buffer;
+    struct context *context = copy->context;
     mutex_lock(&buffers_lock);
     buffer->bytes_held -= copy->bytes;
     if (copy->is_inside && --buffer->copies_inside == 0)
@@ -56,6 +58,7 @@ static enum task_result copy_release(struct task *task) {
         free(first);
     }
     mutex_unlock(&buffers_lock);
+    context_release(context);
     return TASK_DONE;
 }
 
@@ -117,6 +120,7 @@ NOINLINE int buffered_send(struct comm *comm, const struct envelope *envelope, s
         error = located_copy(locate(cursor_of_bytes(memory, data.bytes)), locate(data), data.bytes);
     else
         cursor_pack(&data, memory, data.bytes);
+    context_retain(copy->context = comm->context);
     latch_open(&copy->latch, &copy->task);
     if (!error)
         latch_send_for(&copy->latch, envelope, cursor_of_bytes(memory, data.bytes), stand_in);

@@ -1,6 +1,7 @@
 /* Starting, cancelling and freeing requests. */
 #include "object/errhandler.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 #include "p2p/p2p.h"
 
 #include <inttypes.h>
@@ -34,8 +35,12 @@ static int start(MPI_Request handle, int index) {
         return p2p_bad_request(handle, index);
     if (!request->class || !request->class->persistent)
         return refuse(request, "and only a persistent one can be started");
-    if (!request->inactive)
-        return refuse(request, "which is active already; complete it before starting it again");
+    if (unlikely(!request->inactive)) {
+        if (!request_is_done(request))
+            return refuse(request, "which is active already; complete it before starting it again");
+        TRY(raised_on_owner(request, request->outcome.error));
+        tolerate("the request is started again before a wait or a test has completed it");
+    }
     request_activate(request);
     int error = request->class->start(request);
     if (error) {
@@ -74,8 +79,10 @@ int p2p_request_free(MPI_Request *handle) {
     struct request *request = request_from_handle(*handle);
     if (!request || request->abandoned)
         return p2p_bad_request(*handle, -1);
-    if (request->class && request->class->collective && !request_is_done(request))
+    if (request->class && request->class->must_be_completed && !request_is_done(request))
         return refuse(request, "which must be completed, not freed");
+    if (request->class && request->class->collective && !request_is_done(request))
+        tolerate("the request is %s, which must be completed, not freed", request->class->name);
     *handle = MPI_REQUEST_NULL;
     return request_free(request);
 }

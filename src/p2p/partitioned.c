@@ -253,11 +253,13 @@ static int side_destroy(struct request *request) {
 static const struct request_class send_class = {.name = "a partitioned send",
                                                 .persistent = true,
                                                 .collective = true,
+                                                .must_be_completed = true,
                                                 .start = send_start,
                                                 .destroy = side_destroy};
 static const struct request_class receive_class = {.name = "a partitioned receive",
                                                    .persistent = true,
                                                    .collective = true,
+                                                   .must_be_completed = true,
                                                    .start = receive_start,
                                                    .destroy = side_destroy};
 

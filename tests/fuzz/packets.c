@@ -5,6 +5,7 @@
 #include "engine/neighbor.h"
 #include "engine/progress.h"
 #include "engine/remote.h"
+#include "engine/wait.h"
 #include "transport/tcp/connect.h"
 
 #include <assert.h>
@@ -61,11 +62,7 @@ static void fill_in_ids(char *input, size_t bytes, struct request *const *reques
 }
 
 static void end_transfer(struct transfer *transfer, void *unused) {
-    if (transfer->stage <= STAGE_QUEUED_CANCEL)
-        list_remove(&transfer->in_queue);
-    else if (transfer->stage >= STAGE_POSTED && transfer->stage <= STAGE_PROBING)
-        receive_unpost(transfer);
-    transfer_fail(transfer, MPI_ERR_OTHER);
+    transfer_withdraw(transfer, MPI_ERR_OTHER);
 }
 
 static void reset(struct request *const *requests) {
@@ -75,13 +72,16 @@ static void reset(struct request *const *requests) {
     for (int i = 0; i < CONTEXT_FIXED_COUNT; i++)
         messages_drop_all(context_fixed((enum fixed_context)i));
     link_abandon(target);
+    cancel_forget_dropped(target);
+    progress_lane(target->lane); /* frees the copies of sends */
     for (int i = 0; i < TRANSFERS; i++) {
         assert(request_is_done(requests[i]) && requests[i]->outcome.bytes <= sizes[i]);
         request_free(requests[i]);
     }
     assert(target->lane->unexpected_bytes == 0 && !target->filling_message);
     target->filling_receive = NULL;
-    target->is_paused = channel->is_broken = false;
+    target->envelopes_sent = 0;
+    target->is_paused = target->is_closed_there = channel->is_broken = false;
     channel->peer_has_stopped = false;
     channel->in.start = channel->in.end = channel->in.piece_left = channel->in.needed = 0;
     channel->failure = 0;

@@ -9,6 +9,7 @@
 enum { LONG_PAUSE_MICROSECONDS = 900000 };
 
 static int rank, size, word;
+static char *own_path;
 static char large[1 << 20];
 
 static int receive(int source, int tag, MPI_Comm comm) {
@@ -82,6 +83,46 @@ static void multiple_all_wait(void) {
     ring_beside(join_ring);
 }
 
+static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
+
+static void *wait_for_work(void *unused) {
+    pthread_mutex_lock(&pool_lock);
+    while (pthread_cond_wait(&has_work, &pool_lock) == 0) {
+    }
+    return unused;
+}
+
+/* The thread that waits in MPI is not the main one, which joins it. */
+static void multiple_idle_pool(void) {
+    pthread_t worker, caller;
+    for (int i = 0; i < 3; i++)
+        CHECK_EQUAL(pthread_create(&worker, NULL, wait_for_work, NULL), 0);
+    CHECK_EQUAL(pthread_create(&caller, NULL, join_ring, NULL), 0);
+    pthread_join(caller, NULL);
+}
+
+static void *sleep_long(void *unused) {
+    sleep(3600);
+    return unused;
+}
+
+static void sleeping_thread(void) {
+    ring_beside(sleep_long);
+}
+
+static void after_spawned_job(void) {
+    MPI_Comm other;
+    MPI_Comm_get_parent(&other);
+    bool is_child = other != MPI_COMM_NULL;
+    if (!is_child)
+        MPI_Comm_spawn(own_path, (char *[]){"after_spawned_job", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                       &other, MPI_ERRCODES_IGNORE);
+    MPI_Comm_disconnect(&other);
+    if (!is_child)
+        ring();
+}
+
 /* Each twin ends by itself: rank 0 sends late, for a reason that mpiexec must allow for. */
 static void *send_late(void *unused) {
     usleep(LONG_PAUSE_MICROSECONDS);
@@ -107,6 +148,23 @@ static void computing(void) {
 static void multiple_late_thread(void) {
     pthread_t thread;
     bool starts = rank == 0 && pthread_create(&thread, NULL, send_late, NULL) == 0;
+    answer_rank_0();
+    if (starts)
+        pthread_join(thread, NULL);
+}
+
+static void *send_late_in_session(void *unused) {
+    MPI_Session session;
+    usleep(LONG_PAUSE_MICROSECONDS);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    send_word(1, 0, MPI_COMM_WORLD);
+    MPI_Session_finalize(&session);
+    return unused;
+}
+
+static void late_session(void) {
+    pthread_t thread;
+    bool starts = rank == 0 && pthread_create(&thread, NULL, send_late_in_session, NULL) == 0;
     answer_rank_0();
     if (starts)
         pthread_join(thread, NULL);
@@ -171,6 +229,28 @@ static void gives_up(void) {
     MPI_Wait(&pending, MPI_STATUS_IGNORE);
 }
 
+/* Sessions let the last rank exit, with its packets still counted at rank 0. */
+static int ring_after_one_has_left(void) {
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "ring", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&group);
+    MPI_Comm_rank(comm, &rank);
+    MPI_Comm_size(comm, &size);
+    for (int i = 0; i < 3; i++)
+        if (rank == size - 1)
+            send_word(0, 1, comm);
+        else if (rank == 0)
+            receive(size - 1, 1, comm);
+    if (rank < size - 1)
+        receive((rank + 1) % (size - 1), 0, comm);
+    MPI_Comm_free(&comm);
+    return MPI_Session_finalize(&session);
+}
+
 int main(int argc, char **argv) {
 #define PROGRAM(name) \
     { #name, name }
@@ -187,6 +267,10 @@ int main(int argc, char **argv) {
         PROGRAM(idle_thread),
         PROGRAM(multiple_all_wait),
         {"multiple_idle_thread", idle_thread},
+        PROGRAM(multiple_idle_pool),
+        PROGRAM(sleeping_thread),
+        PROGRAM(after_spawned_job),
+        PROGRAM(late_session),
         PROGRAM(computing),
         PROGRAM(multiple_late_thread),
         PROGRAM(stopped),
@@ -195,6 +279,9 @@ int main(int argc, char **argv) {
         PROGRAM(one_computes),
         PROGRAM(gives_up),
     };
+    if (strcmp(argv[1], "one_has_left") == 0)
+        return ring_after_one_has_left();
+    own_path = argv[0];
     int level =
         strncmp(argv[1], "multiple", strlen("multiple")) == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED;
     MPI_Init_thread(&argc, &argv, level, &level);

@@ -36,6 +36,10 @@ class Hangs(unittest.TestCase):
             (job(4, "with_own_threads", TERN_CMA=0), RING),
             (job(4, "idle_thread"), RING),
             (job(4, "multiple_all_wait"), RING[:1]),
+            (job(4, "multiple_idle_thread"), RING),
+            (job(4, "multiple_idle_pool", TERN_PRETEND_NODES=2), RING[1:]),
+            (job(4, "after_spawned_job"), RING),
+            (job(3, "one_has_left", TERN_NO_LOCAL=1), ["rank 0 -> 1 -> 0", "rank 2: exited"]),
             (job(1, "ring"), ["a cycle: rank 0 -> 0"]),
             (
                 job(4, "wrong_tag", TERN_PRETEND_NODES=4),
@@ -62,7 +66,7 @@ class Hangs(unittest.TestCase):
                     self.assertIn(part, result.stderr)
 
     def test_whatever_can_still_act_keeps_it_quiet(self):
-        twins = ["computing", "multiple_late_thread", "stopped", "hook"]
+        twins = ["computing", "multiple_late_thread", "late_session", "stopped", "hook"]
         jobs = [job(2, name, TERN_PRETEND_NODES=nodes) for name in twins for nodes in (1, 2)]
         for result in together(jobs):
             self.assertEqual((result.returncode, result.stderr), (0, ""), result.args)
@@ -92,7 +96,7 @@ class Hangs(unittest.TestCase):
     def test_a_job_can_outlive_its_report(self):
         cases = [
             ("ring", {"TERN_DEADLOCK": "report"}, b"mpiexec: deadlock: "),
-            ("multiple_idle_thread", {"TERN_SUSPICION_SECONDS": "0"}, b"mpiexec: possible deadlock: "),
+            ("sleeping_thread", {"TERN_SUSPICION_SECONDS": "0"}, b"mpiexec: possible deadlock: "),
         ]
         for name, settings, heading in cases:
             with started("-n", 2, STUCK, name, env=settings) as running:

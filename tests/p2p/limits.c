@@ -42,6 +42,31 @@ static void flood(void) {
         FAIL("the process grew to %ld MiB", usage.ru_maxrss / 1024);
 }
 
+/* Both ranks send far more than the bound on unexpected messages before either receives. */
+static void flood_each_other(bool polls) {
+    enum { RECORDS = 24000, RECORD_BYTES = 500 };
+    unsigned char record[RECORD_BYTES];
+    for (int i = 0; i < RECORDS; i++) {
+        MPI_Request request;
+        MPI_Isend(pattern_fill(record, RECORD_BYTES, i), RECORD_BYTES, MPI_BYTE, partner, 0, WORLD, &request);
+        while (polls && !is_complete(request)) {
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    for (int i = 0; i < RECORDS; i++) {
+        MPI_Recv(record, RECORD_BYTES, MPI_BYTE, partner, 0, WORLD, MPI_STATUS_IGNORE);
+        pattern_check(record, RECORD_BYTES, i);
+    }
+}
+
+static void mutual_flood(void) {
+    flood_each_other(false);
+}
+
+static void mutual_flood_while_polling(void) {
+    flood_each_other(true);
+}
+
 /* Together they exceed the bound on unexpected data. Receiving backwards is quadratic unless matching is
  * O(1). */
 static void pending_sends(void) {
@@ -119,7 +144,8 @@ static void past_four_gibibytes(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {CASE(flood), CASE(pending_sends), CASE(idle_waits),
-                                             CASE(past_four_gibibytes)};
+    static const struct test_case cases[] = {
+        CASE(flood),         CASE(mutual_flood), CASE(mutual_flood_while_polling),
+        CASE(pending_sends), CASE(idle_waits),   CASE(past_four_gibibytes)};
     return run_at_level(MPI_THREAD_SINGLE, cases, COUNT_OF(cases), argc, argv);
 }

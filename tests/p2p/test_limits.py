@@ -20,6 +20,12 @@ class Limits(unittest.TestCase):
     def test_a_flood_keeps_the_receiver_small(self):
         run_case("flood")
 
+    def test_the_bound_on_unexpected_messages_never_deadlocks(self):
+        for name in "mutual_flood", "mutual_flood_while_polling":
+            run_case(name, TERN_UNEXPECTED_LIMIT="6M")
+        run_case("mutual_flood", TERN_UNEXPECTED_LIMIT=0, TERN_NO_LOCAL=1)
+        run_case("mutual_flood", TERN_UNEXPECTED_LIMIT="6M", TERN_DEADLOCK="ignore")
+
     def test_the_last_of_many_pending_sends_can_be_received_first(self):
         run_case("pending_sends")
 
