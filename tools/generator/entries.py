@@ -58,20 +58,25 @@ def can_block(function: Function) -> bool:
     return not gives_request(function) or "hot" not in function.flags
 
 
-def abandoning(body: Body, noting: str) -> list[str]:
+def abandoning(body: Body, noting: str, subject: str) -> list[str]:
     """The statements by which a rejected collective call lets the other ranks return."""
     function = body.function
     if not function.abandon:
         return []
-    form = "COLL_BLOCKING"
+    words = {"FORM": "COLL_BLOCKING", "FIRST_ARGUMENT": "".join(function.arguments[:1])}
     if gives_request(function):
-        form = "COLL_PERSISTENT" if function.name.endswith("_init") else "COLL_NONBLOCKING"
-    expression, condition = re.sub(r"\bFORM\b", form, function.abandon), "runtime_is_active()"
+        words["FORM"] = "COLL_PERSISTENT" if function.name.endswith("_init") else "COLL_NONBLOCKING"
+    conditions = ["runtime_is_active()"]
     parameter = owning_parameter(function)
     if parameter:
-        expression = re.sub(r"\bOWNER\b", parameter.name, expression)
-        condition += f" && {parameter.name}_"
-    return [f"if ({condition}) {{", f"    {noting}", f"    failure = {body.expand(expression)};", "}"]
+        words["OWNER"] = parameter.name
+        conditions.append(f"{parameter.name}_")
+        for flag, negation in (("intra", "!"), ("inter", "")):
+            if flag in parameter.flags:
+                conditions.append(f"{negation}comm_is_inter({parameter.name}_)")
+        conditions.append(f"!errhandler_is_fatal({subject})")
+    expression = body.expand(re.sub(r"\w+", lambda word: words.get(word[0], word[0]), function.abandon))
+    return [f"if ({' && '.join(conditions)}) {{", f"    {noting}", f"    failure = {expression};", "}"]
 
 
 def checked_statements(body: Body, name: str) -> list[str]:
@@ -96,7 +101,7 @@ def checked_statements(body: Body, name: str) -> list[str]:
     lines += hooks.leaving(body, f"{undoing}        goto end;\n")
     lines += [*body.on_success, *cleanup, "return MPI_SUCCESS;"]
     if can_reject:
-        lines += ["rejected:", *abandoning(body, noting), *body.on_rejection]
+        lines += ["rejected:", *abandoning(body, noting, subject), *body.on_rejection]
     return [*lines, "end:", *cleanup, f"return {raising};"]
 
 

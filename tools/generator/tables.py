@@ -122,6 +122,8 @@ def read_table(path: Path, models: Sequence[Function] = ()) -> Table:
                 table.includes += words[1:]
             elif words[0] == "every":
                 common_flags = set(words[1:])
+            elif words[0] == "abandon" and line.startswith(" ") and table.functions:
+                table.functions[-1].abandon = " ".join(words[1:])
             elif words[0] == "abandon":
                 abandon = " ".join(words[1:])
             elif not line.startswith(" ") or not table.functions:
