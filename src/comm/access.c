@@ -5,6 +5,7 @@
 #include "device/memory_kinds.h"
 #include "object/error.h"
 #include "object/name.h"
+#include "object/tolerate.h"
 
 static const struct {
     const char *key;
@@ -40,6 +41,8 @@ int comm_test_inter(struct comm *comm, int *is_inter) {
 }
 
 int comm_remote_size(struct comm *comm, int *size) {
+    if (!comm_is_inter(comm))
+        tolerate("comm is an intracommunicator, which has no remote group");
     *size = comm->target_count;
     return MPI_SUCCESS;
 }

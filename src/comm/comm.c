@@ -81,6 +81,12 @@ uint32_t comm_propose_turn(void) {
     return atomic_fetch_add(&proposed, 1) + 1;
 }
 
+static void join_session(struct comm *comm) {
+    mutex_lock(&comm->session->lock);
+    list_append(&comm->session->comms, &comm->in_session);
+    mutex_unlock(&comm->session->lock);
+}
+
 struct comm *comm_on_context(struct context *context, struct session *session, uint32_t turn) {
     /* Its own turns start half-way round the lanes, away from those of its siblings. */
     uint32_t last_turn = turn + (uint32_t)(settings.lanes - 1) / 2;
@@ -90,9 +96,7 @@ struct comm *comm_on_context(struct context *context, struct session *session, u
     object_init(&comm->object, &comm_class);
     if (session) {
         object_retain(&session->object);
-        mutex_lock(&session->lock);
-        list_append(&session->comms, &comm->in_session);
-        mutex_unlock(&session->lock);
+        join_session(comm);
     }
     return comm;
 }
@@ -127,6 +131,13 @@ void comm_leave_session(struct comm *comm) {
     list_remove(&comm->in_session);
     list_init(&comm->in_session);
     mutex_unlock(&comm->session->lock);
+}
+
+void comm_set_holder(struct comm *comm, struct object *holder, void (*discard)(struct object *)) {
+    comm->holder = holder;
+    comm->discard_holder = discard;
+    if (comm->session)
+        join_session(comm);
 }
 
 static bool is_target(const void *comm, int peer) {

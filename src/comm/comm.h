@@ -53,6 +53,8 @@ struct comm {
     struct topology *topology; /* see topology.h; NULL for none */
     struct session *session;   /* NULL in the world model */
     struct list in_session;
+    struct object *holder; /* see comm_set_holder */
+    void (*discard_holder)(struct object *);
     struct stream *stream; /* that owns its lane, or NULL */
     bool may_have_streams; /* on any of its members, who all know this */
     struct attributes attributes;
@@ -114,8 +116,13 @@ void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *
 /* One route for each target, each `stride` bytes after the last. */
 void comm_set_routes(struct comm *comm, const struct route *routes, size_t stride);
 
-/* For a communicator that the user does not see, such as a window's: no session waits for it when it ends. */
+/* The session will neither wait for the communicator when it ends, nor release it. */
 void comm_leave_session(struct comm *comm);
+
+/* For the private communicator of a window or a file. If the user never frees `holder`, the session waits for
+ * its members, and later calls `discard` in place of that free. `discard` asks no other process, and drops
+ * one reference. Call comm_leave_session before the holder's memory goes. */
+void comm_set_holder(struct comm *comm, struct object *holder, void (*discard)(struct object *));
 
 /* Drops a reference, and runs no delete callback. */
 static inline void comm_release(struct comm *comm) {

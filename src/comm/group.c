@@ -19,8 +19,12 @@ struct group group_empty = {.rank = MPI_UNDEFINED, .stride = 1};
 static void group_destroy(struct object *object) {
     struct group *group = (struct group *)object;
     object_retire(object);
-    if (group->session)
+    if (group->session) {
+        mutex_lock(&group->session->lock);
+        list_remove(&group->in_session);
+        mutex_unlock(&group->session->lock);
         object_release(&group->session->object);
+    }
     group_visit_foreigners(group, foreign_end_mention);
     free(load_relaxed(&group->by_peer));
     free(group->peers);
@@ -52,9 +56,13 @@ static struct group *group_new(struct group model) {
     group->rank = group->peers ? search_linearly(group, job.rank) : group_rank_of(group, job.rank);
     group->has_foreigners = highest_peer(group) >= job.size;
     group_visit_foreigners(group, foreign_mention);
-    if (group->session)
-        object_retain(&group->session->object);
     object_init(&group->object, &group_class);
+    if (group->session) {
+        object_retain(&group->session->object);
+        mutex_lock(&group->session->lock);
+        list_append(&group->session->groups, &group->in_session);
+        mutex_unlock(&group->session->lock);
+    }
     return group;
 }
 

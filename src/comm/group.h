@@ -1,6 +1,7 @@
 /* Groups: immutable, ordered sets of peers. A strided range takes O(1) memory. */
 #pragma once
 
+#include "base/list.h"
 #include "object/object.h"
 
 struct group {
@@ -12,6 +13,7 @@ struct group {
     bool has_foreigners;            /* members of other jobs */
     struct member *_Atomic by_peer; /* the array, sorted; made when it is first searched */
     struct session *session;        /* NULL in the world model */
+    struct list in_session;
 };
 
 /* MPI_GROUP_EMPTY. */

@@ -6,15 +6,19 @@
 
 struct comm_part;
 struct group;
+struct leftover;
 
-/* Its groups and communicators hold references, so it may outlive its finalization. */
+/* Its groups and communicators hold references, so it may outlive its finalization, but its handle does not.
+ */
 struct session {
     struct object object;
     int thread_level;
     _Atomic bool is_finalized;
     char *memory_kinds; /* NULL if the user asked for none */
     struct mutex lock;
-    struct list comms;             /* those that the user has not freed */
+    struct list comms; /* those that the user has not freed */
+    struct list groups;
+    struct leftover *leftovers;    /* see process/leftovers.h */
     struct comm_part *send_buffer; /* destroyed when the session is finalized, before anything else */
 };
 

@@ -41,11 +41,13 @@ static int rank_at_distance(const struct topology *topology, int own_rank, int d
     return to < 0 ? MPI_PROC_NULL : own_rank + (to - from) * stride;
 }
 
-/* Gives the communicator a grid of the dimensions that are `kept`, or of all for NULL. */
-static void attach_grid(struct comm *comm, int dimension_count, const int *extents, const int *periodic,
-                        const int *kept) {
+enum { INTS_PER_DIMENSION = 5 };
+
+/* Fills in the communicator's grid with the dimensions that are `kept`, or with all for NULL. */
+static void fill_grid(struct comm *comm, int dimension_count, const int *extents, const int *periodic,
+                      const int *kept) {
     int64_t room = dimension_count;
-    struct topology *topology = topology_new(MPI_CART, 5 * room);
+    struct topology *topology = comm->topology;
     int *neighbors = topology->storage + 3 * room, count = 0;
     topology->grid.extents = topology->storage;
     topology->grid.periodic = topology->storage + room;
@@ -61,16 +63,18 @@ static void attach_grid(struct comm *comm, int dimension_count, const int *exten
     for (int i = 0; i < 2 * count; i++)
         neighbors[i] = rank_at_distance(topology, comm->rank, i / 2, i % 2 ? 1 : -1);
     topology->neighbors = (struct neighbors){2 * count, 2 * count, neighbors, neighbors, .cartesian = true};
-    topology_attach(comm, topology);
 }
 
 int cart_create(struct comm *comm, int dimension_count, const int *extents, const int *periodic,
                 struct comm **result) {
     int size = 0;
-    TRY(check_grid(comm, dimension_count, extents, &size));
-    TRY(topology_take_ranks(comm, size, result));
+    int error = check_grid(comm, dimension_count, extents, &size);
+    if (error)
+        return comm_abandon_division(comm, error);
+    TRY(topology_divide(comm, comm->rank < size ? 0 : NO_COLOR, MPI_CART,
+                        INTS_PER_DIMENSION * (int64_t)dimension_count, result));
     if (*result)
-        attach_grid(*result, dimension_count, extents, periodic, NULL);
+        fill_grid(*result, dimension_count, extents, periodic, NULL);
     return MPI_SUCCESS;
 }
 
@@ -82,15 +86,17 @@ int cart_map(struct comm *comm, int dimension_count, const int *extents, int *ra
 }
 
 int cart_sub(struct comm *comm, const int *kept, struct comm **result) {
-    TRY(topology_require(comm, MPI_CART));
+    int error = topology_require(comm, MPI_CART);
+    if (error)
+        return comm_abandon_division(comm, error);
     const struct topology *topology = comm->topology;
     int64_t color = 0;
     for (int i = 0; i < topology->grid.dimension_count; i++)
         if (!kept[i])
             color = color * topology->grid.extents[i] + topology->grid.coordinates[i];
-    TRY(comm_divide(comm, color, 0, false, result));
-    attach_grid(*result, topology->grid.dimension_count, topology->grid.extents, topology->grid.periodic,
-                kept);
+    TRY(topology_divide(comm, color, MPI_CART, INTS_PER_DIMENSION * (int64_t)topology->grid.dimension_count,
+                        result));
+    fill_grid(*result, topology->grid.dimension_count, topology->grid.extents, topology->grid.periodic, kept);
     return MPI_SUCCESS;
 }
 

@@ -1,5 +1,8 @@
 /* Making communicators. Every way is the same at heart: each member reserves a context, and one exchange
- * tells all the others its route. A result is NULL where the standard says MPI_COMM_NULL. */
+ * tells all the others its route. A result is NULL where the standard says MPI_COMM_NULL.
+ *
+ * A member on which a call fails still takes part in that exchange, so that the others return. The functions
+ * with `abandon` in their names do that for a member that has an `error` already, and return it. */
 #pragma once
 
 #include "coll/coll.h"
@@ -13,17 +16,26 @@ int comm_dup_with_info(struct comm *comm, struct info *info, struct comm **resul
 int comm_dup_on_stream(struct comm *comm, struct stream *stream, struct comm **result);
 int comm_idup(struct comm *comm, struct comm **result, struct request **request);
 int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **result, struct request **request);
+int comm_abandon_dup(struct comm *comm, enum coll_form form, int error);
+int comm_abandon_dup_on_stream(struct comm *comm, int error);
 
 int comm_split(struct comm *comm, int color, int key, struct comm **result);
 int comm_split_type(struct comm *comm, int type, int key, struct info *info, struct comm **result);
 int comm_create(struct comm *comm, struct group *group, struct comm **result);
 int comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **result);
+int comm_abandon_division(struct comm *comm, int error); /* for all that use comm_divide */
+int comm_abandon_split_type(struct comm *comm, int error);
+int comm_abandon_create_group(struct comm *comm, struct group *group, int tag, int error);
+
 int comm_free(struct comm *comm);
 int comm_disconnect(struct comm *comm);
 
 int intercomm_create(struct comm *local, int leader, struct comm *peer, int remote_leader, int tag,
                      struct comm **result);
 int intercomm_merge(struct comm *comm, int high, struct comm **result);
+int intercomm_abandon_create(struct comm *local, int leader, struct comm *peer, int remote_leader, int tag,
+                             int error);
+int intercomm_abandon_merge(struct comm *comm, int error);
 
 int hardware_resource_info(struct info **info);
 
@@ -34,17 +46,31 @@ enum { NO_COLOR = -1 };
 /* Splits by a color that is NO_COLOR or not negative and, if asked, by node as well. */
 int comm_divide(struct comm *comm, int64_t color, int key, bool by_node, struct comm **result);
 
+static inline int comm_both_sizes(const struct comm *comm) {
+    return comm->size + (comm_is_inter(comm) ? comm->target_count : 0);
+}
+
 /* Gathers `bytes` from each member of the local group into `all`, followed by those of the remote group. */
 int comm_gather_both_sides(struct comm *comm, const void *mine, size_t bytes, void *all);
 
 /* An intracommunicator's members as a party, which counts as one collective call on it. */
 struct party party_of(struct comm *comm);
 
+/* For those who learn that a member has failed. Positions count the local group, and then the remote one. */
+COLD int error_of_member(int position, int local_size);
+
+/* A barrier, after which all members of both groups have an error if one had. */
+int comm_agree(struct comm *comm, int error);
+
+/* The same for a party whose members must name one leader. Even after an error, `*leader` becomes the one
+ * that the lowest member has named validly, or -1 if none has. */
+int party_agree(const struct party *party, int error, int *leader);
+
 /* Has the whole party succeed or fail as its leader did. The others get the leader's text, in that class. */
 int party_follow_leader(const struct party *party, int leader, int error, int error_class);
 
-/* An intracommunicator of the party, with the initial error handler. */
-int comm_from_party(const struct party *party, struct comm **result);
+/* An intracommunicator of the party, with the initial error handler. One member's `error` fails all. */
+int comm_from_party(const struct party *party, int error, struct comm **result);
 
 /* How a leader reaches the other group's: `exchange` sends one block and receives one. */
 struct bridge {
@@ -61,6 +87,7 @@ struct message_bridge {
 struct message_bridge message_bridge_to(struct envelope envelope);
 
 /* An intercommunicator between two parties, with the initial error handler. Only the leader's `bridge` and
- * `error` count. If that is not MPI_SUCCESS, the bridge is not used, and the whole party fails. */
+ * `error` count. If that is not MPI_SUCCESS the whole party fails, and so does the other, unless `bridge` is
+ * NULL. */
 int intercomm_from_parties(const struct party *party, int leader, const struct bridge *bridge, int error,
                            struct comm **result);

@@ -3,6 +3,7 @@
  * and so on. */
 #include "derive/topologies.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <string.h>
 
@@ -84,8 +85,8 @@ int dims_create(int process_count, int dimension_count, int *extents) {
         open_count += extents[i] == 0;
     }
     if (open_count == 0 && rest != 1)
-        return error_new(MPI_ERR_DIMS, "nnodes is %d, but no dimension is open and their product is %d",
-                         process_count, process_count / rest);
+        tolerate("nnodes is %d, but no dimension is open and their product is %d", process_count,
+                 process_count / rest);
     if (open_count == 0)
         return MPI_SUCCESS;
 

@@ -1,8 +1,10 @@
 /* Distributed graph topologies, of which each process holds only its own edges. */
 #include "base/memory.h"
-#include "coll/coll.h"
+#include "derive/derive.h"
 #include "derive/topologies.h"
+#include "object/errhandler.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,29 +22,28 @@ struct parcels {
     int64_t count;
 };
 
+/* Weights are only hints, so any value will do. */
 static int check_weights(const int *weights, const char *name, int64_t count) {
-    if (weights == MPI_UNWEIGHTED)
-        return MPI_SUCCESS;
     if (weights == MPI_WEIGHTS_EMPTY && count > 0)
-        return error_new(MPI_ERR_ARG, "%s is MPI_WEIGHTS_EMPTY, but there are %lld edges", name,
-                         (long long)count);
+        tolerate("%s is MPI_WEIGHTS_EMPTY, but there are %lld edges", name, (long long)count);
+    if (weights == MPI_UNWEIGHTED || weights == MPI_WEIGHTS_EMPTY)
+        return MPI_SUCCESS;
     TRY(topology_check_array(weights, name, count));
     for (int64_t i = 0; i < count; i++)
         if (weights[i] < 0)
-            return error_new(MPI_ERR_ARG, "%s[%lld] is %d; it must not be negative", name, (long long)i,
-                             weights[i]);
+            tolerate("%s[%lld] is %d; it must not be negative", name, (long long)i, weights[i]);
     return MPI_SUCCESS;
 }
 
 static int weight_at(const int *weights, int64_t position) {
-    return weights == MPI_UNWEIGHTED ? 1 : weights[position];
+    return weights == MPI_UNWEIGHTED || weights == MPI_WEIGHTS_EMPTY ? 1 : weights[position];
 }
 
 /* Keeps the order within the incoming ends, and within the outgoing ones. */
 static int attach_graph(struct comm *comm, const struct edge_end *ends, int64_t count, bool weighted,
                         struct info *info, struct comm **result) {
-    TRY(topology_take_ranks(comm, comm->size, result));
-    struct topology *topology = topology_new(MPI_DIST_GRAPH, 2 * count);
+    TRY(topology_divide(comm, 0, MPI_DIST_GRAPH, 2 * count, result));
+    struct topology *topology = (*result)->topology;
     int *ranks = topology->storage, *weights = ranks + count, incoming = 0;
     for (int64_t i = 0; i < count; i++)
         incoming += ends[i].is_incoming;
@@ -56,26 +57,42 @@ static int attach_graph(struct comm *comm, const struct edge_end *ends, int64_t 
     topology->distributed.weighted = weighted;
     topology->distributed.source_weights = weights;
     topology->distributed.destination_weights = weights + incoming;
-    topology_attach(*result, topology);
     comm_apply_hints(*result, info);
     return MPI_SUCCESS;
+}
+
+/* Programs pass on what MPI_Cart_shift gives at an edge. Neighborhood collectives skip that block. */
+static int check_neighbors(const struct comm *comm, int count, const int *ranks, const char *ranks_name,
+                           const int *weights, const char *weights_name) {
+    TRY(topology_check_array(ranks, ranks_name, count));
+    for (int i = 0; i < count; i++)
+        if (ranks[i] == MPI_PROC_NULL)
+            tolerate("%s[%d] is MPI_PROC_NULL; it must be a rank", ranks_name, i);
+        else
+            TRY(topology_check_rank(ranks, ranks_name, i, comm->size));
+    return check_weights(weights, weights_name, count);
 }
 
 int dist_graph_create_adjacent(struct comm *comm, int source_count, const int *sources,
                                const int *source_weights, int destination_count, const int *destinations,
                                const int *destination_weights, struct info *info, struct comm **result) {
-    TRY(topology_check_ranks(sources, "sources", source_count, comm->size));
-    TRY(topology_check_ranks(destinations, "destinations", destination_count, comm->size));
-    TRY(check_weights(source_weights, "sourceweights", source_count));
-    TRY(check_weights(destination_weights, "destweights", destination_count));
-    int64_t count = (int64_t)source_count + destination_count;
-    struct edge_end *ends = memory_resize(NULL, (size_t)count, sizeof *ends), *next = ends;
+    int error = check_neighbors(comm, source_count, sources, "sources", source_weights, "sourceweights");
+    if (!error)
+        error = check_neighbors(comm, destination_count, destinations, "destinations", destination_weights,
+                                "destweights");
+    if (error)
+        return comm_abandon_division(comm, error);
+    int64_t count = (int64_t)source_count + destination_count,
+            bytes = count * (int64_t)sizeof(struct edge_end);
+    struct edge_end *ends = malloc((size_t)max64(bytes, 1)), *next = ends;
+    if (!ends)
+        return comm_abandon_division(comm, topology_lacks_memory(bytes));
     for (int i = 0; i < source_count; i++)
         *next++ = (struct edge_end){sources[i], weight_at(source_weights, i), true};
     for (int i = 0; i < destination_count; i++)
         *next++ = (struct edge_end){destinations[i], weight_at(destination_weights, i), false};
     bool weighted = source_weights != MPI_UNWEIGHTED && destination_weights != MPI_UNWEIGHTED;
-    int error = attach_graph(comm, ends, count, weighted, info, result);
+    error = attach_graph(comm, ends, count, weighted, info, result);
     free(ends);
     return error;
 }
@@ -86,14 +103,15 @@ static struct parcels parcels_new(int size) {
 }
 
 /* Makes room, once `bytes` is filled in. */
-static void parcels_lay_out(struct parcels *parcels, int size) {
+static int parcels_lay_out(struct parcels *parcels, int size) {
     int64_t total = 0;
     for (int rank = 0; rank < size; rank++) {
         parcels->offsets[rank] = total;
         total += parcels->bytes[rank];
     }
-    parcels->ends = memory_alloc((size_t)total);
+    parcels->ends = malloc((size_t)max64(total, 1));
     parcels->count = total / (int64_t)sizeof *parcels->ends;
+    return parcels->ends ? MPI_SUCCESS : topology_lacks_memory(total);
 }
 
 /* While there is no room yet, this only counts. */
@@ -117,7 +135,7 @@ static void parcels_add_edges(struct parcels *parcels, int count, const int *sou
 static int parcels_deliver(struct comm *comm, const struct parcels *sent, struct parcels *received) {
     TRY(coll_alltoall(sent->bytes, sizeof(int64_t), datatype_byte, received->bytes, sizeof(int64_t),
                       datatype_byte, comm, COLL_BLOCKING, NULL));
-    parcels_lay_out(received, comm->size);
+    TRY(comm_agree(comm, parcels_lay_out(received, comm->size)));
     return coll_alltoallv(sent->ends, sent->bytes, sent->offsets, datatype_byte, received->ends,
                           received->bytes, received->offsets, datatype_byte, comm, COLL_BLOCKING, NULL);
 }
@@ -127,8 +145,8 @@ static void parcels_free(struct parcels *parcels) {
     free(parcels->bytes);
 }
 
-int dist_graph_create(struct comm *comm, int count, const int *sources, const int *degrees,
-                      const int *destinations, const int *weights, struct info *info, struct comm **result) {
+static int check_edges(const struct comm *comm, int count, const int *sources, const int *degrees,
+                       const int *destinations, const int *weights) {
     TRY(topology_check_ranks(sources, "sources", count, comm->size));
     TRY(topology_check_array(degrees, "degrees", count));
     int64_t edge_count = 0;
@@ -138,14 +156,26 @@ int dist_graph_create(struct comm *comm, int count, const int *sources, const in
         edge_count += degrees[i];
     }
     TRY(topology_check_ranks(destinations, "destinations", edge_count, comm->size));
-    TRY(check_weights(weights, "weights", edge_count));
+    return check_weights(weights, "weights", edge_count);
+}
 
+int dist_graph_abandon_create(struct comm *comm, int error) {
+    return errhandler_is_fatal(&comm->object) ? error : comm_agree(comm, error);
+}
+
+int dist_graph_create(struct comm *comm, int count, const int *sources, const int *degrees,
+                      const int *destinations, const int *weights, struct info *info, struct comm **result) {
+    int error = check_edges(comm, count, sources, degrees, destinations, weights);
+    if (error)
+        return dist_graph_abandon_create(comm, error);
     struct parcels sent = parcels_new(comm->size), received = parcels_new(comm->size);
     parcels_add_edges(&sent, count, sources, degrees, destinations, weights);
-    parcels_lay_out(&sent, comm->size);
-    memset(sent.bytes, 0, (size_t)comm->size * sizeof *sent.bytes);
-    parcels_add_edges(&sent, count, sources, degrees, destinations, weights);
-    int error = parcels_deliver(comm, &sent, &received);
+    error = comm_agree(comm, parcels_lay_out(&sent, comm->size));
+    if (!error) {
+        memset(sent.bytes, 0, (size_t)comm->size * sizeof *sent.bytes);
+        parcels_add_edges(&sent, count, sources, degrees, destinations, weights);
+        error = parcels_deliver(comm, &sent, &received);
+    }
     if (!error)
         error = attach_graph(comm, received.ends, received.count, weights != MPI_UNWEIGHTED, info, result);
     parcels_free(&sent);

@@ -119,11 +119,9 @@ static void exchange_start(struct exchange *exchange, struct background_dup *dup
                         exchange);
 }
 
-/* The exchange runs even if a copy callback has failed here, since the other processes wait for it. */
-int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **result,
-                        struct request **request) {
+static struct request *duplicate_in_background(struct comm *comm, struct comm **result) {
     static const struct request_class class = {.name = "a nonblocking duplication", .collective = true};
-    struct comm *copy = copy_shape(comm, comm->stream);
+    struct comm *copy = *result = copy_shape(comm, comm->stream);
     copy->may_have_streams = comm->may_have_streams;
     struct background_dup *dup = memory_zeroed(1, sizeof *dup);
     struct request *started = request_new(comm->context->lane, comm->context, &class, NULL);
@@ -134,7 +132,14 @@ int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **resu
     exchange_start(&dup->exchanges[0], dup, comm, copy);
     if (comm_is_inter(comm))
         exchange_start(&dup->exchanges[1], dup, comm->local, copy->local);
+    return started;
+}
 
+/* The exchange runs even if a copy callback has failed here, since the other processes wait for it. */
+int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **result,
+                        struct request **request) {
+    struct comm *copy;
+    struct request *started = duplicate_in_background(comm, &copy);
     int error = inherit(comm, info, copy);
     if (error) {
         request_free(started);
@@ -147,4 +152,21 @@ int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **resu
 
 int comm_idup(struct comm *comm, struct comm **result, struct request **request) {
     return comm_idup_with_info(comm, NULL, result, request);
+}
+
+int comm_abandon_dup(struct comm *comm, enum coll_form form, int error) {
+    struct comm *copy;
+    if (form != COLL_BLOCKING)
+        request_free(duplicate_in_background(comm, &copy));
+    else if (duplicate(comm, comm->may_have_streams, NULL, &copy) != MPI_SUCCESS)
+        return error;
+    comm_release(copy);
+    return error;
+}
+
+int comm_abandon_dup_on_stream(struct comm *comm, int error) {
+    struct comm *copy;
+    if (duplicate(comm, true, NULL, &copy) == MPI_SUCCESS)
+        comm_release(copy);
+    return error;
 }

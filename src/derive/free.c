@@ -1,5 +1,6 @@
 /* The two ways in which the user gives up a communicator. */
 #include "derive/derive.h"
+#include "object/errhandler.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
 
@@ -13,10 +14,13 @@ int comm_free(struct comm *comm) {
     return MPI_SUCCESS;
 }
 
-/* Once all have arrived, every receive is complete, so no process needs another any more. */
+/* Once all have arrived, every receive is complete, so no process needs another any more. If a delete
+ * callback fails on one, all keep the communicator. */
 int comm_disconnect(struct comm *comm) {
-    TRY(attributes_delete_all(&comm->object, &comm->attributes));
-    int error = coll_wait_for_all(comm);
+    int error = attributes_delete_all(&comm->object, &comm->attributes);
+    if (error && errhandler_is_fatal(&comm->object))
+        return error;
+    error = comm_agree(comm, error);
     if (error && error_class_of(error) != MPIX_ERR_PROC_FAILED) /* the dead need nothing either */
         return error;
     return comm_free(comm);

@@ -1,4 +1,5 @@
 /* Graph topologies, which every process holds whole. */
+#include "derive/derive.h"
 #include "derive/topologies.h"
 #include "object/error.h"
 
@@ -22,12 +23,16 @@ static int check_graph(const struct comm *comm, int node_count, const int *edge_
 
 int graph_create(struct comm *comm, int node_count, const int *edge_ends, const int *edges,
                  struct comm **result) {
-    TRY(check_graph(comm, node_count, edge_ends, edges));
-    TRY(topology_take_ranks(comm, node_count, result));
+    int error = check_graph(comm, node_count, edge_ends, edges);
+    if (error)
+        return comm_abandon_division(comm, error);
+    int edge_count = first_edge(edge_ends, node_count);
+    TRY(topology_divide(comm, comm->rank < node_count ? 0 : NO_COLOR, MPI_GRAPH,
+                        (int64_t)node_count + edge_count, result));
     if (!*result)
         return MPI_SUCCESS;
-    int edge_count = first_edge(edge_ends, node_count), first = first_edge(edge_ends, comm->rank);
-    struct topology *topology = topology_new(MPI_GRAPH, (int64_t)node_count + edge_count);
+    int first = first_edge(edge_ends, comm->rank);
+    struct topology *topology = (*result)->topology;
     topology->graph.edge_ends = memcpy(topology->storage, edge_ends, (size_t)node_count * sizeof(int));
     topology->graph.edges = topology->storage + node_count;
     if (edge_count > 0)
@@ -35,7 +40,6 @@ int graph_create(struct comm *comm, int node_count, const int *edge_ends, const 
     int degree = edge_ends[comm->rank] - first;
     const int *own = topology->graph.edges + first;
     topology->neighbors = (struct neighbors){degree, degree, own, own, .cartesian = false};
-    topology_attach(*result, topology);
     return MPI_SUCCESS;
 }
 

@@ -30,14 +30,17 @@ struct message_bridge message_bridge_to(struct envelope envelope) {
 
 /* What the leaders tell each other first, and then their groups. */
 struct opening {
-    int32_t count;
+    int32_t count; /* 0 if the call has failed in the group */
     uint32_t turn;
 };
 
-static int trade_openings(const struct meeting *meeting, struct opening *theirs) {
-    struct opening ours = {meeting->our_count, comm_propose_turn()};
-    TRY(meeting->bridge->exchange(meeting->bridge, &ours, sizeof ours, theirs, sizeof *theirs));
-    if (theirs->count <= 0 || theirs->count > INT32_MAX - ours.count)
+static int trade_openings(const struct meeting *meeting, int error, struct opening *theirs) {
+    struct opening ours = {error ? 0 : meeting->our_count, comm_propose_turn()};
+    TRY(first_error(error,
+                    meeting->bridge->exchange(meeting->bridge, &ours, sizeof ours, theirs, sizeof *theirs)));
+    if (theirs->count == 0)
+        return error_new(MPI_ERR_OTHER, "the call failed in the remote group");
+    if (theirs->count < 0 || theirs->count > INT32_MAX - ours.count)
         return error_new(MPI_ERR_OTHER, "the remote leader says that its group has %d processes",
                          theirs->count);
     theirs->turn = theirs->turn > ours.turn ? theirs->turn : ours.turn;
@@ -46,8 +49,8 @@ static int trade_openings(const struct meeting *meeting, struct opening *theirs)
 
 static int open_meeting(struct meeting *meeting, int leader_error, uint32_t *turn) {
     struct opening opening = {0};
-    if (meeting->party->group->rank == meeting->leader && !leader_error)
-        leader_error = trade_openings(meeting, &opening);
+    if (meeting->party->group->rank == meeting->leader && meeting->bridge)
+        leader_error = trade_openings(meeting, leader_error, &opening);
     TRY(party_follow_leader(meeting->party, meeting->leader, leader_error, MPI_ERR_OTHER));
     TRY(party_bcast(meeting->party, meeting->leader, &opening, sizeof opening));
     meeting->their_count = opening.count;
@@ -126,32 +129,53 @@ static int check_leader_arguments(const struct comm *local, const struct comm *p
     return MPI_SUCCESS;
 }
 
-/* `peer` may be NULL, except at the leader. */
-int intercomm_create(struct comm *local, int leader, struct comm *peer, int remote_leader, int tag,
-                     struct comm **result) {
-    if (leader < 0 || leader >= local->size)
-        return error_new(MPI_ERR_RANK, "local_leader is %d; it must be from 0 to %d", leader,
-                         local->size - 1);
-    struct message_bridge bridge = {0};
-    int error = local->rank == leader ? check_leader_arguments(local, peer, remote_leader) : MPI_SUCCESS;
-    if (local->rank == leader && !error)
-        bridge = message_bridge_to(comm_envelope(peer, remote_leader, tag_in(TAGS_PARTY, (uint32_t)tag)));
+static int create(struct comm *local, int leader, struct comm *peer, int remote_leader, int tag, int error,
+                  struct comm **result) {
     struct party party = party_of(local);
-    TRY(intercomm_from_parties(&party, leader, &bridge.bridge, error, result));
+    error = party_agree(&party, error, &leader);
+    if (leader < 0)
+        return error;
+    struct message_bridge bridge = {0};
+    int unreachable =
+        local->rank == leader ? check_leader_arguments(local, peer, remote_leader) : MPI_SUCCESS;
+    if (local->rank == leader && !unreachable)
+        bridge = message_bridge_to(comm_envelope(peer, remote_leader, tag_in(TAGS_PARTY, (uint32_t)tag)));
+    TRY(first_error(error, intercomm_from_parties(&party, leader, unreachable ? NULL : &bridge.bridge,
+                                                  first_error(error, unreachable), result)));
     errhandler_inherit(&(*result)->object, &local->object);
     return MPI_SUCCESS;
 }
 
-int intercomm_merge(struct comm *comm, int high, struct comm **result) {
+int intercomm_abandon_create(struct comm *local, int leader, struct comm *peer, int remote_leader, int tag,
+                             int error) {
+    if (!errhandler_is_fatal(&local->object))
+        create(local, leader, peer, remote_leader, tag, error, &(struct comm *){NULL});
+    return error;
+}
+
+/* `peer` may be NULL, except at the leader. */
+int intercomm_create(struct comm *local, int leader, struct comm *peer, int remote_leader, int tag,
+                     struct comm **result) {
+    if (leader < 0 || leader >= local->size)
+        return intercomm_abandon_create(
+            local, leader, peer, remote_leader, tag,
+            error_new(MPI_ERR_RANK, "local_leader is %d; it must be from 0 to %d", leader, local->size - 1));
+    return create(local, leader, peer, remote_leader, tag, MPI_SUCCESS, result);
+}
+
+static int merge(struct comm *comm, bool is_high, int error, struct comm **result) {
     struct comm *merged = comm_reserve(comm->session, comm_next_turn(comm));
     struct vote {
         struct route route;
-        int32_t is_high;
-    } mine = {merged->context->route, high != 0};
+        int32_t is_high, has_failed;
+    } mine = {merged->context->route, is_high, error != MPI_SUCCESS};
     /* The local votes stand twice, before and after the remote ones, so that either order is one run. */
     struct vote *votes =
         memory_resize(NULL, 2 * (size_t)comm->size + (size_t)comm->target_count, sizeof mine);
-    int error = comm_gather_both_sides(comm, &mine, sizeof mine, votes);
+    error = first_error(error, comm_gather_both_sides(comm, &mine, sizeof mine, votes));
+    for (int i = 0; !error && i < comm_both_sizes(comm); i++)
+        if (votes[i].has_failed)
+            error = error_of_member(i, comm->size);
     if (error) {
         comm_release(merged);
     } else {
@@ -166,4 +190,12 @@ int intercomm_merge(struct comm *comm, int high, struct comm **result) {
     free(votes);
     *result = error ? NULL : merged;
     return error;
+}
+
+int intercomm_merge(struct comm *comm, int high, struct comm **result) {
+    return merge(comm, high != 0, MPI_SUCCESS, result);
+}
+
+int intercomm_abandon_merge(struct comm *comm, int error) {
+    return merge(comm, false, error, &(struct comm *){NULL});
 }

@@ -3,23 +3,12 @@
 #include "base/memory.h"
 #include "engine/foreign.h"
 #include "object/error.h"
+#include "transport/network.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_KEPT_IN_TOUCH = 8 };
-
-int party_follow_leader(const struct party *party, int leader, int error, int error_class) {
-    char text[512] = ""; /* both ABIs' longest */
-    _Static_assert(sizeof text >= MPI_MAX_ERROR_STRING, "an error's text fits");
-    bool is_leader = party->group->rank == leader;
-    int32_t length = is_leader && error ? error_text(error, text) + 1 : 0;
-    TRY(party_bcast(party, leader, &length, sizeof length));
-    if (length == 0)
-        return MPI_SUCCESS;
-    TRY(party_bcast(party, leader, text, length));
-    return is_leader ? error : error_new(error_class, "at rank %d: %s", leader, text);
-}
 
 static int gather_into(const struct meeting *meeting, const void *mine, int64_t bytes, char *all) {
     const struct party *party = meeting->party;
@@ -117,8 +106,14 @@ static int agree(const struct meeting *meeting, int objection) {
     if (objection || position < 0)
         return objection;
     bool is_ours = position < meeting->our_count;
-    return error_new(MPI_ERR_OTHER, "rank %d of the %s group cannot share memory with the other job",
+    return error_new(MPI_ERR_OTHER, "rank %d of the %s group cannot reach the other job",
                      is_ours ? position : position - meeting->our_count, is_ours ? "local" : "remote");
+}
+
+static int start_network(void) {
+    int failure = network_start_thread();
+    return failure ? error_new(MPI_ERR_OTHER, "cannot start the network thread: %s", strerror(failure))
+                   : MPI_SUCCESS;
 }
 
 int meeting_acquaint(const struct meeting *meeting) {
@@ -130,6 +125,7 @@ int meeting_acquaint(const struct meeting *meeting) {
     if (error || jobs.count == 1)
         return error;
     if (spans_nodes) {
+        TRY(agree(meeting, objection ? objection : start_network()));
         TRY(trade_contacts(meeting));
         int first =
             meeting->party->group->rank % meeting->their_count / MOST_KEPT_IN_TOUCH * MOST_KEPT_IN_TOUCH;

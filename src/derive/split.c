@@ -5,8 +5,11 @@
 #include "engine/peer.h"
 #include "object/errhandler.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <stdlib.h>
+
+enum { COLOR_OF_FAILURE = NO_COLOR - 1 };
 
 struct offer {
     int64_t color;
@@ -62,16 +65,19 @@ static struct comm *assemble(struct comm *comm, struct offer *offers, bool by_no
 
 int comm_divide(struct comm *comm, int64_t color, int key, bool by_node, struct comm **result) {
     uint32_t turn = comm_next_turn(comm);
-    struct comm *intra = color == NO_COLOR ? NULL : comm_reserve(comm->session, turn);
+    struct comm *intra = color < 0 ? NULL : comm_reserve(comm->session, turn);
     struct comm *inter = intra && comm_is_inter(comm) ? comm_reserve_beside(intra) : NULL;
     struct offer mine = {.color = color, .key = key, .rank = comm->rank};
     if (intra)
         mine.intra = intra->context->route;
     if (inter)
         mine.inter = inter->context->route;
-    int count = comm->size + (comm_is_inter(comm) ? comm->target_count : 0);
+    int count = comm_both_sizes(comm);
     struct offer *offers = memory_resize(NULL, (size_t)count, sizeof *offers);
     int error = comm_gather_both_sides(comm, &mine, sizeof mine, offers);
+    for (int i = 0; !error && color != COLOR_OF_FAILURE && i < count; i++)
+        if (unlikely(offers[i].color == COLOR_OF_FAILURE))
+            error = error_of_member(i, comm->size);
     *result = intra && !error ? assemble(comm, offers, by_node, intra, inter) : NULL;
     free(offers);
     if (*result)
@@ -83,10 +89,18 @@ int comm_divide(struct comm *comm, int64_t color, int key, bool by_node, struct 
     return error;
 }
 
+int comm_abandon_division(struct comm *comm, int error) {
+    if (!errhandler_is_fatal(&comm->object))
+        comm_divide(comm, COLOR_OF_FAILURE, 0, false, &(struct comm *){NULL});
+    return error;
+}
+
+/* Programs split by the hash of a host's name, so a negative color is one like any other, as on MPICH. */
 int comm_split(struct comm *comm, int color, int key, struct comm **result) {
     if (color < 0 && color != MPI_UNDEFINED)
-        return error_new(MPI_ERR_ARG, "color is %d; it must be MPI_UNDEFINED or not negative", color);
-    return comm_divide(comm, color == MPI_UNDEFINED ? NO_COLOR : color, key, false, result);
+        tolerate("color is %d; it must be MPI_UNDEFINED or not negative", color);
+    return comm_divide(comm, color == MPI_UNDEFINED ? NO_COLOR : (int64_t)(uint32_t)color, key, false,
+                       result);
 }
 
 static int check_subgroup(const struct comm *comm, const struct group *group) {
@@ -98,7 +112,9 @@ static int check_subgroup(const struct comm *comm, const struct group *group) {
 
 /* Groups on an intracommunicator are equal or disjoint, so the first member names each. */
 int comm_create(struct comm *comm, struct group *group, struct comm **result) {
-    TRY(check_subgroup(comm, group));
+    int error = check_subgroup(comm, group);
+    if (error)
+        return comm_abandon_division(comm, error);
     int64_t color = group->rank == MPI_UNDEFINED ? NO_COLOR
                     : comm_is_inter(comm)        ? 0
                                                  : group_rank_of(comm->group, group_peer(group, 0));
@@ -110,37 +126,60 @@ struct party party_of(struct comm *comm) {
                           tag_in(TAGS_COLLECTIVE, collective_number(comm->collective_counts, false))};
 }
 
-int comm_from_party(const struct party *party, struct comm **result) {
+int comm_from_party(const struct party *party, int error, struct comm **result) {
     uint32_t turn = comm_propose_turn();
+    int size = party->group->size;
     *result = NULL;
-    TRY(party_bcast(party, 0, &turn, sizeof turn));
+    int lost = party_bcast(party, 0, &turn, sizeof turn);
+    if (lost)
+        return first_error(error, lost);
     struct comm *comm = comm_reserve(party->group->session, turn);
-    struct route *routes = memory_resize(NULL, (size_t)party->group->size, sizeof *routes);
+    struct {
+        struct route route;
+        int32_t has_failed;
+    } mine = {comm->context->route, error != MPI_SUCCESS},
+      *all = memory_resize(NULL, (size_t)size, sizeof mine);
     comm_set_group(comm, group_retain(party->group));
-    int error = party_allgather(party, &comm->context->route, sizeof *routes, routes);
+    error = first_error(error, party_allgather(party, &mine, sizeof mine, all));
+    for (int rank = 0; !error && rank < size; rank++)
+        if (all[rank].has_failed)
+            error = error_of_member(rank, size);
     if (error)
         comm_release(comm);
     else
-        comm_set_routes(comm, routes, sizeof *routes);
-    free(routes);
+        comm_set_routes(comm, &all->route, sizeof mine);
+    free(all);
     *result = error ? NULL : comm;
     return error;
 }
 
-int comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **result) {
-    TRY(check_subgroup(comm, group));
+static int create_group(struct comm *comm, struct group *group, int tag, int error, struct comm **result) {
     *result = NULL;
     if (group->rank == MPI_UNDEFINED)
-        return MPI_SUCCESS;
+        return error;
+    int outside = check_subgroup(comm, group); /* all who would wait find the same */
+    if (outside)
+        return first_error(error, outside);
     struct party party = {comm->context, group, comm->route, NULL, tag_in(TAGS_PARTY, (uint32_t)tag)};
     if (comm->routes) {
         party.routes = memory_resize(NULL, (size_t)group->size, sizeof *party.routes);
         for (int rank = 0; rank < group->size; rank++)
             party.routes[rank] = comm->routes[group_rank_of(comm->group, group_peer(group, rank))];
     }
-    int error = comm_from_party(&party, result);
+    error = comm_from_party(&party, error, result);
     free(party.routes);
     if (!error)
         errhandler_inherit(&(*result)->object, &comm->object);
     return error;
+}
+
+int comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **result) {
+    return create_group(comm, group, tag, MPI_SUCCESS, result);
+}
+
+/* Without a group or a tag, there is no telling who waits. */
+int comm_abandon_create_group(struct comm *comm, struct group *group, int tag, int error) {
+    return group && tag >= 0 && tag <= LARGEST_TAG
+               ? create_group(comm, group, tag, error, &(struct comm *){NULL})
+               : error;
 }

@@ -6,7 +6,9 @@
 #include "comm/session.h"
 #include "derive/derive.h"
 #include "engine/peer.h"
+#include "object/errhandler.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -87,7 +89,7 @@ static struct position own_position(int type) {
  * others need it. Only for an unguided split does it set `division`. */
 static int compare_positions(struct comm *comm, int type, struct division *division, int *level) {
     struct position mine = own_position(type);
-    int count = comm->size + (comm_is_inter(comm) ? comm->target_count : 0);
+    int count = comm_both_sizes(comm);
     struct position *positions = memory_resize(NULL, (size_t)count, sizeof mine);
     int error = comm_gather_both_sides(comm, &mine, sizeof mine, positions);
     if (!error && type == MPI_COMM_TYPE_HW_UNGUIDED)
@@ -101,12 +103,15 @@ static int division_asked_for(const struct comm *comm, int type, struct info *in
     const char *resource = info_find(info, RESOURCE_KEY);
     const char *process_set = type == MPI_COMM_TYPE_RESOURCE_GUIDED ? info_find(info, "mpi_pset_name") : NULL;
     if (resource && process_set)
-        return error_new(MPI_ERR_INFO,
-                         "info has both " RESOURCE_KEY " and mpi_pset_name; only one is allowed");
+        tolerate("info has both " RESOURCE_KEY " and mpi_pset_name; the first is used");
     if (type == MPI_COMM_TYPE_SHARED)
         *division = whole_node;
     else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED)
-        *division = process_set ? by_process_set(comm, process_set) : by_resource(resource);
+        *division = process_set && !resource ? by_process_set(comm, process_set) : by_resource(resource);
+#ifdef MPIX_COMM_TYPE_NEIGHBORHOOD
+    else if (type == MPIX_COMM_TYPE_NEIGHBORHOOD) /* the ranks of a node surely see the same directory */
+        *division = info_find(info, "nbhd_common_dirname") ? whole_node : left_out;
+#endif
     else if (type != MPI_COMM_TYPE_HW_UNGUIDED && type != MPI_UNDEFINED)
         return error_new(MPI_ERR_ARG,
                          "split_type is %d; it must be MPI_UNDEFINED or MPI_COMM_TYPE_SHARED, "
@@ -115,10 +120,19 @@ static int division_asked_for(const struct comm *comm, int type, struct info *in
     return MPI_SUCCESS;
 }
 
+int comm_abandon_split_type(struct comm *comm, int error) {
+    if (errhandler_is_fatal(&comm->object) ||
+        compare_positions(comm, MPI_UNDEFINED, NULL, NULL) != MPI_SUCCESS)
+        return error;
+    return comm_abandon_division(comm, error);
+}
+
 int comm_split_type(struct comm *comm, int type, int key, struct info *info, struct comm **result) {
     struct division division = left_out;
     int level = -1;
-    TRY(division_asked_for(comm, type, info, &division));
+    int error = division_asked_for(comm, type, info, &division);
+    if (error)
+        return comm_abandon_split_type(comm, error);
     TRY(compare_positions(comm, type, &division, &level));
     TRY(comm_divide(comm, division.color, key, division.by_node, result));
     if (*result)

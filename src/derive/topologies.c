@@ -1,15 +1,27 @@
 #include "derive/topologies.h"
 
-#include "base/memory.h"
 #include "derive/derive.h"
 #include "object/error.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-struct topology *topology_new(int kind, int64_t ints) {
-    struct topology *topology = memory_zeroed(1, sizeof *topology + (size_t)ints * sizeof(int));
+int topology_divide(struct comm *comm, int64_t color, int kind, int64_t ints, struct comm **result) {
+    struct topology *topology = calloc(1, sizeof *topology + (size_t)ints * sizeof(int));
+    if (!topology)
+        return comm_abandon_division(comm, topology_lacks_memory(ints * (int64_t)sizeof(int)));
     topology->kind = kind;
-    return topology;
+    int error = comm_divide(comm, color, 0, false, result);
+    if (*result)
+        topology_attach(*result, topology);
+    else
+        free(topology);
+    return error;
+}
+
+int topology_lacks_memory(int64_t bytes) {
+    return error_new(MPI_ERR_NO_MEM, "there is no memory for %lld bytes that describe the topology",
+                     (long long)bytes);
 }
 
 int topology_test(struct comm *comm, int *kind) {
@@ -37,12 +49,17 @@ int topology_check_array(const int *array, const char *name, int64_t length) {
     return MPI_SUCCESS;
 }
 
+int topology_check_rank(const int *ranks, const char *name, int64_t position, int limit) {
+    if (ranks[position] < 0 || ranks[position] >= limit)
+        return error_new(MPI_ERR_RANK, "%s[%lld] is %d; it must be from 0 to %d", name, (long long)position,
+                         ranks[position], limit - 1);
+    return MPI_SUCCESS;
+}
+
 int topology_check_ranks(const int *ranks, const char *name, int64_t length, int limit) {
     TRY(topology_check_array(ranks, name, length));
     for (int64_t i = 0; i < length; i++)
-        if (ranks[i] < 0 || ranks[i] >= limit)
-            return error_new(MPI_ERR_RANK, "%s[%lld] is %d; it must be from 0 to %d", name, (long long)i,
-                             ranks[i], limit - 1);
+        TRY(topology_check_rank(ranks, name, i, limit));
     return MPI_SUCCESS;
 }
 
@@ -52,8 +69,4 @@ int topology_copy_out(int *to, const char *name, int capacity, const int *from, 
     if (count > 0)
         memcpy(to, from, (size_t)count * sizeof *to);
     return MPI_SUCCESS;
-}
-
-int topology_take_ranks(struct comm *comm, int count, struct comm **result) {
-    return comm_divide(comm, comm->rank < count ? 0 : NO_COLOR, 0, false, result);
 }

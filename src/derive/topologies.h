@@ -27,6 +27,7 @@ int graph_neighbors(struct comm *comm, int rank, int capacity, int *neighbors);
 
 int dist_graph_create(struct comm *comm, int count, const int *sources, const int *degrees,
                       const int *destinations, const int *weights, struct info *info, struct comm **result);
+int dist_graph_abandon_create(struct comm *comm, int error); /* see derive.h */
 int dist_graph_create_adjacent(struct comm *comm, int source_count, const int *sources,
                                const int *source_weights, int destination_count, const int *destinations,
                                const int *destination_weights, struct info *info, struct comm **result);
@@ -36,8 +37,10 @@ int dist_graph_neighbors(struct comm *comm, int source_capacity, int *sources, i
 
 /* What the three kinds share. */
 
-/* With room for that many ints, and no references yet. */
-struct topology *topology_new(int kind, int64_t ints);
+/* comm_divide, keeping the order. The result has a zeroed topology with room for that many ints. */
+int topology_divide(struct comm *comm, int64_t color, int kind, int64_t ints, struct comm **result);
+
+COLD int topology_lacks_memory(int64_t bytes);
 
 /* Fails with MPI_ERR_TOPOLOGY unless the communicator has a topology of that kind. */
 int topology_require(const struct comm *comm, int kind);
@@ -47,9 +50,7 @@ int topology_check_array(const int *array, const char *name, int64_t length);
 
 /* The same, and each entry is from 0 to limit - 1. */
 int topology_check_ranks(const int *ranks, const char *name, int64_t length, int limit);
+int topology_check_rank(const int *ranks, const char *name, int64_t position, int limit);
 
 /* Copies as many of `length` ints as the user has room for. */
 int topology_copy_out(int *to, const char *name, int capacity, const int *from, int length);
-
-/* A communicator of the first `count` ranks, in their order. */
-int topology_take_ranks(struct comm *comm, int count, struct comm **result);

@@ -5,6 +5,7 @@
 #include "comm/tags.h"
 #include "object/errhandler.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 #include "process/dynamic.h"
 #include "process/port.h"
 #include "transport/tcp/proof.h"
@@ -32,6 +33,15 @@ int dynamic_open_port(struct info *info, char *name) {
     return error;
 }
 
+/* Programs broadcast a port's name, and then close it on every rank. */
+int dynamic_close_port(const char *name) {
+    int error = port_close(name);
+    if (!error || !port_is_name(name))
+        return error;
+    tolerate("the port has been closed already, or is another process's");
+    return MPI_SUCCESS;
+}
+
 int dynamic_meet(const struct party *party, int root, int fd, int error, int error_class,
                  struct comm **result) {
     struct line line = line_over(fd, error_class);
@@ -49,15 +59,21 @@ struct party dynamic_bare_party(int first, int size) {
                           tag_in(TAGS_PARTY, (uint32_t)text_hash("tern://parent"))};
 }
 
+int dynamic_abandon(struct comm *comm, int error) {
+    struct party party = party_of(comm);
+    return party_agree(&party, error, &(int){-1});
+}
+
 /* A time of 0 or less is no limit. */
 static int meet_at_port(int (*reach)(const char *, int64_t, int *), int64_t seconds, const char *name,
                         struct info *info, int root, struct comm *comm, struct comm **result) {
+    struct party party = party_of(comm);
+    TRY(party_agree(&party, MPI_SUCCESS, &root));
     int fd = -1, error = MPI_SUCCESS;
     if (comm->rank == root) {
         seconds = info_find_number(info, "timeout", seconds);
-        error = reach(name, seconds > 0 ? deadline_in(seconds) : NO_DEADLINE, &fd);
+        error = reach(name, seconds > 0 ? seconds : NO_TIME_LIMIT, &fd);
     }
-    struct party party = party_of(comm);
     TRY(dynamic_meet(&party, root, fd, error, MPI_ERR_PORT, result));
     errhandler_inherit(&(*result)->object, &comm->object);
     return MPI_SUCCESS;
@@ -76,7 +92,7 @@ static int greet_on_socket(int fd) {
     if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) != 0 || type != SOCK_STREAM)
         return error_new(MPI_ERR_ARG, "fd is %d; it must be a connected socket of type SOCK_STREAM", fd);
     uint64_t mine = PROOF_MAGIC, theirs = 0;
-    int failure = line_trade(fd, &mine, sizeof mine, &theirs, sizeof theirs, NO_DEADLINE);
+    int failure = line_trade(fd, &mine, sizeof mine, &theirs, sizeof theirs, NO_TIME_LIMIT);
     if (failure)
         return error_new(MPI_ERR_OTHER, "cannot talk to the socket's other end: %s", strerror(failure));
     if (theirs != mine)

@@ -12,9 +12,14 @@ int dynamic_spawn_multiple(int count, char **commands, char ***arguments, const 
 int dynamic_get_parent(MPI_Comm *parent);
 
 int dynamic_open_port(struct info *info, char *name);
+int dynamic_close_port(const char *name);
 int dynamic_accept(const char *name, struct info *info, int root, struct comm *comm, struct comm **result);
 int dynamic_connect(const char *name, struct info *info, int root, struct comm *comm, struct comm **result);
 int dynamic_join(int fd, struct comm **result);
+
+/* Takes part in a spawn, an accept or a connect for a rank whose arguments were rejected, and returns
+ * `error`. The group then starts and calls nobody, so the other side still waits for a call that is right. */
+int dynamic_abandon(struct comm *comm, int error);
 
 int names_publish(const char *service, const char *port);
 int names_unpublish(const char *service, const char *port);

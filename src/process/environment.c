@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -29,10 +30,10 @@ double environment_tick(void) {
 
 int environment_alloc_mem(int64_t bytes, struct info *info, void *base) {
     int64_t alignment = info_find_number(info, "mpi_minimum_memory_alignment", CACHE_LINE);
-    if (alignment <= 0 || (alignment & (alignment - 1)))
-        return error_new(MPI_ERR_INFO_VALUE,
-                         "mpi_minimum_memory_alignment is %lld; it must be a power of two",
-                         (long long)alignment);
+    if (alignment <= 0 || (alignment & (alignment - 1))) {
+        tolerate("mpi_minimum_memory_alignment is %lld; it must be a power of two", (long long)alignment);
+        alignment = CACHE_LINE;
+    }
     if (posix_memalign(base, (size_t)max64(alignment, CACHE_LINE), (size_t)max64(bytes, 1)))
         return error_new(MPI_ERR_NO_MEM, "%lld bytes could not be allocated", (long long)bytes);
     return MPI_SUCCESS;

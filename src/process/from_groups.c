@@ -4,21 +4,31 @@
 #include "derive/derive.h"
 #include "object/errhandler.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 #include "process/runtime.h"
 #include "process/sessions.h"
 
 #include <string.h>
 
-static int check_common(const struct group *group, const char *tag, const struct errhandler *handler) {
-    TRY(errhandler_check_kind(handler, KIND_COMM));
+/* Fails only if nobody waits for this process. */
+static int check_meeting_place(const struct group *group, const char *tag) {
     if (strlen(tag) >= MPI_MAX_STRINGTAG_LEN)
-        return error_new(MPI_ERR_ARG, "stringtag has %zu characters; at most %d are allowed", strlen(tag),
-                         MPI_MAX_STRINGTAG_LEN - 1);
+        tolerate("stringtag has %zu characters; at most %d are allowed", strlen(tag),
+                 MPI_MAX_STRINGTAG_LEN - 1);
     if (group->session && load_acquire(&group->session->is_finalized))
-        return error_new(MPI_ERR_GROUP, "the group belongs to a session that has been finalized");
+        tolerate("the group belongs to a session that has been finalized");
     if (group->size > 0 && group->rank == MPI_UNDEFINED)
         return error_new(MPI_ERR_GROUP, "this process is no member of the group");
     return MPI_SUCCESS;
+}
+
+/* A process whose error ends the job need not tell anybody. */
+static bool ends_job(int error, const struct errhandler *handler) {
+    if (!error)
+        return false;
+    if (!handler || errhandler_check_kind(handler, KIND_COMM) != MPI_SUCCESS)
+        return errhandler_is_fatal(NULL);
+    return handler == &errors_are_fatal || handler == &errors_abort;
 }
 
 static struct party bootstrap_party(struct group *group, const char *tag) {
@@ -38,47 +48,84 @@ static int finish(int error, struct info *info, struct errhandler *handler, stru
     return errhandler_set(&comm->object, handler);
 }
 
+static int gather_group(struct group *group, const char *tag, const struct errhandler *handler, int error,
+                        struct comm **result) {
+    int unreachable = check_meeting_place(group, tag);
+    *result = NULL;
+    if (unreachable || group->size == 0 || ends_job(error, handler))
+        return first_error(error, unreachable);
+    if (group->size > 1)
+        runtime_connect();
+    struct party party = bootstrap_party(group, tag);
+    return comm_from_party(&party, error, result);
+}
+
 int comm_create_from_group(struct group *group, const char *tag, struct info *info,
                            struct errhandler *handler, struct comm **result) {
-    int error = check_common(group, tag, handler);
-    *result = NULL;
-    if (!error && group->size > 1)
-        runtime_connect();
-    if (!error && group->size > 0) {
-        struct party party = bootstrap_party(group, tag);
-        error = comm_from_party(&party, result);
-    }
+    int error = gather_group(group, tag, handler, errhandler_check_kind(handler, KIND_COMM), result);
     return finish(error, info, handler, *result);
+}
+
+int comm_abandon_create_from_group(struct group *group, const char *tag, struct errhandler *handler,
+                                   int error) {
+    return group && tag ? gather_group(group, tag, handler, error, &(struct comm *){NULL}) : error;
+}
+
+/* A process that is in both groups calls only once, so they could never all meet. */
+static int check_disjoint(const struct group *local, const struct group *remote) {
+    for (int rank = 0; remote && rank < remote->size; rank++)
+        if (group_rank_of(local, group_peer(remote, rank)) != MPI_UNDEFINED)
+            return error_new(MPI_ERR_GROUP, "the groups overlap: rank %d of remote_group is in both", rank);
+    return MPI_SUCCESS;
+}
+
+static int check_remote_leader(const struct group *remote, int leader) {
+    if (!remote)
+        return error_new(MPI_ERR_GROUP, "remote_group is no valid group, which it must be at the leader");
+    if (leader < 0 || leader >= remote->size)
+        return error_new(MPI_ERR_RANK, "remote_leader is %d; it must be from 0 to %d", leader,
+                         remote->size - 1);
+    return MPI_SUCCESS;
 }
 
 static int join_groups(struct group *local, int leader, struct group *remote, int remote_leader,
-                       const char *tag, struct comm **result) {
-    if (leader < 0 || leader >= local->size)
-        return error_new(MPI_ERR_RANK, "local_leader is %d; it must be from 0 to %d", leader,
-                         local->size - 1);
-    for (int rank = 0; rank < remote->size; rank++)
-        if (group_rank_of(local, group_peer(remote, rank)) != MPI_UNDEFINED)
-            return error_new(MPI_ERR_GROUP, "the groups overlap: rank %d of remote_group is in both", rank);
+                       const char *tag, const struct errhandler *handler, int error, struct comm **result) {
+    *result = NULL;
+    if (local->size == 0 || (remote && remote->size == 0))
+        return first_error(error, check_meeting_place(&group_empty, tag));
+    int unreachable = first_error(check_meeting_place(local, tag), check_disjoint(local, remote));
+    if (!error && (leader < 0 || leader >= local->size))
+        error =
+            error_new(MPI_ERR_RANK, "local_leader is %d; it must be from 0 to %d", leader, local->size - 1);
+    if (unreachable || ends_job(error, handler))
+        return first_error(error, unreachable);
     runtime_connect();
     struct party party = bootstrap_party(local, tag);
+    error = party_agree(&party, error, &leader);
+    if (leader < 0)
+        return error;
     struct message_bridge bridge = {0};
-    int error = MPI_SUCCESS;
-    if (local->rank == leader && (remote_leader < 0 || remote_leader >= remote->size))
-        error = error_new(MPI_ERR_RANK, "remote_leader is %d; it must be from 0 to %d", remote_leader,
-                          remote->size - 1);
-    else if (local->rank == leader)
+    unreachable = local->rank == leader ? check_remote_leader(remote, remote_leader) : MPI_SUCCESS;
+    if (local->rank == leader && !unreachable)
         bridge = message_bridge_to((struct envelope){party.context, group_peer(remote, remote_leader),
                                                      party.route, leader, party.tag});
-    return intercomm_from_parties(&party, leader, &bridge.bridge, error, result);
+    return first_error(error, intercomm_from_parties(&party, leader, unreachable ? NULL : &bridge.bridge,
+                                                     first_error(error, unreachable), result));
 }
 
+/* `remote` may be NULL, except at the leader. */
 int intercomm_create_from_groups(struct group *local, int leader, struct group *remote, int remote_leader,
                                  const char *tag, struct info *info, struct errhandler *handler,
                                  struct comm **result) {
-    bool is_empty = local->size == 0 || remote->size == 0;
-    int error = check_common(is_empty ? &group_empty : local, tag, handler);
-    *result = NULL;
-    if (!error && !is_empty)
-        error = join_groups(local, leader, remote, remote_leader, tag, result);
+    int error = join_groups(local, leader, remote, remote_leader, tag, handler,
+                            errhandler_check_kind(handler, KIND_COMM), result);
     return finish(error, info, handler, *result);
+}
+
+int intercomm_abandon_create_from_groups(struct group *local, int leader, struct group *remote,
+                                         int remote_leader, const char *tag, struct errhandler *handler,
+                                         int error) {
+    return local && tag ? join_groups(local, leader, remote, remote_leader, tag, handler, error,
+                                      &(struct comm *){NULL})
+                        : error;
 }

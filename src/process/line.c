@@ -1,6 +1,6 @@
 #include "process/line.h"
 
-#include "base/clock.h"
+#include "base/deadline.h"
 #include "engine/engine.h"
 #include "engine/stall.h"
 #include "engine/wait.h"
@@ -12,14 +12,12 @@
 #include <string.h>
 #include <sys/socket.h>
 
-enum { SHORTEST_NAP_NS = 50000, LONGEST_NAP_NS = 10000000, NANOSECONDS_PER_SECOND = 1000000000 };
+enum { SHORTEST_NAP_NS = 50000, LONGEST_NAP_NS = 10000000 };
 
-int64_t deadline_in(int64_t seconds) {
-    return seconds > INT32_MAX ? NO_DEADLINE : clock_nanoseconds() + seconds * NANOSECONDS_PER_SECOND;
-}
+_Static_assert(LONGEST_NAP_NS <= DEADLINE_STEP_NS, "a nap counts in full toward a deadline");
 
 /* The engine sleeps on a futex, which cannot be waited for together with a socket. */
-bool line_nap(struct pollfd *watched, int count, int64_t deadline, int64_t *nap) {
+void line_nap(struct pollfd *watched, int count, int64_t *nap) {
     stall_excuse(1);
     if (ppoll(watched, (nfds_t)count, &(struct timespec){0, *nap}, NULL) <= 0) {
         bool moved = progress_lane(lane_first());
@@ -27,7 +25,6 @@ bool line_nap(struct pollfd *watched, int count, int64_t deadline, int64_t *nap)
         *nap = moved ? 0 : min64(2 * *nap + SHORTEST_NAP_NS, LONGEST_NAP_NS);
     }
     stall_excuse(-1);
-    return clock_nanoseconds() < deadline;
 }
 
 /* Adds the result of a send or a receive to `done`, and returns an errno. */
@@ -38,7 +35,8 @@ static int count_bytes(ssize_t result, int64_t *done) {
 }
 
 int line_trade(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t their_bytes,
-               int64_t deadline) {
+               int64_t seconds) {
+    struct deadline deadline = deadline_after_seconds(seconds);
     for (int64_t sent = 0, received = 0, nap = SHORTEST_NAP_NS;;) {
         if (sent < my_bytes)
             TRY(count_bytes(
@@ -51,15 +49,16 @@ int line_trade(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t
         short events = (short)((sent < my_bytes ? POLLOUT : 0) | (received < their_bytes ? POLLIN : 0));
         if (!events)
             return 0;
-        if (!line_nap(&(struct pollfd){.fd = fd, .events = events}, 1, deadline, &nap))
+        if (deadline_has_passed(&deadline))
             return ETIMEDOUT;
+        line_nap(&(struct pollfd){.fd = fd, .events = events}, 1, &nap);
     }
 }
 
 static int exchange(const struct bridge *bridge, const void *mine, int64_t my_bytes, void *theirs,
                     int64_t their_bytes) {
     const struct line *line = (const struct line *)bridge;
-    int failure = line_trade(line->fd, mine, my_bytes, theirs, their_bytes, NO_DEADLINE);
+    int failure = line_trade(line->fd, mine, my_bytes, theirs, their_bytes, NO_TIME_LIMIT);
     if (failure)
         return error_new(line->error_class, "the other group went away while connecting: %s",
                          strerror(failure));

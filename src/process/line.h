@@ -7,18 +7,15 @@
 #include <poll.h>
 #include <sys/un.h>
 
-/* Deadlines are times of clock_nanoseconds. */
-#define NO_DEADLINE INT64_MAX
+/* In place of a number of seconds. */
+#define NO_TIME_LIMIT INT64_MAX
 
-int64_t deadline_in(int64_t seconds);
-
-/* Waits a little for the descriptors, for longer each time, and makes progress. Returns false once the
- * deadline has passed. `nap` starts at 0. */
-bool line_nap(struct pollfd *watched, int count, int64_t deadline, int64_t *nap);
+/* Waits a little for the descriptors, for longer each time, and makes progress. `nap` starts at 0. */
+void line_nap(struct pollfd *watched, int count, int64_t *nap);
 
 /* Sends one block and receives one, at once. Returns an errno: ECONNRESET at the end of the stream. */
 int line_trade(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t their_bytes,
-               int64_t deadline);
+               int64_t seconds);
 
 struct line {
     struct bridge bridge;

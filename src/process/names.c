@@ -164,7 +164,7 @@ static char *ask_this_machine(const char *service) {
         return NULL;
     bool is_told = connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
                    handover_is_same_user(fd) &&
-                   line_trade(fd, NULL, 0, port, NOTICE_BYTES, deadline_in(settings.network_timeout)) == 0;
+                   line_trade(fd, NULL, 0, port, NOTICE_BYTES, settings.network_timeout) == 0;
     close(fd);
     return is_told ? memory_copy_text(port) : NULL;
 }

@@ -2,6 +2,7 @@
  * both. Each of the three has a keyed hash, the last two over the other side's nonce. */
 #include "process/port.h"
 
+#include "base/deadline.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -115,6 +116,11 @@ int port_close(const char *name) {
     return MPI_SUCCESS;
 }
 
+bool port_is_name(const char *text) {
+    uint8_t secret[BOOT_SECRET_BYTES];
+    return text_skip(&text, PREFIX) && secret_parse(text, secret);
+}
+
 static void close_all(void) {
     list_each_safe (node, &open_ports)
         port_close(container_of(node, struct port, in_open)->name);
@@ -160,7 +166,7 @@ int port_open(bool for_other_machines, char name[PORT_NAME_BYTES]) {
 static int read_word(int fd, struct word *word, size_t *present) {
     ssize_t got = recv(fd, (char *)word + *present, sizeof *word - *present, MSG_DONTWAIT);
     if (got <= 0)
-        return got ? errno : ECONNRESET;
+        return !got ? ECONNRESET : errno == EINTR ? EAGAIN : errno;
     *present += (size_t)got;
     return *present == sizeof *word ? 0 : EAGAIN;
 }
@@ -179,7 +185,7 @@ static bool caller_commits(const struct port *port, const struct caller *caller)
     return theirs->magic == PROOF_MAGIC &&
            caller->greeting.proof == proof_of(port->secret, STEP_GREETING, theirs) &&
            line_trade(caller->fd, &answer, sizeof answer, &confirmation, sizeof confirmation,
-                      deadline_in(settings.network_timeout)) == 0 &&
+                      settings.network_timeout) == 0 &&
            confirmation == proof_of(port->secret, STEP_CONFIRMATION, &answer.challenge);
 }
 
@@ -221,16 +227,17 @@ static int list_watched(const struct port *port, struct pollfd *watched) {
     return count;
 }
 
-static int wait_for_caller(struct port *port, struct pollfd *watched, int count, int64_t deadline,
+static int wait_for_caller(struct port *port, struct pollfd *watched, int count, struct deadline *deadline,
                            int64_t *nap) {
     if (atomic_load(&port->is_closed))
         return error_new(MPI_ERR_PORT, "another thread has closed the port");
-    if (!line_nap(watched, count, deadline, nap))
+    if (deadline_has_passed(deadline))
         return error_new(MPI_ERR_PORT, "nobody connected to the port in the time allowed");
+    line_nap(watched, count, nap);
     return MPI_SUCCESS;
 }
 
-static int attend(struct port *port, int64_t deadline, int *fd) {
+static int attend(struct port *port, struct deadline *deadline, int *fd) {
     struct pollfd watched[MOST_LISTENERS + MOST_CALLERS];
     for (int64_t nap = 0; (*fd = hear_callers(port)) < 0;) {
         TRY(wait_for_caller(port, watched, list_watched(port, watched), deadline, &nap));
@@ -241,14 +248,15 @@ static int attend(struct port *port, int64_t deadline, int *fd) {
     return MPI_SUCCESS;
 }
 
-int port_answer(const char *name, int64_t deadline, int *fd) {
+int port_answer(const char *name, int64_t seconds, int *fd) {
+    struct deadline deadline = deadline_after_seconds(seconds);
     struct port *port;
     TRY(port_find(name, false, &port));
     int error = MPI_SUCCESS;
     for (int64_t nap = 0; !error && atomic_exchange(&port->is_attended, true);)
-        error = wait_for_caller(port, NULL, 0, deadline, &nap);
+        error = wait_for_caller(port, NULL, 0, &deadline, &nap);
     if (!error) {
-        error = attend(port, deadline, fd);
+        error = attend(port, &deadline, fd);
         atomic_store(&port->is_attended, false);
     }
     port_release(port);
@@ -316,14 +324,14 @@ static int advance(struct call *call, int index) {
     struct word *answer = &call->answers[index];
     if (socket->events == POLLOUT) {
         socket->events = POLLIN;
-        TRY(line_trade(socket->fd, &call->greeting, sizeof call->greeting, NULL, 0, NO_DEADLINE));
+        TRY(line_trade(socket->fd, &call->greeting, sizeof call->greeting, NULL, 0, NO_TIME_LIMIT));
         socket_tune(socket->fd);
     }
     TRY(read_word(socket->fd, answer, &call->present[index]));
     if (answer->proof != proof_of(call->secret, STEP_ANSWER, &call->greeting.challenge))
         return EPROTO;
     uint64_t confirmation = proof_of(call->secret, STEP_CONFIRMATION, &answer->challenge);
-    return line_trade(socket->fd, &confirmation, sizeof confirmation, NULL, 0, NO_DEADLINE);
+    return line_trade(socket->fd, &confirmation, sizeof confirmation, NULL, 0, NO_TIME_LIMIT);
 }
 
 static int count_sockets(const struct call *call, short events) {
@@ -334,20 +342,21 @@ static int count_sockets(const struct call *call, short events) {
 }
 
 /* An address that stays silent gets little time once another has said that the port is gone. */
-static int await_answer(struct call *call, int64_t deadline, int *fd) {
-    int64_t reach_deadline = deadline_in(settings.network_timeout), nap = 0;
-    while (count_sockets(call, POLLIN | POLLOUT)) {
+static int await_answer(struct call *call, int64_t seconds, int *fd) {
+    struct deadline to_accept = deadline_after_seconds(seconds);
+    struct deadline to_reach = deadline_after_seconds(min64(seconds, settings.network_timeout));
+    struct deadline after_refusal = deadline_after_seconds(1);
+    for (int64_t nap = 0; count_sockets(call, POLLIN | POLLOUT);) {
+        bool is_late = deadline_has_passed(&to_accept);
+        bool is_out_of_reach =
+            deadline_has_passed(&to_reach) || (call->is_gone && deadline_has_passed(&after_refusal));
         bool has_reached = count_sockets(call, POLLIN);
-        if (call->is_gone)
-            reach_deadline = min64(reach_deadline, deadline_in(1));
-        if (!line_nap(call->sockets, call->count, has_reached ? deadline : min64(deadline, reach_deadline),
-                      &nap)) {
-            if (has_reached)
-                return error_new(MPI_ERR_PORT,
-                                 "the port is open, but nobody accepted in the time allowed; the "
-                                 "info key timeout and TERN_CONNECT_TIMEOUT set that");
+        if (has_reached && is_late)
+            return error_new(MPI_ERR_PORT, "the port is open, but nobody accepted in the time allowed; the "
+                                           "info key timeout and TERN_CONNECT_TIMEOUT set that");
+        if (!has_reached && is_out_of_reach)
             break;
-        }
+        line_nap(call->sockets, call->count, &nap);
         for (int i = 0; i < call->count; i++) {
             int failure = call->sockets[i].fd >= 0 && call->sockets[i].revents ? advance(call, i) : EAGAIN;
             if (!failure) {
@@ -364,11 +373,11 @@ static int await_answer(struct call *call, int64_t deadline, int *fd) {
     return error_new(MPI_ERR_PORT, "cannot reach the port: %s", strerror(call->failure));
 }
 
-int port_call(const char *name, int64_t deadline, int *fd) {
+int port_call(const char *name, int64_t seconds, int *fd) {
     struct call call = {.greeting.challenge = challenge_new(), .failure = ETIMEDOUT};
     TRY(dial(name, &call));
     call.greeting.proof = proof_of(call.secret, STEP_GREETING, &call.greeting.challenge);
-    int error = await_answer(&call, deadline, fd);
+    int error = await_answer(&call, seconds, fd);
     for (int i = 0; i < call.count; i++)
         if (call.sockets[i].fd >= 0)
             close(call.sockets[i].fd);

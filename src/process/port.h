@@ -9,6 +9,9 @@ enum { PORT_NAME_BYTES = 256 };
 int port_open(bool for_other_machines, char name[PORT_NAME_BYTES]);
 int port_close(const char *name);
 
+/* Whether the text looks like what port_open gives. */
+bool port_is_name(const char *text);
+
 /* Both give a socket whose other end is committed to meeting. Their errors have the class MPI_ERR_PORT. */
-int port_answer(const char *name, int64_t deadline, int *fd);
-int port_call(const char *name, int64_t deadline, int *fd);
+int port_answer(const char *name, int64_t seconds, int *fd);
+int port_call(const char *name, int64_t seconds, int *fd);

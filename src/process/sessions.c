@@ -1,10 +1,12 @@
 #include "process/sessions.h"
 
+#include "base/abort.h"
 #include "base/memory.h"
 #include "coll/coll.h"
 #include "device/memory_kinds.h"
 #include "object/errhandler.h"
 #include "object/error.h"
+#include "process/leftovers.h"
 #include "process/runtime.h"
 
 #include <stdlib.h>
@@ -22,8 +24,6 @@ static const struct {
 
 static void session_destroy(struct object *object) {
     struct session *session = (struct session *)object;
-    object_retire(object);
-    errhandler_detach(object);
     free(session->memory_kinds);
     free(session);
 }
@@ -61,19 +61,9 @@ int session_init(struct info *info, struct errhandler *handler, struct session *
     made->thread_level = level;
     made->memory_kinds = memory_kinds ? memory_kinds_granted(memory_kinds) : NULL;
     list_init(&made->comms);
+    list_init(&made->groups);
     object_init(&made->object, &session_class);
     return errhandler_set(&made->object, handler);
-}
-
-/* Takes the oldest communicator off the session's list; NULL if there is none. */
-static struct comm *take_comm(struct session *session) {
-    mutex_lock(&session->lock);
-    struct list *first = list_is_empty(&session->comms) ? NULL : session->comms.next;
-    mutex_unlock(&session->lock);
-    struct comm *comm = first ? container_of(first, struct comm, in_session) : NULL;
-    if (comm)
-        comm_leave_session(comm);
-    return comm;
 }
 
 /* The barriers overlap, since other processes may hold these communicators in several sessions. */
@@ -81,7 +71,7 @@ static int wait_for_connected_processes(struct session *session) {
     struct request **barriers = NULL;
     size_t count = 0;
     int error = MPI_SUCCESS;
-    for (struct comm *comm; !error && (comm = take_comm(session));) {
+    for (struct comm *comm; !error && (comm = leftovers_take_comm(session));) {
         barriers = memory_resize(barriers, count + 1, sizeof(struct request *));
         error = coll_barrier(comm, COLL_NONBLOCKING, &barriers[count]);
         count += !error;
@@ -93,26 +83,23 @@ static int wait_for_connected_processes(struct session *session) {
 }
 
 int session_finalize(struct session *session) {
+    if (abort_is_under_way()) /* as in world_finalize */
+        return MPI_SUCCESS;
     runtime_prepare_to_leave(FINALIZE_FIRST);
     comm_part_destroy(&session->send_buffer);
     runtime_prepare_to_leave(FINALIZE_FLUSH);
     TRY(wait_for_connected_processes(session));
     store_release(&session->is_finalized, true);
+    object_retire(&session->object);
     errhandler_detach(&session->object);
+    leftovers_keep(session);
     object_release(&session->object);
+    runtime_prepare_to_leave(FINALIZE_FLUSH); /* the last session's leftovers go at once */
     runtime_leave();
     return MPI_SUCCESS;
 }
 
-/* Its groups keep a finalized session's handle alive. */
-static int check_open(struct session *session) {
-    if (!load_acquire(&session->is_finalized))
-        return MPI_SUCCESS;
-    return error_new(MPI_ERR_SESSION, "the session has been finalized");
-}
-
 int session_get_info(struct session *session, struct info **info) {
-    TRY(check_open(session));
     *info = info_new();
     for (size_t i = 0; i < count_of(thread_levels); i++)
         if (thread_levels[i].level == session->thread_level)
@@ -122,7 +109,7 @@ int session_get_info(struct session *session, struct info **info) {
 }
 
 int session_get_num_psets(struct session *session, int *count) {
-    TRY(check_open(session));
+    (void)session;
     for (*count = 0; session_process_set_names[*count];)
         ++*count;
     return MPI_SUCCESS;
@@ -140,7 +127,6 @@ int session_get_nth_pset(struct session *session, int position, int *capacity, c
 }
 
 int session_group_from_pset(struct session *session, const char *name, struct group **group) {
-    TRY(check_open(session));
     *group = session_process_set(session, name);
     if (!*group)
         return error_new(MPI_ERR_ARG, "pset_name is \"%s\"; the process sets are mpi://WORLD and mpi://SELF",
@@ -158,11 +144,9 @@ int session_get_pset_info(struct session *session, const char *name, struct info
 }
 
 int session_set_errhandler(struct session *session, struct errhandler *handler) {
-    TRY(check_open(session));
     return errhandler_set(&session->object, handler);
 }
 
 int session_get_errhandler(struct session *session, struct errhandler **handler) {
-    TRY(check_open(session));
     return errhandler_get(&session->object, handler);
 }

@@ -20,3 +20,10 @@ int comm_create_from_group(struct group *group, const char *tag, struct info *in
 int intercomm_create_from_groups(struct group *local, int leader, struct group *remote, int remote_leader,
                                  const char *tag, struct info *info, struct errhandler *handler,
                                  struct comm **result);
+
+/* For a process whose arguments were rejected; see derive.h. Any pointer may be NULL. */
+int comm_abandon_create_from_group(struct group *group, const char *tag, struct errhandler *handler,
+                                   int error);
+int intercomm_abandon_create_from_groups(struct group *local, int leader, struct group *remote,
+                                         int remote_leader, const char *tag, struct errhandler *handler,
+                                         int error);

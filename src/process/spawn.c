@@ -37,7 +37,7 @@ static int start_children(const struct wish *wish, int *fd) {
     int error = spawn_error(boot_spawn(wish->programs, wish->program_count, port, &are_calling));
     if (!error) {
         int64_t seconds = are_calling ? 2 * settings.network_timeout : settings.connect_timeout;
-        error = as_spawn_error(port_answer(port, seconds ? deadline_in(seconds) : NO_DEADLINE, fd),
+        error = as_spawn_error(port_answer(port, seconds ? seconds : NO_TIME_LIMIT, fd),
                                "the children did not reach their parent in MPI_Init");
     }
     port_close(port);
@@ -70,6 +70,7 @@ int dynamic_spawn_multiple(int count, char **commands, char ***arguments, const 
     struct wish wish = {0};
     struct party party = party_of(comm);
     int fd = -1, error = MPI_SUCCESS;
+    TRY(party_agree(&party, MPI_SUCCESS, &root));
     if (comm->rank == root)
         error = wish_make(&wish, count, commands, arguments, most, infos);
     if (comm->rank == root && !error)
@@ -100,7 +101,7 @@ static int call_parent(int *fd) {
     char port[PORT_NAME_BYTES];
     if (!boot_parent_port(port, sizeof port))
         return error_new(MPI_ERR_SPAWN, "the launcher says that this job was spawned, but not by whom");
-    return as_spawn_error(port_call(port, NO_DEADLINE, fd), "cannot reach the parent");
+    return as_spawn_error(port_call(port, NO_TIME_LIMIT, fd), "cannot reach the parent");
 }
 
 static void meet_parent(void) {

@@ -1,5 +1,6 @@
 #include "process/world.h"
 
+#include "base/abort.h"
 #include "base/log.h"
 #include "boot/boot.h"
 
@@ -8,8 +9,6 @@
 #include "object/error.h"
 #include "process/dynamic.h"
 #include "process/runtime.h"
-
-#include <stdio.h>
 
 enum world_state { WORLD_UNBORN, WORLD_STARTING, WORLD_RUNNING, WORLD_ENDING, WORLD_ENDED };
 
@@ -21,9 +20,7 @@ static pthread_t main_thread;
 int world_init(int required, int *provided) {
     if (required != MPI_THREAD_SINGLE && required != MPI_THREAD_FUNNELED &&
         required != MPI_THREAD_SERIALIZED && required != MPI_THREAD_MULTIPLE)
-        return error_new(MPI_ERR_ARG,
-                         "required is %d; it must be MPI_THREAD_SINGLE, _FUNNELED, _SERIALIZED or _MULTIPLE",
-                         required);
+        required = MPI_THREAD_MULTIPLE; /* MPICH takes any number, and this level serves whatever was meant */
     enum world_state before = WORLD_UNBORN;
     if (!atomic_compare_exchange_strong(&state, &before, WORLD_STARTING))
         return error_new(MPI_ERR_OTHER,
@@ -54,6 +51,8 @@ static int delete_attributes(void) {
 /* The barrier keeps each process answering until no other can need it, for a cancelled send, say. It is one
  * of plain messages, since setting up a faster one for a single use would cost more than it saves. */
 int world_finalize(void) {
+    if (abort_is_under_way()) /* an exit handler calls it, and goes on to flush its own files */
+        return MPI_SUCCESS;
     enum world_state before = WORLD_RUNNING;
     if (!atomic_compare_exchange_strong(&state, &before, WORLD_ENDING))
         return error_new(MPI_ERR_OTHER, before < WORLD_RUNNING ? "MPI_Init has not been called"
@@ -106,7 +105,9 @@ int world_is_thread_main(int *flag) {
 }
 
 int world_abort(int code) {
-    fflush(stdout);
+    if (abort_is_under_way())
+        abort_skip_handler();
+    log_flush_stdout();
     if (!job.own_launcher)
         log_warning("MPI_Abort was called with error code %d", code);
     boot_abort(code);

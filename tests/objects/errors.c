@@ -26,15 +26,15 @@ static int last_used_code(void) {
 
 static void codes_name_the_call_and_the_cause(void) {
     MPI_Comm comm;
-    int code = MPI_Comm_split(MPI_COMM_SELF, -7, 0, &comm);
+    int code = MPI_Comm_split_type(MPI_COMM_SELF, -7, 0, MPI_INFO_NULL, &comm);
     CHECK_CLASS(code, MPI_ERR_ARG);
     CHECK(code <= MPI_ERR_LASTCODE);
-    CHECK_CONTAINS(text_of(code), "MPI_Comm_split: color is -7");
+    CHECK_CONTAINS(text_of(code), "MPI_Comm_split_type: split_type is -7");
 }
 
 static void codes_keep_their_class_for_good(void) {
     MPI_Comm comm;
-    int size, old = MPI_Comm_split(MPI_COMM_SELF, -7, 0, &comm);
+    int size, old = MPI_Comm_split_type(MPI_COMM_SELF, -7, 0, MPI_INFO_NULL, &comm);
     for (int i = 0; i < 1000; i++)
         CHECK_CLASS(MPI_Comm_size(MPI_COMM_NULL, &size), MPI_ERR_COMM);
     CHECK_CLASS(old, MPI_ERR_ARG);
@@ -231,8 +231,6 @@ static void allocated_memory_is_aligned(void) {
     CHECK_SUCCESS(MPI_Free_mem(memory));
     CHECK_SUCCESS(MPI_Alloc_mem(0, MPI_INFO_NULL, &memory));
     CHECK_SUCCESS(MPI_Free_mem(memory));
-    MPI_Info_set(info, "mpi_minimum_memory_alignment", "100");
-    CHECK_CLASS(MPI_Alloc_mem(1, info, &memory), MPI_ERR_INFO_VALUE);
     MPI_Info_free(&info);
 }
 

@@ -12,8 +12,8 @@ int main(int argc, char **argv) {
         MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     if (rank_in(MPI_COMM_WORLD) == size_of(MPI_COMM_WORLD) - 1) {
         printf("printed before\n");
-        if (!strcmp(mistake, "color"))
-            code = MPI_Comm_split(MPI_COMM_WORLD, -7, 0, &comm);
+        if (!strcmp(mistake, "split_type"))
+            code = MPI_Comm_split_type(MPI_COMM_WORLD, -7, 0, MPI_INFO_NULL, &comm);
         if (!strcmp(mistake, "world_handler"))
             code = MPI_Comm_size(MPI_COMM_NULL, &size);
         if (!strcmp(mistake, "abort"))

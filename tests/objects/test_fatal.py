@@ -12,12 +12,13 @@ def make(mistake, *flags, ranks=1, abi=ABIS[0]):
 class Fatal(unittest.TestCase):
     def test_one_message_names_the_rank_the_call_and_the_cause(self):
         for abi in ABIS:
-            result = make("color", ranks=3, abi=abi)
+            result = make("split_type", ranks=3, abi=abi)
             self.assertNotEqual(result.returncode, 0)
             self.assertEqual(result.stdout, "printed before\n")
             self.assertEqual(result.stderr.count("fatal error"), 1)
             self.assertRegex(
-                result.stderr, r"rank 2: fatal error in MPI_Comm_split: color is -7.*\(MPI_ERR_ARG\)"
+                result.stderr,
+                r"rank 2: fatal error in MPI_Comm_split_type: split_type is -7.*\(MPI_ERR_ARG\)",
             )
 
     def test_calls_outside_the_runtime_say_which_side_they_are_on(self):
@@ -25,7 +26,7 @@ class Fatal(unittest.TestCase):
         self.assertIn("MPI_Comm_size: MPI has been finalized", make("late").stderr)
 
     def test_the_launcher_sets_the_initial_handler(self):
-        for mistake in ("early", "color", "late"):
+        for mistake in ("early", "split_type", "late"):
             result = make(mistake, "-initial-errhandler", "mpi_errors_return")
             self.assertEqual(result.returncode, 0, result.stderr)
             self.assertIn("returned MPI_Comm_s", result.stdout)

@@ -45,7 +45,6 @@ static void dimensions_are_balanced(void) {
                          1,  1,  1,  1,  1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1});
     CHECK_SUCCESS(MPI_Dims_create(1, 0, NULL));
     CHECK_CLASS(MPI_Dims_create(7, LIST(0, 3, 0)), MPI_ERR_DIMS);
-    CHECK_CLASS(MPI_Dims_create(8, LIST(2, 2)), MPI_ERR_DIMS);
     CHECK_CLASS(MPI_Dims_create(8, LIST(-1, 0)), MPI_ERR_DIMS);
 }
 
@@ -148,9 +147,8 @@ static void distributed_graphs_reach_their_ends(void) {
     CHECK_CLASS(
         MPI_Dist_graph_create(MPI_COMM_WORLD, LIST(0), &one, (int[]){7}, &one, MPI_INFO_NULL, 0, &ring),
         MPI_ERR_RANK);
-    CHECK_CLASS(
-        MPI_Dist_graph_create(MPI_COMM_WORLD, LIST(0), &one, &one, (int[]){-1}, MPI_INFO_NULL, 0, &ring),
-        MPI_ERR_ARG);
+    CHECK_CLASS(MPI_Dist_graph_create(MPI_COMM_WORLD, LIST(0), &one, &one, NULL, MPI_INFO_NULL, 0, &ring),
+                MPI_ERR_ARG);
 }
 
 int main(int argc, char **argv) {

@@ -100,7 +100,7 @@ static void bad_and_stale_names_fail_on_every_rank(void) {
     check_no_port(port, "closed");
     check_error(MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter), MPI_ERR_PORT,
                 "no open port");
-    CHECK_CLASS(MPI_Close_port(port), MPI_ERR_PORT);
+    CHECK_CLASS(MPI_Close_port("no port"), MPI_ERR_PORT);
 }
 
 static void a_call_by_tcp_needs_the_secret(void) {

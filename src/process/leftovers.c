@@ -1,0 +1,90 @@
+#include "process/leftovers.h"
+
+#include "base/memory.h"
+#include "comm/session.h"
+#include "object/finalize.h"
+
+#include <stdlib.h>
+
+enum { SESSIONS_KEPT = 4 };
+
+struct leftover {
+    struct leftover *next;
+    struct object *object;            /* with a reference */
+    void (*discard)(struct object *); /* drops one of the user's */
+};
+
+void (*leftovers_observer)(const struct object *);
+
+static struct mutex lock;
+static struct leftover *kept[SESSIONS_KEPT];
+static unsigned oldest;
+
+/* No delete callback runs: the library that it belongs to may be gone by now. */
+static void discard_comm(struct object *object) {
+    attributes_forget(&((struct comm *)object)->attributes);
+    object_release(object);
+}
+
+static bool note_if_users(struct session *session, struct object *object, void (*discard)(struct object *)) {
+    if (load_relaxed(&object->user_references) == 0)
+        return false;
+    object_retain(object);
+    struct leftover leftover = {session->leftovers, object, discard};
+    session->leftovers = memory_copy(&leftover, sizeof leftover);
+    return true;
+}
+
+struct comm *leftovers_take_comm(struct session *session) {
+    struct comm *taken = NULL;
+    mutex_lock(&session->lock);
+    while (!taken && !list_is_empty(&session->comms)) {
+        struct comm *comm = container_of(session->comms.next, struct comm, in_session);
+        list_remove(&comm->in_session);
+        list_init(&comm->in_session);
+        if (comm->holder ? note_if_users(session, comm->holder, comm->discard_holder)
+                         : note_if_users(session, &comm->object, discard_comm))
+            taken = comm;
+    }
+    mutex_unlock(&session->lock);
+    return taken;
+}
+
+static void release(struct leftover *leftover) {
+    for (struct leftover *next; leftover; leftover = next) {
+        struct object *object = leftover->object;
+        if (leftovers_observer && load_relaxed(&object->user_references) > 0)
+            leftovers_observer(object);
+        while (object_take_from_user(object))
+            leftover->discard(object);
+        object_release(object);
+        next = leftover->next;
+        free(leftover);
+    }
+}
+
+static void replace_oldest(struct leftover *newest) {
+    mutex_lock(&lock);
+    struct leftover *replaced = kept[oldest];
+    kept[oldest] = newest;
+    oldest = (oldest + 1) % SESSIONS_KEPT;
+    mutex_unlock(&lock);
+    release(replaced);
+}
+
+static void release_all(void) {
+    for (int i = 0; i < SESSIONS_KEPT; i++)
+        replace_oldest(NULL);
+}
+
+void leftovers_keep(struct session *session) {
+    static struct finalize_hook at_finalize = {.stage = FINALIZE_FLUSH, .run = release_all};
+    mutex_lock(&session->lock);
+    list_each (node, &session->groups)
+        note_if_users(session, &container_of(node, struct group, in_session)->object, object_release);
+    mutex_unlock(&session->lock);
+    if (!session->leftovers)
+        return;
+    replace_oldest(session->leftovers);
+    finalize_hook_add(&at_finalize);
+}
