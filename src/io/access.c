@@ -4,6 +4,7 @@
 #include "engine/wait.h"
 #include "io/move.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 #include "p2p/status.h"
 
 #include <inttypes.h>
@@ -20,6 +21,7 @@ struct access {
     struct chore chore;
 };
 
+/* The ranks share the mode, so they need not tell each other. */
 static int check_mode(const struct file *file, unsigned form) {
     if (!(form & ACCESS_SHARED_POINTER))
         TRY(file_check_seekable(file));
@@ -30,11 +32,15 @@ static int check_mode(const struct file *file, unsigned form) {
     return MPI_SUCCESS;
 }
 
-static int check_call(const struct file *file, unsigned form) {
+static int check_call(const struct file *file, unsigned form, bool is_empty) {
+    int error = check_mode(file, form);
+    if (error && is_empty && !(form & ACCESS_ALL)) {
+        tolerate("the mode of \"%s\" does not allow this access, even of nothing", file->name);
+        return MPI_SUCCESS;
+    }
     if (form & ACCESS_ALL && file->split)
-        return error_new(MPI_ERR_IO, "a split collective call on \"%s\" has begun, and must end first",
-                         file->name);
-    return check_mode(file, form);
+        tolerate("a split collective call on \"%s\" has begun, and must end first", file->name);
+    return error;
 }
 
 static int count_etypes(struct access *access) {
@@ -53,9 +59,9 @@ static int count_etypes(struct access *access) {
     return MPI_SUCCESS;
 }
 
-/* Leaves any error as the outcome's, and then nothing to move. */
+/* Leaves `error`, or any that it finds, as the outcome's, and then nothing to move. */
 static void access_prepare(struct access *access, unsigned form, int64_t position, struct file *file,
-                           const void *buffer, int64_t count, struct datatype *type) {
+                           const void *buffer, int64_t count, struct datatype *type, int error) {
     bool writes = form & ACCESS_WRITE;
     *access = (struct access){.form = form,
                               .converted = {.representation = file->view.representation,
@@ -65,12 +71,12 @@ static void access_prepare(struct access *access, unsigned form, int64_t positio
                                             .writes = writes},
                               .move = {.file = file, .writes = writes},
                               .outcome = OUTCOME_EMPTY};
-    int error = converted_start(&access->converted);
+    error = first_error(error, converted_start(&access->converted));
     if (!error)
         error = count_etypes(access);
     if (!error && position < 0)
         error = error_new(MPI_ERR_ARG, "offset is %" PRId64 ", but may not be negative", position);
-    error = first_error(error, file_advance(file, form, access->etypes, &position));
+    error = first_error(error, file_advance(file, form, access->etypes, error != MPI_SUCCESS, &position));
     if (!error)
         error = view_region(&file->view, position, access->etypes * file->view.unit, &access->move.region);
     if (!error && access->etypes)
@@ -79,9 +85,9 @@ static void access_prepare(struct access *access, unsigned form, int64_t positio
     access->outcome.error = error;
 }
 
-static void access_move(struct access *access) {
+static void access_move(struct access *access, bool is_together) {
     int outer_failure = device_swap_failure(MPI_SUCCESS);
-    int error = access->form & ACCESS_ALL ? move_together(&access->move) : move_alone(&access->move);
+    int error = is_together ? move_together(&access->move) : move_alone(&access->move);
     error = first_error(device_swap_failure(outer_failure), error);
     access->outcome.error = first_error(access->outcome.error, error);
 }
@@ -106,28 +112,49 @@ static void take_back_unmoved(const struct access *access) {
                                    access->position + (moved ? (moved - 1) / unit + 1 : 0));
 }
 
+static int access_now(struct access *access, MPI_Status *status) {
+    struct file *file = access->move.file;
+    if (access->form & ACCESS_ALL)
+        worker_drain(&file->collective_worker, file->comm->context->lane);
+    access_move(access, access->form & ACCESS_ALL);
+    access_deliver(access);
+    take_back_unmoved(access);
+    converted_end(&access->converted);
+    status_fill(status, &access->outcome);
+    return access->outcome.error;
+}
+
 int file_access(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
                 struct datatype *type, MPI_Status *status) {
     struct access access;
     status_fill(status, &OUTCOME_EMPTY);
-    TRY(check_call(file, form));
-    access_prepare(&access, form, offset, file, buffer, count, type);
-    if (form & ACCESS_ALL)
-        worker_drain(&file->collective_worker, file->comm->context->lane);
-    access_move(&access);
-    access_deliver(&access);
-    take_back_unmoved(&access);
-    converted_end(&access.converted);
-    status_fill(status, &access.outcome);
-    return access.outcome.error;
+    TRY(check_call(file, form, !count || !type->size));
+    access_prepare(&access, form, offset, file, buffer, count, type, MPI_SUCCESS);
+    return access_now(&access, status);
+}
+
+static void access_finish(void *argument, int error) {
+    struct access *access = argument;
+    access->outcome.error = first_error(access->outcome.error, error);
+    if (!representation_is_users(access->converted.representation))
+        access_deliver(access);
+    request_finish(access->request, access->outcome.error);
 }
 
 static void access_run(struct chore *chore) {
     struct access *access = container_of(chore, struct access, chore);
-    access_move(access);
-    if (!representation_is_users(access->converted.representation))
-        access_deliver(access);
-    request_finish(access->request, access->outcome.error);
+    access_move(access, access->form & ACCESS_ALL);
+    access_finish(access, MPI_SUCCESS);
+}
+
+/* The caller moves its own bytes now. It must not wait for the other ranks, who may start much later. */
+static void access_run_without_thread(struct access *access) {
+    if (access->form & ACCESS_ALL && move_may_exchange(&access->move)) {
+        access_move(access, false);
+        move_decline_exchange(access->move.file, access_finish, access);
+    } else {
+        access_run(&access->chore);
+    }
 }
 
 static int access_query(struct request *request, MPI_Status *status) {
@@ -160,32 +187,58 @@ static const struct request_class independent_class = {
 static const struct request_class collective_class = {
     .name = "a collective file access", .collective = true, .query = access_query, .destroy = access_destroy};
 
+/* Takes over the access, which is prepared. */
+static struct request *access_start(struct access *access) {
+    struct file *file = access->move.file;
+    bool is_collective = access->form & ACCESS_ALL;
+    struct worker *worker = is_collective ? &file->collective_worker : &file->independent_worker;
+    struct request *request = access->request = request_new(
+        file->comm->context->lane, NULL, is_collective ? &collective_class : &independent_class, access);
+    object_retain(&file->object);
+    request->owner = &file->object;
+    access->chore.run = access_run;
+    if (worker_start(worker))
+        worker_give(worker, &access->chore);
+    else
+        access_run_without_thread(access);
+    return request;
+}
+
 int file_start(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
                struct datatype *type, struct request **request) {
-    bool is_collective = form & ACCESS_ALL;
-    struct worker *worker = is_collective ? &file->collective_worker : &file->independent_worker;
-    TRY(check_call(file, form));
-    TRY(worker_start(worker));
-    struct access *access = memory_alloc(sizeof *access);
-    object_retain(&file->object);
-    access_prepare(access, form, offset, file, buffer, count, type);
-    int error = access->outcome.error;
+    struct access access;
+    TRY(check_call(file, form, !count || !type->size));
+    access_prepare(&access, form, offset, file, buffer, count, type, MPI_SUCCESS);
+    int error = access.outcome.error;
     if (error)
-        take_back_unmoved(access);
-    if (error && !is_collective) {
-        access_free(access);
+        take_back_unmoved(&access);
+    if (error && !(form & ACCESS_ALL)) {
+        converted_end(&access.converted);
         return error;
     }
-    *request = access->request = request_new(file->comm->context->lane, NULL,
-                                             is_collective ? &collective_class : &independent_class, access);
-    access->request->owner = &file->object;
-    access->chore.run = access_run;
-    worker_give(worker, &access->chore);
+    *request = access_start(memory_copy(&access, sizeof access));
     return MPI_SUCCESS;
+}
+
+int file_abandon_access(unsigned form, struct file *file, bool is_nonblocking, int error) {
+    struct access access;
+    if (!(form & ACCESS_ALL) || check_mode(file, form) != MPI_SUCCESS)
+        return error;
+    access_prepare(&access, form, 0, file, NULL, 0, datatype_byte, error);
+    if (is_nonblocking)
+        request_free(access_start(memory_copy(&access, sizeof access)));
+    else
+        access_now(&access, NULL);
+    return error;
 }
 
 int file_begin(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
                struct datatype *type) {
+    if (file->split)
+        return file_abandon_access(
+            form, file, true,
+            error_new(MPI_ERR_IO, "a split collective call on \"%s\" has begun, and must end first",
+                      file->name));
     TRY(file_start(form, offset, file, buffer, count, type, &file->split));
     file->split_form = form;
     return MPI_SUCCESS;
@@ -196,8 +249,7 @@ int file_end(unsigned form, struct file *file, MPI_Status *status) {
     if (!request)
         return error_new(MPI_ERR_IO, "no split collective call on \"%s\" has begun", file->name);
     if (form != file->split_form)
-        return error_new(MPI_ERR_IO, "the split collective call that has begun on \"%s\" is another one",
-                         file->name);
+        tolerate("the split collective call that has begun on \"%s\" is another one", file->name);
     wait_for_request(request);
     int error = access_query(request, status);
     if (!error)

@@ -1,9 +1,9 @@
 /* Independent access. Long runs go straight between the file and the user's memory. Short runs of memory pass
  * through a buffer, and short runs of a file are read with what lies between them. */
-#include "base/memory.h"
 #include "io/move.h"
 #include "object/error.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -90,7 +90,11 @@ static int move_all(struct move *move) {
         return move_runs(move, &move->memory, cursor_left(&move->memory));
     int64_t room = file_buffer_bytes(file, move->writes ? file->hints.write_bytes : file->hints.read_bytes);
     room = min64(room, move->region.high - move->region.low);
-    char *buffer = memory_alloc((size_t)room);
+    char *buffer = malloc((size_t)room);
+    if (!buffer)
+        return error_new(MPI_ERR_NO_MEM,
+                         "there is no memory for a buffer of %" PRId64 " bytes; the hint %s sets its size",
+                         room, move->writes ? "ind_wr_buffer_size" : "ind_rd_buffer_size");
     int error = MPI_SUCCESS;
     for (int64_t goal = move->memory.position, bytes;
          !error && move->memory.position == goal && cursor_left(&move->memory); goal += bytes)

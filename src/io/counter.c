@@ -3,6 +3,9 @@
 #include "coll/coll.h"
 #include "object/error.h"
 #include "rma/rma.h"
+#include "transport/shm/segment.h"
+
+#include <errno.h>
 
 static int start_in_window(struct counter *counter, struct comm *comm) {
     void *base;
@@ -15,13 +18,19 @@ static int start_in_memory(struct counter *counter, struct comm *comm) {
     counter->is_owner = comm->rank == 0;
     if (counter->is_owner)
         counter->word = shared_alloc(sizeof *counter->word, &counter->block);
+    int failure = errno;
     struct shared_block block = counter->word ? counter->block : (struct shared_block){0};
     TRY(coll_bcast_bytes(comm, 0, &block, sizeof block));
     counter->block = block;
-    if (!counter->is_owner && block.bytes)
+    if (!counter->is_owner && block.bytes) {
         counter->word = shared_map(counter->owner, block);
-    return counter->word ? MPI_SUCCESS
-                         : error_new(MPI_ERR_NO_MEM, "there is no shared memory for the shared file pointer");
+        failure = errno;
+    }
+    /* Where the owner had none, its error reaches the others when they agree. */
+    if (counter->word || (!counter->is_owner && !block.bytes))
+        return MPI_SUCCESS;
+    return error_new(MPI_ERR_NO_MEM, "there is no shared memory for the shared file pointer: %s",
+                     segment_failure_text(failure));
 }
 
 int counter_start(struct counter *counter, struct comm *comm, bool spans_nodes, int64_t initial) {
@@ -29,14 +38,12 @@ int counter_start(struct counter *counter, struct comm *comm, bool spans_nodes, 
     return comm->rank == 0 ? counter_set(counter, initial) : MPI_SUCCESS;
 }
 
-void counter_end(struct counter *counter) {
-    if (counter->window) {
-        window_unlock_all(counter->window);
-        window_free(counter->window);
-    }
+void counter_end(struct counter *counter, bool is_unused) {
+    if (counter->window)
+        window_discard(counter->window);
     if (counter->word)
         shared_unmap((void *)counter->word, counter->block);
-    if (counter->word && counter->is_owner)
+    if (counter->word && counter->is_owner && is_unused)
         shared_free(counter->owner, counter->block);
     *counter = (struct counter){0};
 }

@@ -13,10 +13,12 @@ struct counter {
     struct win *window;
 };
 
-/* Both are collective. It starts as zeros, and `initial` counts on rank 0. Nobody may use it before a barrier
- * has followed counter_start, or after the one that must precede counter_end. */
+/* Collective. It starts as zeros, and `initial` counts on rank 0. Nobody may use it before all have agreed
+ * that this has succeeded. */
 int counter_start(struct counter *counter, struct comm *comm, bool spans_nodes, int64_t initial);
-void counter_end(struct counter *counter);
+
+/* Unless a barrier has shown that it `is_unused`, its shared memory is never used again. */
+void counter_end(struct counter *counter, bool is_unused);
 
 int counter_add(struct counter *counter, int64_t change, int64_t *before);
 int counter_set(struct counter *counter, int64_t value);

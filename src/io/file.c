@@ -9,6 +9,7 @@
 #include "io/move.h"
 #include "object/errhandler.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -23,6 +24,11 @@ struct object *file_as_owner(struct file *file) {
 void file_settle(struct file *file) {
     worker_drain(&file->collective_worker, file->comm->context->lane);
     worker_drain(&file->independent_worker, file->comm->context->lane);
+}
+
+int file_abandon(struct file *file, int error) {
+    file_settle(file);
+    return agree_on_error(file->comm, error);
 }
 
 int file_check_writable(const struct file *file) {
@@ -42,8 +48,8 @@ int file_check_seekable(const struct file *file) {
 }
 
 /* Rank 0 does it, after every rank's earlier accesses and before any later one. */
-static int change_size(struct file *file, int64_t size, int (*change)(struct storage *, int64_t)) {
-    int error = first_error(file_check_writable(file), file_check_seekable(file));
+static int change_size(struct file *file, int64_t size, int (*change)(struct storage *, int64_t), int error) {
+    error = first_error(file_check_writable(file), error);
     if (!error && size < 0)
         error = error_new(MPI_ERR_ARG, "size is %" PRId64 ", but may not be negative", size);
     file_settle(file);
@@ -54,11 +60,13 @@ static int change_size(struct file *file, int64_t size, int (*change)(struct sto
 }
 
 int file_set_size(struct file *file, int64_t size) {
-    return change_size(file, size, storage_resize);
+    return change_size(file, size, storage_resize, file_check_seekable(file));
 }
 
 int file_preallocate(struct file *file, int64_t size) {
-    return change_size(file, size, storage_reserve);
+    if (file->mode & MPI_MODE_SEQUENTIAL)
+        tolerate("\"%s\" was opened with MPI_MODE_SEQUENTIAL", file->name);
+    return change_size(file, size, storage_reserve, MPI_SUCCESS);
 }
 
 int file_get_size(struct file *file, int64_t *size) {
@@ -100,6 +108,7 @@ static int share_hints(struct file *file, struct info *info) {
 
 int file_set_info(struct file *file, struct info *info) {
     file_settle(file);
+    TRY(agree_on_error(file->comm, MPI_SUCCESS));
     return share_hints(file, info);
 }
 

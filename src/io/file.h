@@ -60,10 +60,13 @@ int file_check_seekable(const struct file *file);
 
 /* open.c */
 int file_open(struct comm *comm, const char *name, int mode, struct info *info, struct file **file);
+int file_abandon_open(struct comm *comm, int error);
 int file_close(struct file *file);
 int file_delete(const char *name);
 
-/* file.c */
+/* file.c. The functions that abandon a call take part in it for a rank whose arguments were rejected, and
+ * return its `error`. */
+int file_abandon(struct file *file, int error);
 int file_set_size(struct file *file, int64_t size);
 int file_preallocate(struct file *file, int64_t size);
 int file_get_size(struct file *file, int64_t *size);
@@ -86,8 +89,9 @@ int file_seek_shared(struct file *file, int64_t offset, int whence);
 int file_get_position(struct file *file, int64_t *position);
 int file_get_position_shared(struct file *file, int64_t *position);
 
-/* Moves the pointer that the form names over `etypes`, and sets where it stood for this rank. */
-int file_advance(struct file *file, unsigned form, int64_t etypes, int64_t *position);
+/* Moves the pointer that the form names over `etypes`, and sets where it stood for this rank. An ordered
+ * access fails on all ranks if it `has_failed` on one, since their places depend on each other. */
+int file_advance(struct file *file, unsigned form, int64_t etypes, bool has_failed, int64_t *position);
 
 /* access.c: blocking, nonblocking, and the two halves of a split collective call. */
 int file_access(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
@@ -97,3 +101,4 @@ int file_start(unsigned form, int64_t offset, struct file *file, const void *buf
 int file_begin(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
                struct datatype *type);
 int file_end(unsigned form, struct file *file, MPI_Status *status);
+int file_abandon_access(unsigned form, struct file *file, bool is_nonblocking, int error);

@@ -23,6 +23,13 @@ int move_alone(struct move *move);
 /* Collective. Chooses between the other two. */
 int move_together(struct move *move);
 
+/* Whether move_together would ask the ranks about an exchange. All ranks get the same answer. */
+bool move_may_exchange(const struct move *move);
+
+/* Stands for such a move_together, on a rank that cannot wait: all ranks then move their bytes alone. `done`
+ * is called as by coll_allgather_then. */
+void move_decline_exchange(struct file *file, void (*done)(void *argument, int error), void *argument);
+
 /* Collective, for regions that ascend and lie from `low` to `high`. An error of one rank is that of all. */
 int move_in_two_phases(struct move *move, int64_t low, int64_t high);
 

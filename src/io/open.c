@@ -7,6 +7,7 @@
 #include "io/file.h"
 #include "object/errhandler.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -26,6 +27,7 @@ static void destroy(struct object *object) {
     struct file *file = container_of(object, struct file, object);
     errhandler_detach(object);
     object_retire(object);
+    comm_leave_session(file->comm);
     view_release(&file->view);
     storage_end(&file->storage);
     comm_release(file->comm);
@@ -62,7 +64,7 @@ static int64_t mode_fingerprint(int mode) {
 
 static int mode_check(int mode) {
     if (__builtin_popcountll((uint64_t)mode_fingerprint(mode)) != __builtin_popcount((unsigned)mode))
-        return error_new(MPI_ERR_AMODE, "amode is %#x, which has bits that are no file mode", (unsigned)mode);
+        tolerate("amode is %#x, which has bits that are no file mode", (unsigned)mode);
     if (__builtin_popcount((unsigned)mode & (MPI_MODE_RDONLY | MPI_MODE_RDWR | MPI_MODE_WRONLY)) != 1)
         return error_new(MPI_ERR_AMODE,
                          "amode must have exactly one of MPI_MODE_RDONLY, MPI_MODE_RDWR and MPI_MODE_WRONLY");
@@ -117,19 +119,6 @@ static int open_everywhere(struct file *file, struct info *info) {
     return agree_on_error(comm, error);
 }
 
-int file_open(struct comm *comm, const char *name, int mode, struct info *info, struct file **file) {
-    TRY(comm_dup_private(comm, &comm));
-    struct file *made = file_new(comm, name, mode);
-    int error = open_everywhere(made, info);
-    if (!error) {
-        *file = made;
-        return MPI_SUCCESS;
-    }
-    counter_end(&made->shared_pointer);
-    object_release(&made->object);
-    return error;
-}
-
 static int close_here(struct file *file) {
     bool is_kept = !(file->mode & MPI_MODE_DELETE_ON_CLOSE);
     int error = file->split ? file_end(file->split_form, file, NULL) : MPI_SUCCESS;
@@ -141,13 +130,45 @@ static int close_here(struct file *file) {
     return first_error(error, storage_close(&file->storage));
 }
 
+/* In place of a close that the user never made, so there is nobody to tell of an error. */
+static void discard(struct object *object) {
+    struct file *file = container_of(object, struct file, object);
+    close_here(file);
+    if (file->doomed_path)
+        storage_delete(file->doomed_path);
+    counter_end(&file->shared_pointer, true);
+    object_release(object);
+}
+
+int file_open(struct comm *comm, const char *name, int mode, struct info *info, struct file **file) {
+    TRY(comm_dup_private(comm, &comm));
+    struct file *made = file_new(comm, name, mode);
+    int error = open_everywhere(made, info);
+    if (!error) {
+        comm_set_holder(comm, &made->object, discard);
+        *file = made;
+        return MPI_SUCCESS;
+    }
+    counter_end(&made->shared_pointer, true);
+    object_release(&made->object);
+    return error;
+}
+
+int file_abandon_open(struct comm *comm, int error) {
+    if (comm_dup_private(comm, &comm) == MPI_SUCCESS) {
+        agree_on_error(comm, error);
+        comm_release(comm);
+    }
+    return error;
+}
+
 int file_close(struct file *file) {
     int error = agree_on_error(file->comm, close_here(file));
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
         int deleting = file->doomed_path ? storage_delete(file->doomed_path) : MPI_SUCCESS;
         error = first_error(error, agree_on_error(file->comm, deleting));
     }
-    counter_end(&file->shared_pointer);
+    counter_end(&file->shared_pointer, !error || coll_wait_for_all(file->comm) == MPI_SUCCESS);
     if (error)
         errhandler_redirect(&file->object);
     object_release(&file->object);

@@ -1,7 +1,8 @@
 #include "io/pattern.h"
 
-#include "base/memory.h"
 #include "datatype/copy.h"
+
+#include <stdlib.h>
 
 struct listing {
     struct pattern_list *list;
@@ -30,8 +31,13 @@ static bool list_stride(void *context, char *first, int64_t count, int64_t step,
     if (list->length > listing->first && extend(&list->strides[list->length - 1], next))
         return true;
     if (list->length == list->capacity) {
-        list->capacity = max64(2 * list->capacity, 64);
-        list->strides = memory_resize(list->strides, (size_t)list->capacity, sizeof next);
+        int64_t capacity = max64(2 * list->capacity, 64);
+        struct stride *grown = reallocarray(list->strides, (size_t)capacity, sizeof next);
+        list->lacks_memory |= !grown;
+        if (!grown)
+            return false;
+        list->strides = grown;
+        list->capacity = capacity;
     }
     list->strides[list->length++] = next;
     return true;
@@ -44,14 +50,17 @@ uint32_t pattern_append(struct pattern_list *list, struct cursor *runs, int64_t 
     return listing.grain;
 }
 
-void coverage_clear(struct coverage *coverage, int32_t low, int32_t high, uint32_t grain) {
+bool coverage_clear(struct coverage *coverage, int32_t low, int32_t high, uint32_t grain) {
     coverage->shift = __builtin_ctz(grain);
     coverage->end = high >> coverage->shift;
     if (coverage->end > coverage->capacity) {
-        coverage->capacity = coverage->end;
-        coverage->marks = memory_resize(coverage->marks, (size_t)coverage->capacity, 1);
+        free(coverage->marks);
+        coverage->marks = malloc((size_t)coverage->end);
+        coverage->capacity = coverage->marks ? coverage->end : 0;
     }
-    memset(coverage->marks + (low >> coverage->shift), 0, (size_t)((high - low) >> coverage->shift));
+    if (coverage->marks)
+        memset(coverage->marks + (low >> coverage->shift), 0, (size_t)((high - low) >> coverage->shift));
+    return coverage->marks != NULL;
 }
 
 static void coverage_mark(struct coverage *coverage, struct stride stride) {

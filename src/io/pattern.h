@@ -13,6 +13,7 @@ struct stride {
 struct pattern_list {
     struct stride *strides;
     int64_t length, capacity;
+    bool lacks_memory; /* so some strides are missing */
 };
 
 /* Adds the pattern of the next `bytes` of a region's runs, counted from `block_offset`, and advances over
@@ -27,8 +28,8 @@ struct coverage {
     int64_t end, capacity;
 };
 
-/* For patterns from `low` to `high`, whose grains have been or-ed together. */
-void coverage_clear(struct coverage *coverage, int32_t low, int32_t high, uint32_t grain);
+/* For patterns from `low` to `high`, whose grains have been or-ed together. False if there is no memory. */
+bool coverage_clear(struct coverage *coverage, int32_t low, int32_t high, uint32_t grain);
 
 /* Finds the first filled run at or after `low`, if there is one. */
 bool coverage_next(const struct coverage *coverage, int64_t *low, int64_t *high);

@@ -57,23 +57,29 @@ int file_get_position_shared(struct file *file, int64_t *position) {
 }
 
 /* The last rank learns the total once all have come, and nobody leaves before it has moved the pointer. */
-static int advance_in_order(struct file *file, int64_t etypes, int64_t *position) {
+static int advance_in_order(struct file *file, int64_t etypes, bool has_failed, int64_t *position) {
     struct comm *comm = file->comm;
-    int64_t through_mine, start = -1;
+    struct {
+        int64_t etypes, failures;
+    } through_mine = {etypes, has_failed};
+    int64_t start = -1;
+    int error = MPI_SUCCESS;
     file_settle(file);
-    TRY(coll_scan(&etypes, &through_mine, 1, datatype_int64, op_predefined(OP_SUM), comm, COLL_BLOCKING,
+    TRY(coll_scan(MPI_IN_PLACE, &through_mine, 2, datatype_int64, op_predefined(OP_SUM), comm, COLL_BLOCKING,
                   NULL));
-    int error =
-        comm->rank == comm->size - 1 ? counter_add(&file->shared_pointer, through_mine, &start) : MPI_SUCCESS;
+    if (comm->rank == comm->size - 1 && !through_mine.failures)
+        error = counter_add(&file->shared_pointer, through_mine.etypes, &start);
     TRY(first_error(error, coll_bcast_bytes(comm, comm->size - 1, &start, sizeof start)));
-    if (start < 0 || __builtin_add_overflow(start, through_mine - etypes, position))
+    if (start < 0)
+        return error_new(MPI_ERR_IO, "the ordered access to \"%s\" failed on another rank", file->name);
+    if (__builtin_add_overflow(start, through_mine.etypes - etypes, position))
         return error_new(MPI_ERR_IO, "the shared pointer of \"%s\" could not be moved", file->name);
     return MPI_SUCCESS;
 }
 
-int file_advance(struct file *file, unsigned form, int64_t etypes, int64_t *position) {
+int file_advance(struct file *file, unsigned form, int64_t etypes, bool has_failed, int64_t *position) {
     if ((form & ACCESS_ORDERED) == ACCESS_ORDERED)
-        return advance_in_order(file, etypes, position);
+        return advance_in_order(file, etypes, has_failed, position);
     if (form & ACCESS_SHARED_POINTER)
         return counter_add(&file->shared_pointer, etypes, position);
     if (form & ACCESS_OWN_POINTER)

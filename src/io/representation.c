@@ -50,7 +50,7 @@ const char *representation_name(const struct representation *representation) {
 }
 
 int64_t representation_fingerprint(const struct representation *representation) {
-    return (int64_t)text_hash(representation->name);
+    return (int64_t)text_hash(representation == &internal ? native.name : representation->name);
 }
 
 bool representation_is_users(const struct representation *representation) {

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -92,10 +91,11 @@ int storage_open(struct storage *storage, int flags, mode_t permissions, bool sp
     struct stat status;
     struct statfs system;
     TRY(open_descriptor(storage, flags, permissions));
-    if (fstat(storage->descriptor, &status) == 0 && S_ISDIR(status.st_mode))
+    if (TEMP_FAILURE_RETRY(fstat(storage->descriptor, &status)) == 0 && S_ISDIR(status.st_mode))
         return system_error("open", storage->path, EISDIR);
     storage->is_stream = lseek(storage->descriptor, 0, SEEK_CUR) < 0 && errno == ESPIPE;
-    storage->is_nfs |= fstatfs(storage->descriptor, &system) == 0 && system.f_type == NFS_SUPER_MAGIC;
+    storage->is_nfs |=
+        TEMP_FAILURE_RETRY(fstatfs(storage->descriptor, &system)) == 0 && system.f_type == NFS_SUPER_MAGIC;
     if (!storage->is_nfs || !spans_nodes || storage->is_stream || (flags & O_ACCMODE) == O_RDONLY)
         return MPI_SUCCESS;
     /* Unless a write is synchronous, Linux's client sends its whole cached page, stale bytes and all. */
@@ -111,12 +111,12 @@ int storage_close(struct storage *storage) {
 }
 
 int storage_delete(const char *path) {
-    return unlink(path) == 0 ? MPI_SUCCESS : system_error("delete", path, errno);
+    return TEMP_FAILURE_RETRY(unlink(path)) == 0 ? MPI_SUCCESS : system_error("delete", path, errno);
 }
 
 int storage_size(struct storage *storage, int64_t *size) {
     struct stat status;
-    if (fstat(storage->descriptor, &status) != 0)
+    if (TEMP_FAILURE_RETRY(fstat(storage->descriptor, &status)) != 0)
         return system_error("find the size of", storage->path, errno);
     *size = S_ISBLK(status.st_mode) ? lseek(storage->descriptor, 0, SEEK_END) : status.st_size;
     return MPI_SUCCESS;
@@ -129,12 +129,19 @@ int storage_resize(struct storage *storage, int64_t size) {
                : system_error("resize", storage->path, errno);
 }
 
+/* tmpfs undoes an interrupted call, so under a timer only smaller pieces ever get through. */
 int storage_reserve(struct storage *storage, int64_t size) {
-    int failure = size ? EINTR : 0;
     store_relaxed(&storage->is_dirty, true);
-    while (failure == EINTR)
-        failure = posix_fallocate(storage->descriptor, 0, size);
-    return failure ? system_error("reserve space for", storage->path, failure) : MPI_SUCCESS;
+    for (int64_t done = 0, piece = size; done < size;) {
+        int failure = posix_fallocate(storage->descriptor, done, min64(piece, size - done));
+        if (failure == EINTR)
+            piece = max64(piece / 2, 4 * KIB);
+        else if (failure)
+            return system_error("reserve space for", storage->path, failure);
+        else
+            done += min64(piece, size - done);
+    }
+    return MPI_SUCCESS;
 }
 
 int storage_flush(struct storage *storage) {
@@ -149,14 +156,16 @@ void storage_refresh(struct storage *storage) {
     struct statx status;
     if (!storage->is_nfs)
         return;
-    statx(storage->descriptor, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME, &status);
+    TEMP_FAILURE_RETRY(statx(storage->descriptor, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC,
+                             STATX_SIZE | STATX_MTIME, &status));
     posix_fadvise(storage->descriptor, 0, 0, POSIX_FADV_DONTNEED);
 }
 
 static NOINLINE ssize_t move_vector(const struct storage *storage, bool writes, int64_t offset,
                                     struct cursor memory, int64_t bytes) {
-    struct iovec runs[IOV_MAX];
-    int count = (int)cursor_runs(&memory, bytes, runs, IOV_MAX), descriptor = storage->descriptor;
+    enum { RUNS_PER_CALL = 256 }; /* IOV_MAX of them would take 16 KiB of stack */
+    struct iovec runs[RUNS_PER_CALL];
+    int count = (int)cursor_runs(&memory, bytes, runs, RUNS_PER_CALL), descriptor = storage->descriptor;
     if (storage->is_stream)
         return writes ? writev(descriptor, runs, count) : readv(descriptor, runs, count);
     return writes ? pwritev(descriptor, runs, count, offset) : preadv(descriptor, runs, count, offset);

@@ -14,6 +14,7 @@ enum { LONG_RUN_READ = 4 << 10, LONG_RUN_WRITTEN = 64 << 10, LONG_RUN_ACROSS_NOD
 /* A rank's region in outline, and its place among the aggregators. Both sort by their first two numbers. */
 struct outline {
     int64_t low, high, run_bytes;
+    int64_t declines;
 };
 
 struct candidate {
@@ -69,7 +70,7 @@ static int appoint_aggregators(struct file *file) {
 /* What the ranks' regions come to. */
 struct survey {
     int64_t low, high, shortest_run;
-    bool interleaves;
+    bool interleaves, is_declined;
     double depth; /* over how many of the regions an average byte lies */
 };
 
@@ -78,6 +79,7 @@ static struct survey survey_of(struct outline *all, int size) {
     double spanned = 0, covered = 0;
     qsort(all, (size_t)size, sizeof *all, compare_pairs);
     for (const struct outline *next = all; next < all + size; next++) {
+        survey.is_declined |= next->declines != 0;
         if (next->low == next->high)
             continue;
         survey.interleaves |= next->low < survey.high;
@@ -103,17 +105,41 @@ static bool exchange_pays(const struct move *move, const struct survey *survey) 
     return survey->shortest_run < LONG_RUN_READ && !sieving_serves;
 }
 
+/* The nonblocking form, since that is what a rank that declines must use. */
 static int take_survey(const struct move *move, struct survey *survey) {
     const struct file_region *region = &move->region;
     struct comm *comm = move->file->comm;
     struct outline own = {0}, *all = memory_resize(NULL, (size_t)comm->size, sizeof *all);
     if (region->ascends)
-        own = (struct outline){region->low, region->high, region->run_bytes};
-    int error = coll_allgather_bytes(comm, &own, sizeof own, all);
+        own = (struct outline){region->low, region->high, region->run_bytes, false};
+    struct request *request;
+    int error = coll_allgather(&own, sizeof own, datatype_byte, all, sizeof own, datatype_byte, comm,
+                               COLL_NONBLOCKING, &request);
+    if (!error)
+        error = request_wait_and_free(request, NULL);
     if (!error)
         *survey = survey_of(all, comm->size);
     free(all);
     return error;
+}
+
+struct declining {
+    void (*done)(void *argument, int error);
+    void *argument;
+    struct outline all[];
+};
+
+static void declining_done(void *argument, int error) {
+    struct declining *declining = argument;
+    declining->done(declining->argument, error);
+    free(declining);
+}
+
+void move_decline_exchange(struct file *file, void (*done)(void *argument, int error), void *argument) {
+    static const struct outline own = {.declines = true};
+    struct declining *declining = memory_alloc(sizeof *declining + (size_t)file->comm->size * sizeof own);
+    *declining = (struct declining){done, argument};
+    coll_allgather_then(file->comm, &own, sizeof own, declining->all, declining_done, declining);
 }
 
 /* A pipe has no offsets that would put the ranks' data in order. */
@@ -128,16 +154,24 @@ static int move_in_turn(struct move *move) {
     return error;
 }
 
+static enum choice choice_for(const struct move *move) {
+    return move->writes ? move->file->hints.collective_write : move->file->hints.collective_read;
+}
+
+bool move_may_exchange(const struct move *move) {
+    const struct file *file = move->file;
+    return file->comm->size > 1 && !file->storage.is_stream && !file->is_atomic &&
+           choice_for(move) != CHOICE_DISABLE;
+}
+
 int move_together(struct move *move) {
     struct file *file = move->file;
-    enum choice choice = move->writes ? file->hints.collective_write : file->hints.collective_read;
     struct survey survey;
-    if (file->storage.is_stream)
-        return move_in_turn(move);
-    if (file->comm->size == 1 || file->is_atomic || choice == CHOICE_DISABLE)
-        return move_alone(move);
+    if (!move_may_exchange(move))
+        return file->storage.is_stream ? move_in_turn(move) : move_alone(move);
     TRY(take_survey(move, &survey));
-    if (!survey.high || (choice == CHOICE_AUTOMATIC && !exchange_pays(move, &survey)))
+    if (!survey.high || survey.is_declined ||
+        (choice_for(move) == CHOICE_AUTOMATIC && !exchange_pays(move, &survey)))
         return move_alone(move);
     if (!file->aggregators)
         TRY(appoint_aggregators(file));

@@ -1,6 +1,9 @@
 /* Two-phase access. The file is cut into blocks, which are dealt out to the aggregators in turn. In each
  * round every aggregator has one block in its buffer, and each rank sends it the pattern of its bytes in that
- * block; the bytes follow, or come back. Rounds in which nobody has anything are skipped. */
+ * block; the bytes follow, or come back. Rounds in which nobody has anything are skipped.
+ *
+ * A rank that has failed keeps to the rounds, so that nobody waits for it: it shares out nothing more, and as
+ * an aggregator it drops what it is sent and answers with no bytes. */
 #include "base/memory.h"
 #include "coll/coll.h"
 #include "io/agree.h"
@@ -8,6 +11,7 @@
 #include "io/pattern.h"
 #include "object/error.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum { TAG_PATTERN, TAG_DATA, CLIENTS_PER_BATCH = 64, BLOCK_ALIGNMENT = 4096 };
@@ -61,12 +65,24 @@ struct rounds {
     struct coverage coverage;
 };
 
-static char *make_room(char *buffer, int64_t *room, int64_t needed) {
-    if (needed <= *room)
-        return buffer;
-    free(buffer);
-    *room = needed;
-    return memory_alloc((size_t)needed);
+static void note_lack_of_memory(struct rounds *rounds) {
+    if (!rounds->error)
+        rounds->error = error_new(MPI_ERR_NO_MEM,
+                                  "there is no memory to exchange blocks of %" PRId64
+                                  " bytes; the hint cb_buffer_size sets their size",
+                                  rounds->block_bytes);
+}
+
+/* Returns whether the buffer can be used, which none can after an error. */
+static bool make_room(struct rounds *rounds, char **buffer, int64_t *room, int64_t needed) {
+    if (!rounds->error && needed > *room) {
+        free(*buffer);
+        *buffer = malloc((size_t)needed);
+        *room = needed;
+        if (!*buffer)
+            note_lack_of_memory(rounds);
+    }
+    return !rounds->error;
 }
 
 static struct request *send_to(const struct rounds *rounds, int rank, int tag, struct cursor data) {
@@ -113,22 +129,30 @@ static void share_out_block(struct rounds *rounds, int64_t offset, int aggregato
     rounds->told[aggregator].stride_count = (int32_t)(rounds->patterns.length - share->first_stride);
 }
 
+static void clear_shares(struct rounds *rounds) {
+    memset(rounds->told, 0, (size_t)rounds->comm->size * sizeof *rounds->told);
+    rounds->patterns.length = rounds->share_count = 0;
+    rounds->own_share = NULL;
+}
+
 /* The round starts with the block that holds the offset `start`. */
 static void share_out(struct rounds *rounds, int64_t start) {
     const struct file *file = rounds->move->file;
     const struct file_region *region = &rounds->move->region;
     int64_t first = start / rounds->block_bytes;
     int64_t count = min64(file->aggregator_count - 1, NO_OFFSET / rounds->block_bytes - first) + 1;
-    memset(rounds->told, 0, (size_t)rounds->comm->size * sizeof *rounds->told);
-    rounds->patterns.length = rounds->share_count = 0;
-    rounds->own_share = NULL;
-    for (int64_t block = first; block - first < count; block++) {
+    clear_shares(rounds);
+    for (int64_t block = first; !rounds->error && block - first < count; block++) {
         int aggregator = file->aggregators[block % file->aggregator_count];
         if (aggregator == rounds->comm->rank)
             rounds->block_offset = block * rounds->block_bytes;
         share_out_block(rounds, block * rounds->block_bytes, aggregator);
     }
-    int64_t next = cursor_left(&region->runs) ? region_offset(region, 0) : NO_OFFSET;
+    if (rounds->patterns.lacks_memory) {
+        note_lack_of_memory(rounds);
+        clear_shares(rounds);
+    }
+    int64_t next = !rounds->error && cursor_left(&region->runs) ? region_offset(region, 0) : NO_OFFSET;
     for (int rank = 0; rank < rounds->comm->size; rank++)
         rounds->told[rank].next = next;
 }
@@ -174,9 +198,9 @@ static bool prepare_block(struct rounds *rounds) {
         }
     if (!rounds->high)
         return false;
-    rounds->block = make_room(rounds->block, &rounds->block_room, rounds->high);
-    if (rounds->move->writes)
-        coverage_clear(&rounds->coverage, rounds->low, rounds->high, grain);
+    if (make_room(rounds, &rounds->block, &rounds->block_room, rounds->high) && rounds->move->writes &&
+        !coverage_clear(&rounds->coverage, rounds->low, rounds->high, grain))
+        note_lack_of_memory(rounds);
     return true;
 }
 
@@ -213,7 +237,8 @@ static int64_t serve_self(struct rounds *rounds) {
     const struct stride *strides = rounds->patterns.strides + share->first_stride;
     if (!share->data.type)
         return copy_pattern(rounds, strides, notice, address_add(share->data.base, share->data.position));
-    rounds->staging = make_room(rounds->staging, &rounds->staging_room, notice->bytes);
+    if (!make_room(rounds, &rounds->staging, &rounds->staging_room, notice->bytes))
+        return 0;
     if (rounds->move->writes)
         cursor_pack_scattered(&share->data, rounds->staging, notice->bytes);
     rounds->error = first_error(rounds->error, device_failure);
@@ -227,9 +252,21 @@ static int64_t staged_bytes(const struct notice *notice) {
     return round_up(notice->stride_count * (int64_t)sizeof(struct stride) + notice->bytes, CACHE_LINE);
 }
 
+/* Receives with no room. They end as truncated, which hides no error, since there is one already. */
+static void turn_away(struct rounds *rounds, int rank) {
+    struct cursor nothing = cursor_of_bytes(NULL, 0);
+    await(rounds, receive_from(rounds, rank, TAG_PATTERN, nothing));
+    await(rounds, (rounds->move->writes ? receive_from : send_to)(rounds, rank, TAG_DATA, nothing));
+}
+
 static void serve_batch(struct rounds *rounds, struct client *batch, int count, int64_t bytes) {
     bool writes = rounds->move->writes;
-    char *next = rounds->staging = make_room(rounds->staging, &rounds->staging_room, bytes);
+    if (!make_room(rounds, &rounds->staging, &rounds->staging_room, bytes)) {
+        for (int i = 0; i < count; i++)
+            turn_away(rounds, batch[i].rank);
+        return;
+    }
+    char *next = rounds->staging;
     for (struct client *client = batch; client < batch + count; client++) {
         client->strides = (struct stride *)(void *)next;
         client->data = (char *)(client->strides + client->notice->stride_count);

@@ -2,7 +2,6 @@
 
 #include "engine/stall.h"
 #include "engine/wait.h"
-#include "object/error.h"
 
 void worker_init(struct worker *worker) {
     *worker = (struct worker){.lock = PTHREAD_MUTEX_INITIALIZER, .change = PTHREAD_COND_INITIALIZER};
@@ -34,16 +33,13 @@ static void *work(void *argument) {
     return NULL;
 }
 
-int worker_start(struct worker *worker) {
+bool worker_start(struct worker *worker) {
     threads_enable();
     pthread_mutex_lock(&worker->lock);
-    int failure = worker->is_started ? 0 : threads_start_outsider(&worker->thread, "tern-io", work, worker);
-    worker->is_started = !failure;
+    bool runs = worker->is_started || threads_start_outsider(&worker->thread, "tern-io", work, worker) == 0;
+    worker->is_started = runs;
     pthread_mutex_unlock(&worker->lock);
-    if (failure)
-        return error_new(MPI_ERR_OTHER, "cannot start the thread for nonblocking file access: %s",
-                         strerror(failure));
-    return MPI_SUCCESS;
+    return runs;
 }
 
 void worker_give(struct worker *worker, struct chore *chore) {

@@ -20,10 +20,10 @@ struct worker {
 
 void worker_init(struct worker *worker);
 
-/* Makes sure that the thread runs. */
-int worker_start(struct worker *worker);
+/* Starts the thread if need be, and returns whether it runs. */
+bool worker_start(struct worker *worker);
 
-/* After worker_start. The chore's `run` may free it. */
+/* Once it runs. The chore's `run` may free it. */
 void worker_give(struct worker *worker, struct chore *chore);
 
 /* Waits, with progress on `lane`, until every chore is finished. */

@@ -27,7 +27,7 @@ static void opening(void) {
     static char long_name[5000];
     const int create = MPI_MODE_WRONLY | MPI_MODE_CREATE;
     const int bad_modes[] = {0, MPI_MODE_RDONLY | MPI_MODE_RDWR, MPI_MODE_RDONLY | MPI_MODE_CREATE,
-                             MPI_MODE_RDWR | MPI_MODE_SEQUENTIAL, create | 1 << 20};
+                             MPI_MODE_RDWR | MPI_MODE_SEQUENTIAL};
     for (size_t i = 0; i < sizeof bad_modes / sizeof *bad_modes; i++)
         CHECK_CLASS(try_open("a", bad_modes[i]), MPI_ERR_AMODE);
     CHECK_CLASS(try_open("a", rank ? create : create | MPI_MODE_APPEND), MPI_ERR_NOT_SAME);
@@ -187,8 +187,7 @@ static void bad_views_and_accesses_change_nothing(void) {
     CHECK_CLASS(MPI_File_seek_shared(file, -1, MPI_SEEK_END), MPI_ERR_ARG);
     CHECK_CLASS(MPI_File_write_all_end(file, data, MPI_STATUS_IGNORE), MPI_ERR_IO);
     CHECK_SUCCESS(MPI_File_read_all_begin(file, data, 1, MPI_INT));
-    CHECK_CLASS(MPI_File_write_all(file, data, 1, MPI_INT, MPI_STATUS_IGNORE), MPI_ERR_IO);
-    CHECK_CLASS(MPI_File_write_all_end(file, data, MPI_STATUS_IGNORE), MPI_ERR_IO);
+    CHECK_CLASS(MPI_File_write_all_begin(file, data, 1, MPI_INT), MPI_ERR_IO);
     CHECK_SUCCESS(MPI_File_read_all_end(file, data, MPI_STATUS_IGNORE));
     MPI_File_get_position(file, &position);
     CHECK(position == 0 && size_of(file) == 0);
