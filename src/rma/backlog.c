@@ -15,12 +15,16 @@ struct deferred {
     char data[]; /* a copy of what is given, and then of the value to compare with */
 };
 
+int64_t backlog_limit(const struct win *win, const struct backlog *backlog) {
+    return window_queue_limit(win) << backlog->doublings;
+}
+
 /* A copy completes the access locally, and serves programs that reuse a variable too early. An order has to
  * take it inline, since it is freed when the order has been sent. */
 static int64_t bytes_to_copy(const struct win *win, const struct target *target,
                              const struct access *access) {
-    int64_t most =
-        target->backlog.weight < 2 * window_queue_limit(win) ? LARGEST_INLINE_DATA : ALWAYS_COPIED_BYTES;
+    int64_t most = target->backlog.weight < 2 * backlog_limit(win, &target->backlog) ? LARGEST_INLINE_DATA
+                                                                                     : ALWAYS_COPIED_BYTES;
     bool is_on_device = access->given.type && access->given.type->original;
     return is_on_device || access->given.bytes > min64(most, settings.network_eager_limit)
                ? 0
@@ -35,7 +39,11 @@ int backlog_add(struct win *win, struct target *target, const struct access *acc
         return error_new(MPI_ERR_NO_MEM, "there is no memory to queue another operation for rank %d",
                          window_rank_of(win, target));
     deferred->access = *access;
-    deferred->borrows = !bytes || access->fetched.bytes || access->request;
+    deferred->borrows = !bytes || access->fetched.bytes;
+    if (!deferred->borrows && access->request) {
+        request_finish(access->request, MPI_SUCCESS);
+        deferred->access.request = NULL;
+    }
     if (bytes) {
         cursor_pack(&deferred->access.given, deferred->data, bytes);
         deferred->access.given = cursor_of_bytes(deferred->data, bytes);
@@ -56,7 +64,8 @@ static const struct access *take_first(struct win *win, struct backlog *backlog)
     struct deferred *deferred = container_of(backlog->accesses.next, struct deferred, in_backlog);
     list_remove(&deferred->in_backlog);
     list_append(&win->spent, &deferred->in_backlog);
-    backlog->count--;
+    if (--backlog->count == 0)
+        backlog->doublings = 0;
     backlog->weight -= order_weight(&deferred->access);
     backlog->borrowers -= deferred->borrows;
     return &deferred->access;

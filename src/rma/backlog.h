@@ -8,13 +8,18 @@ struct backlog {
     struct list accesses;
     int64_t count, weight;
     int64_t borrowers; /* those that still need the user's buffers */
+    int doublings;     /* of its limit, each to avoid a deadlock */
 };
 
 struct access;
 struct target;
 struct win;
 
+/* Finishes the access's request if it can keep a copy of all that the access needs. */
 int backlog_add(struct win *win, struct target *target, const struct access *access);
+
+/* The weight from which a local flush waits. */
+int64_t backlog_limit(const struct win *win, const struct backlog *backlog);
 
 /* Starts them in order: as far as a helper has room, or with `is_forced` all. */
 void backlog_start(struct win *win, struct target *target, bool is_forced);

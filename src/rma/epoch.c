@@ -3,7 +3,7 @@
 #include "object/error.h"
 #include "object/tolerate.h"
 
-enum { ACCESSES_PER_PROGRESS = 64, LONGEST_BACKLOG = 1 << 16 };
+enum { ACCESSES_PER_PROGRESS = 64, LONGEST_BACKLOG = 1 << 16, PATIENCE_NS_PER_BYTE = 128 };
 
 _Thread_local unsigned window_orderings;
 
@@ -225,11 +225,12 @@ static bool has_short_backlog(void *argument) {
 }
 
 static int defer(struct win *win, struct target *target, const struct access *access) {
+    int64_t borrowers = target->backlog.borrowers;
     TRY(backlog_add(win, target, access));
     if (load_relaxed(&target->is_open))
         return MPI_SUCCESS;
     start_watching(win);
-    if (access->request)
+    if (access->request && target->backlog.borrowers > borrowers)
         turn_need(turn_of(win, target));
     return MPI_SUCCESS;
 }
@@ -368,22 +369,45 @@ static bool has_opened_or_copied(void *argument) {
     struct win *win = awaited->win;
     struct target *target = awaited->target;
     mutex_lock(&win->lock);
-    bool is_over = is_underway(win, target);
-    if (!is_over && target->obstacle == OBSTACLE_ALL_LOCKS) {
-        if (target->backlog.borrowers || target->backlog.weight >= window_queue_limit(win))
-            turn_need(&win->lock_all.turn);
-        else
-            is_over = win->lock_all.step != LOCK_ALL_TRYING;
-    }
+    bool is_over = is_underway(win, target) || load_relaxed(&target->is_open);
+    if (!is_over && target->backlog.borrowers)
+        turn_need(&win->lock_all.turn);
+    else if (!is_over)
+        is_over = win->lock_all.step != LOCK_ALL_TRYING;
     window_leave(win);
     return is_over;
+}
+
+static bool is_below_limit(void *argument) {
+    struct awaited *awaited = argument;
+    struct backlog *backlog = &awaited->target->backlog;
+    mutex_lock(&awaited->win->lock);
+    bool is_below = backlog->weight < backlog_limit(awaited->win, backlog);
+    mutex_unlock(&awaited->win->lock);
+    return is_below;
+}
+
+static int await_room(struct win *win, struct target *target) {
+    struct awaited awaited = {.win = win, .target = target};
+    mutex_lock(&win->lock);
+    int64_t limit = backlog_limit(win, &target->backlog);
+    mutex_unlock(&win->lock);
+    if (is_below_limit(&awaited))
+        return MPI_SUCCESS;
+    TRY(wait_for_bound(win->lane, is_below_limit, &awaited, &win->comm->context->senders,
+                       limit * PATIENCE_NS_PER_BYTE));
+    mutex_lock(&win->lock);
+    while (target->backlog.weight >= backlog_limit(win, &target->backlog))
+        target->backlog.doublings++;
+    mutex_unlock(&win->lock);
+    return MPI_SUCCESS;
 }
 
 int epoch_settle_locally(struct win *win, struct target *target) {
     if (target->epoch != EPOCH_LOCK_ALL || load_acquire(&target->is_open))
         return epoch_settle(win, target);
     TRY(window_wait_until(win, has_opened_or_copied, &(struct awaited){.win = win, .target = target}));
-    return load_acquire(&target->is_open) ? epoch_settle(win, target) : MPI_SUCCESS;
+    return load_acquire(&target->is_open) ? epoch_settle(win, target) : await_room(win, target);
 }
 
 int epoch_flush_all(struct win *win, bool there) {

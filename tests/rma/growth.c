@@ -95,6 +95,18 @@ static void check_sum(MPI_Win win, const int64_t *sum) {
     MPI_Win_free(&win);
 }
 
+/* The lock is free only once this has returned, so the limit has to give way. */
+static void flush_locally_beyond_the_limit(MPI_Win win) {
+    const struct backlog *backlog = &win_from_handle(win)->targets[1].backlog;
+    while (!backlog->doublings) {
+        MPI_Request request;
+        MPI_Raccumulate(&(int64_t){0}, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, MPI_SUM, win, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Win_flush_local(1, win);
+        CHECK(backlog->weight <= window_queue_limit(win_from_handle(win)) + 4 * KIB);
+    }
+}
+
 static void work_behind_a_lock_waits_at_the_origin(void) {
     for (int locks_all = 0; locks_all < 2; locks_all++) {
         MPI_Win win;
@@ -104,10 +116,8 @@ static void work_behind_a_lock_waits_at_the_origin(void) {
         MPI_Barrier(MPI_COMM_WORLD);
         if (rank == 0) {
             locks_all ? MPI_Win_lock_all(0, win) : MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
-            for (int i = 0; locks_all && i < 100; i++) {
-                MPI_Accumulate(&(int64_t){0}, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, MPI_SUM, win);
-                MPI_Win_flush_local(1, win);
-            }
+            if (locks_all)
+                flush_locally_beyond_the_limit(win);
             stream(win, true);
         }
         MPI_Barrier(MPI_COMM_WORLD);
