@@ -3,7 +3,7 @@
 #include "object/error.h"
 #include "object/tolerate.h"
 
-enum { ACCESSES_PER_PROGRESS = 64, LONGEST_BACKLOG = 1 << 16, PATIENCE_NS_PER_BYTE = 128 };
+enum { ACCESSES_PER_PROGRESS = 64 };
 
 _Thread_local unsigned window_orderings;
 
@@ -33,7 +33,7 @@ void epoch_forget_fenced_accesses(struct win *win) {
         store_relaxed(&win->targets[rank].open_bytes, 0);
 }
 
-static struct lock_turn *turn_of(struct win *win, struct target *target) {
+struct lock_turn *epoch_turn(struct win *win, struct target *target) {
     return target->epoch == EPOCH_LOCK_ALL ? &win->lock_all.turn : &target->turn;
 }
 
@@ -88,7 +88,7 @@ static void try_obstacle(struct win *win, struct target *target) {
     }
 }
 
-static void try_obstacles(struct win *win) {
+void epoch_try_obstacles(struct win *win) {
     try_all_locks(win);
     list_each_safe (node, &win->obstructed)
         try_obstacle(win, container_of(node, struct target, in_obstructed));
@@ -97,7 +97,7 @@ static void try_obstacles(struct win *win) {
 static enum task_result watch_obstacles(struct task *task) {
     struct win *win = container_of(task, struct win, watch);
     mutex_lock(&win->lock);
-    try_obstacles(win);
+    epoch_try_obstacles(win);
     bool goes_on = win->is_watching = !list_is_empty(&win->obstructed) || win->lock_all.step != LOCK_ALL_IDLE;
     window_leave(win);
     if (goes_on)
@@ -210,20 +210,6 @@ static int perform_now(struct win *win, struct target *target, const struct acce
     return MPI_SUCCESS;
 }
 
-struct awaited {
-    struct win *win;
-    struct target *target;
-    uint64_t order;
-};
-
-static bool has_short_backlog(void *argument) {
-    struct awaited *awaited = argument;
-    mutex_lock(&awaited->win->lock);
-    bool is_short = awaited->target->backlog.count <= LONGEST_BACKLOG / 2;
-    mutex_unlock(&awaited->win->lock);
-    return is_short;
-}
-
 static int defer(struct win *win, struct target *target, const struct access *access) {
     int64_t borrowers = target->backlog.borrowers;
     TRY(backlog_add(win, target, access));
@@ -231,10 +217,11 @@ static int defer(struct win *win, struct target *target, const struct access *ac
         return MPI_SUCCESS;
     start_watching(win);
     if (access->request && target->backlog.borrowers > borrowers)
-        turn_need(turn_of(win, target));
+        turn_need(epoch_turn(win, target));
     return MPI_SUCCESS;
 }
 
+/* Releases the window's lock. */
 static int send_or_defer(struct win *win, struct target *target, const struct access *access) {
     int error = MPI_SUCCESS;
     bool is_open = load_relaxed(&target->is_open);
@@ -247,9 +234,8 @@ static int send_or_defer(struct win *win, struct target *target, const struct ac
         queued ? queued % ACCESSES_PER_PROGRESS == 0 : ++target->accesses_sent % ACCESSES_PER_PROGRESS == 0;
     bool is_too_far_ahead = queued > LONGEST_BACKLOG && is_open && helper_is_serving(target);
     window_leave(win);
-    /* A failure is for the call that completes the access to report. */
     if (is_too_far_ahead)
-        window_wait_until(win, has_short_backlog, &(struct awaited){.win = win, .target = target});
+        epoch_await_short_backlog(win, target);
     else if (needs_progress)
         progress_lane(win->lane);
     return error;
@@ -263,8 +249,8 @@ int epoch_access(struct win *win, struct target *target, const struct access *ac
     mutex_lock(&win->lock);
     if (!load_relaxed(&target->is_open))
         try_obstacle(win, target);
-    bool is_in_epoch = target->epoch != EPOCH_NONE,
-         is_beside_epoch = !is_in_epoch && win->epoch == EPOCH_LOCK;
+    bool is_in_epoch = target->epoch != EPOCH_NONE;
+    bool is_beside_epoch = !is_in_epoch && win->epoch == EPOCH_LOCK;
     if (is_in_epoch && access->place.bytes && (target->way == WAY_ORDERS || !load_relaxed(&target->is_open)))
         return send_or_defer(win, target, access);
     int error =
@@ -273,153 +259,6 @@ int epoch_access(struct win *win, struct target *target, const struct access *ac
     if (is_beside_epoch && !error)
         tolerate("rank %d is not locked", window_rank_of(win, target));
     return error ? error : perform_now(win, target, access);
-}
-
-/* With the window's lock held. */
-static bool is_underway(struct win *win, struct target *target) {
-    if (!load_relaxed(&target->is_open))
-        try_obstacles(win);
-    return (load_relaxed(&target->is_open) && !target->backlog.count) || target->epoch == EPOCH_NONE;
-}
-
-static bool has_opened(void *argument) {
-    struct awaited *awaited = argument;
-    mutex_lock(&awaited->win->lock);
-    bool is_over = is_underway(awaited->win, awaited->target);
-    if (!is_over && awaited->target->epoch >= EPOCH_LOCK)
-        turn_need(turn_of(awaited->win, awaited->target));
-    window_leave(awaited->win);
-    return is_over;
-}
-
-int epoch_await_open(struct win *win, struct target *target) {
-    struct awaited awaited = {.win = win, .target = target};
-    if (load_acquire(&target->is_open) && (target->way != WAY_ORDERS || has_opened(&awaited)))
-        return MPI_SUCCESS;
-    return window_wait_until(win, has_opened, &awaited);
-}
-
-static bool has_own_lock(void *argument) {
-    struct win *win = argument;
-    mutex_lock(&win->lock);
-    try_all_locks(win);
-    bool has_it = window_own(win)->claim.is_held;
-    if (win->lock_all.step == LOCK_ALL_IN_TURN)
-        turn_need_earlier(&win->lock_all.turn);
-    window_leave(win);
-    return has_it;
-}
-
-int epoch_await_own_lock(struct win *win) {
-    return load_acquire(&window_own(win)->is_open) ? MPI_SUCCESS : window_wait_until(win, has_own_lock, win);
-}
-
-static bool may_end(void *argument) {
-    struct awaited *awaited = argument;
-    struct target *target = awaited->target;
-    mutex_lock(&awaited->win->lock);
-    bool may = !target->fabric_accesses && helper_has_room(awaited->win, target);
-    mutex_unlock(&awaited->win->lock);
-    return may;
-}
-
-int epoch_prepare_to_end(struct win *win, struct target *target) {
-    TRY(epoch_await_open(win, target));
-    if (target->way == WAY_ORDERS)
-        wait_until(win->lane, may_end, &(struct awaited){.win = win, .target = target}, NULL);
-    return MPI_SUCCESS;
-}
-
-int epoch_ask_to_confirm(struct win *win, struct target *target) {
-    TRY(epoch_await_open(win, target));
-    mutex_lock(&win->lock);
-    if (target->is_unconfirmed)
-        order_send(win, target, ORDER_FLUSH, true);
-    mutex_unlock(&win->lock);
-    return MPI_SUCCESS;
-}
-
-static bool has_settled(void *argument) {
-    struct awaited *awaited = argument;
-    mutex_lock(&awaited->win->lock);
-    bool is_settled = orders_are_settled(awaited->target, awaited->order);
-    mutex_unlock(&awaited->win->lock);
-    return is_settled;
-}
-
-int epoch_settle(struct win *win, struct target *target) {
-    TRY(epoch_await_open(win, target));
-    mutex_lock(&win->lock);
-    struct awaited awaited = {win, target, target->orders_sent};
-    if (!orders_are_settled(target, awaited.order)) {
-        mutex_unlock(&win->lock);
-        /* Each of its transfers ends by itself if the target fails. */
-        wait_until(win->lane, has_settled, &awaited, NULL);
-        mutex_lock(&win->lock);
-    }
-    int error = target->error;
-    target->error = MPI_SUCCESS;
-    mutex_unlock(&win->lock);
-    return error;
-}
-
-/* A round of tries ends soon, so it is waited for: the accesses then leave before the program goes on. */
-static bool has_opened_or_copied(void *argument) {
-    struct awaited *awaited = argument;
-    struct win *win = awaited->win;
-    struct target *target = awaited->target;
-    mutex_lock(&win->lock);
-    bool is_over = is_underway(win, target) || load_relaxed(&target->is_open);
-    if (!is_over && target->backlog.borrowers)
-        turn_need(&win->lock_all.turn);
-    else if (!is_over)
-        is_over = win->lock_all.step != LOCK_ALL_TRYING;
-    window_leave(win);
-    return is_over;
-}
-
-static bool is_below_limit(void *argument) {
-    struct awaited *awaited = argument;
-    struct backlog *backlog = &awaited->target->backlog;
-    mutex_lock(&awaited->win->lock);
-    bool is_below = backlog->weight < backlog_limit(awaited->win, backlog);
-    mutex_unlock(&awaited->win->lock);
-    return is_below;
-}
-
-static int await_room(struct win *win, struct target *target) {
-    struct awaited awaited = {.win = win, .target = target};
-    mutex_lock(&win->lock);
-    int64_t limit = backlog_limit(win, &target->backlog);
-    mutex_unlock(&win->lock);
-    if (is_below_limit(&awaited))
-        return MPI_SUCCESS;
-    TRY(wait_for_bound(win->lane, is_below_limit, &awaited, &win->comm->context->senders,
-                       limit * PATIENCE_NS_PER_BYTE));
-    mutex_lock(&win->lock);
-    while (target->backlog.weight >= backlog_limit(win, &target->backlog))
-        target->backlog.doublings++;
-    mutex_unlock(&win->lock);
-    return MPI_SUCCESS;
-}
-
-int epoch_settle_locally(struct win *win, struct target *target) {
-    if (target->epoch != EPOCH_LOCK_ALL || load_acquire(&target->is_open))
-        return epoch_settle(win, target);
-    TRY(window_wait_until(win, has_opened_or_copied, &(struct awaited){.win = win, .target = target}));
-    return load_acquire(&target->is_open) ? epoch_settle(win, target) : await_room(win, target);
-}
-
-int epoch_flush_all(struct win *win, bool there) {
-    int error = MPI_SUCCESS;
-    for (int rank = 0; there && win->sends_orders && rank < win->size; rank++)
-        if (win->targets[rank].way == WAY_ORDERS)
-            error = first_error(error, epoch_ask_to_confirm(win, &win->targets[rank]));
-    for (int rank = 0; rank < win->size; rank++)
-        if (!load_acquire(&win->targets[rank].is_flushed))
-            error =
-                first_error(error, (there ? epoch_settle : epoch_settle_locally)(win, &win->targets[rank]));
-    return error;
 }
 
 int epoch_check_assertions(int assertions) {

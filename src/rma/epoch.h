@@ -14,6 +14,8 @@ void epoch_end(struct win *win, struct target *target);
 void epoch_begin_for_all(struct win *win, enum epoch epoch);
 void epoch_end_for_all(struct win *win);
 void epoch_begin_locking_all(struct win *win);
+void epoch_try_obstacles(struct win *win);
+struct lock_turn *epoch_turn(struct win *win, struct target *target);
 
 /* At a fence that does not end the epoch. */
 void epoch_forget_fenced_accesses(struct win *win);
@@ -26,6 +28,11 @@ COLD int epoch_conflict(const struct win *win);
 /* Does the access, defers it or sends it, and finishes its request unless it fails. Waits for no lock and no
  * post, but a long backlog waits for a helper that is working it off. */
 int epoch_access(struct win *win, struct target *target, const struct access *access);
+
+enum { LONGEST_BACKLOG = 1 << 16 };
+
+/* Waits until half of that is left. */
+void epoch_await_short_backlog(struct win *win, struct target *target);
 
 /* Waits until nothing is deferred. */
 int epoch_await_open(struct win *win, struct target *target);

@@ -1,0 +1,170 @@
+/* Waiting for an epoch to open, and for its accesses to complete. */
+#include "rma/epoch.h"
+
+enum { PATIENCE_NS_PER_BYTE = 128 }; /* so a backlog that has to grow does so by 8 MB a second */
+
+struct awaited {
+    struct win *win;
+    struct target *target;
+    uint64_t order;
+};
+
+static bool has_short_backlog(void *argument) {
+    struct awaited *awaited = argument;
+    mutex_lock(&awaited->win->lock);
+    bool is_short = awaited->target->backlog.count <= LONGEST_BACKLOG / 2;
+    mutex_unlock(&awaited->win->lock);
+    return is_short;
+}
+
+void epoch_await_short_backlog(struct win *win, struct target *target) {
+    /* A failure is for the call that completes the accesses to report. */
+    window_wait_until(win, has_short_backlog, &(struct awaited){.win = win, .target = target});
+}
+
+/* With the window's lock held. */
+static bool is_underway(struct win *win, struct target *target) {
+    if (!load_relaxed(&target->is_open))
+        epoch_try_obstacles(win);
+    return (load_relaxed(&target->is_open) && !target->backlog.count) || target->epoch == EPOCH_NONE;
+}
+
+static bool has_opened(void *argument) {
+    struct awaited *awaited = argument;
+    mutex_lock(&awaited->win->lock);
+    bool is_over = is_underway(awaited->win, awaited->target);
+    if (!is_over && awaited->target->epoch >= EPOCH_LOCK)
+        turn_need(epoch_turn(awaited->win, awaited->target));
+    window_leave(awaited->win);
+    return is_over;
+}
+
+int epoch_await_open(struct win *win, struct target *target) {
+    struct awaited awaited = {.win = win, .target = target};
+    if (load_acquire(&target->is_open) && (target->way != WAY_ORDERS || has_opened(&awaited)))
+        return MPI_SUCCESS;
+    return window_wait_until(win, has_opened, &awaited);
+}
+
+static bool has_own_lock(void *argument) {
+    struct win *win = argument;
+    mutex_lock(&win->lock);
+    epoch_try_obstacles(win);
+    bool has_it = window_own(win)->claim.is_held;
+    if (win->lock_all.step == LOCK_ALL_IN_TURN)
+        turn_need_earlier(&win->lock_all.turn);
+    window_leave(win);
+    return has_it;
+}
+
+int epoch_await_own_lock(struct win *win) {
+    return load_acquire(&window_own(win)->is_open) ? MPI_SUCCESS : window_wait_until(win, has_own_lock, win);
+}
+
+static bool may_end(void *argument) {
+    struct awaited *awaited = argument;
+    struct target *target = awaited->target;
+    mutex_lock(&awaited->win->lock);
+    bool may = !target->fabric_accesses && helper_has_room(awaited->win, target);
+    mutex_unlock(&awaited->win->lock);
+    return may;
+}
+
+int epoch_prepare_to_end(struct win *win, struct target *target) {
+    TRY(epoch_await_open(win, target));
+    if (target->way == WAY_ORDERS)
+        wait_until(win->lane, may_end, &(struct awaited){.win = win, .target = target}, NULL);
+    return MPI_SUCCESS;
+}
+
+int epoch_ask_to_confirm(struct win *win, struct target *target) {
+    TRY(epoch_await_open(win, target));
+    mutex_lock(&win->lock);
+    if (target->is_unconfirmed)
+        order_send(win, target, ORDER_FLUSH, true);
+    mutex_unlock(&win->lock);
+    return MPI_SUCCESS;
+}
+
+static bool has_settled(void *argument) {
+    struct awaited *awaited = argument;
+    mutex_lock(&awaited->win->lock);
+    bool is_settled = orders_are_settled(awaited->target, awaited->order);
+    mutex_unlock(&awaited->win->lock);
+    return is_settled;
+}
+
+int epoch_settle(struct win *win, struct target *target) {
+    TRY(epoch_await_open(win, target));
+    mutex_lock(&win->lock);
+    struct awaited awaited = {win, target, target->orders_sent};
+    if (!orders_are_settled(target, awaited.order)) {
+        mutex_unlock(&win->lock);
+        /* Each of its transfers ends by itself if the target fails. */
+        wait_until(win->lane, has_settled, &awaited, NULL);
+        mutex_lock(&win->lock);
+    }
+    int error = target->error;
+    target->error = MPI_SUCCESS;
+    mutex_unlock(&win->lock);
+    return error;
+}
+
+/* A round of tries ends soon, so it is waited for: the accesses then leave before the program goes on. */
+static bool has_opened_or_copied(void *argument) {
+    struct awaited *awaited = argument;
+    struct win *win = awaited->win;
+    struct target *target = awaited->target;
+    mutex_lock(&win->lock);
+    bool is_over = is_underway(win, target) || load_relaxed(&target->is_open);
+    if (!is_over && target->backlog.borrowers)
+        turn_need(&win->lock_all.turn);
+    else if (!is_over)
+        is_over = win->lock_all.step != LOCK_ALL_TRYING;
+    window_leave(win);
+    return is_over;
+}
+
+static bool is_below_limit(void *argument) {
+    struct awaited *awaited = argument;
+    struct backlog *backlog = &awaited->target->backlog;
+    mutex_lock(&awaited->win->lock);
+    bool is_below = backlog->weight < backlog_limit(awaited->win, backlog);
+    mutex_unlock(&awaited->win->lock);
+    return is_below;
+}
+
+static int await_room(struct win *win, struct target *target) {
+    struct awaited awaited = {.win = win, .target = target};
+    mutex_lock(&win->lock);
+    int64_t limit = backlog_limit(win, &target->backlog);
+    mutex_unlock(&win->lock);
+    if (is_below_limit(&awaited))
+        return MPI_SUCCESS;
+    TRY(wait_for_bound(win->lane, is_below_limit, &awaited, &win->comm->context->senders,
+                       limit * PATIENCE_NS_PER_BYTE));
+    mutex_lock(&win->lock);
+    while (target->backlog.weight >= backlog_limit(win, &target->backlog))
+        target->backlog.doublings++;
+    mutex_unlock(&win->lock);
+    return MPI_SUCCESS;
+}
+
+int epoch_settle_locally(struct win *win, struct target *target) {
+    if (target->epoch != EPOCH_LOCK_ALL || load_acquire(&target->is_open))
+        return epoch_settle(win, target);
+    TRY(window_wait_until(win, has_opened_or_copied, &(struct awaited){.win = win, .target = target}));
+    return load_acquire(&target->is_open) ? epoch_settle(win, target) : await_room(win, target);
+}
+
+int epoch_flush_all(struct win *win, bool there) {
+    int error = MPI_SUCCESS;
+    for (int rank = 0; there && win->sends_orders && rank < win->size; rank++)
+        if (win->targets[rank].way == WAY_ORDERS)
+            error = first_error(error, epoch_ask_to_confirm(win, &win->targets[rank]));
+    for (int rank = 0; rank < win->size; rank++)
+        if (!load_acquire(&win->targets[rank].is_flushed))
+            error =
+                first_error(error, (there ? epoch_settle : epoch_settle_locally)(win, &win->targets[rank]));
+    return error;
+}
