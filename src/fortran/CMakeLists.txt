@@ -53,7 +53,7 @@ foreach(abi IN LISTS TERN_ABIS)
         INSTALL_RPATH "$ORIGIN")
     target_include_directories(${library} PRIVATE "${PROJECT_SOURCE_DIR}/src")
     target_compile_options(${library} PRIVATE -ffunction-sections)
-    target_link_libraries(${library} PUBLIC ${LIBRARY_OF_${abi}} PRIVATE Threads::Threads)
+    target_link_libraries(${library} PUBLIC ${LIBRARY_OF_${abi}} PRIVATE ${SYSTEM_LIBRARIES})
     # Collecting sections also drops the proxies of functions that are not bound in C.
     target_link_options(${library} PRIVATE LINKER:--gc-sections LINKER:--as-needed LINKER:--enable-new-dtags
                                            LINKER:-z,nodelete)
@@ -61,6 +61,16 @@ foreach(abi IN LISTS TERN_ABIS)
         target_link_options(${library} PRIVATE LINKER:--no-undefined)
     endif()
     add_dependencies(${library} generate generate_fortran)
+
+    # See offer_global_blocks in sentinels.c.
+    set(blocks tern-fortran-blocks${SUFFIX_OF_${abi}})
+    add_library(${blocks} MODULE common_blocks.c)
+    set_target_properties(${blocks} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+    target_include_directories(${blocks} PRIVATE "${PROJECT_SOURCE_DIR}/src" "${GENERATED}/${abi}")
+    add_dependencies(${blocks} generate)
+    add_dependencies(${library} ${blocks})
+    set_property(TARGET ${library} APPEND PROPERTY COMPILE_DEFINITIONS BLOCKS_LIBRARY="lib${blocks}.so")
+
     add_dependencies(tern ${library})
 endforeach()
 

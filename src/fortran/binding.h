@@ -3,6 +3,7 @@
 
 #include "fortran/export.h"
 #include "fortran/handles.h"
+#include "fortran/kinds.h"
 #include "fortran/language.h"
 #include "fortran/message.h"
 #include "fortran/proxies.h"

@@ -18,6 +18,7 @@ void *allocate_items(int64_t count, size_t size) {
     if (!memory) {
         (void)fprintf(stderr, "tern: out of memory: a call from Fortran needs %" PRId64 " times %zu bytes\n",
                       count, size);
+        PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_NO_MEM);
         abort();
     }
     return memory;

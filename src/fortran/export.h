@@ -7,12 +7,17 @@
 #define EXPORT_AS(function, name) \
     VISIBLE extern __typeof__(function) exported_##name __asm__(#name) __attribute__((alias(#function)))
 
-/* The four ways in which compilers spell an external procedure. `upper` lacks its `MPI`, so as not to be a
+/* An external procedure, as gfortran spells it by default, under -fno-underscoring and under
+ * -fsecond-underscore. */
+#define EXPORT_LOWER(function, lower) \
+    EXPORT_AS(function, lower);       \
+    EXPORT_AS(function, lower##_);    \
+    EXPORT_AS(function, lower##__)
+
+/* The same, and as other compilers spell it. `upper` lacks its `MPI`, so as not to be a
  * macro. */
 #define EXPORT_EXTERNAL(function, lower, prefix, upper) \
-    EXPORT_AS(function, lower);                         \
-    EXPORT_AS(function, lower##_);                      \
-    EXPORT_AS(function, lower##__);                     \
+    EXPORT_LOWER(function, lower);                      \
     EXPORT_AS(function, prefix##upper)
 
 /* A predefined callback, which in MPICH's mpi_f08 is a module's procedure. */

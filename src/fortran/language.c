@@ -25,7 +25,7 @@ static void size_of_any(const struct descriptor *variable, int *size, int *ierro
     give_error(ierror, MPI_SUCCESS);
 }
 
-EXPORT_AS(size_of_any, mpi_sizeof_f08ts_);
+EXPORT_LOWER(size_of_any, mpi_sizeof_f08ts);
 
 /* MPI_SIZEOF of mpif.h and of MPICH's modules, which have a procedure for each kind of variable. */
 #define SIZE_OF(bytes)                                                          \
@@ -44,8 +44,8 @@ SIZE_OF(32)
 
 /* A `v` marks the one for a vector. */
 #define EXPORT_FOR_MPI(bytes, kind)                                  \
-    EXPORT_AS(size_of_##bytes, mpi_sizeof_##kind##_);                \
-    EXPORT_AS(size_of_##bytes, mpi_sizeof_##kind##v_);               \
+    EXPORT_LOWER(size_of_##bytes, mpi_sizeof_##kind);                \
+    EXPORT_LOWER(size_of_##bytes, mpi_sizeof_##kind##v);             \
     EXPORT_AS(size_of_##bytes, __mpi_sizeofs_MOD_mpi_sizeof_##kind); \
     EXPORT_AS(size_of_##bytes, __mpi_sizeofs_MOD_mpi_sizeof_##kind##v)
 

@@ -1,76 +1,167 @@
+/* A process may hold several copies of a sentinel: the program's, this library's, and one in the plug-in that
+ * loaded this library. All are found when it is loaded, and later plug-ins are made to use one of them. */
 #include "fortran/sentinels.h"
 
-#include "fortran/export.h"
+#include <dlfcn.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
-/* The modules define these. A program has its own copies, which take their place when it is loaded. */
-#define COMMON_BLOCK(name) __asm__(#name "_") VISIBLE
-#define MODULE_VARIABLE(name) __asm__("__mpi_f08_link_constants_MOD_mpi_" #name) VISIBLE
-#define BOUND_VARIABLE(name) __asm__(#name) VISIBLE
+enum sentinel {
+    SENTINEL_NONE,
+    SENTINEL_BOTTOM,
+    SENTINEL_IN_PLACE,
+    SENTINEL_AUTOMATIC,
+    SENTINEL_STATUS,
+    SENTINEL_STATUSES,
+    SENTINEL_ERRCODES,
+    SENTINEL_UNWEIGHTED,
+    SENTINEL_WEIGHTS_EMPTY,
+    SENTINEL_ARGUMENTS,
+};
 
-extern struct first_block {
-    int bottom, in_place;
-    MPI_Status status;
-} first_block COMMON_BLOCK(mpipriv1);
+#define IN_BLOCK(name, offset, sentinel) \
+    {name "_", offset, sentinel}, {      \
+        name, offset, sentinel           \
+    }
+#define IN_MODULE(name) "__mpi_f08_link_constants_MOD_mpi_" name
 
-extern struct second_block {
-    MPI_Status statuses;
-    int errcodes;
-} second_block COMMON_BLOCK(mpipriv2);
+static const struct sentinel_place {
+    const char *symbol;
+    size_t offset;
+    enum sentinel sentinel;
+} places[] = {
+    IN_BLOCK("mpipriv1", 0, SENTINEL_BOTTOM),
+    IN_BLOCK("mpipriv1", sizeof(int), SENTINEL_IN_PLACE),
+    IN_BLOCK("mpipriv1", 2 * sizeof(int), SENTINEL_STATUS),
+    IN_BLOCK("mpipriv2", 0, SENTINEL_STATUSES),
+    IN_BLOCK("mpipriv2", sizeof(MPI_Status), SENTINEL_ERRCODES),
+    IN_BLOCK("mpiprivc", 0, SENTINEL_ARGUMENTS),
+    IN_BLOCK("mpiprivc", 1, SENTINEL_ARGUMENTS),
+    IN_BLOCK("mpifcmb5", 0, SENTINEL_UNWEIGHTED),
+    IN_BLOCK("mpifcmb9", 0, SENTINEL_WEIGHTS_EMPTY),
+    IN_BLOCK("mpifcmba", 0, SENTINEL_AUTOMATIC),
+    {"MPIR_F08_MPI_BOTTOM", 0, SENTINEL_BOTTOM},
+    {"MPIR_F08_MPI_IN_PLACE", 0, SENTINEL_IN_PLACE},
+    {"MPIR_F08_MPI_STATUS_IGNORE_OBJ", 0, SENTINEL_STATUS},
+    {"MPIR_F08_MPI_STATUSES_IGNORE_OBJ", 0, SENTINEL_STATUSES},
+    {IN_MODULE("errcodes_ignore"), 0, SENTINEL_ERRCODES},
+    {IN_MODULE("unweighted"), 0, SENTINEL_UNWEIGHTED},
+    {IN_MODULE("weights_empty"), 0, SENTINEL_WEIGHTS_EMPTY},
+    {IN_MODULE("buffer_automatic"), 0, SENTINEL_AUTOMATIC},
+    {IN_MODULE("argv_null"), 0, SENTINEL_ARGUMENTS},
+    {IN_MODULE("argvs_null"), 0, SENTINEL_ARGUMENTS},
+};
 
-extern char null_arguments[2] COMMON_BLOCK(mpiprivc);
-extern int unweighted COMMON_BLOCK(mpifcmb5);
-extern int weights_empty COMMON_BLOCK(mpifcmb9);
-extern int automatic COMMON_BLOCK(mpifcmba);
+/* A hash table, written only while the library is loaded. It is sparse, so most searches read one byte. */
+enum { SLOT_BITS = 10, SLOTS = 1 << SLOT_BITS };
+static uint8_t sentinels[SLOTS];
+static const void *addresses[SLOTS];
 
-extern int f08_bottom BOUND_VARIABLE(MPIR_F08_MPI_BOTTOM);
-extern int f08_in_place BOUND_VARIABLE(MPIR_F08_MPI_IN_PLACE);
-extern MPI_Status f08_status BOUND_VARIABLE(MPIR_F08_MPI_STATUS_IGNORE_OBJ);
-extern MPI_Status f08_statuses BOUND_VARIABLE(MPIR_F08_MPI_STATUSES_IGNORE_OBJ);
-extern int f08_errcodes MODULE_VARIABLE(errcodes_ignore);
-extern int f08_unweighted MODULE_VARIABLE(unweighted);
-extern int f08_weights_empty MODULE_VARIABLE(weights_empty);
-extern int f08_automatic MODULE_VARIABLE(buffer_automatic);
-extern char f08_null_argv MODULE_VARIABLE(argv_null);
-extern char f08_null_argvs MODULE_VARIABLE(argvs_null);
+static void *f08_automatic;
+
+static inline uint32_t slot_of(const void *address) {
+    uint32_t slot = (uint32_t)(uintptr_t)address * 2654435761U >> (32 - SLOT_BITS);
+    while (__builtin_expect(sentinels[slot], SENTINEL_NONE) && addresses[slot] != address)
+        slot = (slot + 1) % SLOTS;
+    return slot;
+}
+
+static inline enum sentinel sentinel_at(const void *address) {
+    return sentinels[slot_of(address)];
+}
 
 void *buffer_to_c(void *buffer) {
-    if (buffer == &first_block.bottom || buffer == &f08_bottom)
+    enum sentinel sentinel = sentinel_at(buffer);
+    if (__builtin_expect(sentinel == SENTINEL_NONE, 1))
+        return buffer;
+    if (sentinel == SENTINEL_BOTTOM)
         return MPI_BOTTOM;
-    if (buffer == &first_block.in_place || buffer == &f08_in_place)
+    if (sentinel == SENTINEL_IN_PLACE)
         return MPI_IN_PLACE;
-    return buffer == &automatic || buffer == &f08_automatic ? MPI_BUFFER_AUTOMATIC : buffer;
+    return sentinel == SENTINEL_AUTOMATIC ? MPI_BUFFER_AUTOMATIC : buffer;
 }
 
 void *buffer_to_fortran(void *buffer) {
-    return buffer == MPI_BUFFER_AUTOMATIC ? &f08_automatic : buffer;
+    return buffer == MPI_BUFFER_AUTOMATIC ? f08_automatic : buffer;
 }
 
 MPI_Status *status_to_c(MPI_Status *status) {
-    if (status == &first_block.status || status == &f08_status)
-        return MPI_STATUS_IGNORE;
-    return status == &second_block.statuses || status == &f08_statuses ? MPI_STATUSES_IGNORE : status;
+    enum sentinel sentinel = sentinel_at(status);
+    return sentinel == SENTINEL_STATUS     ? MPI_STATUS_IGNORE
+           : sentinel == SENTINEL_STATUSES ? MPI_STATUSES_IGNORE
+                                           : status;
 }
 
 int *weights_to_c(int *weights) {
-    if (weights == &unweighted || weights == &f08_unweighted)
-        return MPI_UNWEIGHTED;
-    return weights == &weights_empty || weights == &f08_weights_empty ? MPI_WEIGHTS_EMPTY : weights;
+    enum sentinel sentinel = sentinel_at(weights);
+    return sentinel == SENTINEL_UNWEIGHTED      ? MPI_UNWEIGHTED
+           : sentinel == SENTINEL_WEIGHTS_EMPTY ? MPI_WEIGHTS_EMPTY
+                                                : weights;
 }
 
 int *errcodes_to_c(int *errcodes) {
-    return errcodes == &second_block.errcodes || errcodes == &f08_errcodes ? MPI_ERRCODES_IGNORE : errcodes;
+    return sentinel_at(errcodes) == SENTINEL_ERRCODES ? MPI_ERRCODES_IGNORE : errcodes;
 }
 
 bool arguments_are_null(const char *arguments) {
-    return arguments == &null_arguments[0] || arguments == &null_arguments[1] ||
-           arguments == &f08_null_argv || arguments == &f08_null_argvs;
+    return sentinel_at(arguments) == SENTINEL_ARGUMENTS;
+}
+
+static void add_copies_in(void *scope) {
+    for (const struct sentinel_place *place = places; place < places + sizeof places / sizeof *places;
+         place++) {
+        const char *start = dlsym(scope, place->symbol);
+        if (!start)
+            continue;
+        uint32_t slot = slot_of(start + place->offset);
+        addresses[slot] = start + place->offset;
+        sentinels[slot] = (uint8_t)place->sentinel;
+    }
+}
+
+/* A plug-in that was linked to MPICH, or not by GNU ld, has common blocks of its own, and uses them unless
+ * the global scope has some. So a library that has nothing else is put there. Putting this one there would
+ * take over the MPI calls of all later plug-ins, even of those that bring their own stubs. */
+static void offer_global_blocks(const char *own_path) {
+    char *path;
+    const char *slash = strrchr(own_path, '/');
+    if (!slash || asprintf(&path, "%.*s/%s", (int)(slash - own_path), own_path, BLOCKS_LIBRARY) < 0)
+        return;
+    dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    free(path);
 }
 
 #ifndef MPI_ABI_VERSION
-__attribute__((constructor)) static void show_sentinels_to_c(void) {
-    MPI_F_STATUS_IGNORE = (MPI_Fint *)&first_block.status;
-    MPI_F_STATUSES_IGNORE = (MPI_Fint *)&second_block.statuses;
-    MPI_F08_STATUS_IGNORE = (MPI_F08_status *)&f08_status;
-    MPI_F08_STATUSES_IGNORE = (MPI_F08_status *)&f08_statuses;
+/* C has one pointer for each, so it gets the spelling that the program uses. */
+static char *block_in_use(void *own, const char *usual, const char *bare) {
+    char *block = dlsym(RTLD_DEFAULT, usual);
+    return block != dlsym(own, usual) ? block : dlsym(RTLD_DEFAULT, bare);
+}
+
+static void show_sentinels_to_c(void *own) {
+    MPI_F_STATUS_IGNORE = (MPI_Fint *)(void *)block_in_use(own, "mpipriv1_", "mpipriv1") + 2;
+    MPI_F_STATUSES_IGNORE = (MPI_Fint *)(void *)block_in_use(own, "mpipriv2_", "mpipriv2");
+    MPI_F08_STATUS_IGNORE = dlsym(RTLD_DEFAULT, "MPIR_F08_MPI_STATUS_IGNORE_OBJ");
+    MPI_F08_STATUSES_IGNORE = dlsym(RTLD_DEFAULT, "MPIR_F08_MPI_STATUSES_IGNORE_OBJ");
 }
 #endif
+
+__attribute__((constructor)) static void find_sentinels(void) {
+    Dl_info library;
+    dladdr(places, &library);
+    void *own = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD), *global = dlopen(NULL, RTLD_LAZY);
+    add_copies_in(RTLD_DEFAULT);
+    add_copies_in(own);
+    f08_automatic = dlsym(RTLD_DEFAULT, IN_MODULE("buffer_automatic"));
+#ifndef MPI_ABI_VERSION
+    show_sentinels_to_c(own);
+#endif
+    if (!dlsym(global, "mpipriv1_") || !dlsym(global, "mpipriv1")) {
+        offer_global_blocks(library.dli_fname);
+        add_copies_in(global);
+    }
+    dlerror(); /* the program must not find our failed searches there */
+}

@@ -13,18 +13,36 @@ STATUS_FIELDS = {
     "standard": "MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_INTERNAL(5)",
 }
 SIZEOF_KINDS = {
-    **{f"I{size}": f"INTEGER(KIND={size})" for size in (1, 2, 4, 8)},
-    **{f"R{size}": f"REAL(KIND={size})" for size in (4, 8)},
-    **{f"CX{2 * size}": f"COMPLEX(KIND={size})" for size in (4, 8)},
+    **{f"I{kind}": ("INTEGER", kind) for kind in (1, 2, 4, 8)},
+    **{f"R{kind}": ("REAL", kind) for kind in (4, 8)},
+    **{f"CX{2 * kind}": ("COMPLEX", kind) for kind in (4, 8)},
 }
+SINGLE_AND_DOUBLE = {
+    "MPI_REAL": "MPI_DOUBLE_PRECISION",
+    "MPI_COMPLEX": "MPI_DOUBLE_COMPLEX",
+    "MPI_2REAL": "MPI_2DOUBLE_PRECISION",
+}
+
+# What the compiler's flags have made of the kinds. src/fortran/kinds.c reads the sizes of the blocks.
+KIND_PROBES = """\
+INTEGER MPIPRIV_INTEGER
+INTEGER(KIND=4) MPIPRIV_INTEGER4
+REAL(KIND=8) MPIPRIV_REAL8
+COMMON /MPIKINDI/ MPIPRIV_INTEGER
+COMMON /MPIKIND4/ MPIPRIV_INTEGER4
+COMMON /MPIKIND8/ MPIPRIV_REAL8
+SAVE /MPIKINDI/, /MPIKIND4/, /MPIKIND8/
+INTEGER MPIPRIV_4AS8, MPIPRIV_8AS4
+PARAMETER (MPIPRIV_4AS8=1-MIN(1,ABS(KIND(0.0_4)-8)))
+PARAMETER (MPIPRIV_8AS4=1-MIN(1,ABS(KIND(0.0_8)-4)))""".splitlines()
 
 SENTINELS = (
     """\
-INTEGER MPI_BOTTOM, MPI_IN_PLACE, MPI_BUFFER_AUTOMATIC
-INTEGER MPI_STATUS_IGNORE(MPI_STATUS_SIZE)
-INTEGER MPI_STATUSES_IGNORE(MPI_STATUS_SIZE,1)
-INTEGER MPI_ERRCODES_IGNORE(1)
-INTEGER MPI_UNWEIGHTED(1), MPI_WEIGHTS_EMPTY(1)
+INTEGER(KIND=4) MPI_BOTTOM, MPI_IN_PLACE, MPI_BUFFER_AUTOMATIC
+INTEGER(KIND=4) MPI_STATUS_IGNORE(MPI_STATUS_SIZE)
+INTEGER(KIND=4) MPI_STATUSES_IGNORE(MPI_STATUS_SIZE,1)
+INTEGER(KIND=4) MPI_ERRCODES_IGNORE(1)
+INTEGER(KIND=4) MPI_UNWEIGHTED(1), MPI_WEIGHTS_EMPTY(1)
 CHARACTER MPI_ARGVS_NULL(1,1), MPI_ARGV_NULL(1)
 COMMON /MPIPRIV1/ MPI_BOTTOM, MPI_IN_PLACE, MPI_STATUS_IGNORE
 COMMON /MPIPRIV2/ MPI_STATUSES_IGNORE, MPI_ERRCODES_IGNORE
@@ -96,19 +114,41 @@ def constants(abi: str, sections: list[Section], f08: bool) -> list[str]:
     return lines
 
 
+def following_real_kinds(abi: str, sections: list[Section], lines: list[str]) -> list[str]:
+    """Under -freal-4-real-8 there is no real of four bytes for MPI_REAL to mean, and likewise the other way."""
+    values = {name: value for section in sections for name, value in section.values[abi].items()}
+    changed = {}
+    for single, double in SINGLE_AND_DOUBLE.items():
+        for name, other, switch in [(single, double, "MPIPRIV_4AS8"), (double, single, "MPIPRIV_8AS4")]:
+            value = signed(values[name])
+            step = signed(values[other]) - value
+            changed[f"PARAMETER ({name}={value})"] = f"PARAMETER ({name}={value}{step:+}*{switch})"
+    return [changed.get(line, line) for line in lines]
+
+
+def sizeof_interface() -> list[str]:
+    """Where a flag has changed a kind, its procedure would be ambiguous and give the wrong size. Then its IERROR
+    gets a kind that no call has, and that differs between the two sizes."""
+    lines = ["INTERFACE MPI_SIZEOF"]
+    for name, (fortran_type, kind) in SIZEOF_KINDS.items():
+        error_kind = f"4-{2 if kind == 8 else 3}*MIN(1,ABS(KIND(X)-{kind}))"
+        for suffix, shape in [("", ""), ("V", "(*)")]:
+            lines += [f"SUBROUTINE MPI_SIZEOF_{name}{suffix}(X, SIZE, IERROR)"]
+            lines += [f"{fortran_type}(KIND={kind}) X{shape}", "INTEGER(KIND=4) SIZE"]
+            lines += [f"INTEGER(KIND={error_kind}) IERROR", "END SUBROUTINE"]
+    return [*lines, "END INTERFACE"]
+
+
 def include_file(abi: str, sections: list[Section]) -> str:
     lines = parameters({**KINDS, **status_constants(abi, sections)})
-    lines += constants(abi, sections, f08=False) + SENTINELS
+    lines += KIND_PROBES + following_real_kinds(abi, sections, constants(abi, sections, f08=False)) + SENTINELS
     for fortran_type, names in [("REAL(KIND=8)", "WTIME WTICK"), ("INTEGER(KIND=8)", "AINT_ADD AINT_DIFF")]:
         for name in names.split():
             lines += [f"{each} MPI_{name}, PMPI_{name}" for each in (fortran_type, "EXTERNAL")]
-    lines += ["LOGICAL MPIX_REQUEST_IS_COMPLETE", "EXTERNAL MPIX_REQUEST_IS_COMPLETE", "INTERFACE MPI_SIZEOF"]
-    for kind, fortran_type in SIZEOF_KINDS.items():
-        for suffix, shape in [("", ""), ("V", "(*)")]:
-            lines += [f"SUBROUTINE MPI_SIZEOF_{kind}{suffix}(X, SIZE, IERROR)", f"{fortran_type} X{shape}"]
-            lines += ["INTEGER SIZE, IERROR", "END SUBROUTINE"]
+    lines += ["LOGICAL(KIND=4) MPIX_REQUEST_IS_COMPLETE", "EXTERNAL MPIX_REQUEST_IS_COMPLETE"]
+    lines += sizeof_interface()
     title = "! Tern's interface to MPI 5.0, for fixed and free source form."
-    return f"{title}\n{NOTICE}\n" + "".join(f"      {line}\n" for line in [*lines, "END INTERFACE"])
+    return f"{title}\n{NOTICE}\n" + "".join(f"      {line}\n" for line in lines)
 
 
 def module(name: str, uses: list[str], declarations: list[str], procedures: list[str]) -> str:

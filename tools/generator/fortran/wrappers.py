@@ -46,10 +46,20 @@ def follow_stagings(body: Body) -> None:
     body.after.append(f"staging_return(taken, {requests.name});")
 
 
+def check_kinds(body: Body) -> None:
+    """Only mpif.h takes its kinds from the flags that the program is compiled with."""
+    procedure = body.procedure
+    if not procedure.f08 and procedure.name in ("MPI_Init", "MPI_Init_thread", "MPI_Session_init"):
+        body.before.append("kinds_check_integers();")
+    if not procedure.f08 and procedure.function.result == "double":
+        body.before.append(f'kinds_check_reals("{procedure.name}");')
+
+
 def definition(procedure: Procedure, profiling: bool) -> str:
     """The C function, with `@` for its name."""
     body = convert_all(procedure)
     follow_stagings(body)
+    check_kinds(body)
     call, result = c_call(body, profiling), procedure.function.result
     if body.may_fault:
         call = f"call.fault ? {raising(body)} : {call}"
@@ -69,7 +79,7 @@ def exports(procedure: Procedure, profiling: bool, function: str) -> list[str]:
     if procedure.f08:
         # MPICH 4.0 marks the large forms in another way than later releases.
         names = {procedure.specific_name(profiling, large_last).lower() for large_last in (False, True)}
-        return [f"EXPORT_AS({function}, {name}_);" for name in sorted(names)]
+        return [f"EXPORT_LOWER({function}, {name});" for name in sorted(names)]
     name = procedure.specific_name(profiling)
     return [
         f"EXPORT_EXTERNAL({function}, {each.lower()}, {each.upper().replace('_', ', _', 1)});"
