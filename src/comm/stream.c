@@ -4,7 +4,9 @@
 #include "device/device.h"
 #include "engine/wait.h"
 #include "object/error.h"
+#include "transport/shm/segment.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,6 +51,9 @@ int stream_create(struct info *info, struct stream **stream) {
     struct stream model = {0};
     TRY(find_device_stream(info, &model));
     struct lane *lane = lane_take_private();
+    if (!lane && errno != EBUSY)
+        return error_new(MPI_ERR_NO_MEM, "there is no shared memory for the stream's lane: %s",
+                         segment_failure_text(errno));
     if (!lane)
         return error_new(MPIX_ERR_STREAM, "every lane for streams is taken; free a stream, with its "
                                           "communicators, or let several communicators share one");

@@ -8,11 +8,17 @@
 
 #include <stdlib.h>
 
+/* What each member tells the others. */
+struct announcement {
+    struct route route;
+    int32_t has_failed;
+};
+
 /* An exchange of routes in the background. An intercommunicator has one for each of its two contexts. */
 struct exchange {
     struct background_dup *dup;
     struct comm *copy;
-    struct route *routes;
+    struct announcement mine, *all;
 };
 
 struct background_dup {
@@ -32,24 +38,35 @@ static struct comm *copy_shape(struct comm *comm, struct stream *stream) {
     return inter;
 }
 
-static int exchange_routes(struct comm *comm, struct comm *copy) {
-    struct route *routes = memory_resize(NULL, (size_t)comm->target_count, sizeof *routes);
-    int error = coll_allgather_bytes(comm, &copy->context->route, sizeof *routes, routes);
+/* The routes are set even after a failure, since the user holds the result of a nonblocking call already. */
+static int take_routes(struct comm *copy, const struct announcement *all) {
+    comm_set_routes(copy, &all->route, sizeof *all);
+    for (int rank = 0; rank < copy->target_count; rank++)
+        if (all[rank].has_failed)
+            return error_of_member(comm_is_inter(copy) ? copy->size + rank : rank, copy->size);
+    return MPI_SUCCESS;
+}
+
+static int exchange_routes(struct comm *comm, struct comm *copy, bool has_failed) {
+    struct announcement mine = {copy->context->route, has_failed};
+    struct announcement *all = memory_resize(NULL, (size_t)comm->target_count, sizeof mine);
+    int error = coll_allgather_bytes(comm, &mine, sizeof mine, all);
     if (!error)
-        comm_set_routes(copy, routes, sizeof *routes);
-    free(routes);
+        error = take_routes(copy, all);
+    free(all);
     return error;
 }
 
 /* Contexts in stock are on ordinary lanes, so they do not serve if any member may want a stream's. */
-static int duplicate(struct comm *comm, bool may_have_streams, struct stream *stream, struct comm **result) {
+static int duplicate(struct comm *comm, bool may_have_streams, struct stream *stream, bool has_failed,
+                     struct comm **result) {
     if (!may_have_streams && !comm_is_inter(comm))
-        return stock_take(comm, result);
+        return stock_take(comm, has_failed, result);
     struct comm *copy = copy_shape(comm, stream);
     copy->may_have_streams = may_have_streams;
-    int error = exchange_routes(comm, copy);
-    if (!error && comm_is_inter(comm))
-        error = exchange_routes(comm->local, copy->local);
+    int error = exchange_routes(comm, copy, has_failed);
+    if (comm_is_inter(comm))
+        error = first_error(error, exchange_routes(comm->local, copy->local, has_failed));
     if (error)
         comm_release(copy);
     else
@@ -58,7 +75,7 @@ static int duplicate(struct comm *comm, bool may_have_streams, struct stream *st
 }
 
 int comm_dup_private(struct comm *comm, struct comm **result) {
-    TRY(duplicate(comm, false, NULL, result));
+    TRY(duplicate(comm, false, NULL, false, result));
     comm_leave_session(*result);
     return MPI_SUCCESS;
 }
@@ -75,7 +92,7 @@ static int duplicate_for_user(struct comm *comm, struct info *info, bool may_hav
                               struct stream *stream, struct comm **result) {
     struct comm *copy;
     *result = NULL;
-    TRY(duplicate(comm, may_have_streams, stream, &copy));
+    TRY(duplicate(comm, may_have_streams, stream, false, &copy));
     int error = inherit(comm, info, copy);
     if (error)
         comm_release(copy);
@@ -99,11 +116,11 @@ int comm_dup(struct comm *comm, struct comm **result) {
 static void exchange_done(void *argument, int error) {
     struct exchange *exchange = argument;
     struct background_dup *dup = exchange->dup;
+    if (!error)
+        error = take_routes(exchange->copy, exchange->all);
     if (error)
         atomic_store(&dup->error, error);
-    else
-        comm_set_routes(exchange->copy, exchange->routes, sizeof *exchange->routes);
-    free(exchange->routes);
+    free(exchange->all);
     if (atomic_fetch_sub(&dup->pending, 1) > 1)
         return;
     comm_release(dup->exchanges[0].copy);
@@ -112,61 +129,63 @@ static void exchange_done(void *argument, int error) {
 }
 
 static void exchange_start(struct exchange *exchange, struct background_dup *dup, struct comm *comm,
-                           struct comm *copy) {
-    *exchange =
-        (struct exchange){dup, copy, memory_resize(NULL, (size_t)comm->target_count, sizeof(struct route))};
-    coll_allgather_then(comm, &copy->context->route, sizeof(struct route), exchange->routes, exchange_done,
-                        exchange);
+                           struct comm *copy, bool has_failed) {
+    *exchange = (struct exchange){dup,
+                                  copy,
+                                  {copy->context->route, has_failed},
+                                  memory_resize(NULL, (size_t)comm->target_count, sizeof *exchange->all)};
+    coll_allgather_then(comm, &exchange->mine, sizeof exchange->mine, exchange->all, exchange_done, exchange);
 }
 
-static struct request *duplicate_in_background(struct comm *comm, struct comm **result) {
+static struct request *start_exchanges(struct comm *comm, struct comm *copy, bool has_failed) {
     static const struct request_class class = {.name = "a nonblocking duplication", .collective = true};
-    struct comm *copy = *result = copy_shape(comm, comm->stream);
-    copy->may_have_streams = comm->may_have_streams;
     struct background_dup *dup = memory_zeroed(1, sizeof *dup);
     struct request *started = request_new(comm->context->lane, comm->context, &class, NULL);
     started->outcome = OUTCOME_EMPTY;
     dup->request = started;
     atomic_init(&dup->pending, comm_is_inter(comm) ? 2 : 1);
     object_retain(&copy->object);
-    exchange_start(&dup->exchanges[0], dup, comm, copy);
+    exchange_start(&dup->exchanges[0], dup, comm, copy, has_failed);
     if (comm_is_inter(comm))
-        exchange_start(&dup->exchanges[1], dup, comm->local, copy->local);
+        exchange_start(&dup->exchanges[1], dup, comm->local, copy->local, has_failed);
     return started;
 }
 
-/* The exchange runs even if a copy callback has failed here, since the other processes wait for it. */
+static int abandon_in_background(struct comm *comm, struct comm *copy, int error) {
+    request_free(start_exchanges(comm, copy, true));
+    comm_release(copy);
+    return error;
+}
+
 int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **result,
                         struct request **request) {
-    struct comm *copy;
-    struct request *started = duplicate_in_background(comm, &copy);
+    struct comm *copy = copy_shape(comm, comm->stream);
+    copy->may_have_streams = comm->may_have_streams;
     int error = inherit(comm, info, copy);
-    if (error) {
-        request_free(started);
-        comm_release(copy);
-    }
-    *result = error ? NULL : copy;
-    *request = error ? NULL : started;
-    return error;
+    if (error)
+        return abandon_in_background(comm, copy, error);
+    *request = start_exchanges(comm, copy, false);
+    *result = copy;
+    return MPI_SUCCESS;
 }
 
 int comm_idup(struct comm *comm, struct comm **result, struct request **request) {
     return comm_idup_with_info(comm, NULL, result, request);
 }
 
-int comm_abandon_dup(struct comm *comm, enum coll_form form, int error) {
+/* It succeeds only if it takes a context from the stock, which tells nobody. */
+static int abandon(struct comm *comm, bool may_have_streams, int error) {
     struct comm *copy;
-    if (form != COLL_BLOCKING)
-        request_free(duplicate_in_background(comm, &copy));
-    else if (duplicate(comm, comm->may_have_streams, NULL, &copy) != MPI_SUCCESS)
-        return error;
-    comm_release(copy);
+    if (duplicate(comm, may_have_streams, NULL, true, &copy) == MPI_SUCCESS)
+        comm_release(copy);
     return error;
 }
 
+int comm_abandon_dup(struct comm *comm, enum coll_form form, int error) {
+    return form == COLL_BLOCKING ? abandon(comm, comm->may_have_streams, error)
+                                 : abandon_in_background(comm, copy_shape(comm, NULL), error);
+}
+
 int comm_abandon_dup_on_stream(struct comm *comm, int error) {
-    struct comm *copy;
-    if (duplicate(comm, true, NULL, &copy) == MPI_SUCCESS)
-        comm_release(copy);
-    return error;
+    return abandon(comm, true, error);
 }

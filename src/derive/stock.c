@@ -1,13 +1,16 @@
 #include "derive/stock.h"
 
 #include "base/memory.h"
-#include "coll/coll.h"
+#include "derive/derive.h"
 #include "engine/engine.h"
 #include "object/error.h"
 
 #include <stdlib.h>
 
 enum { MOST_CONTEXTS = 16, MOST_ROUTES = 4096 };
+
+/* In the first route of a member on which the call has failed. */
+#define LANE_OF_FAILURE UINT32_MAX
 
 struct stock {
     struct comm_part part;
@@ -31,7 +34,7 @@ static void stock_destroy(struct comm_part *part) {
 }
 
 /* Takes as many as have been used so far, so that at most half are wasted. Every member counts the same. */
-static int refill(struct comm *comm, struct stock *stock) {
+static int refill(struct comm *comm, struct stock *stock, bool has_failed) {
     struct route mine[MOST_CONTEXTS];
     stock->count = (int)max64(1, min64(stock->earned_count, MOST_ROUTES / comm->size));
     stock->next = 0;
@@ -40,21 +43,26 @@ static int refill(struct comm *comm, struct stock *stock) {
         stock->contexts[i] = context_open(lane_of_turn(comm_next_turn(comm)));
         mine[i] = stock->contexts[i]->route;
     }
+    if (has_failed)
+        mine[0].lane = LANE_OF_FAILURE;
     stock->routes = memory_resize(stock->routes, (size_t)comm->size, (size_t)stock->count * sizeof *mine);
     int error = coll_allgather_bytes(comm, mine, stock->count * (int64_t)sizeof *mine, stock->routes);
+    for (int rank = 0; !error && rank < comm->size; rank++)
+        if (stock->routes[(ptrdiff_t)rank * stock->count].lane == LANE_OF_FAILURE)
+            error = error_of_member(rank, comm->size);
     if (error)
         close_unused(stock);
     return error;
 }
 
-int stock_take(struct comm *comm, struct comm **copy) {
+int stock_take(struct comm *comm, bool has_failed, struct comm **copy) {
     if (!comm->stock) {
         comm->stock = memory_zeroed(1, sizeof(struct stock));
         comm->stock->destroy = stock_destroy;
     }
     struct stock *stock = (struct stock *)comm->stock;
     if (stock->next == stock->count)
-        TRY(refill(comm, stock));
+        TRY(refill(comm, stock, has_failed));
     stock->earned_count += stock->earned_count < MOST_CONTEXTS;
     *copy = comm_on_context(stock->contexts[stock->next], comm->session,
                             stock->first_turn + (uint32_t)stock->next);

@@ -4,5 +4,6 @@
 
 #include "comm/comm.h"
 
-/* Collective. Gives a communicator with the same group, and nothing else of `comm`. */
-int stock_take(struct comm *comm, struct comm **copy);
+/* Collective. Gives a communicator with the same group, and nothing else of `comm`. If that takes an
+ * exchange, it fails on all members where it `has_failed` on one. */
+int stock_take(struct comm *comm, bool has_failed, struct comm **copy);

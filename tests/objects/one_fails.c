@@ -150,9 +150,11 @@ static void duplicates_stay_in_step(void) {
     for (int round = 0; round < 60; round++) {
         MPI_Comm made, parent = round % 3 ? WORLD : inter;
         bool is_bad = round % 5 == me || round % 5 == EVERYBODY, is_blocking = round % 4;
-        CHECK_CLASS(duplicate(parent, is_blocking, is_bad ? stale_info : NO_INFO, &made),
-                    is_bad ? MPI_ERR_INFO : MPI_SUCCESS);
-        if (!is_bad)
+        int code = duplicate(parent, is_blocking, is_bad ? stale_info : NO_INFO, &made);
+        bool may_be_local = is_blocking && parent == WORLD && round > 1;
+        if (is_bad || code || !may_be_local)
+            CHECK_CLASS(code, is_bad ? MPI_ERR_INFO : MPI_ERR_OTHER);
+        if (!is_bad && made != MPI_COMM_NULL)
             MPI_Comm_free(&made);
         CHECK_SUCCESS(duplicate(parent, is_blocking, NO_INFO, &made));
         check_sound(made);
