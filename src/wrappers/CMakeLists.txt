@@ -11,6 +11,7 @@ endfunction()
 
 # Makes the wrapper `name` for each ABI. Further arguments are other names for it.
 function(add_wrapper name LANGUAGE_NAME COMPILER_VARIABLE COMPILER)
+    string(TOUPPER ${name}_PROFILE PROFILE_VARIABLE)
     foreach(abi IN LISTS TERN_ABIS)
         set(suffix "${SUFFIX_OF_${abi}}")
         configure_file(wrapper.sh.in "${PROJECT_BINARY_DIR}/bin/${name}${suffix}" @ONLY)
