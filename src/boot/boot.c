@@ -1,5 +1,6 @@
 #include "boot/boot.h"
 
+#include "base/abort.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
@@ -104,7 +105,7 @@ void boot_set_finalized(bool finalized) {
 
 /* A destructor runs after the program's atexit functions, which may be what finalizes. */
 __attribute__((destructor)) static void leave_at_exit(void) {
-    if (is_finalized && getpid() == joined_process)
+    if (is_finalized && getpid() == joined_process && !abort_is_under_way())
         launcher->leave();
 }
 
@@ -119,8 +120,7 @@ static void let_launcher_read(int fd) {
         usleep(PAUSE_MICROSECONDS);
 }
 
-void boot_abort(int exit_code) {
-    fcloseall(); /* flushes as exit does; fflush(NULL) would wait for a thread that is reading stdin */
+static void announce_abort(int exit_code) {
     if (getpid() == joined_process && launcher->abort) {
         if (!job.own_launcher) {
             let_launcher_read(STDOUT_FILENO);
@@ -128,7 +128,10 @@ void boot_abort(int exit_code) {
         }
         launcher->abort(exit_code);
     }
-    _exit(boot_exit_status(exit_code));
+}
+
+void boot_abort(int exit_code) {
+    abort_process(boot_exit_status(exit_code), announce_abort, exit_code);
 }
 
 bool boot_may_span_machines(void) {

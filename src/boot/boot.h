@@ -16,6 +16,7 @@ struct job {
     int launcher_pid;          /* the process whose descendants the local ranks are, or 0 */
     int segment_fd;            /* the node's shared memory, when Tern's mpiexec handed it down, else -1 */
     bool own_launcher;         /* started by Tern's mpiexec */
+    bool may_be_rejoined;      /* a later program of this rank would get the same id */
     bool spawned;
     const char *launcher; /* its name, for messages */
 
@@ -35,7 +36,7 @@ void boot_start(void);
  * (true) and when one comes again (false); the launcher's connection itself is closed once, at exit. */
 void boot_set_finalized(bool finalized);
 
-/* Flushes the C streams, and ends the whole job. */
+/* Flushes the program's streams (base/abort.h), and ends the whole job. */
 _Noreturn void boot_abort(int exit_code);
 
 /* An exit status has eight bits, and a code that is not zero must not look like success. */

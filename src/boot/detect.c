@@ -2,7 +2,7 @@
  * inherits the rank's environment, and must not take it for its own. */
 #include "base/log.h"
 #include "base/text.h"
-#include "boot/launcher.h"
+#include "boot/pmi_channel.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -43,6 +43,11 @@ static uint64_t is_mpi_library(const char *line) {
     return strstr(line, "/libmpi") != NULL;
 }
 
+/* Only a process that has started Tern has this; one may load the library and leave MPI to its child. */
+static uint64_t is_segment(const char *line) {
+    return strstr(line, "/memfd:tern") != NULL;
+}
+
 static uint64_t parent_in(const char *line) {
     return text_skip(&line, "PPid:") ? strtoull(line, NULL, 10) : 0;
 }
@@ -60,35 +65,58 @@ static uint64_t sum_over_proc(int pid, const char *file, char separator, uint64_
     return sum;
 }
 
-/* A rank marks its environment when it joins. A child may get a copy from before that, as Python keeps one,
- * and then has an ancestor of the same launch that has loaded MPI. */
-static bool descends_from_a_rank(uint64_t launch) {
-    const char *joined = getenv(joined_variable);
-    if (joined && strtoull(joined, NULL, 16) == launch)
-        return true;
+/* A rank marks its environment when it joins, as "LAUNCH:PID"; after an exec it is still the rank. A child
+ * may get a copy from before that, as Python keeps one, and then has an ancestor of the same launch with a
+ * mapping that `shows_mpi`. */
+static bool descends_from_a_rank(uint64_t launch, uint64_t (*shows_mpi)(const char *line)) {
+    char *rest = getenv(joined_variable);
+    if (rest && strtoull(rest, &rest, 16) == launch && *rest == ':')
+        return strtol(rest + 1, NULL, 10) != getpid();
     if (!launch && !getenv("PMI_FD"))
         return false;
     for (int pid = getppid(); pid > 0 && sum_over_proc(pid, "environ", '\0', launch_hash) == launch;
          pid = (int)sum_over_proc(pid, "status", '\n', parent_in))
-        if (sum_over_proc(pid, "maps", '\n', is_mpi_library))
+        if (sum_over_proc(pid, "maps", '\n', shows_mpi))
             return true;
     return false;
 }
 
-static int launched_size(void) {
-    static const char *const variables[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < count_of(variables); i++)
-        if (getenv(variables[i]))
-            return environment_number(variables[i], 1, 1);
-    return getenv("PMIX_RANK") ? INT32_MAX : 1;
+/* Some launchers, such as Cray's PALS and ALPS, tell a rank its number and not the job's size. */
+static bool is_one_of_several(void) {
+    static const char *const sizes[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
+                                        "JSM_NAMESPACE_SIZE"};
+    static const char *const ranks[] = {"PMI_RANK",
+                                        "PMI_ID",
+                                        "PALS_RANKID",
+                                        "ALPS_APP_PE",
+                                        "OMPI_COMM_WORLD_RANK",
+                                        "MV2_COMM_WORLD_RANK",
+                                        "JSM_NAMESPACE_RANK",
+                                        "FLUX_TASK_RANK",
+                                        "MP_CHILD",
+                                        "SLURM_PROCID"};
+    static const char *const least_sizes[] = {"SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE", "PALS_LOCAL_SIZE",
+                                              "PMI_LOCAL_SIZE"};
+    for (size_t i = 0; i < count_of(sizes); i++)
+        if (getenv(sizes[i]))
+            return environment_number(sizes[i], 1, 1) > 1;
+    for (size_t i = 0; i < count_of(ranks); i++)
+        if (environment_number(ranks[i], 0, 0) > 0)
+            return true;
+    for (size_t i = 0; i < count_of(least_sizes); i++)
+        if (environment_number(least_sizes[i], 1, 1) > 1)
+            return true;
+    return getenv("PMIX_RANK") && !getenv("SLURM_STEP_NUM_TASKS");
 }
 
 static _Noreturn void refuse(const char *pmix_failure) {
     const char *cause = "its launcher offers neither PMI-1 nor PMIx";
     const char *advice = "Start it with Tern's mpiexec";
-    if (getenv("PMI_FD")) {
+    if (getenv("PMI_FD") && is_inherited_socket(environment_number("PMI_FD", 0, -1))) {
+        cause = "its launcher serves one MPI program for each rank, and this is not the first";
+    } else if (getenv("PMI_FD")) {
         cause = "the descriptor in PMI_FD was closed on the way";
-        advice = "Start it with Tern's mpiexec directly, or have the wrapper keep its descriptors open";
+        advice = "Start it with Tern's mpiexec, or have the wrapper keep its descriptors open";
     } else if (getenv("SLURM_STEP_NUM_TASKS")) {
         advice = pmix_failure ? "Start it with srun --mpi=pmi2, or with Tern's mpiexec"
                               : "Start it with srun --mpi=pmi2 or srun --mpi=pmix, or with Tern's mpiexec";
@@ -98,17 +126,21 @@ static _Noreturn void refuse(const char *pmix_failure) {
 }
 
 static const struct launcher *join(uint64_t launch, int **host_of) {
+    if (own_is_launcher()) {
+        int channel = own_claim_channel();
+        return channel < 0 && descends_from_a_rank(launch, is_segment) ? NULL : own_join(channel, host_of);
+    }
     int fd = environment_number("PMI_FD", 0, -1);
-    if (fd >= 0 && is_inherited_socket(fd))
-        return own_is_launcher(fd) ? own_join(fd, host_of) : pmi_join_by_fd(fd, host_of);
+    if (fd >= 0 && is_inherited_socket(fd) && pmi_channel_claim(fd))
+        return pmi_join_by_fd(fd, host_of);
     const char *port = getenv("PMI_PORT");
-    if (descends_from_a_rank(launch))
+    if (descends_from_a_rank(launch, is_mpi_library))
         return NULL;
     if (port)
         return pmi_join_by_port(port, host_of);
     char *pmix_failure = NULL;
     const struct launcher *launcher = getenv("PMIX_RANK") ? pmix_join(host_of, &pmix_failure) : NULL;
-    if (!launcher && launched_size() > 1)
+    if (!launcher && is_one_of_several())
         refuse(pmix_failure);
     free(pmix_failure);
     return launcher;
@@ -121,8 +153,8 @@ const struct launcher *detect_and_join(int **host_of) {
     const struct launcher *launcher = join(launch, host_of);
     if (!launcher)
         return alone_join();
-    char mark[17];
-    snprintf(mark, sizeof mark, "%" PRIx64, launch);
+    char mark[32];
+    snprintf(mark, sizeof mark, "%" PRIx64 ":%d", launch, getpid());
     setenv(joined_variable, mark, true);
     return launcher;
 }

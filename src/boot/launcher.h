@@ -14,13 +14,17 @@ struct launcher {
 /* Each fills in `job`, but for what follows from the hosts, and gives every rank's host in an array for
  * free(), or NULL when there is one host. */
 const struct launcher *alone_join(void);
-const struct launcher *own_join(int fd, int **host_of);
+const struct launcher *own_join(int fd, int **host_of); /* see below */
 const struct launcher *pmi_join_by_fd(int fd, int **host_of);
 const struct launcher *pmi_join_by_port(const char *host_and_port, int **host_of);
 const struct launcher *pmix_join(int **host_of, char **why_not); /* NULL, with a reason, if it cannot */
 
-/* Whether `fd` leads to Tern's mpiexec. */
-bool own_is_launcher(int fd);
+/* Whether the innermost launcher is Tern's mpiexec. */
+bool own_is_launcher(void);
+
+/* The inherited channel to it, if no program has used that; else -1. With -1, own_join asks to be admitted
+ * (boot/admission.h), and gives NULL if this program is to run alone. */
+int own_claim_channel(void);
 
 /* Called once the nodes are known. */
 void own_settle(void);

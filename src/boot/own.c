@@ -1,11 +1,14 @@
-/* Joining Tern's mpiexec, which says everything in the environment, so that starting needs no round trip.
- * src/mpiexec/environment.c is the other side. */
+/* Joining Tern's mpiexec, which says everything in the environment, so that a rank's first program needs no
+ * round trip. src/mpiexec/environment.c is the other side. */
 #include "base/log.h"
 #include "base/memory.h"
+#include "boot/admission.h"
 #include "boot/layout.h"
 #include "boot/pmi_channel.h"
+#include "boot/rights.h"
 #include "boot/secret.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
@@ -13,6 +16,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+static int lifeline = -1;
 
 /* A wrapper may have closed a descriptor, whose number then names something else. So the variable is
  * "NUMBER:INODE". Returns the number if it still names that file, else -1. */
@@ -26,21 +31,66 @@ static int inherited_fd(const char *name) {
     return *end == ':' && fstat(fd, &status) == 0 && status.st_ino == strtoull(end + 1, NULL, 10) ? fd : -1;
 }
 
-bool own_is_launcher(int fd) {
-    return inherited_fd("TERN_JOB_CHANNEL") == fd;
+/* A launcher that a rank has started passes on the rank's variables, but adds one of these, which mpiexec
+ * removes, or names another descriptor. The descriptor itself tells nothing: a wrapper may have reused it. */
+bool own_is_launcher(void) {
+    static const char *const of_others[] = {"HYDI_CONTROL_FD", "PMI_JOBID", "PMI_PORT", "PMIX_RANK"};
+    const char *channel = getenv("TERN_JOB_CHANNEL");
+    if (!channel || environment_number("PMI_FD", 0, -1) != strtol(channel, NULL, 10))
+        return false;
+    for (size_t i = 0; i < count_of(of_others); i++)
+        if (getenv(of_others[i]))
+            return false;
+    return true;
+}
+
+int own_claim_channel(void) {
+    int fd = inherited_fd("TERN_JOB_CHANNEL");
+    return fd >= 0 && pmi_channel_claim(fd) ? fd : -1;
+}
+
+/* Returns the connection, or -1. */
+static int call_agent(uint64_t id, int rank) {
+    struct sockaddr_un address = admission_address(id, environment_number("TERN_JOB_AGENT", 1, 0));
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), result = -1;
+    while (fd >= 0 && (result = connect(fd, (struct sockaddr *)&address, sizeof address)) != 0 &&
+           errno == EINTR) {
+    }
+    if (result == 0 && rights_is_same_user(fd) && send(fd, &rank, sizeof rank, MSG_NOSIGNAL) == sizeof rank)
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+/* Returns the generation. `fds` gets the channel, the segment and the lifeline. */
+static int ask_for_admission(uint64_t id, int rank, int size, int fds[3]) {
+    int generation = ADMISSION_ALONE;
+    fds[0] = call_agent(id, rank);
+    bool is_answered = fds[0] >= 0 && rights_receive(fds[0], &generation, &fds[1]);
+    if (!is_answered && size > 1)
+        log_fatal(
+            "this program was launched as rank %d of %d, and cannot reach mpiexec. The rank has ended; or "
+            "the program runs as another user or in another network namespace, and must then be the rank's "
+            "first, with its descriptors left open",
+            rank, size);
+    if (generation == ADMISSION_ALONE && fds[0] >= 0)
+        close(fds[0]);
+    else if (generation != ADMISSION_ALONE && fds[1] < 0)
+        log_fatal("cannot take the job's shared memory: too many files are open");
+    return generation;
 }
 
 /* The kernel kills the ranks' process group when mpiexec's end of this pipe closes. A wrapper such as
  * timeout(1) has left that group, so a process behind a wrapper asks for the same by itself. */
 static void hold_lifeline(void) {
-    int shared = inherited_fd("TERN_JOB_LIFELINE");
-    if (shared < 0)
+    if (lifeline < 0)
         return;
-    fcntl(shared, F_SETFD, FD_CLOEXEC);
+    fcntl(lifeline, F_SETFD, FD_CLOEXEC);
     if (getppid() == job.launcher_pid)
         return;
     char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", shared);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", lifeline);
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return;
@@ -74,23 +124,32 @@ static int *read_hosts(void) {
 
 const struct launcher *own_join(int fd, int **host_of) {
     const char *id = getenv("TERN_JOB_ID");
-    job.launcher = "Tern's mpiexec";
-    job.own_launcher = true;
-    job.rank = environment_number("PMI_RANK", 0, -1);
-    job.size = environment_number("PMI_SIZE", 1, 0);
-    if (!id || job.rank < 0 || job.rank >= job.size || !secret_parse(getenv("TERN_JOB_SECRET"), job.secret))
+    int rank = environment_number("PMI_RANK", 0, -1), size = environment_number("PMI_SIZE", 1, 0);
+    if (!id || rank < 0 || rank >= size || !secret_parse(getenv("TERN_JOB_SECRET"), job.secret))
         log_fatal(
             "the PMI_ and TERN_JOB_ variables are not as mpiexec set them; a wrapper must pass them on");
-    job.id = strtoull(id, NULL, 16);
+    uint64_t first_id = strtoull(id, NULL, 16);
+    int fds[] = {fd, inherited_fd("TERN_JOB_SEGMENT"), inherited_fd("TERN_JOB_LIFELINE")};
+    int generation = 0;
+    if (fd < 0 || fds[1] < 0) /* a wrapper may have kept only PMI_FD */
+        generation = ask_for_admission(first_id, rank, size, fds);
+    if (generation == ADMISSION_ALONE)
+        return NULL;
+    job.launcher = "Tern's mpiexec";
+    job.own_launcher = true;
+    job.rank = rank;
+    job.size = size;
+    job.id = first_id + (uint64_t)generation;
     job.appnum = environment_number("TERN_JOB_APPNUM", 0, -1);
     job.universe_size = environment_number("TERN_JOB_UNIVERSE_SIZE", 1, -1);
     job.launcher_pid = environment_number("TERN_JOB_AGENT", 1, 0);
-    job.spawned = environment_number("PMI_SPAWNED", 0, 0);
+    job.spawned = generation == 0 && environment_number("PMI_SPAWNED", 0, 0);
     job.memory_kinds = getenv("TERN_JOB_MEMORY_KINDS");
     job.initial_errhandler = getenv("TERN_JOB_ERRHANDLER");
-    job.segment_fd = inherited_fd("TERN_JOB_SEGMENT");
+    job.segment_fd = fds[1];
+    lifeline = fds[2];
     *host_of = read_hosts();
-    pmi_channel_open(fd);
+    pmi_channel_open(fds[0]);
     return pmi_store(id);
 }
 

@@ -1,6 +1,8 @@
 /* Joining another launcher by PMI-1: Hydra, or srun --mpi=pmi2. */
+#include "base/deadline.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "boot/layout.h"
 #include "boot/pmi_channel.h"
@@ -8,6 +10,7 @@
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -31,11 +34,26 @@ static const char *read_attribute(const struct launcher *launcher, const char *k
     return launcher->get(-1, key, value, sizeof value) ? memory_copy_text(value) : NULL;
 }
 
+/* A wrapper may have given PMI_FD's number to a socket of its own, on which nobody answers. */
+static void await_first_reply(void) {
+    struct deadline deadline = deadline_after_seconds(settings.network_timeout);
+    struct pollfd channel = {.fd = pmi_channel_fd(), .events = POLLIN};
+    while (poll(&channel, 1, (int)(deadline_step(&deadline) / 1000000) + 1) <= 0)
+        if (deadline_has_passed(&deadline))
+            log_fatal(
+                "the launcher (%s) has not answered within TERN_NETWORK_TIMEOUT; a wrapper may have put "
+                "another socket in the place of PMI_FD",
+                job.launcher);
+}
+
 static const struct launcher *join(int **host_of) {
     struct pmi_reply reply;
     if (job.rank < 0 || job.rank >= job.size)
         log_fatal("the launcher (%s) gave no valid rank and size", job.launcher);
-    if (!pmi_ask(&reply, "response_to_init", "cmd=init pmi_version=1 pmi_subversion=1"))
+    pmi_tell("cmd=init pmi_version=1 pmi_subversion=1");
+    await_first_reply();
+    pmi_await(&reply, "response_to_init");
+    if (pmi_line_number(&reply.line, "rc", 0) != 0)
         log_fatal("the launcher (%s) does not speak PMI version 1.1", job.launcher);
     pmi_ask(&reply, "appnum", "cmd=get_appnum");
     job.appnum = (int)max64(-1, pmi_line_number(&reply.line, "appnum", -1));
@@ -100,6 +118,7 @@ static int dial(const char *host_and_port) {
 
 const struct launcher *pmi_join_by_port(const char *host_and_port, int **host_of) {
     job.launcher = "PMI-1 on a port";
+    job.may_be_rejoined = true;
     pmi_channel_open(dial(host_and_port));
     struct pmi_reply reply;
     pmi_ask(&reply, "initack", "cmd=initack pmiid=%d", environment_number("PMI_ID", 0, 0));

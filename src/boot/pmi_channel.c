@@ -22,6 +22,15 @@ static struct {
 
 _Atomic int64_t pmi_request_count, pmi_byte_count;
 
+/* All who inherit a descriptor share its status flags, and O_APPEND means nothing to a socket. */
+bool pmi_channel_claim(int fd) {
+    int flags = fcntl(fd, F_GETFL);
+    if (flags & O_APPEND || poll(&(struct pollfd){.fd = fd}, 1, 0) > 0)
+        return false;
+    fcntl(fd, F_SETFL, flags | O_APPEND);
+    return true;
+}
+
 void pmi_channel_open(int fd) {
     channel.fd = fd;
     fcntl(fd, F_SETFD, FD_CLOEXEC);

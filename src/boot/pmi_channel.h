@@ -12,6 +12,10 @@ struct pmi_reply {
 /* What this process has sent, and the bytes that have gone either way. */
 extern _Atomic int64_t pmi_request_count, pmi_byte_count;
 
+/* An inherited socket serves one program, though a script passes it to each that it runs. False if one has
+ * had it, or the launcher has closed it. */
+bool pmi_channel_claim(int fd);
+
 void pmi_channel_open(int fd);
 int pmi_channel_fd(void);
 

@@ -162,6 +162,7 @@ const struct launcher *pmix_join(int **host_of, char **why_not) {
     bool slurm = strncmp(pmix.self.namespace, "slurm.", 6) == 0;
     job.launcher = slurm ? "Slurm, by PMIx" : getenv("PRTE_LAUNCHED") ? "prterun, by PMIx" : "PMIx";
     job.id = text_hash(pmix.self.namespace);
+    job.may_be_rejoined = true;
     job.rank = pmix.self.rank;
     job.size = fetch_number(-1, "pmix.job.size");
     if (job.rank < 0 || job.rank >= job.size)

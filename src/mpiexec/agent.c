@@ -2,7 +2,8 @@
 
 #include "base/memory.h"
 #include "boot/pmi_line.h"
-#include "mpiexec/crew.h"
+#include "mpiexec/admission.h"
+#include "mpiexec/leftovers.h"
 #include "mpiexec/libraries.h"
 #include "mpiexec/tree.h"
 #include "transport/shm/oversight.h"
@@ -36,8 +37,9 @@ static void free_finished_crews(struct timer *timer) {
     (void)timer;
     list_each_safe (link, &crews) {
         struct crew *crew = crew_at(link);
-        if (crew->gone_count == crew->count) {
+        if (crew->gone_count == crew->count && crew->has_ended) {
             list_remove(link);
+            admission_end(crew);
             crew_free(crew);
         }
     }
@@ -77,10 +79,13 @@ static void close_stream(struct member *member, int stream) {
 static ssize_t forward_output(struct member *member, int stream) {
     static char bytes[64 * KIB];
     ssize_t length = read(member->streams[stream].fd, bytes, sizeof bytes);
-    if (length > 0)
+    if (length > 0) {
         tell_root(member, FRAME_OUTPUT, stream + 1, bytes, (size_t)length);
-    else if (length == 0 || errno != EAGAIN)
+        if (stream + 1 == STDERR_FILENO && libraries_open_mpi_has_stopped(bytes, (size_t)length))
+            tell_root(member, FRAME_OPEN_MPI, 0, NULL, 0);
+    } else if (length == 0 || errno != EAGAIN) {
         close_stream(member, stream);
+    }
     return length;
 }
 
@@ -107,6 +112,8 @@ static void cut_off(struct member *member) {
         for (ssize_t left = unread_bytes(member->streams[stream].fd), length = 1; left > 0 && length > 0;
              left -= length)
             length = forward_output(member, stream);
+        if (member->crew->is_released && member->streams[stream].fd >= 0)
+            leftovers_add(fcntl(member->streams[stream].fd, F_DUPFD_CLOEXEC, 3), stream + 1);
         close_stream(member, stream);
     }
     leave_if_done(member);
@@ -184,6 +191,32 @@ static void watch_for_input(struct watch *watch, void (*ready)(struct watch *wat
     watch_start(watch);
 }
 
+static void open_channel(struct member *member, int fd) {
+    member->channel.fd = fd;
+    watch_for_input(&member->channel, channel_ready, false);
+    outbox_open(&member->replies, fd);
+}
+
+/* The root must hear a program's last words, finalize or abort, before it hears what came after. */
+static void forward_last_words(struct member *member) {
+    for (ssize_t left = unread_bytes(member->channel.fd), length = 1; left > 0 && length > 0; left -= length)
+        length = forward_requests(member);
+}
+
+static void program_arrived(struct member *member) {
+    forward_last_words(member);
+    tell_root(member, FRAME_ARRIVED, 0, NULL, 0);
+}
+
+/* Closing the earlier channel also tells later programs that the one that they inherit is of no use. */
+static void admit_program(struct member *member, int generation) {
+    int channel = member->pid ? admission_answer(member, generation) : -1;
+    if (channel < 0)
+        return;
+    close_channel(member);
+    open_channel(member, channel);
+}
+
 static void attend(struct member *member) {
     if (!member->pid) {
         cut_off(member);
@@ -191,8 +224,7 @@ static void attend(struct member *member) {
     }
     watch_for_input(&member->streams[0], stdout_ready, true);
     watch_for_input(&member->streams[1], stderr_ready, true);
-    watch_for_input(&member->channel, channel_ready, false);
-    outbox_open(&member->replies, member->channel.fd);
+    open_channel(member, member->channel.fd);
     outbox_open(&member->input, member->input.watch.fd);
     member->input.drained = input_drained;
 }
@@ -208,6 +240,7 @@ static void start_world(const struct frame *frame, const char *payload) {
     }
     list_append(&crews, &crew->link);
     crew_start(crew);
+    admission_start(crew, program_arrived);
     for (int i = 0; i < crew->count; i++)
         attend(&crew->members[i]);
     if (crew->plan.names_strangers)
@@ -224,17 +257,13 @@ void agent_adopt(int channel) {
     list_append(&crews, &crew->link);
     struct member *member = &crew->members[0];
     member->is_adopted = true;
-    member->channel.fd = channel;
     fcntl(channel, F_SETFD, FD_CLOEXEC);
     fcntl(channel, F_SETFL, O_NONBLOCK);
-    watch_for_input(&member->channel, channel_ready, false);
-    outbox_open(&member->replies, channel);
+    open_channel(member, channel);
 }
 
-/* The root must hear the rank's last words, finalize or abort, before it hears of the exit. */
 static void member_exited(struct member *member, int status) {
-    for (ssize_t left = unread_bytes(member->channel.fd), length = 1; left > 0 && length > 0; left -= length)
-        length = forward_requests(member);
+    forward_last_words(member);
     member->pid = 0;
     tell_root(member, FRAME_EXITED, status, NULL, 0);
     if (member->crew->killed)
@@ -279,19 +308,23 @@ static void signal_crew(const struct crew *crew, int number) {
 static void kill_crew(struct crew *crew) {
     crew->killed = true;
     signal_crew(crew, SIGKILL);
-    if (crew->lifeline >= 0)
-        close(crew->lifeline);
-    crew->lifeline = -1;
+    crew_cut_lifeline(crew);
     for (int i = 0; i < crew->count; i++)
         if (!crew->members[i].pid)
             cut_off(&crew->members[i]);
 }
 
+static void end_crew(struct crew *crew, bool children_live_on) {
+    crew->has_ended = true;
+    if (children_live_on)
+        crew_release(crew);
+    timer_start(&sweeper, 0);
+}
+
 static struct member *addressee(const struct frame *frame) {
     list_each (link, &crews)
-        for (int i = 0; crew_at(link)->world == frame->world && i < crew_at(link)->count; i++)
-            if (crew_at(link)->members[i].rank == frame->rank)
-                return &crew_at(link)->members[i];
+        if (crew_at(link)->world == frame->world)
+            return crew_member(crew_at(link), frame->rank);
     return NULL;
 }
 
@@ -314,6 +347,8 @@ static void handle_for_rank(const struct frame *frame, const char *payload) {
         return;
     if (frame->kind == FRAME_RANK_FAILED)
         report_failure(member);
+    else if (frame->kind == FRAME_ADMIT)
+        admit_program(member, frame->value);
     else if (frame->kind == FRAME_PMI_REPLY)
         outbox_send(&member->replies, payload, frame->length);
     else if (frame->length == 0)
@@ -332,6 +367,10 @@ void agent_handle(const struct frame *frame, const char *payload) {
         list_each (link, &crews)
             if (crew_at(link)->world == frame->world)
                 call_roll(crew_at(link), frame->value);
+    } else if (frame->kind == FRAME_WORLD_ENDED) {
+        list_each (link, &crews)
+            if (crew_at(link)->world == frame->world)
+                end_crew(crew_at(link), frame->value);
     } else if (frame->kind == FRAME_KILL || frame->kind == FRAME_KILL_WORLD) {
         list_each (link, &crews)
             if (frame->kind == FRAME_KILL || crew_at(link)->world == frame->world)
@@ -354,5 +393,6 @@ int agent_main(void) {
     tree_serve(agent_handle);
     agent_handle(&(struct frame){.kind = FRAME_KILL}, NULL);
     tree_close();
+    leftovers_detach((bool[]){false, false});
     return 0;
 }

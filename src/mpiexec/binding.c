@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/topology.h"
+#include "mpiexec/devices.h"
 
 #include <linux/mempolicy.h>
 #include <stdio.h>
@@ -12,14 +13,20 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define LEVEL_NAMES "hwthread, core, l1cache, l2cache, l3cache, numa, socket"
+#define LEVEL_NAMES "hwthread, core, l1cache, l2cache, l3cache, numa, socket, gpu, ib, eth, pci:ID"
 
 static const char *type_named(const char *name) {
     static const char *const types[][2] = {
-        {"PU", "hwthread hwthreads thread pu rr"},   {"Core", "core cores"},
-        {"L1Cache", "l1cache l1dcache l1ucache l1"}, {"L2Cache", "l2cache l2dcache l2ucache l2"},
-        {"L3Cache", "l3cache l3dcache l3ucache l3"}, {"NUMANode", "numa numanode"},
-        {"Package", "socket sockets package"},       {"Machine", "board machine"},
+        {"PU", "hwthread hwthreads thread pu rr"},
+        {"Core", "core cores"},
+        {"L1Cache", "l1cache l1dcache l1icache l1ucache l1"},
+        {"L2Cache", "l2cache l2dcache l2icache l2ucache l2"},
+        {"L3Cache", "l3cache l3dcache l3icache l3ucache l3"},
+        {"L4Cache", "l4cache l4dcache l4ucache l4"},
+        {"L5Cache", "l5cache l5dcache l5ucache l5"},
+        {"NUMANode", "numa numanode"},
+        {"Package", "socket sockets package"},
+        {"Machine", "board machine"},
     };
     for (size_t i = 0; i < count_of(types); i++)
         if (text_is_among(name, types[i][1]))
@@ -37,7 +44,17 @@ static bool parse_modifier(const char *word, struct level *level, struct binding
            text_is_among(word, "oversubscribe overload-allowed if-supported span hwtcpus corecpus");
 }
 
+static bool parse_device(const char *name, struct level *level) {
+    if (strlen(name) >= sizeof level->device || !devices_is_name(name))
+        return false;
+    level->type = "Machine";
+    snprintf(level->device, sizeof level->device, "%s", name);
+    return true;
+}
+
 static bool parse_level(const char *text, struct level *level, struct binding *binding) {
+    if (parse_device(text, level)) /* a PCI id has colons of its own */
+        return true;
     struct words words = {0};
     words_add_split(&words, text, ":,");
     bool is_map = level == &binding->map, valid = words.count > 0;
@@ -52,7 +69,7 @@ static bool parse_level(const char *text, struct level *level, struct binding *b
         binding->run_length = 1;
     } else if (!text_is_among(name, is_map ? "none slot" : "none")) {
         level->type = type_named(name);
-        valid &= level->type != NULL;
+        valid &= level->type || parse_device(name, level);
     }
     while (valid && ++next < words.count)
         valid = parse_modifier(words.items[next], level, binding);
@@ -75,7 +92,7 @@ static bool user_cpus(const char *list, int index, cpu_set_t *cpus) {
 }
 
 static bool parse_memory(const char *text, struct binding *binding) {
-    if (text_is_among(text, "firsttouch none"))
+    if (text_is_among(text, "firsttouch nexttouch none")) /* Linux has no policy of the next touch */
         return true;
     if (text_skip(&text, "bind:"))
         binding->memory_policy = MPOL_BIND;
@@ -110,19 +127,27 @@ char *binding_parse(const struct binding_request *request, struct binding *bindi
     return NULL;
 }
 
-/* The allowed CPUs of each object of that type, leaving out objects that have none. */
-static char *find_places(const char *type, const cpu_set_t *allowed, cpu_set_t **places, int *count) {
+static int find_objects(const char *type, cpu_set_t **places) {
+    int count = topology_count(type);
+    *places = memory_zeroed((size_t)count, sizeof **places);
+    for (int i = 0; i < count; i++)
+        topology_cpus(type, i, &(*places)[i]);
+    return count;
+}
+
+/* The allowed CPUs of each object of that level, leaving out objects that have none. */
+static char *find_places(const struct level *level, const cpu_set_t *allowed, cpu_set_t **places,
+                         int *count) {
+    const char *type = level->type ? level->type : "Machine";
     if (!topology_is_available())
         return text_format("binding needs hwloc 2, and libhwloc.so.15 does not load");
-    int objects = topology_count(type);
-    *places = memory_zeroed((size_t)objects, sizeof **places);
+    int objects = level->device[0] ? devices_find(level->device, places) : find_objects(type, places);
     for (int i = 0; i < objects; i++) {
         cpu_set_t *place = &(*places)[*count];
-        topology_cpus(type, i, place);
-        CPU_AND(place, place, allowed);
+        CPU_AND(place, &(*places)[i], allowed);
         *count += CPU_COUNT(place) > 0;
     }
-    return *count ? NULL : text_format("hwloc finds no %s to bind to", type);
+    return *count ? NULL : text_format("there is no %s to bind to", level->device[0] ? level->device : type);
 }
 
 char *binding_survey(struct binding *binding) {
@@ -136,11 +161,9 @@ char *binding_survey(struct binding *binding) {
         return text_format("cannot bind memory to those NUMA nodes: %m");
     if (!binding->bind.type)
         return NULL;
-    char *error =
-        find_places(binding->bind.type, &binding->allowed, &binding->bind_places, &binding->bind_count);
-    const char *map_type = binding->map.type ? binding->map.type : "Machine";
+    char *error = find_places(&binding->bind, &binding->allowed, &binding->bind_places, &binding->bind_count);
     return error ? error
-                 : find_places(map_type, &binding->allowed, &binding->map_places, &binding->map_count);
+                 : find_places(&binding->map, &binding->allowed, &binding->map_places, &binding->map_count);
 }
 
 void binding_free(struct binding *binding) {

@@ -8,6 +8,7 @@
 /* A level of the machine, as -bind-to or -map-by names it. */
 struct level {
     const char *type; /* hwloc's, or NULL */
+    char device[24];  /* if not empty, the level is the CPUs close to these; see devices.h */
     int width;        /* how many of them together */
 };
 

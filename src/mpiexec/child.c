@@ -1,5 +1,8 @@
 #include "mpiexec/child.h"
 
+#include "base/text.h"
+
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -24,6 +27,17 @@ void child_prepare(void) {
     sigemptyset(&signals);
     sigaddset(&signals, SIGPIPE);
     sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+void child_close_descriptors(bool (*is_kept)(int fd)) {
+    DIR *folder = opendir("/proc/self/fd");
+    int fd;
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (text_to_int(entry->d_name, 0, INT32_MAX, &fd) && fd != dirfd(folder) && !is_kept(fd))
+            close(fd);
+    closedir(folder);
 }
 
 static void reset_signals(bool ignore_terminal) {

@@ -21,5 +21,8 @@ struct child {
 /* Call first. Raises the limit on open files for this process, and blocks SIGPIPE; children get neither. */
 void child_prepare(void);
 
+/* Closes this process's descriptors, but for those that `is_kept` accepts. */
+void child_close_descriptors(bool (*is_kept)(int fd));
+
 /* Returns its id, or -1 with errno set. */
 pid_t child_start(const struct child *child);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "boot/admission.h"
 #include "boot/layout.h"
 #include "mpiexec/binding.h"
 #include "mpiexec/child.h"
@@ -26,7 +27,7 @@ struct start {
     struct crew *crew;
     struct binding binding;
     struct runnable *runnables; /* by program; those with no rank here stay empty */
-    int no_input, lifeline;
+    int no_input;
 };
 
 static const char *host_name(void) {
@@ -43,7 +44,7 @@ static bool cannot_start(const struct crew *crew, int status, char *text) {
     return false;
 }
 
-static bool lacks_resources(const struct crew *crew) {
+bool crew_lacks_resources(const struct crew *crew) {
     const char *advice = errno == EMFILE ? " (mpiexec needs three for each rank; raise ulimit -n)" : "";
     return cannot_start(crew, STATUS_LAUNCHER_ERROR,
                         text_format("cannot start %d ranks on %s: %m%s", crew->count, host_name(), advice));
@@ -74,6 +75,8 @@ static bool prepare_program(struct start *start, int appnum) {
                                             runnable->directory, host_name(), strerror(error)));
     }
     environment_of_program(&start->crew->plan, appnum, remote, &runnable->environment);
+    if (start->crew->plan.size > 1)
+        libraries_stop_open_mpi(&runnable->environment);
     char *failure = start->crew->plan.injects ? libraries_inject(&runnable->environment) : NULL;
     if (failure) {
         cannot_start(start->crew, STATUS_LAUNCHER_ERROR,
@@ -83,6 +86,16 @@ static bool prepare_program(struct start *start, int appnum) {
     }
     int error = runnable_find(runnable, program);
     return error == 0 || cannot_run(start->crew, program->arguments.items[0], error);
+}
+
+/* It opens before any rank starts. Most jobs never call on it, so they go ahead where a sandbox forbids it.
+ */
+static void open_listener(struct crew *crew) {
+    struct sockaddr_un address = admission_address(crew->plan.id, getpid());
+    crew->listener.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (bind(crew->listener.fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+        listen(crew->listener.fd, SOMAXCONN) != 0)
+        watch_close(&crew->listener);
 }
 
 static bool prepare(struct start *start) {
@@ -99,20 +112,64 @@ static bool prepare(struct start *start) {
     for (int i = 0; i < crew->count; i++)
         if (!prepare_program(start, plan_program_of(&crew->plan, crew->members[i].rank)))
             return false;
-    int ends[2];
-    if ((start->no_input = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0 || pipe2(ends, O_CLOEXEC) != 0)
-        return lacks_resources(crew);
-    start->lifeline = ends[0];
-    crew->lifeline = ends[1];
+    open_listener(crew);
+    if ((start->no_input = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0 ||
+        pipe2(crew->lifeline, O_CLOEXEC) != 0)
+        return crew_lacks_resources(crew);
     return true;
 }
 
 /* The pipe's readers are the ranks. When its writer closes, even because this process was killed, the kernel
  * signals the pipe's owner, which is made the ranks' whole group, with whatever they have started. */
-static void arm_lifeline(const struct start *start) {
-    fcntl(start->lifeline, F_SETOWN, -start->crew->group);
-    fcntl(start->lifeline, F_SETSIG, SIGKILL);
-    fcntl(start->lifeline, F_SETFL, O_ASYNC);
+static void arm_lifeline(const struct crew *crew) {
+    fcntl(crew->lifeline[0], F_SETOWN, -crew->group);
+    fcntl(crew->lifeline[0], F_SETSIG, SIGKILL);
+    fcntl(crew->lifeline[0], F_SETFL, O_ASYNC);
+}
+
+void crew_release(struct crew *crew) {
+    crew->is_released = true;
+    fcntl(crew->lifeline[0], F_SETFL, 0);
+}
+
+static void close_if_open(int *fd) {
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+void crew_cut_lifeline(struct crew *crew) {
+    close_if_open(&crew->lifeline[1]);
+    close_if_open(&crew->lifeline[0]);
+}
+
+static void close_segment(struct crew *crew, int node) {
+    close_if_open(&crew->segments[node]);
+    if (crew->overseen[node])
+        oversight_end(crew->overseen[node]);
+    crew->overseen[node] = NULL;
+}
+
+void crew_begin_generation(struct crew *crew, int generation) {
+    for (int node = 0; generation != crew->generation && node < crew->plan.node_count; node++)
+        close_segment(crew, node);
+    crew->generation = generation;
+}
+
+bool crew_open_segment(struct crew *crew, int node) {
+    if (crew->segments[node] >= 0)
+        return true;
+    close_segment(crew, node);
+    return (crew->segments[node] = memfd_create("tern", MFD_CLOEXEC)) >= 0;
+}
+
+/* It stays open for a rank whose wrapper closes it. A node of one rank can as well get a new one then, which
+ * saves a descriptor for each rank under TERN_NO_LOCAL. */
+void crew_segment_was_passed(struct crew *crew, int node) {
+    if (!crew->overseen[node])
+        crew->overseen[node] = oversight_begin(crew->segments[node], crew->node_sizes[node]);
+    if (crew->node_sizes[node] == 1)
+        close_if_open(&crew->segments[node]);
 }
 
 /* Gives the agent's end, which does not block, and the child's. */
@@ -128,8 +185,8 @@ static bool open_pipe(bool child_reads, int *own_end, int *child_end) {
 /* `child_ends` gets stdin, if that is a pipe, stdout, stderr and the PMI socket. */
 static bool open_descriptors(struct member *member, int child_ends[4]) {
     const struct plan *plan = &member->crew->plan;
-    int ends[2], *segment = &member->crew->segments[plan->node_of[member->rank]];
-    if (*segment < 0 && (*segment = memfd_create("tern", MFD_CLOEXEC)) < 0)
+    int ends[2];
+    if (!crew_open_segment(member->crew, plan->node_of[member->rank]))
         return false;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
@@ -188,7 +245,7 @@ static void add_gpus(const struct start *start, const struct runnable *runnable,
 
 static bool report_failed_run(const struct crew *crew, const struct child *child, bool bound) {
     if (errno == EAGAIN || errno == ENOMEM)
-        return lacks_resources(crew);
+        return crew_lacks_resources(crew);
     if (errno == EINVAL && bound)
         return cannot_start(crew, STATUS_LAUNCHER_ERROR,
                             text_format("cannot bind to those CPUs on %s: none is available", host_name()));
@@ -216,7 +273,7 @@ static bool run_member(struct start *start, int index, const int child_ends[4]) 
         .first_cpu = spread && crew->count <= CPU_COUNT(allowed) ? lowest_cpu(&cpus) : -1,
         .channel_fd = child_ends[3],
         .segment_fd = crew->segments[plan->node_of[member->rank]],
-        .lifeline_fd = start->lifeline,
+        .lifeline_fd = crew->lifeline[0],
     };
     struct words own = {0};
     environment_of_rank(&place, &own);
@@ -253,33 +310,28 @@ static bool start_member(struct start *start, int index) {
     struct crew *crew = start->crew;
     struct member *member = &crew->members[index];
     int child_ends[4] = {-1, -1, -1, -1}, node = crew->plan.node_of[member->rank];
-    bool started =
-        open_descriptors(member, child_ends) ? run_member(start, index, child_ends) : lacks_resources(crew);
+    bool started = open_descriptors(member, child_ends) ? run_member(start, index, child_ends)
+                                                        : crew_lacks_resources(crew);
     for (size_t i = 0; i < count_of(child_ends); i++)
         if (child_ends[i] >= 0)
             close(child_ends[i]);
     if (started && index == 0) {
         crew->group = member->pid; /* it lasts, since nothing is reaped until all have started */
-        arm_lifeline(start);
+        arm_lifeline(crew);
     }
-    if (started && member->local_rank == crew->node_sizes[node] - 1) {
-        crew->overseen[node] = oversight_begin(crew->segments[node], crew->node_sizes[node]);
-        close(crew->segments[node]);
-        crew->segments[node] = -1;
-    }
+    if (started && member->local_rank == crew->node_sizes[node] - 1)
+        crew_segment_was_passed(crew, node);
     return started;
 }
 
 void crew_start(struct crew *crew) {
-    struct start start = {.crew = crew, .no_input = -1, .lifeline = -1};
+    struct start start = {.crew = crew, .no_input = -1};
     start.runnables = memory_zeroed((size_t)crew->plan.program_count, sizeof *start.runnables);
     if (prepare(&start))
         for (int index = 0; index < crew->count && start_member(&start, index);)
             index++;
     if (start.no_input >= 0)
         close(start.no_input);
-    if (start.lifeline >= 0)
-        close(start.lifeline);
     for (int i = 0; i < crew->plan.program_count; i++) {
         free(start.runnables[i].path);
         words_free(&start.runnables[i].environment);
@@ -292,7 +344,7 @@ void crew_gather(struct crew *crew) {
     const struct plan *plan = &crew->plan;
     int *local_rank_of = memory_zeroed((size_t)plan->size, sizeof(int)), count = 0;
     crew->node_sizes = layout_positions(plan->size, plan->node_of, local_rank_of);
-    crew->lifeline = -1;
+    crew->lifeline[0] = crew->lifeline[1] = crew->listener.fd = -1;
     crew->overseen = memory_zeroed((size_t)plan->node_count, sizeof(struct segment *));
     crew->segments = memory_zeroed((size_t)plan->node_count, sizeof(int));
     for (int node = 0; node < plan->node_count; node++)
@@ -314,15 +366,18 @@ void crew_gather(struct crew *crew) {
     free(local_rank_of);
 }
 
+struct member *crew_member(struct crew *crew, int rank) {
+    for (int i = 0; i < crew->count; i++)
+        if (crew->members[i].rank == rank)
+            return &crew->members[i];
+    return NULL;
+}
+
 void crew_free(struct crew *crew) {
-    if (crew->lifeline >= 0)
-        close(crew->lifeline);
-    for (int node = 0; node < crew->plan.node_count; node++) {
-        if (crew->segments[node] >= 0)
-            close(crew->segments[node]);
-        if (crew->overseen[node])
-            oversight_end(crew->overseen[node]);
-    }
+    crew_cut_lifeline(crew);
+    watch_close(&crew->listener);
+    for (int node = 0; node < crew->plan.node_count; node++)
+        close_segment(crew, node);
     free(crew->overseen);
     plan_free(&crew->plan);
     free(crew->segments);

@@ -14,9 +14,9 @@
 
 /* From a launch that mpiexec itself is part of. A name that ends in '=' is whole; the others are prefixes. */
 static const char *const stale[] = {
-    "TERN_JOB_",  "PMI_FD=",      "PMI_PORT=",  "PMI_ID=",         "PMI_RANK=",        "PMI_SIZE=",
-    "PMI_JOBID=", "PMI_SPAWNED=", "PMIX_RANK=", "PMIX_NAMESPACE=", "MPI_LOCALRANKID=", "MPI_LOCALNRANKS=",
-    NULL};
+    "TERN_JOB_",        "PMI_FD=",          "PMI_PORT=",        "PMI_ID=",    "PMI_RANK=",
+    "PMI_SIZE=",        "PMI_JOBID=",       "PMI_SPAWNED=",     "PMIX_RANK=", "PMIX_NAMESPACE=",
+    "MPI_LOCALRANKID=", "MPI_LOCALNRANKS=", "HYDI_CONTROL_FD=", NULL};
 
 /* True of mpiexec's host or login only. */
 static const char *const not_portable[] = {"HOSTNAME=",
@@ -71,15 +71,16 @@ static void add_default(struct words *variables, const char *variable) {
 }
 
 /* The scheduler gave each host its own GPUs. */
-static bool is_hosts_own(const char *variable) {
-    return is_listed(variable, not_portable) ||
+static bool is_hosts_own(const struct plan *plan, const char *variable) {
+    return is_listed(variable, not_portable) || (plan->hosts_differ && text_skip(&variable, "PATH=")) ||
            (getenv("SLURMD_NODENAME") && text_skip(&variable, "CUDA_VISIBLE_DEVICES="));
 }
 
-static void add_users(const struct program *program, bool remote, struct words *variables) {
+static void add_users(const struct plan *plan, const struct program *program, bool remote,
+                      struct words *variables) {
     for (int i = 0; i < program->inherited.count; i++) {
         const char *variable = program->inherited.items[i];
-        if (!is_listed(variable, stale) && !(remote && is_hosts_own(variable)))
+        if (!is_listed(variable, stale) && !(remote && is_hosts_own(plan, variable)))
             words_add(variables, variable);
     }
     for (char **variable = environ; remote && *variable; variable++)
@@ -106,7 +107,7 @@ static void add_hosts(const struct plan *plan, struct words *variables) {
 
 void environment_of_program(const struct plan *plan, int appnum, bool remote, struct words *variables) {
     const struct program *program = &plan->programs[appnum];
-    add_users(program, remote, variables);
+    add_users(plan, program, remote, variables);
     add_hosts(plan, variables);
     char secret[SECRET_TEXT_BYTES];
     secret_format(plan->secret, secret);

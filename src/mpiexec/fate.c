@@ -65,6 +65,7 @@ void fate_end_job(int status, char *message) {
     }
     fate.ending = fate.has_status = true;
     fate.status = status;
+    free(fate.message);
     fate.message = message;
     timer_start(&killer, fate.first_signal_time ? GRACE_AFTER_SIGNAL : GRACE);
     if (fate.first_signal_time)
@@ -163,7 +164,8 @@ static void rank_failed(struct rank *rank, int status, char *message) {
         spawn_fail(rank->world, message);
         return;
     }
-    if (!rank->world->plan.survives_failures || rank->world->doom || fate.ending || fate.first_signal_time) {
+    if (!rank->world->plan.survives_failures || rank->world->waiting_count || rank->world->doom ||
+        fate.ending || fate.first_signal_time) {
         end_with(rank, status, message, false);
         return;
     }
@@ -175,18 +177,75 @@ static void rank_failed(struct rank *rank, int status, char *message) {
     pmi_rank_failed(rank);
 }
 
+int fate_shell_status(int wait_status) {
+    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
 /* Programs that do not use MPI may end when they like, but ranks that do would wait for them for ever. */
 static void fail_for_missing_init(struct rank *rank) {
-    rank_failed(rank, 1, about(rank, "exited without calling MPI_Init, which other ranks did"));
+    int status = fate_shell_status(rank->status);
+    rank_failed(rank, status ? status : 1,
+                status ? about(rank, "exited with status %d", status)
+                       : about(rank, "exited without calling MPI_Init, which other ranks did"));
+}
+
+/* The other commands go on, unless one of them turns out to use MPI. */
+static void command_failed(struct rank *rank, int status) {
+    if (rank->world->uses_mpi || rank->world->plan.survives_failures || fate.first_signal_time) {
+        fail_for_missing_init(rank);
+    } else if (!fate.has_status) {
+        set_status(status);
+        fate.message = about(rank, "exited with status %d", status);
+        rank->world->first_failed = rank;
+    }
+}
+
+/* Ranks that wait cannot go on without it, even if the job survives failures. */
+static void fail_for_missing_program(struct rank *rank) {
+    int status = fate_shell_status(rank->status);
+    end_with(rank, status ? status : 1,
+             about(rank, "exited with status %d, while the job waited for its MPI program number %d", status,
+                   rank->world->generation + 2),
+             false);
+}
+
+void fate_rank_waits(struct rank *rank) {
+    struct world *world = rank->world;
+    for (int number = 0; world->exited_count && !world->doom && number < world->plan.size; number++)
+        if (world->ranks[number].exited)
+            fail_for_missing_program(&world->ranks[number]);
+}
+
+static void end_world_of(struct rank *rank, char *message) {
+    if (rank->world->is_starting)
+        spawn_fail(rank->world, message);
+    else
+        end_with(rank, 1, message, false);
+}
+
+/* With two at once, nothing says which belongs with which program of the other ranks. */
+void fate_programs_overlap(struct rank *rank) {
+    end_world_of(rank, about(rank, "started another MPI program, but the one before has not called "
+                                   "MPI_Finalize: it has failed, or is still running"));
+}
+
+void fate_rank_runs_open_mpi(struct rank *rank) {
+    end_world_of(rank,
+                 about(rank, "runs a program that was built for another MPI, Open MPI, and cannot join "
+                             "this job; rebuild it with Tern's mpicc, or start it with Open MPI's mpirun"));
 }
 
 static void rank_started(struct rank *rank, int pid) {
     struct world *world = rank->world;
-    if (rank->mpi_pid && pid != rank->mpi_pid)
-        fate_end_job(STATUS_LAUNCHER_ERROR,
-                     about(rank, "ran a second MPI program; start each with an mpiexec of its own"));
+    if (rank->is_waiting || (rank->mpi_pid && pid != rank->mpi_pid))
+        fate_programs_overlap(rank);
     rank->mpi_pid = pid;
     rank->phase = PHASE_IN_MPI;
+    if (!world->uses_mpi && world->first_failed && !fate.ending) {
+        free(fate.message); /* it is said anew */
+        fate.message = NULL;
+        fail_for_missing_init(world->first_failed);
+    }
     for (int number = 0; !world->uses_mpi && number < world->plan.size; number++) {
         struct rank *other = &world->ranks[number];
         if (other != rank && other->exited && other->status == 0)
@@ -210,10 +269,6 @@ void fate_rank_said(struct rank *rank, struct pmi_event event) {
                      about(rank, "wrote something to PMI_FD that is no PMI-1 request"));
 }
 
-int fate_shell_status(int wait_status) {
-    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-}
-
 void fate_rank_exited(struct rank *rank) {
     int status = fate_shell_status(rank->status);
     if (rank->world->is_adopted) {
@@ -230,14 +285,20 @@ void fate_rank_exited(struct rank *rank) {
     } else if (rank->phase == PHASE_IN_MPI) {
         rank_failed(rank, status ? status : 1,
                     about(rank, "exited with status %d without calling MPI_Finalize", status));
+    } else if (rank->world->waiting_count) {
+        fail_for_missing_program(rank);
     } else if (rank->phase == PHASE_FINALIZED) {
         if (status && !rank->world->plan.is_spawned)
             set_status(status);
     } else if (status) {
-        rank_failed(rank, status, about(rank, "exited with status %d", status));
+        command_failed(rank, status);
     } else if (rank->world->uses_mpi) {
         fail_for_missing_init(rank);
     }
+}
+
+bool fate_has_succeeded(const struct world *world) {
+    return !world->doom && !fate.has_status && !fate.first_signal_time;
 }
 
 void fate_all_exited(void) {

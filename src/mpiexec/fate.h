@@ -20,6 +20,16 @@ bool fate_is_ending(void);
 void fate_rank_said(struct rank *rank, struct pmi_event event);
 void fate_rank_exited(struct rank *rank);
 
+/* Its next program has begun to wait for those of the other ranks. */
+void fate_rank_waits(struct rank *rank);
+
+/* These end the rank's world. */
+void fate_programs_overlap(struct rank *rank);
+void fate_rank_runs_open_mpi(struct rank *rank);
+
+/* Of a world whose ranks have all exited. */
+bool fate_has_succeeded(const struct world *world);
+
 /* Call when the last rank has exited. */
 void fate_all_exited(void);
 

@@ -62,6 +62,8 @@ static void read_count(struct parser *parser, void *field) {
 }
 
 static void read_gpu_count(struct parser *parser, void *field) {
+    char *value = take_value(parser);
+    parser->joined_value = text_is_among(value, "auto") ? "0" : value;
     read_number(parser, 0, 1024, field);
 }
 
@@ -270,6 +272,9 @@ const struct flag flags[] = {
     {"ppn N npernode perhost", read_count, JOB(ranks_per_host)},
     {"rankmap", read_text, JOB(rank_map)},
     {"rank-by", read_text, JOB(rank_by)},
+    {"order-nodes", read_text, JOB(host_order)},
+    {"skip-launch-node", read_on, JOB(skips_own_host)},
+    {"hybrid-hosts", read_on, JOB(hosts_differ)},
     {"rmk", read_text, JOB(scheduler)},
     {"bind-to binding", read_text, JOB(binding.bind_to)},
     {"map-by", read_text, JOB(binding.map_by)},
@@ -303,9 +308,10 @@ const struct flag flags[] = {
     {"version info V", read_version, NOWHERE},
     /* These ask for what is so anyway, or tune what Tern does not have. */
     {"oversubscribe allow-run-as-root use-hwthread-cpus pmi-port q quiet", skip_flag, NOWHERE},
-    {"localhost arch", skip_value, NOWHERE},
+    {"disable-hostname-propagation enable-hostname-propagation", skip_flag, NOWHERE},
+    {"localhost arch demux topolib nameserver gpu-subdevs-per-proc", skip_value, NOWHERE},
     {"mca gmca prtemca pmixmca", skip_two_values, NOWHERE},
-    {"nameserver soft file", read_unsupported, NOWHERE},
+    {"soft file", read_unsupported, NOWHERE},
     {NULL, NULL, NOWHERE},
 };
 

@@ -23,10 +23,14 @@ enum frame_kind {
     FRAME_KILL_WORLD,  /* the same for one world */
     FRAME_ROLL_CALL,   /* number `value`, for the world's ranks that wait */
     FRAME_RANK_FAILED, /* tell the rank's node, since the job goes on */
+    FRAME_ADMIT,       /* the answer to FRAME_ARRIVED: `value` is as in boot/admission.h */
+    FRAME_WORLD_ENDED, /* all its ranks have exited; `value` says whether their children may live on */
 
     /* From `host` to the root */
     FRAME_OUTPUT,      /* bytes from descriptor `value` of the rank; none for its end */
     FRAME_PMI_REQUEST, /* one line, without its newline */
+    FRAME_ARRIVED,     /* a program asks to join as the rank */
+    FRAME_OPEN_MPI,    /* the rank has tried to start Open MPI */
     FRAME_INPUT_TAKEN,
     FRAME_EXITED,       /* `value` is the wait status */
     FRAME_GONE,         /* the last about a rank: it has exited, and its output has ended */

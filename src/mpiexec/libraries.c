@@ -13,6 +13,12 @@
 /* Under LD_AUDIT, glibc sizes the threads' static storage before it has seen the libraries that need some. */
 #define ROOM_FOR_THREAD_STORAGE "glibc.rtld.optional_static_tls=8192"
 
+/* Asked for by name, a component that Open MPI lacks is fatal, and its message quotes the name. That costs
+ * other programs nothing, and spares those that load the library and never start it. No comma: it takes a
+ * list. */
+#define MISSING_COMPONENT \
+    "none (built for Open MPI but started by the mpiexec of Tern; rebuild it with its mpicc)"
+
 enum { MOST_PROCESSES_OF_A_RANK = 64 };
 
 /* A file in lib/ of mpiexec's own install, for free(). NULL if mpiexec cannot tell where it is. */
@@ -48,6 +54,15 @@ char *libraries_inject(struct words *variables) {
     }
     free(path);
     return failure;
+}
+
+void libraries_stop_open_mpi(struct words *variables) {
+    environment_set(variables, text_format("OMPI_MCA_hook=" MISSING_COMPONENT));
+}
+
+bool libraries_open_mpi_has_stopped(const char *errors, size_t length) {
+    static const char complaint[] = "Component: " MISSING_COMPONENT;
+    return memmem(errors, length, complaint, strlen(complaint)) != NULL;
 }
 
 /* Such as libmpi.so.40, libmpich.so.12, libmpi_cray.so.12 or libmpi-1a2b3c.so.12, but not Fortran's. */

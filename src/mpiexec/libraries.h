@@ -6,6 +6,11 @@
 /* Makes these variables ask for src/inject. Returns NULL, or the cause of failure for free(). */
 char *libraries_inject(struct words *variables);
 
+/* Open MPI ignores this launcher, and would run each rank as a job of one. These variables make its MPI_Init
+ * fail instead, with a message on stderr that the second function recognizes. */
+void libraries_stop_open_mpi(struct words *variables);
+bool libraries_open_mpi_has_stopped(const char *errors, size_t length);
+
 /* If the member, or a process below it, has loaded the library of another MPI: a line that says so, for
  * free(). Else NULL. */
 char *libraries_describe_stranger(const struct member *member, const char *host);

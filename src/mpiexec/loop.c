@@ -1,6 +1,6 @@
 #include "mpiexec/loop.h"
 
-#include "base/clock.h"
+#include "base/deadline.h"
 #include "base/memory.h"
 #include "mpiexec/refuse.h"
 
@@ -15,9 +15,10 @@ static struct {
     struct pollfd *polled;
     int count, capacity;
     struct list timers;
+    struct deadline clock;
     bool congested;
     void (*signal_received)(int number);
-} loop = {.timers = LIST_INITIALIZER(loop.timers)};
+} loop = {.timers = LIST_INITIALIZER(loop.timers), .clock.left = INT64_MAX};
 
 void watch_start(struct watch *watch) {
     if (watch->slot_plus_one)
@@ -44,9 +45,15 @@ void watch_close(struct watch *watch) {
     watch->fd = -1;
 }
 
+/* Leaves out the time in which this process was stopped. It keeps pace only while a timer runs. */
+static int64_t running_time(void) {
+    deadline_has_passed(&loop.clock);
+    return INT64_MAX - loop.clock.left;
+}
+
 void timer_start(struct timer *timer, int64_t milliseconds) {
     timer_stop(timer);
-    timer->deadline = clock_nanoseconds() + milliseconds * NANOSECONDS_PER_MILLISECOND;
+    timer->deadline = running_time() + milliseconds * NANOSECONDS_PER_MILLISECOND;
     list_append(&loop.timers, &timer->link);
 }
 
@@ -122,11 +129,12 @@ static struct timer *earliest_timer(void) {
     return earliest;
 }
 
+/* At most one step of the clock. */
 static int milliseconds_until(const struct timer *timer) {
     if (!timer)
         return -1;
-    int64_t left = round_up(max64(0, timer->deadline - clock_nanoseconds()), NANOSECONDS_PER_MILLISECOND);
-    return (int)min64(left / NANOSECONDS_PER_MILLISECOND, INT32_MAX);
+    int64_t left = round_up(max64(0, timer->deadline - running_time()), NANOSECONDS_PER_MILLISECOND);
+    return (int)(min64(left, DEADLINE_STEP_NS) / NANOSECONDS_PER_MILLISECOND);
 }
 
 static void prepare_poll(void) {

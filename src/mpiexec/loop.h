@@ -25,7 +25,7 @@ struct timer {
     int64_t deadline; /* 0 while stopped */
 };
 
-void timer_start(struct timer *timer, int64_t milliseconds); /* once, from now */
+void timer_start(struct timer *timer, int64_t milliseconds); /* once, from now; a stop does not count */
 void timer_stop(struct timer *timer);
 
 /* Writes to a non-blocking descriptor, and keeps what it does not take yet. Once the reader has gone, bytes

@@ -10,7 +10,6 @@
 #include "mpiexec/refuse.h"
 #include "mpiexec/scheduler.h"
 
-#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,7 +44,8 @@ static void describe_program(const struct options *options, const struct section
             &program->inherited);
     words_add_all(&program->assigned, &options->environment.assigned);
     words_add_all(&program->assigned, &section->environment.assigned);
-    program->directory = working_directory(section->directory);
+    program->directory =
+        options->hosts_differ && !section->directory ? NULL : working_directory(section->directory);
     program->directory_was_asked_for = section->directory != NULL;
     program->search_path = text_copy_if_set(section->search_path);
     program->errhandler = text_copy_if_set(section->errhandler);
@@ -99,7 +99,10 @@ static void make_plan(struct options *options, struct launch *launch) {
     plan_complete(plan);
     choose_input(options->input_rank, plan);
     plan->survives_failures = options->survives_failures;
-    plan->injects = options->injects;
+    /* The tools are in Tern's library, so a program that loads another would run without them. */
+    plan->injects =
+        options->injects || settings.check || settings.profile || settings.profile_file || settings.trace;
+    plan->hosts_differ = options->hosts_differ;
     plan->names_strangers = settings.verbose;
     plan->memory_kinds = text_copy_if_set(options->memory_kinds);
     plan->binding = options->binding;
@@ -108,7 +111,7 @@ static void make_plan(struct options *options, struct launch *launch) {
     plan->binding.memory = text_copy_if_set(options->binding.memory);
 }
 
-static int remote_method(const struct options *options) {
+static int remote_method(const struct options *options, int host_count) {
     if (!options->launcher) {
         const char *scheduler = scheduler_detect();
         bool in_slurm = scheduler && strcmp(scheduler, "slurm") == 0;
@@ -117,14 +120,18 @@ static int remote_method(const struct options *options) {
     for (int method = 0; method < REMOTE_METHOD_COUNT; method++)
         if (text_is_among(options->launcher, remote_method_names[method]))
             return method;
-    refuse("-launcher takes ssh, rsh, slurm or fork, not \"%s\"; for another command that works as rsh does, "
-           "say -launcher rsh -launcher-exec COMMAND",
-           options->launcher);
+    /* These need Hydra's daemons, or a launcher that listens on the network. One host needs no launcher. */
+    if (text_is_among(options->launcher, "manual persist") && host_count == 1)
+        return REMOTE_SSH;
+    refuse(
+        "-launcher takes ssh, rsh, slurm, lsf, sge, ll or fork to reach other hosts, not \"%s\"; for another "
+        "command that works as rsh does, say -launcher rsh -launcher-exec COMMAND",
+        options->launcher);
 }
 
 static void choose_remote(const struct options *options, struct launch *launch) {
     struct remote *remote = &launch->remote;
-    remote->method = remote_method(options);
+    remote->method = remote_method(options, launch->host_count);
     remote->program = options->launcher_program;
     remote->forwards_x = options->forwards_x;
     if (options->launcher_arguments)
@@ -132,22 +139,17 @@ static void choose_remote(const struct options *options, struct launch *launch) 
     /* Agents start further agents, from their own working directories. */
     if (remote->program && remote->program[0] != '/' && strchr(remote->program, '/'))
         remote->program = working_directory(remote->program);
-    remote->agent_path =
-        options->prefix ? text_format("%s/bin/mpiexec", options->prefix) : realpath("/proc/self/exe", NULL);
+    bool searches_path = options->hosts_differ && remote->method != REMOTE_FORK;
+    remote->agent_path = options->prefix ? text_format("%s/bin/mpiexec", options->prefix)
+                         : searches_path ? memory_copy_text("mpiexec")
+                                         : realpath("/proc/self/exe", NULL);
     if (!remote->agent_path && launch->host_count > 1)
         refuse("cannot find mpiexec's own path (%m); -prefix can name the installation");
 }
 
-/* They are the program's, which may be waiting for the end of a pipe. */
-static void close_descriptors_above(int last_kept) {
-    DIR *folder = opendir("/proc/self/fd");
-    int fd;
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (text_to_int(entry->d_name, last_kept + 1, INT32_MAX, &fd) && fd != dirfd(folder))
-            close(fd);
-    closedir(folder);
+/* The others are the program's, which may be waiting for the end of a pipe. */
+static bool is_helpers_own(int fd) {
+    return fd <= HELPER_CHANNEL_FD;
 }
 
 /* The helper's first world stands for the program that started it; see boot/helper.h. `hosts` may be NULL. */
@@ -155,7 +157,7 @@ static int serve_as_helper(struct options *options, struct launch *launch, char 
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? STATUS_LAUNCHER_ERROR : 0;
-    close_descriptors_above(HELPER_CHANNEL_FD);
+    child_close_descriptors(is_helpers_own);
     char *arguments[] = {"mpiexec", "-hosts", hosts, "-n", "1", "program"};
     int skipped = hosts ? 0 : 2;
     options_parse(options, (int)count_of(arguments) - skipped, arguments + skipped);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/spelling.h"
+#include "base/text.h"
 #include "mpiexec/config_file.h"
 #include "mpiexec/flags.h"
 #include "mpiexec/refuse.h"
@@ -32,6 +33,12 @@ static bool has_name(const struct flag *flag, const char *name, char nearest[sta
     return false;
 }
 
+/* Hydra explains a flag that way. Here the summary does. */
+static bool is_followed_by_help(const struct parser *parser) {
+    return parser->next < parser->words.count &&
+           text_is_among(parser->words.items[parser->next], "-help --help");
+}
+
 static void parse_flag(struct parser *parser, char *word) {
     char *equals = strchr(word, '=');
     if (equals)
@@ -42,7 +49,8 @@ static void parse_flag(struct parser *parser, char *word) {
     char nearest[32] = "";
     for (int i = 0; flags[i].names; i++) {
         if (has_name(&flags[i], name, nearest)) {
-            apply(parser, &flags[i]);
+            if (!is_followed_by_help(parser))
+                apply(parser, &flags[i]);
             return;
         }
     }

@@ -29,11 +29,12 @@ struct options {
 
     struct host_list hosts;
     int ranks_per_host;
-    char *rank_map, *rank_by, *scheduler;
+    char *rank_map, *rank_by, *scheduler, *host_order;
+    bool skips_own_host;
     struct binding_request binding;
 
     char *launcher, *launcher_program, *launcher_arguments, *prefix;
-    bool forwards_x;
+    bool forwards_x, hosts_differ;
 
     struct output_patterns patterns;
     char *input_rank, *universe_size, *memory_kinds;

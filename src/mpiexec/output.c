@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "mpiexec/loop.h"
 #include "mpiexec/refuse.h"
+#include "mpiexec/table.h"
 #include "mpiexec/writer.h"
 
 #include <fcntl.h>
@@ -22,7 +23,7 @@ enum { SHOW_BYTES = 1 << 20, MOST_HELD_BYTES = 16 << 20 };
 struct sink {
     struct sink *next;
     char *path; /* NULL for stdout and stderr */
-    int fd;
+    int fd, source_count;
     bool is_terminal;
     const struct source *last_writer; /* if it left its line open */
     struct source *holder;
@@ -32,6 +33,7 @@ struct sink {
 };
 
 static struct sink *sinks, *standard_sinks[3];
+static int64_t start_time;
 
 static int64_t now(void) {
     return clock_nanoseconds() / 1000000;
@@ -42,17 +44,43 @@ static size_t whole_lines(const struct source *source) {
     return end ? (size_t)(end + 1 - source->held.bytes) : 0;
 }
 
+static char *expand(const char *pattern, const struct origin *origin) {
+    static const char letters[] = "rgp";
+    const int numbers[] = {origin->rank, origin->world, origin->host};
+    struct buffer text = {0};
+    buffer_add_text(&text, "");
+    for (; *pattern; pattern++) {
+        char letter = pattern[0] == '%' ? pattern[1] : '\0', digits[16];
+        const char *number = letter ? strchr(letters, letter) : NULL;
+        if (number) {
+            snprintf(digits, sizeof digits, "%d", numbers[number - letters]);
+            buffer_add_text(&text, digits);
+        } else if (letter == 't') {
+            snprintf(digits, sizeof digits, "%d", (int)((now() - start_time) / 1000));
+            buffer_add_text(&text, digits);
+        } else if (letter == 'h') {
+            buffer_add_text(&text, origin->host_name);
+        } else {
+            buffer_add(&text, pattern, 1);
+        }
+        pattern += number || letter == 'h' || letter == 't' || letter == '%';
+    }
+    return text.memory;
+}
+
 static void write_labelled(const struct source *source, size_t length, bool continues) {
+    char *label = expand(source->label, &source->origin);
     struct buffer text = {0};
     for (const char *line = source->held.bytes, *end = line + length; line < end; continues = false) {
         const char *newline = memchr(line, '\n', (size_t)(end - line)), *next = newline ? newline + 1 : end;
         if (!continues)
-            buffer_add_text(&text, source->label);
+            buffer_add_text(&text, label);
         buffer_add(&text, line, (size_t)(next - line));
         line = next;
     }
     writer_add(source->fd, text.bytes, text.length);
     buffer_free(&text);
+    free(label);
 }
 
 /* A newline goes between two ranks' parts only where people read them; other output stays byte for byte. */
@@ -162,46 +190,42 @@ static struct sink *standard_sink(int stream) {
     return standard_sinks[stream];
 }
 
+/* A later world may come back to a file that has been closed, and then adds to it. */
 static struct sink *file_sink(char *path) {
+    static struct table made;
     for (struct sink *sink = sinks; sink; sink = sink->next) {
         if (sink->path && strcmp(sink->path, path) == 0) {
             free(path);
             return sink;
         }
     }
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (table_get(&made, path) ? O_APPEND : O_TRUNC), 0666);
     if (fd < 0)
         refuse("cannot write the ranks' output to %s: %m", path);
+    table_set(&made, path, "");
     return new_sink(fd, path);
 }
 
-static char *expand(const char *pattern, const struct origin *origin) {
-    static const char letters[] = "rgp";
-    const int numbers[] = {origin->rank, origin->world, origin->host};
-    struct buffer text = {0};
-    buffer_add_text(&text, "");
-    for (; *pattern; pattern++) {
-        char letter = pattern[0] == '%' ? pattern[1] : '\0', digits[16];
-        const char *number = letter ? strchr(letters, letter) : NULL;
-        if (number) {
-            snprintf(digits, sizeof digits, "%d", numbers[number - letters]);
-            buffer_add_text(&text, digits);
-        } else if (letter == 'h') {
-            buffer_add_text(&text, origin->host_name);
-        } else {
-            buffer_add(&text, pattern, 1);
-        }
-        pattern += number || letter == 'h' || letter == '%';
-    }
-    return text.memory;
+static void close_file_sink(struct sink *sink) {
+    struct sink **place = &sinks;
+    while (*place != sink)
+        place = &(*place)->next;
+    *place = sink->next;
+    timer_stop(&sink->timer);
+    writer_close(sink->fd);
+    free(sink->path);
+    free(sink);
 }
 
 void output_open(struct source *source, int stream, const struct output_patterns *patterns,
                  const struct origin *origin) {
     const char *file = patterns->files[stream - 1];
+    start_time = start_time ? start_time : now();
     source->sink = file ? file_sink(expand(file, origin)) : standard_sink(stream);
     source->fd = file ? source->sink->fd : stream;
-    source->label = patterns->label ? expand(patterns->label, origin) : NULL;
+    source->label = patterns->label;
+    source->origin = *origin;
+    source->sink->source_count++;
 }
 
 void output_add(struct source *source, const char *bytes, size_t length) {
@@ -226,7 +250,8 @@ void output_free(struct source *source) {
     if (source->sink->last_writer == source)
         source->sink->last_writer = &departed;
     buffer_free(&source->held);
-    free(source->label);
+    if (--source->sink->source_count == 0 && source->sink->path)
+        close_file_sink(source->sink);
 }
 
 void output_note(const char *text) {

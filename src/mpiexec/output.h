@@ -7,25 +7,27 @@
 #include "base/list.h"
 #include "mpiexec/buffer.h"
 
+struct origin {
+    int world, rank, host;
+    const char *host_name;
+};
+
 /* One stream of one rank. */
 struct source {
     struct sink *sink;
     int fd;
-    char *label; /* or NULL */
+    const char *label; /* a pattern, or NULL */
+    struct origin origin;
     struct buffer held;
     struct list link; /* among its sink's waiting sources, while it holds bytes */
     int64_t held_since;
     bool closed;
 };
 
-/* As typed, or NULL. In them %r is the rank, %h the host's name, %p its number and %g the world's. */
+/* As typed, or NULL. In them %r is the rank, %h the host's name, %p its number, %g the world's, and %t the
+ * seconds since the job started. */
 struct output_patterns {
     char *label, *files[2];
-};
-
-struct origin {
-    int world, rank, host;
-    const char *host_name;
 };
 
 /* `stream` is 1 or 2. */
@@ -34,7 +36,7 @@ void output_open(struct source *source, int stream, const struct output_patterns
 void output_add(struct source *source, const char *bytes, size_t length);
 void output_close(struct source *source);
 
-/* For one that is closed, and holds nothing. */
+/* For one that is closed, and holds nothing. A file closes with its last source. */
 void output_free(struct source *source);
 
 /* A line of mpiexec's own, on stderr. */

@@ -157,6 +157,40 @@ static void find_hosts(struct options *options) {
         check(hosts_add(list, "localhost", 1));
 }
 
+static void drop_own_host(struct host_list *list) {
+    int kept = 0;
+    for (int i = 0; i < list->count; i++) {
+        struct host *host = &list->entries[i].host;
+        if (site_is_named(host->name, placement.machine.nodename)) {
+            free(host->name);
+            free(host->user);
+            free(host->binding);
+        } else {
+            list->entries[kept++] = list->entries[i];
+        }
+    }
+    list->count = kept;
+    if (kept == 0)
+        refuse("-skip-launch-node leaves no host to run on");
+}
+
+/* `dealt` holds the position meanwhile, so that hosts with as many slots keep their order. */
+static int compare_slots(const void *first, const void *second, void *sign) {
+    const struct host_entry *a = first, *b = second;
+    return a->slots != b->slots ? *(int *)sign * (a->slots - b->slots) : a->dealt - b->dealt;
+}
+
+static void order_hosts(struct host_list *list, const char *order) {
+    if (!text_is_among(order, "ascending descending"))
+        refuse("-order-nodes takes ascending or descending, not \"%s\"", order);
+    for (int i = 0; i < list->count; i++)
+        list->entries[i].dealt = i;
+    int sign = text_is_among(order, "ascending") ? 1 : -1;
+    qsort_r(list->entries, (size_t)list->count, sizeof *list->entries, compare_slots, &sign);
+    for (int i = 0; i < list->count; i++)
+        list->entries[i].dealt = 0;
+}
+
 static int asked_ranks(const struct options *options) {
     int64_t total = 0;
     for (int i = 0; i < options->section_count; i++)
@@ -178,6 +212,10 @@ int placement_deal(struct options *options, struct launch *launch) {
     launch->hosts = memory_zeroed(MOST_HOSTS, sizeof *launch->hosts);
     launch->hosts[launch->host_count++].name = memory_copy_text(placement.machine.nodename);
     find_hosts(options);
+    if (options->skips_own_host)
+        drop_own_host(&options->hosts);
+    if (options->host_order)
+        order_hosts(&options->hosts, options->host_order);
     struct dealer common, own;
     int slots = start_dealing(&common, &options->hosts, ranks_per_host, round_robin);
     if (options->rank_map) {

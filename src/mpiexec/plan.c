@@ -51,6 +51,7 @@ void plan_transfer(struct codec *codec, struct plan *plan) {
     codec_bool(codec, &plan->input_is_inherited);
     codec_bool(codec, &plan->survives_failures);
     codec_bool(codec, &plan->is_spawned);
+    codec_bool(codec, &plan->hosts_differ);
     codec_bool(codec, &plan->injects);
     codec_bool(codec, &plan->names_strangers);
     codec_text(codec, &plan->memory_kinds);

@@ -31,6 +31,7 @@ struct plan {
     int input_rank;          /* who gets stdin, or -1 */
     bool input_is_inherited; /* it reads mpiexec's own descriptor */
     bool survives_failures, is_spawned;
+    bool hosts_differ;             /* each has its own PATH */
     bool injects, names_strangers; /* see libraries.h */
     char *memory_kinds;
     struct binding_request binding;

@@ -85,18 +85,19 @@ static void serve_get(struct rank *rank, const struct pmi_line *line) {
 static void count_for_barrier(struct world *world) {
     if (++world->barrier_count < world->plan.size)
         return;
-    world->barrier_count = world->exited_count;
+    world->barrier_count = 0;
     for (int number = 0; number < world->plan.size; number++) {
         struct rank *rank = &world->ranks[number];
         if (rank->in_barrier)
             pmi_reply(rank, "cmd=barrier_out rc=0");
         rank->in_barrier = false;
+        world->barrier_count += rank->has_left;
     }
 }
 
 static void serve_barrier(struct rank *rank, const struct pmi_line *line) {
     (void)line;
-    if (rank->in_barrier || rank->exited)
+    if (rank->in_barrier || rank->has_left)
         return;
     rank->in_barrier = true;
     count_for_barrier(rank->world);
@@ -161,7 +162,7 @@ static bool serve_request(struct rank *rank, const struct pmi_line *line) {
         return false;
     struct rank *owner = &rank->world->ranks[number];
     buffer_add(&owner->askers, &rank->number, sizeof rank->number);
-    if (owner->address || owner->exited)
+    if (owner->address || owner->has_left)
         answer_askers(owner);
     return true;
 }
@@ -226,16 +227,21 @@ struct pmi_event pmi_serve(struct rank *rank, const char *request, size_t length
     return pmi_line_parse(text, &line) ? serve_line(rank, &line) : (struct pmi_event){PMI_GARBAGE, 0};
 }
 
-void pmi_rank_exited(struct rank *rank) {
+void pmi_rank_left(struct rank *rank) {
+    rank->has_left = true;
     answer_askers(rank);
     if (!rank->in_barrier)
         count_for_barrier(rank->world);
 }
 
-void pmi_free(struct world *world) {
+void pmi_reset(struct world *world) {
     table_free(&world->store);
+    world->barrier_count = 0;
     for (int number = 0; number < world->plan.size; number++) {
-        free(world->ranks[number].address);
-        buffer_free(&world->ranks[number].askers);
+        struct rank *rank = &world->ranks[number];
+        free(rank->address);
+        rank->address = NULL;
+        rank->in_barrier = rank->has_left = false;
+        buffer_free(&rank->askers);
     }
 }

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-const char *const remote_method_names[] = {"ssh", "rsh", "slurm", "fork"};
+const char *const remote_method_names[] = {"ssh", "rsh", "slurm", "fork", "lsf", "sge", "ll"};
 
 void host_transfer(struct codec *codec, struct host *host) {
     codec_text(codec, &host->name);
@@ -32,7 +32,10 @@ const char *remote_program(const struct remote *remote) {
         return remote->agent_path;
     if (remote->program)
         return remote->program;
-    return remote->method == REMOTE_SLURM ? "srun" : remote_method_names[remote->method];
+    static const char *const programs[REMOTE_METHOD_COUNT] = {
+        [REMOTE_SSH] = "ssh",     [REMOTE_RSH] = "rsh",  [REMOTE_SLURM] = "srun",
+        [REMOTE_LSF] = "blaunch", [REMOTE_SGE] = "qrsh", [REMOTE_LL] = "llspawn.stdio"};
+    return programs[remote->method];
 }
 
 /* The path is all that a remote shell sees. The user's arguments and environment travel in frames. */
@@ -72,13 +75,24 @@ static void add_srun_arguments(struct words *command, const struct remote *remot
     words_add(command, remote->agent_path);
 }
 
+static void add_scheduler_arguments(struct words *command, const struct remote *remote,
+                                    const struct host *host) {
+    if (remote->method == REMOTE_SGE)
+        words_add_split(command, "-inherit -V", " ");
+    words_add_all(command, &remote->extra_arguments);
+    words_add(command, host->name);
+    words_add(command, remote->agent_path);
+}
+
 pid_t remote_start(const struct remote *remote, const struct host *host, int fd) {
     struct words command = {0};
     words_add(&command, remote_program(remote));
     if (remote->method == REMOTE_SLURM)
         add_srun_arguments(&command, remote, host);
-    else if (remote->method != REMOTE_FORK)
+    else if (remote->method == REMOTE_SSH || remote->method == REMOTE_RSH)
         add_shell_arguments(&command, remote, host);
+    else if (remote->method != REMOTE_FORK)
+        add_scheduler_arguments(&command, remote, host);
     words_add(&command, AGENT_FLAG);
 
     /* ssh stays in the terminal's process group, so that it can ask for a password. srun must leave it,

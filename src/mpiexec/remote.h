@@ -9,7 +9,16 @@ struct host {
     int port;             /* ssh's, or 0 */
 };
 
-enum remote_method { REMOTE_SSH, REMOTE_RSH, REMOTE_SLURM, REMOTE_FORK, REMOTE_METHOD_COUNT };
+enum remote_method {
+    REMOTE_SSH,
+    REMOTE_RSH,
+    REMOTE_SLURM,
+    REMOTE_FORK,
+    REMOTE_LSF,
+    REMOTE_SGE,
+    REMOTE_LL,
+    REMOTE_METHOD_COUNT
+};
 
 /* As -launcher takes them. */
 extern const char *const remote_method_names[REMOTE_METHOD_COUNT];

@@ -5,8 +5,10 @@
 #include "boot/helper.h"
 #include "mpiexec/agent.h"
 #include "mpiexec/fate.h"
+#include "mpiexec/generation.h"
 #include "mpiexec/hangs.h"
 #include "mpiexec/input.h"
+#include "mpiexec/leftovers.h"
 #include "mpiexec/loop.h"
 #include "mpiexec/placement.h"
 #include "mpiexec/refuse.h"
@@ -63,7 +65,7 @@ static bool has_nothing_to_say(const struct world *world) {
 
 static void free_world(struct world *world) {
     list_remove(&world->link);
-    pmi_free(world);
+    pmi_reset(world);
     for (int number = 0; number < world->plan.size; number++) {
         spawn_free(&world->ranks[number]);
         output_free(&world->ranks[number].outputs[0]);
@@ -89,10 +91,20 @@ static struct timer sweeper = {.expired = free_finished_worlds};
 static void mark_exited(struct rank *rank) {
     if (rank->exited)
         return;
+    struct world *world = rank->world;
+    if (!rank->is_waiting)
+        pmi_rank_left(rank);
+    world->waiting_count -= rank->is_waiting;
+    rank->is_waiting = false;
     rank->exited = true;
-    rank->world->exited_count++;
-    pmi_rank_exited(rank);
+    world->exited_count++;
     hangs_rank_exited(rank);
+    if (world->exited_count == world->plan.size)
+        tree_send_down(&(struct frame){.kind = FRAME_WORLD_ENDED,
+                                       .host = ALL_HOSTS,
+                                       .world = world->number,
+                                       .value = fate_has_succeeded(world)},
+                       NULL);
     if (--root.running == 0)
         fate_all_exited();
 }
@@ -151,6 +163,14 @@ static void lose_hosts(const struct frame *frame, const char *cause) {
             fail_world(world_at(link), STATUS_LAUNCHER_ERROR, cause, frame->length);
 }
 
+static void note_failed_injection(const struct rank *rank) {
+    static bool is_noted;
+    if (rank->world->plan.injects && !is_noted)
+        output_note("a rank runs another MPI that cannot be replaced, such as a static library, so -inject, "
+                    "-check, -profile and -trace miss it; link the program with Tern's mpicc");
+    is_noted = true;
+}
+
 static void serve_request(struct rank *rank, const char *request, uint32_t length) {
     struct pmi_event event = pmi_serve(rank, request, length);
     if (event.kind == PMI_SPAWN_LINE) {
@@ -161,6 +181,7 @@ static void serve_request(struct rank *rank, const char *request, uint32_t lengt
         spawn_note_connected(rank, event.value);
     } else if (event.kind == PMI_STARTED && !event.value) {
         spawn_note_connected(rank, true); /* another MPI, which will not say when it disconnects */
+        note_failed_injection(rank);
     } else if (event.kind == PMI_ASKED_HOSTS) {
         pmi_reply(rank, "cmd=tern_hosts others=%d", placement_has_other_hosts());
     }
@@ -185,6 +206,10 @@ static void handle_from_rank(struct rank *rank, const struct frame *frame, const
     } else if (frame->kind == FRAME_PMI_REQUEST) {
         if (!hangs_hear(rank, payload, frame->length))
             serve_request(rank, payload, frame->length);
+    } else if (frame->kind == FRAME_ARRIVED) {
+        generation_program_arrived(rank);
+    } else if (frame->kind == FRAME_OPEN_MPI) {
+        fate_rank_runs_open_mpi(rank);
     } else if (frame->kind == FRAME_INPUT_TAKEN) {
         input_was_taken();
     } else if (frame->kind == FRAME_EXITED) {
@@ -300,5 +325,6 @@ int root_run(const struct launch *launch) {
         loop_turn();
     if (fate_message())
         print_last_line(fate_message());
+    leftovers_detach((bool[]){!launch->patterns.files[0], !launch->patterns.files[1]});
     return fate_status();
 }

@@ -129,6 +129,7 @@ static const struct {
     {"slurm", "SLURM_JOB_NODELIST", add_slurm}, {"slurm", "SLURM_NODELIST", add_slurm},
     {"pbs", "PBS_NODEFILE", hosts_add_file},    {"lsf", "LSB_MCPU_HOSTS", add_lsf},
     {"lsf", "LSB_HOSTS", hosts_add_list},       {"sge", "PE_HOSTFILE", add_grid_engine},
+    {"ll", "LOADL_HOSTFILE", hosts_add_file},   {"cobalt", "COBALT_NODEFILE", hosts_add_file},
 };
 
 static bool is_set(const char *variable) {

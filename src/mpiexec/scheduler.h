@@ -3,7 +3,7 @@
 
 #include "mpiexec/hosts.h"
 
-#define SCHEDULER_NAMES "slurm pbs lsf sge"
+#define SCHEDULER_NAMES "slurm pbs lsf sge ll cobalt"
 
 /* The first of SCHEDULER_NAMES whose variables are set, or NULL. */
 const char *scheduler_detect(void);

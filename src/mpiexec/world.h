@@ -15,7 +15,7 @@ struct rank {
     int mpi_pid; /* of the process that started MPI, if it said */
     bool exited, gone;
     bool is_waiting; /* its program has finalized, and its next one waits for those of the other ranks */
-    int status; /* as from wait */
+    int status;      /* as from wait */
     struct source outputs[2];
 
     /* For hangs.c */
@@ -23,7 +23,7 @@ struct rank {
     int answered_roll;
 
     /* The PMI server's */
-    bool in_barrier, has_failed;
+    bool in_barrier, has_left, has_failed;
     char *address;
     struct buffer askers; /* the numbers of the ranks that wait for the address */
 
@@ -41,7 +41,8 @@ struct world {
     int exited_count, gone_count, waiting_count;
     int generation; /* how many MPI programs each rank ran before the present one */
     bool uses_mpi;
-    bool is_adopted; /* a helper's first, whose one rank it did not start */
+    struct rank *first_failed; /* by its exit status, while none used MPI */
+    bool is_adopted;           /* a helper's first, whose one rank it did not start */
     enum { WORLD_LIVES, WORLD_ENDS_ALONE, WORLD_ENDS_CONNECTED } doom;
 
     /* spawn.c's */
@@ -51,7 +52,7 @@ struct world {
 
     /* The PMI server's */
     struct table store;
-    int barrier_count; /* ranks that are in it, or have exited */
+    int barrier_count; /* ranks that are in it, or have left */
 };
 
 /* Those that have a rank that is not gone, and the first. */

@@ -17,6 +17,7 @@ struct chunk {
     struct list link;
     int fd;
     struct buffer bytes;
+    bool closes;
 };
 
 static struct {
@@ -59,6 +60,8 @@ static void *write_forever(void *unused) {
 
         size_t length = chunk->bytes.length;
         int error = write_whole(chunk->fd, &chunk->bytes);
+        if (chunk->closes && close(chunk->fd) != 0 && !error)
+            error = errno;
         buffer_free(&chunk->bytes);
         free(chunk);
 
@@ -113,8 +116,8 @@ static void start_thread(void) {
     writer.started = true;
 }
 
-void writer_add(int fd, const void *bytes, size_t length) {
-    if (length == 0 || writer.abandoned)
+static void enqueue(int fd, const void *bytes, size_t length, bool closes) {
+    if (writer.abandoned)
         return;
     if (!writer.started)
         start_thread();
@@ -127,10 +130,20 @@ void writer_add(int fd, const void *bytes, size_t length) {
         list_append(&writer.queue, &last->link);
     }
     buffer_add(&last->bytes, bytes, length);
+    last->closes = closes;
     writer.backlog += length;
     review_backlog(false);
     pthread_mutex_unlock(&writer.lock);
     pthread_cond_signal(&writer.has_work);
+}
+
+void writer_add(int fd, const void *bytes, size_t length) {
+    if (length)
+        enqueue(fd, bytes, length, false);
+}
+
+void writer_close(int fd) {
+    enqueue(fd, NULL, 0, true);
 }
 
 bool writer_is_idle(void) {

@@ -9,6 +9,9 @@ void writer_prepare(void (*failed)(int error));
 
 void writer_add(int fd, const void *bytes, size_t length);
 
+/* Closes the descriptor once what was added for it is written. */
+void writer_close(int fd);
+
 bool writer_is_idle(void);
 
 /* Gives up on what is not written yet, and on all that follows. */

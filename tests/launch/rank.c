@@ -22,6 +22,15 @@ static void sum(void) {
     printf("rank %d of %d: sum %d\n", rank, size, total);
 }
 
+/* Right only if every rank of this world runs a program with the same `value`. */
+static void agree(int value) {
+    int total, next = -1;
+    MPI_Sendrecv(&value, 1, MPI_INT, (rank + 1) % size, 0, &next, 1, MPI_INT, (rank + size - 1) % size, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Allreduce(&value, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    printf("%d: %d and %d\n", value, next, total);
+}
+
 static void ring(int bytes) {
     char *buffer = calloc((size_t)bytes, 1);
     MPI_Sendrecv_replace(buffer, bytes, MPI_BYTE, (rank + 1) % size, 0, (rank + size - 1) % size, 0,
@@ -95,6 +104,11 @@ int main(int argc, char **argv) {
     for (int i = 0; environ[i] && i < 1023; i++)
         early_environment[i] = environ[i];
 
+    if (strcmp(action, "session") == 0) { /* unlike MPI_Finalize, this waits for no other rank */
+        MPI_Session session;
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+        return MPI_Session_finalize(&session);
+    }
     if (strcmp(action, "late") == 0) /* before MPI_Init, so that it runs after any handler of the library */
         atexit(finalize);
     MPI_Init(&argc, &argv);
@@ -104,6 +118,14 @@ int main(int argc, char **argv) {
         return 0;
     if (strcmp(action, "sum") == 0 || strcmp(action, "finish") == 0) {
         sum();
+    } else if (strcmp(action, "agree") == 0) {
+        agree(actor);
+    } else if (strcmp(action, "stuck") == 0) {
+        if (rank == actor)
+            MPI_Recv(NULL, 0, MPI_INT, (rank + 1) % size, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else if (strcmp(action, "exec") == 0) {
+        MPI_Finalize();
+        return execv(argv[0], (char *[]){argv[0], "agree", "7", NULL});
     } else if (strcmp(action, "ring") == 0) {
         ring(value);
     } else if (strcmp(action, "describe") == 0) {

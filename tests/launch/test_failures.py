@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import sys
+import time
 
 from launching import (
     HOST,
@@ -42,7 +43,23 @@ class Failures(LaunchTest):
 
     def test_leaving_without_initializing(self):
         self.assert_ends([RANK, "sum", ":", "true"], 1, "rank 1", "without calling MPI_Init")
-        self.assert_ends(["sleep", 1000, ":", "sh", "-c", "exit 3"], 3, "rank 1", "exited with status 3")
+        self.assert_ends([RANK, "sum", ":", "sh", "-c", "exit 3"], 3, "rank 1", "exited with status 3")
+
+    def after_a_failure(self, command):
+        """Rank 0 runs the command once mpiexec has reaped rank 1, which fails."""
+        os.mkfifo(self.folder / "pid")
+        later = f"read pid <pid; while kill -0 $pid 2>&-; do sleep 0.01; done; {command}"
+        words = ["sh", "-c", later, ":", "sh", "-c", "echo $$ >pid; exit 3"]
+        return self.assert_ends(words, 3, "rank 1", "exited with status 3", cwd=self.folder)
+
+    def test_commands_without_mpi_outlive_one_that_fails(self):
+        self.assertEqual(self.after_a_failure("sleep 0.3; echo done; exit 4").stdout, "done\n")
+
+    def test_an_earlier_failure_ends_the_job_once_a_rank_starts_mpi(self):
+        self.after_a_failure(f"exec {RANK} sum")
+
+    def test_a_signal_ends_commands_without_mpi_too(self):
+        self.assert_ends(["sleep", 1000, ":", "sh", "-c", "kill -9 $$"], 137, "rank 1", "signal 9")
 
     def test_a_status_after_finalizing_ends_nobody(self):
         result = mpiexec("-print-all-exitcodes", "-n", 3, RANK, "finish", 1, 4, check=False)
@@ -63,6 +80,15 @@ class Failures(LaunchTest):
 
     def test_the_time_limit(self):
         self.assert_ends(["-n", 2, "sleep", 1000], 124, "time limit", env={"MPIEXEC_TIMEOUT": 1})
+
+    def test_a_stop_does_not_count_toward_the_time_limit(self):
+        with started("-timeout", 2, "sh", "-c", "echo ready; read go") as job:
+            read_until(job.stdout, b"ready")
+            job.send_signal(signal.SIGSTOP)
+            time.sleep(2.1)
+            job.send_signal(signal.SIGCONT)
+            job.stdin.write(b"go\n")
+            self.assertEqual(job.wait(PATIENCE), 0)
 
     def test_survivors_go_on_when_asked(self):
         words = ["-disable-auto-cleanup", "-n", 2, RANK, "outlive", 1]

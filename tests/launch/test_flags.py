@@ -3,9 +3,10 @@
 import os
 import re
 import unittest
+from pathlib import Path
 
 from harness import MPIEXEC, PREFIX, SOURCE, run
-from launching import HOST, PLACE, RANK, LaunchTest, by_rank, column, mpiexec, places, sums
+from launching import HOST, PLACE, RANK, REMOTE, LaunchTest, by_rank, column, mpiexec, places, sums
 
 CPUS = sorted(os.sched_getaffinity(0))
 ALLOWED = "sed -n 's/Cpus_allowed_list:.//p' /proc/self/status"
@@ -109,6 +110,31 @@ class Flags(LaunchTest):
         for count in ("0", "-1", "99999999999", ""):
             self.assert_refused(["-n", count, "true"], "a whole number from 1")
 
+    def test_hydras_flags_that_change_nothing_on_one_host(self):
+        for flags in (
+            "-demux poll -topolib hwloc -disable-hostname-propagation -enable-hostname-propagation",
+            "-nameserver localhost:1 -gpus-per-proc AUTO -membind nexttouch -hybrid-hosts",
+            *(f"-launcher {name}" for name in ["lsf", "sge", "ll", "manual", "persist"]),
+        ):
+            self.assertEqual(
+                sorted(mpiexec(*flags.split(), "-n", 2, RANK, "sum").stdout.splitlines()), sums(2)
+            )
+        self.assert_refused(["-launcher", "manual", "-hosts", "a", "true"], '"manual"')
+        self.assert_refused(["-skip-launch-node", "true"], "no host")
+        self.assertIn("Usage", mpiexec("-bind-to", "-help").stdout)
+        self.assertRegex(mpiexec("-prepend-pattern", "%t ", "echo", "a").stdout, r"^\d+ a\n$")
+
+    def test_the_launchers_of_schedulers(self):
+        script = self.write("launcher", '#!/bin/sh\necho "$*" >&2\nshift $(($# - 2))\nexec "$@"\n')
+        script.chmod(0o755)
+        for name, start in ("lsf", "a /"), ("ll", "a /"), ("sge", "-inherit -V a /"):
+            result = mpiexec("-launcher", name, "-launcher-exec", script, "-hosts", "a", "echo", "ran")
+            self.assertEqual((result.stdout, result.stderr[: len(start)]), ("ran\n", start))
+
+    def test_hosts_that_share_no_paths(self):
+        words = ["-hybrid-hosts", *REMOTE, "-prefix", MPIEXEC.parents[1], "-hosts", "a"]
+        self.assertEqual(by_rank(words, "echo $PATH $PWD"), ["/usr/bin:/bin /"])
+
     def test_bad_settings_are_reported_once(self):
         result = mpiexec("-n", 3, "-genv", "TERN_CMA", "maybe", RANK, "sum", env={"TERN_VERBOS": 1})
         self.assertEqual(len(result.stderr.splitlines()), 2, result.stderr)
@@ -153,6 +179,13 @@ class Binding(LaunchTest):
     def test_binding_keeps_within_the_users_mask(self):
         result = run("taskset", "-c", 1, MPIEXEC, "-n", 2, "-bind-to", "core", "-report-bindings", "true")
         self.assertEqual(result.stderr, "".join(f"rank {r} on {HOST} is bound to CPUs 1\n" for r in (0, 1)))
+
+    def test_devices(self):
+        self.assert_refused(["-bind-to", "pci:ffff:ff:1f.7", "true"], "no pci:ffff:ff:1f.7 to bind to")
+        self.assert_refused(["-bind-to", "gpu99", "true"], "no gpu99 to bind to")
+        for device in sorted(Path("/sys/bus/pci/devices").glob("*/local_cpulist"))[:1]:
+            if device.read_text().startswith("0"):
+                self.assertRegex(self.allowed(f"-bind-to pci:{device.parent.name}")[0], "^0")
 
     def test_a_level_that_the_machine_lacks(self):
         self.assert_refused(

@@ -16,6 +16,9 @@ class Dealing(LaunchTest):
             "-hosts a:2,b -n 5": "a a b a a",
             "-hosts a,b,a": "a b a",
             "-hosts a:0,b": "b",
+            "-hosts a:2,b,c -order-nodes ascending": "b c a a",
+            "-hosts a,b:2,c -order-nodes DESCENDING": "b b a c",
+            "-hosts a,localhost:2,b -skip-launch-node": "a b",
             "-hosts a:4,b -ppn 2 -n 5": "a a b b a",
             "-H a,a,b -N 1": "a b",
             "-H a,A,b -N 1": "a b",
@@ -100,6 +103,8 @@ class Schedulers(LaunchTest):
 
     def test_flags_win(self):
         self.assertEqual(hosts_of("-hosts", "c", env={"LSB_HOSTS": "a b"}), "c")
+        for variable in "LOADL_HOSTFILE", "COBALT_NODEFILE":
+            self.assertEqual(hosts_of(env={variable: self.write("nodes", "a\nb\n")}), "a b")
         self.assertEqual(hosts_of("-rmk", "user", env={"LSB_HOSTS": "a b"}), HOST)
 
     def test_bad_lists(self):

@@ -1,5 +1,6 @@
 """How a program finds its job: src/boot, and the PMI-1 server of mpiexec."""
 
+import socket
 import sys
 
 from harness import MPIEXEC, run
@@ -96,13 +97,27 @@ class Joining(LaunchTest):
         result = mpiexec("-n", 2, MPIEXEC, "-n", 3, RANK, "sum")
         self.assertEqual(sorted(result.stdout.splitlines()), sorted(sums(3) * 2))
 
-    def test_two_programs_in_one_rank(self):
-        self.assert_refused(["sh", "-c", f"{PLACE}; {PLACE}"], "rank 0", "a second MPI program")
+    def test_a_launcher_that_serves_one_program_refuses_the_second(self):
+        result = mpiexec("-n", 2, *AS_STRANGER, "sh", "-c", f"{RANK} sum; {RANK} sum", check=False)
+        self.assertEqual((result.returncode, sorted(result.stdout.splitlines())), (1, sums(2)))
+        self.assertIn("this is not the first", result.stderr)
+
+    def test_a_descriptor_on_which_no_launcher_answers(self):
+        own, other = socket.socketpair()
+        env = {"PMI_FD": own.fileno(), "PMI_RANK": 1, "PMI_SIZE": 2, "TERN_NETWORK_TIMEOUT": 2}
+        with own, other:
+            result = run(RANK, "sum", env=env, pass_fds=[own.fileno()], check=False)
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("has not answered", result.stderr)
 
     def test_one_of_several_that_cannot_join_says_what_would_work(self):
         cases = [
             ({"SLURM_STEP_NUM_TASKS": 4}, "neither PMI-1 nor PMIx. Start it with srun --mpi=pmi2"),
             ({"PMI_FD": 99, "PMI_RANK": 1, "PMI_SIZE": 2}, "keep its descriptors open"),
+            ({"PALS_RANKID": 3}, "neither PMI-1 nor PMIx"),
+            ({"PALS_RANKID": 0, "PALS_LOCAL_SIZE": 2}, "neither PMI-1 nor PMIx"),
+            ({"PMI_RANK": 1}, "neither PMI-1 nor PMIx"),
+            ({"ALPS_APP_PE": 1}, "neither PMI-1 nor PMIx"),
             ({"OMPI_COMM_WORLD_SIZE": 2}, "Start it with Tern's mpiexec"),
             ({"PMIX_RANK": 0, "TERN_PMIX_LIBRARY": self.folder / "none.so"}, "libpmix does not load"),
         ]
@@ -112,7 +127,7 @@ class Joining(LaunchTest):
             self.assertIn(advice, result.stderr)
 
     def test_a_batch_script_or_a_step_of_one_runs_alone(self):
-        for env in ({"SLURM_JOB_ID": 1, "SLURM_NTASKS": 8}, {"SLURM_STEP_NUM_TASKS": 1}):
+        for env in ({"SLURM_JOB_ID": 1, "SLURM_NTASKS": 8}, {"SLURM_STEP_NUM_TASKS": 1}, {"PALS_RANKID": 0}):
             self.assertEqual(run(RANK, "sum", env=env).stdout.splitlines(), sums(1))
 
     def test_the_servers_replies(self):

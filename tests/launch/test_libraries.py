@@ -42,6 +42,22 @@ class Libraries(LaunchTest):
             self.assertEqual(result.returncode, OTHER_MPIS_STATUS)
             self.assert_on_tern(mpiexec("--inject", "-n", 2, hello).stdout, 2, abi)
 
+    def test_the_tools_imply_it(self):
+        for flags in ["--check"], ["--profile"], ["--trace", self.folder / "trace"], ["-x", "TERN_CHECK=1"]:
+            self.assert_on_tern(mpiexec(*flags, "-n", 2, self.hello).stdout, 2)
+
+    def test_the_tools_say_when_they_miss_a_rank(self):
+        said = mpiexec("--check", "env", "-u", "LD_AUDIT", self.hello, check=False).stderr
+        self.assertIn("another MPI that cannot be replaced", said)
+
+    def test_open_mpi_is_stopped(self):
+        # What its MPI_Init does about a component that it lacks.
+        init = '[ -z "$OMPI_MCA_hook" ] || echo "Component: $OMPI_MCA_hook" >&2'
+        for ending in "exit 14", "true", "exec sleep 1000":
+            self.assert_ends(["-n", 2, "sh", "-c", f"{init}; {ending}"], 1, "built for another MPI, Open MPI")
+        self.assertEqual(mpiexec("sh", "-c", init).stderr, "")
+        mpiexec("-n", 2, "sh", "-c", "env >&2")
+
     def test_on_other_hosts_and_behind_a_wrapper(self):
         words = [*REMOTE, "-hosts", "a,b", "-iface", "lo", "-genvnone", "timeout", 60, self.hello]
         self.assert_on_tern(mpiexec("--inject", *words).stdout, 2)

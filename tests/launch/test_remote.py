@@ -10,6 +10,7 @@ from harness import MPIEXEC
 from launching import (
     PATIENCE,
     PLACE,
+    RANK,
     REMOTE,
     SIGNAL_PRINTER,
     LaunchTest,
@@ -106,7 +107,7 @@ class Starting(LaunchTest):
 
 class Faults(LaunchTest):
     def test_a_rank_fails(self):
-        script = "if [ $FAKE_HOST = b ]; then echo last; exit 6; fi; exec sleep 1000"
+        script = f"if [ $FAKE_HOST = b ]; then echo last; exit 6; fi; exec {RANK} sum"
         result = self.assert_ends([*REMOTE, "-hosts", "a,b", "sh", "-c", script], 6, "rank 1 on b", env=CHAIN)
         self.assertEqual(result.stdout, "last\n")
 

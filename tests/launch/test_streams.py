@@ -9,7 +9,18 @@ import subprocess
 import sys
 
 from harness import MPIEXEC, run
-from launching import PATIENCE, RANK, REMOTE, LaunchTest, all_ending, mpiexec, read_pids, read_until, started
+from launching import (
+    ACTOR,
+    PATIENCE,
+    RANK,
+    REMOTE,
+    LaunchTest,
+    all_ending,
+    mpiexec,
+    read_pids,
+    read_until,
+    started,
+)
 
 LINES_IN_PIECES = """
 import os
@@ -102,10 +113,29 @@ class Merging(LaunchTest):
         script = "(while kill -0 $$ 2>/dev/null; do :; done; echo late) & echo early"
         self.assertEqual(mpiexec("sh", "-c", script).stdout, "early\nlate\n")
 
-    def test_a_child_that_stays_does_not_hold_the_job(self):
-        with started("sh", "-c", "sleep 1000 & echo $!; read go; true") as job, all_ending(read_pids(job, 1)):
+    def test_a_child_that_stays_ends_with_a_failed_job(self):
+        with (
+            started("sh", "-c", "sleep 1000 & echo $!; read go; false") as job,
+            all_ending(read_pids(job, 1)),
+        ):
             job.stdin.close()
-            self.assertEqual(job.wait(PATIENCE), 0)
+            self.assertEqual(job.wait(PATIENCE), 1)
+
+    def test_files_of_spawned_worlds_are_closed_and_keep_their_text(self):
+        spawns = ["spawn=2", "disconnect"] * 30
+        for name, count in ("out.%g.%r", 61), ("all.%r", 2):
+            words = [
+                "-outfile-pattern",
+                self.folder / name,
+                ACTOR,
+                *spawns,
+                "--",
+                "system=echo x",
+                "disconnect",
+            ]
+            run("sh", "-c", 'ulimit -n 64; exec "$@"', "sh", MPIEXEC, *words)
+            files = list(self.folder.glob(name[:3] + "*"))
+            self.assertEqual((len(files), sum(file.read_text().count("x\n") for file in files)), (count, 60))
 
     def test_files(self):
         patterns = ["-outfile-pattern", self.folder / "out.%r", "-errfile-pattern", self.folder / "100%%"]

@@ -6,10 +6,12 @@
  * segment in another. */
 #include "transport/shm/handover.h"
 
+#include "base/deadline.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/threads.h"
 #include "boot/boot.h"
+#include "boot/rights.h"
 #include "boot/site.h"
 #include "transport/shm/search.h"
 
@@ -19,75 +21,45 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-struct descriptors {
-    int segment, listener;
-};
+static struct { int segment, listener; } held = {-1, -1};
 
-struct descriptor_message {
-    struct msghdr header;
-    struct iovec part;
-    char byte;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct descriptors))];
-};
-
-static struct descriptors held = {-1, -1};
 static bool is_apart_from_launcher;
-
-static void message_prepare(struct descriptor_message *message) {
-    *message = (struct descriptor_message){.part = {&message->byte, 1}};
-    message->header = (struct msghdr){.msg_iov = &message->part,
-                                      .msg_iovlen = 1,
-                                      .msg_control = message->control,
-                                      .msg_controllen = sizeof message->control};
-}
+static const struct segment *served; /* by the process `server_pid` */
+static pid_t server_pid;
 
 bool handover_is_same_user(int connection) {
-    struct ucred other;
-    socklen_t length = sizeof other;
-    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &other, &length) == 0 && other.uid == geteuid();
-}
-
-static void send_descriptors(int connection) {
-    struct descriptor_message message;
-    message_prepare(&message);
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message.header);
-    *rights = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof held), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), &held, sizeof held);
-    sendmsg(connection, &message.header, MSG_NOSIGNAL);
+    return rights_is_same_user(connection);
 }
 
 /* False if the server went away first. */
 static bool receive_descriptors(int connection) {
-    struct descriptor_message message;
-    ssize_t received;
-    if (!handover_is_same_user(connection))
+    int fds[2];
+    if (!rights_is_same_user(connection))
         log_fatal("another user holds the socket through which this job's ranks share memory");
-    message_prepare(&message);
-    while ((received = recvmsg(connection, &message.header, MSG_CMSG_CLOEXEC)) < 0 && errno == EINTR) {
-    }
-    if (received <= 0)
+    if (!rights_receive(connection, &(int){0}, fds))
         return false;
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message.header);
-    if (!rights || rights->cmsg_len != CMSG_LEN(sizeof held))
+    if (fds[0] < 0)
         log_fatal("cannot take the job's shared memory: too many files are open");
-    memcpy(&held, CMSG_DATA(rights), sizeof held);
+    held.segment = fds[0];
+    held.listener = fds[1];
     return true;
 }
 
 /* A rank cannot tell one that is late from one that it has no way to meet. But then one of the two is outside
  * its launcher's network namespace, so only such a rank sets a limit. Returns false once all have come. */
 static bool await_caller(const struct segment *segment) {
-    int limit = is_apart_from_launcher ? (int)settings.network_timeout * 1000 : -1;
+    struct deadline deadline = deadline_after_seconds(settings.network_timeout);
     struct pollfd listener = {held.listener, POLLIN, 0};
-    if (poll(&listener, 1, limit) != 0)
-        return !(listener.revents & POLLHUP);
+    do {
+        if (poll(&listener, 1, is_apart_from_launcher ? (int)(deadline_step(&deadline) / 1000000) + 1 : -1) >
+            0)
+            return !(listener.revents & POLLHUP);
+    } while (!is_apart_from_launcher || !deadline_has_passed(&deadline));
     int present = atomic_load(&segment->header->attached);
     if (present < job.local_size)
         log_fatal(
@@ -106,8 +78,8 @@ static void *serve(void *segment) {
             break;
         if (connection < 0)
             continue;
-        if (handover_is_same_user(connection))
-            send_descriptors(connection);
+        if (rights_is_same_user(connection))
+            rights_send(connection, 0, (int[]){held.segment, held.listener});
         close(connection);
     }
     close(held.listener);
@@ -137,7 +109,8 @@ static void meet_other_ranks(void) {
         int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
         if (bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0) {
             fcntl(fd, F_SETFL, O_NONBLOCK); /* several ranks wake for one caller */
-            held = (struct descriptors){find_or_make_memory(address.sun_path + 1), fd};
+            held.segment = find_or_make_memory(address.sun_path + 1);
+            held.listener = fd;
             return;
         }
         if (fd < 0 || errno != EADDRINUSE)
@@ -158,9 +131,23 @@ static void serve_until_all_have_come(struct segment *segment) {
         close(held.listener);
     } else if ((errno = threads_start_outsider(&server, "tern-handover", serve, segment)) == 0) {
         pthread_detach(server);
+        served = segment;
+        server_pid = getpid();
     } else {
         log_fatal("cannot start the thread that shares memory with the other ranks: %m");
     }
+}
+
+/* Where a launcher lets a script's next program join too, it gives that the same id. So this one stays until
+ * its node has met, or a late rank would meet the next one instead. A rank may never start MPI, hence the
+ * limit. */
+__attribute__((destructor)) static void outwait_late_ranks(void) {
+    if (!served || !job.may_be_rejoined || getpid() != server_pid ||
+        served->header->members[job.local_rank].state != MEMBER_STOPPED)
+        return;
+    struct deadline deadline = deadline_after_seconds(settings.network_timeout);
+    while (atomic_load(&served->header->attached) < job.local_size && !deadline_has_passed(&deadline))
+        poll(NULL, 0, 1);
 }
 
 struct segment *handover_obtain_segment(void) {
@@ -173,6 +160,11 @@ struct segment *handover_obtain_segment(void) {
     struct segment *segment = segment_open(held.segment, job.local_size);
     if (!segment)
         log_fatal("cannot map the job's shared memory: %m%s", errno == EFBIG ? "; raise `ulimit -f`" : "");
+    if (segment->header->members[job.local_rank].state != MEMBER_UNSTARTED && job.may_be_rejoined)
+        log_fatal(
+            "another MPI program has already joined as rank %d; start each with a launcher of its own, or "
+            "use Tern's mpiexec",
+            job.rank);
     if (held.listener >= 0)
         serve_until_all_have_come(segment);
     return segment;
