@@ -87,23 +87,31 @@ int dynamic_connect(const char *name, struct info *info, int root, struct comm *
     return meet_at_port(port_call, settings.connect_timeout, name, info, root, comm, result);
 }
 
-static int greet_on_socket(int fd) {
+static int greet_on_socket(int fd, bool has_failed) {
     int type = 0;
     if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) != 0 || type != SOCK_STREAM)
         return error_new(MPI_ERR_ARG, "fd is %d; it must be a connected socket of type SOCK_STREAM", fd);
-    uint64_t mine = PROOF_MAGIC, theirs = 0;
+    uint64_t refusal = ~(uint64_t)PROOF_MAGIC, mine = has_failed ? refusal : PROOF_MAGIC, theirs = 0;
     int failure = line_trade(fd, &mine, sizeof mine, &theirs, sizeof theirs, NO_TIME_LIMIT);
     if (failure)
         return error_new(MPI_ERR_OTHER, "cannot talk to the socket's other end: %s", strerror(failure));
-    if (theirs != mine)
+    if (theirs == refusal)
+        return error_new(MPI_ERR_OTHER, "the call failed at the socket's other end");
+    if (theirs != PROOF_MAGIC)
         return error_new(MPI_ERR_OTHER,
                          "the socket has unread data, or its other end is not in MPI_Comm_join of "
                          "this version of Tern");
     return MPI_SUCCESS;
 }
 
+int dynamic_abandon_join(int fd, int error) {
+    if (!errhandler_is_fatal(NULL))
+        greet_on_socket(fd, true);
+    return error;
+}
+
 int dynamic_join(int fd, struct comm **result) {
-    TRY(greet_on_socket(fd));
+    TRY(greet_on_socket(fd, false));
     struct line line = line_over(fd, MPI_ERR_OTHER);
     struct party alone = dynamic_bare_party(job.rank, 1);
     int error = intercomm_from_parties(&alone, 0, &line.bridge, MPI_SUCCESS, result);

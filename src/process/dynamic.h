@@ -21,6 +21,9 @@ int dynamic_join(int fd, struct comm **result);
  * `error`. The group then starts and calls nobody, so the other side still waits for a call that is right. */
 int dynamic_abandon(struct comm *comm, int error);
 
+/* The same for MPI_Comm_join, which fails at both ends. */
+int dynamic_abandon_join(int fd, int error);
+
 int names_publish(const char *service, const char *port);
 int names_unpublish(const char *service, const char *port);
 int names_lookup(const char *service, struct info *info, char *port);

@@ -3,7 +3,9 @@
 #include "objects/common.h"
 
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/time.h>
+#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -52,6 +54,23 @@ static void one_bad_argument_fails_its_side(void) {
     }
 }
 
+static void one_bad_argument_fails_a_join(void) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    MPI_Comm inter;
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0), process = getpid();
+    MPI_Bcast(&process, 1, MPI_INT, 0, half);
+    (void)snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "tern-test-join-%d", process);
+    CHECK(me % 2 || (bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, 1) == 0));
+    MPI_Barrier(half);
+    CHECK(me % 2 == 0 || connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
+    int end = me % 2 ? dup(fd) : accept(fd, NULL, NULL);
+    CHECK_CLASS(MPI_Comm_join(end, me % 2 ? NULL : &inter), me % 2 ? MPI_ERR_ARG : MPI_ERR_OTHER);
+    CHECK_SUCCESS(MPI_Comm_join(end, &inter));
+    check_and_disconnect(inter);
+    close(end);
+    close(fd);
+}
+
 static void tick(int signal) {
     (void)signal;
 }
@@ -95,9 +114,9 @@ static void a_stop_does_not_count(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {CASE(one_bad_argument_fails_a_spawn),
-                                             CASE(one_bad_argument_fails_its_side),
-                                             CASE(a_timer_breaks_nothing), CASE(a_stop_does_not_count)};
+    static const struct test_case cases[] = {
+        CASE(one_bad_argument_fails_a_spawn), CASE(one_bad_argument_fails_its_side),
+        CASE(one_bad_argument_fails_a_join), CASE(a_timer_breaks_nothing), CASE(a_stop_does_not_count)};
     MPI_Comm parent;
     start_returning_errors();
     MPI_Comm_get_parent(&parent);
