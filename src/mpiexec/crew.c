@@ -77,19 +77,19 @@ static bool prepare_program(struct start *start, int appnum) {
     environment_of_program(&start->crew->plan, appnum, remote, &runnable->environment);
     if (start->crew->plan.size > 1)
         libraries_stop_open_mpi(&runnable->environment);
-    char *failure = start->crew->plan.injects ? libraries_inject(&runnable->environment) : NULL;
-    if (failure) {
-        cannot_start(start->crew, STATUS_LAUNCHER_ERROR,
-                     text_format("-inject on %s: %s", host_name(), failure));
-        free(failure);
-        return false;
-    }
-    int error = runnable_find(runnable, program);
-    return error == 0 || cannot_run(start->crew, program->arguments.items[0], error);
+    int error = runnable_find(runnable, program), injection = start->crew->plan.injection;
+    if (error)
+        return cannot_run(start->crew, program->arguments.items[0], error);
+    if (injection == INJECT_NEVER || (injection == INJECT_IF_NEEDED && libraries_are_terns(runnable)))
+        return true;
+    char *failure = libraries_inject(&runnable->environment);
+    if (!failure)
+        return true;
+    cannot_start(start->crew, STATUS_LAUNCHER_ERROR, text_format("-inject on %s: %s", host_name(), failure));
+    free(failure);
+    return false;
 }
 
-/* It opens before any rank starts. Most jobs never call on it, so they go ahead where a sandbox forbids it.
- */
 static void open_listener(struct crew *crew) {
     struct sockaddr_un address = admission_address(crew->plan.id, getpid());
     crew->listener.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

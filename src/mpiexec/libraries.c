@@ -1,11 +1,14 @@
 #include "mpiexec/libraries.h"
 
 #include "base/text.h"
+#include "mpiexec/child.h"
 #include "mpiexec/environment.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define INJECTOR "libtern-inject.so"
@@ -80,6 +83,38 @@ static bool is_terns(const char *path) {
     bool exists = access(sibling, F_OK) == 0;
     free(sibling);
     return exists;
+}
+
+/* Its lines are like "libmpi.so.12 => /opt/lib/libmpi.so.12 (0x7f00)". */
+static bool lists_only_terns(FILE *listing) {
+    char *line = NULL;
+    int own_count = 0, other_count = 0;
+    for (size_t capacity = 0; getline(&line, &capacity, listing) > 0;) {
+        const char *path = strchr(line, '/');
+        if (!is_mpi_library(line + strspn(line, "\t ")))
+            continue;
+        if (path && is_terns(path))
+            own_count++;
+        else
+            other_count++;
+    }
+    free(line);
+    return own_count > 0 && other_count == 0;
+}
+
+bool libraries_are_terns(const struct runnable *runnable) {
+    FILE *listing = fdopen(memfd_create("ldd", MFD_CLOEXEC), "r");
+    if (!listing)
+        return false;
+    pid_t pid = child_start(&(struct child){.path = "ldd",
+                                            .arguments = (char *[]){"ldd", "--", runnable->path, NULL},
+                                            .environment = runnable->environment.items,
+                                            .directory = runnable->directory,
+                                            .standard = {fileno(listing), fileno(listing), fileno(listing)}});
+    bool are_terns = pid > 0 && waitpid(pid, NULL, 0) == pid && fseek(listing, 0, SEEK_SET) == 0 &&
+                     lists_only_terns(listing);
+    fclose(listing);
+    return are_terns;
 }
 
 static FILE *open_and_free(char *path) {

@@ -2,6 +2,11 @@
 #pragma once
 
 #include "mpiexec/crew.h"
+#include "mpiexec/runnable.h"
+
+/* Whether ldd says that the program loads Tern's library as it is. Injecting is then best left out: it leaves
+ * too little static thread-local storage for ThreadSanitizer, among others. */
+bool libraries_are_terns(const struct runnable *runnable);
 
 /* Makes these variables ask for src/inject. Returns NULL, or the cause of failure for free(). */
 char *libraries_inject(struct words *variables);

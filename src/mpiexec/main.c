@@ -100,8 +100,8 @@ static void make_plan(struct options *options, struct launch *launch) {
     choose_input(options->input_rank, plan);
     plan->survives_failures = options->survives_failures;
     /* The tools are in Tern's library, so a program that loads another would run without them. */
-    plan->injects =
-        options->injects || settings.check || settings.profile || settings.profile_file || settings.trace;
+    bool has_tools = settings.check || settings.profile || settings.profile_file || settings.trace;
+    plan->injection = options->injects ? INJECT_ALWAYS : has_tools ? INJECT_IF_NEEDED : INJECT_NEVER;
     plan->hosts_differ = options->hosts_differ;
     plan->names_strangers = settings.verbose;
     plan->memory_kinds = text_copy_if_set(options->memory_kinds);

@@ -52,7 +52,7 @@ void plan_transfer(struct codec *codec, struct plan *plan) {
     codec_bool(codec, &plan->survives_failures);
     codec_bool(codec, &plan->is_spawned);
     codec_bool(codec, &plan->hosts_differ);
-    codec_bool(codec, &plan->injects);
+    codec_int(codec, &plan->injection, INJECT_NEVER, INJECT_ALWAYS);
     codec_bool(codec, &plan->names_strangers);
     codec_text(codec, &plan->memory_kinds);
     codec_text(codec, &plan->binding.bind_to);

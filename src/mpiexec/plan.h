@@ -23,6 +23,9 @@ struct binding_request {
     bool report;
 };
 
+/* See libraries.h. */
+enum injection { INJECT_NEVER, INJECT_IF_NEEDED, INJECT_ALWAYS };
+
 struct plan {
     uint64_t id;
     uint8_t secret[BOOT_SECRET_BYTES];
@@ -31,8 +34,9 @@ struct plan {
     int input_rank;          /* who gets stdin, or -1 */
     bool input_is_inherited; /* it reads mpiexec's own descriptor */
     bool survives_failures, is_spawned;
-    bool hosts_differ;             /* each has its own PATH */
-    bool injects, names_strangers; /* see libraries.h */
+    bool hosts_differ;    /* each has its own PATH */
+    bool names_strangers; /* see libraries.h */
+    int injection;
     char *memory_kinds;
     struct binding_request binding;
     int program_count;

@@ -165,7 +165,7 @@ static void lose_hosts(const struct frame *frame, const char *cause) {
 
 static void note_failed_injection(const struct rank *rank) {
     static bool is_noted;
-    if (rank->world->plan.injects && !is_noted)
+    if (rank->world->plan.injection != INJECT_NEVER && !is_noted)
         output_note("a rank runs another MPI that cannot be replaced, such as a static library, so -inject, "
                     "-check, -profile and -trace miss it; link the program with Tern's mpicc");
     is_noted = true;

@@ -136,7 +136,7 @@ static void start(struct order *order) {
         parents->universe_size < 0 ? -1 : (int)max64(parents->universe_size, parents->size + plan->size);
     plan->survives_failures = parents->survives_failures;
     plan->hosts_differ = parents->hosts_differ;
-    plan->injects = parents->injects;
+    plan->injection = parents->injection;
     plan->names_strangers = parents->names_strangers;
     plan->input_rank = -1;
     plan->is_spawned = true;

@@ -46,6 +46,9 @@ class Libraries(LaunchTest):
         for flags in ["--check"], ["--profile"], ["--trace", self.folder / "trace"], ["-x", "TERN_CHECK=1"]:
             self.assert_on_tern(mpiexec(*flags, "-n", 2, self.hello).stdout, 2)
 
+    def test_the_tools_leave_a_program_of_terns_as_it_is(self):
+        self.assertEqual(mpiexec("--check", ACTOR, "system=echo [$LD_AUDIT]").stdout, "[]\n")
+
     def test_the_tools_say_when_they_miss_a_rank(self):
         said = mpiexec("--check", "env", "-u", "LD_AUDIT", self.hello, check=False).stderr
         self.assertIn("another MPI that cannot be replaced", said)
