@@ -65,6 +65,10 @@ static uint64_t sum_over_proc(int pid, const char *file, char separator, uint64_
     return sum;
 }
 
+int detect_parent_of(int pid) {
+    return (int)sum_over_proc(pid, "status", '\n', parent_in);
+}
+
 /* A rank marks its environment when it joins, as "LAUNCH:PID"; after an exec it is still the rank. A child
  * may get a copy from before that, as Python keeps one, and then has an ancestor of the same launch with a
  * mapping that `shows_mpi`. */
@@ -75,7 +79,7 @@ static bool descends_from_a_rank(uint64_t launch, uint64_t (*shows_mpi)(const ch
     if (!launch && !getenv("PMI_FD"))
         return false;
     for (int pid = getppid(); pid > 0 && sum_over_proc(pid, "environ", '\0', launch_hash) == launch;
-         pid = (int)sum_over_proc(pid, "status", '\n', parent_in))
+         pid = detect_parent_of(pid))
         if (sum_over_proc(pid, "maps", '\n', shows_mpi))
             return true;
     return false;

@@ -32,5 +32,8 @@ void own_settle(void);
 /* Joins whichever launcher started this process. */
 const struct launcher *detect_and_join(int **host_of);
 
+/* 0 if /proc does not tell. */
+int detect_parent_of(int pid);
+
 /* The variable's value, if it is a number of at least `lowest`; else `otherwise`. */
 int environment_number(const char *name, int lowest, int otherwise);

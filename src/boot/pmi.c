@@ -15,13 +15,16 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Joining happens once, so these need not take the stack of the user's thread. */
+static struct pmi_reply reply;
+static char value[PMI_LINE_BYTES];
+
 static int *read_hosts(const struct launcher *launcher) {
     if (job.size == 1 || environment_number("MPI_LOCALNRANKS", 1, 0) == job.size)
         return NULL;
-    char mapping[PMI_LINE_BYTES];
     int *host_of = memory_zeroed((size_t)job.size, sizeof *host_of);
-    if (launcher->get(-1, "PMI_process_mapping", mapping, sizeof mapping) &&
-        layout_parse(mapping, job.size, host_of))
+    if (launcher->get(-1, "PMI_process_mapping", value, sizeof value) &&
+        layout_parse(value, job.size, host_of))
         return host_of;
     log_verbose("the launcher does not say which ranks share a host, so each counts as alone on its own");
     for (int rank = 0; rank < job.size; rank++)
@@ -30,7 +33,6 @@ static int *read_hosts(const struct launcher *launcher) {
 }
 
 static const char *read_attribute(const struct launcher *launcher, const char *key) {
-    char value[PMI_LINE_BYTES];
     return launcher->get(-1, key, value, sizeof value) ? memory_copy_text(value) : NULL;
 }
 
@@ -47,7 +49,6 @@ static void await_first_reply(void) {
 }
 
 static const struct launcher *join(int **host_of) {
-    struct pmi_reply reply;
     if (job.rank < 0 || job.rank >= job.size)
         log_fatal("the launcher (%s) gave no valid rank and size", job.launcher);
     pmi_tell("cmd=init pmi_version=1 pmi_subversion=1");
@@ -120,7 +121,6 @@ const struct launcher *pmi_join_by_port(const char *host_and_port, int **host_of
     job.launcher = "PMI-1 on a port";
     job.may_be_rejoined = true;
     pmi_channel_open(dial(host_and_port));
-    struct pmi_reply reply;
     pmi_ask(&reply, "initack", "cmd=initack pmiid=%d", environment_number("PMI_ID", 0, 0));
     job.rank = -1;
     for (int line = 0; line < 3; line++) { /* size, rank and debug */

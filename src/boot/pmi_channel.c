@@ -17,7 +17,8 @@ static struct {
     void (*on_address)(const struct pmi_line *line);
     char store_name[PMI_NAME_BYTES];
     size_t held;
-    char input[PMI_LINE_BYTES];
+    char input[PMI_LINE_BYTES], output[PMI_LINE_BYTES];
+    struct pmi_reply unasked; /* here, and not on the stack of the user's thread */
 } channel = {.fd = -1, .sending = PTHREAD_MUTEX_INITIALIZER, .receiving = PTHREAD_MUTEX_INITIALIZER};
 
 _Atomic int64_t pmi_request_count, pmi_byte_count;
@@ -53,10 +54,10 @@ static void await_socket(ssize_t result, short event) {
     poll(&(struct pollfd){.fd = channel.fd, .events = event}, 1, -1);
 }
 
+/* With `sending` held. */
 static void send_text(const char *text, size_t length) {
     pmi_request_count++;
     pmi_byte_count += (int64_t)length;
-    pthread_mutex_lock(&channel.sending);
     for (size_t sent = 0; sent < length;) {
         ssize_t result = send(channel.fd, text + sent, length - sent, MSG_NOSIGNAL);
         if (result > 0)
@@ -64,16 +65,16 @@ static void send_text(const char *text, size_t length) {
         else
             await_socket(result, POLLOUT);
     }
-    pthread_mutex_unlock(&channel.sending);
 }
 
 PRINTF_LIKE(1, 0) static void send_line(const char *format, va_list arguments) {
-    char text[PMI_LINE_BYTES];
-    size_t length = (size_t)vsnprintf(text, sizeof text, format, arguments);
-    if (length >= sizeof text)
+    pthread_mutex_lock(&channel.sending);
+    size_t length = (size_t)vsnprintf(channel.output, sizeof channel.output, format, arguments);
+    if (length >= sizeof channel.output)
         log_fatal("a line of %zu bytes is too long for PMI", length);
-    text[length++] = '\n';
-    send_text(text, length);
+    channel.output[length++] = '\n';
+    send_text(channel.output, length);
+    pthread_mutex_unlock(&channel.sending);
 }
 
 /* Takes the next whole line that has been read and is not an address. */
@@ -108,9 +109,9 @@ static bool receive_more(bool wait) {
 
 /* Leaves no whole line in the buffer, where polling the socket would not show it. */
 static void take_addresses(void) {
-    struct pmi_reply reply;
-    if (take_line(&reply))
-        log_fatal("the launcher (%s) sent cmd=%s unasked", job.launcher, pmi_line_text(&reply.line, "cmd"));
+    if (take_line(&channel.unasked))
+        log_fatal("the launcher (%s) sent cmd=%s unasked", job.launcher,
+                  pmi_line_text(&channel.unasked.line, "cmd"));
 }
 
 void pmi_channel_poll(void) {
@@ -155,7 +156,9 @@ bool pmi_ask(struct pmi_reply *reply, const char *expected, const char *format, 
 
 bool pmi_ask_lines(struct pmi_reply *reply, const char *expected, const char *lines) {
     pthread_mutex_lock(&channel.receiving);
+    pthread_mutex_lock(&channel.sending);
     send_text(lines, strlen(lines));
+    pthread_mutex_unlock(&channel.sending);
     return finish_asking(reply, expected);
 }
 

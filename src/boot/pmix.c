@@ -103,17 +103,23 @@ static void leave(void) {
     pmix.finalize(NULL, 0);
 }
 
-/* A launcher that was installed with its own libpmix, as prterun often is, has it in ../lib. */
+/* A launcher that was installed with its own libpmix, as prterun often is, has it in ../lib. Wrappers may
+ * stand between it and this process. */
 static void *open_beside_launcher(void) {
-    char link[32], program[PATH_MAX] = "";
-    snprintf(link, sizeof link, "/proc/%d/exe", getppid());
-    char *slash = readlink(link, program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
-    if (!slash || strncmp(slash, "/prte", 5) != 0)
-        return NULL;
-    char *path = text_format("%.*s/../lib/libpmix.so.2", (int)(slash - program), program);
-    void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
-    free(path);
-    return library;
+    for (int pid = getppid(); pid > 0; pid = detect_parent_of(pid)) {
+        char link[32];
+        snprintf(link, sizeof link, "/proc/%d/exe", pid);
+        char *program = realpath(link, NULL), *slash = program ? strrchr(program, '/') : NULL, *path = NULL;
+        if (slash && strncmp(slash, "/prte", 5) == 0)
+            path = text_format("%.*s/../lib/libpmix.so.2", (int)(slash - program), program);
+        free(program);
+        if (path) {
+            void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+            free(path);
+            return library;
+        }
+    }
+    return NULL;
 }
 
 /* Global, because libpmix's own plug-ins look for its symbols there. */
