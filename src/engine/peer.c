@@ -10,6 +10,7 @@
 #include "object/error.h"
 #include "transport/shm/cma.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -168,7 +169,13 @@ int peer_copy_runs(int peer, struct iovec here, const struct iovec *there, int64
 void *shared_alloc(int64_t bytes, struct shared_block *block) {
     block->bytes = max64(bytes, 1);
     block->offset = segment_allocate(own_segment, block->bytes);
-    return block->offset < 0 ? NULL : shared_map(job.rank, *block);
+    void *memory = block->offset < 0 ? NULL : shared_map(job.rank, *block);
+    if (!memory && block->offset >= 0) {
+        int failure = errno;
+        shared_free(job.rank, *block);
+        errno = failure;
+    }
+    return memory;
 }
 
 void *shared_map(int owner, struct shared_block block) {

@@ -55,5 +55,5 @@ void *shared_alloc(int64_t bytes, struct shared_block *block);
 void *shared_map(int owner, struct shared_block block);
 void shared_unmap(void *memory, struct shared_block block);
 
-/* Gives the pages back. One process calls it, any one, when no process will touch the block again. */
+/* Gives the block back. One process calls it, any one, when no process will touch the block again. */
 void shared_free(int owner, struct shared_block block);
