@@ -3,7 +3,12 @@
 
 #include "tool/hooks.h"
 
-enum { FEW_REQUESTS = 16 };
+enum { FEW_REQUESTS = 16, MOST_ARRAYS = 6 };
+
+struct call_array {
+    const void *address;
+    size_t bytes;
+};
 
 struct frame {
     const char *name;
@@ -29,6 +34,7 @@ struct frame {
     struct operation *operation; /* that it starts */
     struct operation **awaited;  /* one or NULL for each of its requests */
     struct operation *few_awaited[FEW_REQUESTS];
+    struct call_array arrays[MOST_ARRAYS];
 };
 
 /* Whether a send or receive has that half at all. */

@@ -103,9 +103,13 @@ static bool is_skippable(const struct caller *caller) {
     return may_skip && caller && caller->depth == 0;
 }
 
-bool tool_skips(const void *return_address) {
+static bool exceeds_budget(const void *return_address) {
     struct caller *caller = own_caller;
     return is_skippable(caller) && !budget_allows(&caller->budget, return_address);
+}
+
+bool tool_skips(const void *return_address) {
+    return may_skip && !sampled(SAMPLED_CALL, !exceeds_budget(return_address));
 }
 
 bool tool_skips_completion(int count, const MPI_Request *requests) {
@@ -134,6 +138,10 @@ struct call_facts *tool_new_facts(void) {
     return facts;
 }
 
+void tool_note_array(struct call_facts *facts, const void *array, size_t bytes) {
+    container_of(facts, struct frame, facts)->arrays[facts->array_count++] = (struct call_array){array, bytes};
+}
+
 NOINLINE static void caller_enter(const char *name, const void *return_address,
                                   const struct call_facts *facts) {
     if (!facts)
@@ -159,8 +167,13 @@ NOINLINE static void caller_enter(const char *name, const void *return_address,
         forget_request(*facts->requests);
 }
 
+/* A blocking collective loses nothing by going only in the ledger; the others lose the checks of buffers. */
+static bool skips_collective(const struct call_facts *facts, const void *return_address) {
+    return facts->form == FORM_BLOCKING ? exceeds_budget(return_address) : tool_skips(return_address);
+}
+
 void tool_enter(const char *name, const void *return_address, const struct call_facts *facts) {
-    if (facts && facts->role == ROLE_COLLECTIVE && !facts->makes_object && tool_skips(return_address))
+    if (facts && facts->role == ROLE_COLLECTIVE && !facts->makes_object && skips_collective(facts, return_address))
         check_collective_in_passing(name, return_address, facts);
     else
         caller_enter(name, return_address, facts);

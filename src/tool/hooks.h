@@ -43,12 +43,14 @@ struct call_facts {
     bool is_buffered, is_fetch, frees_request;
     bool makes_object;                         /* a collective that gives the user something to free later */
     bool scatters_result, has_no_first_result; /* of a reduction */
+    uint8_t array_count;                       /* see tool_note_array */
     int root, request_count;
     struct comm *comm;
     const struct op *op;
     const MPI_Request *requests;
     const int *found; /* of a poll: holds 0 afterwards if it found nothing */
     struct call_data send, receive;
+    const int64_t *send_displacements; /* with `send.counts`; NULL if the blocks follow each other */
 };
 
 /* Never switched off again. */
@@ -67,6 +69,9 @@ bool tool_skips_completion(int count, const MPI_Request *requests);
 
 /* Zeroed, for the next tool_enter of this thread. */
 struct call_facts *tool_new_facts(void);
+
+/* An array argument of a nonblocking collective, as the user gave it. */
+void tool_note_array(struct call_facts *facts, const void *array, size_t bytes);
 
 /* Around the implementation. `facts` may be NULL, and so may `made`: the request or object that the call
  * gives. tool_leave does nothing while the tools are off. */

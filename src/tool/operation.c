@@ -20,17 +20,47 @@ static struct call_data hold(struct call_data data) {
     return data;
 }
 
-/* Only what is sure to be in use: the first block that it receives, and all that it sends. */
-static void hold_collective_data(struct operation *operation, const struct call_facts *facts) {
+/* Only what is sure to be in use: the first block. */
+static void hold_collective_output(struct operation *operation, const struct call_facts *facts) {
+    const struct call_data *receive = &facts->receive;
     if (comm_is_inter(facts->comm) || facts->flow == FLOW_NEIGHBORS)
         return;
-    struct call_data send = facts->send, receive = facts->receive;
-    send.count *= send.blocks;
-    if (collective_sends(facts) && !send.counts && send.buffer != MPI_IN_PLACE)
-        operation->send = hold(send);
     bool is_own_source = facts->flow == FLOW_FROM_ROOT && collective_sends(facts);
-    if (collective_receives(facts) && !receive.counts && receive.buffer != MPI_IN_PLACE && !is_own_source)
-        operation->receive = hold(receive);
+    if (collective_receives(facts) && !receive->counts && receive->buffer != MPI_IN_PLACE && !is_own_source)
+        operation->receive = hold(*receive);
+}
+
+static bool is_sent_nowhere(const struct call_facts *facts, int block) {
+    const struct neighbors *neighbors = facts->comm->neighbors;
+    return facts->flow == FLOW_NEIGHBORS && facts->send.blocks == neighbors->destination_count &&
+           neighbors->destinations[block] == MPI_PROC_NULL;
+}
+
+static int input_block_count(const struct call_facts *facts) {
+    const struct call_data *send = &facts->send;
+    bool is_broadcast = facts->flow == FLOW_FROM_ROOT && send->buffer == facts->receive.buffer;
+    if (!collective_sends(facts) || send->buffer == MPI_IN_PLACE ||
+        (send->buffer == facts->receive.buffer && !is_broadcast))
+        return 0;
+    return facts->scatters_result ? facts->comm->size : send->blocks;
+}
+
+void operation_hold_inputs(struct operation *operation, const struct call_facts *facts) {
+    const struct call_data *send = &facts->send;
+    int count = input_block_count(facts);
+    struct collective_inputs *inputs = memory_zeroed(1, sizeof *inputs + (size_t)count * sizeof *inputs->blocks);
+    int64_t next = 0;
+    for (int i = 0; i < count; i++) {
+        struct call_data block = {.count = send->counts ? send->counts[i] : send->count,
+                                  .type = send->types ? send->types[i] : send->type};
+        int64_t displacement = facts->send_displacements ? facts->send_displacements[i] : next;
+        next += block.count;
+        if (block.count == 0 || !block.type || is_sent_nowhere(facts, i))
+            continue;
+        block.buffer = address_add(send->buffer, displacement * (send->types ? 1 : block.type->extent));
+        inputs->blocks[inputs->block_count++] = hold(block);
+    }
+    operation->inputs = inputs;
 }
 
 struct operation *operation_new(const struct frame *frame) {
@@ -46,7 +76,7 @@ struct operation *operation_new(const struct frame *frame) {
         operation->send = hold(facts->send);
         operation->receive = hold(facts->receive);
     } else if (facts->role == ROLE_COLLECTIVE) {
-        hold_collective_data(operation, facts);
+        hold_collective_output(operation, facts);
     }
     return operation;
 }
@@ -85,6 +115,9 @@ void operation_free(struct operation *operation) {
         object_release(&operation->send.type->object);
     if (operation->receive.type)
         object_release(&operation->receive.type->object);
+    for (int i = 0; operation->inputs && i < operation->inputs->block_count; i++)
+        object_release(&operation->inputs->blocks[i].type->object);
+    free(operation->inputs);
     free(operation);
 }
 

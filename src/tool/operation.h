@@ -4,6 +4,14 @@
 
 #include "tool/frame.h"
 
+/* What a nonblocking or persistent collective reads, for the checker. */
+struct collective_inputs {
+    int array_count, block_count;
+    struct call_array arrays[MOST_ARRAYS];
+    uint64_t array_checksum;
+    struct call_data blocks[]; /* with references on their types */
+};
+
 struct operation {
     handle_t handle; /* 0 until it is bound */
     const char *name;
@@ -15,12 +23,16 @@ struct operation {
 
     /* For the checker */
     bool has_checksum, is_in_tree, is_awaited, is_pending;
+    struct collective_inputs *inputs; /* in place of `send`, or NULL */
     uint64_t checksum;
     int64_t checksum_step;
     uintptr_t first_byte, end_byte; /* of its receive buffer */
 };
 
 struct operation *operation_new(const struct frame *frame);
+
+/* For a collective whose arguments have been accepted. */
+void operation_hold_inputs(struct operation *operation, const struct call_facts *facts);
 
 /* Binding ends that of an earlier operation whose request had the same place in the table of handles. */
 void operation_bind(struct operation *operation, handle_t handle);

@@ -87,6 +87,7 @@ static void a_tool_sees_only_the_users_calls(void) {
 #define CHECK_TRIPS(toint, fromint, c2f, f2c, handle) \
     CHECK_TRIP(toint, fromint, handle);               \
     CHECK_TRIP(c2f, f2c, handle);                     \
+    CHECK_TRIP((c2f), (f2c), handle);                 \
     CHECK_EQUAL(c2f(handle), toint(handle))
 #endif
 

@@ -87,6 +87,7 @@ def collective_facts(function: Function) -> Facts:
         facts["shape"] = "SHAPE_SAME_LIST" if is_shared else "SHAPE_PAIRS"
     if "reduce_scatter" in kind:
         facts["scatters_result"] = "true"
+    facts |= named(function, "", send_displacements=("sdispls", *(("displs",) if "scatter" in kind else ())))
     if "exscan" in function.name.lower():
         facts["has_no_first_result"] = "true"
     for side, stem in (("send.", "send"), ("receive.", "recv")):
@@ -155,6 +156,16 @@ def skipping(facts: Facts) -> Optional[str]:
     return None
 
 
+def noting_arrays(body: Body) -> list[str]:
+    """An array that is not significant on this rank has no converted form."""
+    return [
+        body.expand(f"if ({each.name})\n            tool_note_array(facts, ${each.name}, {size});")
+        for each in body.function.parameters
+        if each.length in LENGTHS
+        for size in [f"(size_t){LENGTHS[str(each.length)]} * sizeof *${each.name}"]
+    ]
+
+
 def entering(body: Body) -> list[str]:
     function = body.function
     if "anytime" in function.flags:
@@ -169,6 +180,7 @@ def entering(body: Body) -> list[str]:
     name = f'"{function.name}"'
     if facts.get("role") == "ROLE_COLLECTIVE":
         lines.append(f"static const char padded_name[COLLECTIVE_NAME_BYTES] = {name};")
+        lines += noting_arrays(body) if facts.get("form") == "FORM_NONBLOCKING" else []
         name = "padded_name"
         if function.name in CONSTRUCTORS or facts.get("form") == "FORM_PERSISTENT":
             lines.append("facts->makes_object = true;")

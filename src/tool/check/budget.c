@@ -1,6 +1,9 @@
 #include "tool/check/budget.h"
 
 #include "base/clock.h"
+#include "base/log.h"
+
+#include <inttypes.h>
 
 enum {
     LARGEST_BALANCE = 10000,
@@ -8,6 +11,25 @@ enum {
     NANOSECONDS_PER_UNIT = 5000,
     CALLS_PER_LOOK = 256
 };
+
+_Atomic uint64_t sampled_counts[SAMPLED_KINDS][2];
+
+void sampling_report(void) {
+    static const char *const left_out_of[SAMPLED_KINDS] = {
+        [SAMPLED_CALL] = "calls",
+        [SAMPLED_SEND_WAIT] = "tests of whether a send needs buffering",
+        [SAMPLED_CHECKSUM] = "checksums of a whole send buffer",
+        [SAMPLED_PAIRS] = "comparisons of a collective's blocks in pairs",
+    };
+    for (enum sampled_check check = 0; check < SAMPLED_KINDS; check++) {
+        uint64_t skipped = atomic_exchange(&sampled_counts[check][false], 0);
+        uint64_t made = atomic_exchange(&sampled_counts[check][true], 0);
+        if (skipped)
+            log_warning("the checker took samples (TERN_CHECK_EVERY_CALL=0), and left out %" PRIu64
+                        " of %" PRIu64 " %s",
+                        skipped, skipped + made, left_out_of[check]);
+    }
+}
 
 void budget_open(struct budget *budget) {
     *budget = (struct budget){.balance = LARGEST_BALANCE, .looked = clock_nanoseconds()};

@@ -1,9 +1,9 @@
-/* What a thread may spend on checking. Following a call costs several times as much as passing a small
- * message, so a thread earns its checks with the time that passes. One that makes under 200,000 calls a
- * second has all of them followed; a faster one, a sample, and the first calls from each place. */
+/* Sampling, for TERN_CHECK_EVERY_CALL=0. Following a call costs several times as much as passing a small
+ * message, so a token bucket limits each thread to 200,000 checked calls a second, beside the first calls
+ * from each place. */
 #pragma once
 
-#include "base/basics.h"
+#include "base/threads.h"
 
 /* A unit takes five microseconds to earn, and pays for up to one of work. */
 enum { PRICE_OF_CALL = 1, PRICE_OF_EXCHANGE = 3, PRICE_OF_WALK = 4, BYTES_SUMMED_PER_UNIT = 4096 };
@@ -16,6 +16,24 @@ struct budget {
     int64_t looked; /* at the clock */
     uint8_t free_calls_used[BUDGET_PLACES];
 };
+
+/* The checks that may be left out. */
+enum sampled_check { SAMPLED_CALL, SAMPLED_SEND_WAIT, SAMPLED_CHECKSUM, SAMPLED_PAIRS, SAMPLED_KINDS };
+
+extern _Atomic uint64_t sampled_counts[SAMPLED_KINDS][2];
+
+/* Counts a check as made or left out, and returns `is_made`. */
+static inline bool sampled(enum sampled_check check, bool is_made) {
+    _Atomic uint64_t *count = &sampled_counts[check][is_made];
+    if (threads_enabled())
+        atomic_fetch_add_explicit(count, 1, memory_order_relaxed);
+    else
+        store_relaxed(count, load_relaxed(count) + 1);
+    return is_made;
+}
+
+/* Says how many were left out since the last report. */
+void sampling_report(void);
 
 void budget_open(struct budget *budget);
 void budget_collect(struct budget *budget);

@@ -25,26 +25,62 @@ static uint64_t checksum_piece(struct cursor data, uint64_t sum) {
     return sums[0] + 3 * sums[1] + 5 * sums[2] + 7 * sums[3];
 }
 
-static int64_t pay_for_step(const struct call_data *send, struct budget *budget) {
-    int64_t bytes = send->count * send->type->size;
-    if (settings.check_every_call || budget_affords(budget, bytes / BYTES_SUMMED_PER_UNIT))
-        return PIECE_BYTES;
-    return max64(PIECE_BYTES, bytes / FEW_PIECES);
+/* What the operation reads, as a list. */
+static const struct call_data *blocks_sent(const struct operation *operation, int *count) {
+    bool is_replaced = operation->receive.type && operation->receive.buffer == operation->send.buffer;
+    *count = operation->inputs ? operation->inputs->block_count : operation->send.type && !is_replaced;
+    return operation->inputs ? operation->inputs->blocks : &operation->send;
 }
 
-static uint64_t checksum_of(const struct operation *operation) {
-    const struct call_data *send = &operation->send;
+static int64_t pay_for_step(const struct call_data *blocks, int count, struct budget *budget) {
+    int64_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        bytes += blocks[i].count * blocks[i].type->size;
+    if (settings.check_every_call ||
+        sampled(SAMPLED_CHECKSUM, bytes <= (int64_t)FEW_PIECES * PIECE_BYTES ||
+                                      budget_affords(budget, bytes / BYTES_SUMMED_PER_UNIT)))
+        return PIECE_BYTES;
+    return bytes / FEW_PIECES;
+}
+
+static uint64_t checksum_block(const struct call_data *block, int64_t step, uint64_t sum) {
     struct twins twins;
     twins_begin(&twins);
-    struct cursor data = cursor_of(send->buffer, send->count, twins_add(&twins, send->buffer, send->type));
-    int64_t step = operation->checksum_step;
-    uint64_t sum = 0;
+    struct cursor data = cursor_of(block->buffer, block->count, twins_add(&twins, block->buffer, block->type));
     for (; data.position < data.bytes; data.position += step)
         sum = checksum_piece(data, sum);
     data.position = data.bytes - PIECE_BYTES;
-    sum = step > PIECE_BYTES ? checksum_piece(data, sum) : sum;
+    sum = step > PIECE_BYTES && data.position > 0 ? checksum_piece(data, sum) : sum;
     twins_end(&twins, MPI_SUCCESS); /* if the driver fails, the call itself says so */
     return sum;
+}
+
+static uint64_t checksum_of(const struct operation *operation) {
+    int count;
+    const struct call_data *blocks = blocks_sent(operation, &count);
+    uint64_t sum = 0;
+    for (int i = 0; i < count; i++)
+        sum = checksum_block(&blocks[i], operation->checksum_step, sum);
+    return sum;
+}
+
+static uint64_t checksum_arrays(const struct collective_inputs *inputs) {
+    uint64_t sum = 0;
+    for (const struct call_array *array = inputs->arrays; array < inputs->arrays + inputs->array_count; array++)
+        for (struct cursor data = cursor_of_bytes(array->address, (int64_t)array->bytes);
+             data.position < data.bytes; data.position += PIECE_BYTES)
+            sum = checksum_piece(data, sum);
+    return sum;
+}
+
+/* A binding may pass copies, which end with the call. */
+void buffers_take_arrays(struct operation *operation, const struct frame *frame) {
+    struct collective_inputs *inputs = operation->inputs;
+    if (site_of_address(frame->return_address) == SITE_IN_BINDING)
+        return;
+    inputs->array_count = frame->facts.array_count;
+    memcpy(inputs->arrays, frame->arrays, sizeof inputs->arrays);
+    inputs->array_checksum = checksum_arrays(inputs);
 }
 
 static int by_place(const void *left, const void *right) {
@@ -96,10 +132,11 @@ void buffers_check_receive(const struct operation *operation) {
 }
 
 void buffers_take(struct operation *operation, struct budget *budget) {
-    bool is_replaced = operation->receive.type && operation->receive.buffer == operation->send.buffer;
-    operation->has_checksum = operation->send.type && !is_replaced;
+    int count;
+    const struct call_data *blocks = blocks_sent(operation, &count);
+    operation->has_checksum = count > 0 || operation->inputs;
     if (operation->has_checksum) {
-        operation->checksum_step = pay_for_step(&operation->send, budget);
+        operation->checksum_step = pay_for_step(blocks, count, budget);
         operation->checksum = checksum_of(operation);
     }
     operation->is_in_tree = locate_receive(operation) && claim_receive(operation, true);
@@ -112,8 +149,15 @@ void buffers_return(struct operation *operation, bool is_checked) {
         tdelete(operation, &receive_tree, by_place);
     operation->has_checksum = operation->is_in_tree = false;
     mutex_unlock(&lock);
-    if (is_checked && has_checksum && checksum_of(operation) != operation->checksum &&
-        finding_is_new(BUFFER_CHANGED, operation->site))
+    if (!is_checked || !has_checksum)
+        return;
+    if (checksum_of(operation) != operation->checksum && finding_is_new(BUFFER_CHANGED, operation->site))
         finding_report(FINDING_ERROR, operation->site,
                        "the buffer of this %s was changed before its request was completed", operation->name);
+    if (operation->inputs && checksum_arrays(operation->inputs) != operation->inputs->array_checksum &&
+        finding_is_new(ARRAY_CHANGED, operation->site))
+        finding_report(FINDING_WARNING, operation->site,
+                       "%s is outside the standard: an array of counts, displacements or types was changed "
+                       "before its request was completed",
+                       operation->name);
 }

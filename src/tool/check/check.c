@@ -125,6 +125,10 @@ static void follow_operation(const struct frame *frame, struct operation *operat
 static void follow_request(struct frame *frame, const struct object *request) {
     struct operation *operation = frame->operation ? frame->operation : operation_new(frame);
     frame->operation = NULL;
+    if (frame->facts.role == ROLE_COLLECTIVE) {
+        operation_hold_inputs(operation, &frame->facts);
+        buffers_take_arrays(operation, frame);
+    }
     operation_bind(operation, object_handle(request));
     if (!operation->is_persistent)
         follow_operation(frame, operation);

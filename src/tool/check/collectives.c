@@ -30,7 +30,7 @@ ALWAYS_INLINE void check_intent(struct ledger *ledger, const struct intent *own,
     if (is_due(number, CALLS_THAT_ALL_WAIT, CALLS_PER_WAIT))
         ledger_settle(ledger, may_wait && facts->flow != FLOW_NEIGHBORS);
     if (needs_pairs(facts) &&
-        is_due(ledger_count_kind(ledger, own->name), CALLS_ALL_PAIRED, CALLS_PER_PAIRING))
+        sampled(SAMPLED_PAIRS, is_due(ledger_count_kind(ledger, own->name), CALLS_ALL_PAIRED, CALLS_PER_PAIRING)))
         pairs_check(own, facts, number, may_wait);
 }
 

@@ -31,6 +31,7 @@ static void exit_with_verdict(int status, void *unused) {
     if (getpid() != own_pid)
         return;
     last_check();
+    sampling_report();
     if (status == 0 && has_errors)
         exit(EXIT_FAILURE);
 }

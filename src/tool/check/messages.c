@@ -9,7 +9,8 @@ void check_sending(const struct operation *send, struct note *note, bool *synchr
     note->site = send->site;
     note->element = element_of(send->send.type);
     note->signature = fingerprint_of_elements(send->send.type, send->send.count);
-    *synchronous |= !send->is_buffered && (settings.check_every_call || site_should_wait(send->site));
+    *synchronous |= !send->is_buffered &&
+                    (settings.check_every_call || sampled(SAMPLED_SEND_WAIT, site_should_wait(send->site)));
 }
 
 static void compare_types(const struct operation *operation, const void *sighting) {
@@ -58,4 +59,5 @@ static void report_unreceived(const struct context *context, const struct sighti
 void check_world_closed(void) {
     progress_everywhere();
     watcher_visit_unreceived(report_unreceived);
+    sampling_report();
 }

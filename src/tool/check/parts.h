@@ -35,7 +35,7 @@ enum severity {
 
 void findings_start(void (*at_exit)(void));
 
-enum finding_kind { WRONG_TYPE, BUFFER_CHANGED, BUFFERS_OVERLAP, NEVER_RECEIVED, WRONG_THREAD, TOLERATED };
+enum finding_kind { WRONG_TYPE, BUFFER_CHANGED, BUFFERS_OVERLAP, NEVER_RECEIVED, WRONG_THREAD, ARRAY_CHANGED, TOLERATED };
 
 /* True once for each kind and site. Ask first: putting a finding into words is slow. */
 bool finding_is_new(enum finding_kind kind, uint64_t site);
@@ -69,6 +69,9 @@ struct phrase data_phrase(int element, int64_t bytes);
  * user cannot have known so far. */
 void buffers_take(struct operation *operation, struct budget *budget);
 void buffers_return(struct operation *operation, bool is_checked);
+
+/* The same for the array arguments of a collective, which buffers_return looks at too. */
+void buffers_take_arrays(struct operation *operation, const struct frame *frame);
 
 /* For a blocking one. */
 void buffers_check_receive(const struct operation *operation);
