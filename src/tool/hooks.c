@@ -1,6 +1,8 @@
 /* Keeps each thread's calls in progress, and passes what happens on to the tools that are in use. */
+#include "base/abort.h"
 #include "base/memory.h"
 #include "base/settings.h"
+#include "base/thread_local.h"
 #include "engine/watch.h"
 #include "process/world.h"
 #include "tool/check/check.h"
@@ -9,7 +11,8 @@
 #include "tool/profile/stopwatch.h"
 #include "tool/trace.h"
 
-enum { TOOL_CHECK = 1, TOOL_PROFILE = 2, TOOL_TRACE = 4 };
+/* TOOL_ABORT uses the tools' branch to keep exit handlers from communicating during an abort. */
+enum { TOOL_CHECK = 1, TOOL_PROFILE = 2, TOOL_TRACE = 4, TOOL_ABORT = 8 };
 enum { DEEPEST_NESTING = 8 };
 
 /* A thread that ends leaves its own to the next. */
@@ -43,7 +46,13 @@ static void caller_retire(void *ended) {
     pthread_mutex_unlock(&spares_lock);
 }
 
+static void make_caller_key(void) {
+    pthread_key_create(&caller_key, caller_retire);
+}
+
 COLD static struct caller *caller_new(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_caller_key);
     pthread_mutex_lock(&spares_lock);
     struct caller *caller = spare_callers;
     spare_callers = caller ? caller->next_spare : NULL;
@@ -59,7 +68,7 @@ COLD static struct caller *caller_new(void) {
 }
 
 static struct frame *innermost_frame(void) {
-    struct caller *caller = own_caller;
+    struct caller *caller = thread_local_fast(own_caller);
     return caller && caller->depth > 0 && caller->depth <= DEEPEST_NESTING
                ? &caller->frames[caller->depth - 1]
                : NULL;
@@ -100,11 +109,11 @@ static void forget_request(MPI_Request request) {
 
 /* tool_leave does nothing at depth 0, so only there can a call go unmentioned. */
 static bool is_skippable(const struct caller *caller) {
-    return may_skip && caller && caller->depth == 0;
+    return may_skip && caller && caller->depth == 0 && !uses(TOOL_ABORT);
 }
 
 static bool exceeds_budget(const void *return_address) {
-    struct caller *caller = own_caller;
+    struct caller *caller = thread_local_fast(own_caller);
     return is_skippable(caller) && !budget_allows(&caller->budget, return_address);
 }
 
@@ -113,7 +122,7 @@ bool tool_skips(const void *return_address) {
 }
 
 bool tool_skips_completion(int count, const MPI_Request *requests) {
-    struct caller *caller = own_caller;
+    struct caller *caller = thread_local_fast(own_caller);
     return is_skippable(caller) && budget_is_spent(&caller->budget) &&
            !operations_may_be_pending(count, requests);
 }
@@ -132,7 +141,9 @@ static struct lane *watch_lane_of(const struct call_facts *facts) {
 }
 
 struct call_facts *tool_new_facts(void) {
-    struct caller *caller = likely(own_caller) ? own_caller : caller_new();
+    struct caller *caller = thread_local_fast(own_caller);
+    if (unlikely(!caller))
+        caller = caller_new();
     struct call_facts *facts = &caller->frames[min64(caller->depth, DEEPEST_NESTING)].facts;
     *facts = caller->no_facts;
     return facts;
@@ -173,6 +184,12 @@ static bool skips_collective(const struct call_facts *facts, const void *return_
 }
 
 void tool_enter(const char *name, const void *return_address, const struct call_facts *facts) {
+    if (unlikely(uses(TOOL_ABORT))) {
+        /* A handler's barrier would release the other ranks. Local queries still work. */
+        if (facts && facts->role != ROLE_OTHER)
+            abort_skip_handler();
+        return;
+    }
     if (facts && facts->role == ROLE_COLLECTIVE && !facts->makes_object && skips_collective(facts, return_address))
         check_collective_in_passing(name, return_address, facts);
     else
@@ -197,8 +214,8 @@ NOINLINE static void caller_leave(struct caller *caller, int error, struct objec
 }
 
 void tool_leave(int error, struct object *made) {
-    struct caller *caller = own_caller;
-    if (caller && caller->depth > 0)
+    struct caller *caller = thread_local_fast(own_caller);
+    if (caller && caller->depth > 0 && !uses(TOOL_ABORT))
         caller_leave(caller, error, error ? NULL : made);
 }
 
@@ -269,6 +286,14 @@ static void on_world_closed(void) {
         check_world_closed();
 }
 
+static void bar_calls(void) {
+    atomic_fetch_or(&tools_in_use, TOOL_ABORT);
+}
+
+__attribute__((constructor)) static void watch_for_abort(void) {
+    abort_set_hook(bar_calls);
+}
+
 static void start_tools(void) {
     static const struct watcher messages = {on_sending, on_receiving, on_matched, on_dropped};
     static const struct world_observer world = {on_world_closing, on_world_closed};
@@ -283,7 +308,6 @@ static void start_tools(void) {
     }
     if (!tools)
         return;
-    pthread_key_create(&caller_key, caller_retire);
     world_observer = &world;
     may_skip = tools == TOOL_CHECK && !settings.check_every_call;
     store_release(&tools_in_use, tools);

@@ -36,7 +36,22 @@ static bool lock_byte(off_t byte, short type) {
 
 static bool is_in_use(void) {
     struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = USE_LOCK, .l_len = 1};
-    return fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+    return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_GETLK, &range)) == 0 && range.l_type != F_UNLCK;
+}
+
+/* On a network file system, a signal may interrupt these or cut a write short. */
+static bool write_at(off_t offset, const char *data, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = TEMP_FAILURE_RETRY(pwrite(fd, data + done, bytes - done, offset + (off_t)done));
+        if (written <= 0)
+            return false;
+        done += (size_t)written;
+    }
+    return true;
+}
+
+static bool cut_at(off_t length) {
+    return TEMP_FAILURE_RETRY(ftruncate(fd, length)) == 0;
 }
 
 /* Writes the text, blanks up to `bytes`, and then the bracket. */
@@ -45,10 +60,10 @@ static bool write_stretch(off_t offset, const char *text, size_t bytes) {
     memcpy(blanks, text, strlen(text)); /* NOLINT(bugprone-not-null-terminated-result): blanks follow */
     blanks[bytes] = ']';
     errno = ENOSPC;
-    bool is_written = pwrite(fd, blanks, bytes + 1, offset) == (ssize_t)bytes + 1;
+    bool is_written = write_at(offset, blanks, bytes + 1);
     free(blanks);
     int cause = errno;
-    if (!is_written && offset > 0 && ftruncate(fd, offset) == 0 && pwrite(fd, "]", 1, offset) == 1)
+    if (!is_written && offset > 0 && cut_at(offset) && write_at(offset, "]", 1))
         errno = cause;
     return is_written;
 }
@@ -60,7 +75,7 @@ static bool join_file(int64_t *origin) {
         header, sizeof header,
         "[{\"ph\":\"M\",\"pid\":1,\"tid\":1,\"name\":\"job\",\"args\":{\"id\":\"%" PRIx64 "\",\"origin\":\"",
         job.id);
-    if (pread(fd, found, sizeof found - 1, 0) > 0 && strncmp(found, header, length) == 0) {
+    if (TEMP_FAILURE_RETRY(pread(fd, found, sizeof found - 1, 0)) > 0 && strncmp(found, header, length) == 0) {
         *origin = strtoll(found + length, NULL, 10);
         return true;
     }
@@ -70,11 +85,11 @@ static bool join_file(int64_t *origin) {
     }
     *origin = clock_nanoseconds() + clock_time_of_day_offset();
     (void)snprintf(header + length, sizeof header - length, "%" PRId64 "\"}}", *origin);
-    return ftruncate(fd, 0) == 0 && write_stretch(0, header, (size_t)sysconf(_SC_PAGESIZE));
+    return cut_at(0) && write_stretch(0, header, (size_t)sysconf(_SC_PAGESIZE));
 }
 
 static bool open_file(const char *path, int flags, int64_t *origin) {
-    fd = open(path, O_RDWR | O_CLOEXEC | flags, 0666);
+    fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDWR | O_CLOEXEC | flags, 0666));
     if (fd < 0)
         return false;
     if (lock_byte(GROWTH_LOCK, F_WRLCK) && join_file(origin) && lock_byte(USE_LOCK, F_RDLCK) &&

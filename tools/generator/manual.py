@@ -69,6 +69,7 @@ FUNCTION_NOTES = {
     "anytime": "It may be called before MPI has started, and after it has ended.",
     "deprecated": "The standard has deprecated it.",
     "removed": "MPI 3.0 removed it.",
+    "standard_only": "That is its form in the standard ABI. In MPICH's, it has one form with a large count.",
     "mpich_only": "It is not part of the standard ABI.",
 }
 
@@ -116,7 +117,9 @@ def page(function: Function) -> str:
 
 
 def write_manual(folder: Path, tables: list[Table]) -> None:
-    for function in (each for table in tables for each in table.functions if each.implementation):
+    functions = [each for table in tables for each in table.functions if each.implementation]
+    # Of two rows with one name, the first gives the page.
+    for function in {each.name: each for each in reversed(functions)}.values():
         write_if_changed(folder / f"{function.name}.3", page(function))
         for name, _ in function.forms[1:]:
             write_if_changed(folder / f"{name}.3", f".so man3/{function.name}.3\n")

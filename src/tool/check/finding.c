@@ -1,3 +1,4 @@
+#include "base/abort.h"
 #include "base/call.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -28,7 +29,7 @@ static void (*last_check)(void);
 /* The C library goes on with the remaining handlers when one calls exit, and takes the later status. */
 static void exit_with_verdict(int status, void *unused) {
     (void)unused;
-    if (getpid() != own_pid)
+    if (getpid() != own_pid || abort_is_under_way())
         return;
     last_check();
     sampling_report();

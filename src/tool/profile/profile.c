@@ -1,5 +1,6 @@
 #include "tool/profile/profile.h"
 
+#include "base/abort.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
@@ -44,7 +45,7 @@ static void write_screen(const struct summary *summary) {
 
 /* With sessions alone there is no moment at which all processes could be asked. */
 static void report_alone(void) {
-    if (is_reported || runtime_is_active())
+    if (is_reported || runtime_is_active() || abort_is_under_way())
         return;
     struct rank_summary own = {.rank = job.rank};
     int64_t now = stopwatch_read();
