@@ -2,6 +2,7 @@
 #include "datatype/build.h"
 #include "datatype/calls.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <inttypes.h>
 
@@ -62,7 +63,9 @@ int datatype_subarray(int dimensions, const int64_t *sizes, const int64_t *subsi
                       int order, struct datatype *old, struct datatype **type, bool large) {
     TRY(shape_check(dimensions, order));
     for (int i = 0; i < dimensions; i++)
-        if (sizes[i] < 0 || subsizes[i] < 0 || starts[i] < 0 || starts[i] > sizes[i] - subsizes[i])
+        if (sizes[i] >= 0 && subsizes[i] == 0 && starts[i] > sizes[i])
+            tolerate("in dimension %d, the empty subarray starts beyond the array", i);
+        else if (sizes[i] < 0 || subsizes[i] < 0 || starts[i] < 0 || starts[i] > sizes[i] - subsizes[i])
             return error_new(MPI_ERR_ARG,
                              "in dimension %d, %" PRId64 " elements from %" PRId64
                              " on do not lie within the array's %" PRId64,
@@ -90,11 +93,11 @@ static int distribution_check(int dimension, int64_t size, int distribution, int
     if (size < 0 || processes < 1)
         return error_new(MPI_ERR_ARG, "dimension %d cannot have %" PRId64 " elements on %d processes",
                          dimension, size, processes);
+    if (distribution == MPI_DISTRIBUTE_NONE && processes > 1)
+        tolerate("dimension %d is not distributed but has %d processes, so it is divided into blocks",
+                 dimension, processes);
     if (distribution == MPI_DISTRIBUTE_NONE)
-        return processes == 1
-                   ? MPI_SUCCESS
-                   : error_new(MPI_ERR_ARG, "dimension %d is not distributed, so it needs 1 process, not %d",
-                               dimension, processes);
+        return MPI_SUCCESS;
     if (distribution != MPI_DISTRIBUTE_BLOCK && distribution != MPI_DISTRIBUTE_CYCLIC)
         return error_new(MPI_ERR_ARG,
                          "array_of_distribs[%d] is %d, but must be MPI_DISTRIBUTE_BLOCK, _CYCLIC or _NONE",
@@ -111,12 +114,16 @@ static int distribution_check(int dimension, int64_t size, int distribution, int
     return MPI_SUCCESS;
 }
 
-static int grid_check(int size, int rank, int dimensions, const int *grid) {
+/* Where `size` is a multiple of the grid's, that many ranks in a row have each place, as in MPICH. */
+static int grid_check(int size, int rank, int dimensions, const int *grid, int *copies) {
     int64_t product = 1;
     for (int i = 0; i < dimensions && product <= size; i++)
         product *= grid[i];
-    if (product != size)
+    if (size < product || size % product != 0)
         return error_new(MPI_ERR_ARG, "the product of array_of_psizes must be size, which is %d", size);
+    *copies = (int)(size / product);
+    if (*copies > 1)
+        tolerate("size is %d, but the product of array_of_psizes is %" PRId64, size, product);
     if (rank < 0 || rank >= size)
         return error_new(MPI_ERR_RANK, "rank is %d, but must be from 0 to %d", rank, size - 1);
     return MPI_SUCCESS;
@@ -144,12 +151,13 @@ int datatype_darray(int size, int rank, int dimensions, const int64_t *sizes, co
     TRY(shape_check(dimensions, order));
     for (int i = 0; i < dimensions; i++)
         TRY(distribution_check(i, sizes[i], distributions[i], arguments[i], grid[i]));
-    TRY(grid_check(size, rank, dimensions, grid));
+    int copies = 1;
+    TRY(grid_check(size, rank, dimensions, grid, &copies));
     struct array array = array_start(old);
     /* The process grid is in C order whatever the array's order is. */
     for (int step = 0, seen = 1; step < dimensions; step++) {
         int i = order == MPI_ORDER_C ? dimensions - 1 - step : step;
-        int ranks_per_place = order == MPI_ORDER_C ? seen : size / seen / grid[i];
+        int ranks_per_place = order == MPI_ORDER_C ? seen * copies : size / seen / grid[i];
         array_select(&array, deal(sizes[i], distributions[i], arguments[i], grid[i],
                                   rank / ranks_per_place % grid[i]));
         seen *= grid[i];

@@ -7,21 +7,37 @@
 
 #include <stdlib.h>
 
-static void datatype_destroy(struct object *object) {
-    struct datatype *type = container_of(object, struct datatype, object);
-    struct recipe *recipe = type->recipe;
+/* Returns `recipes` with the type's own in front, which still holds its types. */
+static struct recipe *free_type(struct datatype *type, struct recipe *recipes) {
     /* The user can still attach attributes to a freed handle inside an operation's function. */
     if (type->attributes.newest)
-        attributes_discard(object, &type->attributes);
-    object_retire(object);
+        attributes_discard(&type->object, &type->attributes);
+    object_retire(&type->object);
     loop_release(type->loop);
     if (type->owns_signature)
         free(type->signature);
-    for (int64_t i = 0; recipe && i < recipe->type_count; i++)
-        object_release(&recipe->types[i]->object);
-    free(recipe);
+    if (type->recipe) {
+        type->recipe->next_to_free = recipes;
+        recipes = type->recipe;
+    }
     free(type->name);
     free(type);
+    return recipes;
+}
+
+/* Types may be nested to any depth, so this does not recurse. */
+static void datatype_destroy(struct object *object) {
+    struct recipe *recipes = free_type(container_of(object, struct datatype, object), NULL);
+    while (recipes) {
+        struct recipe *recipe = recipes;
+        recipes = recipe->next_to_free;
+        for (int64_t i = 0; i < recipe->type_count; i++) {
+            struct datatype *member = recipe->types[i];
+            if (!member->object.predefined && object_count(&member->object.references, -1) == 0)
+                recipes = free_type(member, recipes);
+        }
+        free(recipe);
+    }
 }
 
 const struct object_class datatype_class = {.kind = KIND_DATATYPE, .destroy = datatype_destroy};
@@ -178,10 +194,6 @@ static int settle(struct datatype *type, struct builder *builder, const struct c
     datatype_set_loop(type, loop_list_finish(&builder->loops, hazards), hazards);
     if (hazards->overflow)
         return error_new(MPI_ERR_ARG, "the new datatype's size, extent or bounds do not fit in 64 bits");
-    for (int64_t i = 0; i < call->type_count; i++)
-        type->depth = (int)max64(type->depth, call->types[i]->depth + 1);
-    if (type->depth > DEEPEST_NESTING)
-        return error_new(MPI_ERR_TYPE, "datatypes may be nested at most %d deep", DEEPEST_NESTING);
     if (builder->member_lengths) {
         settle_structure_signature(type, builder, call);
     } else if (type->size) {

@@ -3,9 +3,6 @@
 
 #include "datatype/datatype.h"
 
-/* Walking and freeing a type recurse, at a few hundred bytes of stack per level. */
-enum { DEEPEST_NESTING = 10000 };
-
 extern const struct object_class datatype_class;
 
 /* Zeroed, with a handle and one reference. */
@@ -23,6 +20,7 @@ struct recipe {
     int64_t lengths[RECIPE_ARRAYS], type_count;
     int64_t *numbers[RECIPE_ARRAYS];
     struct datatype **types;
+    struct recipe *next_to_free;
 };
 
 /* A numeric argument. Counts and addresses go to RECIPE_COUNTS if the call was a _c form. */

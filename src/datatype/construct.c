@@ -2,6 +2,7 @@
 #include "datatype/build.h"
 #include "datatype/calls.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 static int64_t elements_to_bytes(struct builder *builder, int64_t elements, const struct datatype *type) {
     return checked_multiply(elements, type->extent, &builder->hazards);
@@ -125,6 +126,13 @@ int datatype_commit(struct datatype *type) {
 }
 
 int datatype_free(struct datatype *type) {
+    if (type->object.predefined && (!type->recipe || type->family == FAMILY_PAIR))
+        return error_new(MPI_ERR_TYPE, "datatype (%s) is a predefined datatype, which cannot be freed",
+                         datatype_describe(type));
+    if (type->object.predefined) {
+        tolerate("the datatypes of MPI_Type_create_f90_real and its kin are predefined, and are not freed");
+        return MPI_SUCCESS;
+    }
     /* MPI_Type_get_contents hands out the same handle again, so only the last free ends the attributes. */
     if (load_relaxed(&type->object.user_references) == 0)
         TRY(attributes_delete_all(&type->object, &type->attributes));

@@ -2,13 +2,17 @@
  * start costs a division or a binary search per level. */
 #include "datatype/cursor.h"
 
+#include "base/memory.h"
 #include "datatype/copy.h"
 #include "datatype/located.h"
+
+#include <stdlib.h>
 
 enum {
     MOST_COLUMNS = 16,         /* runs in a block that is copied column by column */
     COLUMN_BATCH_BYTES = 4096, /* so that the rows stay in the first-level cache from column to column */
     COPY_BUFFER_BYTES = 8192,
+    DEEPEST_RECURSION = 6, /* in levels of layouts, each of which takes about 300 bytes of stack */
 };
 
 /* Either copies, to or from `packed`, or calls `visit`. */
@@ -146,6 +150,57 @@ static bool walk_loop(struct walk *walk, const struct loop *loop, char *base, in
     return !tail || walk_part_of_block(walk, loop, address_add(at, whole * loop->stride), 0, tail);
 }
 
+static bool is_deep(const struct loop *loop) {
+    return loop->inner && loop->inner->depth >= DEEPEST_RECURSION;
+}
+
+/* What is left to walk of one loop. */
+struct walk_level {
+    struct loop loop;
+    char *base;
+    int64_t skip, bytes;
+};
+
+/* Takes the next entry of the loop's layout, or what of it lies in the range. */
+static struct walk_level next_entry(struct walk_level *level) {
+    const struct loop *loop = &level->loop;
+    int64_t within = level->skip % loop->block, index = layout_find(loop->inner, within);
+    struct walk_level entry = {
+        layout_entry(loop->inner, index),
+        address_add(level->base, loop->offset + level->skip / loop->block * loop->stride),
+        within - loop->inner->starts[index], min64(level->bytes, loop->inner->starts[index + 1] - within)};
+    level->skip += entry.bytes;
+    level->bytes -= entry.bytes;
+    return entry;
+}
+
+/* Keeps the outer levels on the heap, and recurses only for the innermost. */
+static NOINLINE bool walk_deep_loop(struct walk *walk, struct walk_level whole) {
+    struct walk_level *levels = memory_resize(NULL, (size_t)whole.loop.inner->depth, sizeof *levels);
+    bool goes_on = true;
+    levels[0] = whole;
+    for (int top = 0; top >= 0 && goes_on;) {
+        if (!levels[top].bytes) {
+            top--;
+            continue;
+        }
+        struct walk_level entry = next_entry(&levels[top]);
+        if (is_deep(&entry.loop))
+            levels[++top] = entry;
+        else
+            goes_on = walk_loop(walk, &entry.loop, entry.base, entry.skip, entry.bytes);
+    }
+    free(levels);
+    return goes_on;
+}
+
+static bool walk_outer_loop(struct walk *walk, const struct loop *loop, const struct cursor *cursor,
+                            int64_t bytes) {
+    if (unlikely(is_deep(loop)))
+        return walk_deep_loop(walk, (struct walk_level){*loop, cursor->base, cursor->position, bytes});
+    return walk_loop(walk, loop, cursor->base, cursor->position, bytes);
+}
+
 static bool walk_cursor(struct walk *walk, const struct cursor *cursor, int64_t bytes) {
     struct datatype *type = cursor->type;
     if (!bytes)
@@ -155,11 +210,12 @@ static bool walk_cursor(struct walk *walk, const struct cursor *cursor, int64_t 
     int64_t count = (cursor->position + bytes - 1) / type->size + 1;
     struct loop all = type->loop;
     if (loop_fold(&all, count, type->extent))
-        return walk_loop(walk, &all, cursor->base, cursor->position, bytes);
+        return walk_outer_loop(walk, &all, cursor, bytes);
     int64_t starts[] = {0, type->size}, runs_before[] = {0, loop_runs(&type->loop)};
     struct layout one = {.length = 1, .starts = starts, .loops = &type->loop, .runs_before = runs_before};
+    one.depth = type->loop.inner ? type->loop.inner->depth + 1 : 0;
     all = (struct loop){0, count, type->extent, type->size, &one};
-    return walk_loop(walk, &all, cursor->base, cursor->position, bytes);
+    return walk_outer_loop(walk, &all, cursor, bytes);
 }
 
 static COLD void copy_with_twin(struct cursor to, struct cursor from, int64_t bytes) {

@@ -65,7 +65,6 @@ struct datatype {
     struct datatype *value, *index; /* of a pair */
     int index_offset;
 
-    int depth;                   /* of nested constructors */
     struct signature *signature; /* NULL if `element` is a basic type, or there is no data */
     bool owns_signature;         /* else it is that of a type in the recipe */
     struct recipe *recipe;       /* NULL for named types, and for those that came over the wire */

@@ -50,12 +50,22 @@ static void loops_release(const struct loop *loops, int64_t length) {
         loop_release(loops[i]);
 }
 
+/* Drops a reference, and returns `unused` with the layout in front if that was the last. */
+static struct layout *layout_drop(struct layout *layout, struct layout *unused) {
+    if (!layout || atomic_fetch_sub(&layout->references, 1) > 1)
+        return unused;
+    layout->next_to_free = unused;
+    return layout;
+}
+
 void loop_release(struct loop loop) {
-    if (!loop.inner || atomic_fetch_sub(&loop.inner->references, 1) > 1)
-        return;
-    if (loop.inner->loops)
-        loops_release(loop.inner->loops, loop.inner->length);
-    free(loop.inner);
+    for (struct layout *unused = layout_drop(loop.inner, NULL); unused;) {
+        struct layout *layout = unused;
+        unused = layout->next_to_free;
+        for (int64_t i = 0; layout->loops && i < layout->length; i++)
+            unused = layout_drop(layout->loops[i].inner, unused);
+        free(layout);
+    }
 }
 
 /* One allocation: the header, then the arrays. */
@@ -100,6 +110,8 @@ static struct loop loop_around(const struct loop *loops, int64_t length, struct 
             layout->offsets[i] = loops[i].offset;
         } else {
             layout->loops[i] = loops[i];
+            if (loops[i].inner && loops[i].inner->depth >= layout->depth)
+                layout->depth = loops[i].inner->depth + 1;
             layout->runs_before[i + 1] = layout->runs_before[i] + loop_runs(&loops[i]);
         }
     }

@@ -14,6 +14,7 @@ struct loop {
 /* A list of loops, none empty. Never changed once made, and shared among types. */
 struct layout {
     _Atomic int references;
+    int depth; /* how many levels of layouts lie below it */
     int64_t length;
     int64_t low, high;    /* bounds of the bytes touched */
     int64_t *starts;      /* packed bytes before each entry, and after the last */
@@ -21,6 +22,7 @@ struct layout {
     int64_t *runs_before; /* with `loops`: like `starts`, in runs */
     int64_t *offsets;     /* without `loops`: where each run lies */
     int64_t run_size;     /* without `loops`: the size of every run if they are alike, else 0 */
+    struct layout *next_to_free;
 };
 
 /* Why a type cannot be built. Sticky, so that a constructor looks once, at its end. */

@@ -4,6 +4,7 @@
 #include "datatype/located.h"
 #include "datatype/signature.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <inttypes.h>
 
@@ -19,11 +20,15 @@ static int packed_size(int64_t count, const struct datatype *type, enum measure 
 /* Checks that `count` elements fit in the packed buffer from `position` on, and gives their size there. */
 static int room_check(const void *packed, int64_t room, int64_t position, int64_t count,
                       const struct datatype *type, enum measure measure, int64_t *size) {
+    TRY(packed_size(count, type, measure, size));
+    if (position > room && *size == 0) {
+        tolerate("position is %" PRId64 ", beyond the packed buffer of %" PRId64 " bytes", position, room);
+        return MPI_SUCCESS;
+    }
     if (position < 0 || position > room)
         return error_new(MPI_ERR_ARG,
                          "position is %" PRId64 ", outside the packed buffer of %" PRId64 " bytes", position,
                          room);
-    TRY(packed_size(count, type, measure, size));
     if (*size > room - position)
         return error_new(MPI_ERR_TRUNCATE,
                          "the data takes %" PRId64 " bytes, but the packed buffer has only %" PRId64
@@ -69,11 +74,11 @@ int datatype_pack_size(int64_t count, struct datatype *type, int64_t *size) {
     return packed_size(count, type, MEASURE_BYTES, size);
 }
 
-static int representation_check(const char *representation) {
-    if (strcmp(representation, "external32") != 0)
-        return error_new(MPI_ERR_UNSUPPORTED_DATAREP, "datarep is \"%.64s\", but must be \"external32\"",
-                         representation);
-    return MPI_SUCCESS;
+/* As in MPICH, any name stands for external32. */
+static void representation_check(const char *representation) {
+    if (!representation || strcmp(representation, "external32") != 0)
+        tolerate("datarep is \"%.64s\", and is taken as \"external32\"",
+                 representation ? representation : "");
 }
 
 static int convert(bool packs, const void *buffer, int64_t count, struct datatype *type, void *packed,
@@ -105,7 +110,7 @@ static int convert_anywhere(bool packs, const void *buffer, int64_t count, struc
 int datatype_pack_external(const char *representation, const void *buffer, int64_t count,
                            struct datatype *type, void *packed, int64_t room, int64_t *position) {
     int64_t size = 0;
-    TRY(representation_check(representation));
+    representation_check(representation);
     TRY(room_check(packed, room, *position, count, type, MEASURE_EXTERNAL32, &size));
     TRY(convert_anywhere(true, buffer, count, type, address_add(packed, *position), size));
     *position += size;
@@ -115,7 +120,7 @@ int datatype_pack_external(const char *representation, const void *buffer, int64
 int datatype_unpack_external(const char *representation, const void *packed, int64_t room, int64_t *position,
                              void *buffer, int64_t count, struct datatype *type) {
     int64_t size = 0;
-    TRY(representation_check(representation));
+    representation_check(representation);
     TRY(room_check(packed, room, *position, count, type, MEASURE_EXTERNAL32, &size));
     TRY(convert_anywhere(false, buffer, count, type, address_add(packed, *position), size));
     *position += size;
@@ -124,6 +129,6 @@ int datatype_unpack_external(const char *representation, const void *packed, int
 
 int datatype_pack_external_size(const char *representation, int64_t count, struct datatype *type,
                                 int64_t *size) {
-    TRY(representation_check(representation));
+    representation_check(representation);
     return packed_size(count, type, MEASURE_EXTERNAL32, size);
 }

@@ -117,47 +117,70 @@ static int make_basic(const struct rescaling *rescaling, struct datatype *basic,
     return MPI_SUCCESS;
 }
 
-static int rebuild(struct rescaling *rescaling, struct datatype *original, struct datatype **rescaled);
-
-static int make_pair(struct rescaling *rescaling, const struct datatype *pair, struct datatype **type) {
-    struct datatype *members[2];
-    TRY(rebuild(rescaling, pair->value, &members[0]));
-    TRY(rebuild(rescaling, pair->index, &members[1]));
-    return datatype_struct(2, (int64_t[]){1, 1}, (int64_t[]){0, members[0]->size}, members, type, true);
-}
-
-static int make_derived(struct rescaling *rescaling, const struct recipe *recipe, struct datatype **type) {
-    struct datatype **old = memory_zeroed((size_t)recipe->type_count + 1, sizeof(struct datatype *));
-    int error = MPI_SUCCESS;
-    for (int64_t i = 0; !error && i < recipe->type_count; i++)
-        error = rebuild(rescaling, recipe->types[i], &old[i]);
-    if (!error)
-        error = repeat_call(recipe, old, type);
-    free(old);
-    return error;
-}
-
 static int compare_originals(const void *left, const void *right) {
     const struct rebuilt *a = left, *b = right;
     return ((uintptr_t)a->original > (uintptr_t)b->original) -
            ((uintptr_t)a->original < (uintptr_t)b->original);
 }
 
-/* The tree holds the reference. */
-static int rebuild(struct rescaling *rescaling, struct datatype *original, struct datatype **rescaled) {
-    struct rebuilt rebuilt = {original, original},
-                   **found = tfind(&rebuilt, &rescaling->done, compare_originals);
-    if (found || (original->object.predefined && !original->size)) {
-        *rescaled = found ? (*found)->rescaled : original;
-        return MPI_SUCCESS;
-    }
-    TRY(!original->object.predefined      ? make_derived(rescaling, original->recipe, &rebuilt.rescaled)
-        : original->family == FAMILY_PAIR ? make_pair(rescaling, original, &rebuilt.rescaled)
-                                          : make_basic(rescaling, original, &rebuilt.rescaled));
-    if (!tsearch(memory_copy(&rebuilt, sizeof rebuilt), &rescaling->done, compare_originals))
+/* NULL if it has not been rebuilt yet. The tree holds the reference. */
+static struct datatype *find_rebuilt(struct rescaling *rescaling, struct datatype *original) {
+    if (original->object.predefined && !original->size)
+        return original;
+    struct rebuilt key = {original, NULL}, **found = tfind(&key, &rescaling->done, compare_originals);
+    return found ? (*found)->rescaled : NULL;
+}
+
+static int64_t member_count(const struct datatype *type) {
+    return !type->object.predefined ? type->recipe->type_count : type->family == FAMILY_PAIR ? 2 : 0;
+}
+
+static struct datatype *member_of(const struct datatype *type, int64_t index) {
+    return !type->object.predefined ? type->recipe->types[index] : index ? type->index : type->value;
+}
+
+/* Its members have been rebuilt. */
+static int rebuild_one(struct rescaling *rescaling, struct datatype *original) {
+    struct rebuilt rebuilt = {original, NULL};
+    struct datatype **members = memory_zeroed((size_t)member_count(original) + 1, sizeof(struct datatype *));
+    for (int64_t i = 0; i < member_count(original); i++)
+        members[i] = find_rebuilt(rescaling, member_of(original, i));
+    int error;
+    if (!original->object.predefined)
+        error = repeat_call(original->recipe, members, &rebuilt.rescaled);
+    else if (original->family == FAMILY_PAIR)
+        error = datatype_struct(2, (int64_t[]){1, 1}, (int64_t[]){0, members[0]->size}, members,
+                                &rebuilt.rescaled, true);
+    else
+        error = make_basic(rescaling, original, &rebuilt.rescaled);
+    free(members);
+    if (!error && !tsearch(memory_copy(&rebuilt, sizeof rebuilt), &rescaling->done, compare_originals))
         log_fatal("out of memory while rescaling a datatype");
-    *rescaled = rebuilt.rescaled;
-    return MPI_SUCCESS;
+    return error;
+}
+
+/* Rebuilds each type after its members, without recursing. */
+static int rebuild(struct rescaling *rescaling, struct datatype *type) {
+    struct unbuilt {
+        struct datatype *type;
+        int64_t next_member;
+    } *path = NULL;
+    uint32_t length = 0, capacity = 0;
+    int error = MPI_SUCCESS;
+    do {
+        if (type && !find_rebuilt(rescaling, type)) {
+            if (length == capacity)
+                path = memory_grow(path, &capacity, length, sizeof *path);
+            path[length++] = (struct unbuilt){type, 0};
+        }
+        struct unbuilt *top = length ? &path[length - 1] : NULL;
+        type = top && top->next_member < member_count(top->type) ? member_of(top->type, top->next_member++)
+                                                                 : NULL;
+        if (top && !type)
+            error = rebuild_one(rescaling, path[--length].type);
+    } while (length && !error);
+    free(path);
+    return error;
 }
 
 static void rebuilt_free(void *rebuilt) {
@@ -168,9 +191,11 @@ static void rebuilt_free(void *rebuilt) {
 int datatype_rescale(struct datatype *type, basic_sizer *size_of, const void *context,
                      struct datatype **rescaled) {
     struct rescaling rescaling = {size_of, context, NULL};
-    int error = rebuild(&rescaling, type, rescaled);
-    if (!error)
+    int error = rebuild(&rescaling, type);
+    if (!error) {
+        *rescaled = find_rebuilt(&rescaling, type);
         object_retain(&(*rescaled)->object);
+    }
     tdestroy(rescaling.done, rebuilt_free);
     return error;
 }

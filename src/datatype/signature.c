@@ -1,6 +1,10 @@
 #include "datatype/signature.h"
 
+#include "base/memory.h"
+
 #include <stdlib.h>
+
+enum { LEVELS_ON_STACK = 8 };
 
 struct member {
     const struct datatype *type;
@@ -10,6 +14,7 @@ struct member {
 /* No member is empty. One more entry holds the totals. */
 struct signature {
     int64_t length;
+    int depth; /* how many levels of signatures lie below it */
     struct member members[];
 };
 
@@ -47,6 +52,40 @@ int64_t signature_convert(const struct datatype *type, int64_t amount, enum meas
     return result;
 }
 
+/* What is left to visit of one signature: `bytes`, from `skip` bytes into `member` on. */
+struct visit_level {
+    const struct signature *signature;
+    const struct member *member;
+    int64_t skip, bytes;
+};
+
+static struct visit_level level_at(const struct signature *signature, int64_t position, int64_t bytes) {
+    position %= signature->members[signature->length].start[MEASURE_BYTES];
+    const struct member *member = member_at(signature, position, MEASURE_BYTES);
+    return (struct visit_level){signature, member, position - member->start[MEASURE_BYTES], bytes};
+}
+
+static void visit_levels(struct visit_level *levels, signature_visitor *visit, void *context) {
+    for (int top = 0; top >= 0;) {
+        struct visit_level *level = &levels[top];
+        if (!level->bytes) {
+            top--;
+            continue;
+        }
+        const struct member *member = level->member, *first = level->signature->members;
+        int64_t skip = level->skip;
+        int64_t piece =
+            min64(level->bytes, member[1].start[MEASURE_BYTES] - member->start[MEASURE_BYTES] - skip);
+        level->member = member + 1 == first + level->signature->length ? first : member + 1;
+        level->skip = 0;
+        level->bytes -= piece;
+        if (member->type->signature)
+            levels[++top] = level_at(member->type->signature, skip, piece);
+        else
+            visit(context, member->type->element, piece / member->type->element->size);
+    }
+}
+
 void signature_visit(const struct datatype *type, int64_t position, int64_t bytes, signature_visitor *visit,
                      void *context) {
     const struct signature *signature = type->signature;
@@ -56,16 +95,13 @@ void signature_visit(const struct datatype *type, int64_t position, int64_t byte
         visit(context, type->element, bytes / type->element->size);
         return;
     }
-    const struct member *end = &signature->members[signature->length];
-    position %= end->start[MEASURE_BYTES];
-    const struct member *member = member_at(signature, position, MEASURE_BYTES);
-    for (int64_t skip = position - member->start[MEASURE_BYTES]; bytes; skip = 0) {
-        int64_t piece = min64(bytes, member[1].start[MEASURE_BYTES] - member->start[MEASURE_BYTES] - skip);
-        signature_visit(member->type, skip, piece, visit, context);
-        bytes -= piece;
-        if (++member == end)
-            member = signature->members;
-    }
+    struct visit_level few[LEVELS_ON_STACK], *levels = few;
+    if (signature->depth >= LEVELS_ON_STACK)
+        levels = memory_resize(NULL, (size_t)signature->depth + 1, sizeof *levels);
+    levels[0] = level_at(signature, position, bytes);
+    visit_levels(levels, visit, context);
+    if (levels != few)
+        free(levels);
 }
 
 struct signature *signature_new(int64_t length, const int64_t *counts, struct datatype *const *types) {
@@ -77,6 +113,8 @@ struct signature *signature_new(int64_t length, const int64_t *counts, struct da
             continue;
         struct member *member = &signature->members[signature->length++];
         member->type = types[i];
+        if (types[i]->signature && types[i]->signature->depth >= signature->depth)
+            signature->depth = types[i]->signature->depth + 1;
         for (enum measure measure = 0; measure < MEASURE_LIMIT; measure++)
             member[1].start[measure] =
                 member->start[measure] + counts[i] * signature_measure(types[i], measure);

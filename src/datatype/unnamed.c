@@ -5,6 +5,7 @@
 #include "datatype/calls.h"
 #include "datatype/predefined.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <float.h>
 
@@ -94,7 +95,7 @@ static int f90_floating(int combiner, int precision, int range, struct datatype 
         {33, 4931, MPI_REAL16, MPI_COMPLEX32},
     };
     if (precision == MPI_UNDEFINED && range == MPI_UNDEFINED)
-        return error_new(MPI_ERR_ARG, "p and r cannot both be MPI_UNDEFINED");
+        tolerate("p and r are both MPI_UNDEFINED");
     for (size_t i = 0; i < count_of(kinds); i++) {
         if (precision > kinds[i].precision || range > kinds[i].range)
             continue;

@@ -42,7 +42,11 @@ static int compare_written(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static int64_t layout_number(struct writer *writer, const struct layout *layout);
+/* NULL if it has not been written. */
+static const struct written_layout *find_written(struct writer *writer, const struct layout *layout) {
+    struct written_layout key = {layout, 0}, **found = tfind(&key, &writer->written, compare_written);
+    return found ? *found : NULL;
+}
 
 static void put_entry(struct writer *writer, struct loop loop) {
     put(writer, loop_is_run(&loop) ? loop.block : 0);
@@ -51,24 +55,37 @@ static void put_entry(struct writer *writer, struct loop loop) {
         return;
     put(writer, loop.count);
     put(writer, loop.stride);
-    put(writer, loop.inner ? -layout_number(writer, loop.inner) : loop.block);
+    put(writer, loop.inner ? -find_written(writer, loop.inner)->number : loop.block);
 }
 
-/* Writes the layout first, unless that has been done. */
-static int64_t layout_number(struct writer *writer, const struct layout *layout) {
-    struct written_layout key = {layout, 0}, **found = tfind(&key, &writer->written, compare_written);
-    if (found)
-        return (*found)->number;
-    for (int64_t i = 0; layout->loops && i < layout->length; i++)
-        if (layout->loops[i].inner)
-            layout_number(writer, layout->loops[i].inner);
+static void put_list(struct writer *writer, const struct layout *layout) {
     put(writer, layout->length);
     for (int64_t i = 0; i < layout->length; i++)
         put_entry(writer, layout_entry(layout, i));
-    key.number = writer->lists++;
-    if (!tsearch(memory_copy(&key, sizeof key), &writer->written, compare_written))
+    struct written_layout written = {layout, writer->lists++};
+    if (!tsearch(memory_copy(&written, sizeof written), &writer->written, compare_written))
         log_fatal("out of memory while encoding a datatype");
-    return key.number;
+}
+
+/* Writes each layout after those below it, without recursing. */
+static void put_layouts(struct writer *writer, const struct layout *outermost) {
+    struct unwritten {
+        const struct layout *layout;
+        int64_t next_entry;
+    } *path = memory_resize(NULL, (size_t)outermost->depth + 1, sizeof *path);
+    path[0] = (struct unwritten){outermost, 0};
+    for (int top = 0; top >= 0;) {
+        const struct layout *layout = path[top].layout;
+        if (!layout->loops || path[top].next_entry == layout->length) {
+            put_list(writer, layout);
+            top--;
+            continue;
+        }
+        const struct layout *inner = layout->loops[path[top].next_entry++].inner;
+        if (inner && !find_written(writer, inner))
+            path[++top] = (struct unwritten){inner, 0};
+    }
+    free(path);
 }
 
 void *datatype_encode(const struct datatype *type, int64_t *bytes) {
@@ -77,7 +94,7 @@ void *datatype_encode(const struct datatype *type, int64_t *bytes) {
     put(&writer, type->lb);
     put(&writer, type->extent);
     if (type->loop.inner)
-        layout_number(&writer, type->loop.inner);
+        put_layouts(&writer, type->loop.inner);
     put(&writer, type->size ? 1 : 0);
     if (type->size)
         put_entry(&writer, type->loop);
@@ -86,17 +103,12 @@ void *datatype_encode(const struct datatype *type, int64_t *bytes) {
     return writer.words;
 }
 
-struct read_list {
-    struct loop loop;
-    int depth;
-};
-
 struct reader {
     const char *next;
     int64_t left; /* bytes */
     bool malformed;
     struct hazards hazards;
-    struct read_list *lists;
+    struct loop *lists;
     int64_t list_count, capacity;
 };
 
@@ -113,7 +125,7 @@ static int64_t take(struct reader *reader) {
 }
 
 /* Everything is rebuilt by the constructors' own functions, which check for overflow. */
-static struct loop take_entry(struct reader *reader, int *depth) {
+static struct loop take_entry(struct reader *reader) {
     int64_t what = take(reader), offset = take(reader), count = 1, stride = 0;
     reader->malformed |= what < 0;
     if (!what) {
@@ -126,24 +138,20 @@ static struct loop take_entry(struct reader *reader, int *depth) {
         return (struct loop){0};
     if (what > 0)
         return loop_repeat(loop_of_run(0, what), offset, count, stride, &reader->hazards);
-    *depth = (int)max64(*depth, reader->lists[-what].depth + 1);
-    return loop_repeat(loop_share(&reader->lists[-what].loop), offset, count, stride, &reader->hazards);
+    return loop_repeat(loop_share(&reader->lists[-what]), offset, count, stride, &reader->hazards);
 }
 
 static void take_list(struct reader *reader) {
     struct loop_list entries = {0};
     int64_t length = take(reader);
-    int depth = 0;
     for (int64_t i = 0; i < length && !reader->malformed; i++)
-        loop_list_add(&entries, take_entry(reader, &depth), &reader->hazards);
-    /* A constructor may add more than one level. */
-    reader->malformed |= length < 0 || depth > 2 * DEEPEST_NESTING;
+        loop_list_add(&entries, take_entry(reader), &reader->hazards);
+    reader->malformed |= length < 0;
     if (reader->list_count == reader->capacity) {
         reader->capacity = max64(2 * reader->capacity, 4);
         reader->lists = memory_resize(reader->lists, (size_t)reader->capacity, sizeof *reader->lists);
     }
-    reader->lists[reader->list_count++] =
-        (struct read_list){loop_list_finish(&entries, &reader->hazards), depth};
+    reader->lists[reader->list_count++] = loop_list_finish(&entries, &reader->hazards);
 }
 
 static int take_type(struct reader *reader, struct datatype *type) {
@@ -154,7 +162,7 @@ static int take_type(struct reader *reader, struct datatype *type) {
     do
         take_list(reader);
     while (reader->left && !reader->malformed);
-    datatype_set_loop(type, loop_share(&reader->lists[reader->list_count - 1].loop), &reader->hazards);
+    datatype_set_loop(type, loop_share(&reader->lists[reader->list_count - 1]), &reader->hazards);
     if (reader->hazards.no_memory)
         return error_new(MPI_ERR_NO_MEM, "there is no memory for a datatype from another process");
     struct datatype *element = identity == (int)identity ? datatype_from_identity((int)identity) : NULL;
@@ -173,7 +181,7 @@ int datatype_decode(const void *encoded, int64_t bytes, struct datatype **type) 
     struct datatype *made = datatype_new();
     int error = take_type(&reader, made);
     while (reader.list_count)
-        loop_release(reader.lists[--reader.list_count].loop);
+        loop_release(reader.lists[--reader.list_count]);
     free(reader.lists);
     return datatype_deliver(made, error, type);
 }

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "object/error.h"
 #include "object/name.h"
+#include "object/tolerate.h"
 
 #include <stdlib.h>
 
@@ -120,9 +121,21 @@ static int keyval_find(int key, enum object_kind kind, struct keyval **keyval) {
     return error_new(MPI_ERR_KEYVAL, "the key %#x was never made, or has been freed", (unsigned)key);
 }
 
+/* A key that was freed and has no attribute left has nothing to find, delete or free. */
+static bool keyval_is_gone(int key) {
+    if (likely(object_find(KIND_KEYVAL, (uint32_t)key)) || !object_was_retired(KIND_KEYVAL, (uint32_t)key))
+        return false;
+    tolerate("the key has been freed");
+    return true;
+}
+
 /* Libraries free a key from its delete callback, which may run many times, so only the first time counts. */
 static int keyval_free(enum object_kind kind, int *key) {
     struct keyval *keyval;
+    if (keyval_is_gone(*key)) {
+        *key = MPI_KEYVAL_INVALID;
+        return MPI_SUCCESS;
+    }
     TRY(keyval_find(*key, kind, &keyval));
     *key = MPI_KEYVAL_INVALID;
     if (!atomic_exchange(&keyval->is_freed, true))
@@ -229,6 +242,10 @@ int attribute_set(struct object *owner, struct attributes *attributes, int key, 
 int attribute_get(struct object *owner, struct attributes *attributes, int key, void *value, int *found,
                   enum language language) {
     struct keyval *keyval;
+    if (keyval_is_gone(key)) {
+        *found = false;
+        return MPI_SUCCESS;
+    }
     TRY(keyval_find(key, owner->class->kind, &keyval));
     mutex_lock(&lock);
     struct attribute *attribute = attributes->newest;
@@ -264,6 +281,8 @@ static bool delete_one(struct object *owner, struct attributes *attributes, stru
 int attribute_delete(struct object *owner, struct attributes *attributes, int key) {
     struct keyval *keyval;
     int error;
+    if (keyval_is_gone(key))
+        return MPI_SUCCESS;
     TRY(keyval_find(key, owner->class->kind, &keyval));
     delete_one(owner, attributes, keyval, false, &error);
     return error;

@@ -4,6 +4,7 @@
 #include "object/error.h"
 
 #include "base/memory.h"
+#include "object/tolerate.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -141,8 +142,8 @@ int error_from_callback(int code, const char *callback) {
 int error_get_class(int code, int *error_class) {
     int found = error_class_of(code);
     if (found < 0)
-        return error_new(MPI_ERR_ARG, "errorcode is %d, which is no error code", code);
-    *error_class = found;
+        tolerate("errorcode is %d, which is no error code", code);
+    *error_class = found < 0 ? MPI_ERR_UNKNOWN : found;
     return MPI_SUCCESS;
 }
 
@@ -174,8 +175,12 @@ int error_add_class(int *error_class) {
 }
 
 int error_add_code(int error_class, int *code) {
-    if (error_class <= MPI_SUCCESS || error_class_of(error_class) != error_class)
-        return error_new(MPI_ERR_ARG, "errorclass is %d, which is no class of errors", error_class);
+    if (error_class <= MPI_SUCCESS || error_class_of(error_class) != error_class) {
+        if (error_class < MPI_SUCCESS || error_class >= 1 << POSITION_BITS)
+            return error_new(MPI_ERR_ARG, "errorclass is %d, which is no class of errors", error_class);
+        tolerate("errorclass is %d, which is no class of errors", error_class);
+        error_class = MPI_ERR_UNKNOWN;
+    }
     *code = user_code_add(error_class);
     return MPI_SUCCESS;
 }
@@ -191,9 +196,8 @@ static int user_code_change(int code, const char *(*change)(struct user_code *, 
 }
 
 static const char *replace_text(struct user_code *entry, int code, const char *text) {
-    (void)code;
     if (!text && !entry->text)
-        return "has no string";
+        tolerate("the error class or code %d has no string", code);
     free(entry->text);
     entry->text = text ? memory_copy_text(text) : NULL;
     return NULL;
@@ -227,8 +231,11 @@ static const char *remove_class(struct user_code *entry, int code, const char *t
 
 int error_add_string(int code, const char *text) {
     if (strlen(text) > MPI_MAX_ERROR_STRING)
-        return error_new(MPI_ERR_ARG, "string has %zu characters; at most %d are allowed", strlen(text),
-                         MPI_MAX_ERROR_STRING);
+        tolerate("string has %zu characters, and is cut to %d", strlen(text), MPI_MAX_ERROR_STRING - 1);
+    if (predefined_class_of(code)) {
+        tolerate("errorcode is predefined, and keeps its text");
+        return MPI_SUCCESS;
+    }
     return user_code_change(code, replace_text, text);
 }
 

@@ -164,12 +164,15 @@ int info_free(struct info *info) {
     return MPI_SUCCESS;
 }
 
+/* Only the standard ABI's MPI_MAX_INFO_KEY counts the terminator. */
+enum { LONGEST_KEY = 255 };
+
 static int check_key(const char *key) {
     if (!*key)
         return error_new(MPI_ERR_INFO_KEY, "key is empty");
-    if (strlen(key) >= MPI_MAX_INFO_KEY)
+    if (strlen(key) > LONGEST_KEY)
         return error_new(MPI_ERR_INFO_KEY, "key has %zu characters; at most %d are allowed", strlen(key),
-                         MPI_MAX_INFO_KEY - 1);
+                         LONGEST_KEY);
     return MPI_SUCCESS;
 }
 
@@ -234,7 +237,9 @@ int info_get_string(struct info *info, const char *key, int *capacity, char *val
 }
 
 int info_get(struct info *info, const char *key, int longest, char *value, int *found) {
-    int capacity = (int)min64(longest, INT32_MAX - 1) + 1;
+    if (longest > 0 && !value)
+        return error_new(MPI_ERR_INFO_VALUE, "value is NULL, but valuelen is %d", longest);
+    int capacity = value ? (int)min64(longest, INT32_MAX - 1) + 1 : 0;
     return info_get_string(info, key, &capacity, value, found);
 }
 

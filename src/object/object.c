@@ -129,6 +129,14 @@ void object_retire(struct object *object) {
     pthread_mutex_unlock(&tables_lock);
 }
 
+bool object_was_retired(enum object_kind kind, handle_t handle) {
+    uint32_t index = handle & HANDLE_INDEX_MASK;
+    pthread_mutex_lock(&tables_lock);
+    bool was_used = index < spares[kind].next_unused_index;
+    pthread_mutex_unlock(&tables_lock);
+    return was_used && handle == handle_make(kind, index, (uint32_t)(handle >> HANDLE_INDEX_BITS));
+}
+
 bool object_take_from_user(struct object *object) {
     if (object->predefined || object_count(&object->user_references, -1) >= 0)
         return true;

@@ -85,6 +85,9 @@ void object_init_predefined(struct object *object, const struct object_class *cl
 /* Makes the handle stale. */
 void object_retire(struct object *object);
 
+/* Whether a handle that does not resolve is one that an object has had, as far as its bits tell. */
+bool object_was_retired(enum object_kind kind, handle_t handle);
+
 /* For objects that must have one handle on several processes. object_free_index gives the lowest index from
  * `lowest` up that is free here; object_init_at takes that index, or returns false if it has been taken. */
 uint32_t object_free_index(enum object_kind kind, uint32_t lowest);

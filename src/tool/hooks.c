@@ -150,7 +150,8 @@ struct call_facts *tool_new_facts(void) {
 }
 
 void tool_note_array(struct call_facts *facts, const void *array, size_t bytes) {
-    container_of(facts, struct frame, facts)->arrays[facts->array_count++] = (struct call_array){array, bytes};
+    container_of(facts, struct frame, facts)->arrays[facts->array_count++] =
+        (struct call_array){array, bytes};
 }
 
 NOINLINE static void caller_enter(const char *name, const void *return_address,
@@ -190,7 +191,8 @@ void tool_enter(const char *name, const void *return_address, const struct call_
             abort_skip_handler();
         return;
     }
-    if (facts && facts->role == ROLE_COLLECTIVE && !facts->makes_object && skips_collective(facts, return_address))
+    if (facts && facts->role == ROLE_COLLECTIVE && !facts->makes_object &&
+        skips_collective(facts, return_address))
         check_collective_in_passing(name, return_address, facts);
     else
         caller_enter(name, return_address, facts);

@@ -48,7 +48,8 @@ static int input_block_count(const struct call_facts *facts) {
 void operation_hold_inputs(struct operation *operation, const struct call_facts *facts) {
     const struct call_data *send = &facts->send;
     int count = input_block_count(facts);
-    struct collective_inputs *inputs = memory_zeroed(1, sizeof *inputs + (size_t)count * sizeof *inputs->blocks);
+    struct collective_inputs *inputs =
+        memory_zeroed(1, sizeof *inputs + (size_t)count * sizeof *inputs->blocks);
     int64_t next = 0;
     for (int i = 0; i < count; i++) {
         struct call_data block = {.count = send->counts ? send->counts[i] : send->count,

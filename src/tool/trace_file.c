@@ -75,7 +75,8 @@ static bool join_file(int64_t *origin) {
         header, sizeof header,
         "[{\"ph\":\"M\",\"pid\":1,\"tid\":1,\"name\":\"job\",\"args\":{\"id\":\"%" PRIx64 "\",\"origin\":\"",
         job.id);
-    if (TEMP_FAILURE_RETRY(pread(fd, found, sizeof found - 1, 0)) > 0 && strncmp(found, header, length) == 0) {
+    if (TEMP_FAILURE_RETRY(pread(fd, found, sizeof found - 1, 0)) > 0 &&
+        strncmp(found, header, length) == 0) {
         *origin = strtoll(found + length, NULL, 10);
         return true;
     }

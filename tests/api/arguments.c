@@ -30,7 +30,7 @@ static void refusals_name_the_value_and_what_is_allowed(void) {
         {MPI_Comm_size(MPI_COMM_NULL, data), MPI_ERR_COMM, "MPI_Comm_size", "comm is MPI_COMM_NULL"},
         {MPI_Comm_size(MPI_Comm_fromint(MPI_Type_toint(uncommitted)), data), MPI_ERR_COMM, "MPI_Comm_size",
          "which is no communicator"},
-        {MPI_Comm_remote_size(world, data), MPI_ERR_COMM, "MPI_Comm_remote_size",
+        {MPI_Comm_remote_group(world, &(MPI_Group){0}), MPI_ERR_COMM, "MPI_Comm_remote_group",
          "must be an intercommunicator"},
         {MPI_Type_free(&predefined), MPI_ERR_TYPE, "MPI_Type_free", "is a predefined datatype"},
         {MPI_Get_count(MPI_STATUS_IGNORE, MPI_INT, data), MPI_ERR_ARG, "MPI_Get_count",

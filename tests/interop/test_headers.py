@@ -17,6 +17,15 @@ NOT_INTERFACE = re.compile(
     r"MPICH_(API|ATTR|SKIP)_|MPI_(ABI|INCLUDED|PROTO_H_INCLUDED|H_ABI|FILE_DEFINED)$|MPICH_CALC_VERSION"
 )
 
+# Its macros that serve only its own header, its C++ bindings or its experimental tool interface.
+PRIVATE_MACROS = re.compile(
+    r"MPICH_ATTR_TYPE_TAG|NO_TAGS_WITH_MODIFIERS|MPI_PROTO_H_INCLUDED|MPIR_ERRORS_THROW_EXCEPTIONS|QMPI_"
+)
+
+# In the standard ABI these follow the Forum's header, which is newer; tests/compat/partitioned_counts.c has the calls.
+REVISED = re.compile(r"MPI_P(send|recv)_init")
+REVISED_TAG = re.compile(r"\bMPI_T_(\w+)_t\b")
+
 # The release that Tern names need not be the one that is installed. Functions have addresses, not values.
 NOT_COMPARED = re.compile(r"MPICH_(NUM)?VERSION|MPI_AINT_FMT|MPI_(SOURCE|TAG|ERROR)$")
 
@@ -38,9 +47,14 @@ def function_names(include, abi):
     return set(re.findall(r"\b(MPIX?_\w+)\(", preprocess(include, abi)))
 
 
+def macros(include, abi):
+    """Maps each name to whether it takes arguments, and to its text."""
+    found = re.findall(r"^#define (\w+)(\([^)]*\))? ?(.*)", preprocess(include, abi, "-dM"), re.MULTILINE)
+    return {name: (bool(arguments), text) for name, arguments, text in found}
+
+
 def constant_names(include, abi):
-    macros = re.findall(r"^#define (\w+)", preprocess(include, abi, "-dM"), re.MULTILINE)
-    names = set(CONSTANT.findall(" ".join([*macros, preprocess(include, abi)])))
+    names = set(CONSTANT.findall(" ".join([*macros(include, abi), preprocess(include, abi)])))
     return {name for name in names if not NOT_INTERFACE.match(name)}
 
 
@@ -63,7 +77,9 @@ def run_cxx(include, abi, lines):
     )
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder) / "program"
-        run("c++", "-w", *DEFINES[abi], f"-I{include}", "-x", "c++", "-", "-o", program, input=source)
+        tags = set(REVISED_TAG.findall(preprocess(include, abi))) if abi == "standard" else ()
+        renaming = [f"-DMPI_T_{tag}_t=MPI_ABI_T_{tag}" for tag in tags]
+        run("c++", "-w", *DEFINES[abi], *renaming, f"-I{include}", "-x", "c++", "-", "-o", program, input=source)
         rows = [line.split("|") for line in run(program).stdout.splitlines()]
     return {what: (int(value), c_type) for what, value, c_type in rows}
 
@@ -91,6 +107,19 @@ class Headers(unittest.TestCase):
             self.check_same(evaluate, abi, numbers, 350)
             self.check_same(mangled_types, abi, {f"&*{name}" for name in linked}, 0)
 
+    def test_macros(self):
+        """Programs test these with the preprocessor, such as mpi4py 3 does ROMIO_VERSION to find MPI-IO."""
+        for abi in ABIS:
+            ours, theirs = (macros(include, abi) for include in (OURS, mpich_include()))
+            wanted = {name for name in theirs if not PRIVATE_MACROS.match(name)}
+            self.assertEqual(wanted - set(ours), set())
+            for name in wanted:
+                self.assertEqual(ours[name][0], theirs[name][0], name)
+                if not CONSTANT.match(name) and not theirs[name][0]:
+                    self.assertEqual(ours[name][1], theirs[name][1], name)
+            casts = [f"{name}(5)" for name in wanted if name.endswith(("_c2f", "_f2c"))]
+            self.check_same(evaluate, abi, casts, 40 if abi == "mpich" else 0)
+
     def test_types(self):
         for abi in ABIS:
             names = set(re.findall(r"\bMPIX?_(?:T_|F08_)?[A-Za-z][a-z]\w*", preprocess(mpich_include(), abi)))
@@ -115,6 +144,8 @@ class Headers(unittest.TestCase):
         for abi in ABIS:
             theirs = function_names(mpich_include(), abi)
             ours = {name for function in functions(abi) for name, _ in function.forms}
+            if abi == "standard":
+                ours, theirs = ({name for name in each if not REVISED.match(name)} for each in (ours, theirs))
             self.assertEqual({name for name in theirs - ours if not name.startswith("MPIX")}, set())
             extra = {name for name in ours - theirs if not NEWER.match(name)}
             self.assertEqual({name for name in extra if abi == "mpich" or not name.startswith("MPIX")}, set())

@@ -319,6 +319,37 @@ static void changed_in_collective(void) {
     MPI_Wait(&request, IGNORE);
 }
 
+static const int ones[] = {1, 1, 1}, spaced[] = {0, 4, 8};
+
+/* The correct twins write between the blocks. */
+static void changed_in_blocks(void) {
+    MPI_Request request;
+    MPI_Ialltoallv(numbers, ones, spaced, MPI_INT, results, ones, spaced, MPI_INT, WORLD,
+                   &request); /* changed_in_blocks */
+    numbers[faulty ? 4 : 5]++;
+    MPI_Wait(&request, IGNORE);
+}
+
+static void changed_for_neighbors(void) {
+    MPI_Comm line;
+    MPI_Request request;
+    MPI_Cart_create(WORLD, 1, &size, (int[]){0}, 0, &line);
+    MPI_Ineighbor_alltoall(numbers, 1, MPI_INT, results, 1, MPI_INT, line,
+                           &request); /* changed_for_neighbors */
+    numbers[faulty] += rank == 0;     /* the first block goes to MPI_PROC_NULL */
+    MPI_Wait(&request, IGNORE);
+    MPI_Comm_free(&line);
+}
+
+static void changed_counts(void) {
+    int counts[] = {1, 1, 1, 1};
+    MPI_Request request;
+    MPI_Iallgatherv(numbers, 1, MPI_INT, results, counts, spaced, MPI_INT, WORLD,
+                    &request); /* changed_counts */
+    counts[faulty ? 1 : size]++;
+    MPI_Wait(&request, IGNORE);
+}
+
 /* Columns that interleave do not overlap. */
 static void overlapping(void) {
     MPI_Request requests[2];
@@ -355,6 +386,23 @@ static void leaks(void) {
     MPI_Request_free(&request);
     for (int i = 0; i < 2; i++)
         MPI_Comm_free(&comms[i]);
+}
+
+/* More sessions than keep their leftovers. */
+static void leaks_in_sessions(void) {
+    for (int i = 0; i < 20; i++) {
+        MPI_Session session;
+        MPI_Group group;
+        MPI_Comm comm;
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+        MPI_Group_from_session_pset(session, "mpi://SELF", &group);
+        MPI_Comm_create_from_group(group, "", MPI_INFO_NULL, MPI_ERRORS_RETURN,
+                                   &comm); /* leaks_in_sessions */
+        MPI_Group_free(&group);
+        if (!faulty)
+            MPI_Comm_free(&comm);
+        MPI_Session_finalize(&session);
+    }
 }
 
 static void *ask(void *answer) {
@@ -436,11 +484,15 @@ int main(int argc, char **argv) {
         CASE(changed),
         CASE(changed_in_large),
         CASE(changed_in_collective),
+        CASE(changed_in_blocks),
+        CASE(changed_for_neighbors),
+        CASE(changed_counts),
         CASE(overlapping),
         CASE(unreceived),
         CASE(leaks),
         CASE(other_thread),
         CASE(two_threads),
+        CASE(leaks_in_sessions), /* last, since a session ends the checks of threads */
     };
     faulty = argc > 1 && !getenv("TWIN");
     bool is_serialized = argc == 1 || strcmp(argv[1], "two_threads") == 0;

@@ -1,5 +1,6 @@
 """mpiexec --check: each finding has a faulty program that shows it, and a correct twin."""
 
+import re
 import unittest
 from pathlib import Path
 
@@ -80,8 +81,21 @@ class Findings(unittest.TestCase):
                 self.assert_error(case, *parts, ranks=3)
 
     def test_mistakes_among_calls_that_come_fast(self):
-        self.assert_error("late_types", "the types do not match", ranks=1)
-        self.assert_error("rare_types", "the types do not match", ranks=1, TERN_CHECK_EVERY_CALL=1)
+        self.assertNotIn("samples", self.assert_error("rare_types", "do not match", ranks=1).stderr)
+
+    def test_sampling_says_what_it_left_out(self):
+        self.assert_error("late_types", "the types do not match", ranks=1, TERN_CHECK_EVERY_CALL=0)
+        self.assert_error("batched_operations", "MPI_Allreduce with MPI_MAX", TERN_CHECK_EVERY_CALL=0)
+        self.assert_error("late_kinds", "rank 1 calls MPI_Bcast", TERN_CHECK_EVERY_CALL=0)
+        self.assert_error("changed_in_large", "was changed", ranks=1, TERN_CHECK_EVERY_CALL=0)
+        result = checked("rare_types", ranks=1, TWIN=1, TERN_CHECK_EVERY_CALL=0)
+        self.assertEqual(result.returncode, 0)
+        # How many calls are followed depends on the machine's speed. Those left out make no other check.
+        calls = re.search(r"took samples .* left out (\d+) of 100000 calls", result.stderr)
+        skipped, sends = map(int, re.search(r"left out (\d+) of (\d+) tests of whether", result.stderr).groups())
+        self.assertGreater(skipped, 0)
+        self.assertEqual(sends + (int(calls[1]) if calls else 0), 100000)
+        self.assertEqual(checked("types", TWIN=1, TERN_CHECK_EVERY_CALL=0).stderr, "")
 
     def test_a_program_that_needs_buffering(self):
         run(MPIEXEC, "-n", 2, program("faults"), "buffering")
@@ -91,6 +105,11 @@ class Findings(unittest.TestCase):
         self.assert_error("changed", "the buffer of this MPI_Isend was changed", ranks=1)
         self.assert_error("changed_in_large", "the buffer of this MPI_Isend was changed", ranks=1)
         self.assert_error("changed_in_collective", "the buffer of this MPI_Iallreduce was changed")
+        self.assert_error("changed_in_blocks", "the buffer of this MPI_Ialltoallv was changed")
+        self.assert_error("changed_for_neighbors", "the buffer of this MPI_Ineighbor_alltoall was changed")
+        self.assertRegex(
+            checked("changed_counts").stderr, f"{site('changed_counts')}: warning: .* an array of counts"
+        )
         self.assert_error(
             "overlapping", f"overlaps that of the MPI_Irecv at {site('overlapping first')}", ranks=1
         )
@@ -105,6 +124,10 @@ class Findings(unittest.TestCase):
             f"{site('leaks')}: warning: 2 communicators from MPI_Comm_dup were never", result.stderr
         )
         self.assertIn(f"{site('leaks request')}: warning: 1 request from MPI_Isend was never", result.stderr)
+
+    def test_leaks_that_a_session_releases(self):
+        expected = f"{site('leaks_in_sessions')}: warning: 20 communicators from MPI_Comm_create_from_group"
+        self.assertIn(expected, checked("leaks_in_sessions", ranks=1).stderr)
 
     def test_thread_levels(self):
         self.assert_error("other_thread", "MPI_THREAD_FUNNELED forbids", ranks=1)

@@ -46,7 +46,8 @@ static int64_t pay_for_step(const struct call_data *blocks, int count, struct bu
 static uint64_t checksum_block(const struct call_data *block, int64_t step, uint64_t sum) {
     struct twins twins;
     twins_begin(&twins);
-    struct cursor data = cursor_of(block->buffer, block->count, twins_add(&twins, block->buffer, block->type));
+    struct cursor data =
+        cursor_of(block->buffer, block->count, twins_add(&twins, block->buffer, block->type));
     for (; data.position < data.bytes; data.position += step)
         sum = checksum_piece(data, sum);
     data.position = data.bytes - PIECE_BYTES;
@@ -66,7 +67,8 @@ static uint64_t checksum_of(const struct operation *operation) {
 
 static uint64_t checksum_arrays(const struct collective_inputs *inputs) {
     uint64_t sum = 0;
-    for (const struct call_array *array = inputs->arrays; array < inputs->arrays + inputs->array_count; array++)
+    for (const struct call_array *array = inputs->arrays; array < inputs->arrays + inputs->array_count;
+         array++)
         for (struct cursor data = cursor_of_bytes(array->address, (int64_t)array->bytes);
              data.position < data.bytes; data.position += PIECE_BYTES)
             sum = checksum_piece(data, sum);

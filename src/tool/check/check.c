@@ -13,6 +13,7 @@ static pthread_t main_thread;
 static _Atomic int threads_inside;
 
 static void start_once(void) {
+    leaks_start();
     findings_start(leaks_report);
 }
 

@@ -29,8 +29,8 @@ ALWAYS_INLINE void check_intent(struct ledger *ledger, const struct intent *own,
     bool may_wait = facts->form == FORM_BLOCKING;
     if (is_due(number, CALLS_THAT_ALL_WAIT, CALLS_PER_WAIT))
         ledger_settle(ledger, may_wait && facts->flow != FLOW_NEIGHBORS);
-    if (needs_pairs(facts) &&
-        sampled(SAMPLED_PAIRS, is_due(ledger_count_kind(ledger, own->name), CALLS_ALL_PAIRED, CALLS_PER_PAIRING)))
+    if (needs_pairs(facts) && sampled(SAMPLED_PAIRS, is_due(ledger_count_kind(ledger, own->name),
+                                                            CALLS_ALL_PAIRED, CALLS_PER_PAIRING)))
         pairs_check(own, facts, number, may_wait);
 }
 

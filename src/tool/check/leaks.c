@@ -1,5 +1,6 @@
 /* Requests and objects that the user never freed, by where they were made. */
 #include "base/memory.h"
+#include "process/leftovers.h"
 #include "process/runtime.h"
 #include "tool/check/parts.h"
 
@@ -70,6 +71,26 @@ static void add_request(const struct operation *operation) {
     add_leak("request", operation->name, operation->site);
 }
 
+static void add_object(enum object_kind kind, const struct origin *origin) {
+    add_leak(nouns[kind], origin->name ? origin->name : "this call or a later one", origin->site);
+}
+
+/* A session releases what the user has left in it. */
+static void add_leftover(const struct object *object) {
+    const struct origins *table = &origins[object->class->kind];
+    uint32_t index = object_handle(object) & HANDLE_INDEX_MASK;
+    mutex_lock(&lock);
+    if (index < table->capacity && table->by_index[index].handle == object_handle(object)) {
+        add_object(object->class->kind, &table->by_index[index]);
+        table->by_index[index].handle = 0;
+    }
+    mutex_unlock(&lock);
+}
+
+void leaks_start(void) {
+    leftovers_observer = add_leftover;
+}
+
 /* At exit, since a later session might still free what an earlier one made. */
 void leaks_report(void) {
     if (runtime_is_active())
@@ -80,7 +101,7 @@ void leaks_report(void) {
             const struct origin *origin = &origins[kind].by_index[i];
             const struct object *object = origin->handle ? object_find(kind, origin->handle) : NULL;
             if (object && load_relaxed(&object->user_references) > 0)
-                add_leak(nouns[kind], origin->name ? origin->name : "this call or a later one", origin->site);
+                add_object(kind, origin);
         }
     for (const struct leak *leak = leaks; leak_count && leak < leaks + leak_count; leak++)
         finding_report(FINDING_WARNING, leak->site, "%d %s%s from %s %s never %s", leak->count, leak->noun,

@@ -35,7 +35,15 @@ enum severity {
 
 void findings_start(void (*at_exit)(void));
 
-enum finding_kind { WRONG_TYPE, BUFFER_CHANGED, BUFFERS_OVERLAP, NEVER_RECEIVED, WRONG_THREAD, ARRAY_CHANGED, TOLERATED };
+enum finding_kind {
+    WRONG_TYPE,
+    BUFFER_CHANGED,
+    BUFFERS_OVERLAP,
+    NEVER_RECEIVED,
+    WRONG_THREAD,
+    ARRAY_CHANGED,
+    TOLERATED
+};
 
 /* True once for each kind and site. Ask first: putting a finding into words is slow. */
 bool finding_is_new(enum finding_kind kind, uint64_t site);
@@ -82,5 +90,6 @@ void collective_check(const char *name, uint64_t site, const struct call_facts *
 
 /* leaks.c */
 
+void leaks_start(void);
 void leaks_note_object(const struct frame *frame, const struct object *made);
 void leaks_report(void);

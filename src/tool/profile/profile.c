@@ -13,34 +13,45 @@
 #include "tool/profile/stopwatch.h"
 #include "tool/profile/summary.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static int64_t started;
 static bool is_reported;
 static char *page_path;
 
-static void write_page(const struct summary *summary) {
-    FILE *page = fopen(page_path, "we");
-    if (page)
-        summary_write_page(summary, page);
-    bool has_failed = !page || ferror(page);
-    if ((page && fclose(page) != 0) || has_failed) {
-        log_warning("cannot write the profile to %s: %m", page_path);
-        summary_write_screen(summary, stderr);
-    }
-}
-
-/* In one write, so that no other output comes between its lines. */
-static void write_screen(const struct summary *summary) {
+/* In one write, so that no other output comes between its lines. A stream would give up on a signal. */
+static bool write_summary(int fd, void (*format)(const struct summary *, FILE *),
+                          const struct summary *summary) {
     char *text = NULL;
     size_t length = 0;
     FILE *memory = open_memstream(&text, &length);
-    summary_write_screen(summary, memory ? memory : stderr);
-    (void)fflush(stdout);
-    if (memory && fclose(memory) == 0)
-        (void)fwrite(text, 1, length, stderr);
+    if (!memory)
+        return false;
+    format(summary, memory);
+    ssize_t written = fclose(memory);
+    for (size_t done = 0; written >= 0 && done < length; done += (size_t)written)
+        written = TEMP_FAILURE_RETRY(write(fd, text + done, length - done));
     free(text);
+    return written >= 0;
+}
+
+static void write_screen(const struct summary *summary) {
+    (void)fflush(stdout);
+    (void)fflush(stderr);
+    write_summary(STDERR_FILENO, summary_write_screen, summary);
+}
+
+static void write_page(const struct summary *summary) {
+    int fd = (int)TEMP_FAILURE_RETRY(open(page_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    bool is_written = fd >= 0 && write_summary(fd, summary_write_page, summary);
+    if ((fd >= 0 && close(fd) != 0 && errno != EINTR) || !is_written) {
+        log_warning("cannot write the profile to %s: %m", page_path);
+        write_screen(summary);
+    }
 }
 
 /* With sessions alone there is no moment at which all processes could be asked. */
