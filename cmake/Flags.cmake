@@ -20,5 +20,11 @@ if(TERN_SANITIZE)
     add_link_options(-fsanitize=${TERN_SANITIZE})
 endif()
 
+# No call may take more than 16 KiB of stack, which tests/system/tour.c measures. One frame of a library has room for
+# a buffer of half that. Sanitizers and unoptimized code have frames of other sizes.
+if(NOT TERN_SANITIZE AND (CMAKE_BUILD_TYPE STREQUAL "Release" OR CMAKE_C_FLAGS MATCHES "-O[123s]"))
+    set(FRAME_LIMIT -Wframe-larger-than=9216)
+endif()
+
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)

@@ -36,7 +36,8 @@ function(add_library_objects name)
     add_library(${name} OBJECT ${ARGN})
     set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
     target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/src")
-    target_compile_options(${name} PRIVATE -fno-plt -fno-semantic-interposition -ffunction-sections -fdata-sections)
+    target_compile_options(${name} PRIVATE -fno-plt -fno-semantic-interposition -ffunction-sections -fdata-sections
+                                           ${FRAME_LIMIT})
 endfunction()
 
 set(SYSTEM_LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "base/topology.h"
 
-#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,9 +14,10 @@ int cpu_count_allowed(int pid) {
 }
 
 static bool read_small_file(const char *folder, const char *name, char *text, size_t capacity) {
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    return text_read_file(path, text, capacity);
+    char *path = text_format("%s/%s", folder, name);
+    bool is_read = text_read_file(path, text, capacity);
+    free(path);
+    return is_read;
 }
 
 static int64_t whole_cpus(int64_t quota, int64_t period) {
@@ -26,14 +26,14 @@ static int64_t whole_cpus(int64_t quota, int64_t period) {
 
 int cpu_quota(void) {
     static const char root[] = "/sys/fs/cgroup", version_1[] = "/sys/fs/cgroup/cpu";
-    char text[2048], period[32], folder[PATH_MAX];
+    char text[2048], period[32];
     if (read_small_file(version_1, "cpu.cfs_quota_us", text, sizeof text) &&
         read_small_file(version_1, "cpu.cfs_period_us", period, sizeof period))
         return (int)whole_cpus(strtoll(text, NULL, 10), strtoll(period, NULL, 10));
 
     const char *own = read_small_file("/proc/self", "cgroup", text, sizeof text) ? strstr(text, "0::") : NULL;
     own = own ? own + strlen("0::") : "";
-    snprintf(folder, sizeof folder, "%s%.*s", root, (int)strcspn(own, "\n"), own);
+    char *folder = text_format("%s%.*s", root, (int)strcspn(own, "\n"), own);
     int64_t cpus = INT32_MAX;
     for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = '\0') {
         char *rest;
@@ -42,6 +42,7 @@ int cpu_quota(void) {
         int64_t quota = strtoll(text, &rest, 10);
         cpus = min64(cpus, whole_cpus(quota, strtoll(rest, NULL, 10)));
     }
+    free(folder);
     return (int)cpus;
 }
 

@@ -13,17 +13,19 @@ static bool same_letter(char a, char b) {
 
 int spelling_distance(const char *typed, const char *known) {
     int rows = (int)strnlen(typed, LONGEST_WORD), columns = (int)strnlen(known, LONGEST_WORD);
-    uint8_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
-    for (int i = 0; i <= rows; i++)
+    uint8_t costs[3][LONGEST_WORD + 1] = {{0}}; /* the last rows of the table */
+    for (int i = 0; i <= rows; i++) {
+        uint8_t *row = costs[i % 3], *above = costs[(i + 2) % 3], *two_above = costs[(i + 1) % 3];
         for (int j = 0; j <= columns; j++) {
             int64_t best = max64(i, j);
             if (i > 0 && j > 0)
-                best = min64(cost[i - 1][j - 1] + !same_letter(typed[i - 1], known[j - 1]),
-                             min64(cost[i - 1][j], cost[i][j - 1]) + 1);
+                best = min64(above[j - 1] + !same_letter(typed[i - 1], known[j - 1]),
+                             min64(above[j], row[j - 1]) + 1);
             if (i > 1 && j > 1 && same_letter(typed[i - 1], known[j - 2]) &&
                 same_letter(typed[i - 2], known[j - 1]))
-                best = min64(best, cost[i - 2][j - 2] + 1);
-            cost[i][j] = (uint8_t)best;
+                best = min64(best, two_above[j - 2] + 1);
+            row[j] = (uint8_t)best;
         }
-    return cost[rows][columns];
+    }
+    return costs[rows % 3][columns];
 }

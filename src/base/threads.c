@@ -17,7 +17,7 @@ struct start {
     bool is_inside;
 };
 
-static _Atomic int inside_count, running_count;
+static _Atomic int inside_count;
 static _Thread_local bool own_is_librarys;
 
 bool threads_own_is_librarys(void) {
@@ -28,17 +28,11 @@ int threads_inside_count(void) {
     return atomic_load(&inside_count);
 }
 
-int threads_running_count(void) {
-    return atomic_load(&running_count);
-}
-
 static void *run_counted(void *argument) {
     struct start start = *(struct start *)argument;
     free(argument);
     own_is_librarys = true;
-    atomic_fetch_add(&running_count, 1);
     void *result = start.run(start.argument);
-    atomic_fetch_sub(&running_count, 1);
     atomic_fetch_sub(&inside_count, start.is_inside);
     return result;
 }

@@ -29,10 +29,9 @@ int threads_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
 /* The same for a thread that does not idle in the engine's wait. It leaves locking as it is. */
 int threads_start_outsider(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
-/* Of the threads started here: whether this is one, how many are not outsiders, and how many run. */
+/* Of the threads started here: whether this is one, and how many are not outsiders. */
 bool threads_own_is_librarys(void);
 int threads_inside_count(void);
-int threads_running_count(void);
 
 /* Zeroed memory is an unlocked mutex. Not recursive, and never held across a user's callback or a wait. */
 struct mutex {

@@ -1,5 +1,6 @@
 #include "base/topology.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <dlfcn.h>
@@ -111,9 +112,12 @@ bool topology_scan_cpus(const char **cursor, char separator, cpu_set_t *cpus) {
 }
 
 static bool read_list(const char *path, cpu_set_t *members) {
-    char text[4096];
+    enum { LIST_BYTES = 4096 };
+    char *text = memory_alloc(LIST_BYTES);
     const char *cursor = text;
-    return text_read_file(path, text, sizeof text) && topology_scan_cpus(&cursor, ',', members);
+    bool is_read = text_read_file(path, text, LIST_BYTES) && topology_scan_cpus(&cursor, ',', members);
+    free(text);
+    return is_read;
 }
 
 int topology_numa_node(void) {

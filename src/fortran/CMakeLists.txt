@@ -52,7 +52,7 @@ foreach(abi IN LISTS TERN_ABIS)
         BUILD_WITH_INSTALL_RPATH ON
         INSTALL_RPATH "$ORIGIN")
     target_include_directories(${library} PRIVATE "${PROJECT_SOURCE_DIR}/src")
-    target_compile_options(${library} PRIVATE -ffunction-sections)
+    target_compile_options(${library} PRIVATE -ffunction-sections ${FRAME_LIMIT})
     target_link_libraries(${library} PUBLIC ${LIBRARY_OF_${abi}} PRIVATE ${SYSTEM_LIBRARIES})
     # Collecting sections also drops the proxies of functions that are not bound in C.
     target_link_options(${library} PRIVATE LINKER:--gc-sections LINKER:--as-needed LINKER:--enable-new-dtags

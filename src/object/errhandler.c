@@ -6,6 +6,7 @@
 #include "boot/boot.h"
 #include "object/error.h"
 #include "object/name.h"
+#include "object/tolerate.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -148,9 +149,13 @@ static void attach(struct object *owner, struct errhandler *handler) {
 }
 
 int errhandler_check_kind(const struct errhandler *handler, enum object_kind kind) {
-    if (handler && handler->function && handler->kind != kind)
+    if (!handler || !handler->function || handler->kind == kind)
+        return MPI_SUCCESS;
+    if (kind == KIND_FILE) /* MPICH takes it for the others */
         return error_new(MPI_ERR_ARG, "errhandler was made for a %s, and cannot serve a %s",
                          object_kind_name(handler->kind), object_kind_name(kind));
+    tolerate("errhandler was made for a %s, not for a %s", object_kind_name(handler->kind),
+             object_kind_name(kind));
     return MPI_SUCCESS;
 }
 
