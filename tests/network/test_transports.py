@@ -38,6 +38,9 @@ class Promises:
     def test_large_puts_and_gets(self):
         self.run_quietly("-n", 2, program("accesses"))
 
+    def test_a_fast_timer_breaks_nothing(self):
+        self.run_quietly("-wdir", self.folder, "-n", 2, other_test("system/tour"), "signals")
+
     def test_a_computing_peer_is_not_waited_for(self):
         self.run_quietly(*self.pair, "a_computing_peer_is_not_waited_for")
 

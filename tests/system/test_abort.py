@@ -46,7 +46,7 @@ class Abort(unittest.TestCase):
             self.assertEqual((result.returncode, result.stdout), (status, "last words\n"), result.stderr)
             self.assertEqual((self.folder / "log").read_text().strip(), log)
             if launcher and way != "error":
-                self.assertIn("MPI_Abort", result.stderr)
+                self.assertIn("aborted the job", result.stderr)
 
     @unittest.skipUnless(shutil.which("c++"), "needs a C++ compiler")
     def test_streams_of_cxx(self):
