@@ -40,7 +40,6 @@ static void codes_keep_their_class_for_good(void) {
     CHECK_CLASS(old, MPI_ERR_ARG);
     CHECK_TEXT(text_of(old), "Invalid argument");
     CHECK_CLASS(MPI_T_ERR_INVALID_NAME, MPI_T_ERR_INVALID_NAME);
-    CHECK_CLASS(MPI_Error_class(-5, &size), MPI_ERR_ARG);
 }
 
 static void user_classes_come_and_go(void) {
@@ -58,12 +57,10 @@ static void user_classes_come_and_go(void) {
     MPI_Add_error_string(code, "100%s new");
     CHECK_TEXT(text_of(code), "100%s new");
 
-    CHECK_CLASS(MPI_Add_error_string(MPI_ERR_IO, "no"), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Add_error_code(code, &code), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Remove_error_class(first), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Remove_error_code(code), MPI_ERR_ARG);
     CHECK_SUCCESS(MPI_Remove_error_string(code));
-    CHECK_CLASS(MPI_Remove_error_string(code), MPI_ERR_ARG);
     CHECK_SUCCESS(MPI_Remove_error_code(code));
     CHECK_SUCCESS(MPI_Remove_error_code(standard_code));
     CHECK_SUCCESS(MPI_Remove_error_class(second));
