@@ -59,10 +59,29 @@ static void swap_in_place(struct schedule *schedule, const struct team *team, co
     schedule_wait(schedule);
 }
 
+/* An empty block takes no message. If its target expects one, both ranks may wait with no way to tell why. */
+static void show_empty_blocks(struct schedule *schedule, const struct team *team, const struct blocks *send,
+                              const struct blocks *receive) {
+    uint8_t *partners = NULL;
+    for (int rank = 0; rank < team->size; rank++) {
+        uint8_t flags = (blocks_bytes_at(send, rank) ? PARTNER_RECEIVES : 0) |
+                        (blocks_bytes_at(receive, rank) ? PARTNER_SENDS : 0);
+        if (!partners && rank != team->rank && flags != (PARTNER_RECEIVES | PARTNER_SENDS))
+            partners = memset(schedule_state(schedule, team->size), PARTNER_RECEIVES | PARTNER_SENDS,
+                              (size_t)team->size);
+        if (partners)
+            partners[rank] = flags;
+    }
+    if (partners)
+        sequence_show_partners(&schedule->call, partners);
+}
+
 /* In turn t each rank sends t places up, so no rank is everybody's target at once. The groups of an
  * intercommunicator both count round the larger one. */
 static void exchange(struct schedule *schedule, const struct team *team, const struct blocks *send,
                      const struct blocks *receive, int window) {
+    if (schedule->lenient && !(send->spread && send->spread->list) && schedule->call.sequence)
+        show_empty_blocks(schedule, team, send, receive);
     if (send == receive) {
         swap_in_place(schedule, team, send, window);
         return;

@@ -23,6 +23,13 @@ int arguments_explain(const char *side, const void *buffer, int64_t count, const
                      side, bytes);
 }
 
+int arguments_judge(const char *side, const void *buffer, int64_t count, const struct datatype *type) {
+    if (buffer != MPI_IN_PLACE || !type || !type->committed || count < 0 || (count > 0 && type->size > 0))
+        return arguments_explain(side, buffer, count, type);
+    tolerate("the %sbuffer is MPI_IN_PLACE, which is not allowed here even for no data", side);
+    return MPI_SUCCESS;
+}
+
 int arguments_explain_root(const struct comm *comm, int root) {
     return error_new(MPI_ERR_ROOT, "the root is %d; it must be %s from 0 to %d", root,
                      comm_is_inter(comm) ? "MPI_ROOT, MPI_PROC_NULL or a rank of the remote group,"
@@ -30,16 +37,31 @@ int arguments_explain_root(const struct comm *comm, int root) {
                      comm->target_count - 1);
 }
 
-int arguments_explain_alias(void) {
+int arguments_judge_alias(bool are_alike) {
+    if (!are_alike || !settings.coll_alias_check) {
+        tolerate("the send and receive buffers are the same memory; use MPI_IN_PLACE for that");
+        return MPI_SUCCESS;
+    }
     return error_new(MPI_ERR_BUFFER,
                      "the send and receive buffers are the same memory; use MPI_IN_PLACE for that");
 }
 
-int arguments_explain_own_block(int64_t sent, int64_t expected) {
-    return error_new(sent > expected ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
+int arguments_judge_own_block(int64_t sent, int64_t expected, bool may_be_shorter) {
+    if (sent < expected && !may_be_shorter)
+        tolerate("this rank sends itself %" PRId64 " bytes but expects %" PRId64, sent, expected);
+    if (sent < expected)
+        return MPI_SUCCESS;
+    return error_new(MPI_ERR_TRUNCATE,
                      "this rank sends itself %" PRId64 " bytes but expects %" PRId64
                      "; the counts and datatypes of a collective must agree, and count one rank's block",
                      sent, expected);
+}
+
+int arguments_refuse(struct comm *comm, enum coll_kind kind, enum coll_form form, int error, const void *send,
+                     const void *receive) {
+    bool are_aliased = error_class_of(error) == MPI_ERR_BUFFER && send && receive && send != MPI_IN_PLACE &&
+                       receive != MPI_IN_PLACE;
+    return (are_aliased ? coll_abandon_aliased : coll_abandon)(comm, kind, form, error);
 }
 
 int arguments_explain_total(const char *side, int64_t count, int block_count) {
@@ -58,8 +80,11 @@ int check_scattered(const char *side, const struct scattered *spread, int block_
                              spread->counts[i]);
         struct datatype *type = spread->types ? spread->types[i] : spread->type;
         /* Programs leave the datatypes of empty blocks null in the w forms. */
-        if (spread->counts[i] == 0 && spread->types)
-            type = datatype_byte;
+        if (spread->counts[i] == 0 && spread->types) {
+            if (unlikely(!type || !type->committed))
+                tolerate("a %sdatatype is null or not committed, though its count is 0", side);
+            continue;
+        }
         /* There a displacement may also be an address, from MPI_BOTTOM. */
         bool absolute = !spread->buffer && spread->types;
         TRY(check_buffer(side, absolute ? address_add(NULL, spread->displacements[i]) : spread->buffer,

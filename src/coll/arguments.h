@@ -2,11 +2,16 @@
  * "receive " for messages, or empty. */
 #pragma once
 
+#include "base/settings.h"
 #include "coll/blocks.h"
-#include "comm/comm.h"
+#include "coll/sequence.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 COLD int arguments_explain(const char *side, const void *buffer, int64_t count, const struct datatype *type);
+
+/* The same, or MPI_SUCCESS for what does no harm. */
+COLD int arguments_judge(const char *side, const void *buffer, int64_t count, const struct datatype *type);
 
 /* A null buffer is MPI_BOTTOM, which makes sense only if the datatype holds addresses. */
 static inline int check_buffer(const char *side, const void *buffer, int64_t count,
@@ -15,7 +20,7 @@ static inline int check_buffer(const char *side, const void *buffer, int64_t cou
     if (likely(type && type->committed && count >= 0 && !__builtin_mul_overflow(count, type->size, &bytes) &&
                buffer != MPI_IN_PLACE && (buffer || bytes == 0 || type->true_lb != 0)))
         return MPI_SUCCESS;
-    return arguments_explain(side, buffer, count, type);
+    return arguments_judge(side, buffer, count, type);
 }
 
 static inline int take_buffer(const char *side, const void *buffer, int64_t count, struct datatype *type,
@@ -82,15 +87,29 @@ static inline int check_root(const struct comm *comm, int root) {
     return arguments_explain_root(comm, root);
 }
 
-COLD int arguments_explain_alias(void);
-COLD int arguments_explain_own_block(int64_t sent, int64_t expected);
+/* Between two groups the root has one name in its own, and another in the other. */
+static inline struct shared_arguments shared_with_root(const struct comm *comm, enum coll_kind kind, int root,
+                                                       int64_t bytes) {
+    if (likely(!comm_is_inter(comm)))
+        return (struct shared_arguments){kind, root, .bytes = bytes};
+    return (struct shared_arguments){kind, root == MPI_ROOT ? comm->rank : root, bytes,
+                                     .others = (uint64_t)((root == MPI_ROOT) == comm->is_low_side) << 63};
+}
 
-/* What a rank sends to itself must fit what it receives from itself, and be another place. */
+/* For a send and a receive buffer that are the same memory. As on MPICH that is an error only if the two have
+ * the same count and datatype, and the check is on. */
+COLD int arguments_judge_alias(bool are_alike);
+
+COLD int arguments_judge_own_block(int64_t sent, int64_t expected, bool may_be_shorter);
+
+/* What a rank sends to itself must fit what it receives from itself. */
 ALWAYS_INLINE int check_own_block(struct cursor send, struct cursor receive, bool may_be_shorter) {
-    int64_t sent = cursor_left(&send), expected = cursor_left(&receive);
-    if (unlikely(sent > expected || (sent < expected && !may_be_shorter)))
-        return arguments_explain_own_block(sent, expected);
-    if (unlikely(sent > 0 && cursors_coincide(&send, &receive)))
-        return arguments_explain_alias();
+    if (unlikely(cursor_left(&send) != cursor_left(&receive)))
+        return arguments_judge_own_block(cursor_left(&send), cursor_left(&receive), may_be_shorter);
     return MPI_SUCCESS;
 }
+
+/* For a call whose arguments were refused. The pointers are the buffers of a root, and NULL on other ranks.
+ */
+COLD int arguments_refuse(struct comm *comm, enum coll_kind kind, enum coll_form form, int error,
+                          const void *send, const void *receive);

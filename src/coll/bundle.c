@@ -1,5 +1,9 @@
 #include "coll/bundle.h"
 
+#include "object/error.h"
+
+#include <inttypes.h>
+
 /* Labels are not aligned. */
 struct label {
     int source, target;
@@ -171,12 +175,6 @@ static void set_aside_leaving(struct schedule *schedule, const struct leg *leg, 
     held->bytes = staying;
 }
 
-/* What a failed receive left behind cannot be read as labels. */
-static void drop_all_after_error(const struct schedule *schedule, struct bundle *bundle) {
-    if (schedule->error)
-        bundle->held.bytes = 0;
-}
-
 static later_steps swap_lengths;
 
 static void swap_piles(struct schedule *schedule, void *argument) {
@@ -198,7 +196,6 @@ static void swap_lengths(struct schedule *schedule, void *argument) {
     struct leg *leg = argument;
     struct bundle *bundle = leg->bundle;
     int digit = 0;
-    drop_all_after_error(schedule, bundle);
     for (leg->to = leg->from = -1; leg->to < 0 && leg->from < 0; leg->hops_done++) {
         if (leg->hops_done == leg->hops)
             return;
@@ -252,11 +249,12 @@ void bundle_route(struct schedule *schedule, struct bundle *bundle, const struct
         add_leg(schedule, within);
 }
 
-/* A label says which way its block comes, even if that is longer or shorter than its place. A long block
- * whose label was lost with a dead rank still has a sender that waits. */
+/* A label says which way its block comes, even if that is longer or shorter than its place. A block
+ * without one is empty. */
 static void unpack(struct schedule *schedule, struct bundle *bundle) {
     const struct kept_ends *receive = &bundle->receive;
-    pick_long_blocks(bundle, receive);
+    for (int i = 0; i < receive->count; i++)
+        receive->straight[i] = cursor_of_bytes(NULL, 0);
     for (int64_t at = 0; at < bundle->held.bytes;) {
         struct label label = label_at(&bundle->held, at);
         int index = label.source - receive->first;
@@ -264,12 +262,17 @@ static void unpack(struct schedule *schedule, struct bundle *bundle) {
         at += size_with_label(bundle, label.bytes);
         if (index < 0 || index >= receive->count) {
             schedule_report_length(schedule, label.source, label.bytes, 0);
+            schedule_fail(schedule, schedule->error);
             continue;
         }
         bool is_long = label.bytes > bundle->limit;
         schedule_check_length(schedule, label.source, label.bytes, cursor_left(&receive->blocks[index]));
-        receive->straight[index] = is_long ? receive->blocks[index] : cursor_of_bytes(NULL, 0);
-        if (!is_long)
+        /* No receive would take that block, so its sender has to be told. */
+        if (is_long && cursor_left(&receive->blocks[index]) == 0)
+            schedule_fail(schedule, schedule->error);
+        if (is_long)
+            receive->straight[index] = receive->blocks[index];
+        else
             schedule_copy(schedule, receive->blocks[index], cursor_of_bytes(data, label.bytes));
     }
 }
@@ -283,12 +286,26 @@ static void move_long_blocks(struct schedule *schedule, enum step_kind kind, con
     }
 }
 
+/* In place, a long block is swapped with one of its own length, or else one end would wait in vain. */
+static void check_swapped_blocks(struct schedule *schedule, const struct bundle *bundle) {
+    for (int rank = 0; rank < bundle->send.count; rank++) {
+        int64_t bytes = cursor_left(&bundle->send.straight[rank]);
+        if (bytes > 0 && cursor_left(&bundle->receive.straight[rank]) == 0)
+            schedule_fail(schedule, error_new(MPI_ERR_COUNT,
+                                              "rank %d has a shorter block than the %" PRId64
+                                              " bytes of this rank; in place the two must be equal",
+                                              rank, bytes));
+    }
+}
+
 static void deliver(struct schedule *schedule, void *argument) {
     struct bundle *bundle = argument;
     unpack(schedule, bundle);
     if (bundle->send.count > 1 && bundle->receive.count > 1) {
         struct scattered out = {.list = bundle->send.straight}, in = {.list = bundle->receive.straight};
         struct blocks send = blocks_scattered(&out), receive = blocks_scattered(&in);
+        if (bundle->in_place)
+            check_swapped_blocks(schedule, bundle);
         alltoall_windowed(schedule, &bundle->team, bundle->in_place ? &receive : &send, &receive);
         return;
     }

@@ -2,9 +2,11 @@
 #include "coll/arguments.h"
 #include "coll/form.h"
 #include "coll/inter.h"
+#include "coll/staging.h"
 
 int coll_barrier(struct comm *comm, enum coll_form form, struct request **request) {
-    struct schedule storage, *schedule = form_begin(&storage, comm, form);
+    struct schedule storage,
+        *schedule = form_begin(&storage, comm, form, (struct shared_arguments){.kind = COLL_BARRIER});
     if (unlikely(comm_is_inter(comm)))
         inter_barrier(schedule);
     else
@@ -15,10 +17,15 @@ int coll_barrier(struct comm *comm, enum coll_form form, struct request **reques
 int coll_bcast(void *buffer, int64_t count, struct datatype *type, int root, struct comm *comm,
                enum coll_form form, struct request **request) {
     struct cursor data = {0};
-    TRY(check_root(comm, root));
-    if (root != MPI_PROC_NULL)
-        TRY(take_buffer("", buffer, count, type, &data));
-    struct schedule storage, *schedule = form_begin(&storage, comm, form);
+    int error = check_root(comm, root);
+    if (!error && root != MPI_PROC_NULL)
+        error = take_buffer("", buffer, count, type, &data);
+    if (unlikely(error))
+        return coll_abandon(comm, COLL_BCAST, form, error);
+    struct schedule storage,
+        *schedule = form_begin(&storage, comm, form, shared_with_root(comm, COLL_BCAST, root, data.bytes));
+    if (is_read_early(form, data) && root == (comm_is_inter(comm) ? MPI_ROOT : comm->rank))
+        data = stage_input(schedule, data);
     if (unlikely(comm_is_inter(comm)))
         inter_bcast(schedule, data, root);
     else
@@ -27,8 +34,8 @@ int coll_bcast(void *buffer, int64_t count, struct datatype *type, int root, str
 }
 
 /* For a rank that has one block as well as all of them. */
-ALWAYS_INLINE int take_own_block(const struct comm *comm, const struct side *one, const struct blocks *all,
-                                 bool sends_one, bool lenient, struct cursor *mine) {
+ALWAYS_INLINE int take_own_block(const struct comm *comm, const struct side *one, const struct side *side,
+                                 const struct blocks *all, bool sends_one, struct cursor *mine) {
     if (comm_is_inter(comm))
         return take_one_block(one, mine);
     struct cursor place = blocks_at(all, comm->rank);
@@ -37,7 +44,17 @@ ALWAYS_INLINE int take_own_block(const struct comm *comm, const struct side *one
         return MPI_SUCCESS;
     }
     TRY(take_one_block(one, mine));
-    return check_own_block(sends_one ? *mine : place, sends_one ? place : *mine, lenient);
+    TRY(check_own_block(sends_one ? *mine : place, sends_one ? place : *mine, side->varies));
+    if (unlikely(cursors_coincide(mine, &place)) && cursor_left(mine) > 0)
+        return arguments_judge_alias(one->spread.type == side->spread.type &&
+                                     (side->varies || one->count == side->count));
+    return MPI_SUCCESS;
+}
+
+/* Whether a rank's one block may lie within the buffer of all, at another place than its own. */
+static inline bool may_overlap(const struct side *one, const struct side *all) {
+    return unlikely(one->spread.buffer == all->spread.buffer || !settings.coll_alias_check) &&
+           one->spread.buffer != MPI_IN_PLACE;
 }
 
 ALWAYS_INLINE int take_fan(const struct comm *comm, const struct side *one, const struct side *all,
@@ -49,55 +66,109 @@ ALWAYS_INLINE int take_fan(const struct comm *comm, const struct side *one, cons
         return take_blocks(all, comm->target_count, &fan->all);
     if (fan->root == comm->rank && !comm_is_inter(comm)) {
         TRY(take_blocks(all, comm->size, &fan->all));
-        return take_own_block(comm, one, &fan->all, fan->at_root == STEP_RECEIVE, all->varies, &fan->mine);
+        return take_own_block(comm, one, all, &fan->all, fan->at_root == STEP_RECEIVE, &fan->mine);
     }
     TRY(take_one_block(one, &fan->mine));
     fan->all = blocks_even(cursor_of_bytes(NULL, comm->size * fan->mine.bytes), fan->mine.bytes);
     return MPI_SUCCESS;
 }
 
-ALWAYS_INLINE int fan(enum step_kind at_root, struct side one, struct side all, int root, struct comm *comm,
-                      enum coll_form form, struct request **request) {
-    struct fan fan = {at_root, .root = root};
-    TRY(take_fan(comm, &one, &all, &fan));
-    struct schedule storage, *schedule = form_begin(&storage, comm, form);
-    schedule->lenient = all.varies;
-    if (unlikely(comm_is_inter(comm)))
-        inter_fan(schedule, &fan, !all.varies);
+ALWAYS_INLINE void emit_fan(struct schedule *schedule, const struct fan *fan, bool varies) {
+    if (unlikely(comm_is_inter(schedule->comm)))
+        inter_fan(schedule, fan, !varies);
     else
-        (all.varies ? fanv_run : fan_run)(schedule, team_of(comm), &fan);
+        (varies ? fanv_run : fan_run)(schedule, team_of(schedule->comm), fan);
+}
+
+/* Away from the root nothing tells of the room there, so the blocks travel at the size that they are sent. */
+static COLD void gather_into_more_room(struct schedule *schedule, const struct fan *fan) {
+    struct fan tight = *fan;
+    int64_t each = cursor_left(&fan->mine);
+    tight.all = blocks_even(schedule_bytes(schedule, schedule->comm->size * each), each);
+    emit_fan(schedule, &tight, false);
+    unstage_blocks(schedule, &fan->all, &tight.all, schedule->comm->size);
+}
+
+ALWAYS_INLINE int gather(struct side one, struct side all, int root, struct comm *comm, enum coll_form form,
+                         struct request **request) {
+    struct fan fan = {STEP_RECEIVE, .root = root};
+    enum coll_kind kind = all.varies ? COLL_GATHERV : COLL_GATHER;
+    bool is_root = root == comm->rank && !comm_is_inter(comm);
+    int error = take_fan(comm, &one, &all, &fan);
+    if (unlikely(error))
+        return arguments_refuse(comm, kind, form, error, is_root ? one.spread.buffer : NULL,
+                                all.spread.buffer);
+    int64_t bytes = all.varies ? 0 : root == MPI_ROOT ? fan.all.each : cursor_left(&fan.mine);
+    struct schedule storage,
+        *schedule = form_begin(&storage, comm, form, shared_with_root(comm, kind, root, bytes));
+    schedule->lenient = all.varies;
+    if ((is_read_early(form, fan.mine) && one.spread.buffer != MPI_IN_PLACE) ||
+        (is_root && may_overlap(&one, &all)))
+        fan.mine = stage_input(schedule, fan.mine);
+    if (unlikely(!all.varies && bytes < fan.all.each))
+        gather_into_more_room(schedule, &fan);
+    else
+        emit_fan(schedule, &fan, all.varies);
+    return form_end(schedule, form, request);
+}
+
+ALWAYS_INLINE int scatter(struct side one, struct side all, int root, struct comm *comm, enum coll_form form,
+                          struct request **request) {
+    struct fan fan = {STEP_SEND, .root = root};
+    enum coll_kind kind = all.varies ? COLL_SCATTERV : COLL_SCATTER;
+    bool is_root = root == comm->rank && !comm_is_inter(comm);
+    int error = take_fan(comm, &one, &all, &fan);
+    if (unlikely(error))
+        return arguments_refuse(comm, kind, form, error, is_root ? one.spread.buffer : NULL,
+                                all.spread.buffer);
+    bool is_lenient =
+        all.varies || (!comm_is_inter(comm) && scatter_needs_no_size(team_of(comm), fan.all.each));
+    struct schedule storage,
+        *schedule = form_begin(&storage, comm, form,
+                               shared_with_root(comm, kind, root, is_lenient ? 0 : fan.all.each));
+    schedule->lenient = is_lenient;
+    if (is_root && !all.varies)
+        fan.mine = slice_of(fan.mine, 0, fan.all.each);
+    if (((is_root || root == MPI_ROOT) && blocks_are_read_early(form, &fan.all, comm->target_count)) ||
+        (is_root && may_overlap(&one, &all))) {
+        fan.all = stage_blocks(schedule, &fan.all, comm->target_count);
+        if (is_root && one.spread.buffer == MPI_IN_PLACE)
+            fan.mine = blocks_at(&fan.all, root);
+    }
+    emit_fan(schedule, &fan, all.varies);
     return form_end(schedule, form, request);
 }
 
 int coll_gather(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
                 int64_t receive_count, struct datatype *receive_type, int root, struct comm *comm,
                 enum coll_form form, struct request **request) {
-    return fan(STEP_RECEIVE, side_even("send ", send, send_count, send_type),
-               side_even("receive ", receive, receive_count, receive_type), root, comm, form, request);
+    return gather(side_even("send ", send, send_count, send_type),
+                  side_even("receive ", receive, receive_count, receive_type), root, comm, form, request);
 }
 
 int coll_gatherv(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
                  const int64_t *receive_counts, const int64_t *receive_displacements,
                  struct datatype *receive_type, int root, struct comm *comm, enum coll_form form,
                  struct request **request) {
-    return fan(STEP_RECEIVE, side_even("send ", send, send_count, send_type),
-               side_v("receive ", receive, receive_counts, receive_displacements, receive_type), root, comm,
-               form, request);
+    return gather(side_even("send ", send, send_count, send_type),
+                  side_v("receive ", receive, receive_counts, receive_displacements, receive_type), root,
+                  comm, form, request);
 }
 
 int coll_scatter(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
                  int64_t receive_count, struct datatype *receive_type, int root, struct comm *comm,
                  enum coll_form form, struct request **request) {
-    return fan(STEP_SEND, side_even("receive ", receive, receive_count, receive_type),
-               side_even("send ", send, send_count, send_type), root, comm, form, request);
+    return scatter(side_even("receive ", receive, receive_count, receive_type),
+                   side_even("send ", send, send_count, send_type), root, comm, form, request);
 }
 
 int coll_scatterv(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
                   struct datatype *send_type, void *receive, int64_t receive_count,
                   struct datatype *receive_type, int root, struct comm *comm, enum coll_form form,
                   struct request **request) {
-    return fan(STEP_SEND, side_even("receive ", receive, receive_count, receive_type),
-               side_v("send ", send, send_counts, send_displacements, send_type), root, comm, form, request);
+    return scatter(side_even("receive ", receive, receive_count, receive_type),
+                   side_v("send ", send, send_counts, send_displacements, send_type), root, comm, form,
+                   request);
 }
 
 static void emit_allgather(struct schedule *schedule, struct cursor mine, const struct blocks *all) {
@@ -107,13 +178,47 @@ static void emit_allgather(struct schedule *schedule, struct cursor mine, const 
         (all->spread ? allgatherv_run : allgather_run)(schedule, team_of(schedule->comm), mine, all);
 }
 
+/* Between two groups each way has a size of its own. */
+static struct shared_arguments shared_between(const struct comm *comm, enum coll_kind kind, int64_t sent,
+                                              int64_t received) {
+    return (struct shared_arguments){kind, .bytes = sent + received,
+                                     .others = hash_onto(0, (uint64_t)(comm->is_low_side ? sent : received))};
+}
+
+ALWAYS_INLINE struct shared_arguments shared_by_allgather(const struct comm *comm, struct cursor mine,
+                                                          const struct blocks *all) {
+    if (all->spread) {
+        uint64_t sizes = 0;
+        for (int rank = 0; rank < comm->target_count; rank++)
+            sizes = hash_onto(sizes, (uint64_t)(all->spread->counts[rank] * all->spread->type->size));
+        return (struct shared_arguments){COLL_ALLGATHERV, .group_others = sizes};
+    }
+    if (likely(!comm_is_inter(comm)))
+        return (struct shared_arguments){COLL_ALLGATHER, .bytes = all->each};
+    /* The block of a rank that is alone in its group may find more room than it needs. */
+    struct shared_arguments shared =
+        shared_between(comm, COLL_ALLGATHER, comm->size > 1 ? mine.bytes : mine.bytes > 0,
+                       comm->target_count > 1 ? all->each : all->each > 0);
+    shared.group_others = hash_onto(0, (uint64_t)all->each);
+    return shared;
+}
+
 ALWAYS_INLINE int allgather(struct side send, struct side receive, struct comm *comm, enum coll_form form,
                             struct request **request) {
     struct blocks all;
     struct cursor mine;
-    TRY(take_blocks(&receive, comm->target_count, &all));
-    TRY(take_own_block(comm, &send, &all, true, false, &mine));
-    struct schedule storage, *schedule = form_begin(&storage, comm, form);
+    int error = take_blocks(&receive, comm->target_count, &all);
+    if (unlikely(error || (error = take_own_block(comm, &send, &receive, &all, true, &mine))))
+        return coll_abandon(comm, receive.varies ? COLL_ALLGATHERV : COLL_ALLGATHER, form, error);
+    struct schedule storage,
+        *schedule = form_begin(&storage, comm, form, shared_by_allgather(comm, mine, &all));
+    if ((is_read_early(form, mine) && send.spread.buffer != MPI_IN_PLACE) || may_overlap(&send, &receive))
+        mine = stage_input(schedule, mine);
+    /* As on MPICH, all of the room travels, so each rank may fill as much of its own as it likes. */
+    if (!comm_is_inter(comm) && unlikely(cursor_left(&mine) < blocks_bytes_at(&all, comm->rank))) {
+        schedule_copy(schedule, blocks_at(&all, comm->rank), mine);
+        mine = blocks_at(&all, comm->rank);
+    }
     emit_allgather(schedule, mine, &all);
     return form_end(schedule, form, request);
 }
@@ -136,27 +241,69 @@ int coll_allgatherv(const void *send, int64_t send_count, struct datatype *send_
 
 void coll_allgather_then(struct comm *comm, const void *mine, int64_t bytes, void *all,
                          void (*done)(void *argument, int error), void *argument) {
-    struct schedule *schedule = form_begin(NULL, comm, COLL_NONBLOCKING);
     struct blocks blocks = blocks_even(cursor_of_bytes(all, comm->target_count * bytes), bytes);
+    struct schedule *schedule = form_begin(NULL, comm, COLL_NONBLOCKING,
+                                           shared_by_allgather(comm, cursor_of_bytes(mine, bytes), &blocks));
     emit_allgather(schedule, cursor_of_bytes(mine, bytes), &blocks);
     replay_then(schedule, done, argument);
+}
+
+static COLD bool sides_are_alike(const struct side *send, const struct side *receive, int block_count) {
+    const struct scattered *out = &send->spread, *in = &receive->spread;
+    for (int i = 0; send->varies && i < block_count; i++)
+        if (out->counts[i] != in->counts[i] || out->displacements[i] != in->displacements[i])
+            return false;
+    return send->count == receive->count && out->type == in->type;
+}
+
+/* Leaves `out` alone if the call is in place. */
+ALWAYS_INLINE int take_alltoall(const struct comm *comm, const struct side *send, const struct side *receive,
+                                struct blocks *out, struct blocks *in, bool *overlap) {
+    TRY(take_blocks(receive, comm->target_count, in));
+    if (send->spread.buffer == MPI_IN_PLACE && !comm_is_inter(comm))
+        return MPI_SUCCESS;
+    if (unlikely(send->spread.buffer == MPI_IN_PLACE && send->varies))
+        return arguments_explain(send->name, MPI_IN_PLACE, 0, datatype_byte);
+    TRY(take_blocks(send, comm->target_count, out));
+    *overlap = unlikely(!settings.coll_alias_check) && send->spread.buffer == receive->spread.buffer;
+    if (comm_is_inter(comm))
+        return MPI_SUCCESS;
+    struct cursor own = blocks_at(out, comm->rank), place = blocks_at(in, comm->rank);
+    TRY(check_own_block(own, place, receive->varies));
+    *overlap |= !send->varies && send->spread.buffer == receive->spread.buffer;
+    if (likely(!cursors_coincide(&own, &place)) || cursor_left(&own) == 0)
+        return MPI_SUCCESS;
+    *overlap = true;
+    return arguments_judge_alias(sides_are_alike(send, receive, comm->size));
+}
+
+static COLD void alltoall_into_more_room(struct schedule *schedule, const struct blocks *out,
+                                         const struct blocks *in) {
+    struct blocks tight = blocks_even(schedule_bytes(schedule, cursor_left(&out->whole)), out->each);
+    alltoall_run(schedule, team_of(schedule->comm), out, &tight);
+    unstage_blocks(schedule, in, &tight, schedule->comm->size);
 }
 
 ALWAYS_INLINE int alltoall(struct side send, struct side receive, struct comm *comm, enum coll_form form,
                            struct request **request) {
     struct blocks out, in;
-    bool inter = comm_is_inter(comm), in_place = send.spread.buffer == MPI_IN_PLACE && !inter;
-    TRY(take_blocks(&receive, comm->target_count, &in));
-    if (unlikely(inter && send.spread.buffer == MPI_IN_PLACE))
-        return arguments_explain(send.name, MPI_IN_PLACE, 0, datatype_byte);
-    if (!in_place)
-        TRY(take_blocks(&send, comm->target_count, &out));
-    if (!in_place && !inter)
-        TRY(check_own_block(blocks_at(&out, comm->rank), blocks_at(&in, comm->rank), receive.varies));
-    struct schedule storage, *schedule = form_begin(&storage, comm, form);
+    enum coll_kind kind = receive.varies ? COLL_ALLTOALLV : COLL_ALLTOALL;
+    bool inter = comm_is_inter(comm), in_place = send.spread.buffer == MPI_IN_PLACE && !inter,
+         overlap = false;
+    int error = take_alltoall(comm, &send, &receive, &out, &in, &overlap);
+    if (unlikely(error))
+        return coll_abandon(comm, kind, form, error);
+    struct shared_arguments shared = {kind, .bytes = receive.varies ? 0 : in_place ? in.each : out.each};
+    if (unlikely(inter) && !receive.varies)
+        shared = shared_between(comm, kind, out.each, in.each);
+    struct schedule storage, *schedule = form_begin(&storage, comm, form, shared);
     schedule->lenient = receive.varies;
+    if (unlikely(overlap) || (!in_place && blocks_are_read_early(form, &out, comm->target_count)))
+        out = stage_blocks(schedule, &out, comm->target_count);
     if (unlikely(inter))
         inter_alltoall(schedule, &out, &in);
+    else if (unlikely(!receive.varies && shared.bytes < in.each))
+        alltoall_into_more_room(schedule, &out, &in);
     else
         (receive.varies ? alltoallv_run : alltoall_run)(schedule, team_of(comm), in_place ? &in : &out, &in);
     return form_end(schedule, form, request);

@@ -11,6 +11,37 @@
 
 enum coll_form { COLL_BLOCKING, COLL_NONBLOCKING, COLL_PERSISTENT };
 
+/* Calls that may stand for each other on different ranks are one kind. */
+enum coll_kind {
+    COLL_BARRIER,
+    COLL_BCAST,
+    COLL_GATHER,
+    COLL_GATHERV,
+    COLL_SCATTER,
+    COLL_SCATTERV,
+    COLL_ALLGATHER,
+    COLL_ALLGATHERV,
+    COLL_ALLTOALL,
+    COLL_ALLTOALLV,
+    COLL_REDUCE,
+    COLL_ALLREDUCE,
+    COLL_REDUCE_SCATTER,
+    COLL_SCAN,
+    COLL_EXSCAN,
+    COLL_NEIGHBOR_ALLGATHER,
+    COLL_NEIGHBOR_ALLTOALL,
+    COLL_KIND_COUNT
+};
+
+/* In place of a call that this rank cannot make. If the others make it, those that depend on this rank get an
+ * error; either way the next call is sound. Returns `error`, and never blocks. The functions below do this
+ * themselves when they fail. */
+COLD int coll_abandon(struct comm *comm, enum coll_kind kind, enum coll_form form, int error);
+
+/* The same for a root whose two buffers are one. Programs that run on MPICH then call again on the root
+ * alone, so a next call of the same kind takes the place of this one. */
+COLD int coll_abandon_aliased(struct comm *comm, enum coll_kind kind, enum coll_form form, int error);
+
 int coll_barrier(struct comm *comm, enum coll_form form, struct request **request);
 int coll_bcast(void *buffer, int64_t count, struct datatype *type, int root, struct comm *comm,
                enum coll_form form, struct request **request);
@@ -105,7 +136,8 @@ void coll_allgather_then(struct comm *comm, const void *mine, int64_t bytes, voi
                          void (*done)(void *argument, int error), void *argument);
 
 /* Processes that have no communicator of their own, and borrow a context. Parties that may run at the same
- * time on one context, and share two members, need different tags. The calls block. */
+ * time on one context, and share two members, need different tags. The calls block. They take no
+ * scratch memory that could be refused, and go on after an error, so every member returns. */
 struct party {
     struct context *context;
     struct group *group; /* has this process */

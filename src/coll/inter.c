@@ -126,7 +126,7 @@ static void alltoall_through_partners(struct schedule *schedule, const struct bl
     struct blocks rows = blocks_even(schedule_bytes(schedule, depth * row), row);
     /* A last row that has no sender still travels. */
     struct cursor last = blocks_at(&rows, depth - 1);
-    if (!schedule->starved)
+    if (!schedule->is_abandoned)
         memset(last.base, 0, (size_t)cursor_left(&last));
     schedule_send(schedule, &remote, local->rank % remote.size, send->whole);
     for (int i = 0, source = local->rank; source < remote.size; i++, source += local->size) {

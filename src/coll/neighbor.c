@@ -1,6 +1,8 @@
-/* The neighbourhood collectives. Edges between the same two ranks match in the order that they are listed. */
+/* The neighbourhood collectives. Edges between the same two ranks match in the order that they are listed.
+ * Empty blocks travel too, or one that only its sender takes for empty would shift that order. */
 #include "coll/arguments.h"
 #include "coll/form.h"
+#include "coll/staging.h"
 
 /* In a periodic dimension of length 1 or 2 both neighbours are one rank, and what it sent downwards arrives
  * here from above. So on a grid the receives of each dimension start with the upper one. */
@@ -9,12 +11,13 @@ static void exchange(struct schedule *schedule, const struct neighbors *neighbor
     struct team everybody = team_plain(schedule->comm->size, schedule->comm->rank);
     for (int i = 0; i < neighbors->destination_count; i++)
         if (neighbors->destinations[i] != MPI_PROC_NULL)
-            schedule_send(schedule, &everybody, neighbors->destinations[i],
-                          blocks_at(send, one_for_all ? 0 : i));
+            schedule_transfer(schedule, STEP_SEND, &everybody, neighbors->destinations[i],
+                              blocks_at(send, one_for_all ? 0 : i));
     for (int i = 0; i < neighbors->source_count; i++) {
         int edge = neighbors->cartesian ? i ^ 1 : i;
         if (neighbors->sources[edge] != MPI_PROC_NULL)
-            schedule_receive(schedule, &everybody, neighbors->sources[edge], blocks_at(receive, edge));
+            schedule_transfer(schedule, STEP_RECEIVE, &everybody, neighbors->sources[edge],
+                              blocks_at(receive, edge));
     }
     schedule_wait(schedule);
 }
@@ -26,11 +29,16 @@ static int neighbor_call(struct side send, bool one_for_all, struct side receive
         return error_new(MPI_ERR_TOPOLOGY,
                          "the communicator has no topology, so its ranks have no neighbours");
     struct blocks out, in;
-    TRY(take_blocks(&send, one_for_all ? neighbors->destination_count > 0 : neighbors->destination_count,
-                    &out));
-    TRY(take_blocks(&receive, neighbors->source_count, &in));
-    struct schedule storage, *schedule = form_begin(&storage, comm, form);
-    schedule->lenient = true;
+    enum coll_kind kind = one_for_all ? COLL_NEIGHBOR_ALLGATHER : COLL_NEIGHBOR_ALLTOALL;
+    int send_count = one_for_all ? neighbors->destination_count > 0 : neighbors->destination_count;
+    int error = take_blocks(&send, send_count, &out);
+    if (unlikely(error || (error = take_blocks(&receive, neighbors->source_count, &in))))
+        return coll_abandon(comm, kind, form, error);
+    struct schedule storage,
+        *schedule = form_begin(&storage, comm, form, (struct shared_arguments){.kind = kind});
+    if (blocks_are_read_early(form, &out, send_count) ||
+        (unlikely(!settings.coll_alias_check) && send.spread.buffer == receive.spread.buffer))
+        out = stage_blocks(schedule, &out, send_count);
     exchange(schedule, neighbors, &out, one_for_all, &in);
     return form_end(schedule, form, request);
 }

@@ -18,11 +18,12 @@ enum {
 static _Atomic int64_t nodes_joined;
 
 static int64_t header_bytes(int size) {
-    return (int64_t)(sizeof(struct node_header) + (size_t)size * sizeof(struct counter));
+    return (int64_t)(sizeof(struct node_header) + (size_t)size * sizeof(struct counter)) +
+           round_up(size * (int64_t)sizeof(uint64_t), CACHE_PAIR);
 }
 
 static int64_t posts_bytes(int size, int64_t stride) {
-    return (int64_t)NODE_DEPTH * (size + 1) * stride;
+    return (int64_t)2 * NODE_DEPTH * (size + 1) * stride;
 }
 
 /* Posts grow with the team, so that an alltoall of a page for each pair takes one round, until they are
@@ -51,14 +52,18 @@ static bool reaches_all(const struct node *node) {
     return cma_may_be_written();
 }
 
-/* Every rank's vote holds the facts that it finds true. Returns those that all do. */
-static unsigned agree(struct schedule *schedule, struct team *team, int64_t vote) {
+/* Every rank's vote holds the facts that it finds true. Returns those that all do. `were_told` is false on
+ * rank 0 if no rank can have got the result. */
+static unsigned agree(struct schedule *schedule, struct team *team, int64_t vote, bool *were_told) {
     int64_t *votes = schedule_numbers(schedule, team->size);
-    struct blocks all = blocks_even(cursor_of_bytes(votes, team->size * (int64_t)sizeof vote), sizeof vote);
-    allgather_flat(schedule, team, cursor_of_bytes(&vote, sizeof vote), &all);
-    for (int rank = 0; rank < team->size && !schedule->error; rank++)
+    struct cursor mine = cursor_of_bytes(&vote, sizeof vote);
+    struct blocks all = blocks_even(cursor_of_bytes(votes, team->size * mine.bytes), mine.bytes);
+    fan_linear(schedule, team, &(struct fan){STEP_RECEIVE, 0, mine, all});
+    *were_told = !schedule->error;
+    for (int rank = 0; team->rank == 0 && rank < team->size && !schedule->error; rank++)
         vote &= votes[rank];
-    return schedule->error ? 0 : (unsigned)vote;
+    bcast_flat(schedule, team, mine, 0);
+    return (unsigned)vote;
 }
 
 static void map_block(struct schedule *schedule, struct team *team, struct node *node, bool allowed) {
@@ -83,12 +88,20 @@ static void node_forget(struct node *node, bool last) {
     free(node);
 }
 
+/* It succeeds on no rank unless all take part, so after a failure they all try again in the next call. */
 static void join(struct schedule *schedule, struct team *team) {
     struct node *node = node_new(schedule, team);
     map_block(schedule, team, node, atomic_fetch_add(&nodes_joined, 1) < settings.coll_shared_limit);
+    bool were_told;
     unsigned facts = agree(schedule, team,
                            (node->header ? FACT_SHARED : 0) | (peers_outnumber_cpus() ? 0 : FACT_ROOMY) |
-                               (node->header && reaches_all(node) ? FACT_DIRECT : 0));
+                               (node->header && reaches_all(node) ? FACT_DIRECT : 0),
+                           &were_told);
+    if (schedule->error) {
+        node_forget(node, node->rank == 0 && !were_told);
+        return;
+    }
+    team->next_attempt = RETRY_FACTOR * (schedule->call.number + 1 + RETRY_FACTOR);
     node->crowded = !(facts & FACT_ROOMY);
     team->facts =
         (team->facts & ~(unsigned)(FACT_ROOMY | FACT_CROWDED)) | facts | (node->crowded ? FACT_CROWDED : 0);
@@ -96,6 +109,7 @@ static void join(struct schedule *schedule, struct team *team) {
         node_forget(node, node->rank == 0);
         return;
     }
+    node->arrivals = (_Atomic uint64_t *)&node->header->finished[node->size];
     node->small_posts = (char *)node->header + header_bytes(node->size);
     node->large_posts = node->small_posts + posts_bytes(node->size, CACHE_PAIR);
     team->node = node;
@@ -103,16 +117,11 @@ static void join(struct schedule *schedule, struct team *team) {
 }
 
 void node_consider(struct schedule *schedule, struct team *team, bool at_once) {
-    int64_t due = team->next_attempt ? team->next_attempt : at_once ? 0 : settings.coll_shared_after;
-    if (team->calls++ < due || team->size > NODE_MOST_RANKS)
-        return;
-    team->next_attempt = RETRY_FACTOR * (team->calls + RETRY_FACTOR);
-    /* An error that this rank alone has met earlier in the call must not sway what all agree on. */
-    int earlier = schedule->error;
-    schedule->error = MPI_SUCCESS;
-    join(schedule, team);
-    if (earlier)
-        schedule->error = earlier;
+    uint64_t due = team->next_attempt ? team->next_attempt
+                   : at_once          ? 0
+                                      : (uint64_t)settings.coll_shared_after;
+    if (schedule->call.number >= due && team->size <= NODE_MOST_RANKS)
+        join(schedule, team);
 }
 
 void node_leave(struct node *node) {
@@ -120,14 +129,30 @@ void node_leave(struct node *node) {
         node_forget(node, atomic_fetch_add(&node->header->departures.value, 1) + 1 == (uint64_t)node->size);
 }
 
-struct threshold {
+static uint64_t last_round_of(uint64_t call) {
+    return ((call + 1) << NODE_ROUND_BITS) - 1;
+}
+
+void node_skip_call(struct node *node, uint64_t number) {
+    if (!node)
+        return;
+    store_release(&node->header->finished[node->rank].value, last_round_of(number + 1));
+    node_wake_all(node);
+}
+
+struct awaited_word {
     _Atomic uint64_t *value;
-    uint64_t least;
+    uint64_t wanted;
 };
 
+static bool is_equal(void *argument) {
+    const struct awaited_word *word = argument;
+    return load_acquire(word->value) == word->wanted;
+}
+
 static bool is_reached(void *argument) {
-    const struct threshold *threshold = argument;
-    return load_acquire(threshold->value) >= threshold->least;
+    const struct awaited_word *word = argument;
+    return (int64_t)(load_acquire(word->value) - word->wanted) >= 0;
 }
 
 static bool has_peer(const void *set, int peer) {
@@ -138,24 +163,48 @@ static bool has_peer(const void *set, int peer) {
     return false;
 }
 
-bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, uint64_t least) {
-    struct threshold threshold = {value, least};
-    int error =
-        wait_until(schedule->comm->context->lane, is_reached, &threshold, &(struct peer_set){has_peer, node});
+bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, int rank) {
+    int error = sequence_wait(&schedule->call, node->peers[rank], schedule->call.number, false, is_equal,
+                              &(struct awaited_word){value, node->stamp}, &(struct peer_set){has_peer, node});
+    /* A writer that ran ahead may have forgotten the call, but its post still tells. */
+    if (error && value == &node_post_of(node, rank)->stamp) {
+        int64_t bytes = sequence_guess_bytes(&schedule->call, load_acquire(value) - node->stamp);
+        if (bytes >= 0)
+            schedule_report_length(schedule, group_rank_of(schedule->comm->group, node->peers[rank]), bytes,
+                                   schedule->call.summary.bytes);
+    }
+    schedule_fail(schedule, error);
+    return !error;
+}
+
+/* A rank that has left the round's call without a look at the post is done with it too. */
+static bool wait_until_finished(struct schedule *schedule, struct node *node, int rank, uint64_t round) {
+    struct awaited_word word = {&node->header->finished[rank].value, round};
+    if (node->crowded && !is_reached(&word))
+        wait_yield();
+    for (int polls = node->crowded ? 0 : NODE_QUICK_POLLS; polls > 0 && !is_reached(&word); polls--)
+        cpu_relax();
+    if (is_reached(&word))
+        return true;
+    uint64_t calls_ago = (last_round_of(node->call) - round) >> NODE_ROUND_BITS;
+    int error = sequence_wait(&schedule->call, node->peers[rank], schedule->call.number - calls_ago, true,
+                              is_reached, &word, &(struct peer_set){has_peer, node});
     schedule_fail(schedule, error);
     return !error;
 }
 
 bool node_wait_for_room(struct schedule *schedule, struct node *node) {
-    uint64_t slowest = node->round - 1;
+    uint64_t written = node->written[node->slot];
+    int64_t least_lead = (int64_t)(node->round - 1 - written);
     for (int rank = 0; rank < node->size; rank++) {
-        _Atomic uint64_t *finished = &node->header->finished[rank].value;
-        if (!node_wait(schedule, node, finished, node->round - NODE_DEPTH))
+        if (rank == node->rank)
+            continue;
+        if (!wait_until_finished(schedule, node, rank, written))
             return false;
-        uint64_t round = load_acquire(finished);
-        slowest = round < slowest ? round : slowest;
+        least_lead =
+            min64(least_lead, (int64_t)(load_acquire(&node->header->finished[rank].value) - written));
     }
-    node->all_finished = slowest;
+    node->all_finished = written + (uint64_t)max64(least_lead, 0);
     return true;
 }
 
@@ -172,6 +221,16 @@ void node_wake_all(const struct node *node) {
             peer_wake(node->peers[rank]);
 }
 
+/* A count of arrivals would keep those of a meeting that was abandoned. Two ranks may both find that all have
+ * come, and the exchange picks one. */
+bool node_arrive(struct node *node) {
+    atomic_store(&node->arrivals[node->rank], node->stamp);
+    for (int rank = node->size - 1; rank >= 0; rank--)
+        if (atomic_load(&node->arrivals[rank]) != node->stamp)
+            return false;
+    return atomic_exchange(&node->header->all_arrived.value, node->stamp) != node->stamp;
+}
+
 void node_announce(struct node *node) {
     if (!node->crowded)
         node_publish(node, node_post_of(node, node->rank));
@@ -181,20 +240,39 @@ void node_announce(struct node *node) {
 
 bool node_await_all(struct schedule *schedule, struct node *node) {
     if (node->crowded)
-        return node_wait(schedule, node, &node->header->arrivals.value, node->arrivals_due);
+        return node_wait(schedule, node, &node->header->all_arrived.value, node_next_rank(node));
     for (int rank = 0; rank < node->size; rank++)
-        if (rank != node->rank && !node_await(schedule, node, rank))
+        if (rank != node->rank &&
+            !node_wait(schedule, node, &node_post_of(node, rank)->stamp, node_next_rank(node)))
             return false;
     return true;
+}
+
+int64_t node_largest(struct schedule *schedule, struct node *node, int64_t value) {
+    if (node->size == 2) {
+        uint64_t word = (uint64_t)value;
+        return node_swap(schedule, node, &word) ? max64(value, (int64_t)word) : -1;
+    }
+    if (!node_begin_writing(schedule, node))
+        return -1;
+    node_shrink_round(node);
+    node_post_of(node, node->rank)->note = value;
+    if (!node_meet(schedule, node))
+        return -1;
+    for (int rank = 0; rank < node->size; rank++)
+        value = max64(value, node_post_of(node, rank)->note);
+    node_end_meeting(node);
+    return value;
 }
 
 void barrier_shared(struct schedule *schedule, struct team *team) {
     struct node *node = team->node;
     if (node->size == 2) {
-        node_swap(schedule, team, &(uint64_t){0}, 0);
+        node_swap(schedule, node, &(uint64_t){0});
         return;
     }
-    node_begin_round(node);
+    if (!node_begin_writing(schedule, node))
+        return;
     node_shrink_round(node);
     if (node_meet(schedule, node))
         node_end_meeting(node);

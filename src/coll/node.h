@@ -1,8 +1,11 @@
 /* A team's shared memory, and the rounds in which the kernels use it. Kernels serve blocking calls only.
  *
- * All ranks count the same rounds. In a round a rank may write its own post and publish it, and may read
- * those that others publish. Posts are reused NODE_DEPTH rounds later, once every rank has finished with
- * them. */
+ * In a round a rank may write its own post and publish it, and may read those that others publish. A post is
+ * reused once every rank has finished with it.
+ *
+ * Nothing here is counted from call to call, since ranks that disagree on one call would then disagree for
+ * good. A round is named by its call's number and its place in that call. Its stamp, which readers wait for,
+ * adds the call's signature. Other state changes only after a round in which all have met. */
 #pragma once
 
 #include "base/cpu.h"
@@ -12,7 +15,8 @@
 #include "engine/wait.h"
 
 enum {
-    NODE_DEPTH = 4,
+    NODE_DEPTH = 4, /* posts for the first rounds of calls, and as many again for later rounds */
+    NODE_ROUND_BITS = 24,
     NODE_LARGEST_ELEMENT = 1024, /* that a kernel reduces */
     NODE_MOST_RANKS = 1024,
     NODE_SMALL_TEAM = 4, /* can afford to use the largest posts */
@@ -23,7 +27,7 @@ enum {
 };
 
 struct post {
-    _Atomic uint64_t round;
+    _Atomic uint64_t stamp;
     int64_t note;
     char data[]; /* node->capacity bytes, which start in the line that readers poll */
 };
@@ -33,16 +37,17 @@ struct counter {
 };
 
 /* In a team of two, both ranks write one cache line: the transfer that lets a rank write brings it the
- * other's word too. These swaps are counted apart from the rounds. */
+ * other's word too. */
 struct half_line {
-    _Atomic uint64_t swaps;
+    _Atomic uint64_t stamps[2];
     uint64_t words[2]; /* used in turn */
-    uint32_t bytes[2];
 };
 
-/* The start of the shared block. The posts follow: in each round, one for each rank and one for the team. */
+/* The start of the shared block. Each rank's latest stamp at a crowded meeting follows, and then the posts:
+ * in each round, one for each rank and one for the team. */
 struct node_header {
-    struct counter arrivals, departures;
+    struct counter all_arrived; /* the stamp of a crowded meeting */
+    struct counter departures;
     _Alignas(CACHE_PAIR) struct half_line pair[2];
     struct counter finished[]; /* by rank: the last round that it is done with */
 };
@@ -51,16 +56,19 @@ struct node {
     int size, rank;
     bool crowded;
     struct payload_writer writer;
-    uint64_t round, swaps;
-    uint64_t all_finished; /* as far as this rank knows */
-    uint64_t arrivals_due; /* header->arrivals, once all have arrived in this round */
+    uint64_t call, round, stamp; /* `call` counts from 1, and is the high bits of `round` */
+    uint64_t swaps;
+    uint64_t all_finished;            /* as far as this rank knows */
+    int slot;                         /* which of its posts this round uses */
+    uint64_t written[2 * NODE_DEPTH]; /* by slot: the last round in which this rank wrote there */
+    _Atomic uint64_t *arrivals;
     int64_t capacity;
     int64_t share;       /* of the capacity for each rank, in whole lines */
     int64_t spread_step; /* see node_spread */
     uint32_t spread_count;
-    uint64_t long_calls;
-    int64_t stride; /* in this round, from a rank's post to the next rank's */
-    char *posts;    /* this round's */
+    uint64_t long_calls; /* that were measured */
+    int64_t stride;      /* in this round, from a rank's post to the next rank's */
+    char *posts;         /* this round's */
     char *small_posts, *large_posts;
     struct node_header *header;
     struct shared_block block;
@@ -68,25 +76,43 @@ struct node {
     int peers[];
 };
 
-/* Counts a blocking call on a team that lies on one node and has no shared memory, and gives it some if the
- * time has come. Collective over the team. */
+/* For a blocking call on a team that lies on one node and has no shared memory: gives it some if the time has
+ * come. Collective over the team. */
 void node_consider(struct schedule *schedule, struct team *team, bool at_once);
 
 /* Local. Takes NULL. */
 void node_leave(struct node *node);
 
-/* The waits return false, with the schedule failed, if a rank has died. */
-bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, uint64_t least);
+/* Tells writers that this rank will read no more in the call with that number. Takes NULL. */
+void node_skip_call(struct node *node, uint64_t number);
 
-/* Most waits end after one yield where ranks take turns on a CPU, and else within a few polls. Trying that
- * first spares them the engine's wait, which is slow to run from a cold cache. */
+/* Comes before a kernel. */
+static inline void node_enter(struct node *node, const struct numbered_call *call) {
+    if (node->call == call->number + 1)
+        return;
+    node->call = call->number + 1;
+    node->round = node->call << NODE_ROUND_BITS;
+    node->stamp = call->stamp;
+}
+
+/* The waits return false, with the schedule failed, if a rank has died or `rank` will never do its part. */
+bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, int rank);
+
+/* For this round's stamp. Most waits end after one yield where ranks take turns on a CPU, and else within a
+ * few polls. Trying that first spares them the engine's wait, which is slow to run from a cold cache. */
 static inline bool node_wait(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
-                             uint64_t least) {
-    if (node->crowded && load_acquire(value) < least)
+                             int rank) {
+    uint64_t stamp = node->stamp;
+    if (node->crowded && load_acquire(value) != stamp)
         wait_yield();
-    for (int polls = node->crowded ? 0 : NODE_QUICK_POLLS; polls > 0 && load_acquire(value) < least; polls--)
+    for (int polls = node->crowded ? 0 : NODE_QUICK_POLLS; polls > 0 && load_acquire(value) != stamp; polls--)
         cpu_relax();
-    return load_acquire(value) >= least || node_wait_slowly(schedule, node, value, least);
+    return load_acquire(value) == stamp || node_wait_slowly(schedule, node, value, rank);
+}
+
+/* Whom a rank asks when it waits for all. If one gives up, that goes round the team. */
+static inline int node_next_rank(const struct node *node) {
+    return node->rank + 1 < node->size ? node->rank + 1 : 0;
 }
 
 bool node_wait_for_room(struct schedule *schedule, struct node *node);
@@ -94,12 +120,19 @@ void node_wake_all(const struct node *node);
 
 static inline void node_aim_at_posts(struct node *node, char *first, int64_t stride) {
     node->stride = stride;
-    node->posts = first + (int64_t)(node->round % NODE_DEPTH) * (node->size + 1) * stride;
+    node->posts = first + (int64_t)node->slot * (node->size + 1) * stride;
+}
+
+static inline uint32_t node_rounds_in_call(const struct node *node) {
+    return node->round & ((1 << NODE_ROUND_BITS) - 1);
 }
 
 /* The stride is no multiple of a page, so that the polled lines do not compete for one set of the cache. */
 static inline void node_begin_round(struct node *node) {
+    uint32_t before = node_rounds_in_call(node);
+    node->slot = (int)(before ? NODE_DEPTH + before % NODE_DEPTH : node->call % NODE_DEPTH);
     node->round++;
+    node->stamp++;
     node_aim_at_posts(node, node->large_posts, node->capacity + CACHE_PAIR);
 }
 
@@ -120,15 +153,18 @@ static inline int64_t node_piece_for_overlap(const struct node *node, int64_t by
  * round. */
 static inline void node_spread(struct node *node, int64_t largest, int64_t used) {
     bool is_worth_it = largest >= NODE_SMALLEST_SPREAD && node->size <= NODE_SMALL_TEAM && !node->crowded &&
-                       ++node->long_calls > NODE_CALLS_BEFORE_SPREADING;
+                       node->long_calls >= NODE_CALLS_BEFORE_SPREADING;
     node->spread_step = round_up(used, CACHE_LINE);
     node->spread_count = is_worth_it ? (uint32_t)(node->capacity / node->spread_step) : 0;
 }
 
 /* After node_spread: how much further into its post this round's data lies. */
 static inline int64_t node_skip(const struct node *node) {
-    return node->spread_count ? (uint32_t)(node->round / NODE_DEPTH) % node->spread_count * node->spread_step
-                              : 0;
+    if (likely(!node->spread_count))
+        return 0;
+    uint64_t uses = node->slot < NODE_DEPTH ? node->call / NODE_DEPTH
+                                            : node->call + node_rounds_in_call(node) / NODE_DEPTH;
+    return (uint32_t)uses % node->spread_count * node->spread_step;
 }
 
 /* `rank` may be node->size, for the team's post. */
@@ -139,8 +175,11 @@ static inline struct post *node_post_of(const struct node *node, int rank) {
 /* Begins a round in which this rank writes. NULL on failure. */
 static inline struct post *node_begin_writing(struct schedule *schedule, struct node *node) {
     node_begin_round(node);
-    if (node->round > node->all_finished + NODE_DEPTH && !node_wait_for_room(schedule, node))
+    /* Ages are compared, since the rounds wrap. */
+    if (node->round - node->written[node->slot] < node->round - node->all_finished &&
+        !node_wait_for_room(schedule, node))
         return NULL;
+    node->written[node->slot] = node->round;
     return node_post_of(node, node->rank);
 }
 
@@ -165,13 +204,13 @@ ALWAYS_INLINE void node_unpack(struct cursor data, const char *from) {
 
 /* Wakes nobody. */
 static inline void node_publish(const struct node *node, struct post *post) {
-    store_release(&post->round, node->round);
+    store_release(&post->stamp, node->stamp);
 }
 
 /* NULL on failure. */
 static inline const struct post *node_await(struct schedule *schedule, struct node *node, int rank) {
     struct post *post = node_post_of(node, rank);
-    return node_wait(schedule, node, &post->round, node->round) ? post : NULL;
+    return node_wait(schedule, node, &post->stamp, rank) ? post : NULL;
 }
 
 /* Uses the wait for a post of `bytes`. A short one is fetched along with the line that is polled, not after
@@ -182,7 +221,7 @@ ALWAYS_INLINE void node_look_ahead(struct node *node, int source, int64_t bytes)
     if (likely(end <= CACHE_LINE) || bytes > PAYLOAD_SMALLEST_PIECE || node->crowded)
         return;
     if (bytes > CACHE_PAIR) {
-        int64_t index = (int64_t)((node->round + 1) % NODE_DEPTH) * (node->size + 1) + node->rank;
+        int64_t index = (int64_t)((node->call + 1) % NODE_DEPTH) * (node->size + 1) + node->rank;
         for (int64_t at = CACHE_LINE; at < end; at += CACHE_LINE)
             cpu_prefetch_to_write(node->large_posts + index * node->stride + at);
         return;
@@ -191,7 +230,7 @@ ALWAYS_INLINE void node_look_ahead(struct node *node, int source, int64_t bytes)
     for (int polls = 0; polls < NODE_QUICK_POLLS; polls++, cpu_relax()) {
         for (int64_t at = CACHE_LINE; at < end; at += CACHE_LINE)
             __builtin_prefetch((const char *)post + at);
-        if (load_acquire(&post->round) >= node->round)
+        if (load_acquire(&post->stamp) == node->stamp)
             return;
     }
 }
@@ -203,11 +242,7 @@ static inline void node_has_heard_all(struct node *node) {
 
 /* Counts this rank in, and returns whether it is the last. Where ranks outnumber CPUs, only that one need
  * wake the others, and they watch one word. */
-static inline bool node_arrive(struct node *node) {
-    node->arrivals_due += (uint64_t)node->size;
-    return atomic_fetch_add_explicit(&node->header->arrivals.value, 1, memory_order_acq_rel) + 1 ==
-           node->arrivals_due;
-}
+bool node_arrive(struct node *node);
 
 /* A round in which all write and all read: announces this rank's post, then waits for everybody's. A rank may
  * do work of its own in between. */
@@ -219,22 +254,23 @@ static inline bool node_meet(struct schedule *schedule, struct node *node) {
     return node_await_all(schedule, node);
 }
 
-/* Gives the other rank of a pair this word, and takes its word. */
-static inline bool node_swap(struct schedule *schedule, const struct team *team, uint64_t *word,
-                             int64_t bytes) {
-    struct node *node = team->node;
+/* Gives the other rank of a pair this word, and takes its word. It uses no post, so it is no round. */
+static inline bool node_swap(struct schedule *schedule, struct node *node, uint64_t *word) {
     struct half_line *mine = &node->header->pair[node->rank], *theirs = &node->header->pair[!node->rank];
-    uint64_t turn = ++node->swaps % 2;
+    uint64_t turn = node->swaps % 2;
     mine->words[turn] = *word;
-    mine->bytes[turn] = (uint32_t)bytes;
-    store_release(&mine->swaps, node->swaps);
+    store_release(&mine->stamps[turn], ++node->stamp);
     peer_wake(node->peers[!node->rank]);
-    if (!node_wait(schedule, node, &theirs->swaps, node->swaps))
+    if (!node_wait(schedule, node, &theirs->stamps[turn], !node->rank))
         return false;
+    node->swaps++;
+    node->all_finished = node->round;
     *word = theirs->words[turn];
-    schedule_check_length(schedule, team_member(team, !node->rank), theirs->bytes[turn], bytes);
     return true;
 }
+
+/* A barrier that returns the largest of the ranks' values, which are not negative, or -1 on failure. */
+int64_t node_largest(struct schedule *schedule, struct node *node, int64_t value);
 
 /* Ends a round in which all have met. Whoever waits for room because of it is woken in a later round. */
 static inline void node_end_meeting(struct node *node) {

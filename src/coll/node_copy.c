@@ -64,8 +64,8 @@ ALWAYS_INLINE bool give_piece(struct schedule *schedule, struct node *node, stru
     return true;
 }
 
-/* A round in which it only takes one. */
-ALWAYS_INLINE bool take_piece(struct schedule *schedule, struct team *team, int source, int64_t offset,
+/* A round in which it only takes one, the post's `index`-th. */
+ALWAYS_INLINE bool take_piece(struct schedule *schedule, struct team *team, int source, int index,
                               struct cursor data, int64_t done, int64_t piece) {
     node_begin_round(team->node);
     node_look_ahead(team->node, source, cursor_left(&data));
@@ -74,7 +74,10 @@ ALWAYS_INLINE bool take_piece(struct schedule *schedule, struct team *team, int 
         return false;
     if (team->size == 2)
         node_has_heard_all(team->node);
-    parcel_empty(schedule, team, source, parcel_at(post, offset), data, done, piece);
+    /* This rank may have more room than the blocks of a short scatter need. */
+    int64_t stride = unlikely(schedule->lenient) ? parcel_stride(team->node, parcel_at(post, 0)->left)
+                                                 : piece + (int64_t)sizeof(struct parcel);
+    parcel_empty(schedule, team, source, parcel_at(post, index * stride), data, done, piece);
     node_end_round(team->node);
     return true;
 }
@@ -137,8 +140,7 @@ static bool fan_round(struct schedule *schedule, struct team *team, const struct
                                        : give_piece(schedule, team->node, fan->mine, done, piece);
     return team->rank == fan->root
                ? give_to_all(schedule, team, &fan->all, done, stride)
-               : take_piece(schedule, team, fan->root, parcel_from(team, fan->root) * stride, fan->mine, done,
-                            piece);
+               : take_piece(schedule, team, fan->root, parcel_from(team, fan->root), fan->mine, done, piece);
 }
 
 void fan_shared(struct schedule *schedule, struct team *team, const struct fan *fan) {

@@ -60,10 +60,6 @@ static void reach(struct schedule *schedule, enum step_kind kind, const struct t
     struct offer offer = ((const struct offer *)(const void *)node_post_of(node, rank)->data)[index];
     if (kind == STEP_RECEIVE)
         schedule_check_length(schedule, team_member(team, rank), offer.bytes, cursor_left(&here));
-    else if (offer.bytes != cursor_left(&here))
-        schedule_fail(schedule, error_new(MPI_ERR_TRUNCATE,
-                                          "this rank sends %" PRId64 " bytes where rank %d expects %" PRId64,
-                                          cursor_left(&here), team_member(team, rank), offer.bytes));
     here = slice_of(here, first, min64(end, offer.bytes));
     if (here.bytes == 0)
         return;
@@ -77,6 +73,16 @@ static void reach(struct schedule *schedule, enum step_kind kind, const struct t
                                 strerror(failure)));
 }
 
+/* The same where some ranks write to others, who have to learn if that failed. */
+static void withdraw_written_offers(struct schedule *schedule, struct team *team, bool writes,
+                                    bool is_written) {
+    node_end_meeting(team->node);
+    int64_t failed = node_largest(schedule, team->node, writes && schedule->error ? team->rank + 1 : 0);
+    if (failed > 0 && is_written)
+        schedule_fail(schedule, error_new(MPI_ERR_BUFFER, "rank %d could not copy its data to this rank",
+                                          team_member(team, (int)failed - 1)));
+}
+
 /* The root writes one part in `size` of each copy, so that every rank moves as many bytes. */
 void bcast_direct(struct schedule *schedule, struct team *team, struct cursor data, int root) {
     if (!offer_one(schedule, team->node, data, true)) {
@@ -88,7 +94,7 @@ void bcast_direct(struct schedule *schedule, struct team *team, struct cursor da
         reach(schedule, STEP_RECEIVE, team, root, 0, data, written, bytes);
     for (int distance = 1; team->rank == root && distance < team->size; distance++)
         reach(schedule, STEP_SEND, team, team_shift(team, distance), 0, data, 0, written);
-    withdraw_offers(schedule, team);
+    withdraw_written_offers(schedule, team, team->rank == root, team->rank != root);
 }
 
 void fan_direct(struct schedule *schedule, struct team *team, const struct fan *fan) {
@@ -103,7 +109,7 @@ void fan_direct(struct schedule *schedule, struct team *team, const struct fan *
     else
         reach(schedule, step_opposite(fan->at_root), team, fan->root, team->rank, fan->mine, 0,
               cursor_left(&fan->mine));
-    withdraw_offers(schedule, team);
+    withdraw_written_offers(schedule, team, fan->at_root == STEP_RECEIVE, is_root);
 }
 
 void allgather_direct(struct schedule *schedule, struct team *team, struct cursor mine,

@@ -5,8 +5,9 @@
  *
  * A timed call starts with a meeting in which the ranks tell how long the previous one took. So all hold the
  * same records, and choose alike. Short calls are timed only now and then, since a meeting keeps ranks from
- * running ahead. The ranks also tell whether a buffer may be on a device. Then all use messages, which go
- * from device to device where they can, and meet in every call from then on. */
+ * running ahead. The others change no record, since a rank may abandon one that the rest complete. The ranks
+ * also tell whether a buffer may be on a device. Then all use messages, which go from device to device where
+ * they can, and meet in every call from then on. */
 #include "base/clock.h"
 #include "base/contest.h"
 #include "base/memory.h"
@@ -33,40 +34,77 @@ enum {
     ALWAYS_TIMED_BYTES = 2 * 1024 * 1024,
     FIRST_DEVICE_BYTES = 32 * 1024,
     CALLS_PER_TIMING = 8,
+    LARGEST_CALL_STRIDE = 64,
+};
+
+/* In call numbers. */
+struct timing {
+    uint64_t last, next;
+    int64_t untimed; /* calls since the last, by this rank's own count */
 };
 
 struct races {
     struct contest of[RACE_KIND_COUNT][SIZE_CLASSES];
+    struct timing timings[RACE_KIND_COUNT][SIZE_CLASSES];
     struct contest *last; /* of the last timed call, or NULL */
     enum way last_way;
     int64_t last_bytes, last_began, last_took;
     bool is_timing, has_had_device;
 };
 
-/* Returns the longest time that any rank took, or -1 on failure. */
-static int64_t meet_with_time(struct schedule *schedule, struct node *node, int64_t took) {
+/* Returns the longest time that any rank took, or -1 on failure. `untimed` becomes the largest count. */
+static int64_t meet_with_time(struct schedule *schedule, struct node *node, int64_t took, int64_t *untimed) {
     struct post *post = node_begin_writing(schedule, node);
     if (!post)
         return -1;
+    node_shrink_round(node);
+    post = node_post_of(node, node->rank);
     post->note = took;
+    memcpy(post->data, untimed, sizeof *untimed);
     if (!node_meet(schedule, node))
         return -1;
-    for (int rank = 0; rank < node->size; rank++)
+    for (int rank = 0; rank < node->size; rank++) {
+        int64_t count;
+        memcpy(&count, node_post_of(node, rank)->data, sizeof count);
+        *untimed = max64(*untimed, count);
         took = max64(took, node_post_of(node, rank)->note);
+    }
     node_end_meeting(node);
     return took;
 }
 
-/* Returns whether some rank has a device's buffer. */
-static bool hear_times(struct schedule *schedule, struct node *node, bool has_twin) {
+/* Other calls have numbers too, so it goes by how far apart those of this kind and size have lately been. */
+static void plan_next_timing(struct timing *timing, uint64_t call, bool is_urgent) {
+    int64_t stride = timing->last ? (int64_t)(call - timing->last) / (timing->untimed + 1) : 1;
+    int64_t gap = is_urgent ? 1 : CALLS_PER_TIMING * min64(max64(stride, 1), LARGEST_CALL_STRIDE);
+    *timing = (struct timing){call, call + (uint64_t)gap, 0};
+}
+
+static enum way begin_timed(struct schedule *schedule, struct team *team, struct contest *contest,
+                            struct timing *timing, int64_t bytes, bool has_twin) {
+    struct node *node = team->node;
     struct races *races = node->races;
-    int64_t took = meet_with_time(schedule, node, has_twin ? INT64_MAX : races->last_took);
-    bool has_device = took == INT64_MAX;
-    races->has_had_device |= has_device;
-    if (races->last && took >= 0 && !has_device)
+    int64_t took = meet_with_time(schedule, node, has_twin ? INT64_MAX : races->last_took, &timing->untimed);
+    if (took < 0)
+        return WAY_MESSAGES;
+    if (races->last && took != INT64_MAX)
         contest_record(races->last, (int)races->last_way, (float)max64(took, 1) / (float)races->last_bytes);
     races->last = NULL;
-    return has_device;
+    if (took == INT64_MAX) {
+        races->has_had_device = true;
+        return WAY_MESSAGES;
+    }
+    int ways = team->facts & FACT_DIRECT ? WAY_COUNT : WAY_DIRECT;
+    for (int64_t i = 0; i < timing->untimed && !contest_trial_is_next(contest, ways); i++)
+        contest_pick(contest, ways);
+    node->long_calls += (uint64_t)timing->untimed + 1;
+    races->last = contest;
+    races->last_way = (enum way)contest_pick(contest, ways);
+    races->last_bytes = max64(bytes, 1);
+    /* The turns are 0 in a trial and after it. */
+    plan_next_timing(timing, node->call, contest->turns == 0 || contest_trial_is_next(contest, ways));
+    races->last_began = clock_nanoseconds();
+    return races->last_way;
 }
 
 static enum way race_begin(struct schedule *schedule, struct team *team, enum race_kind kind, int64_t bytes,
@@ -76,19 +114,14 @@ static enum way race_begin(struct schedule *schedule, struct team *team, enum ra
         node->races = memory_zeroed(1, sizeof *node->races);
     struct races *races = node->races;
     struct contest *contest = contest_for_size(races->of[kind], SIZE_CLASSES, FIRST_CLASS_BYTES, bytes);
-    int ways = team->facts & FACT_DIRECT ? WAY_COUNT : WAY_DIRECT;
-    /* The turns are 0 in a trial and after it. */
-    bool is_due = contest->turns % CALLS_PER_TIMING == 0 || bytes >= ALWAYS_TIMED_BYTES;
-    races->is_timing = is_due || races->has_had_device || contest_trial_is_next(contest, ways);
-    if (races->is_timing && hear_times(schedule, node, has_twin && bytes >= FIRST_DEVICE_BYTES))
-        return WAY_MESSAGES;
-    enum way way = (enum way)contest_pick(contest, ways);
-    if (races->is_timing) {
-        races->last = contest;
-        races->last_way = way;
-        races->last_bytes = max64(bytes, 1);
-        races->last_began = clock_nanoseconds();
-    }
+    struct timing *timing = &races->timings[kind][contest - races->of[kind]];
+    races->is_timing = node->call >= timing->next || bytes >= ALWAYS_TIMED_BYTES || races->has_had_device;
+    timing->untimed += !races->is_timing;
+    enum way way = races->is_timing ? begin_timed(schedule, team, contest, timing, bytes,
+                                                  has_twin && bytes >= FIRST_DEVICE_BYTES)
+                                    : (enum way)contest->leader;
+    if (way == WAY_MESSAGES)
+        return way;
     node->writer.policy = way == WAY_STREAMED ? STORES_NON_TEMPORAL : STORES_CACHED;
     schedule->bytes_copied = kind == RACE_BCAST ? bytes : kind < RACE_REDUCE ? bytes * team->size : 0;
     return way;

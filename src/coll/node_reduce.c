@@ -26,7 +26,6 @@ static struct post *post_elements(struct schedule *schedule, struct node *node, 
         return NULL;
     fit_round(node, in.bytes);
     struct post *post = node_post_of(node, node->rank);
-    post->note = in.bytes;
     node_pack(node, in, post->data + node_skip(node));
     return post;
 }
@@ -34,10 +33,6 @@ static struct post *post_elements(struct schedule *schedule, struct node *node, 
 static void fold_posts_by(struct fold *fold, struct schedule *schedule, const struct team *team,
                           struct vector vector) {
     const struct node *node = team->node;
-    for (int rank = 0; rank < node->size; rank++)
-        if (rank != node->rank)
-            schedule_check_length(schedule, team_member(team, rank), node_post_of(node, rank)->note,
-                                  vector.count * schedule->type->size);
     fold->packed = node_post_of(node, 0)->data + node_skip(node);
     fold->stride = node->stride;
     fold->own = vector.in;
@@ -57,12 +52,14 @@ static bool fold_for_all(struct schedule *schedule, struct team *team, struct ve
     struct cursor out = cursor_of(vector.out, vector.count, schedule->type);
     if (node_arrive(node)) {
         fold_posts(schedule, team, vector);
+        if (schedule->error)
+            return false;
         node_pack(node, out, result->data);
         node_publish(node, result);
         node_wake_all(node);
         return true;
     }
-    if (!node_await(schedule, node, node->size))
+    if (!node_wait(schedule, node, &result->stamp, node_next_rank(node)))
         return false;
     node_unpack(out, result->data);
     return true;
@@ -137,7 +134,7 @@ static void fold_in_shares(struct schedule *schedule, struct team *team, struct 
 
     struct cursor folded = {0};
     int64_t end = largest + (sharing->receiver == OWNERS ? 0 : sharing->piece);
-    for (int64_t done = 0; done < end && !schedule->starved; done += sharing->piece) {
+    for (int64_t done = 0; done < end && !schedule->is_abandoned; done += sharing->piece) {
         if (!node_begin_writing(schedule, node))
             return;
         if (hands_on)
@@ -167,7 +164,7 @@ static void swap_and_combine(struct schedule *schedule, struct team *team, struc
     struct cursor in = cursor_of(vector.in, vector.count, type);
     uint64_t word = 0;
     cursor_pack(&in, &word, in.bytes);
-    if (!node_swap(schedule, team, &word, in.bytes))
+    if (!node_swap(schedule, team->node, &word))
         return;
     struct fold fold;
     fold_init(&fold, team->rank, vector.count);

@@ -1,6 +1,5 @@
 /* Collectives among processes that have no communicator. */
 #include "coll/algorithms.h"
-#include "coll/form.h"
 
 struct gathering {
     struct comm comm;
@@ -23,18 +22,24 @@ static struct schedule *gathering_begin(struct gathering *gathering, const struc
     return &gathering->schedule;
 }
 
+static int gathering_end(struct schedule *schedule) {
+    schedule_free_scratch(schedule);
+    return schedule_result(schedule);
+}
+
 int party_barrier(const struct party *party) {
     struct gathering gathering;
     struct schedule *schedule = gathering_begin(&gathering, party);
     barrier_run(schedule, &gathering.team);
-    return form_end(schedule, COLL_BLOCKING, NULL);
+    return gathering_end(schedule);
 }
 
 int party_bcast(const struct party *party, int root, void *data, int64_t bytes) {
     struct gathering gathering;
     struct schedule *schedule = gathering_begin(&gathering, party);
-    bcast_run(schedule, &gathering.team, cursor_of_bytes(data, bytes), root);
-    return form_end(schedule, COLL_BLOCKING, NULL);
+    if (bytes > 0)
+        bcast_knomial(schedule, &gathering.team, cursor_of_bytes(data, bytes), root);
+    return gathering_end(schedule);
 }
 
 int party_allgather(const struct party *party, const void *mine, int64_t bytes, void *all) {
@@ -42,5 +47,5 @@ int party_allgather(const struct party *party, const void *mine, int64_t bytes, 
     struct schedule *schedule = gathering_begin(&gathering, party);
     struct blocks blocks = blocks_even(cursor_of_bytes(all, party->group->size * bytes), bytes);
     allgather_run(schedule, &gathering.team, cursor_of_bytes(mine, bytes), &blocks);
-    return form_end(schedule, COLL_BLOCKING, NULL);
+    return gathering_end(schedule);
 }

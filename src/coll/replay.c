@@ -7,7 +7,6 @@
 struct replay {
     struct schedule schedule;
     struct schedule_mark recorded;
-    struct request *request;
     void (*done)(void *argument, int error);
     void *argument;
 };
@@ -50,8 +49,13 @@ ALWAYS_INLINE void visit_objects(const struct schedule *schedule, void (*visit)(
 }
 
 static void conclude(struct replay *replay) {
-    struct request *request = replay->request;
-    int error = schedule_result(&replay->schedule);
+    struct request *request = replay->schedule.call.request;
+    struct schedule *schedule = &replay->schedule;
+    int error = schedule_result(schedule);
+    if (schedule->call.form == COLL_PERSISTENT)
+        sequence_end_run(&schedule->call);
+    else
+        sequence_end_pending(&schedule->call);
     if (!replay->done) {
         request->outcome = OUTCOME_EMPTY;
         request_finish(request, error);
@@ -62,16 +66,28 @@ static void conclude(struct replay *replay) {
     request_free(request);
 }
 
-/* Once the latch is sealed with transfers pending, another thread may be running the rest. */
+/* Returns false if transfers are pending. Another thread may then be running the rest. */
+ALWAYS_INLINE bool end_wait(struct schedule *schedule) {
+    if (!schedule_seal(schedule))
+        return false;
+    schedule_fail(schedule, schedule->latch.error);
+    return true;
+}
+
 static void advance(struct replay *replay) {
     struct schedule *schedule = &replay->schedule;
-    for (const struct step *step; (step = schedule_next(schedule));) {
+    for (const struct step *step; likely(!schedule->is_abandoned) && (step = schedule_next(schedule));) {
         if (step->kind != STEP_WAIT)
             schedule_run_step(schedule, step);
-        else if (schedule_seal(schedule))
-            schedule_fail(schedule, schedule->latch.error);
-        else
+        else if (!end_wait(schedule))
             return;
+    }
+    if (unlikely(schedule->error)) {
+        schedule->is_abandoned = true;
+        sequence_abandon(&schedule->call);
+        if (schedule->latch_is_open && !end_wait(schedule))
+            return;
+        schedule_return_to(schedule, &replay->recorded);
     }
     conclude(replay);
 }
@@ -83,16 +99,22 @@ static enum task_result resume(struct task *task) {
     return TASK_DONE;
 }
 
+/* An error stays, since the messages of a run that was abandoned would meet the next one. */
 static int start(struct request *request) {
     struct replay *replay = request->state;
-    schedule_return_to(&replay->schedule, &replay->recorded);
-    schedule_rewind(&replay->schedule);
+    struct schedule *schedule = &replay->schedule;
+    schedule->run = schedule->call.runs_begun;
+    sequence_begin_run(&schedule->call);
+    schedule_return_to(schedule, &replay->recorded);
+    schedule_rewind(schedule);
     advance(replay);
     return MPI_SUCCESS;
 }
 
 static int destroy(struct request *request) {
     struct replay *replay = request->state;
+    if (replay->schedule.call.form == COLL_PERSISTENT)
+        sequence_end_pending(&replay->schedule.call);
     visit_objects(&replay->schedule, object_release);
     replay_free(replay);
     return MPI_SUCCESS;
@@ -112,15 +134,21 @@ int replay_finish(struct schedule *schedule, enum coll_form form, struct request
     struct context *context = schedule->comm->context;
     int error = schedule->error;
     if (unlikely(error)) {
+        sequence_abandon(&schedule->call);
+        sequence_end_pending(&schedule->call);
         replay_free(replay);
         return error;
     }
     visit_objects(schedule, object_retain);
     replay->recorded = schedule_mark(schedule);
     schedule->task.run = resume;
-    *request = replay->request = request_new(
+    *request = replay->schedule.call.request = request_new(
         context->lane, context, form == COLL_PERSISTENT ? &persistent_class : &nonblocking_class, replay);
-    return form == COLL_PERSISTENT ? MPI_SUCCESS : start(*request);
+    if (form == COLL_NONBLOCKING) {
+        schedule_rewind(schedule);
+        advance(replay);
+    }
+    return MPI_SUCCESS;
 }
 
 void replay_then(struct schedule *schedule, void (*done)(void *argument, int error), void *argument) {

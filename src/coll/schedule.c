@@ -43,7 +43,7 @@ struct cursor schedule_bytes(struct schedule *schedule, int64_t bytes) {
     struct scratch *scratch = malloc((size_t)bytes + SCRATCH_OVERHEAD);
     if (scratch)
         return cursor_of_bytes(keep_scratch(schedule, scratch), bytes);
-    schedule->starved = true;
+    schedule->is_abandoned = true;
     schedule_fail(
         schedule,
         error_new(MPI_ERR_NO_MEM, "no memory for the %" PRId64 " bytes that the collective works in", bytes));
@@ -88,6 +88,7 @@ void schedule_free_scratch(struct schedule *schedule) {
 void schedule_return_to(struct schedule *schedule, const struct schedule_mark *mark) {
     free_scratch_since(schedule, mark->scratch);
     schedule->steps = mark->steps;
+    schedule->step_count = mark->step_count;
     schedule->step_capacity = mark->step_capacity;
     schedule->spare_used = mark->spare_used;
 }
@@ -127,21 +128,66 @@ static inline struct step *record(struct schedule *schedule, enum step_kind kind
     return step;
 }
 
-static struct comm *comm_for(const struct schedule *schedule, const struct transfer_step *transfer,
-                             int *tag) {
-    *tag = transfer->remote ? schedule->remote_tag : schedule->tag;
-    return transfer->remote || !schedule->comm->local ? schedule->comm : schedule->comm->local;
+static struct comm *comm_for(const struct schedule *schedule, bool remote, int *tag) {
+    bool on_local_comm = unlikely(schedule->comm->local) && !remote;
+    *tag = on_local_comm ? sequence_tag(schedule->call.form, true, schedule->call.number) : schedule->tag;
+    return on_local_comm ? schedule->comm->local : schedule->comm;
+}
+
+/* It travels in place of the sender's rank. */
+static int signature_for(const struct schedule *schedule, bool remote) {
+    return (int)(schedule->call.summary.signatures[remote] + schedule->run);
+}
+
+static COLD int explain_receive(const struct schedule *schedule, bool remote, int peer,
+                                const struct outcome *outcome) {
+    int class = error_class_of(outcome->error);
+    bool has_matched = outcome->tag != MPI_ANY_TAG;
+    if (outcome->error && !(has_matched && (class == MPI_ERR_TRUNCATE || class == MPI_ERR_TYPE)))
+        return outcome->error;
+    int rank = group_rank_of(remote ? schedule->comm->targets : schedule->comm->group, peer);
+    if (class == MPI_ERR_TRUNCATE)
+        return error_new(
+            MPI_ERR_TRUNCATE,
+            "rank %d sent more than the %" PRId64
+            " bytes that this rank expected; the counts and datatypes of a collective must agree",
+            rank, outcome->bytes);
+    if (outcome->source == signature_for(schedule, remote))
+        return error_new(MPI_ERR_TYPE,
+                         "the %" PRId64 " bytes from rank %d end inside an element of the receive's datatype",
+                         outcome->bytes, rank);
+    return error_new(MPI_ERR_COUNT,
+                     "rank %d sent %" PRId64
+                     " bytes for a call that differs from this rank's; the kind, root, "
+                     "counts and datatypes of a collective must agree",
+                     rank, outcome->bytes);
+}
+
+ALWAYS_INLINE int check_receive(const struct schedule *schedule, bool remote, int peer,
+                                const struct outcome *outcome) {
+    if (likely(!outcome->error && outcome->source == signature_for(schedule, remote)))
+        return MPI_SUCCESS;
+    return explain_receive(schedule, remote, peer, outcome);
+}
+
+static int check_latched_receive(struct latch *latch, int peer, const struct outcome *outcome) {
+    const struct schedule *schedule = container_of(latch, struct schedule, latch);
+    return check_receive(schedule, schedule->latch_is_remote, peer, outcome);
 }
 
 static void start_transfer(struct schedule *schedule, enum step_kind kind,
                            const struct transfer_step *transfer) {
     int tag;
-    struct comm *comm = comm_for(schedule, transfer, &tag);
-    if (!schedule->latch_is_open)
+    struct comm *comm = comm_for(schedule, transfer->remote, &tag);
+    if (!schedule->latch_is_open) {
         latch_open(&schedule->latch, &schedule->task);
-    schedule->latch_is_open = true;
+        schedule->latch.check = check_latched_receive;
+        schedule->latch_is_remote = transfer->remote;
+        schedule->latch_is_open = true;
+    }
     if (kind == STEP_SEND) {
         struct envelope envelope = comm_envelope(comm, transfer->rank, tag);
+        envelope.source = signature_for(schedule, transfer->remote);
         latch_send(&schedule->latch, &envelope, transfer->data);
     } else {
         struct pattern pattern = comm_pattern(comm, transfer->rank, tag);
@@ -151,7 +197,7 @@ static void start_transfer(struct schedule *schedule, enum step_kind kind,
 
 void schedule_transfer(struct schedule *schedule, enum step_kind kind, const struct team *team, int rank,
                        struct cursor data) {
-    if (unlikely(schedule->starved))
+    if (unlikely(schedule->is_abandoned))
         return;
     struct transfer_step transfer = {data, team_member(team, rank), team->remote};
     schedule->unsettled = true;
@@ -169,16 +215,12 @@ void schedule_transfer(struct schedule *schedule, enum step_kind kind, const str
 
 static void receive_held(struct schedule *schedule) {
     int tag;
-    struct comm *comm = comm_for(schedule, &schedule->held, &tag);
+    struct comm *comm = comm_for(schedule, schedule->held.remote, &tag);
     struct pattern pattern = comm_pattern(comm, schedule->held.rank, tag);
     struct outcome outcome;
-    int error = transfer_receive_and_wait(&pattern, schedule->held.data, &outcome);
+    transfer_receive_and_wait(&pattern, schedule->held.data, &outcome);
     schedule->holding = false;
-    if (unlikely(error))
-        schedule_fail(schedule, error);
-    else
-        schedule_check_length(schedule, schedule->held.rank, outcome.bytes,
-                              cursor_left(&schedule->held.data));
+    schedule_fail(schedule, check_receive(schedule, schedule->held.remote, pattern.peer, &outcome));
 }
 
 static enum task_result note_latch_done(struct task *task) {
@@ -198,6 +240,12 @@ static void wait_for_latch(struct schedule *schedule) {
     schedule_fail(schedule, schedule->latch.error);
 }
 
+/* The steps that were dropped may be those that a peer needs before it can take what has been sent. */
+static COLD void leave_before_waiting(struct schedule *schedule) {
+    schedule->holding = false;
+    sequence_abandon(&schedule->call);
+}
+
 void schedule_wait(struct schedule *schedule) {
     if (!schedule->unsettled)
         return;
@@ -206,6 +254,8 @@ void schedule_wait(struct schedule *schedule) {
         record(schedule, STEP_WAIT);
         return;
     }
+    if (unlikely(schedule->is_abandoned))
+        leave_before_waiting(schedule);
     if (schedule->holding)
         receive_held(schedule);
     if (schedule->latch_is_open)
@@ -215,7 +265,7 @@ void schedule_wait(struct schedule *schedule) {
 /* From here on memcpy wins, which need not read the lines that it overwrites. */
 enum { LONG_COPY_BYTES = 512 * 1024 };
 
-static void copy_now(struct cursor to, struct cursor from) {
+void schedule_copy_now(struct cursor to, struct cursor from) {
     int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
     if (likely(!from.type && bytes < LONG_COPY_BYTES))
         payload_read(&to, from.base + from.position, bytes);
@@ -225,7 +275,7 @@ static void copy_now(struct cursor to, struct cursor from) {
 
 void schedule_copy(struct schedule *schedule, struct cursor to, struct cursor from) {
     if (cursor_left(&from) == 0 || cursor_left(&to) == 0 || cursors_coincide(&to, &from) ||
-        unlikely(schedule->starved))
+        unlikely(schedule->is_abandoned))
         return;
     if (schedule->recording) {
         struct step *step = record(schedule, STEP_COPY);
@@ -235,13 +285,13 @@ void schedule_copy(struct schedule *schedule, struct cursor to, struct cursor fr
         int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
         payload_read_piece(&to, from.base + from.position, bytes, schedule->bytes_copied, NULL);
     } else {
-        copy_now(to, from);
+        schedule_copy_now(to, from);
     }
 }
 
 void schedule_reduce(struct schedule *schedule, const void *left, const void *right, void *out,
                      int64_t count) {
-    if (count == 0 || unlikely(schedule->starved))
+    if (count == 0 || unlikely(schedule->is_abandoned))
         return;
     if (schedule->recording)
         *record(schedule, STEP_REDUCE) = (struct step){STEP_REDUCE, .reduce = {left, right, out, count}};
@@ -251,7 +301,7 @@ void schedule_reduce(struct schedule *schedule, const void *left, const void *ri
 
 void schedule_later(struct schedule *schedule, later_steps *emit, void *argument) {
     schedule_wait(schedule);
-    if (unlikely(schedule->starved))
+    if (unlikely(schedule->is_abandoned))
         return;
     if (schedule->recording)
         record(schedule, STEP_LATER)->later = (struct later_step){emit, argument};
@@ -288,12 +338,12 @@ static void enter_frame(struct schedule *schedule, struct later_step later) {
 const struct step *schedule_next_slowly(struct schedule *schedule) {
     for (;;) {
         leave_finished_frames(schedule);
-        if (schedule->next_step == schedule->step_count)
+        if (schedule->next_step == schedule->step_count || schedule->is_abandoned)
             return NULL;
         const struct step *step = &schedule->steps[schedule->next_step++];
         if (step->kind < STEP_KEEP)
             return step;
-        if (step->kind == STEP_LATER && !schedule->starved)
+        if (step->kind == STEP_LATER)
             enter_frame(schedule, step->later);
     }
 }
@@ -306,7 +356,7 @@ void schedule_run_step(struct schedule *schedule, const struct step *step) {
     }
     int outer_failure = device_swap_failure(MPI_SUCCESS);
     if (step->kind == STEP_COPY)
-        copy_now(step->copy.to, step->copy.from);
+        schedule_copy_now(step->copy.to, step->copy.from);
     else
         op_reduce_into(schedule->op, step->reduce.left, step->reduce.right, step->reduce.out,
                        step->reduce.count, schedule->type);

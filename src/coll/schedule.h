@@ -3,7 +3,7 @@
  *
  * Transfers run together until the next wait. Copies and reductions happen at once, in order. Every algorithm
  * leaves no transfer unfinished, so algorithms can follow each other. Messages between two ranks match in the
- * order that they were emitted. After an error the steps go on, so that no other rank is left waiting.
+ * order that they were emitted. An error drops all later steps, which abandons the call (sequence.h).
  *
  * Steps that depend on what has been received are emitted later, by a function that is itself a step. */
 #pragma once
@@ -58,13 +58,15 @@ enum { SCHEDULE_FIRST_STEPS = 6, SCHEDULE_SPARE_BYTES = 256, SCRATCH_ALIGNMENT =
 
 struct schedule {
     struct comm *comm;
-    int tag, remote_tag;
-    int error;      /* the first */
-    bool recording; /* else each step runs at once */
-    bool unsettled; /* a transfer has been emitted since the last wait */
-    bool starved;   /* scratch memory was refused, so all later steps are dropped */
-    bool lenient;   /* a message may be shorter than its block */
-    struct op *op;  /* of a reduction, with `type` */
+    struct numbered_call call;
+    int tag;
+    uint32_t run;      /* of a persistent call, from 0 */
+    int error;         /* the first */
+    bool recording;    /* else each step runs at once */
+    bool unsettled;    /* a transfer has been emitted since the last wait */
+    bool is_abandoned; /* all later steps are dropped */
+    bool lenient;      /* a message may be shorter than its block */
+    struct op *op;     /* of a reduction, with `type` */
     struct datatype *type;
     int64_t bytes_copied; /* by a kernel in the whole call, where that may outgrow the caches; else 0 */
 
@@ -76,6 +78,7 @@ struct schedule {
     struct transfer_step held;
     bool holding, latch_is_open;
     _Atomic bool latch_is_done;
+    bool latch_is_remote; /* no wait has transfers with both groups */
     struct latch latch;
     struct task task;
 
@@ -88,10 +91,16 @@ struct schedule {
 /* With no communicator, a schedule can be recorded but not run. */
 static inline void schedule_init(struct schedule *schedule, struct comm *comm, int tag, bool recording) {
     schedule->comm = comm;
+    schedule->call.sequence = NULL;
+    schedule->call.form = COLL_BLOCKING;
+    schedule->call.number = 0;
+    schedule->call.summary = (struct call_summary){0};
+    schedule->call.partners = NULL;
     schedule->tag = tag;
+    schedule->run = 0;
     schedule->error = MPI_SUCCESS;
     schedule->recording = recording;
-    schedule->unsettled = schedule->starved = schedule->lenient = false;
+    schedule->unsettled = schedule->is_abandoned = schedule->lenient = false;
     schedule->holding = schedule->latch_is_open = false;
     schedule->op = NULL;
     schedule->type = NULL;
@@ -104,8 +113,10 @@ static inline void schedule_init(struct schedule *schedule, struct comm *comm, i
 }
 
 static inline void schedule_fail(struct schedule *schedule, int error) {
-    if (!schedule->error)
-        schedule->error = error;
+    if (likely(!error))
+        return;
+    schedule->error = schedule->error ? schedule->error : error;
+    schedule->is_abandoned |= schedule->call.sequence != NULL;
 }
 
 /* Frees its scratch memory, which also holds the steps of a long one. */
@@ -114,20 +125,20 @@ void schedule_free_scratch(struct schedule *schedule);
 /* What a recorded schedule holds before any later steps. */
 struct schedule_mark {
     struct step *steps;
-    int step_capacity;
+    int step_count, step_capacity;
     struct scratch *scratch;
     int64_t spare_used;
 };
 
 static inline struct schedule_mark schedule_mark(const struct schedule *schedule) {
-    return (struct schedule_mark){schedule->steps, schedule->step_capacity, schedule->scratch,
-                                  schedule->spare_used};
+    return (struct schedule_mark){schedule->steps, schedule->step_count, schedule->step_capacity,
+                                  schedule->scratch, schedule->spare_used};
 }
 
 /* Frees what the later steps of a finished replay took. */
 void schedule_return_to(struct schedule *schedule, const struct schedule_mark *mark);
 
-/* Scratch memory lasts as long as the schedule. The first two starve the schedule if there is none to be had,
+/* Scratch memory lasts as long as the schedule. The first two fail the schedule if there is none to be had,
  * so whoever touches theirs outside a step has to check. */
 struct cursor schedule_bytes(struct schedule *schedule, int64_t bytes);
 void *schedule_elements(struct schedule *schedule, int64_t count); /* in the layout of schedule->type */
@@ -145,6 +156,9 @@ void schedule_wait(struct schedule *schedule);
 
 /* Does nothing if the two are the same place. */
 void schedule_copy(struct schedule *schedule, struct cursor to, struct cursor from);
+
+/* The same, not as a step. */
+void schedule_copy_now(struct cursor to, struct cursor from);
 
 /* out = left op right. `out` may be either operand. */
 void schedule_reduce(struct schedule *schedule, const void *left, const void *right, void *out,
@@ -177,7 +191,8 @@ static inline enum step_kind step_opposite(enum step_kind kind) {
     return kind == STEP_SEND ? STEP_RECEIVE : STEP_SEND;
 }
 
-/* Fails the schedule unless a message of `sent` bytes suits a block of `expected`. */
+/* Fails the schedule unless a message of `sent` bytes suits a block of `expected`. The steps go on, since
+ * no other block depends on that one. */
 COLD void schedule_report_length(struct schedule *schedule, int rank, int64_t sent, int64_t expected);
 
 static inline void schedule_check_length(struct schedule *schedule, int rank, int64_t sent,
@@ -186,8 +201,8 @@ static inline void schedule_check_length(struct schedule *schedule, int rank, in
         schedule_report_length(schedule, rank, sent, expected);
 }
 
-/* Ranks pass on what they have, even if a part of it never came. So once any member has died, no result
- * counts. */
+/* The members of a party pass on what they have, even if a part of it never came. So once any member has
+ * died, no result counts. */
 COLD void schedule_report_deaths(struct schedule *schedule);
 
 static inline int schedule_result(struct schedule *schedule) {
@@ -199,8 +214,6 @@ static inline int schedule_result(struct schedule *schedule) {
 static inline void schedule_rewind(struct schedule *schedule) {
     schedule->next_step = 0;
     schedule->frame = -1;
-    schedule->starved = false;
-    schedule->error = MPI_SUCCESS;
 }
 
 const struct step *schedule_next_slowly(struct schedule *schedule);

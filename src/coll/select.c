@@ -5,6 +5,7 @@
 #include "coll/node.h"
 
 #define ANY INT64_MAX
+#define FEW 8               /* ranks, to which a root best sends straight */
 #define SHORT (8 * KIB - 1) /* too short for the ways of copying to differ */
 
 enum {
@@ -55,7 +56,7 @@ const struct rule fan_rules[] = {
     {"shared",             SHARED,       0,            ANY,  SHORT,     {.fan = fan_shared}},
     {"shared",             SHARED,       CROWDED,      ANY,  127 * KIB, {.fan = fan_shared}},
     {"measured",           SHARED,       0,            ANY,  ANY,       {.fan = fan_measured}},
-    {"linear",             0,            0,            8,    ANY,       {.fan = fan_linear}},
+    {"linear",             0,            0,            FEW,  ANY,       {.fan = fan_linear}},
     {"binomial",           0,            0,            ANY,  16 * KIB,  {.fan = fan_binomial}},
     {"linear",             0,            0,            ANY,  ANY,       {.fan = fan_linear}},
     {"direct",             DIRECT,       0,            0,    0,         {.fan = fan_direct}},
@@ -153,32 +154,40 @@ const struct rule scan_rules[] = {
     {0}};
 /* clang-format on */
 
-static int64_t most_recorded_by_any(struct schedule *schedule, struct team *team) {
-    int64_t bytes = team->size * (int64_t)sizeof(int64_t), most = 0;
-    int64_t *counts = memset(schedule_numbers(schedule, team->size), 0, (size_t)bytes);
-    struct blocks all = blocks_even(cursor_of_bytes(counts, bytes), sizeof *counts);
-    counts[team->rank] = team->recorded;
+/* This call may have overtaken calls of the other forms on some ranks, which have to choose as the others
+ * have done already. */
+static void agree_on_first_aware(struct schedule *schedule, struct team *team) {
+    int64_t each = sizeof team->first_aware;
+    uint64_t(*begun)[COLL_FORM_COUNT] = schedule_state(schedule, team->size * each);
+    struct blocks all = blocks_even(cursor_of_bytes(begun, team->size * each), each);
+    for (int form = 0; form < COLL_FORM_COUNT; form++)
+        begun[team->rank][form] = load_acquire(&schedule->call.sequence->series[form].begun);
     allgather_flat(schedule, team, blocks_at(&all, team->rank), &all);
-    for (int rank = 0; rank < team->size; rank++)
-        most = max64(most, counts[rank]);
-    return most;
+    for (int rank = 0; rank < team->size && !schedule->error; rank++)
+        for (int form = 0; form < COLL_FORM_COUNT; form++)
+            if (begun[rank][form] > team->first_aware[form])
+                team->first_aware[form] = begun[rank][form];
 }
 
-/* The first attempt also finds out whether the ranks are crowded. This call may have overtaken nonblocking
- * ones on some ranks, which have to choose as the others have done already. */
+/* The first attempt also finds out whether the ranks are crowded. */
 static NOINLINE void consider_sharing(struct schedule *schedule, struct team *team, bool at_once) {
     bool was_known = team->facts & (CROWDED | ROOMY);
     node_consider(schedule, team, at_once);
     if (!was_known && team->facts & (CROWDED | ROOMY))
-        team->recorded_unaware = most_recorded_by_any(schedule, team);
+        agree_on_first_aware(schedule, team);
 }
 
+/* A call that has been abandoned gets a schedule, whose steps do nothing. */
 static unsigned facts_of(struct schedule *schedule, struct team *team, bool wants_kernel) {
+    const struct numbered_call *call = &schedule->call;
     if (schedule->recording)
         return team->facts &
-               ~(unsigned)(team->recorded++ < team->recorded_unaware ? DIRECT | CROWDED | ROOMY : DIRECT);
-    if (unlikely(!team->node) && team->facts & ONE_NODE)
+               ~(unsigned)(call->number < team->first_aware[call->form] ? DIRECT | CROWDED | ROOMY : DIRECT);
+    if (unlikely(!team->node) && team->facts & ONE_NODE && !schedule->is_abandoned)
         consider_sharing(schedule, team, wants_kernel);
+    if (!team->node || unlikely(schedule->is_abandoned))
+        return team->facts & ~(unsigned)DIRECT;
+    node_enter(team->node, call);
     return team->facts;
 }
 
@@ -228,7 +237,7 @@ void barrier_run(struct schedule *schedule, struct team *team) {
 }
 
 void bcast_run(struct schedule *schedule, struct team *team, struct cursor data, int root) {
-    if (team->size > 1 && cursor_left(&data) > 0 && !schedule->starved)
+    if (team->size > 1 && cursor_left(&data) > 0)
         choose(schedule, team, bcast_rules, &settings.bcast_algorithm, 0, cursor_left(&data))
             ->bcast(schedule, team, data, root);
 }
@@ -240,8 +249,13 @@ void fan_run(struct schedule *schedule, struct team *team, const struct fan *fan
         fan->at_root == STEP_RECEIVE ? &settings.gather_algorithm : &settings.scatter_algorithm;
     if (team->size == 1)
         fan_copy(schedule, fan, fan->all.whole, fan->mine);
-    else if (bytes > 0 && !schedule->starved)
+    else if (bytes > 0)
         choose(schedule, team, fan_rules, setting, 0, average)->fan(schedule, team, fan);
+}
+
+bool scatter_needs_no_size(const struct team *team, int64_t bytes) {
+    return bytes <= SIZELESS_SCATTER_BYTES && team->size <= FEW && !(team->facts & LEVELS) &&
+           !settings.scatter_algorithm;
 }
 
 static const int *fanv_setting(enum step_kind at_root) {
@@ -307,7 +321,7 @@ ALWAYS_INLINE const struct rule *choose_reduction(struct schedule *schedule, str
     int64_t size = schedule->type->size;
     if (unlikely(team->size == 1))
         copy_elements(schedule, vector.out, vector.in, vector.count);
-    if (unlikely(team->size == 1 || vector.count * size == 0 || schedule->starved))
+    if (unlikely(team->size == 1 || vector.count * size == 0))
         return NULL;
     facts |= (schedule->op->commutative ? FACT_COMMUTATIVE : 0) |
              (size <= NODE_LARGEST_ELEMENT ? FACT_SMALL_ELEMENTS : 0);

@@ -108,6 +108,7 @@ void team_clear(struct team *team) {
 }
 
 static void comm_team_destroy(struct comm_part *part) {
+    sequence_close(&((struct comm_team *)part)->sequence);
     team_clear(&((struct comm_team *)part)->team);
     free(part);
 }
@@ -129,13 +130,15 @@ static void lay_out_group(struct team *team, const struct group *group, const ch
     free(nodes);
 }
 
-struct team *team_make(struct comm *comm) {
+struct comm_team *comm_team_make(struct comm *comm) {
     struct comm_team *made = memory_alloc(sizeof *made);
-    *made = (struct comm_team){{comm_team_destroy}, team_plain(comm->size, comm->rank)};
+    made->part.destroy = comm_team_destroy;
+    made->team = team_plain(comm->size, comm->rank);
+    sequence_open(&made->sequence, comm);
     if (!settings.coll_pretend_nodes && group_is_local(comm->group))
         made->team.facts |= FACT_ONE_NODE;
     else
         lay_out_group(&made->team, comm->group, settings.coll_pretend_nodes);
     comm->collectives = &made->part;
-    return &made->team;
+    return made;
 }

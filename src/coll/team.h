@@ -2,7 +2,7 @@
  * that communicator's context. */
 #pragma once
 
-#include "comm/comm.h"
+#include "coll/sequence.h"
 
 /* What a rule of selection may ask for. Every rank of a team holds the same answer to each. */
 enum fact {
@@ -27,9 +27,9 @@ struct team {
     int guest_at, guest;         /* unless guest_at is 0: `guest` stands in for member guest_at - 1 */
     struct placement *placement; /* with FACT_TWO_LEVELS */
     struct node *node;           /* its shared memory, once it has some */
-    int64_t calls, next_attempt; /* blocking calls without shared memory, and when to try for it again */
-    int64_t recorded;            /* algorithms chosen for calls of the other forms */
-    int64_t recorded_unaware;    /* how many of those do without FACT_CROWDED and FACT_ROOMY */
+    uint64_t next_attempt;       /* the number of the blocking call that tries for it again, or 0 */
+    uint64_t
+        first_aware[COLL_FORM_COUNT]; /* calls with lower numbers do without FACT_CROWDED and FACT_ROOMY */
 };
 
 /* How a team lies across nodes. Nodes are numbered in the order of their lowest ranks, the leaders. */
@@ -83,13 +83,20 @@ void team_clear(struct team *team);
 struct comm_team {
     struct comm_part part;
     struct team team;
+    struct sequence sequence;
 };
 
-struct team *team_make(struct comm *comm);
+struct comm_team *comm_team_make(struct comm *comm);
+
+static inline struct comm_team *comm_team_of(struct comm *comm) {
+    return likely(comm->collectives) ? (struct comm_team *)comm->collectives : comm_team_make(comm);
+}
 
 /* The communicator's group; of an intercommunicator, the local one. */
 static inline struct team *team_of(struct comm *comm) {
-    if (unlikely(comm->local))
-        comm = comm->local;
-    return likely(comm->collectives) ? &((struct comm_team *)comm->collectives)->team : team_make(comm);
+    return &comm_team_of(comm)->team;
+}
+
+static inline struct sequence *sequence_of(struct comm *comm) {
+    return &comm_team_of(comm)->sequence;
 }

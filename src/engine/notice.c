@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/thread_local.h"
 #include "engine/neighbor.h"
 #include "engine/protocol.h"
 
@@ -146,10 +147,20 @@ void messages_discard(struct route context, int peer, int tag, int source) {
         wake_for(lane);
 }
 
+void messages_discard_by_tag(struct context *context, bool (*is_unwanted)(int tag, void *), void *argument) {
+    lane_lock(context->lane);
+    list_each_safe (node, &context->arrivals) {
+        struct message *message = container_of(node, struct message, in_arrivals);
+        if (is_unwanted(message->entry.key.tag, argument))
+            message_drop(message);
+    }
+    lane_unlock(context->lane);
+}
+
 void notices_look(uint64_t wanted) {
     static _Thread_local int64_t due;
     int64_t now = clock_read(CLOCK_MONOTONIC_COARSE);
-    if (likely(now < due) || !notice_handler.stalled)
+    if (likely(now < thread_local_fast(due)) || !notice_handler.stalled)
         return;
     due = now + NOTICE_DELAY_NS;
     notice_handler.stalled(wanted, false);

@@ -52,6 +52,9 @@ bool receives_fail(struct route context, int peer, int tag, int error);
 /* Drops the unexpected messages with that key and that `source` in their envelopes. */
 void messages_discard(struct route context, int peer, int tag, int source);
 
+/* The same for those whose tags `is_unwanted`, which runs with the lane's lock held. */
+void messages_discard_by_tag(struct context *context, bool (*is_unwanted)(int tag, void *), void *argument);
+
 /* For the engine. */
 
 struct packet;

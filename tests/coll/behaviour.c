@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-enum { ENOUGH_FOR_KERNELS = 40 };
+enum { CALL_THAT_SHARES = 16, ENOUGH_FOR_KERNELS = 40 };
 
 static int rank, size;
 
@@ -277,13 +277,13 @@ static void bad_arguments_are_named(void) {
     MPI_Comm_free(&comm);
 }
 
-/* Both before and after the communicator has shared memory. */
+/* Both before and after the communicator has shared memory. The call that makes it needs every rank. */
 static void lengths_that_disagree_are_errors(void) {
     MPI_Comm comm;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     for (int i = 0; i < ENOUGH_FOR_KERNELS; i++) {
-        int data[3] = {rank, rank, rank}, count = rank != 1 ? 2 : i % 2 ? 1 : 3;
+        int data[3] = {rank, rank, rank}, count = rank != 1 || i == CALL_THAT_SHARES ? 2 : i % 2 ? 1 : 3;
         CHECK_CLASS(MPI_Bcast(data, count, MPI_INT, 0, comm), count == 2   ? MPI_SUCCESS
                                                               : count == 1 ? MPI_ERR_TRUNCATE
                                                                            : MPI_ERR_COUNT);

@@ -205,11 +205,12 @@ static void record_between(const struct job *job, int rank, struct schedule *sch
     struct subject *subject = (struct subject *)job->subject;
     bool second = rank >= job->first_group;
     struct comm_team *group = &subject->groups[second];
-    struct comm local = {.collectives = &group->part};
+    struct comm local = {0};
     struct comm comm = {.rank = second ? rank - job->first_group : rank,
                         .size = group->team.size,
                         .target_count = job->size - group->team.size,
-                        .local = &local};
+                        .local = &local,
+                        .collectives = &group->part};
     team_set_rank(&group->team, comm.rank);
     schedule->comm = &comm;
     emit_between(schedule, subject->algorithm->kind, job->unit, second ? 0 : MPI_ROOT);

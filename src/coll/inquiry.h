@@ -1,0 +1,124 @@
+/* What ranks ask and tell each other about their calls, as notices (engine/notice.h). Private to sequence.c,
+ * abandon.c and refusal.c. */
+#pragma once
+
+#include "coll/sequence.h"
+#include "engine/notice.h"
+
+enum inquiry_type {
+    /* Questions, which the receiver holds until it can answer. */
+    INQUIRY_WAITING,      /* "I wait for you in this call" */
+    INQUIRY_WAITING_TOLD, /* the same, once it has had an answer other than INQUIRY_LEFT */
+    INQUIRY_WHICH_CALL,   /* "I have refused calls; which has this number?" */
+    /* "I will send you no more in this call, */
+    INQUIRY_LEFT,     /* since I have left it" */
+    INQUIRY_DIFFERS,  /* since my arguments differ" */
+    INQUIRY_NO_BLOCK, /* since my block for you is empty" */
+    INQUIRY_REFUSED,  /* if it is among those that I have refused" */
+    /* Answers to INQUIRY_WHICH_CALL. */
+    INQUIRY_MADE,
+    INQUIRY_REFUSED_TOO,
+    INQUIRY_UNKNOWN,
+};
+
+enum { KIND_UNKNOWN = COLL_KIND_COUNT };
+
+/* By kind; the counts stop at their largest value. */
+struct refusal_counts {
+    uint8_t of[COLL_KIND_COUNT];
+};
+
+/* The notice's tag gives the form. */
+struct inquiry {
+    uint32_t number, run, signature;
+    uint8_t type, kind;
+    bool has_failed;
+    uint8_t unused;
+    union {
+        struct {
+            uint32_t context;              /* of the one who asks */
+            struct refusal_counts refused; /* calls without a number, just before this one */
+        };
+        struct {
+            int64_t bytes; /* in INQUIRY_LEFT, INQUIRY_DIFFERS and INQUIRY_NO_BLOCK */
+            int64_t root;
+        };
+    };
+};
+
+_Static_assert(sizeof(struct inquiry) == NOTICE_BYTES, "an inquiry is a notice's payload");
+
+static inline struct inquiry inquiry_in(const struct notice *notice) {
+    struct inquiry inquiry;
+    memcpy(&inquiry, notice->payload, sizeof inquiry);
+    return inquiry;
+}
+
+static inline enum coll_form form_of_tag(int tag) {
+    return (enum coll_form)((tag - sequence_tag(COLL_BLOCKING, false, 0)) >> (NUMBER_BITS + 1));
+}
+
+static inline bool tag_is_on_local_comm(int tag) {
+    return tag >> NUMBER_BITS & 1;
+}
+
+/* How many calls of the series lie between that one and the next; negative if it is still to come. */
+static inline int32_t calls_since(const struct series *series, uint32_t number) {
+    return (int32_t)((uint32_t)load_acquire(&series->begun) - number - 1);
+}
+
+/* sequence.c */
+
+/* Guards the table of sequences and the held questions. It comes before a sequence's lock, and that before a
+ * lane's. */
+extern struct mutex sequences_lock;
+
+/* With sequences_lock. NULL if the communicator has had no collective yet, or is gone. */
+struct sequence *sequence_find(struct route context, int tag);
+
+/* The rest takes the sequence's lock to be held. */
+
+enum call_stage { CALL_TO_COME, CALL_IN_PROGRESS, CALL_OVER };
+
+struct call_state {
+    enum call_stage stage;
+    uint32_t number, run;
+    struct call_summary summary; /* of KIND_UNKNOWN if it is to come, or forgotten */
+    const uint8_t *partners;
+};
+
+struct call_state sequence_state(const struct sequence *sequence, enum coll_form form, uint32_t number,
+                                 uint32_t run);
+
+/* Of the latest call with that tag, in its latest run. */
+struct call_state sequence_state_by_tag(const struct sequence *sequence, int tag);
+
+/* Members are the local group and then the remote one. */
+static inline int sequence_member_count(const struct sequence *sequence) {
+    return sequence->comm->size + (comm_is_inter(sequence->comm) ? sequence->comm->target_count : 0);
+}
+
+void sequence_send(const struct sequence *sequence, enum coll_form form, int member, struct inquiry inquiry);
+
+/* Drops the unexpected messages of calls that are over. */
+void sequence_discard_leftovers(const struct sequence *sequence);
+
+/* abandon.c */
+
+/* Sends to the members that are nearest to this rank. The others ask. */
+void tell_neighbors(const struct sequence *sequence, enum coll_form form, struct inquiry inquiry);
+
+/* With no lock held: answers the held questions that can be answered now. */
+void answer_questions(bool is_idle);
+
+/* refusal.c */
+
+struct refusal_counts refusals_before(const struct series *series, uint32_t number);
+
+/* Another rank has made this call. If it is one that this rank has refused, that now takes the number. */
+void refusals_compare(struct sequence *sequence, enum coll_form form, const struct inquiry *made);
+
+/* For INQUIRY_WHICH_CALL. Returns false if there is no answer yet. */
+bool refusals_answer(struct sequence *sequence, enum coll_form form, const struct inquiry *question,
+                     struct inquiry *answer);
+void refusals_hear(struct series *series, int peer, const struct inquiry *answer);

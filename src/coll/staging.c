@@ -1,0 +1,47 @@
+#include "coll/staging.h"
+
+/* A few bytes can span the whole address space, if their datatype holds addresses. */
+enum { WIDEST_STAGED_LAYOUT = 1 << 30 };
+
+ALWAYS_INLINE void copy_input(struct schedule *schedule, struct cursor to, struct cursor from) {
+    if (schedule->call.form != COLL_NONBLOCKING)
+        schedule_copy(schedule, to, from);
+    else if (likely(!schedule->is_abandoned) && cursor_left(&from) > 0)
+        schedule_copy_now(to, from);
+}
+
+struct cursor stage_input(struct schedule *schedule, struct cursor input) {
+    struct cursor copy = schedule_bytes(schedule, cursor_left(&input));
+    copy_input(schedule, copy, input);
+    return copy;
+}
+
+struct blocks stage_blocks(struct schedule *schedule, const struct blocks *input, int count) {
+    if (blocks_are_even(input))
+        return blocks_even(stage_input(schedule, input->whole), input->each);
+    int64_t *offsets = schedule_numbers(schedule, count + 1);
+    offsets[0] = 0;
+    for (int i = 0; i < count; i++)
+        offsets[i + 1] = offsets[i] + blocks_bytes_at(input, i);
+    struct blocks run = {schedule_bytes(schedule, offsets[count]), .offsets = offsets};
+    for (int i = 0; i < count; i++)
+        copy_input(schedule, blocks_at(&run, i), blocks_at(input, i));
+    return run;
+}
+
+const void *stage_elements(struct schedule *schedule, const void *input, int64_t count) {
+    struct cursor elements = cursor_of(input, count, schedule->type);
+    if (likely(!elements.type))
+        return address_add(stage_input(schedule, elements).base, -schedule->type->true_lb);
+    if (datatype_room(schedule->type, count).bytes > WIDEST_STAGED_LAYOUT)
+        return input;
+    void *copy = schedule_elements(schedule, count);
+    copy_input(schedule, cursor_of(copy, count, schedule->type), elements);
+    return copy;
+}
+
+void unstage_blocks(struct schedule *schedule, const struct blocks *output, const struct blocks *staged,
+                    int count) {
+    for (int i = 0; i < count; i++)
+        schedule_copy(schedule, blocks_at(output, i), blocks_at(staged, i));
+}
