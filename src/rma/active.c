@@ -5,10 +5,10 @@
 #include "rma/rma.h"
 
 int window_fence(int assertions, struct win *win) {
-    TRY(epoch_check_assertions(assertions));
-    if (win->epoch > EPOCH_FENCE)
-        return epoch_conflict(win);
-    int error = win->sends_orders && win->epoch == EPOCH_FENCE ? epoch_flush_all(win, true) : MPI_SUCCESS;
+    int error = win->epoch > EPOCH_FENCE ? epoch_conflict(win) : epoch_check_assertions(assertions);
+    if (unlikely(error))
+        return window_abandon_barrier(win, error);
+    error = win->sends_orders && win->epoch == EPOCH_FENCE ? epoch_flush_all(win, true) : MPI_SUCCESS;
     error = first_error(error, coll_wait_for_all(win->comm));
     mutex_lock(&win->lock);
     if (assertions & MPI_MODE_NOSUCCEED)

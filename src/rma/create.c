@@ -58,7 +58,10 @@ static void destroy(struct object *object) {
     if (win->block_memory)
         shared_unmap(win->block_memory, win->block);
     object_release(&win->hints->object);
-    comm_release(win->comm);
+    if (win->comm) {
+        comm_leave_session(win->comm);
+        comm_release(win->comm);
+    }
     free(win->asserted_memory_kinds);
     free(win->name);
     free(win->neighbors);
@@ -66,13 +69,12 @@ static void destroy(struct object *object) {
     free(win);
 }
 
-static struct win *window_new(struct comm *comm, enum flavor flavor) {
+/* It has no communicator yet. */
+static struct win *window_new(const struct comm *comm, enum flavor flavor) {
     struct win *win = memory_aligned(sizeof *win);
     size_t size = (size_t)comm->size;
-    win->comm = comm;
     win->size = comm->size;
     win->rank = comm->rank;
-    win->lane = comm->context->lane;
     win->flavor = flavor;
     win->targets = memory_zeroed(size, sizeof *win->targets);
     win->neighbors = memory_zeroed(3 * size, sizeof(int));
@@ -271,7 +273,8 @@ static int agree_on_needs(struct win *win, const struct card *cards, int failure
     return any ? exchange_helpers(win, own == NEEDS_HELPER) : MPI_SUCCESS;
 }
 
-static int introduce(struct win *win, const void *base, int64_t size, int64_t unit, struct card *cards) {
+static int introduce(struct win *win, struct comm *comm, const void *base, int64_t size, int64_t unit,
+                     struct card *cards) {
     static _Atomic uint32_t serial;
     struct memory_hints hints = window_memory_hints(win);
     /* What will be attached to a dynamic window is not known when the origins choose their ways. */
@@ -289,10 +292,14 @@ static int introduce(struct win *win, const void *base, int64_t size, int64_t un
                        .has_twin = has_twin};
     win->size_attribute = (MPI_Aint)size;
     win->unit_attribute = (int)min64(unit, INT32_MAX);
+    /* This comes first, since it is what window_abandon_making stands in for. */
+    TRY(coll_allgather_bytes(comm, &own, sizeof own, cards));
     if (win->flavor == FLAVOR_SHARED && win->neighbor_count < win->size)
         return error_new(MPI_ERR_RMA_SHARED, "the communicator spans nodes; MPI_Comm_split_type with "
                                              "MPI_COMM_TYPE_SHARED gives one that does not");
-    TRY(coll_allgather_bytes(win->comm, &own, sizeof own, cards));
+    TRY(comm_dup_private(comm, &comm));
+    win->comm = comm;
+    win->lane = comm->context->lane;
     int failure;
     TRY(share_memory(win, cards, &failure));
     TRY(agree_on_handle(win, cards));
@@ -301,17 +308,26 @@ static int introduce(struct win *win, const void *base, int64_t size, int64_t un
     return agree_on_needs(win, cards, failure);
 }
 
+int window_abandon_making(struct comm *comm, int error) {
+    return coll_abandon(comm, COLL_ALLGATHER, COLL_BLOCKING, error);
+}
+
+static void discard(struct object *object) {
+    window_discard(container_of(object, struct win, object));
+}
+
 static int make(enum flavor flavor, const void *base, int64_t size, int64_t unit, struct info *info,
                 struct comm *comm, struct win **result) {
     if (unit <= 0)
-        return error_new(MPI_ERR_DISP, "disp_unit is %" PRId64 "; it must be positive", unit);
-    TRY(comm_dup_private(comm, &comm));
+        return window_abandon_making(
+            comm, error_new(MPI_ERR_DISP, "disp_unit is %" PRId64 "; it must be positive", unit));
     struct win *win = window_new(comm, flavor);
     struct card *cards = memory_resize(NULL, (size_t)win->size, sizeof *cards);
     window_start_hints(win, info);
-    int error = introduce(win, base, size, unit, cards);
+    int error = introduce(win, comm, base, size, unit, cards);
     free(cards);
     if (!error) {
+        comm_set_holder(win->comm, &win->object, discard);
         *result = win;
         return MPI_SUCCESS;
     }
@@ -375,10 +391,15 @@ static int prepare_to_free(struct win *win) {
 }
 
 int window_free(struct win *win) {
-    TRY(prepare_to_free(win));
-    /* A member's death does not keep the window alive, so errors have nobody to go to from here on. */
-    epoch_flush_all(win, true);
-    coll_wait_for_all(win->comm);
+    int error = prepare_to_free(win);
+    if (error)
+        return window_abandon_barrier(win, error);
+    epoch_flush_all(win, true); /* its errors have nobody to go to */
+    /* A member that refuses keeps the window alive for all, so that they can try again. A dead one does not.
+     */
+    error = coll_wait_for_all(win->comm);
+    if (error && !window_check_members(win))
+        return error;
     close_window(win);
     return MPI_SUCCESS;
 }

@@ -14,6 +14,9 @@ int window_allocate_shared(int64_t size, int64_t unit, struct info *info, struct
 int window_create_dynamic(struct info *info, struct comm *comm, struct win **win);
 int window_free(struct win *win);
 
+/* In place of a call that makes a window, so that the other members fail too. Returns `error`. */
+int window_abandon_making(struct comm *comm, int error);
+
 /* Frees it here alone, in whatever epoch, and runs no callback. No member may access it any more. */
 void window_discard(struct win *win);
 

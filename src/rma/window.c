@@ -1,6 +1,7 @@
 /* The local calls on a window: queries, name, hints and attributes. */
 #include "base/cpu.h"
 #include "base/text.h"
+#include "coll/coll.h"
 #include "comm/session.h"
 #include "device/memory_kinds.h"
 #include "engine/neighbor.h"
@@ -29,6 +30,10 @@ int64_t window_queue_limit(const struct win *win) {
 int window_check_members(const struct win *win) {
     int failed = peers_find_failed(&win->comm->context->senders);
     return failed < 0 ? MPI_SUCCESS : peer_failure_error(failed);
+}
+
+int window_abandon_barrier(struct win *win, int error) {
+    return coll_abandon(win->comm, COLL_BARRIER, COLL_BLOCKING, error);
 }
 
 int window_bad_rank(const struct win *win, int rank) {

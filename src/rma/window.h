@@ -168,6 +168,9 @@ int window_wait_until(struct win *win, bool (*ready)(void *), void *argument);
 /* An error if a member has failed. */
 int window_check_members(const struct win *win);
 
+/* In place of the barrier of a fence or a free, so that the other members fail too. Returns `error`. */
+COLD int window_abandon_barrier(struct win *win, int error);
+
 COLD int window_bad_rank(const struct win *win, int rank);
 COLD int window_still_posted(void);
 
