@@ -15,16 +15,17 @@ struct deferred {
     char data[]; /* a copy of what is given, and then of the value to compare with */
 };
 
-int64_t backlog_limit(const struct win *win, const struct backlog *backlog) {
-    return window_queue_limit(win) << backlog->doublings;
+int64_t backlog_weight_limit(const struct win *win, const struct backlog *backlog) {
+    return window_queue_limit(win) << backlog->weight_doublings;
 }
 
 /* A copy completes the access locally, and serves programs that reuse a variable too early. An order has to
  * take it inline, since it is freed when the order has been sent. */
 static int64_t bytes_to_copy(const struct win *win, const struct target *target,
                              const struct access *access) {
-    int64_t most = target->backlog.weight < 2 * backlog_limit(win, &target->backlog) ? LARGEST_INLINE_DATA
-                                                                                     : ALWAYS_COPIED_BYTES;
+    int64_t most = target->backlog.weight < 2 * backlog_weight_limit(win, &target->backlog)
+                       ? LARGEST_INLINE_DATA
+                       : ALWAYS_COPIED_BYTES;
     bool is_on_device = access->given.type && access->given.type->original;
     return is_on_device || access->given.bytes > min64(most, settings.network_eager_limit)
                ? 0
@@ -65,7 +66,7 @@ static const struct access *take_first(struct win *win, struct backlog *backlog)
     list_remove(&deferred->in_backlog);
     list_append(&win->spent, &deferred->in_backlog);
     if (--backlog->count == 0)
-        backlog->doublings = 0;
+        backlog->count_doublings = backlog->weight_doublings = 0;
     backlog->weight -= order_weight(&deferred->access);
     backlog->borrowers -= deferred->borrows;
     return &deferred->access;

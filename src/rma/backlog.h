@@ -7,8 +7,8 @@
 struct backlog {
     struct list accesses;
     int64_t count, weight;
-    int64_t borrowers; /* those that still need the user's buffers */
-    int doublings;     /* of its limit, each to avoid a deadlock */
+    int64_t borrowers;                     /* those that still need the user's buffers */
+    int count_doublings, weight_doublings; /* of its limits, which give way to avoid a deadlock */
 };
 
 struct access;
@@ -18,8 +18,12 @@ struct win;
 /* Finishes the access's request if it can keep a copy of all that the access needs. */
 int backlog_add(struct win *win, struct target *target, const struct access *access);
 
-/* The weight from which a local flush waits. */
-int64_t backlog_limit(const struct win *win, const struct backlog *backlog);
+/* The count from which an access waits, and the weight from which a local flush does. */
+static inline int64_t backlog_count_limit(const struct backlog *backlog) {
+    return INT64_C(65536) << backlog->count_doublings;
+}
+
+int64_t backlog_weight_limit(const struct win *win, const struct backlog *backlog);
 
 /* Starts them in order: as far as a helper has room, or with `is_forced` all. */
 void backlog_start(struct win *win, struct target *target, bool is_forced);

@@ -1,7 +1,8 @@
 /* Waiting for an epoch to open, and for its accesses to complete. */
 #include "rma/epoch.h"
 
-enum { PATIENCE_NS_PER_BYTE = 128 }; /* so a backlog that has to grow does so by 8 MB a second */
+/* How long a backlog at its limit waits before it grows: some 10 MB a second. */
+enum { PATIENCE_NS_PER_WEIGHT = 128, PATIENCE_NS_PER_ACCESS = 12000 };
 
 struct awaited {
     struct win *win;
@@ -12,14 +13,18 @@ struct awaited {
 static bool has_short_backlog(void *argument) {
     struct awaited *awaited = argument;
     mutex_lock(&awaited->win->lock);
-    bool is_short = awaited->target->backlog.count <= LONGEST_BACKLOG / 2;
+    bool is_short = awaited->target->backlog.count <= backlog_count_limit(&awaited->target->backlog) / 2;
     mutex_unlock(&awaited->win->lock);
     return is_short;
 }
 
-void epoch_await_short_backlog(struct win *win, struct target *target) {
+void epoch_await_short_backlog(struct win *win, struct target *target, int64_t count) {
     /* A failure is for the call that completes the accesses to report. */
-    window_wait_until(win, has_short_backlog, &(struct awaited){.win = win, .target = target});
+    wait_for_bound(win->lane, has_short_backlog, &(struct awaited){.win = win, .target = target},
+                   &win->comm->context->senders, count * PATIENCE_NS_PER_ACCESS);
+    mutex_lock(&win->lock);
+    target->backlog.count_doublings += target->backlog.count >= backlog_count_limit(&target->backlog);
+    mutex_unlock(&win->lock);
 }
 
 /* With the window's lock held. */
@@ -129,7 +134,7 @@ static bool is_below_limit(void *argument) {
     struct awaited *awaited = argument;
     struct backlog *backlog = &awaited->target->backlog;
     mutex_lock(&awaited->win->lock);
-    bool is_below = backlog->weight < backlog_limit(awaited->win, backlog);
+    bool is_below = backlog->weight < backlog_weight_limit(awaited->win, backlog);
     mutex_unlock(&awaited->win->lock);
     return is_below;
 }
@@ -137,15 +142,15 @@ static bool is_below_limit(void *argument) {
 static int await_room(struct win *win, struct target *target) {
     struct awaited awaited = {.win = win, .target = target};
     mutex_lock(&win->lock);
-    int64_t limit = backlog_limit(win, &target->backlog);
+    int64_t limit = backlog_weight_limit(win, &target->backlog);
     mutex_unlock(&win->lock);
     if (is_below_limit(&awaited))
         return MPI_SUCCESS;
     TRY(wait_for_bound(win->lane, is_below_limit, &awaited, &win->comm->context->senders,
-                       limit * PATIENCE_NS_PER_BYTE));
+                       limit * PATIENCE_NS_PER_WEIGHT));
     mutex_lock(&win->lock);
-    while (target->backlog.weight >= backlog_limit(win, &target->backlog))
-        target->backlog.doublings++;
+    while (target->backlog.weight >= backlog_weight_limit(win, &target->backlog))
+        target->backlog.weight_doublings++;
     mutex_unlock(&win->lock);
     return MPI_SUCCESS;
 }

@@ -232,10 +232,10 @@ static int send_or_defer(struct win *win, struct target *target, const struct ac
     int64_t queued = target->backlog.count;
     bool needs_progress =
         queued ? queued % ACCESSES_PER_PROGRESS == 0 : ++target->accesses_sent % ACCESSES_PER_PROGRESS == 0;
-    bool is_too_far_ahead = queued > LONGEST_BACKLOG && is_open && helper_is_serving(target);
+    bool is_too_far_ahead = queued >= backlog_count_limit(&target->backlog);
     window_leave(win);
     if (is_too_far_ahead)
-        epoch_await_short_backlog(win, target);
+        epoch_await_short_backlog(win, target, queued);
     else if (needs_progress)
         progress_lane(win->lane);
     return error;

@@ -25,14 +25,12 @@ COLD int epoch_conflict(const struct win *win);
 
 /* The rest take the window's lock themselves. */
 
-/* Does the access, defers it or sends it, and finishes its request unless it fails. Waits for no lock and no
- * post, but a long backlog waits for a helper that is working it off. */
+/* Does the access, defers it or sends it, and finishes its request unless it fails. Waits only where the
+ * backlog is at its limit, and never for good. */
 int epoch_access(struct win *win, struct target *target, const struct access *access);
 
-enum { LONGEST_BACKLOG = 1 << 16 };
-
-/* Waits until half of that is left. */
-void epoch_await_short_backlog(struct win *win, struct target *target);
+/* For a backlog of `count` that has reached its limit: waits until half is left, or raises the limit. */
+void epoch_await_short_backlog(struct win *win, struct target *target, int64_t count);
 
 /* Waits until nothing is deferred. */
 int epoch_await_open(struct win *win, struct target *target);

@@ -56,11 +56,8 @@ static void errand_report(struct errand *errand) {
         access_conclude(target, &errand->access, errand_error(errand));
     if (errand->verdict == VERDICT_LOCK_TAKEN)
         errand->win->lock_all.is_refused = true;
-    if ((order->fetches || order->wants_verdict) && !errand->is_for_fabric &&
-        errand->number > target->served_order) {
-        target->served_order = errand->number;
-        target->weight_served = errand->weight_sent;
-    }
+    if ((order->fetches || order->wants_verdict) && !errand->is_for_fabric)
+        target->weight_served = max64(target->weight_served, errand->weight_sent);
     target->fabric_accesses -= errand->is_for_fabric;
     free(errand->description);
 }

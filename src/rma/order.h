@@ -99,11 +99,6 @@ static inline int64_t order_weight(const struct access *access) {
 /* Once it has none, it will have some again unless a lock or a post holds its orders back. */
 bool helper_has_room(const struct win *win, const struct target *target);
 
-/* Whether it is known that none does. */
-static inline bool helper_is_serving(const struct target *target) {
-    return target->served_order && target->served_order >= target->gate_order;
-}
-
 void order_access(struct win *win, struct target *target, const struct access *access);
 
 /* Any other kind. Returns the number to give to orders_are_settled. The helper does not see

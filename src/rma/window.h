@@ -80,7 +80,6 @@ struct target {
     struct list errands; /* orders whose buffers or answers are outstanding, oldest first */
     uint64_t orders_sent, accesses_sent, lock_order;
     bool is_unconfirmed;                              /* the helper has orders that no answer covers */
-    uint64_t served_order;                            /* the latest that the helper has answered */
     int64_t weight_sent, weight_asked, weight_served; /* of all orders so far; see order.h */
 
     /* For puts and gets that the fabric does; see order.h. */

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { OPERATIONS = 100000 };
+enum { FEW = 40000, MANY = 100000 }; /* more than a helper takes; and than a backlog does at first */
 
 static int rank;
 
@@ -77,20 +77,21 @@ static int64_t queued_at_helper(MPI_Win win) {
 }
 
 /* The variable is reused at once, as MPICH allows. */
-static void stream(MPI_Win win, bool is_held_back) {
+static void stream(MPI_Win win, int64_t count) {
     struct win *inside = win_from_handle(win);
-    for (int64_t i = 0; i < OPERATIONS; i++) {
+    const struct backlog *backlog = &inside->targets[1].backlog;
+    for (int64_t i = 0; i < count; i++) {
         MPI_Accumulate(&i, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, MPI_SUM, win);
         CHECK(queued_at_helper(win) <= window_queue_limit(inside) + 4 * KIB);
-        CHECK(is_held_back || inside->targets[1].backlog.count <= OPERATIONS * 3 / 4);
+        CHECK(backlog->count < backlog_count_limit(backlog));
     }
-    CHECK(object_free_index(KIND_REQUEST, 0) < OPERATIONS / 2);
+    CHECK(object_free_index(KIND_REQUEST, 0) < FEW / 2);
 }
 
-static void check_sum(MPI_Win win, const int64_t *sum) {
+static void check_sum(MPI_Win win, const int64_t *sum, int64_t count) {
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, win);
-    CHECK_EQUAL(*sum, rank ? (int64_t)OPERATIONS * (OPERATIONS - 1) / 2 : 0);
+    CHECK_EQUAL(*sum, rank ? count * (count - 1) / 2 : 0);
     MPI_Win_unlock(rank, win);
     MPI_Win_free(&win);
 }
@@ -98,7 +99,7 @@ static void check_sum(MPI_Win win, const int64_t *sum) {
 /* The lock is free only once this has returned, so the limit has to give way. */
 static void flush_locally_beyond_the_limit(MPI_Win win) {
     const struct backlog *backlog = &win_from_handle(win)->targets[1].backlog;
-    while (!backlog->doublings) {
+    while (!backlog->weight_doublings) {
         MPI_Request request;
         MPI_Raccumulate(&(int64_t){0}, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, MPI_SUM, win, &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -118,11 +119,11 @@ static void work_behind_a_lock_waits_at_the_origin(void) {
             locks_all ? MPI_Win_lock_all(0, win) : MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
             if (locks_all)
                 flush_locally_beyond_the_limit(win);
-            stream(win, true);
+            stream(win, FEW);
         }
         MPI_Barrier(MPI_COMM_WORLD);
         rank == 0 && locks_all ? MPI_Win_unlock_all(win) : MPI_Win_unlock(1, win);
-        check_sum(win, sum);
+        check_sum(win, sum, FEW);
     }
 }
 
@@ -134,7 +135,7 @@ static void work_behind_a_post_waits_at_the_origin(void) {
     MPI_Group_excl(all, 1, &rank, &other);
     if (rank == 0) {
         MPI_Win_start(other, 0, win);
-        stream(win, true);
+        stream(win, MANY);
     }
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 1)
@@ -142,7 +143,7 @@ static void work_behind_a_post_waits_at_the_origin(void) {
     rank ? MPI_Win_wait(win) : MPI_Win_complete(win);
     MPI_Group_free(&other);
     MPI_Group_free(&all);
-    check_sum(win, sum);
+    check_sum(win, sum, MANY);
 }
 
 static void an_origin_stays_near_a_helper_that_serves(void) {
@@ -151,10 +152,10 @@ static void an_origin_stays_near_a_helper_that_serves(void) {
     if (rank == 0) {
         MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
         MPI_Win_flush(1, win);
-        stream(win, false);
+        stream(win, MANY);
         MPI_Win_unlock(1, win);
     }
-    check_sum(win, sum);
+    check_sum(win, sum, MANY);
 }
 
 int main(int argc, char **argv) {

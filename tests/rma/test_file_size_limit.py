@@ -3,7 +3,7 @@
 import resource
 import unittest
 
-from harness import ABIS, MPIEXEC, PROGRAMS, SUFFIXES, run
+from harness import MPIEXEC, program, run
 
 
 def run_limited(limit, **options):
@@ -11,7 +11,7 @@ def run_limited(limit, **options):
         MPIEXEC,
         "-n",
         "2",
-        PROGRAMS / ("failures" + SUFFIXES[ABIS[0]]),
+        program("failures"),
         "the_file_size_limit_is_named",
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
         **options,
