@@ -149,7 +149,20 @@ static void share_through_roots(const char *address) {
             get_node(rank);
 }
 
+/* The store keeps an earlier program's addresses, and a PMIx fence does not wait for a rank that is between
+ * two programs. */
+static void refuse_second_exchange(void) {
+    char mark[2];
+    if (boot_get(job.rank, key_of("joined", job.rank, 0).text, mark, sizeof mark))
+        log_fatal("across nodes, the launcher (%s) serves one MPI program for each rank, and this is not the "
+                  "first. Start it with Tern's mpiexec.",
+                  job.launcher);
+    boot_put(key_of("joined", job.rank, 0).text, "1");
+}
+
 void exchange_addresses(const char *address) {
+    if (job.may_be_rejoined)
+        refuse_second_exchange();
     char secret[BOOT_VALUE_BYTES];
     if (job.rank == 0) {
         secret_random_bytes(job.secret, sizeof job.secret);

@@ -54,11 +54,11 @@ static void require(int status, const char *call) {
         log_fatal("%s failed: %s", call, pmix.describe(status));
 }
 
-/* The launcher's own keys are here or nowhere. A rank's may have to come from its host, and the server would
- * wait for ever for one that was never put. */
+/* The launcher's keys and this rank's are here or nowhere. Another's may have to come from its host, and the
+ * server would wait for ever for one that was never put. */
 static struct pmix_value *fetch(int owner, const char *key) {
     struct pmix_info wish = {"pmix.immediate", 0, {.type = TYPE_BOOL, .flag = true}};
-    if (owner >= 0 && strncmp(key, "pmix.", 5) != 0)
+    if (owner >= 0 && owner != job.rank && strncmp(key, "pmix.", 5) != 0)
         wish = (struct pmix_info){
             "pmix.timeout", 0, {.type = TYPE_INT, .number = (uint32_t)settings.host_timeout}};
     struct pmix_process process = pmix.self;
