@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "boot/admission.h"
 #include "boot/layout.h"
+#include "boot/open_mpi.h"
 #include "boot/pmi_channel.h"
 #include "boot/rights.h"
 #include "boot/secret.h"
@@ -14,6 +15,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -153,7 +155,15 @@ const struct launcher *own_join(int fd, int **host_of) {
     return pmi_store(id);
 }
 
+/* A program that this one starts is meant to be a job of its own. */
+static void let_open_mpi_run(void) {
+    const char *component = getenv(OPEN_MPI_VARIABLE);
+    if (component && strcmp(component, OPEN_MPI_COMPONENT) == 0)
+        unsetenv(OPEN_MPI_VARIABLE);
+}
+
 void own_settle(void) {
+    let_open_mpi_run();
     hold_lifeline();
     return_to_first_cpu();
     if (job.segment_fd < 0)

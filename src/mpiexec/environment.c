@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/layout.h"
+#include "boot/open_mpi.h"
 #include "boot/secret.h"
 #include "mpiexec/tree.h"
 
@@ -13,10 +14,21 @@
 #include <unistd.h>
 
 /* From a launch that mpiexec itself is part of. A name that ends in '=' is whole; the others are prefixes. */
-static const char *const stale[] = {
-    "TERN_JOB_",        "PMI_FD=",          "PMI_PORT=",        "PMI_ID=",    "PMI_RANK=",
-    "PMI_SIZE=",        "PMI_JOBID=",       "PMI_SPAWNED=",     "PMIX_RANK=", "PMIX_NAMESPACE=",
-    "MPI_LOCALRANKID=", "MPI_LOCALNRANKS=", "HYDI_CONTROL_FD=", NULL};
+static const char *const stale[] = {"TERN_JOB_",
+                                    "PMI_FD=",
+                                    "PMI_PORT=",
+                                    "PMI_ID=",
+                                    "PMI_RANK=",
+                                    "PMI_SIZE=",
+                                    "PMI_JOBID=",
+                                    "PMI_SPAWNED=",
+                                    "PMIX_RANK=",
+                                    "PMIX_NAMESPACE=",
+                                    "MPI_LOCALRANKID=",
+                                    "MPI_LOCALNRANKS=",
+                                    "HYDI_CONTROL_FD=",
+                                    (OPEN_MPI_VARIABLE "=" OPEN_MPI_COMPONENT),
+                                    NULL};
 
 /* True of mpiexec's host or login only. */
 static const char *const not_portable[] = {"HOSTNAME=",

@@ -16,6 +16,8 @@ static struct {
 } leftovers;
 
 void leftovers_add(int fd, int stream) {
+    if (fd < 0)
+        return;
     struct pollfd pipe = {.fd = fd, .events = POLLIN};
     if (poll(&pipe, 1, 0) > 0 && pipe.revents == POLLHUP) {
         close(fd);

@@ -4,7 +4,7 @@
 
 #include "base/basics.h"
 
-/* Takes the descriptor. `stream` is 1 or 2. */
+/* Takes the descriptor, unless it is -1. `stream` is 1 or 2. */
 void leftovers_add(int fd, int stream);
 
 /* Starts that process, if any pipe needs it. What it reads goes on to this process's stdout and stderr if

@@ -1,6 +1,7 @@
 #include "mpiexec/libraries.h"
 
 #include "base/text.h"
+#include "boot/open_mpi.h"
 #include "mpiexec/child.h"
 #include "mpiexec/environment.h"
 
@@ -15,12 +16,6 @@
 
 /* Under LD_AUDIT, glibc sizes the threads' static storage before it has seen the libraries that need some. */
 #define ROOM_FOR_THREAD_STORAGE "glibc.rtld.optional_static_tls=8192"
-
-/* Asked for by name, a component that Open MPI lacks is fatal, and its message quotes the name. That costs
- * other programs nothing, and spares those that load the library and never start it. No comma: it takes a
- * list. */
-#define MISSING_COMPONENT \
-    "none (built for Open MPI but started by the mpiexec of Tern; rebuild it with its mpicc)"
 
 enum { MOST_PROCESSES_OF_A_RANK = 64 };
 
@@ -60,11 +55,11 @@ char *libraries_inject(struct words *variables) {
 }
 
 void libraries_stop_open_mpi(struct words *variables) {
-    environment_set(variables, text_format("OMPI_MCA_hook=" MISSING_COMPONENT));
+    environment_set(variables, text_format(OPEN_MPI_VARIABLE "=" OPEN_MPI_COMPONENT));
 }
 
 bool libraries_open_mpi_has_stopped(const char *errors, size_t length) {
-    static const char complaint[] = "Component: " MISSING_COMPONENT;
+    static const char complaint[] = "Component: " OPEN_MPI_COMPONENT;
     return memmem(errors, length, complaint, strlen(complaint)) != NULL;
 }
 

@@ -11,8 +11,7 @@ bool libraries_are_terns(const struct runnable *runnable);
 /* Makes these variables ask for src/inject. Returns NULL, or the cause of failure for free(). */
 char *libraries_inject(struct words *variables);
 
-/* Open MPI ignores this launcher, and would run each rank as a job of one. These variables make its MPI_Init
- * fail instead, with a message on stderr that the second function recognizes. */
+/* See boot/open_mpi.h. The second recognizes the message among what a rank wrote to stderr. */
 void libraries_stop_open_mpi(struct words *variables);
 bool libraries_open_mpi_has_stopped(const char *errors, size_t length);
 

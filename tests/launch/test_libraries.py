@@ -6,7 +6,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from harness import ABIS, PREFIX, SANITIZE, SOURCE, library, run
+from harness import ABIS, MPIEXEC, PREFIX, SANITIZE, SOURCE, library, run
 from launching import ACTOR, RANK, REMOTE, LaunchTest, by_rank, mpiexec, read_until, started
 
 OTHER_MPIS_STATUS = 42
@@ -59,6 +59,8 @@ class Libraries(LaunchTest):
         for ending in "exit 14", "true", "exec sleep 1000":
             self.assert_ends(["-n", 2, "sh", "-c", f"{init}; {ending}"], 1, "built for another MPI, Open MPI")
         self.assertEqual(mpiexec("sh", "-c", init).stderr, "")
+        for starter in [MPIEXEC, "sh", "-c", init], [ACTOR, f"system={init}"]:
+            self.assertEqual(mpiexec("-n", 2, *starter).stderr, "")
         mpiexec("-n", 2, "sh", "-c", "env >&2")
 
     def test_on_other_hosts_and_behind_a_wrapper(self):
