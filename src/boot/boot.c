@@ -13,6 +13,7 @@
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -130,7 +131,17 @@ static void announce_abort(int exit_code) {
     }
 }
 
+/* The exit handlers run before the announcement, and one may end the process. This takes no lock, since the
+ * caller may have interrupted its holder. */
+static void warn_of_abort(int exit_code) {
+    char line[64];
+    int length = snprintf(line, sizeof line, "cmd=tern_aborting exitcode=%d\n", exit_code);
+    send(pmi_channel_fd(), line, (size_t)length, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
 void boot_abort(int exit_code) {
+    if (job.own_launcher && getpid() == joined_process && !abort_is_under_way())
+        warn_of_abort(exit_code);
     abort_process(boot_exit_status(exit_code), announce_abort, exit_code);
 }
 

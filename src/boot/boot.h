@@ -13,6 +13,7 @@ struct job {
     int host_count;            /* real machines; fewer than nodes under TERN_NO_LOCAL or TERN_PRETEND_NODES */
     int host_rank, host_size;  /* among the ranks on this real machine, which compete for its CPUs */
     int appnum, universe_size; /* -1 when unknown */
+    int generation;            /* how many MPI programs this rank ran before, under Tern's mpiexec */
     int launcher_pid;          /* the process whose descendants the local ranks are, or 0 */
     int segment_fd;            /* the node's shared memory, when Tern's mpiexec handed it down, else -1 */
     bool own_launcher;         /* started by Tern's mpiexec */

@@ -141,6 +141,7 @@ const struct launcher *own_join(int fd, int **host_of) {
     job.own_launcher = true;
     job.rank = rank;
     job.size = size;
+    job.generation = generation;
     job.id = first_id + (uint64_t)generation;
     job.appnum = environment_number("TERN_JOB_APPNUM", 0, -1);
     job.universe_size = environment_number("TERN_JOB_UNIVERSE_SIZE", 1, -1);

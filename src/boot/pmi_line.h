@@ -4,6 +4,7 @@
  * tern_request:
  *
  *   cmd=tern_state finalized=0|1 pid=N     MPI has started in this rank, or has ended
+ *   cmd=tern_aborting exitcode=N           however the process ends now, that is its abort
  *   cmd=tern_publish address=TEXT
  *   cmd=tern_request rank=N                answered by: cmd=tern_address rank=N address=TEXT
  *                                          which also comes unasked; see address.h

@@ -223,10 +223,21 @@ static void end_world_of(struct rank *rank, char *message) {
         end_with(rank, 1, message, false);
 }
 
+static void rank_aborted(struct rank *rank, int code) {
+    rank->is_aborting = false;
+    if (rank->world->is_starting)
+        spawn_fail(rank->world, about(rank, "aborted with code %d", code));
+    else
+        end_with(rank, boot_exit_status(code), about(rank, "aborted the job with code %d", code), true);
+}
+
 /* With two at once, nothing says which belongs with which program of the other ranks. */
 void fate_programs_overlap(struct rank *rank) {
-    end_world_of(rank, about(rank, "started another MPI program, but the one before has not called "
-                                   "MPI_Finalize: it has failed, or is still running"));
+    if (rank->is_aborting)
+        rank_aborted(rank, rank->abort_code);
+    else
+        end_world_of(rank, about(rank, "started another MPI program, but the one before has not called "
+                                       "MPI_Finalize: it has failed, or is still running"));
 }
 
 void fate_rank_runs_open_mpi(struct rank *rank) {
@@ -255,15 +266,16 @@ static void rank_started(struct rank *rank, int pid) {
 }
 
 void fate_rank_said(struct rank *rank, struct pmi_event event) {
+    if (event.kind == PMI_ABORTING) {
+        rank->is_aborting = true;
+        rank->abort_code = event.value;
+    }
     if (event.kind == PMI_STARTED)
         rank_started(rank, event.value);
-    else if (event.kind == PMI_FINALIZED)
+    else if (event.kind == PMI_FINALIZED && !rank->is_aborting)
         rank->phase = PHASE_FINALIZED;
-    else if (event.kind == PMI_ABORTED && rank->world->is_starting)
-        spawn_fail(rank->world, about(rank, "aborted with code %d", event.value));
     else if (event.kind == PMI_ABORTED)
-        end_with(rank, boot_exit_status(event.value),
-                 about(rank, "aborted the job with code %d", event.value), true);
+        rank_aborted(rank, event.value);
     else if (event.kind == PMI_GARBAGE)
         fate_end_job(STATUS_LAUNCHER_ERROR,
                      about(rank, "wrote something to PMI_FD that is no PMI-1 request"));
@@ -271,7 +283,9 @@ void fate_rank_said(struct rank *rank, struct pmi_event event) {
 
 void fate_rank_exited(struct rank *rank) {
     int status = fate_shell_status(rank->status);
-    if (rank->world->is_adopted) {
+    if (rank->is_aborting) {
+        rank_aborted(rank, rank->abort_code);
+    } else if (rank->world->is_adopted) {
         if (is_connected(rank))
             end_with(rank, 1, text_format("the spawning program ended without calling MPI_Finalize"), false);
     } else if (rank->world->is_starting && WIFEXITED(rank->status)) {

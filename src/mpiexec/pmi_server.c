@@ -201,6 +201,8 @@ static struct pmi_event serve_line(struct rank *rank, const struct pmi_line *lin
         return (struct pmi_event){PMI_CONNECTED, pmi_line_number(line, "connected", 0)};
     if (pmi_line_is(line, "tern_ask_hosts"))
         return (struct pmi_event){PMI_ASKED_HOSTS, 0};
+    if (pmi_line_is(line, "tern_aborting"))
+        return (struct pmi_event){PMI_ABORTING, pmi_line_number(line, "exitcode", 1)};
     if (pmi_line_is(line, "abort"))
         return (struct pmi_event){PMI_ABORTED, pmi_line_number(line, "exitcode", 1)};
     if (pmi_line_is(line, "init")) {

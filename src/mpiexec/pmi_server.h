@@ -9,6 +9,7 @@ struct pmi_event {
         PMI_NOTHING,
         PMI_STARTED,
         PMI_FINALIZED,
+        PMI_ABORTING,
         PMI_ABORTED,
         PMI_GARBAGE,
         PMI_SPAWN_LINE,

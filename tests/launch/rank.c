@@ -75,11 +75,19 @@ static void outlive(int victim) {
     printf("rank %d goes on after %s\n", rank, error ? "an error" : "a message");
 }
 
+static void exit_at_once(void) {
+    _exit(23);
+}
+
 static _Noreturn void fail(const char *action, int actor, int value) {
     printf("rank %d is process %d\n", rank, getpid());
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == actor && strcmp(action, "abort") == 0) {
         printf("last words");
+        MPI_Abort(MPI_COMM_WORLD, value);
+    }
+    if (rank == actor && strcmp(action, "abort-and-exit") == 0) {
+        atexit(exit_at_once);
         MPI_Abort(MPI_COMM_WORLD, value);
     }
     if (rank == actor && strcmp(action, "signal") == 0) {

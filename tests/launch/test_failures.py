@@ -32,6 +32,9 @@ class Failures(LaunchTest):
         result = self.assert_ends(["-n", 3, RANK, "abort", 2, 7], 7, f"rank 2 on {HOST} aborted", "code 7")
         self.assertEqual((result.stdout.count("is process"), result.stdout.count("last words")), (3, 1))
 
+    def test_an_exit_handler_does_not_change_an_aborts_status(self):
+        self.assert_ends(["-n", 2, RANK, "abort-and-exit", 1, 7], 7, "rank 1", "aborted")
+
     def test_abort_codes_that_do_not_fit(self):
         self.assert_ends([RANK, "abort", 0, 256], 1, "code 256")
         self.assert_ends([RANK, "abort", 0, -1], 255, "code -1")
