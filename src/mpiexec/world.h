@@ -16,6 +16,8 @@ struct rank {
     bool exited, gone;
     bool is_waiting; /* its program has finalized, and its next one waits for those of the other ranks */
     int status;      /* as from wait */
+    bool is_aborting;
+    int abort_code;
     struct source outputs[2];
 
     /* For hangs.c */
