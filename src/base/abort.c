@@ -1,5 +1,7 @@
 #include "base/abort.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,8 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The timer ticks each second. The first ticks each skip the handler that is running. */
-enum { TICKS_THAT_SKIP = 2, MOST_SKIPS = 32, SECONDS_TO_ANNOUNCE = 5 };
+/* The timer ticks each second. Unless a slow reader is the reason, the first ticks each skip the handler that
+ * is running. */
+enum { TICKS_FOR_READER = 60, TICKS_THAT_SKIP = 2, MOST_SKIPS = 32, SECONDS_TO_ANNOUNCE = 5 };
 #define TICK_SIGNAL (SIGRTMAX - 1) /* Valgrind keeps the last for itself */
 
 static struct {
@@ -16,7 +19,7 @@ static struct {
     int status, code, timer;
     void (*announce)(int code);
     void (*_Atomic hook)(void);
-    volatile sig_atomic_t ticks, skips;
+    volatile sig_atomic_t ticks, ticks_for_reader, skips;
     _Atomic enum { RUNS_HANDLERS, FLUSHES, ANNOUNCES } stage;
 } ending;
 
@@ -61,7 +64,18 @@ void abort_skip_handler(void) {
     exit(ending.status);
 }
 
+static bool output_is_full(void) {
+    int before = errno;
+    bool is_full = false;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        is_full |= poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) == 0;
+    errno = before;
+    return is_full;
+}
+
 static void on_signal(int number) {
+    if (number == TICK_SIGNAL && output_is_full() && ending.ticks_for_reader++ < TICKS_FOR_READER)
+        return;
     ending.ticks += number == TICK_SIGNAL;
     abort_skip_handler();
 }
@@ -100,7 +114,8 @@ static bool guard_handlers(void) {
     sigfillset(&blocked);
     sigdelset(&blocked, SIGTERM);
     for (size_t i = 0; i < count_of(caught); i++) {
-        sigaction(caught[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_NODEFER}, NULL);
+        sigaction(caught[i],
+                  &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_NODEFER | SA_RESTART}, NULL);
         sigdelset(&blocked, caught[i]);
     }
     pthread_sigmask(SIG_SETMASK, &blocked, NULL);

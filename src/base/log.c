@@ -31,7 +31,7 @@ static void write_all(int fd, const char *text, size_t length) {
 }
 
 PRINTF_LIKE(1, 0) static void log_line(const char *format, va_list arguments) {
-    char line[4096];
+    char line[4096]; /* the most that a pipe takes in one piece */
     size_t length = (size_t)(own_rank < 0 ? snprintf(line, sizeof line, "tern: ")
                                           : snprintf(line, sizeof line, "tern: rank %d: ", own_rank));
     length += (size_t)max64(0, vsnprintf(line + length, sizeof line - length, format, arguments));

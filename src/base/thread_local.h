@@ -24,13 +24,18 @@ ALWAYS_INLINE char *thread_pointer(void) {
 /* Returns `address`, and stores its offset if that holds for all threads. */
 COLD void *thread_local_learn(_Atomic intptr_t *offset, void *address);
 
+ALWAYS_INLINE void *thread_local_at(intptr_t offset) {
+    void *address;
+    __asm__("add %%fs:0, %0" : "=r"(address) : "0"(offset) : "cc");
+    return address;
+}
+
 /* Stands for the _Thread_local `variable`, which may also be used directly. */
-#define thread_local_fast(variable)                                  \
-    (*(__typeof__(variable) *)({                                     \
-        static _Atomic intptr_t learned;                             \
-        intptr_t offset_ = load_relaxed(&learned);                   \
-        likely(offset_) ? address_add(thread_pointer(), offset_)     \
-                        : thread_local_learn(&learned, &(variable)); \
+#define thread_local_fast(variable)                                                             \
+    (*(__typeof__(variable) *)({                                                                \
+        static _Atomic intptr_t learned;                                                        \
+        intptr_t offset_ = load_relaxed(&learned);                                              \
+        likely(offset_) ? thread_local_at(offset_) : thread_local_learn(&learned, &(variable)); \
     }))
 
 #else

@@ -10,3 +10,11 @@
 #include "fortran/sentinels.h"
 #include "fortran/staging.h"
 #include "fortran/text.h"
+
+/* Fortran's count is large, as is C's in MPICH's ABI. */
+#ifdef MPI_ABI_VERSION
+#define MPI_Psend_init MPI_Psend_init_c
+#define PMPI_Psend_init PMPI_Psend_init_c
+#define MPI_Precv_init MPI_Precv_init_c
+#define PMPI_Precv_init PMPI_Precv_init_c
+#endif

@@ -20,7 +20,7 @@ subroutine use_sentinels() bind(C)
     integer(4) :: absolute, requests(1), comm
     integer(MPI_ADDRESS_KIND) :: detached
 #endif
-    integer(4) :: rank, total, bytes, sources, targets, none(1), one(1), ierror
+    integer(4) :: rank, total, bytes, sources, targets, none(1), one(1), weight(1), ierror
     integer(4), volatile :: received
     integer(MPI_ADDRESS_KIND) :: address(1)
     logical(4) :: is_weighted
@@ -54,12 +54,14 @@ subroutine use_sentinels() bind(C)
     if (is_weighted) error stop 'MPI_UNWEIGHTED'
     call MPI_Comm_free(comm, ierror)
 
-    ! Only the sentinel is refused for an edge.
-    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN, ierror)
+    ! Edges get the weight 1 from it.
+    MPI_WEIGHTS_EMPTY = 7
     none = 0
     call MPI_Dist_graph_create_adjacent(MPI_COMM_SELF, 1, none, MPI_WEIGHTS_EMPTY, 1, none, MPI_WEIGHTS_EMPTY, &
                                         MPI_INFO_NULL, .false., comm, ierror)
-    if (ierror == MPI_SUCCESS) error stop 'MPI_WEIGHTS_EMPTY'
+    call MPI_Dist_graph_neighbors(comm, 1, none, weight, 1, none, weight, ierror)
+    if (weight(1) /= 1) error stop 'MPI_WEIGHTS_EMPTY'
+    call MPI_Comm_free(comm, ierror)
 
     ! The child fails if it gets an argument.
     call get_environment_variable('TEST_CHILD', child(1))

@@ -110,7 +110,9 @@ class Kinds(FlagsTest):
         self.assertIn("-fdefault-integer-8", result.stderr)
 
     def test_what_cannot_work_names_the_flag(self):
-        text = "include 'mpif.h'\ncall MPI_Init(ierror)\nprint *, MPI_Wtime()\ncall MPI_Finalize(ierror)\nend\n"
+        text = (
+            "include 'mpif.h'\ncall MPI_Init(ierror)\nprint *, MPI_Wtime()\ncall MPI_Finalize(ierror)\nend\n"
+        )
         for flag in ("-finteger-4-integer-8", "-freal-8-real-4"):
             result = self.run_source(text, flag, check=False)
             self.assertNotEqual(result.returncode, 0)

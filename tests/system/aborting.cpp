@@ -57,6 +57,11 @@ int main(int argc, char **argv) {
     log_file.open("log");
     log_file << "the reason";
     std::cout << "last words\n";
+    if (way == "much_output") {
+        static char room[1 << 20];
+        setvbuf(stdout, room, _IOFBF, sizeof room);
+        fputs(std::string(500000, 'x').c_str(), stdout);
+    }
     if (way == "error")
         MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
     if (way == "thread")

@@ -56,6 +56,8 @@ class Abort(unittest.TestCase):
             self.check([MPIEXEC, "-n", 2], way, "the reason")
         self.check([MPIEXEC, "-n", 2], "handler_finalizes", "the reason of rank 0")
         self.check([], "plain", "the reason")
+        slowly_read = run("sh", "-c", "./main much_output | (sleep 1.5; cat)", cwd=self.folder).stdout
+        self.assertEqual((slowly_read.count("x"), slowly_read[-11:]), (500000, "last words\n"))
 
     @unittest.skipUnless(list((PREFIX / "lib").glob("libmpifort*")), "needs the Fortran bindings")
     def test_units_of_fortran(self):

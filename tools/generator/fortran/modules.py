@@ -141,7 +141,9 @@ def sizeof_interface() -> list[str]:
 
 def include_file(abi: str, sections: list[Section]) -> str:
     lines = parameters({**KINDS, **status_constants(abi, sections)})
-    lines += KIND_PROBES + following_real_kinds(abi, sections, constants(abi, sections, f08=False)) + SENTINELS
+    lines += (
+        KIND_PROBES + following_real_kinds(abi, sections, constants(abi, sections, f08=False)) + SENTINELS
+    )
     for fortran_type, names in [("REAL(KIND=8)", "WTIME WTICK"), ("INTEGER(KIND=8)", "AINT_ADD AINT_DIFF")]:
         for name in names.split():
             lines += [f"{each} MPI_{name}, PMPI_{name}" for each in (fortran_type, "EXTERNAL")]
