@@ -299,18 +299,3 @@ void access_conclude(struct target *target, const struct access *access, int err
     else if (!target->error)
         target->error = error;
 }
-
-static void each_type(const struct access *access, void (*visit)(struct object *)) {
-    struct datatype *types[] = {access->place.type, access->given.type, access->fetched.type};
-    for (size_t i = 0; i < count_of(types); i++)
-        if (types[i])
-            visit(&types[i]->object);
-}
-
-void access_retain_types(const struct access *access) {
-    each_type(access, object_retain);
-}
-
-void access_release_types(const struct access *access) {
-    each_type(access, object_release);
-}

@@ -61,6 +61,20 @@ void access_update_real(struct win *win, const struct target *target, const stru
  * keeps it for the call that completes it. */
 void access_conclude(struct target *target, const struct access *access, int error);
 
+ALWAYS_INLINE void access_each_type(const struct access *access, void (*visit)(struct object *)) {
+    if (access->place.type)
+        visit(&access->place.type->object);
+    if (access->given.type)
+        visit(&access->given.type->object);
+    if (access->fetched.type)
+        visit(&access->fetched.type->object);
+}
+
 /* For an access that outlives its call. Releasing may run the user's callbacks. */
-void access_retain_types(const struct access *access);
-void access_release_types(const struct access *access);
+ALWAYS_INLINE void access_retain_types(const struct access *access) {
+    access_each_type(access, object_retain);
+}
+
+ALWAYS_INLINE void access_release_types(const struct access *access) {
+    access_each_type(access, object_release);
+}

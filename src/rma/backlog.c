@@ -23,13 +23,11 @@ int64_t backlog_weight_limit(const struct win *win, const struct backlog *backlo
  * take it inline, since it is freed when the order has been sent. */
 static int64_t bytes_to_copy(const struct win *win, const struct target *target,
                              const struct access *access) {
-    int64_t most = target->backlog.weight < 2 * backlog_weight_limit(win, &target->backlog)
-                       ? LARGEST_INLINE_DATA
-                       : ALWAYS_COPIED_BYTES;
+    bool has_room = access->given.bytes <= ALWAYS_COPIED_BYTES ||
+                    target->backlog.weight < 2 * backlog_weight_limit(win, &target->backlog);
     bool is_on_device = access->given.type && access->given.type->original;
-    return is_on_device || access->given.bytes > min64(most, settings.network_eager_limit)
-               ? 0
-               : access->given.bytes;
+    bool goes_inline = access->given.bytes <= min64(LARGEST_INLINE_DATA, settings.network_eager_limit);
+    return has_room && goes_inline && !is_on_device ? access->given.bytes : 0;
 }
 
 int backlog_add(struct win *win, struct target *target, const struct access *access) {
@@ -61,7 +59,7 @@ int backlog_add(struct win *win, struct target *target, const struct access *acc
 }
 
 /* It stays valid until window_leave. */
-static const struct access *take_first(struct win *win, struct backlog *backlog) {
+ALWAYS_INLINE const struct access *take_first(struct win *win, struct backlog *backlog) {
     struct deferred *deferred = container_of(backlog->accesses.next, struct deferred, in_backlog);
     list_remove(&deferred->in_backlog);
     list_append(&win->spent, &deferred->in_backlog);

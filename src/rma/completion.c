@@ -44,11 +44,22 @@ static bool has_opened(void *argument) {
     return is_over;
 }
 
-int epoch_await_open(struct win *win, struct target *target) {
+NOINLINE static int await_open_slowly(struct win *win, struct target *target) {
     struct awaited awaited = {.win = win, .target = target};
-    if (load_acquire(&target->is_open) && (target->way != WAY_ORDERS || has_opened(&awaited)))
+    if (load_acquire(&target->is_open) && has_opened(&awaited))
         return MPI_SUCCESS;
     return window_wait_until(win, has_opened, &awaited);
+}
+
+/* Only a helper leaves a backlog at an open target. */
+ALWAYS_INLINE int await_open(struct win *win, struct target *target) {
+    return likely(load_acquire(&target->is_open) && target->way != WAY_ORDERS)
+               ? MPI_SUCCESS
+               : await_open_slowly(win, target);
+}
+
+int epoch_await_open(struct win *win, struct target *target) {
+    return await_open(win, target);
 }
 
 static bool has_own_lock(void *argument) {
@@ -76,14 +87,14 @@ static bool may_end(void *argument) {
 }
 
 int epoch_prepare_to_end(struct win *win, struct target *target) {
-    TRY(epoch_await_open(win, target));
+    TRY(await_open(win, target));
     if (target->way == WAY_ORDERS)
         wait_until(win->lane, may_end, &(struct awaited){.win = win, .target = target}, NULL);
     return MPI_SUCCESS;
 }
 
 int epoch_ask_to_confirm(struct win *win, struct target *target) {
-    TRY(epoch_await_open(win, target));
+    TRY(await_open(win, target));
     mutex_lock(&win->lock);
     if (target->is_unconfirmed)
         order_send(win, target, ORDER_FLUSH, true);
@@ -100,7 +111,7 @@ static bool has_settled(void *argument) {
 }
 
 int epoch_settle(struct win *win, struct target *target) {
-    TRY(epoch_await_open(win, target));
+    TRY(await_open(win, target));
     mutex_lock(&win->lock);
     struct awaited awaited = {win, target, target->orders_sent};
     if (!orders_are_settled(target, awaited.order)) {

@@ -23,10 +23,6 @@ int window_wait_until(struct win *win, bool (*ready)(void *), void *argument) {
     return wait_until(win->lane, ready, argument, &win->comm->context->senders);
 }
 
-int64_t window_queue_limit(const struct win *win) {
-    return max64(16 * MIB / win->size, 256 * KIB);
-}
-
 int window_check_members(const struct win *win) {
     int failed = peers_find_failed(&win->comm->context->senders);
     return failed < 0 ? MPI_SUCCESS : peer_failure_error(failed);

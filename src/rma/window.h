@@ -159,7 +159,9 @@ static inline bool window_is_locked(struct win *win) {
 }
 
 /* The weight (order.h) of the accesses that one origin may have queued for one target. */
-int64_t window_queue_limit(const struct win *win);
+static inline int64_t window_queue_limit(const struct win *win) {
+    return max64(16 * MIB / win->size, 256 * KIB);
+}
 
 /* The one wait, until `ready` or until a member fails. */
 int window_wait_until(struct win *win, bool (*ready)(void *), void *argument);
