@@ -155,7 +155,7 @@ static int64_t take_space(struct segment *segment, int64_t bytes) {
         if (extents[i].bytes >= bytes && (!best || extents[i].bytes < best->bytes))
             best = &extents[i];
     if (best)
-        return best->start + (best->bytes -= bytes);
+        return atomic_load(&best->start) + atomic_fetch_sub(&best->bytes, bytes) - bytes;
     if (bytes > segment->end - segment->first_block - header->handed_out)
         return -1;
     return atomic_fetch_add(&header->handed_out, bytes);
