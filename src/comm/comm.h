@@ -47,7 +47,7 @@ struct comm {
     bool is_low_side;                  /* of an intercommunicator: true in exactly one of its groups */
     bool is_parent;                    /* what MPI_Comm_get_parent gives */
     const struct neighbors *neighbors; /* NULL without a topology */
-    uint32_t collective_counts[2];     /* how many have been called; see collective_number */
+    uint32_t party_count;              /* see party_of */
     uint32_t last_turn;                /* see comm_next_turn */
     struct comm_part *collectives, *send_buffer, *stock, *checker;
     struct topology *topology; /* see topology.h; NULL for none */

@@ -6,8 +6,8 @@
 enum tag_space {
     TAGS_PARTY = 0,       /* numbered by the user's tag, or by the hash of a string tag */
     TAGS_PARTITIONED = 2, /* numbered as partitioned communication likes */
-    TAGS_COLLECTIVE = 4,  /* numbered by collective_number */
-    TAGS_PERSISTENT = 5,  /* the same, for persistent collectives, whose tags stay in use */
+    TAGS_COLLECTIVE = 4,  /* numbered by party_of */
+    TAGS_PERSISTENT = 5,  /* and 6: numbered by sequence_tag */
     TAGS_CHECKER = 7,
 };
 
@@ -17,11 +17,4 @@ enum { TAG_SPACE_BITS = 28 };
 static inline int tag_in(enum tag_space space, uint32_t number) {
     uint32_t mask = (1u << (TAG_SPACE_BITS + (space < TAGS_COLLECTIVE))) - 1;
     return INT32_MIN + (int)(((uint32_t)space << TAG_SPACE_BITS) + (number & mask));
-}
-
-/* The standard wants one order of all collectives on every rank. But MPICH counts the blocking ones apart,
- * and programs rely on that unawares: one rank starts an Iallreduce before a barrier, and the others after
- * it. */
-static inline uint32_t collective_number(uint32_t counts[2], bool is_blocking) {
-    return 2 * counts[is_blocking]++ + is_blocking;
 }

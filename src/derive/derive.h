@@ -53,7 +53,7 @@ static inline int comm_both_sizes(const struct comm *comm) {
 /* Gathers `bytes` from each member of the local group into `all`, followed by those of the remote group. */
 int comm_gather_both_sides(struct comm *comm, const void *mine, size_t bytes, void *all);
 
-/* An intracommunicator's members as a party, which counts as one collective call on it. */
+/* An intracommunicator's members as a party. Collective: all members count their parties alike. */
 struct party party_of(struct comm *comm);
 
 /* For those who learn that a member has failed. Positions count the local group, and then the remote one. */

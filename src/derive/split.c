@@ -123,7 +123,7 @@ int comm_create(struct comm *comm, struct group *group, struct comm **result) {
 
 struct party party_of(struct comm *comm) {
     return (struct party){comm->context, comm->group, comm->route, comm->routes,
-                          tag_in(TAGS_COLLECTIVE, collective_number(comm->collective_counts, false))};
+                          tag_in(TAGS_COLLECTIVE, comm->party_count++)};
 }
 
 int comm_from_party(const struct party *party, int error, struct comm **result) {

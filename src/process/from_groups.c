@@ -26,7 +26,7 @@ static int check_meeting_place(const struct group *group, const char *tag) {
 static bool ends_job(int error, const struct errhandler *handler) {
     if (!error)
         return false;
-    if (!handler || errhandler_check_kind(handler, KIND_COMM) != MPI_SUCCESS)
+    if (!handler)
         return errhandler_is_fatal(NULL);
     return handler == &errors_are_fatal || handler == &errors_abort;
 }
@@ -62,7 +62,7 @@ static int gather_group(struct group *group, const char *tag, const struct errha
 
 int comm_create_from_group(struct group *group, const char *tag, struct info *info,
                            struct errhandler *handler, struct comm **result) {
-    int error = gather_group(group, tag, handler, errhandler_check_kind(handler, KIND_COMM), result);
+    int error = gather_group(group, tag, handler, MPI_SUCCESS, result);
     return finish(error, info, handler, *result);
 }
 
@@ -117,8 +117,7 @@ static int join_groups(struct group *local, int leader, struct group *remote, in
 int intercomm_create_from_groups(struct group *local, int leader, struct group *remote, int remote_leader,
                                  const char *tag, struct info *info, struct errhandler *handler,
                                  struct comm **result) {
-    int error = join_groups(local, leader, remote, remote_leader, tag, handler,
-                            errhandler_check_kind(handler, KIND_COMM), result);
+    int error = join_groups(local, leader, remote, remote_leader, tag, handler, MPI_SUCCESS, result);
     return finish(error, info, handler, *result);
 }
 

@@ -49,7 +49,6 @@ static int thread_level_asked_for(struct info *info, int *level) {
 /* Every level but the lowest needs the locks, since two sessions may be used by a thread each. */
 int session_init(struct info *info, struct errhandler *handler, struct session **session) {
     int level;
-    TRY(errhandler_check_kind(handler, KIND_SESSION));
     int error = thread_level_asked_for(info, &level);
     if (error) {
         errhandler_redirect_to_handler(handler, KIND_SESSION);

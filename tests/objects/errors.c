@@ -130,16 +130,14 @@ static void ignore_on_file(MPI_File file, int code, void *state) {
     (void)file, (void)code, (void)state;
 }
 
-static void a_handler_serves_one_kind(void) {
+static void a_file_takes_only_its_own_kind_of_handler(void) {
     int destroyed = 0;
-    MPI_Errhandler handlers[3];
-    MPIX_Win_create_errhandler_x(ignore_on_win, count_call, &destroyed, &handlers[0]);
-    MPIX_File_create_errhandler_x(ignore_on_file, count_call, &destroyed, &handlers[1]);
-    MPIX_File_create_errhandler_x(ignore_on_file, NULL, NULL, &handlers[2]);
-    for (int i = 0; i < 3; i++) {
-        CHECK_CLASS(MPI_Comm_set_errhandler(MPI_COMM_SELF, handlers[i]), MPI_ERR_ARG);
-        CHECK_SUCCESS(MPI_Errhandler_free(&handlers[i]));
-    }
+    MPI_Errhandler for_window, for_file;
+    MPIX_Win_create_errhandler_x(ignore_on_win, count_call, &destroyed, &for_window);
+    MPIX_File_create_errhandler_x(ignore_on_file, count_call, &destroyed, &for_file);
+    CHECK_CLASS(MPI_File_set_errhandler(MPI_FILE_NULL, for_window), MPI_ERR_ARG);
+    CHECK_SUCCESS(MPI_Errhandler_free(&for_window));
+    CHECK_SUCCESS(MPI_Errhandler_free(&for_file));
     CHECK_EQUAL(destroyed, 2);
 }
 
@@ -245,7 +243,7 @@ int main(int argc, char **argv) {
         CASE(user_classes_come_and_go),
         CASE(handlers_are_called_and_inherited),
         CASE(a_pending_receive_keeps_the_handler),
-        CASE(a_handler_serves_one_kind),
+        CASE(a_file_takes_only_its_own_kind_of_handler),
         CASE(info_keeps_keys_in_order),
         CASE(info_cuts_values_to_fit),
         CASE(info_refuses_bad_input),
