@@ -105,7 +105,9 @@ static bool open_file(const char *path, int flags, int64_t *origin) {
 
 bool trace_file_open(const char *path, int64_t *origin) {
     char *aside = text_format("%s.%" PRIx64, path, job.id);
-    bool is_open = open_file(aside, 0, origin) || open_file(path, O_CREAT, origin);
+    /* A script's later programs leave the first one's file alone. */
+    bool is_open =
+        open_file(aside, job.generation > 0 ? O_CREAT : 0, origin) || open_file(path, O_CREAT, origin);
     if (!is_open && errno == EBUSY && (is_open = open_file(aside, O_CREAT, origin)) && job.rank == 0)
         log_warning("another job is writing %s, so the trace goes to %s", path, aside);
     if (!is_open)

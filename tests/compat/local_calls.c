@@ -180,7 +180,51 @@ static void error_strings(void) {
     CHECK(strcmp(text, "mine") != 0);
 }
 
+static void started_again(void) {
+    MPI_Request request;
+    int received = 0, is_done = 0;
+    MPI_Recv_init(&received, 1, MPI_INT, 0, 0, SELF, &request);
+    for (int i = 0; i < 3; i++) {
+        MPI_Start(&request);
+        CHECK_REFUSED(MPI_Start(&request), MPI_ERR_REQUEST);
+        MPI_Ssend(&numbers[i], 1, MPI_INT, 0, 0, SELF);
+        MPI_Request_get_status(request, &is_done, IGNORE);
+        CHECK(is_done && received == numbers[i]);
+    }
+    MPI_Wait(&request, IGNORE);
+    MPI_Request_free(&request);
+}
+
+static int errors_handled;
+
+static void count_error(MPI_Win *window, int *code, ...) {
+    (void)window, (void)code;
+    errors_handled++;
+}
+
+static void handler_of_another_kind(void) {
+    MPI_Errhandler handler;
+    MPI_Win_create_errhandler(count_error, &handler);
+    MPI_Comm_set_errhandler(SELF, handler);
+    CHECK_CLASS(MPI_Send(numbers, -1, MPI_INT, 0, 0, SELF), MPI_ERR_COUNT);
+    CHECK_EQUAL(errors_handled, 1);
+    MPI_Comm_set_errhandler(SELF, MPI_ERRORS_ARE_FATAL);
+    MPI_Errhandler_free(&handler);
+}
+
+static void odd_alignment(void) {
+    MPI_Info info;
+    void *memory = NULL;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_minimum_memory_alignment", "3");
+    MPI_Alloc_mem(9, info, &memory);
+    CHECK(memory);
+    MPI_Free_mem(memory);
+    MPI_Info_free(&info);
+}
+
 /* The standard allows these. */
+
 static void longest_info_key(void) {
     MPI_Info info;
     char key[MPI_MAX_INFO_KEY];
@@ -210,12 +254,15 @@ int main(int argc, char **argv) {
         CASE(freed_key),
         CASE(unknown_error_code),
         CASE(error_strings),
+        CASE(started_again),
+        CASE(handler_of_another_kind),
+        CASE(odd_alignment),
         CASE(longest_info_key),
     };
     MPI_Status early;
     MPI_Status_set_tag(&early, 3);
     CHECK_EQUAL(early.MPI_TAG, 3);
-    MPI_Init(&argc, &argv);
+    MPI_Init_thread(&argc, &argv, 99, NULL);
     RUN_CASES(cases, argc, argv);
     return MPI_Finalize();
 }

@@ -17,6 +17,18 @@ LOCAL_CALLS = {
     "freed_key": ("MPI_Comm_get_attr", "has been freed"),
     "unknown_error_code": ("MPI_Error_string", "errorcode is -1"),
     "error_strings": ("MPI_Add_error_string", "2000 characters"),
+    "started_again": ("MPI_Start", "started again"),
+    "handler_of_another_kind": ("MPI_Comm_set_errhandler", "made for a window"),
+    "odd_alignment": ("MPI_Alloc_mem", "power of two"),
+}
+
+COLLECTIVES = {
+    "null_type": ("MPI_Bcast", "null or invalid"),
+    "null_types_of_empty_blocks": ("MPI_Alltoallw", ""),
+    "in_place_for_nothing": ("MPI_Bcast", "MPI_IN_PLACE"),
+    "own_block_as_another_type": ("MPI_Gather", ""),
+    "freed_request": ("MPI_Request_free", ""),
+    "negative_color": ("MPI_Comm_split", "color"),
 }
 
 
@@ -30,6 +42,16 @@ class Tolerated(unittest.TestCase):
 
     def test_local_calls(self):
         self.assert_told("local_calls", 1, LOCAL_CALLS)
+
+    def test_collectives(self):
+        self.assert_told("collectives", 3, COLLECTIVES)
+
+    def test_arguments_that_do_not_count_are_no_finding(self):
+        self.assertEqual(run(MPIEXEC, "--check", "-n", 3, program("collectives"), "ignored_types").stderr, "")
+
+    def test_more_room_than_is_sent_ends_a_checked_job(self):
+        result = run(MPIEXEC, "--check", "-n", 3, program("collectives"), "more_room", check=False)
+        self.assertIn("MPI_Gather sends 1 MPI_INT for each rank, but receives 2 MPI_INT", result.stderr)
 
     def test_each_place_is_told_once(self):
         told = run(MPIEXEC, "--check", "-n", 1, program("local_calls"), "null_type").stderr

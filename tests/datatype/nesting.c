@@ -89,7 +89,7 @@ static void run_on_painted_stack(const struct test_case *step) {
     CHECK_EQUAL(pthread_create(&thread, &attributes, start_step, (void *)step), 0);
     pthread_join(thread, NULL);
     pthread_attr_destroy(&attributes);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* whose frames are larger */
+#ifndef SANITIZED /* a sanitizer makes frames larger */
     const unsigned char *lowest = stack;
     while (*lowest == PAINT)
         lowest++;

@@ -18,8 +18,7 @@ def report(kind, value):
 
 def poisson_error(cube, cache):
     """The solution is quadratic, so quadratic elements give it exactly."""
-    options = {"jit_options": {"cache_dir": cache, "timeout": 300}}
-    space = fem.functionspace(cube, ("Lagrange", 2), **options)
+    space = fem.functionspace(cube, ("Lagrange", 2))
     exact = fem.Function(space)
     exact.interpolate(lambda x: 1 + x[0] ** 2 + 2 * x[1] ** 2 + 3 * x[2] ** 2)
     cube.topology.create_connectivity(2, 3)
@@ -31,7 +30,7 @@ def poisson_error(cube, cache):
         bcs=[fem.dirichletbc(exact, boundary)],
         petsc_options_prefix="poisson_",
         petsc_options={"ksp_type": "cg", "pc_type": "hypre", "ksp_rtol": 1e-12},
-        **options,
+        jit_options={"cache_dir": cache, "timeout": 300},
     ).solve()
     return abs(solution.x.array - exact.x.array).max()
 

@@ -22,7 +22,8 @@ class Fenics(unittest.TestCase):
                 output = run(MPIEXEC, "--inject", "-n", ranks, *job, env=env, timeout=500).stdout
                 lines = [line.split(" ", 1) for line in output.splitlines()]
                 cells, errors, loaded = (
-                    [text for kind, text in lines if kind == wanted] for wanted in ("cells", "error", "library")
+                    [text for kind, text in lines if kind == wanted]
+                    for wanted in ("cells", "error", "library")
                 )
                 self.assertEqual(loaded, [" ".join(map(str, LIBRARIES))] * ranks)
                 self.assertEqual(cells, ["1296"] * 10 * ranks)

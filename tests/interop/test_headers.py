@@ -22,7 +22,7 @@ PRIVATE_MACROS = re.compile(
     r"MPICH_ATTR_TYPE_TAG|NO_TAGS_WITH_MODIFIERS|MPI_PROTO_H_INCLUDED|MPIR_ERRORS_THROW_EXCEPTIONS|QMPI_"
 )
 
-# In the standard ABI these follow the Forum's header, which is newer; tests/compat/partitioned_counts.c has the calls.
+# In the standard ABI these follow the Forum's header, which is newer; see tests/compat.
 REVISED = re.compile(r"MPI_P(send|recv)_init")
 REVISED_TAG = re.compile(r"\bMPI_T_(\w+)_t\b")
 
@@ -79,7 +79,19 @@ def run_cxx(include, abi, lines):
         program = Path(folder) / "program"
         tags = set(REVISED_TAG.findall(preprocess(include, abi))) if abi == "standard" else ()
         renaming = [f"-DMPI_T_{tag}_t=MPI_ABI_T_{tag}" for tag in tags]
-        run("c++", "-w", *DEFINES[abi], *renaming, f"-I{include}", "-x", "c++", "-", "-o", program, input=source)
+        run(
+            "c++",
+            "-w",
+            *DEFINES[abi],
+            *renaming,
+            f"-I{include}",
+            "-x",
+            "c++",
+            "-",
+            "-o",
+            program,
+            input=source,
+        )
         rows = [line.split("|") for line in run(program).stdout.splitlines()]
     return {what: (int(value), c_type) for what, value, c_type in rows}
 

@@ -92,7 +92,9 @@ class Findings(unittest.TestCase):
         self.assertEqual(result.returncode, 0)
         # How many calls are followed depends on the machine's speed. Those left out make no other check.
         calls = re.search(r"took samples .* left out (\d+) of 100000 calls", result.stderr)
-        skipped, sends = map(int, re.search(r"left out (\d+) of (\d+) tests of whether", result.stderr).groups())
+        skipped, sends = map(
+            int, re.search(r"left out (\d+) of (\d+) tests of whether", result.stderr).groups()
+        )
         self.assertGreater(skipped, 0)
         self.assertEqual(sends + (int(calls[1]) if calls else 0), 100000)
         self.assertEqual(checked("types", TWIN=1, TERN_CHECK_EVERY_CALL=0).stderr, "")

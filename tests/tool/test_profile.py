@@ -20,6 +20,15 @@ class InFolder(unittest.TestCase):
         return run(MPIEXEC, *flags, "-n", 3, program("uneven", abi), *arguments, cwd=self.folder, **options)
 
 
+class Scripts(InFolder):
+    def test_each_program_of_a_script_has_its_own_files(self):
+        script = ["sh", "-c", '"$0" && "$0"', program("uneven")]
+        run(MPIEXEC, "--profile=page.html", "--trace", "trace.json", "-n", 3, *script, cwd=self.folder)
+        for first in "page.html", "trace.json":
+            files = list(self.folder.glob(f"{first}*"))
+            self.assertEqual([b"MPI_Allreduce" in each.read_bytes() for each in files], [True, True], files)
+
+
 class Profile(InFolder):
     def test_the_screen_has_counts_bytes_and_the_late_rank(self):
         screen = self.launch("--profile", abi=ABIS[-1]).stderr

@@ -53,12 +53,7 @@ def guarded(function: Function, source: str) -> str:
 
 def prototypes(tables: list[Table], abi: str) -> list[str]:
     """All of them, bound or not, so that binding a function changes no header."""
-    functions = [
-        function
-        for table in tables
-        for function in table.functions
-        if is_in_abi(function, abi)
-    ]
+    functions = [function for table in tables for function in table.functions if is_in_abi(function, abi)]
     return [
         signature(function, prefix + name, large) + ";"
         for prefix in ("", "P")

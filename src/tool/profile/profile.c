@@ -73,7 +73,7 @@ void profile_start(void) {
     char *folder = path && path[0] != '/' ? realpath(".", NULL) : NULL; /* the program may leave it */
     page_path = folder ? text_format("%s/%s", folder, path) : path ? memory_copy_text(path) : NULL;
     free(folder);
-    if (page_path && job.spawned) {
+    if (page_path && (job.spawned || job.generation > 0)) {
         char *parents_path = page_path;
         page_path = text_format("%s.%" PRIx64 ".html", parents_path, job.id);
         free(parents_path);
