@@ -281,6 +281,8 @@ static bool answer_waiter(struct sequence *sequence, struct notice *notice) {
     bool remote = is_remote(sequence, notice->tag);
     refusals_compare(sequence, form, &question);
     struct call_state state = sequence_state(sequence, form, question.number, question.run);
+    if (calls_since(&sequence->series[form], question.number) < -1)
+        refusals_ask_back(&sequence->series[form], notice);
     if (state.stage == CALL_TO_COME)
         return false;
     bool is_over = state.stage == CALL_OVER, differs = state.summary.signatures[remote] != question.signature;
@@ -338,7 +340,7 @@ static void handle(struct notice *notice, bool is_idle, struct list *place) {
             take_answer(sequence, notice);
             notice = NULL;
         } else {
-            refusals_hear(&sequence->series[form_of_tag(notice->tag)], notice->peer, &inquiry);
+            refusals_hear(sequence, form_of_tag(notice->tag), notice->peer, &inquiry);
         }
         mutex_unlock(&sequence->lock);
     }
@@ -362,10 +364,13 @@ void answer_questions(bool is_idle) {
 }
 
 static void notice_has_arrived(struct notice *notice) {
+    bool may_number_a_refusal = inquiry_in(notice).type == INQUIRY_MADE;
     mutex_lock(&sequences_lock);
     handle(notice, false, &held);
     store_release(&holds_any, !list_is_empty(&held));
     mutex_unlock(&sequences_lock);
+    if (may_number_a_refusal)
+        answer_questions(false);
 }
 
 static void wait_has_stalled(uint64_t lanes, bool is_idle) {

@@ -149,15 +149,17 @@ int enqueue_allreduce(const void *send, void *receive, int64_t count, struct dat
                       struct comm *comm) {
     struct device_work work;
     struct queued_operation plan = {.type = type};
-    TRY(queue_enter(comm->stream, &work));
+    int error = queue_enter(comm->stream, &work);
+    if (error)
+        return coll_abandon(comm, COLL_ALLREDUCE, COLL_PERSISTENT, error);
     void *out = stand_in_make(&work, &plan.result, receive, count, type, MOVE_KEEP_LAYOUT);
     struct stand_in given = plan.result;
     const void *in = send == MPI_IN_PLACE ? send
                      : send == receive    ? out
                                           : stand_in_make(&work, &given, send, count, type, MOVE_KEEP_LAYOUT);
     stand_in_move(&work, &given, MOVE_PACK);
-    if (!work.error)
-        work.error = coll_allreduce(in, out, count, type, op, comm, COLL_PERSISTENT, &plan.inner);
+    work.error = work.error ? coll_abandon(comm, COLL_ALLREDUCE, COLL_PERSISTENT, work.error)
+                            : coll_allreduce(in, out, count, type, op, comm, COLL_PERSISTENT, &plan.inner);
     return submit(&work, plan, comm, NULL, NULL);
 }
 

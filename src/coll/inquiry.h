@@ -118,7 +118,11 @@ struct refusal_counts refusals_before(const struct series *series, uint32_t numb
 /* Another rank has made this call. If it is one that this rank has refused, that now takes the number. */
 void refusals_compare(struct sequence *sequence, enum coll_form form, const struct inquiry *made);
 
+/* For a peer that waits in a later call than this rank's next: asks it about the calls in between, in case
+ * this rank has refused them all. */
+void refusals_ask_back(struct series *series, const struct notice *question);
+
 /* For INQUIRY_WHICH_CALL. Returns false if there is no answer yet. */
 bool refusals_answer(struct sequence *sequence, enum coll_form form, const struct inquiry *question,
                      struct inquiry *answer);
-void refusals_hear(struct series *series, int peer, const struct inquiry *answer);
+void refusals_hear(struct sequence *sequence, enum coll_form form, int peer, const struct inquiry *answer);

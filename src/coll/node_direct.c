@@ -22,7 +22,8 @@ static bool blocks_are_plain(const struct blocks *blocks, int count) {
     return true;
 }
 
-/* Returns true, with the round still open, if every rank's buffers are `usable`. */
+/* Returns true, with the round still open, if every rank's buffers are `usable`. Otherwise the caller takes
+ * another way, unless the meeting has failed. */
 static bool offer_blocks(struct schedule *schedule, struct node *node, const struct blocks *blocks, int count,
                          bool usable) {
     struct post *post = node_begin_writing(schedule, node);
@@ -86,7 +87,8 @@ static void withdraw_written_offers(struct schedule *schedule, struct team *team
 /* The root writes one part in `size` of each copy, so that every rank moves as many bytes. */
 void bcast_direct(struct schedule *schedule, struct team *team, struct cursor data, int root) {
     if (!offer_one(schedule, team->node, data, true)) {
-        bcast_shared(schedule, team, data, root);
+        if (!schedule->is_abandoned)
+            bcast_shared(schedule, team, data, root);
         return;
     }
     int64_t bytes = cursor_left(&data), written = bytes / team->size & -(int64_t)CACHE_LINE;
@@ -101,7 +103,8 @@ void fan_direct(struct schedule *schedule, struct team *team, const struct fan *
     bool is_root = team->rank == fan->root;
     if (!offer_blocks(schedule, team->node, &fan->all, is_root ? team->size : 0,
                       is_root || !fan->mine.type)) {
-        fan_shared(schedule, team, fan);
+        if (!schedule->is_abandoned)
+            fan_shared(schedule, team, fan);
         return;
     }
     if (is_root)
@@ -115,8 +118,9 @@ void fan_direct(struct schedule *schedule, struct team *team, const struct fan *
 void allgather_direct(struct schedule *schedule, struct team *team, struct cursor mine,
                       const struct blocks *all) {
     if (!offer_one(schedule, team->node, mine, blocks_are_plain(all, team->size))) {
-        (blocks_largest(all, team->size) < LARGEST_SHARED_BLOCK ? allgather_shared
-                                                                : allgather_pairs)(schedule, team, mine, all);
+        if (!schedule->is_abandoned)
+            (blocks_largest(all, team->size) < LARGEST_SHARED_BLOCK ? allgather_shared : allgather_pairs)(
+                schedule, team, mine, all);
         return;
     }
     schedule_copy(schedule, blocks_at(all, team->rank), mine);
@@ -153,6 +157,6 @@ void alltoall_direct(struct schedule *schedule, struct team *team, const struct 
     if (done < 0 ||
         ((known || largest > LARGEST_SHARED_BLOCK) && read_blocks(schedule, team, send, receive, done)))
         return;
-    while (done >= 0 && done < largest)
+    while (done >= 0 && done < largest && !schedule->is_abandoned)
         done = alltoall_round(schedule, team, send, receive, &largest, done);
 }

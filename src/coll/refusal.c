@@ -14,6 +14,8 @@ enum { SETTLEMENTS_KEPT = 8 };
 struct refusals {
     struct refusal_counts open;       /* since the last call with a number */
     struct refusal_counts repeatable; /* the same, for coll_abandon_aliased */
+    int64_t beyond[COLL_KIND_COUNT];  /* what `open` has no room for */
+    bool has_asked_back;              /* about the next number; see refusals_ask_back */
 
     /* While this rank asks: */
     bool is_settling, has_answer;
@@ -72,8 +74,10 @@ struct refusal_counts refusals_before(const struct series *series, uint32_t numb
 }
 
 static void strike_off(struct refusals *refusals, int kind, int count) {
-    int open = (int)min64(count, refusals->open.of[kind]);
-    refusals->open.of[kind] = (uint8_t)(refusals->open.of[kind] - open);
+    int64_t total = refusals->open.of[kind] + (count < UINT8_MAX ? refusals->beyond[kind] : 0);
+    int open = (int)min64(count, total);
+    refusals->open.of[kind] = (uint8_t)min64(total - open, UINT8_MAX);
+    refusals->beyond[kind] = total - open - refusals->open.of[kind];
     refusals->repeatable.of[kind] = (uint8_t)max64(0, refusals->repeatable.of[kind] - (count - open));
 }
 
@@ -94,6 +98,7 @@ void refusals_compare(struct sequence *sequence, enum coll_form form, const stru
     for (int each = 0; each < COLL_KIND_COUNT; each++)
         strike_off(refusals, each, made->refused.of[each] + (each == kind));
     note_settlement(series, made->refused);
+    refusals->has_asked_back = false;
     uint64_t number = load_relaxed(&series->begun);
     series->recent[number % RECENT_CALLS] =
         (struct call_summary){.bytes = -1, .kind = (uint8_t)kind, .has_failed = true};
@@ -130,8 +135,23 @@ bool refusals_answer(struct sequence *sequence, enum coll_form form, const struc
     return true;
 }
 
-void refusals_hear(struct series *series, int peer, const struct inquiry *answer) {
+void refusals_ask_back(struct series *series, const struct notice *question) {
     struct refusals *refusals = series->refusals;
+    if (!refusals || refusals->is_settling || refusals->has_asked_back || !has_open(refusals))
+        return;
+    refusals->has_asked_back = true;
+    notice_reply(question, inquiry_in(question).context,
+                 &(struct inquiry){.number = next_number(series),
+                                   .type = INQUIRY_WHICH_CALL,
+                                   .kind = KIND_UNKNOWN,
+                                   .context = question->to.context});
+}
+
+void refusals_hear(struct sequence *sequence, enum coll_form form, int peer, const struct inquiry *answer) {
+    struct series *series = &sequence->series[form];
+    struct refusals *refusals = series->refusals;
+    if (refusals && !refusals->is_settling && answer->type == INQUIRY_MADE)
+        refusals_compare(sequence, form, answer);
     if (!refusals || answer->number != next_number(series) || peer != refusals->asked_peer)
         return;
     refusals->answer = *answer;
@@ -222,6 +242,7 @@ void refusals_settle(struct sequence *sequence, enum coll_form form, enum coll_k
         if (next_number(series) == number) {
             note_settlement(series, refusals->open);
             refusals->open = refusals->repeatable = (struct refusal_counts){0};
+            memset(refusals->beyond, 0, sizeof refusals->beyond);
         }
     }
     refusals->is_settling = series->has_refusals = false;
@@ -233,9 +254,13 @@ static int refuse(struct comm *comm, enum coll_kind kind, enum coll_form form, b
                   int error) {
     struct sequence *sequence = sequence_of(comm);
     struct series *series = &sequence->series[form];
+    if (!series->recent)
+        sequence_prepare(sequence, form);
     mutex_lock(&sequence->lock);
     struct refusals *refusals = refusals_of(series);
     uint8_t *count = &(is_repeatable ? &refusals->repeatable : &refusals->open)->of[kind];
+    refusals->beyond[kind] += !is_repeatable && *count == UINT8_MAX;
+    refusals->has_asked_back = false;
     *count = (uint8_t)min64(*count + 1, UINT8_MAX);
     series->has_refusals = true;
     if (!is_repeatable && *count == 1)

@@ -52,6 +52,7 @@ const struct rule bcast_rules[] = {
 
 /* Here, and for allgather and alltoall, the bytes are those of the average block. */
 const struct rule fan_rules[] = {
+    {"linear",             0,            LEVELS,       3,    ANY,       {.fan = fan_linear}},
     {"two_level",          LEVELS,       0,            ANY,  16 * KIB,  {.fan = fan_two_level}},
     {"shared",             SHARED,       0,            ANY,  SHORT,     {.fan = fan_shared}},
     {"shared",             SHARED,       CROWDED,      ANY,  127 * KIB, {.fan = fan_shared}},
@@ -254,7 +255,7 @@ void fan_run(struct schedule *schedule, struct team *team, const struct fan *fan
 }
 
 bool scatter_needs_no_size(const struct team *team, int64_t bytes) {
-    return bytes <= SIZELESS_SCATTER_BYTES && team->size <= FEW && !(team->facts & LEVELS) &&
+    return bytes <= SIZELESS_SCATTER_BYTES && team->size <= (team->facts & LEVELS ? 3 : FEW) &&
            !settings.scatter_algorithm;
 }
 

@@ -1,5 +1,6 @@
 #include "coll/inquiry.h"
 
+#include "base/memory.h"
 #include "engine/wait.h"
 #include "object/finalize.h"
 
@@ -17,7 +18,9 @@ static struct sequence *sequence_at(struct match_entry *entry) {
 }
 
 void sequence_open(struct sequence *sequence, struct comm *comm) {
-    *sequence = (struct sequence){.comm = comm};
+    memset(sequence, 0, offsetof(struct sequence, recent_blocking));
+    sequence->comm = comm;
+    sequence->series[COLL_BLOCKING].recent = sequence->recent_blocking;
     list_init(&sequence->answers);
     mutex_lock(&sequences_lock);
     if (!sequences.buckets)
@@ -37,6 +40,8 @@ void sequence_close(struct sequence *sequence) {
         free(container_of(node, struct notice, in_handler));
     for (int form = 0; form < COLL_FORM_COUNT; form++)
         free(sequence->series[form].refusals);
+    free(sequence->series[COLL_NONBLOCKING].recent);
+    free(sequence->series[COLL_PERSISTENT].recent);
     /* Only the predefined communicators end before their requests. */
     for (uint32_t i = 0; i < sequence->pending.bucket_count; i++)
         for (struct match_entry *entry = sequence->pending.buckets[i]; entry; entry = entry->other_keys)
@@ -85,11 +90,13 @@ static void finish_freed_calls(void) {
     progress_everywhere(); /* frees their requests */
 }
 
-static NOINLINE void prepare_for_pending(struct sequence *sequence) {
+NOINLINE void sequence_prepare(struct sequence *sequence, enum coll_form form) {
     static struct finalize_hook hook = {FINALIZE_FLUSH, .run = finish_freed_calls};
     finalize_hook_add(&hook);
     mutex_lock(&sequence->lock);
-    match_table_init(&sequence->pending);
+    sequence->series[form].recent = memory_alloc(sizeof sequence->recent_blocking);
+    if (!sequence->pending.buckets)
+        match_table_init(&sequence->pending);
     mutex_unlock(&sequence->lock);
 }
 
@@ -98,8 +105,6 @@ void sequence_begin_pending(struct numbered_call *call) {
     call->request = NULL;
     call->runs_begun = call->form == COLL_NONBLOCKING;
     store_relaxed(&call->runs_ended, 0);
-    if (unlikely(!sequence->pending.buckets))
-        prepare_for_pending(sequence);
     mutex_lock(&sequence->lock);
     match_append(&sequence->pending, &call->entry, call_key(call->form, call->number));
     store_release(&sequence->series[call->form].begun, call->number + 1);

@@ -55,8 +55,8 @@ struct numbered_call {
 struct series {
     _Atomic uint64_t begun, ended; /* the second only for blocking calls */
     bool has_refusals;
-    struct refusals *refusals; /* NULL until the first */
-    struct call_summary recent[RECENT_CALLS];
+    struct refusals *refusals;   /* NULL until the first */
+    struct call_summary *recent; /* RECENT_CALLS of them; NULL until the form is first used */
 };
 
 struct sequence {
@@ -69,6 +69,7 @@ struct sequence {
     _Atomic bool has_answers;
     uint64_t number_asked; /* by the latest wait in shared memory */
     struct match_entry by_context[2];
+    struct call_summary recent_blocking[RECENT_CALLS];
 };
 
 void sequence_open(struct sequence *sequence, struct comm *comm);
@@ -90,11 +91,14 @@ static inline uint64_t hash_onto(uint64_t hash, uint64_t word) {
 }
 
 COLD void refusals_settle(struct sequence *sequence, enum coll_form form, enum coll_kind next);
+void sequence_prepare(struct sequence *sequence, enum coll_form form);
 void sequence_begin_pending(struct numbered_call *call);
 
 ALWAYS_INLINE void sequence_begin(struct sequence *sequence, struct numbered_call *call, enum coll_form form,
                                   struct shared_arguments shared) {
     struct series *series = &sequence->series[form];
+    if (form != COLL_BLOCKING && unlikely(!series->recent))
+        sequence_prepare(sequence, form);
     if (unlikely(series->has_refusals))
         refusals_settle(sequence, form, shared.kind);
     uint64_t number = load_relaxed(&series->begun);

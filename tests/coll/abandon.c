@@ -2,6 +2,8 @@
  * leaves the next one sound. TEST_SEED and TEST_ROUNDS vary the cases. */
 #include "any_call.h"
 
+#include "coll/node.h"
+
 #include <unistd.h>
 
 static int rank, size, serial, rounds = 1;
@@ -11,16 +13,21 @@ static struct random dice;
 static const int sizes[] = {0, 1, 2, 3, 17, 70, 300, 1100, 2100, 4200, 9000, 33000, 70000};
 
 static int any_size(void) {
-    return sizes[random_below(&dice, (sizeof sizes / sizeof *sizes))];
+    return sizes[random_below(&dice, count_of(sizes))];
 }
 
-/* A warm one has its shared memory. */
+/* A warm one has its shared memory. TEST_OTHER_SHAPE picks the kernels that this machine would not. */
 static MPI_Comm ring(bool is_warm) {
     MPI_Comm comm;
     MPI_Cart_create(MPI_COMM_WORLD, 1, &size, &(int){1}, 0, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     for (int i = is_warm ? 20 : 12 + random_below(&dice, 5); i > 0; i--)
         MPI_Barrier(comm);
+    struct team *team = team_of(comm_from_handle(comm));
+    if (team->node && getenv("TEST_OTHER_SHAPE")) {
+        team->node->crowded = !team->node->crowded;
+        team->facts ^= FACT_CROWDED | FACT_ROOMY;
+    }
     return comm;
 }
 
@@ -140,6 +147,23 @@ static void bad_argument_on_one_rank(void) {
     MPI_Comm_free(&warm);
 }
 
+/* The rank that refuses them makes no call in between, and then waits elsewhere. The last rank does not wait
+ * for it in the broadcasts. */
+static void many_bad_arguments_in_a_row(void) {
+    MPI_Comm comm = ring(true);
+    for (int i = 0; i < 8; i++) {
+        struct any_call call = {i % 4 == 3 ? ANY_ALLGATHER : ANY_BCAST, ANY_BLOCKING, rank == 0 ? -1 : 1,
+                                size - 1, .serial = ++serial};
+        CHECK(run(comm, call, "in a row") || (rank != 0 && call.kind == ANY_BCAST));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    go_on(comm, any_call(ANY_BCAST, 0), ANY_KIND_COUNT);
+    for (int i = 0; i < 300; i++)
+        CHECK(MPI_Bcast(&i, -1, MPI_INT, 0, comm));
+    go_on(comm, (struct any_call){.kind = ANY_BCAST}, ANY_KIND_COUNT);
+    MPI_Comm_free(&comm);
+}
+
 static void bad_argument_on_all_ranks(void) {
     MPI_Comm comm = ring(true);
     for (int i = 0; i < 3 * rounds * ANY_KIND_COUNT; i++) {
@@ -167,7 +191,7 @@ static void a_refused_call_that_nobody_else_makes(void) {
 static void a_root_may_repeat_an_aliased_call(void) {
     MPI_Comm comm = ring(true);
     const enum any_kind kinds[] = {ANY_REDUCE, ANY_GATHER, ANY_SCATTER};
-    for (size_t i = 0; i < (sizeof kinds / sizeof *kinds); i++) {
+    for (size_t i = 0; i < count_of(kinds); i++) {
         struct any_call call = {kinds[i], ANY_BLOCKING, 2, .serial = ++serial}, aliased = call;
         aliased.is_aliased = true;
         if (rank == 0)
@@ -312,6 +336,7 @@ int main(int argc, char **argv) {
                                              CASE(unequal_roots_and_kinds),
                                              CASE(blocks_that_one_end_takes_for_empty),
                                              CASE(bad_argument_on_one_rank),
+                                             CASE(many_bad_arguments_in_a_row),
                                              CASE(bad_argument_on_all_ranks),
                                              CASE(a_refused_call_that_nobody_else_makes),
                                              CASE(a_root_may_repeat_an_aliased_call),
