@@ -52,7 +52,10 @@ class FlagsTest(unittest.TestCase):
 
     def plugin_with_own_blocks(self, name, *flags):
         """As one that was linked to MPICH: the definition comes first, so the linker keeps it."""
-        blocks = [f"mpi{end}{'' if flags else '_'}" for end in "priv1 priv2 privc fcmb5 fcmb9 fcmba".split()]
+        blocks = [
+            f"mpi{end}{'' if flags else '_'}"
+            for end in ["priv1", "priv2", "privc", "fcmb5", "fcmb9", "fcmba"]
+        ]
         (self.folder / "blocks.c").write_text("".join(f"_Alignas(64) char {x}[64];" for x in blocks))
         return self.plugin(name, INCLUDE_FILE, "blocks.c", *flags)
 
@@ -110,9 +113,7 @@ class Kinds(FlagsTest):
         self.assertIn("-fdefault-integer-8", result.stderr)
 
     def test_what_cannot_work_names_the_flag(self):
-        text = (
-            "include 'mpif.h'\ncall MPI_Init(ierror)\nprint *, MPI_Wtime()\ncall MPI_Finalize(ierror)\nend\n"
-        )
+        text = "include 'mpif.h'\ncall MPI_Init(i)\nprint *, MPI_Wtime()\ncall MPI_Finalize(i)\nend\n"
         for flag in ("-finteger-4-integer-8", "-freal-8-real-4"):
             result = self.run_source(text, flag, check=False)
             self.assertNotEqual(result.returncode, 0)

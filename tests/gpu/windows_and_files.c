@@ -91,6 +91,7 @@ static void a_failure_at_the_target_reaches_the_origin(void) {
     controls->failing = "cuMemcpyAsync";
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Win_lock_all(0, win);
+    MPI_Win_flush_all(win); /* accesses are queued until it has its locks */
     CHECK_DRIVER_ERROR(MPI_Put(&rank, 1, MPI_INT, rank, 0, 1, MPI_INT, win), "cuMemcpyAsync");
     CHECK_SUCCESS(MPI_Put(&rank, 1, MPI_INT, (rank + 1) % size, 4, 1, MPI_INT, win));
     CHECK_CLASS(MPI_Win_flush((rank + 1) % size, win), MPI_ERR_OTHER);

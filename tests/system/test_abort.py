@@ -51,7 +51,9 @@ class Abort(unittest.TestCase):
     @unittest.skipUnless(shutil.which("c++"), "needs a C++ compiler")
     def test_streams_of_cxx(self):
         self.build("mpicxx", HERE / "aborting.cpp")
-        handlers = [f"handler_{x}" for x in "aborts aborts_again communicates crashes exits blocks".split()]
+        handlers = [
+            f"handler_{x}" for x in ["aborts", "aborts_again", "communicates", "crashes", "exits", "blocks"]
+        ]
         for way in ["plain", "error", "thread", "stdout_is_held", "destructor_communicates", *handlers]:
             self.check([MPIEXEC, "-n", 2], way, "the reason")
         self.check([MPIEXEC, "-n", 2], "handler_finalizes", "the reason of rank 0")

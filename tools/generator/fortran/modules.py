@@ -115,7 +115,7 @@ def constants(abi: str, sections: list[Section], f08: bool) -> list[str]:
 
 
 def following_real_kinds(abi: str, sections: list[Section], lines: list[str]) -> list[str]:
-    """Under -freal-4-real-8 there is no real of four bytes for MPI_REAL to mean, and likewise the other way."""
+    """Under -freal-4-real-8 no real of four bytes is left for MPI_REAL to mean, and likewise in reverse."""
     values = {name: value for section in sections for name, value in section.values[abi].items()}
     changed = {}
     for single, double in SINGLE_AND_DOUBLE.items():
@@ -127,8 +127,8 @@ def following_real_kinds(abi: str, sections: list[Section], lines: list[str]) ->
 
 
 def sizeof_interface() -> list[str]:
-    """Where a flag has changed a kind, its procedure would be ambiguous and give the wrong size. Then its IERROR
-    gets a kind that no call has, and that differs between the two sizes."""
+    """Where a flag has changed a kind, its procedure would be ambiguous and give the wrong size. Then its
+    IERROR gets a kind that no call has, and that differs between the two sizes."""
     lines = ["INTERFACE MPI_SIZEOF"]
     for name, (fortran_type, kind) in SIZEOF_KINDS.items():
         error_kind = f"4-{2 if kind == 8 else 3}*MIN(1,ABS(KIND(X)-{kind}))"
