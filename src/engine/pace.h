@@ -18,9 +18,10 @@ extern _Thread_local struct pace pace_of_thread;
 
 /* Whether polling in a tight loop is worth it: nobody else, perhaps the peer, is kept from this CPU. */
 static inline bool pace_spins(void) {
-    if (unlikely(own_pace.mode == PACE_UNDECIDED))
-        own_pace.mode = peers_outnumber_cpus() || settings.spin_microseconds == 0 ? PACE_YIELDS : PACE_SPINS;
-    return own_pace.mode == PACE_SPINS;
+    struct pace *pace = &own_pace;
+    if (unlikely(pace->mode == PACE_UNDECIDED))
+        pace->mode = peers_outnumber_cpus() || settings.spin_microseconds == 0 ? PACE_YIELDS : PACE_SPINS;
+    return pace->mode == PACE_SPINS;
 }
 
 /* For a thread that has found nothing to do since `idle_since`. It may yield. Returns false when it should

@@ -118,7 +118,7 @@ static enum task_result piece_moved(struct task *task) {
 }
 
 static int pieces_new(struct side *side, int64_t count, struct piece **pieces) {
-    *pieces = calloc((size_t)count, sizeof **pieces);
+    *pieces = calloc((size_t)max64(count, 1), sizeof **pieces);
     if (!*pieces)
         return error_new(MPI_ERR_NO_MEM, "no memory to keep track of %" PRId64 " partitions", count);
     for (int64_t i = 0; i < count; i++)
@@ -177,10 +177,12 @@ static enum task_result route_arrived(struct task *task) {
 static int send_start(struct request *request) {
     struct side *side = request->state;
     bool is_first = load_relaxed(&side->division_piece.state) == PIECE_IDLE;
-    round_begin(side, side->senders.partitions + is_first);
+    round_begin(side, max64(side->senders.partitions + is_first, 1));
     pieces_reset(side, side->pieces);
     if (is_first)
         mark_ready(side, &side->division_piece);
+    else if (unlikely(side->senders.partitions == 0))
+        round_count_down(side, MPI_SUCCESS);
     return MPI_SUCCESS;
 }
 
@@ -266,8 +268,8 @@ static const struct request_class receive_class = {.name = "a partitioned receiv
 static int side_new(const void *buffer, int partitions, int64_t count, struct datatype *type, int rank,
                     int tag, struct comm *comm, struct side **made) {
     int64_t elements, bytes;
-    if (partitions < 1)
-        return error_new(MPI_ERR_ARG, "partitions is %d, but must be at least 1", partitions);
+    if (partitions == 0 && count > 0)
+        return error_new(MPI_ERR_ARG, "partitions is 0, but must be at least 1 unless the count is 0");
     if (__builtin_mul_overflow(count, partitions, &elements) ||
         __builtin_mul_overflow(elements, type->size, &bytes))
         return error_new(MPI_ERR_COUNT, "%d partitions with a count of %" PRId64 " are more than 2^63 bytes",
@@ -277,7 +279,7 @@ static int side_new(const void *buffer, int partitions, int64_t count, struct da
     side->data = cursor_of(buffer, elements, type);
     side->rank = rank;
     side->tag = tag;
-    side->own = (struct division){partitions, bytes / partitions};
+    side->own = (struct division){partitions, bytes / max64(partitions, 1)};
     side->references = 1 + (rank != MPI_PROC_NULL);
     object_retain(&comm->object);
     if (side->data.type)

@@ -225,6 +225,20 @@ static void odd_alignment(void) {
 
 /* The standard allows these. */
 
+static void no_partitions(void) {
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Psend_init(NULL, 0, 0, MPI_INT, 0, 4, SELF, MPI_INFO_NULL, &requests[0]);
+    MPI_Precv_init(NULL, 0, 0, MPI_INT, 0, 4, SELF, MPI_INFO_NULL, &requests[1]);
+    for (int round = 0; round < 3; round++) {
+        MPI_Startall(2, requests);
+        MPI_Waitall(2, requests, statuses);
+        CHECK_EQUAL(statuses[1].MPI_TAG, 4);
+    }
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
 static void longest_info_key(void) {
     MPI_Info info;
     char key[MPI_MAX_INFO_KEY];
@@ -257,6 +271,7 @@ int main(int argc, char **argv) {
         CASE(started_again),
         CASE(handler_of_another_kind),
         CASE(odd_alignment),
+        CASE(no_partitions),
         CASE(longest_info_key),
     };
     MPI_Status early;
