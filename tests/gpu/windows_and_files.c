@@ -223,8 +223,13 @@ static void a_failed_copy_writes_nothing(void) {
     controls->failing = "cuMemcpyAsync";
     MPI_File_iwrite(file, buffer.data, 1, MPI_DOUBLE, &request);
     CHECK_DRIVER_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), "cuMemcpyAsync");
-    CHECK_DRIVER_ERROR(MPI_File_write_at_all(file, 0, buffer.data, 1, MPI_DOUBLE, MPI_STATUS_IGNORE),
-                       "cuMemcpyAsync");
+    /* One writer at a time, since an aggregator that has heard of a failure does not try its own copy. */
+    for (int writer = 0; writer < size; writer++) {
+        int code = MPI_File_write_at_all(file, 0, buffer.data, rank == writer, MPI_DOUBLE, MPI_STATUS_IGNORE);
+        if (rank == writer)
+            CHECK_DRIVER_ERROR(code, "cuMemcpyAsync");
+    }
+    CHECK_CLASS(MPI_File_write_at_all(file, 0, buffer.data, 1, MPI_DOUBLE, MPI_STATUS_IGNORE), MPI_ERR_OTHER);
     controls->failing = NULL;
     MPI_File_get_size(file, &bytes);
     CHECK_EQUAL(bytes, 0);
