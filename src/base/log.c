@@ -5,6 +5,7 @@
 #include "base/threads.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -30,15 +31,20 @@ static void write_all(int fd, const char *text, size_t length) {
     }
 }
 
+/* The line is on the heap, to spare the stack; if there is none left, its beginning has to do. */
 PRINTF_LIKE(1, 0) static void log_line(const char *format, va_list arguments) {
-    char line[4096]; /* the most that a pipe takes in one piece */
-    size_t length = (size_t)(own_rank < 0 ? snprintf(line, sizeof line, "tern: ")
-                                          : snprintf(line, sizeof line, "tern: rank %d: ", own_rank));
-    length += (size_t)max64(0, vsnprintf(line + length, sizeof line - length, format, arguments));
-    if (length >= sizeof line)
-        length = sizeof line - 1;
+    int cause = errno; /* for %m */
+    char spare[256], *whole = malloc(PIPE_BUF), *line = whole ? whole : spare;
+    size_t capacity = whole ? PIPE_BUF : sizeof spare;
+    size_t length = (size_t)(own_rank < 0 ? snprintf(line, capacity, "tern: ")
+                                          : snprintf(line, capacity, "tern: rank %d: ", own_rank));
+    errno = cause;
+    length += (size_t)max64(0, vsnprintf(line + length, capacity - length, format, arguments));
+    if (length >= capacity)
+        length = capacity - 1;
     line[length++] = '\n';
     write_all(STDERR_FILENO, line, length);
+    free(whole);
 }
 
 void log_print(int fd, const char *format, ...) {
