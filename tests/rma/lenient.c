@@ -116,6 +116,8 @@ static void make_odd_calls(struct window *window) {
     MPI_Put(&one, 1, MPI_INT, other, at, 0, MPI_INT, win);
     MPI_Accumulate(&one, 1, MPI_INT, other, at, 0, MPI_INT, MPI_SUM, win);
     MPI_Get(got, 0, MPI_INT, other, at, 1, MPI_INT, win);
+    MPI_Put(NULL, 0, MPI_DATATYPE_NULL, other, at, 0, MPI_DATATYPE_NULL, win);
+    MPI_Accumulate(NULL, 0, MPI_DATATYPE_NULL, other, at, 0, MPI_DATATYPE_NULL, MPI_MAX, win);
     MPI_Put(&one, 0, MPI_INT, rank, 0, 0, MPI_INT, win);
     MPI_Get_accumulate(&one, 1, MPI_INT, NULL, 0, MPI_INT, other, at, 1, MPI_INT, MPI_SUM, win);
     MPI_Accumulate(&one, 4, MPI_BYTE, other, at, 4, MPI_BYTE, MPI_SUM, win);

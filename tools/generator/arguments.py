@@ -146,6 +146,8 @@ def buffer_of(function: Function, datatype: Parameter) -> Optional[tuple[Paramet
         count, _, name = (each.length or "").partition(" of ")
         if name == datatype.name and count != "1":
             return each, count
+    if datatype.name == "target_datatype":
+        return by_name["win"], "target_count"
     # The tables leave a collective's buffers to the implementation. A reduction needs its real type.
     stem = datatype.name.removesuffix("datatype").removesuffix("type")
     buffer = by_name.get(stem + "buf" if stem else "buffer")
