@@ -8,7 +8,7 @@ if(FRAME_LIMIT AND NOT CMAKE_CROSSCOMPILING)
     tern_test(tour RANKS 4 ENV ${local} LD_BIND_NOW=1 TERN_PRETEND_NODES=2 ARGS stack)
     tern_test(tour RANKS 2 ENV ${local} LD_BIND_NOW=1 TERN_CMA=0 FLAGS --check ARGS stack)
 endif()
-tern_test(suspended RANKS 3 ENV ${local} TERN_NO_LOCAL=1 TERN_NETWORK_TIMEOUT=1)
+tern_test(suspended RANKS 3 ENV ${local} TERN_NO_LOCAL=1 TERN_NETWORK_TIMEOUT=2)
 
 tern_program(tour_with_tls)
 add_executable(system_late_loader late_loader.c)

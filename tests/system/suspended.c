@@ -1,4 +1,4 @@
-/* On three nodes, with a TERN_NETWORK_TIMEOUT of 1 s. Rank 1 calls rank 2, which is stopped, and is then
+/* On three nodes, with a TERN_NETWORK_TIMEOUT of 2 s. Rank 1 calls rank 2, which is stopped, and is then
  * stopped itself for longer than that. It continues first, so no answer is waiting for it. Rank 0 directs. */
 #include "check.h"
 
@@ -24,7 +24,7 @@ static void direct(void) {
     MPI_Sendrecv(NULL, 0, MPI_INT, 1, 0, NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     usleep(50000); /* for the launcher to give it the address, which starts its time limit */
     stop(caller);
-    usleep(1200000);
+    usleep(2200000);
     kill(caller, SIGCONT);
     usleep(50000);
     kill(callee, SIGCONT);
