@@ -164,6 +164,8 @@ static bool has_peer(const void *set, int peer) {
 }
 
 bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, int rank) {
+    if (schedule->is_abandoned)
+        return false;
     int error = sequence_wait(&schedule->call, node->peers[rank], schedule->call.number, false, is_equal,
                               &(struct awaited_word){value, node->stamp}, &(struct peer_set){has_peer, node});
     /* A writer that ran ahead may have forgotten the call, but its post still tells. */
@@ -186,6 +188,8 @@ static bool wait_until_finished(struct schedule *schedule, struct node *node, in
         cpu_relax();
     if (is_reached(&word))
         return true;
+    if (schedule->is_abandoned)
+        return false;
     uint64_t calls_ago = (last_round_of(node->call) - round) >> NODE_ROUND_BITS;
     int error = sequence_wait(&schedule->call, node->peers[rank], schedule->call.number - calls_ago, true,
                               is_reached, &word, &(struct peer_set){has_peer, node});
@@ -213,6 +217,9 @@ void node_pack_slowly(struct node *node, struct cursor data, char *to) {
     cursor_pack(&data, to, bytes < PAYLOAD_SMALLEST_PIECE ? bytes : to_line);
     if (cursor_left(&data) > 0)
         payload_write(&node->writer, &data, to + to_line, cursor_left(&data));
+    /* With a stamp that nobody waits for, the post is as good as never published. */
+    if (cursor_has_twin(&data) && !schedule_check_device(node->schedule))
+        node->stamp = hash_onto(node->stamp, 1);
 }
 
 void node_wake_all(const struct node *node) {

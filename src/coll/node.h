@@ -57,6 +57,7 @@ struct node {
     bool crowded;
     struct payload_writer writer;
     uint64_t call, round, stamp; /* `call` counts from 1, and is the high bits of `round` */
+    struct schedule *schedule;   /* of that call */
     uint64_t swaps;
     uint64_t all_finished;            /* as far as this rank knows */
     int slot;                         /* which of its posts this round uses */
@@ -87,15 +88,18 @@ void node_leave(struct node *node);
 void node_skip_call(struct node *node, uint64_t number);
 
 /* Comes before a kernel. */
-static inline void node_enter(struct node *node, const struct numbered_call *call) {
+static inline void node_enter(struct node *node, struct schedule *schedule) {
+    const struct numbered_call *call = &schedule->call;
     if (node->call == call->number + 1)
         return;
     node->call = call->number + 1;
     node->round = node->call << NODE_ROUND_BITS;
     node->stamp = call->stamp;
+    node->schedule = schedule;
 }
 
-/* The waits return false, with the schedule failed, if a rank has died or `rank` will never do its part. */
+/* The waits return false, with the schedule failed, if a rank has died or `rank` will never do its part. In a
+ * call that has been abandoned they do not wait. */
 bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, int rank);
 
 /* For this round's stamp. Most waits end after one yield where ranks take turns on a CPU, and else within a

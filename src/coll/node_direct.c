@@ -67,11 +67,11 @@ static void reach(struct schedule *schedule, enum step_kind kind, const struct t
     uint64_t there = offer.address + (uint64_t)first;
     int failure = kind == STEP_RECEIVE ? peer_read(node->peers[rank], here.base, there, here.bytes)
                                        : peer_write(node->peers[rank], there, here.base, here.bytes);
-    if (failure)
-        schedule_fail(schedule,
-                      error_new(MPI_ERR_BUFFER, "cannot copy %" PRId64 " bytes %s the buffer of rank %d: %s",
-                                here.bytes, kind == STEP_RECEIVE ? "from" : "to", team_member(team, rank),
-                                strerror(failure)));
+    /* The call goes on, since the others may still be reading this rank's buffer. */
+    if (failure && !schedule->error)
+        schedule->error = error_new(
+            MPI_ERR_BUFFER, "cannot copy %" PRId64 " bytes %s the buffer of rank %d: %s", here.bytes,
+            kind == STEP_RECEIVE ? "from" : "to", team_member(team, rank), strerror(failure));
 }
 
 /* The same where some ranks write to others, who have to learn if that failed. */
@@ -102,7 +102,7 @@ void bcast_direct(struct schedule *schedule, struct team *team, struct cursor da
 void fan_direct(struct schedule *schedule, struct team *team, const struct fan *fan) {
     bool is_root = team->rank == fan->root;
     if (!offer_blocks(schedule, team->node, &fan->all, is_root ? team->size : 0,
-                      is_root || !fan->mine.type)) {
+                      is_root ? !cursor_has_twin(&fan->mine) : !fan->mine.type)) {
         if (!schedule->is_abandoned)
             fan_shared(schedule, team, fan);
         return;

@@ -52,7 +52,7 @@ static bool fold_for_all(struct schedule *schedule, struct team *team, struct ve
     struct cursor out = cursor_of(vector.out, vector.count, schedule->type);
     if (node_arrive(node)) {
         fold_posts(schedule, team, vector);
-        if (schedule->error)
+        if (schedule->is_abandoned)
             return false;
         node_pack(node, out, result->data);
         node_publish(node, result);
@@ -164,7 +164,7 @@ static void swap_and_combine(struct schedule *schedule, struct team *team, struc
     struct cursor in = cursor_of(vector.in, vector.count, type);
     uint64_t word = 0;
     cursor_pack(&in, &word, in.bytes);
-    if (!node_swap(schedule, team->node, &word))
+    if ((cursor_has_twin(&in) && !schedule_check_device(schedule)) || !node_swap(schedule, team->node, &word))
         return;
     struct fold fold;
     fold_init(&fold, team->rank, vector.count);

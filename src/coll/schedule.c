@@ -101,6 +101,11 @@ void schedule_report_length(struct schedule *schedule, int rank, int64_t sent, i
                                     rank, sent, expected);
 }
 
+bool schedule_check_device(struct schedule *schedule) {
+    schedule_fail(schedule, device_failure);
+    return !device_failure;
+}
+
 static bool has_member(const void *group, int peer) {
     return group_rank_of(group, peer) != MPI_UNDEFINED;
 }
@@ -287,6 +292,8 @@ void schedule_copy(struct schedule *schedule, struct cursor to, struct cursor fr
     } else {
         schedule_copy_now(to, from);
     }
+    if (!schedule->recording && (cursor_has_twin(&to) || cursor_has_twin(&from)))
+        schedule_check_device(schedule);
 }
 
 void schedule_reduce(struct schedule *schedule, const void *left, const void *right, void *out,
@@ -297,6 +304,8 @@ void schedule_reduce(struct schedule *schedule, const void *left, const void *ri
         *record(schedule, STEP_REDUCE) = (struct step){STEP_REDUCE, .reduce = {left, right, out, count}};
     else
         op_reduce_into(schedule->op, left, right, out, count, schedule->type);
+    if (unlikely(schedule->type->original) && !schedule->recording)
+        schedule_check_device(schedule);
 }
 
 void schedule_later(struct schedule *schedule, later_steps *emit, void *argument) {

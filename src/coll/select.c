@@ -188,7 +188,7 @@ static unsigned facts_of(struct schedule *schedule, struct team *team, bool want
         consider_sharing(schedule, team, wants_kernel);
     if (!team->node || unlikely(schedule->is_abandoned))
         return team->facts & ~(unsigned)DIRECT;
-    node_enter(team->node, call);
+    node_enter(team->node, schedule);
     return team->facts;
 }
 

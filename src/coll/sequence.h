@@ -77,7 +77,7 @@ void sequence_close(struct sequence *sequence);
 
 /* An intercommunicator's calls also use the context of its local communicator, which has calls of its own. */
 static inline int sequence_tag(enum coll_form form, bool on_local_comm, uint64_t number) {
-    return tag_in(TAGS_PERSISTENT, 0) +
+    return tag_in(TAGS_SCHEDULE, 0) +
            (int)((2 * (uint32_t)form + on_local_comm) << NUMBER_BITS | (number & ((1 << NUMBER_BITS) - 1)));
 }
 
