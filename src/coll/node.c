@@ -169,7 +169,7 @@ bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint
     int error = sequence_wait(&schedule->call, node->peers[rank], schedule->call.number, false, is_equal,
                               &(struct awaited_word){value, node->stamp}, &(struct peer_set){has_peer, node});
     /* A writer that ran ahead may have forgotten the call, but its post still tells. */
-    if (error && value == &node_post_of(node, rank)->stamp) {
+    if (error && node->posts && value == &node_post_of(node, rank)->stamp) {
         int64_t bytes = sequence_guess_bytes(&schedule->call, load_acquire(value) - node->stamp);
         if (bytes >= 0)
             schedule_report_length(schedule, group_rank_of(schedule->comm->group, node->peers[rank]), bytes,

@@ -175,6 +175,8 @@ int any_call_run(MPI_Comm comm, struct any_call call) {
         memset(in, 0x55, (size_t)(blocks * words * stride) * sizeof *in);
     if (!error && call.form == ANY_PERSISTENT)
         CHECK_SUCCESS(MPI_Start(&request));
+    for (int is_done = call.serial % 3; !error && !is_done;)
+        error = MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
     if (!error)
         error = MPI_Wait(&request, MPI_STATUS_IGNORE);
     if (request != MPI_REQUEST_NULL)
