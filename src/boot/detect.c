@@ -102,7 +102,7 @@ static bool is_one_of_several(void) {
     static const char *const least_sizes[] = {"SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE", "PALS_LOCAL_SIZE",
                                               "PMI_LOCAL_SIZE"};
     for (size_t i = 0; i < count_of(sizes); i++)
-        if (getenv(sizes[i]))
+        if (environment_number(sizes[i], 1, 0))
             return environment_number(sizes[i], 1, 1) > 1;
     for (size_t i = 0; i < count_of(ranks); i++)
         if (environment_number(ranks[i], 0, 0) > 0)

@@ -117,6 +117,7 @@ class Joining(LaunchTest):
             ({"PALS_RANKID": 3}, "neither PMI-1 nor PMIx"),
             ({"PALS_RANKID": 0, "PALS_LOCAL_SIZE": 2}, "neither PMI-1 nor PMIx"),
             ({"PMI_RANK": 1}, "neither PMI-1 nor PMIx"),
+            ({"PMI_RANK": 1, "PMI_SIZE": ""}, "neither PMI-1 nor PMIx"),
             ({"ALPS_APP_PE": 1}, "neither PMI-1 nor PMIx"),
             ({"OMPI_COMM_WORLD_SIZE": 2}, "Start it with Tern's mpiexec"),
             ({"PMIX_RANK": 0, "TERN_PMIX_LIBRARY": self.folder / "none.so"}, "libpmix does not load"),
