@@ -329,6 +329,7 @@ static void end_by_signal(int number) {
     } else if (!fate.first_signal_time) {
         fate.first_signal_time = now;
         send_to_all(FRAME_SIGNAL, number);
+        send_to_all(FRAME_SIGNAL, SIGCONT); /* a stopped rank would never act on it */
     }
 }
 

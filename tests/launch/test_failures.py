@@ -121,6 +121,12 @@ class Signals(LaunchTest):
             job.send_signal(signal.SIGCONT)
             read_until(job.stdout, b"got %d" % signal.SIGCONT)
 
+    def test_a_stopped_rank_ends_too(self):
+        with started("sh", "-c", "echo $$; exec sleep 1000") as job:
+            os.kill(read_pids(job, 1)[0], signal.SIGSTOP)
+            job.send_signal(signal.SIGTERM)
+            self.assertEqual(job.wait(PATIENCE), 128 + signal.SIGTERM)
+
     def test_a_rank_killed_from_outside(self):
         with started("-n", 3, RANK, "wait") as job:
             pids = read_pids(job, 3)
