@@ -311,8 +311,11 @@ void fate_rank_exited(struct rank *rank) {
     }
 }
 
-bool fate_has_succeeded(const struct world *world) {
-    return !world->doom && !fate.has_status && !fate.first_signal_time;
+bool fate_has_ended_by_itself(const struct world *world) {
+    for (int number = 0; number < world->plan.size; number++)
+        if (world->ranks[number].has_failed)
+            return false;
+    return !world->doom && !fate.ending && !fate.first_signal_time;
 }
 
 void fate_all_exited(void) {

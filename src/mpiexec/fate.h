@@ -27,8 +27,8 @@ void fate_rank_waits(struct rank *rank);
 void fate_programs_overlap(struct rank *rank);
 void fate_rank_runs_open_mpi(struct rank *rank);
 
-/* Of a world whose ranks have all exited. */
-bool fate_has_succeeded(const struct world *world);
+/* Whether a world whose ranks have all exited did so in good order, whatever their statuses. */
+bool fate_has_ended_by_itself(const struct world *world);
 
 /* Call when the last rank has exited. */
 void fate_all_exited(void);

@@ -1,4 +1,4 @@
-/* The pipes that children of a successful job still hold when it ends. Closing one would kill its writer by
+/* The pipes that the ranks' children still hold after an orderly end. Closing one would kill its writer by
  * SIGPIPE, so a process of its own reads them until they end. */
 #pragma once
 

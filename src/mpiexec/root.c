@@ -103,7 +103,7 @@ static void mark_exited(struct rank *rank) {
         tree_send_down(&(struct frame){.kind = FRAME_WORLD_ENDED,
                                        .host = ALL_HOSTS,
                                        .world = world->number,
-                                       .value = fate_has_succeeded(world)},
+                                       .value = fate_has_ended_by_itself(world)},
                        NULL);
     if (--root.running == 0)
         fate_all_exited();

@@ -147,6 +147,13 @@ class Children(LaunchTest):
         mpiexec("sh", "-c", "(read go <go; echo alive >done) >&- 2>&- &", cwd=self.folder)
         self.assertEqual(self.release_child(), b"alive\n")
 
+    def test_one_outlives_a_status_after_finalizing(self):
+        for name in "go", "done":
+            os.mkfifo(self.folder / name)
+        script = f"(read go <go; echo alive >done) >&- 2>&- & exec {RANK} finish 0 3"
+        self.assertEqual(mpiexec("sh", "-c", script, cwd=self.folder, check=False).returncode, 3)
+        self.assertEqual(self.release_child(), b"alive\n")
+
     def release_child(self):
         with open(self.folder / "done", "r+b", 0) as done, open(self.folder / "go", "r+b", 0) as go:
             go.write(b"\n")
