@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         pmi_serve(&ranks[speaker], line, strlen(line));
         speaker = (speaker + 1) % RANKS;
     }
-    pmi_free(&world);
+    pmi_reset(&world);
     free(text);
     return 0;
 }
