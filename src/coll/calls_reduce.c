@@ -3,6 +3,7 @@
 #include "coll/form.h"
 #include "coll/inter.h"
 #include "coll/staging.h"
+#include "engine/payload.h"
 
 #include <inttypes.h>
 
@@ -41,9 +42,16 @@ ALWAYS_INLINE struct schedule *begin_reduction(struct schedule *storage, struct 
 
 /* In place, the input is as much the call's as the output. */
 ALWAYS_INLINE void read_input_early(struct schedule *schedule, enum coll_form form, struct vector *vector) {
-    if (form == COLL_NONBLOCKING && vector->in != vector->out &&
-        is_read_early(form, cursor_of(vector->in, vector->count, schedule->type)))
+    if (form != COLL_NONBLOCKING || vector->in == vector->out)
+        return;
+    struct cursor input = cursor_of(vector->in, vector->count, schedule->type);
+    void *spare = input.type ? NULL : schedule_take_spare(schedule, input.bytes);
+    if (likely(spare)) {
+        payload_copy(spare, input.base, input.bytes);
+        vector->in = address_add(spare, -schedule->type->true_lb);
+    } else if (is_read_early(form, input)) {
         vector->in = stage_elements(schedule, vector->in, vector->count);
+    }
 }
 
 int coll_reduce(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,

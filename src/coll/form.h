@@ -16,7 +16,7 @@ void replay_then(struct schedule *schedule, void (*done)(void *argument, int err
 ALWAYS_INLINE struct schedule *form_begin(struct schedule *storage, struct comm *comm, enum coll_form form,
                                           struct shared_arguments shared) {
     struct schedule *schedule = form == COLL_BLOCKING ? storage : replay_new();
-    schedule_init(schedule, comm, 0, form != COLL_BLOCKING);
+    schedule_clear(schedule, comm, form != COLL_BLOCKING);
     sequence_begin(sequence_of(comm), &schedule->call, form, shared);
     schedule->tag = sequence_tag(form, false, schedule->call.number);
     return schedule;

@@ -1,5 +1,5 @@
 /* What ranks ask and tell each other about their calls, as notices (engine/notice.h). Private to sequence.c,
- * abandon.c and refusal.c. */
+ * abandon.c, asking.c and refusal.c. */
 #pragma once
 
 #include "coll/sequence.h"
@@ -67,6 +67,18 @@ static inline int32_t calls_since(const struct series *series, uint32_t number) 
     return (int32_t)((uint32_t)load_acquire(&series->begun) - number - 1);
 }
 
+static inline struct notice *notice_at(struct list *node) {
+    return container_of(node, struct notice, in_handler);
+}
+
+static inline bool is_remote(struct sequence *sequence, int tag) {
+    return comm_is_inter(sequence->comm) && !tag_is_on_local_comm(tag);
+}
+
+static inline int rank_of(struct sequence *sequence, int peer, int tag) {
+    return group_rank_of(is_remote(sequence, tag) ? sequence->comm->targets : sequence->comm->group, peer);
+}
+
 /* sequence.c */
 
 /* Guards the table of sequences and the held questions. It comes before a sequence's lock, and that before a
@@ -87,29 +99,45 @@ struct call_state {
     const uint8_t *partners;
 };
 
-struct call_state sequence_state(const struct sequence *sequence, enum coll_form form, uint32_t number,
+struct call_state sequence_state(struct sequence *sequence, enum coll_form form, uint32_t number,
                                  uint32_t run);
 
 /* Of the latest call with that tag, in its latest run. */
-struct call_state sequence_state_by_tag(const struct sequence *sequence, int tag);
+struct call_state sequence_state_by_tag(struct sequence *sequence, int tag);
+
+static inline struct inquiry report_of(enum inquiry_type type, const struct call_state *state,
+                                       bool to_remote) {
+    const struct call_summary *summary = &state->summary;
+    return (struct inquiry){state->number,           state->run,           summary->signatures[to_remote],
+                            (uint8_t)type,           summary->kind,        summary->has_failed,
+                            .bytes = summary->bytes, .root = summary->root};
+}
 
 /* Members are the local group and then the remote one. */
-static inline int sequence_member_count(const struct sequence *sequence) {
+static inline int sequence_member_count(struct sequence *sequence) {
     return sequence->comm->size + (comm_is_inter(sequence->comm) ? sequence->comm->target_count : 0);
 }
 
-void sequence_send(const struct sequence *sequence, enum coll_form form, int member, struct inquiry inquiry);
+void sequence_send(struct sequence *sequence, enum coll_form form, int member, struct inquiry inquiry);
 
 /* Drops the unexpected messages of calls that are over. */
-void sequence_discard_leftovers(const struct sequence *sequence);
+void sequence_discard_leftovers(struct sequence *sequence);
 
 /* abandon.c */
 
 /* Sends to the members that are nearest to this rank. The others ask. */
-void tell_neighbors(const struct sequence *sequence, enum coll_form form, struct inquiry inquiry);
+void tell_neighbors(struct sequence *sequence, enum coll_form form, struct inquiry inquiry);
 
 /* With no lock held: answers the held questions that can be answered now. */
 void answer_questions(bool is_idle);
+
+/* asking.c */
+
+/* Takes over a notice that says that no more will come. */
+void take_answer(struct sequence *sequence, struct notice *notice);
+
+/* With no lock held: the engine's hook. */
+void wait_has_stalled(uint64_t lanes, bool is_idle);
 
 /* refusal.c */
 

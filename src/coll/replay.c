@@ -11,6 +11,8 @@ struct replay {
     void *argument;
 };
 
+_Static_assert(sizeof(struct replay) <= 1032, "glibc keeps no larger block in a thread's cache");
+
 static struct replay *replay_of(struct schedule *schedule) {
     return container_of(schedule, struct replay, schedule);
 }

@@ -18,26 +18,14 @@ struct scratch {
 
 enum { SCRATCH_OVERHEAD = sizeof(struct scratch) + SCRATCH_ALIGNMENT, SMALLEST_DEVICE_SCRATCH = 4096 };
 
-static void *aligned(char *memory) {
-    return memory + (-(uintptr_t)memory & (SCRATCH_ALIGNMENT - 1));
-}
-
-static void *take_spare(struct schedule *schedule, int64_t bytes) {
-    if (bytes > SCHEDULE_SPARE_BYTES - SCRATCH_ALIGNMENT - schedule->spare_used)
-        return NULL;
-    char *memory = (char *)aligned(schedule->spare) + schedule->spare_used;
-    schedule->spare_used += round_up(bytes, SCRATCH_ALIGNMENT);
-    return memory;
-}
-
 static void *keep_scratch(struct schedule *schedule, struct scratch *scratch) {
     *scratch = (struct scratch){schedule->scratch, NULL};
     schedule->scratch = scratch;
-    return aligned((char *)(scratch + 1));
+    return scratch_aligned((char *)(scratch + 1));
 }
 
 struct cursor schedule_bytes(struct schedule *schedule, int64_t bytes) {
-    void *spare = take_spare(schedule, bytes);
+    void *spare = schedule_take_spare(schedule, bytes);
     if (spare)
         return cursor_of_bytes(spare, bytes);
     struct scratch *scratch = malloc((size_t)bytes + SCRATCH_OVERHEAD);
@@ -68,7 +56,7 @@ void *schedule_elements(struct schedule *schedule, int64_t count) {
 }
 
 void *schedule_state(struct schedule *schedule, int64_t bytes) {
-    void *spare = take_spare(schedule, bytes);
+    void *spare = schedule_take_spare(schedule, bytes);
     return spare ? spare : keep_scratch(schedule, memory_alloc((size_t)bytes + SCRATCH_OVERHEAD));
 }
 

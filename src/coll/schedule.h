@@ -88,15 +88,10 @@ struct schedule {
     struct step first_steps[SCHEDULE_FIRST_STEPS];
 };
 
-/* With no communicator, a schedule can be recorded but not run. */
-static inline void schedule_init(struct schedule *schedule, struct comm *comm, int tag, bool recording) {
+/* All but `call` and `tag`. */
+ALWAYS_INLINE void schedule_clear(struct schedule *schedule, struct comm *comm, bool recording) {
     schedule->comm = comm;
-    schedule->call.sequence = NULL;
-    schedule->call.form = COLL_BLOCKING;
-    schedule->call.number = 0;
-    schedule->call.summary = (struct call_summary){0};
     schedule->call.partners = NULL;
-    schedule->tag = tag;
     schedule->run = 0;
     schedule->error = MPI_SUCCESS;
     schedule->recording = recording;
@@ -110,6 +105,13 @@ static inline void schedule_init(struct schedule *schedule, struct comm *comm, i
     schedule->step_capacity = SCHEDULE_FIRST_STEPS;
     schedule->scratch = NULL;
     schedule->spare_used = 0;
+}
+
+/* For a schedule that is no call of a communicator's. With none, it can be recorded but not run. */
+static inline void schedule_init(struct schedule *schedule, struct comm *comm, int tag, bool recording) {
+    schedule->call = (struct numbered_call){.form = COLL_BLOCKING};
+    schedule->tag = tag;
+    schedule_clear(schedule, comm, recording);
 }
 
 static inline void schedule_fail(struct schedule *schedule, int error) {
@@ -141,6 +143,19 @@ static inline struct schedule_mark schedule_mark(const struct schedule *schedule
 
 /* Frees what the later steps of a finished replay took. */
 void schedule_return_to(struct schedule *schedule, const struct schedule_mark *mark);
+
+static inline void *scratch_aligned(char *memory) {
+    return memory + (-(uintptr_t)memory & (SCRATCH_ALIGNMENT - 1));
+}
+
+/* Scratch memory from the schedule's own structure, or NULL. */
+static inline void *schedule_take_spare(struct schedule *schedule, int64_t bytes) {
+    if (bytes > SCHEDULE_SPARE_BYTES - SCRATCH_ALIGNMENT - schedule->spare_used)
+        return NULL;
+    char *memory = (char *)scratch_aligned(schedule->spare) + schedule->spare_used;
+    schedule->spare_used += round_up(bytes, SCRATCH_ALIGNMENT);
+    return memory;
+}
 
 /* Scratch memory lasts as long as the schedule. The first two fail the schedule if there is none to be had,
  * so whoever touches theirs outside a step has to check. */

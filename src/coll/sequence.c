@@ -17,11 +17,28 @@ static struct sequence *sequence_at(struct match_entry *entry) {
     return container_of(entry - entry->key.tag, struct sequence, by_context);
 }
 
+static struct match_key call_key(enum coll_form form, uint64_t number) {
+    return (struct match_key){.tag = sequence_tag(form, false, number)};
+}
+
+static const struct match_table *indexed_calls(struct sequence *sequence) {
+    list_each_safe (node, &sequence->unindexed) {
+        struct numbered_call *call = container_of(node, struct numbered_call, entry.same_key);
+        if (!sequence->pending.buckets)
+            match_table_init(&sequence->pending);
+        list_remove(node);
+        match_append(&sequence->pending, &call->entry, call_key(call->form, call->number));
+        call->is_indexed = true;
+    }
+    return &sequence->pending;
+}
+
 void sequence_open(struct sequence *sequence, struct comm *comm) {
     memset(sequence, 0, offsetof(struct sequence, recent_blocking));
     sequence->comm = comm;
     sequence->series[COLL_BLOCKING].recent = sequence->recent_blocking;
     list_init(&sequence->answers);
+    list_init(&sequence->unindexed);
     mutex_lock(&sequences_lock);
     if (!sequences.buckets)
         match_table_init(&sequences);
@@ -43,6 +60,7 @@ void sequence_close(struct sequence *sequence) {
     free(sequence->series[COLL_NONBLOCKING].recent);
     free(sequence->series[COLL_PERSISTENT].recent);
     /* Only the predefined communicators end before their requests. */
+    indexed_calls(sequence);
     for (uint32_t i = 0; i < sequence->pending.bucket_count; i++)
         for (struct match_entry *entry = sequence->pending.buckets[i]; entry; entry = entry->other_keys)
             container_of(entry, struct numbered_call, entry)->sequence = NULL;
@@ -53,10 +71,6 @@ struct sequence *sequence_find(struct route context, int tag) {
     struct match_entry *entry =
         sequences.buckets ? *match_find(&sequences, context_key(context, tag_is_on_local_comm(tag))) : NULL;
     return entry ? sequence_at(entry) : NULL;
-}
-
-static struct match_key call_key(enum coll_form form, uint64_t number) {
-    return (struct match_key){.tag = sequence_tag(form, false, number)};
 }
 
 static bool has_freed_call(const struct match_table *pending) {
@@ -77,7 +91,7 @@ static bool freed_calls_have_ended(void *unused) {
         for (struct match_entry *entry = sequences.buckets[i]; entry && !has_any; entry = entry->other_keys) {
             struct sequence *sequence = sequence_at(entry);
             mutex_lock(&sequence->lock);
-            has_any = has_freed_call(&sequence->pending);
+            has_any = has_freed_call(indexed_calls(sequence));
             mutex_unlock(&sequence->lock);
         }
     mutex_unlock(&sequences_lock);
@@ -95,19 +109,6 @@ NOINLINE void sequence_prepare(struct sequence *sequence, enum coll_form form) {
     finalize_hook_add(&hook);
     mutex_lock(&sequence->lock);
     sequence->series[form].recent = memory_alloc(sizeof sequence->recent_blocking);
-    if (!sequence->pending.buckets)
-        match_table_init(&sequence->pending);
-    mutex_unlock(&sequence->lock);
-}
-
-void sequence_begin_pending(struct numbered_call *call) {
-    struct sequence *sequence = call->sequence;
-    call->request = NULL;
-    call->runs_begun = call->form == COLL_NONBLOCKING;
-    store_relaxed(&call->runs_ended, 0);
-    mutex_lock(&sequence->lock);
-    match_append(&sequence->pending, &call->entry, call_key(call->form, call->number));
-    store_release(&sequence->series[call->form].begun, call->number + 1);
     mutex_unlock(&sequence->lock);
 }
 
@@ -115,7 +116,10 @@ void sequence_end_pending(struct numbered_call *call) {
     if (unlikely(!call->sequence))
         return;
     mutex_lock(&call->sequence->lock);
-    match_remove(&call->sequence->pending, &call->entry);
+    if (unlikely(call->is_indexed))
+        match_remove(&call->sequence->pending, &call->entry);
+    else
+        list_remove(&call->entry.same_key);
     mutex_unlock(&call->sequence->lock);
 }
 
@@ -135,10 +139,10 @@ void sequence_show_partners(struct numbered_call *call, const uint8_t *partners)
     mutex_unlock(&call->sequence->lock);
 }
 
-static const struct numbered_call *pending_call(const struct sequence *sequence, enum coll_form form,
+static const struct numbered_call *pending_call(struct sequence *sequence, enum coll_form form,
                                                 uint32_t number) {
     struct match_entry *entry =
-        sequence->pending.buckets ? *match_find(&sequence->pending, call_key(form, number)) : NULL;
+        indexed_calls(sequence)->buckets ? *match_find(&sequence->pending, call_key(form, number)) : NULL;
     return entry ? container_of(entry, struct numbered_call, entry) : NULL;
 }
 
@@ -153,7 +157,7 @@ static struct call_summary recent_summary(const struct series *series, uint32_t 
     return (struct call_summary){.kind = KIND_UNKNOWN};
 }
 
-struct call_state sequence_state(const struct sequence *sequence, enum coll_form form, uint32_t number,
+struct call_state sequence_state(struct sequence *sequence, enum coll_form form, uint32_t number,
                                  uint32_t run) {
     const struct series *series = &sequence->series[form];
     struct call_state state = {CALL_TO_COME, number, run, .summary = {.kind = KIND_UNKNOWN}};
@@ -173,7 +177,7 @@ struct call_state sequence_state(const struct sequence *sequence, enum coll_form
     return state;
 }
 
-struct call_state sequence_state_by_tag(const struct sequence *sequence, int tag) {
+struct call_state sequence_state_by_tag(struct sequence *sequence, int tag) {
     enum coll_form form = form_of_tag(tag);
     const struct numbered_call *call = pending_call(sequence, form, (uint32_t)tag);
     if (call)
@@ -191,7 +195,7 @@ int64_t sequence_guess_bytes(const struct numbered_call *call, uint64_t differen
     return difference && bytes >> 40 == 0 ? (int64_t)bytes : -1;
 }
 
-void sequence_send(const struct sequence *sequence, enum coll_form form, int member, struct inquiry inquiry) {
+void sequence_send(struct sequence *sequence, enum coll_form form, int member, struct inquiry inquiry) {
     const struct comm *comm = sequence->comm;
     bool on_local_comm = comm_is_inter(comm) && member < comm->size;
     struct envelope envelope =
@@ -203,7 +207,7 @@ void sequence_send(const struct sequence *sequence, enum coll_form form, int mem
 }
 
 struct leftovers {
-    const struct sequence *sequence;
+    struct sequence *sequence;
     bool on_local_comm;
 };
 
@@ -218,7 +222,7 @@ static bool is_left_over(int tag, void *argument) {
                 : sequence_state_by_tag(leftovers->sequence, tag).stage == CALL_OVER;
 }
 
-void sequence_discard_leftovers(const struct sequence *sequence) {
+void sequence_discard_leftovers(struct sequence *sequence) {
     const struct comm *comm = sequence->comm;
     messages_discard_by_tag(comm->context, is_left_over, &(struct leftovers){sequence, false});
     if (comm->local)

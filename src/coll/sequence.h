@@ -6,8 +6,9 @@
  *
  * A rank that meets an error drops the rest of its steps, and tells its neighbours in rank order. A rank
  * whose wait lasts asks the peer that it waits for, who answers once it has left that call or sees other
- * arguments (abandon.c). The wait then fails, so the error spreads to just the ranks that depend on the
- * first. A call with bad arguments gets a number only if the others turn out to have made it (refusal.c). */
+ * arguments (asking.c, abandon.c). The wait then fails, so the error spreads to just the ranks that depend on
+ * the first. A call with bad arguments gets a number only if the others turn out to have made it
+ * (refusal.c). */
 #pragma once
 
 #include "coll/coll.h"
@@ -40,12 +41,13 @@ enum partner_flag { PARTNER_RECEIVES = 1, PARTNER_SENDS = 2 };
 struct numbered_call {
     struct sequence *sequence; /* NULL for a party, which goes on after an error */
     enum coll_form form;
+    bool is_indexed;        /* see `entry` */
     uint64_t number, stamp; /* `stamp` is the signature in full length, for posts */
     struct call_summary summary;
     const uint8_t *partners; /* by target, flags for the blocks that are not empty; NULL if none is */
 
     /* Not of a blocking call: */
-    struct match_entry entry;
+    struct match_entry entry; /* until it is indexed, `same_key` links it into `unindexed` */
     struct request *request;
     uint32_t runs_begun;
     _Atomic uint32_t runs_ended;
@@ -64,6 +66,7 @@ struct sequence {
     struct series series[COLL_FORM_COUNT];
     struct mutex lock;              /* for all that follows, the refusals, and the calls in `pending` */
     struct match_table pending;     /* nonblocking calls until they end, and persistent ones until freed */
+    struct list unindexed;          /* the same, until somebody looks for one */
     struct numbered_call *blocking; /* only if it has partners */
     struct list answers;            /* notices of peers that will send no more in some call */
     _Atomic bool has_answers;
@@ -92,7 +95,18 @@ static inline uint64_t hash_onto(uint64_t hash, uint64_t word) {
 
 COLD void refusals_settle(struct sequence *sequence, enum coll_form form, enum coll_kind next);
 void sequence_prepare(struct sequence *sequence, enum coll_form form);
-void sequence_begin_pending(struct numbered_call *call);
+
+static inline void sequence_begin_pending(struct numbered_call *call) {
+    struct sequence *sequence = call->sequence;
+    call->request = NULL;
+    call->is_indexed = false;
+    call->runs_begun = call->form == COLL_NONBLOCKING;
+    store_relaxed(&call->runs_ended, 0);
+    mutex_lock(&sequence->lock);
+    list_append(&sequence->unindexed, &call->entry.same_key);
+    store_release(&sequence->series[call->form].begun, call->number + 1);
+    mutex_unlock(&sequence->lock);
+}
 
 ALWAYS_INLINE void sequence_begin(struct sequence *sequence, struct numbered_call *call, enum coll_form form,
                                   struct shared_arguments shared) {
