@@ -22,7 +22,7 @@ list(FILTER abi_sources EXCLUDE REGEX "^src/(base|boot|transport|fortran|inject|
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT TERN_SANITIZE)
     set(link_time_optimization -flto=auto)
     set(NO_LINK_TIME_OPTIMIZATION -fno-lto)
-    file(GLOB hot_sources CONFIGURE_DEPENDS src/transport/shm/*.c src/engine/*.c src/p2p/*.c src/coll/*.c)
+    file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/transport/shm/*.c src/engine/*.c src/p2p/*.c src/coll/*.c)
     set_source_files_properties(${hot_sources} "${GENERATED}/entry/p2p.c" "${GENERATED}/entry/requests.c"
                                 PROPERTIES COMPILE_OPTIONS "-flto;-ffat-lto-objects")
 endif()

@@ -1,7 +1,7 @@
 /* A wait in a collective that lasts: asking the peer why, and failing on its answer. See sequence.h. */
 #include "base/thread_local.h"
 #include "coll/inquiry.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #include "coll/form.h"
 #include "coll/inter.h"
 #include "coll/staging.h"
-#include "engine/payload.h"
+#include "engine/copy/copy.h"
 
 #include <inttypes.h>
 
@@ -47,7 +47,7 @@ ALWAYS_INLINE void read_input_early(struct schedule *schedule, enum coll_form fo
     struct cursor input = cursor_of(vector->in, vector->count, schedule->type);
     void *spare = input.type ? NULL : schedule_take_spare(schedule, input.bytes);
     if (likely(spare)) {
-        payload_copy(spare, input.base, input.bytes);
+        copy_shared(spare, input.base, input.bytes);
         vector->in = address_add(spare, -schedule->type->true_lb);
     } else if (is_read_early(form, input)) {
         vector->in = stage_elements(schedule, vector->in, vector->count);

@@ -140,9 +140,9 @@ void coll_allgather_then(struct comm *comm, const void *mine, int64_t bytes, voi
  * scratch memory that could be refused, and go on after an error, so every member returns. */
 struct party {
     struct context *context;
-    struct group *group; /* has this process */
-    struct route route;  /* of every member, when `routes` is NULL */
-    struct route *routes;
+    struct group *group;          /* has this process */
+    struct context_id context_id; /* of every member, when `context ids` is NULL */
+    struct context_id *context_ids;
     int tag; /* see tags.h */
 };
 

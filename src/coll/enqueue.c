@@ -174,7 +174,7 @@ static int gate_fill(struct gate *gate, const MPI_Request *handles, struct strea
         struct request *request = request_from_handle(handles[i]);
         if (handles[i] == MPI_REQUEST_NULL)
             continue;
-        if (!request || request->abandoned)
+        if (!request || request->is_freed)
             return p2p_bad_request(handles[i], i);
         struct queued_operation *operation = request->class == &operation_class ? request->state : NULL;
         if (!operation)

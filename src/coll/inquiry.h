@@ -1,9 +1,9 @@
-/* What ranks ask and tell each other about their calls, as notices (engine/notice.h). Private to sequence.c,
- * abandon.c, asking.c and refusal.c. */
+/* What ranks ask and tell each other about their calls, as notices (engine/protocol/notice.h). Private to
+ * sequence.c, abandon.c, asking.c and refusal.c. */
 #pragma once
 
 #include "coll/sequence.h"
-#include "engine/notice.h"
+#include "engine/protocol/notice.h"
 
 enum inquiry_type {
     /* Questions, which the receiver holds until it can answer. */
@@ -86,7 +86,7 @@ static inline int rank_of(struct sequence *sequence, int peer, int tag) {
 extern struct mutex sequences_lock;
 
 /* With sequences_lock. NULL if the communicator has had no collective yet, or is gone. */
-struct sequence *sequence_find(struct route context, int tag);
+struct sequence *sequence_find(struct context_id context, int tag);
 
 /* The rest takes the sequence's lock to be held. */
 

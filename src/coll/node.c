@@ -4,7 +4,8 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "coll/algorithms.h"
-#include "engine/wait.h"
+#include "engine/peer/memory.h"
+#include "engine/progress/wait.h"
 #include "transport/shm/cma.h"
 
 #include <stdlib.h>
@@ -182,10 +183,8 @@ bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint
 /* A rank that has left the round's call without a look at the post is done with it too. */
 static bool wait_until_finished(struct schedule *schedule, struct node *node, int rank, uint64_t round) {
     struct awaited_word word = {&node->header->finished[rank].value, round};
-    if (node->crowded && !is_reached(&word))
-        wait_yield();
-    for (int polls = node->crowded ? 0 : NODE_QUICK_POLLS; polls > 0 && !is_reached(&word); polls--)
-        cpu_relax();
+    for (struct backoff backoff = {0}; !is_reached(&word) && backoff_briefly(&backoff);) {
+    }
     if (is_reached(&word))
         return true;
     if (schedule->is_abandoned)
@@ -214,9 +213,9 @@ bool node_wait_for_room(struct schedule *schedule, struct node *node) {
 
 void node_pack_slowly(struct node *node, struct cursor data, char *to) {
     int64_t bytes = cursor_left(&data), to_line = min64((int64_t)(-(uintptr_t)to % CACHE_LINE), bytes);
-    cursor_pack(&data, to, bytes < PAYLOAD_SMALLEST_PIECE ? bytes : to_line);
+    cursor_pack(&data, to, bytes < COPY_SMALLEST_PIECE ? bytes : to_line);
     if (cursor_left(&data) > 0)
-        payload_write(&node->writer, &data, to + to_line, cursor_left(&data));
+        copy_in(to + to_line, &data, cursor_left(&data), node->stores);
     /* With a stamp that nobody waits for, the post is as good as never published. */
     if (cursor_has_twin(&data) && !schedule_check_device(node->schedule))
         node->stamp = hash_onto(node->stamp, 1);

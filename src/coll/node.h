@@ -10,9 +10,10 @@
 
 #include "base/cpu.h"
 #include "coll/schedule.h"
-#include "engine/payload.h"
-#include "engine/peer.h"
-#include "engine/wait.h"
+#include "engine/copy/copy.h"
+#include "engine/peer/memory.h"
+#include "engine/peer/peer.h"
+#include "engine/progress/wait.h"
 
 enum {
     NODE_DEPTH = 4, /* posts for the first rounds of calls, and as many again for later rounds */
@@ -22,7 +23,6 @@ enum {
     NODE_SMALL_TEAM = 4, /* can afford to use the largest posts */
     NODE_SMALLEST_SPREAD = 8 * 1024,
     NODE_CALLS_BEFORE_SPREADING = 4096, /* by then it would have earned the page faults that it costs */
-    NODE_QUICK_POLLS = 32,
     NODE_SMALL_CAPACITY = CACHE_PAIR - 16,
 };
 
@@ -55,7 +55,7 @@ struct node_header {
 struct node {
     int size, rank;
     bool crowded;
-    struct payload_writer writer;
+    enum copy_method stores;
     uint64_t call, round, stamp; /* `call` counts from 1, and is the high bits of `round` */
     struct schedule *schedule;   /* of that call */
     uint64_t swaps;
@@ -102,16 +102,14 @@ static inline void node_enter(struct node *node, struct schedule *schedule) {
  * call that has been abandoned they do not wait. */
 bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, int rank);
 
-/* For this round's stamp. Most waits end after one yield where ranks take turns on a CPU, and else within a
- * few polls. Trying that first spares them the engine's wait, which is slow to run from a cold cache. */
+/* For this round's stamp. */
 static inline bool node_wait(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
                              int rank) {
     uint64_t stamp = node->stamp;
-    if (node->crowded && load_acquire(value) != stamp)
-        wait_yield();
-    for (int polls = node->crowded ? 0 : NODE_QUICK_POLLS; polls > 0 && load_acquire(value) != stamp; polls--)
-        cpu_relax();
-    return load_acquire(value) == stamp || node_wait_slowly(schedule, node, value, rank);
+    for (struct backoff backoff = {0}; load_acquire(value) != stamp;)
+        if (!backoff_briefly(&backoff))
+            return node_wait_slowly(schedule, node, value, rank);
+    return true;
 }
 
 /* Whom a rank asks when it waits for all. If one gives up, that goes round the team. */
@@ -147,7 +145,7 @@ static inline void node_shrink_round(struct node *node) {
 
 /* Short messages go in smaller pieces, so that readers start before the writer has finished. */
 static inline int64_t node_piece_for_overlap(const struct node *node, int64_t bytes) {
-    int64_t smallest = node->writer.policy == STORES_CACHED ? PAYLOAD_SMALLEST_PIECE : 8 * KIB;
+    int64_t smallest = node->stores == COPY_CACHED ? COPY_SMALLEST_PIECE : 8 * KIB;
     return node->crowded ? node->capacity
                          : min64(node->capacity, max64(smallest, round_up(bytes / NODE_DEPTH, KIB)));
 }
@@ -192,15 +190,15 @@ void node_pack_slowly(struct node *node, struct cursor data, char *to);
 /* Packs all that is left of `data` into a post. */
 ALWAYS_INLINE void node_pack(struct node *node, struct cursor data, char *to) {
     int64_t bytes = cursor_left(&data);
-    if (likely(!data.type && bytes < PAYLOAD_SMALLEST_PIECE))
-        payload_copy(to, address_add(data.base, data.position), bytes);
+    if (likely(!data.type && bytes < COPY_SMALLEST_PIECE))
+        copy_shared(to, address_add(data.base, data.position), bytes);
     else
         node_pack_slowly(node, data, to);
 }
 
 ALWAYS_INLINE void node_unpack(struct cursor data, const char *from) {
     if (likely(!data.type))
-        payload_copy(address_add(data.base, data.position), from, cursor_left(&data));
+        copy_shared(address_add(data.base, data.position), from, cursor_left(&data));
     else
         cursor_unpack_scattered(&(struct cursor){data.base, data.type, data.position, data.bytes}, from,
                                 cursor_left(&data));
@@ -222,7 +220,7 @@ static inline const struct post *node_await(struct schedule *schedule, struct no
  * next post instead, to have it at hand if the next call is alike. */
 ALWAYS_INLINE void node_look_ahead(struct node *node, int source, int64_t bytes) {
     int64_t end = (int64_t)sizeof(struct post) + bytes;
-    if (likely(end <= CACHE_LINE) || bytes > PAYLOAD_SMALLEST_PIECE || node->crowded)
+    if (likely(end <= CACHE_LINE) || bytes > COPY_SMALLEST_PIECE || node->crowded)
         return;
     if (bytes > CACHE_PAIR) {
         int64_t index = (int64_t)((node->call + 1) % NODE_DEPTH) * (node->size + 1) + node->rank;
@@ -231,12 +229,11 @@ ALWAYS_INLINE void node_look_ahead(struct node *node, int source, int64_t bytes)
         return;
     }
     struct post *post = node_post_of(node, source);
-    for (int polls = 0; polls < NODE_QUICK_POLLS; polls++, cpu_relax()) {
+    struct backoff backoff = {0};
+    do
         for (int64_t at = CACHE_LINE; at < end; at += CACHE_LINE)
             __builtin_prefetch((const char *)post + at);
-        if (load_acquire(&post->stamp) == node->stamp)
-            return;
-    }
+    while (load_acquire(&post->stamp) != node->stamp && backoff_spin(&backoff));
 }
 
 /* Whoever has published in this round is done with the one before. Knowing that spares a look at counters. */

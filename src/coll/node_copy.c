@@ -21,16 +21,16 @@ ALWAYS_INLINE void parcel_fill(struct node *node, struct parcel *parcel, struct 
 }
 
 NOINLINE static void read_long_piece(const struct schedule *schedule, struct cursor piece, const char *from) {
-    payload_read_piece(&piece, from, cursor_left(&piece), schedule->bytes_copied, NULL);
+    copy_out(&piece, from, cursor_left(&piece), schedule->bytes_copied);
 }
 
 /* For what a rank sends to itself. */
 ALWAYS_INLINE void copy_own(struct schedule *schedule, struct cursor to, struct cursor from) {
     int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
-    if (unlikely(to.type || from.type || bytes >= PAYLOAD_SMALLEST_PIECE))
+    if (unlikely(to.type || from.type || bytes >= COPY_SMALLEST_PIECE))
         schedule_copy(schedule, to, from);
     else if (!cursors_coincide(&to, &from))
-        payload_copy(address_add(to.base, to.position), address_add(from.base, from.position), bytes);
+        copy_shared(address_add(to.base, to.position), address_add(from.base, from.position), bytes);
 }
 
 ALWAYS_INLINE void parcel_empty(struct schedule *schedule, const struct team *team, int source,
@@ -40,7 +40,7 @@ ALWAYS_INLINE void parcel_empty(struct schedule *schedule, const struct team *te
     if (done == 0)
         schedule_check_length(schedule, team_member(team, source), parcel->left, cursor_left(&rest));
     rest = slice_of(rest, 0, min64(piece, parcel->left));
-    if (likely(cursor_left(&rest) < PAYLOAD_SMALLEST_PIECE))
+    if (likely(cursor_left(&rest) < COPY_SMALLEST_PIECE))
         node_unpack(rest, parcel->data + node_skip(team->node));
     else
         read_long_piece(schedule, rest, parcel->data + node_skip(team->node));

@@ -3,6 +3,7 @@
  * rank's blocks are not contiguous, all of them use the shared memory instead. */
 #include "coll/algorithms.h"
 #include "coll/node.h"
+#include "engine/peer/memory.h"
 #include "object/error.h"
 
 #include <inttypes.h>

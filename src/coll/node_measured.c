@@ -9,10 +9,10 @@
  * also tell whether a buffer may be on a device. Then all use messages, which go from device to device where
  * they can, and meet in every call from then on. */
 #include "base/clock.h"
-#include "base/contest.h"
 #include "base/memory.h"
 #include "coll/algorithms.h"
 #include "coll/node.h"
+#include "engine/copy/copy.h"
 
 enum way { WAY_CACHED, WAY_STREAMED, WAY_DIRECT, WAY_COUNT, WAY_MESSAGES };
 
@@ -29,8 +29,7 @@ enum race_kind {
 };
 
 enum {
-    SIZE_CLASSES = 12,
-    FIRST_CLASS_BYTES = 8 * 1024,
+    SIZE_CLASSES = COPY_SIZE_CLASSES,
     ALWAYS_TIMED_BYTES = 2 * 1024 * 1024,
     FIRST_DEVICE_BYTES = 32 * 1024,
     CALLS_PER_TIMING = 8,
@@ -44,9 +43,9 @@ struct timing {
 };
 
 struct races {
-    struct contest of[RACE_KIND_COUNT][SIZE_CLASSES];
+    struct copy_policy of[RACE_KIND_COUNT];
     struct timing timings[RACE_KIND_COUNT][SIZE_CLASSES];
-    struct contest *last; /* of the last timed call, or NULL */
+    struct autotuner *last; /* of the last timed call, or NULL */
     enum way last_way;
     int64_t last_bytes, last_began, last_took;
     bool is_timing, has_had_device;
@@ -80,7 +79,7 @@ static void plan_next_timing(struct timing *timing, uint64_t call, bool is_urgen
     *timing = (struct timing){call, call + (uint64_t)gap, 0};
 }
 
-static enum way begin_timed(struct schedule *schedule, struct team *team, struct contest *contest,
+static enum way begin_timed(struct schedule *schedule, struct team *team, struct autotuner *tuner,
                             struct timing *timing, int64_t bytes, bool has_twin) {
     struct node *node = team->node;
     struct races *races = node->races;
@@ -88,21 +87,21 @@ static enum way begin_timed(struct schedule *schedule, struct team *team, struct
     if (took < 0)
         return WAY_MESSAGES;
     if (races->last && took != INT64_MAX)
-        contest_record(races->last, (int)races->last_way, (float)max64(took, 1) / (float)races->last_bytes);
+        autotuner_record(races->last, (int)races->last_way, (float)max64(took, 1) / (float)races->last_bytes);
     races->last = NULL;
     if (took == INT64_MAX) {
         races->has_had_device = true;
         return WAY_MESSAGES;
     }
     int ways = team->facts & FACT_DIRECT ? WAY_COUNT : WAY_DIRECT;
-    for (int64_t i = 0; i < timing->untimed && !contest_trial_is_next(contest, ways); i++)
-        contest_pick(contest, ways);
+    for (int64_t i = 0; i < timing->untimed && !autotuner_trial_is_next(tuner, ways); i++)
+        autotuner_pick(tuner, ways);
     node->long_calls += (uint64_t)timing->untimed + 1;
-    races->last = contest;
-    races->last_way = (enum way)contest_pick(contest, ways);
+    races->last = tuner;
+    races->last_way = (enum way)autotuner_pick(tuner, ways);
     races->last_bytes = max64(bytes, 1);
     /* The turns are 0 in a trial and after it. */
-    plan_next_timing(timing, node->call, contest->turns == 0 || contest_trial_is_next(contest, ways));
+    plan_next_timing(timing, node->call, tuner->turns == 0 || autotuner_trial_is_next(tuner, ways));
     races->last_began = clock_nanoseconds();
     return races->last_way;
 }
@@ -113,23 +112,23 @@ static enum way race_begin(struct schedule *schedule, struct team *team, enum ra
     if (!node->races)
         node->races = memory_zeroed(1, sizeof *node->races);
     struct races *races = node->races;
-    struct contest *contest = contest_for_size(races->of[kind], SIZE_CLASSES, FIRST_CLASS_BYTES, bytes);
-    struct timing *timing = &races->timings[kind][contest - races->of[kind]];
+    struct autotuner *tuner = copy_autotuner(&races->of[kind], bytes);
+    struct timing *timing = &races->timings[kind][tuner - races->of[kind].by_size];
     races->is_timing = node->call >= timing->next || bytes >= ALWAYS_TIMED_BYTES || races->has_had_device;
     timing->untimed += !races->is_timing;
-    enum way way = races->is_timing ? begin_timed(schedule, team, contest, timing, bytes,
+    enum way way = races->is_timing ? begin_timed(schedule, team, tuner, timing, bytes,
                                                   has_twin && bytes >= FIRST_DEVICE_BYTES)
-                                    : (enum way)contest->leader;
+                                    : (enum way)tuner->best;
     if (way == WAY_MESSAGES)
         return way;
-    node->writer.policy = way == WAY_STREAMED ? STORES_NON_TEMPORAL : STORES_CACHED;
+    node->stores = way == WAY_STREAMED ? COPY_NON_TEMPORAL : COPY_CACHED;
     schedule->bytes_copied = kind == RACE_BCAST ? bytes : kind < RACE_REDUCE ? bytes * team->size : 0;
     return way;
 }
 
 static void race_end(const struct team *team) {
     struct node *node = team->node;
-    node->writer.policy = STORES_CACHED;
+    node->stores = COPY_CACHED;
     if (node->races->is_timing)
         node->races->last_took = clock_nanoseconds() - node->races->last_began;
 }

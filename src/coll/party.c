@@ -14,8 +14,8 @@ static struct schedule *gathering_begin(struct gathering *gathering, const struc
                                     .size = group->size,
                                     .target_count = group->size,
                                     .targets = group,
-                                    .route = party->route,
-                                    .routes = party->routes,
+                                    .context_id = party->context_id,
+                                    .context_ids = party->context_ids,
                                     .group = group};
     gathering->team = team_plain(group->size, group->rank);
     schedule_init(&gathering->schedule, &gathering->comm, party->tag, false);

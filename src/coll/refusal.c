@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "coll/inquiry.h"
 #include "coll/team.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 
 enum { SETTLEMENTS_KEPT = 8 };
 
@@ -144,7 +144,7 @@ void refusals_ask_back(struct series *series, const struct notice *question) {
                  &(struct inquiry){.number = next_number(series),
                                    .type = INQUIRY_WHICH_CALL,
                                    .kind = KIND_UNKNOWN,
-                                   .context = question->to.context});
+                                   .context = question->to.index});
 }
 
 void refusals_hear(struct sequence *sequence, enum coll_form form, int peer, const struct inquiry *answer) {

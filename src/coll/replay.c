@@ -72,7 +72,7 @@ static void conclude(struct replay *replay) {
 ALWAYS_INLINE bool end_wait(struct schedule *schedule) {
     if (!schedule_seal(schedule))
         return false;
-    schedule_fail(schedule, schedule->latch.error);
+    schedule_fail(schedule, schedule->completion.error);
     return true;
 }
 
@@ -87,7 +87,7 @@ static void advance(struct replay *replay) {
     if (unlikely(schedule->error)) {
         schedule->is_abandoned = true;
         sequence_abandon(&schedule->call);
-        if (schedule->latch_is_open && !end_wait(schedule))
+        if (schedule->completion_is_open && !end_wait(schedule))
             return;
         schedule_return_to(schedule, &replay->recorded);
     }
@@ -96,7 +96,7 @@ static void advance(struct replay *replay) {
 
 static enum task_result resume(struct task *task) {
     struct schedule *schedule = container_of(task, struct schedule, task);
-    schedule_fail(schedule, schedule->latch.error);
+    schedule_fail(schedule, schedule->completion.error);
     advance(replay_of(schedule));
     return TASK_DONE;
 }

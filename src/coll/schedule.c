@@ -3,8 +3,8 @@
 #include "base/cpu.h"
 #include "base/memory.h"
 #include "datatype/twin.h"
-#include "engine/payload.h"
-#include "engine/wait.h"
+#include "engine/copy/copy.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 #include "op/on_device.h"
 
@@ -163,28 +163,28 @@ ALWAYS_INLINE int check_receive(const struct schedule *schedule, bool remote, in
     return explain_receive(schedule, remote, peer, outcome);
 }
 
-static int check_latched_receive(struct latch *latch, int peer, const struct outcome *outcome) {
-    const struct schedule *schedule = container_of(latch, struct schedule, latch);
-    return check_receive(schedule, schedule->latch_is_remote, peer, outcome);
+static int check_counted_receive(struct completion *completion, int peer, const struct outcome *outcome) {
+    const struct schedule *schedule = container_of(completion, struct schedule, completion);
+    return check_receive(schedule, schedule->completion_is_remote, peer, outcome);
 }
 
 static void start_transfer(struct schedule *schedule, enum step_kind kind,
                            const struct transfer_step *transfer) {
     int tag;
     struct comm *comm = comm_for(schedule, transfer->remote, &tag);
-    if (!schedule->latch_is_open) {
-        latch_open(&schedule->latch, &schedule->task);
-        schedule->latch.check = check_latched_receive;
-        schedule->latch_is_remote = transfer->remote;
-        schedule->latch_is_open = true;
+    if (!schedule->completion_is_open) {
+        completion_open(&schedule->completion, &schedule->task);
+        schedule->completion.check = check_counted_receive;
+        schedule->completion_is_remote = transfer->remote;
+        schedule->completion_is_open = true;
     }
     if (kind == STEP_SEND) {
         struct envelope envelope = comm_envelope(comm, transfer->rank, tag);
         envelope.source = signature_for(schedule, transfer->remote);
-        latch_send(&schedule->latch, &envelope, transfer->data);
+        completion_send(&schedule->completion, &envelope, transfer->data);
     } else {
-        struct pattern pattern = comm_pattern(comm, transfer->rank, tag);
-        latch_receive(&schedule->latch, &pattern, transfer->data);
+        struct match_key key = comm_match_key(comm, transfer->rank, tag);
+        completion_receive(&schedule->completion, &key, transfer->data);
     }
 }
 
@@ -209,28 +209,28 @@ void schedule_transfer(struct schedule *schedule, enum step_kind kind, const str
 static void receive_held(struct schedule *schedule) {
     int tag;
     struct comm *comm = comm_for(schedule, schedule->held.remote, &tag);
-    struct pattern pattern = comm_pattern(comm, schedule->held.rank, tag);
+    struct match_key key = comm_match_key(comm, schedule->held.rank, tag);
     struct outcome outcome;
-    transfer_receive_and_wait(&pattern, schedule->held.data, &outcome);
+    transfer_receive_and_wait(&key, schedule->held.data, &outcome);
     schedule->holding = false;
-    schedule_fail(schedule, check_receive(schedule, schedule->held.remote, pattern.peer, &outcome));
+    schedule_fail(schedule, check_receive(schedule, schedule->held.remote, key.peer, &outcome));
 }
 
 static enum task_result note_latch_done(struct task *task) {
-    store_release(&container_of(task, struct schedule, task)->latch_is_done, true);
+    store_release(&container_of(task, struct schedule, task)->completion_is_done, true);
     return TASK_DONE;
 }
 
-static bool latch_is_done(void *schedule) {
-    return load_acquire(&((struct schedule *)schedule)->latch_is_done);
+static bool completion_is_done(void *schedule) {
+    return load_acquire(&((struct schedule *)schedule)->completion_is_done);
 }
 
 static void wait_for_latch(struct schedule *schedule) {
     schedule->task.run = note_latch_done;
-    store_relaxed(&schedule->latch_is_done, false);
+    store_relaxed(&schedule->completion_is_done, false);
     if (!schedule_seal(schedule))
-        wait_until(schedule->comm->context->lane, latch_is_done, schedule, NULL);
-    schedule_fail(schedule, schedule->latch.error);
+        wait_until(schedule->comm->context->lane, completion_is_done, schedule, NULL);
+    schedule_fail(schedule, schedule->completion.error);
 }
 
 /* The steps that were dropped may be those that a peer needs before it can take what has been sent. */
@@ -251,7 +251,7 @@ void schedule_wait(struct schedule *schedule) {
         leave_before_waiting(schedule);
     if (schedule->holding)
         receive_held(schedule);
-    if (schedule->latch_is_open)
+    if (schedule->completion_is_open)
         wait_for_latch(schedule);
 }
 
@@ -261,7 +261,7 @@ enum { LONG_COPY_BYTES = 512 * 1024 };
 void schedule_copy_now(struct cursor to, struct cursor from) {
     int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
     if (likely(!from.type && bytes < LONG_COPY_BYTES))
-        payload_read(&to, from.base + from.position, bytes);
+        copy_out(&to, from.base + from.position, bytes, 0);
     else
         cursor_copy(&to, &from, bytes);
 }
@@ -276,7 +276,7 @@ void schedule_copy(struct schedule *schedule, struct cursor to, struct cursor fr
         step->copy.from = from;
     } else if (schedule->bytes_copied && !from.type && cpu_cache_is_outgrown_by(schedule->bytes_copied)) {
         int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
-        payload_read_piece(&to, from.base + from.position, bytes, schedule->bytes_copied, NULL);
+        copy_out(&to, from.base + from.position, bytes, schedule->bytes_copied);
     } else {
         schedule_copy_now(to, from);
     }

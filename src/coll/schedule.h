@@ -11,7 +11,7 @@
 #include "coll/blocks.h"
 #include "coll/coll.h"
 #include "coll/team.h"
-#include "engine/neighbor.h"
+#include "engine/peer/peer.h"
 
 enum step_kind {
     STEP_SEND,
@@ -76,10 +76,10 @@ struct schedule {
 
     /* The last receive of a blocking call is held back, since waiting for it then needs no request. */
     struct transfer_step held;
-    bool holding, latch_is_open;
-    _Atomic bool latch_is_done;
-    bool latch_is_remote; /* no wait has transfers with both groups */
-    struct latch latch;
+    bool holding, completion_is_open;
+    _Atomic bool completion_is_done;
+    bool completion_is_remote; /* no wait has transfers with both groups */
+    struct completion completion;
     struct task task;
 
     struct scratch *scratch;
@@ -96,7 +96,7 @@ ALWAYS_INLINE void schedule_clear(struct schedule *schedule, struct comm *comm, 
     schedule->error = MPI_SUCCESS;
     schedule->recording = recording;
     schedule->unsettled = schedule->is_abandoned = schedule->lenient = false;
-    schedule->holding = schedule->latch_is_open = false;
+    schedule->holding = schedule->completion_is_open = false;
     schedule->op = NULL;
     schedule->type = NULL;
     schedule->bytes_copied = 0;
@@ -244,11 +244,11 @@ static inline const struct step *schedule_next(struct schedule *schedule) {
     return schedule_next_slowly(schedule);
 }
 
-/* For replaying: runs any step but a wait, with transfers on the schedule's latch. */
+/* For replaying: runs any step but a wait, with transfers on the schedule's completion. */
 void schedule_run_step(struct schedule *schedule, const struct step *step);
 
-/* Seals the latch. Returns false if schedule->task will run later instead. */
+/* Seals the completion. Returns false if schedule->task will run later instead. */
 static inline bool schedule_seal(struct schedule *schedule) {
-    schedule->latch_is_open = false;
-    return latch_seal(&schedule->latch, schedule->comm->context->lane);
+    schedule->completion_is_open = false;
+    return completion_seal(&schedule->completion, schedule->comm->context->lane);
 }

@@ -1,7 +1,7 @@
 #include "coll/inquiry.h"
 
 #include "base/memory.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/finalize.h"
 
 #include <stdlib.h>
@@ -9,16 +9,16 @@
 struct mutex sequences_lock;
 static struct match_table sequences;
 
-static struct match_key context_key(struct route context, bool on_local_comm) {
-    return (struct match_key){context.context, (int)context.lane, on_local_comm};
+static struct match_bits context_key(struct context_id context, bool on_local_comm) {
+    return (struct match_bits){context.index, (int)context.lane, on_local_comm};
 }
 
 static struct sequence *sequence_at(struct match_entry *entry) {
     return container_of(entry - entry->key.tag, struct sequence, by_context);
 }
 
-static struct match_key call_key(enum coll_form form, uint64_t number) {
-    return (struct match_key){.tag = sequence_tag(form, false, number)};
+static struct match_bits call_key(enum coll_form form, uint64_t number) {
+    return (struct match_bits){.tag = sequence_tag(form, false, number)};
 }
 
 static const struct match_table *indexed_calls(struct sequence *sequence) {
@@ -42,9 +42,9 @@ void sequence_open(struct sequence *sequence, struct comm *comm) {
     mutex_lock(&sequences_lock);
     if (!sequences.buckets)
         match_table_init(&sequences);
-    match_append(&sequences, &sequence->by_context[0], context_key(comm->context->route, false));
+    match_append(&sequences, &sequence->by_context[0], context_key(comm->context->id, false));
     if (comm->local)
-        match_append(&sequences, &sequence->by_context[1], context_key(comm->local->context->route, true));
+        match_append(&sequences, &sequence->by_context[1], context_key(comm->local->context->id, true));
     mutex_unlock(&sequences_lock);
 }
 
@@ -67,7 +67,7 @@ void sequence_close(struct sequence *sequence) {
     free(sequence->pending.buckets);
 }
 
-struct sequence *sequence_find(struct route context, int tag) {
+struct sequence *sequence_find(struct context_id context, int tag) {
     struct match_entry *entry =
         sequences.buckets ? *match_find(&sequences, context_key(context, tag_is_on_local_comm(tag))) : NULL;
     return entry ? sequence_at(entry) : NULL;
@@ -77,7 +77,7 @@ static bool has_freed_call(const struct match_table *pending) {
     for (uint32_t i = 0; i < pending->bucket_count; i++)
         for (struct match_entry *entry = pending->buckets[i]; entry; entry = entry->other_keys) {
             const struct request *request = container_of(entry, struct numbered_call, entry)->request;
-            if (request && request->abandoned)
+            if (request && request->is_freed)
                 return true;
         }
     return false;
@@ -202,7 +202,7 @@ void sequence_send(struct sequence *sequence, enum coll_form form, int member, s
         comm_envelope(on_local_comm ? comm->local : comm, member < comm->size ? member : member - comm->size,
                       sequence_tag(form, on_local_comm, inquiry.number));
     if (inquiry.type <= INQUIRY_WHICH_CALL)
-        inquiry.context = envelope.context->route.context;
+        inquiry.context = envelope.context->id.index;
     notice_send(&envelope, &inquiry);
 }
 

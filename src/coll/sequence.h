@@ -13,7 +13,7 @@
 
 #include "coll/coll.h"
 #include "comm/tags.h"
-#include "engine/match.h"
+#include "engine/core/match.h"
 
 enum { COLL_FORM_COUNT = COLL_PERSISTENT + 1, RECENT_CALLS = 16, NUMBER_BITS = 26 };
 

@@ -1,7 +1,7 @@
 #include "coll/stream_queue.h"
 
 #include "base/memory.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 #include "object/finalize.h"
 #include "p2p/progress_thread.h"

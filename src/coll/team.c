@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "coll/node.h"
-#include "engine/peer.h"
+#include "engine/peer/peer.h"
 
 #include <stdlib.h>
 

@@ -7,9 +7,9 @@
 #include "boot/boot.h"
 #include "comm/session.h"
 #include "comm/topology.h"
+#include "diagnose/diagnose.h"
 #include "engine/engine.h"
-#include "engine/foreign.h"
-#include "engine/stall.h"
+#include "engine/jobs/jobs.h"
 #include "object/errhandler.h"
 
 #include <stdlib.h>
@@ -31,7 +31,7 @@ static void destroy_parts(struct comm *comm) {
 }
 
 static void let_go_of(struct group *group) {
-    group_visit_foreigners(group, foreign_end_use);
+    group_visit_foreigners(group, job_release);
     group_release(group);
 }
 
@@ -49,7 +49,7 @@ static void release_contents(struct comm *comm) {
     if (comm->session)
         object_release(&comm->session->object);
     stream_release(comm->stream);
-    free(comm->routes);
+    free(comm->context_ids);
     free(comm->hints.asserted_memory_kinds);
     free(comm->name);
 }
@@ -146,7 +146,7 @@ static bool is_target(const void *comm, int peer) {
 
 void comm_set_group(struct comm *comm, struct group *group) {
     comm->context->senders = (struct peer_set){is_target, comm};
-    group_visit_foreigners(group, foreign_use);
+    group_visit_foreigners(group, job_retain);
     comm->group = comm->targets = group;
     comm->rank = group->rank;
     comm->size = comm->target_count = group->size;
@@ -156,29 +156,29 @@ void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *
     comm_set_group(comm, group_retain(local->group));
     comm_leave_session(local);
     comm->local = local;
-    group_visit_foreigners(remote, foreign_use);
+    group_visit_foreigners(remote, job_retain);
     comm->targets = remote;
     comm->target_count = remote->size;
     comm->is_low_side = is_low_side;
 }
 
-static struct route route_at(const struct route *routes, size_t stride, int position) {
-    return *(const struct route *)address_add(routes, (int64_t)stride * position);
+static struct context_id context_id_at(const struct context_id *context_ids, size_t stride, int position) {
+    return *(const struct context_id *)address_add(context_ids, (int64_t)stride * position);
 }
 
-void comm_set_routes(struct comm *comm, const struct route *routes, size_t stride) {
+void comm_set_context_ids(struct comm *comm, const struct context_id *context_ids, size_t stride) {
     int same = 1;
-    comm->route = routes[0];
+    comm->context_id = context_ids[0];
     for (; same < comm->target_count; same++) {
-        struct route route = route_at(routes, stride, same);
-        if (route.context != comm->route.context || route.lane != comm->route.lane)
+        struct context_id context_id = context_id_at(context_ids, stride, same);
+        if (context_id.index != comm->context_id.index || context_id.lane != comm->context_id.lane)
             break;
     }
     if (same == comm->target_count)
         return;
-    comm->routes = memory_resize(NULL, (size_t)comm->target_count, sizeof *comm->routes);
+    comm->context_ids = memory_resize(NULL, (size_t)comm->target_count, sizeof *comm->context_ids);
     for (int rank = 0; rank < comm->target_count; rank++)
-        comm->routes[rank] = route_at(routes, stride, rank);
+        comm->context_ids[rank] = context_id_at(context_ids, stride, rank);
 }
 
 void topology_attach(struct comm *comm, struct topology *topology) {
@@ -202,14 +202,14 @@ __attribute__((constructor)) static void reserve_predefined(void) {
     object_init_predefined(&comm_self.object, &never_freed, handle_from(MPI_COMM_SELF));
     store_relaxed(&comm_world.object.handle, HANDLE_INDEX_MASK);
     store_relaxed(&comm_self.object.handle, HANDLE_INDEX_MASK);
-    stall_name_of_comm = name_for_reports;
+    diagnose_name_of_comm = name_for_reports;
 }
 
 static void start_predefined(struct comm *comm, MPI_Comm handle, enum fixed_context which,
                              struct group *group) {
     comm->context = context_fixed(which);
     comm->context->owner = &comm->object;
-    comm->route = comm->context->route;
+    comm->context_id = comm->context->id;
     comm_set_group(comm, group);
     store_release(&comm->object.handle, handle_from(handle));
 }

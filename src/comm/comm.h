@@ -3,7 +3,7 @@
 
 #include "comm/group.h"
 #include "comm/stream.h"
-#include "engine/transfer.h"
+#include "engine/messages.h"
 #include "object/attribute.h"
 #include "object/info.h"
 
@@ -36,12 +36,12 @@ struct comm_hints {
 
 struct comm {
     struct object object;
-    struct context *context; /* its owner is `object` */
-    int rank, size;          /* in the local group */
-    int target_count;        /* how many ranks a send may name */
-    struct group *targets;   /* the remote group of an intercommunicator, else the same as `group` */
-    struct route route;      /* of every target, when `routes` is NULL */
-    struct route *routes;
+    struct context *context;      /* its owner is `object` */
+    int rank, size;               /* in the local group */
+    int target_count;             /* how many ranks a send may name */
+    struct group *targets;        /* the remote group of an intercommunicator, else the same as `group` */
+    struct context_id context_id; /* of every target, when `context ids` is NULL */
+    struct context_id *context_ids;
     struct group *group;
     struct comm *local;                /* of an intercommunicator only: a private one over its local group */
     bool is_low_side;                  /* of an intercommunicator: true in exactly one of its groups */
@@ -76,15 +76,15 @@ static inline bool comm_is_inter(const struct comm *comm) {
 
 static inline struct envelope comm_envelope(const struct comm *comm, int destination, int tag) {
     return (struct envelope){comm->context, group_peer(comm->targets, destination),
-                             unlikely(comm->routes) ? comm->routes[destination] : comm->route, comm->rank,
-                             tag};
+                             unlikely(comm->context_ids) ? comm->context_ids[destination] : comm->context_id,
+                             comm->rank, tag};
 }
 
 /* `source` may be MPI_ANY_SOURCE, and `tag` MPI_ANY_TAG. */
-static inline struct pattern comm_pattern(const struct comm *comm, int source, int tag) {
-    return (struct pattern){comm->context,
-                            source == MPI_ANY_SOURCE ? ANY_PEER : group_peer(comm->targets, source),
-                            tag == MPI_ANY_TAG ? ANY_TAG : tag};
+static inline struct match_key comm_match_key(const struct comm *comm, int source, int tag) {
+    return (struct match_key){comm->context,
+                              source == MPI_ANY_SOURCE ? ANY_PEER : group_peer(comm->targets, source),
+                              tag == MPI_ANY_TAG ? ANY_TAG : tag};
 }
 
 /* A turn picks a new communicator's lane. Its members take the same one, so that a lane talks to one lane of
@@ -96,8 +96,9 @@ static inline uint32_t comm_next_turn(struct comm *parent) {
 /* The same where there is no parent: a turn for one process to propose to the others. */
 uint32_t comm_propose_turn(void);
 
-/* Making one, for derive/ and process/. comm_reserve opens its context, so that the route can be announced,
- * and gives a reference. It is usable once it has been given its members. `session` may be NULL. */
+/* Making one, for derive/ and process/. comm_reserve opens its context, so that the context id can be
+ * announced, and gives a reference. It is usable once it has been given its members. `session` may be NULL.
+ */
 struct comm *comm_reserve(struct session *session, uint32_t turn);
 
 /* The same, with a context that is open already. */
@@ -113,8 +114,8 @@ struct comm *comm_reserve_beside(const struct comm *comm);
 void comm_set_group(struct comm *comm, struct group *group);
 void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *remote, bool is_low_side);
 
-/* One route for each target, each `stride` bytes after the last. */
-void comm_set_routes(struct comm *comm, const struct route *routes, size_t stride);
+/* One context id for each target, each `stride` bytes after the last. */
+void comm_set_context_ids(struct comm *comm, const struct context_id *context_ids, size_t stride);
 
 /* The session will neither wait for the communicator when it ends, nor release it. */
 void comm_leave_session(struct comm *comm);

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "boot/boot.h"
 #include "comm/session.h"
-#include "engine/foreign.h"
+#include "engine/jobs/jobs.h"
 
 #include <stdlib.h>
 
@@ -25,7 +25,7 @@ static void group_destroy(struct object *object) {
         mutex_unlock(&group->session->lock);
         object_release(&group->session->object);
     }
-    group_visit_foreigners(group, foreign_end_mention);
+    group_visit_foreigners(group, peer_unpin);
     free(load_relaxed(&group->by_peer));
     free(group->peers);
     free(group);
@@ -55,7 +55,7 @@ static struct group *group_new(struct group model) {
     struct group *group = memory_copy(&model, sizeof model);
     group->rank = group->peers ? search_linearly(group, job.rank) : group_rank_of(group, job.rank);
     group->has_foreigners = highest_peer(group) >= job.size;
-    group_visit_foreigners(group, foreign_mention);
+    group_visit_foreigners(group, peer_pin);
     object_init(&group->object, &group_class);
     if (group->session) {
         object_retain(&group->session->object);

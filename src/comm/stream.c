@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "device/device.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 #include "transport/shm/segment.h"
 

@@ -1,5 +1,5 @@
 /* Making communicators. Every way is the same at heart: each member reserves a context, and one exchange
- * tells all the others its route. A result is NULL where the standard says MPI_COMM_NULL.
+ * tells all the others its context id. A result is NULL where the standard says MPI_COMM_NULL.
  *
  * A member on which a call fails still takes part in that exchange, so that the others return. The functions
  * with `abandon` in their names do that for a member that has an `error` already, and return it. */

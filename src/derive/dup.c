@@ -10,11 +10,11 @@
 
 /* What each member tells the others. */
 struct announcement {
-    struct route route;
+    struct context_id context_id;
     int32_t has_failed;
 };
 
-/* An exchange of routes in the background. An intercommunicator has one for each of its two contexts. */
+/* An exchange of context ids in the background. An intercommunicator has one for each of its two contexts. */
 struct exchange {
     struct background_dup *dup;
     struct comm *copy;
@@ -27,7 +27,7 @@ struct background_dup {
     _Atomic int pending, error;
 };
 
-/* Has everything but routes. */
+/* Has everything but context ids. */
 static struct comm *copy_shape(struct comm *comm, struct stream *stream) {
     struct comm *copy = comm_reserve_on_stream(comm->session, comm_next_turn(comm), stream);
     comm_set_group(copy, group_retain(comm->group));
@@ -38,21 +38,22 @@ static struct comm *copy_shape(struct comm *comm, struct stream *stream) {
     return inter;
 }
 
-/* The routes are set even after a failure, since the user holds the result of a nonblocking call already. */
-static int take_routes(struct comm *copy, const struct announcement *all) {
-    comm_set_routes(copy, &all->route, sizeof *all);
+/* The context ids are set even after a failure, since the user holds the result of a nonblocking call
+ * already. */
+static int take_context_ids(struct comm *copy, const struct announcement *all) {
+    comm_set_context_ids(copy, &all->context_id, sizeof *all);
     for (int rank = 0; rank < copy->target_count; rank++)
         if (all[rank].has_failed)
             return error_of_member(comm_is_inter(copy) ? copy->size + rank : rank, copy->size);
     return MPI_SUCCESS;
 }
 
-static int exchange_routes(struct comm *comm, struct comm *copy, bool has_failed) {
-    struct announcement mine = {copy->context->route, has_failed};
+static int exchange_context_ids(struct comm *comm, struct comm *copy, bool has_failed) {
+    struct announcement mine = {copy->context->id, has_failed};
     struct announcement *all = memory_resize(NULL, (size_t)comm->target_count, sizeof mine);
     int error = coll_allgather_bytes(comm, &mine, sizeof mine, all);
     if (!error)
-        error = take_routes(copy, all);
+        error = take_context_ids(copy, all);
     free(all);
     return error;
 }
@@ -64,9 +65,9 @@ static int duplicate(struct comm *comm, bool may_have_streams, struct stream *st
         return stock_take(comm, has_failed, result);
     struct comm *copy = copy_shape(comm, stream);
     copy->may_have_streams = may_have_streams;
-    int error = exchange_routes(comm, copy, has_failed);
+    int error = exchange_context_ids(comm, copy, has_failed);
     if (comm_is_inter(comm))
-        error = first_error(error, exchange_routes(comm->local, copy->local, has_failed));
+        error = first_error(error, exchange_context_ids(comm->local, copy->local, has_failed));
     if (error)
         comm_release(copy);
     else
@@ -117,7 +118,7 @@ static void exchange_done(void *argument, int error) {
     struct exchange *exchange = argument;
     struct background_dup *dup = exchange->dup;
     if (!error)
-        error = take_routes(exchange->copy, exchange->all);
+        error = take_context_ids(exchange->copy, exchange->all);
     if (error)
         atomic_store(&dup->error, error);
     free(exchange->all);
@@ -132,7 +133,7 @@ static void exchange_start(struct exchange *exchange, struct background_dup *dup
                            struct comm *copy, bool has_failed) {
     *exchange = (struct exchange){dup,
                                   copy,
-                                  {copy->context->route, has_failed},
+                                  {copy->context->id, has_failed},
                                   memory_resize(NULL, (size_t)comm->target_count, sizeof *exchange->all)};
     coll_allgather_then(comm, &exchange->mine, sizeof exchange->mine, exchange->all, exchange_done, exchange);
 }

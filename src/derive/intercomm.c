@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "comm/tags.h"
 #include "derive/meeting.h"
-#include "engine/foreign.h"
+#include "engine/jobs/jobs.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 
@@ -12,14 +12,14 @@
 /* The groups may never have met, so processes go by name. */
 struct introduction {
     struct process_name name;
-    struct route intra, inter;
+    struct context_id intra, inter;
 };
 
 static int exchange_messages(const struct bridge *bridge, const void *mine, int64_t my_bytes, void *theirs,
                              int64_t their_bytes) {
     const struct envelope *envelope = &((const struct message_bridge *)bridge)->envelope;
-    struct pattern pattern = {envelope->context, envelope->peer, envelope->tag};
-    struct request *receive = transfer_receive(&pattern, cursor_of_bytes(theirs, their_bytes));
+    struct match_key key = {envelope->context, envelope->peer, envelope->tag};
+    struct request *receive = transfer_receive(&key, cursor_of_bytes(theirs, their_bytes));
     int send_error = transfer_send_and_wait(envelope, cursor_of_bytes(mine, my_bytes), false);
     return first_error(send_error, request_wait_and_free(receive, NULL));
 }
@@ -62,7 +62,7 @@ static int find_peers(struct meeting *meeting, const struct introduction *all) {
     int count = meeting->our_count + meeting->their_count;
     meeting->peers = memory_resize(NULL, (size_t)count, sizeof(int));
     for (int i = 0; i < count; i++)
-        meeting->peers[i] = foreign_use_by_name(all[i].name);
+        meeting->peers[i] = job_retain_by_name(all[i].name);
     for (int rank = 0; rank < meeting->their_count; rank++) {
         int peer = meeting->peers[meeting->our_count + rank];
         if (peer < 0 || all[meeting->our_count + rank].inter.lane >= NETWORK_LANES)
@@ -87,10 +87,10 @@ static void give_members(const struct meeting *meeting, const struct introductio
     int count = meeting->their_count;
     int *peers = memory_copy(meeting->peers + local->size, (size_t)count * sizeof(int));
     comm_set_group(intra, group_retain(local));
-    comm_set_routes(intra, &ours->intra, sizeof *ours);
+    comm_set_context_ids(intra, &ours->intra, sizeof *ours);
     comm_set_remote_group(inter, intra, group_from_peers(local->session, peers, count),
                           name_precedes(ours->name, theirs->name));
-    comm_set_routes(inter, &theirs->inter, sizeof *theirs);
+    comm_set_context_ids(inter, &theirs->inter, sizeof *theirs);
 }
 
 int intercomm_from_parties(const struct party *party, int leader, const struct bridge *bridge, int error,
@@ -100,7 +100,7 @@ int intercomm_from_parties(const struct party *party, int leader, const struct b
     *result = NULL;
     TRY(open_meeting(&meeting, error, &turn));
     struct comm *intra = comm_reserve(party->group->session, turn), *inter = comm_reserve_beside(intra);
-    struct introduction mine = {peer_name(job.rank), intra->context->route, inter->context->route};
+    struct introduction mine = {peer_name(job.rank), intra->context->id, inter->context->id};
     void *all = NULL;
     error = meet(&meeting, &mine, &all);
     if (error) {
@@ -110,7 +110,7 @@ int intercomm_from_parties(const struct party *party, int leader, const struct b
         give_members(&meeting, all, intra, inter);
     }
     for (int i = 0; meeting.peers && i < meeting.our_count + meeting.their_count; i++)
-        foreign_end_use(meeting.peers[i]);
+        job_release(meeting.peers[i]);
     free(meeting.peers);
     free(all);
     *result = error ? NULL : inter;
@@ -166,9 +166,9 @@ int intercomm_create(struct comm *local, int leader, struct comm *peer, int remo
 static int merge(struct comm *comm, bool is_high, int error, struct comm **result) {
     struct comm *merged = comm_reserve(comm->session, comm_next_turn(comm));
     struct vote {
-        struct route route;
+        struct context_id context_id;
         int32_t is_high, has_failed;
-    } mine = {merged->context->route, is_high, error != MPI_SUCCESS};
+    } mine = {merged->context->id, is_high, error != MPI_SUCCESS};
     /* The local votes stand twice, before and after the remote ones, so that either order is one run. */
     struct vote *votes =
         memory_resize(NULL, 2 * (size_t)comm->size + (size_t)comm->target_count, sizeof mine);
@@ -184,7 +184,7 @@ static int merge(struct comm *comm, bool is_high, int error, struct comm **resul
         memcpy(remote + comm->target_count, votes, (size_t)comm->size * sizeof mine);
         comm_set_group(merged, we_lead ? group_join(comm->group, comm->targets)
                                        : group_join(comm->targets, comm->group));
-        comm_set_routes(merged, we_lead ? &votes->route : &remote->route, sizeof mine);
+        comm_set_context_ids(merged, we_lead ? &votes->context_id : &remote->context_id, sizeof mine);
         errhandler_inherit(&merged->object, &comm->object);
     }
     free(votes);

@@ -1,7 +1,7 @@
 #include "derive/meeting.h"
 
 #include "base/memory.h"
-#include "engine/foreign.h"
+#include "engine/jobs/jobs.h"
 #include "object/error.h"
 #include "transport/network.h"
 
@@ -61,7 +61,7 @@ static struct jobs list_jobs(const struct meeting *meeting) {
 }
 
 struct presentation {
-    struct card card;
+    struct business_card card;
     uint32_t serials[]; /* for each job */
 };
 
@@ -70,16 +70,16 @@ static int trade_cards(const struct meeting *meeting, const struct jobs *jobs, b
                        int *objection) {
     size_t bytes = sizeof(struct presentation) + (size_t)round_up(jobs->count, 2) * sizeof(uint32_t);
     struct presentation *mine = memory_zeroed(1, bytes);
-    mine->card = foreign_own_card();
+    mine->card = business_card_make();
     for (int place = 0; place < jobs->count; place++)
-        mine->serials[place] = foreign_serial(jobs->peers[place]);
+        mine->serials[place] = job_serial(jobs->peers[place]);
     void *all;
     int error = meeting_gather(meeting, mine, bytes, &all), own_place = place_of_job(jobs, job.id);
     for (int i = 0; !error && i < member_count(meeting); i++) {
         const struct presentation *theirs = address_add(all, i * (int64_t)bytes);
-        *spans_nodes |= theirs->card.site != mine->card.site;
+        *spans_nodes |= theirs->card.domain != mine->card.domain;
         if (!*objection)
-            *objection = foreign_take_card(meeting->peers[i], &theirs->card, theirs->serials[own_place]);
+            *objection = business_card_take(meeting->peers[i], &theirs->card, theirs->serials[own_place]);
     }
     free(all);
     free(mine);
@@ -87,11 +87,11 @@ static int trade_cards(const struct meeting *meeting, const struct jobs *jobs, b
 }
 
 static int trade_contacts(const struct meeting *meeting) {
-    struct contact mine = foreign_own_contact();
+    struct contact mine = contact_make();
     void *all;
     TRY(meeting_gather(meeting, &mine, sizeof mine, &all));
     for (int i = 0; i < member_count(meeting); i++)
-        foreign_take_contact(meeting->peers[i], (struct contact *)all + i);
+        contact_take(meeting->peers[i], (struct contact *)all + i);
     free(all);
     return MPI_SUCCESS;
 }
@@ -129,8 +129,8 @@ int meeting_acquaint(const struct meeting *meeting) {
         TRY(trade_contacts(meeting));
         int first =
             meeting->party->group->rank % meeting->their_count / MOST_KEPT_IN_TOUCH * MOST_KEPT_IN_TOUCH;
-        foreign_keep_in_touch(meeting->peers + meeting->our_count + first,
-                              (int)min64(meeting->their_count - first, MOST_KEPT_IN_TOUCH));
+        jobs_connect_to(meeting->peers + meeting->our_count + first,
+                        (int)min64(meeting->their_count - first, MOST_KEPT_IN_TOUCH));
     }
     return agree(meeting, objection);
 }

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "comm/tags.h"
 #include "derive/derive.h"
-#include "engine/peer.h"
+#include "engine/peer/peer.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "object/tolerate.h"
@@ -14,7 +14,7 @@ enum { COLOR_OF_FAILURE = NO_COLOR - 1 };
 struct offer {
     int64_t color;
     int key, rank;
-    struct route intra, inter;
+    struct context_id intra, inter;
 };
 
 int comm_gather_both_sides(struct comm *comm, const void *mine, size_t bytes, void *all) {
@@ -50,7 +50,7 @@ static struct comm *assemble(struct comm *comm, struct offer *offers, bool by_no
     int64_t color = offers[comm->rank].color;
     int64_t node = by_node ? peer_node(group_peer(comm->group, comm->rank)) : -1;
     comm_set_group(intra, take_offers(offers, comm->group, color, node));
-    comm_set_routes(intra, &offers->intra, sizeof *offers);
+    comm_set_context_ids(intra, &offers->intra, sizeof *offers);
     if (!inter)
         return intra;
     struct offer *remote = offers + comm->size;
@@ -59,7 +59,7 @@ static struct comm *assemble(struct comm *comm, struct offer *offers, bool by_no
         comm_release(inter);
         return NULL;
     }
-    comm_set_routes(inter, &remote->inter, sizeof *remote);
+    comm_set_context_ids(inter, &remote->inter, sizeof *remote);
     return inter;
 }
 
@@ -69,9 +69,9 @@ int comm_divide(struct comm *comm, int64_t color, int key, bool by_node, struct 
     struct comm *inter = intra && comm_is_inter(comm) ? comm_reserve_beside(intra) : NULL;
     struct offer mine = {.color = color, .key = key, .rank = comm->rank};
     if (intra)
-        mine.intra = intra->context->route;
+        mine.intra = intra->context->id;
     if (inter)
-        mine.inter = inter->context->route;
+        mine.inter = inter->context->id;
     int count = comm_both_sizes(comm);
     struct offer *offers = memory_resize(NULL, (size_t)count, sizeof *offers);
     int error = comm_gather_both_sides(comm, &mine, sizeof mine, offers);
@@ -122,7 +122,7 @@ int comm_create(struct comm *comm, struct group *group, struct comm **result) {
 }
 
 struct party party_of(struct comm *comm) {
-    return (struct party){comm->context, comm->group, comm->route, comm->routes,
+    return (struct party){comm->context, comm->group, comm->context_id, comm->context_ids,
                           tag_in(TAGS_COLLECTIVE, comm->party_count++)};
 }
 
@@ -135,10 +135,9 @@ int comm_from_party(const struct party *party, int error, struct comm **result) 
         return first_error(error, lost);
     struct comm *comm = comm_reserve(party->group->session, turn);
     struct {
-        struct route route;
+        struct context_id context_id;
         int32_t has_failed;
-    } mine = {comm->context->route, error != MPI_SUCCESS},
-      *all = memory_resize(NULL, (size_t)size, sizeof mine);
+    } mine = {comm->context->id, error != MPI_SUCCESS}, *all = memory_resize(NULL, (size_t)size, sizeof mine);
     comm_set_group(comm, group_retain(party->group));
     error = first_error(error, party_allgather(party, &mine, sizeof mine, all));
     for (int rank = 0; !error && rank < size; rank++)
@@ -147,7 +146,7 @@ int comm_from_party(const struct party *party, int error, struct comm **result) 
     if (error)
         comm_release(comm);
     else
-        comm_set_routes(comm, &all->route, sizeof mine);
+        comm_set_context_ids(comm, &all->context_id, sizeof mine);
     free(all);
     *result = error ? NULL : comm;
     return error;
@@ -160,14 +159,14 @@ static int create_group(struct comm *comm, struct group *group, int tag, int err
     int outside = check_subgroup(comm, group); /* all who would wait find the same */
     if (outside)
         return first_error(error, outside);
-    struct party party = {comm->context, group, comm->route, NULL, tag_in(TAGS_PARTY, (uint32_t)tag)};
-    if (comm->routes) {
-        party.routes = memory_resize(NULL, (size_t)group->size, sizeof *party.routes);
+    struct party party = {comm->context, group, comm->context_id, NULL, tag_in(TAGS_PARTY, (uint32_t)tag)};
+    if (comm->context_ids) {
+        party.context_ids = memory_resize(NULL, (size_t)group->size, sizeof *party.context_ids);
         for (int rank = 0; rank < group->size; rank++)
-            party.routes[rank] = comm->routes[group_rank_of(comm->group, group_peer(group, rank))];
+            party.context_ids[rank] = comm->context_ids[group_rank_of(comm->group, group_peer(group, rank))];
     }
     error = comm_from_party(&party, error, result);
-    free(party.routes);
+    free(party.context_ids);
     if (!error)
         errhandler_inherit(&(*result)->object, &comm->object);
     return error;

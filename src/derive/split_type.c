@@ -5,7 +5,7 @@
 #include "base/topology.h"
 #include "comm/session.h"
 #include "derive/derive.h"
-#include "engine/peer.h"
+#include "engine/peer/peer.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "object/tolerate.h"

@@ -9,7 +9,7 @@
 
 enum { MOST_CONTEXTS = 16, MOST_ROUTES = 4096 };
 
-/* In the first route of a member on which the call has failed. */
+/* In the first context id of a member on which the call has failed. */
 #define LANE_OF_FAILURE UINT32_MAX
 
 struct stock {
@@ -18,7 +18,7 @@ struct stock {
     int earned_count; /* how many duplicates there have been, up to MOST_CONTEXTS */
     uint32_t first_turn;
     struct context *contexts[MOST_CONTEXTS];
-    struct route *routes; /* `count` from each rank */
+    struct context_id *context_ids; /* `count` from each rank */
 };
 
 static void close_unused(struct stock *stock) {
@@ -29,26 +29,27 @@ static void close_unused(struct stock *stock) {
 static void stock_destroy(struct comm_part *part) {
     struct stock *stock = (struct stock *)part;
     close_unused(stock);
-    free(stock->routes);
+    free(stock->context_ids);
     free(stock);
 }
 
 /* Takes as many as have been used so far, so that at most half are wasted. Every member counts the same. */
 static int refill(struct comm *comm, struct stock *stock, bool has_failed) {
-    struct route mine[MOST_CONTEXTS];
+    struct context_id mine[MOST_CONTEXTS];
     stock->count = (int)max64(1, min64(stock->earned_count, MOST_ROUTES / comm->size));
     stock->next = 0;
     stock->first_turn = comm->last_turn + 1;
     for (int i = 0; i < stock->count; i++) {
         stock->contexts[i] = context_open(lane_of_turn(comm_next_turn(comm)));
-        mine[i] = stock->contexts[i]->route;
+        mine[i] = stock->contexts[i]->id;
     }
     if (has_failed)
         mine[0].lane = LANE_OF_FAILURE;
-    stock->routes = memory_resize(stock->routes, (size_t)comm->size, (size_t)stock->count * sizeof *mine);
-    int error = coll_allgather_bytes(comm, mine, stock->count * (int64_t)sizeof *mine, stock->routes);
+    stock->context_ids =
+        memory_resize(stock->context_ids, (size_t)comm->size, (size_t)stock->count * sizeof *mine);
+    int error = coll_allgather_bytes(comm, mine, stock->count * (int64_t)sizeof *mine, stock->context_ids);
     for (int rank = 0; !error && rank < comm->size; rank++)
-        if (stock->routes[(ptrdiff_t)rank * stock->count].lane == LANE_OF_FAILURE)
+        if (stock->context_ids[(ptrdiff_t)rank * stock->count].lane == LANE_OF_FAILURE)
             error = error_of_member(rank, comm->size);
     if (error)
         close_unused(stock);
@@ -67,6 +68,7 @@ int stock_take(struct comm *comm, bool has_failed, struct comm **copy) {
     *copy = comm_on_context(stock->contexts[stock->next], comm->session,
                             stock->first_turn + (uint32_t)stock->next);
     comm_set_group(*copy, group_retain(comm->group));
-    comm_set_routes(*copy, &stock->routes[stock->next++], (size_t)stock->count * sizeof(struct route));
+    comm_set_context_ids(*copy, &stock->context_ids[stock->next++],
+                         (size_t)stock->count * sizeof(struct context_id));
     return MPI_SUCCESS;
 }

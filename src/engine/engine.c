@@ -1,80 +1,114 @@
 #include "engine/engine.h"
 
-#include "base/settings.h"
-#include "base/topology.h"
 #include "boot/boot.h"
-#include "engine/neighbor.h"
-#include "engine/remote.h"
-#include "engine/stall.h"
-#include "engine/wait.h"
-#include "transport/shm/cma.h"
-#include "transport/shm/handover.h"
+#include "engine/progress/waiter.h"
+#include "engine/protocol/protocol.h"
 
-struct segment *own_segment;
-struct member *own_member;
-struct mailbox *own_mailbox;
+#include <errno.h>
 
-static void join_node(void) {
-    own_segment = handover_obtain_segment();
-    own_member = &own_segment->header->members[job.local_rank];
-    own_mailbox = segment_mailbox(own_segment, job.local_rank);
-    own_member->numa_node = settings.numa_copies && job.local_size > 1 ? topology_numa_node() : -1;
-    doorbell_open(&own_member->doorbell);
-    cma_open(own_member, job.id * UINT64_C(0x9e3779b97f4a7c15) + (uint64_t)job.rank + 1, job.launcher_pid);
+enum { MOST_SHARED_LANES = 16, DRAIN_SLEEP_NS = 100000 };
+
+/* Lanes */
+
+static struct mutex lanes_lock;
+
+/* NULL, with errno set, if there is no shared memory for its inbox. */
+static struct lane *add_lane(bool is_private) {
+    uint32_t index = load_relaxed(&lane_count);
+    if (!inbox_create(index))
+        return NULL;
+    struct lane *lane = lanes[index] = lane_new(index);
+    lane->is_private = is_private;
+    inbox_open(lane);
+    store_release(&lane_count, index + 1);
+    /* A thread that is asleep has not armed the doorbell for this lane. */
+    if (threads_enabled())
+        doorbell_signal(&own_member->doorbell, DOORBELL_ANY);
+    return lane;
 }
+
+struct lane *lane_first(void) {
+    return lanes[0];
+}
+
+struct lane *lane_of_turn(uint32_t turn) {
+    static struct lane *shared[MOST_SHARED_LANES];
+    if (!threads_enabled())
+        return lanes[0];
+    turn %= (uint32_t)min64(settings.lanes, MOST_SHARED_LANES);
+    mutex_lock(&lanes_lock);
+    if (!shared[turn])
+        shared[turn] = turn ? add_lane(false) : lanes[0];
+    struct lane *lane = shared[turn] ? shared[turn] : lanes[0];
+    mutex_unlock(&lanes_lock);
+    return lane;
+}
+
+struct lane *lane_take_private(void) {
+    struct lane *found = NULL;
+    int private_count = 0;
+    mutex_lock(&lanes_lock);
+    errno = EBUSY;
+    each_lane (lane)
+        if (lane->is_private) {
+            private_count++;
+            found = found || lane->is_taken ? found : lane;
+        }
+    if (!found && private_count < LANE_LIMIT - MOST_SHARED_LANES)
+        found = add_lane(true);
+    if (found)
+        found->is_taken = true;
+    mutex_unlock(&lanes_lock);
+    return found;
+}
+
+void lane_return_private(struct lane *lane) {
+    mutex_lock(&lanes_lock);
+    lane->is_taken = false;
+    mutex_unlock(&lanes_lock);
+}
+
+/* Starting */
 
 void engine_start(void) {
     boot_start();
     if (!own_segment) {
-        join_node();
         peers_start();
-        lanes_start();
+        wire_start();
+        struct lane *first = add_lane(false);
+        for (int i = 0; i < CONTEXT_FIXED_COUNT; i++)
+            lane_open_context(first);
     }
     store_release(&own_member->state, MEMBER_RUNNING);
-    remote_set_stopped(false);
+    net_set_stopped(false);
 }
 
 void engine_connect(void) {
     if (job.node_count > 1)
-        remote_start();
+        net_start();
 }
 
-static void note_if_unsent(struct transfer *transfer, void *is_drained) {
-    if (transfer->stage <= STAGE_CANCELLING && !link_peer_has_stopped(transfer->link))
-        *(bool *)is_drained = false;
-}
-
-static bool lane_is_drained(void *argument) {
-    struct lane *lane = argument;
-    lane_lock(lane);
-    bool is_drained = list_is_empty(&lane->finished_orphans);
-    list_each (node, &lane->blocked_links)
-        is_drained &= link_peer_has_stopped(container_of(node, struct link, in_blocked));
-    if (is_drained)
-        transfers_each(lane, note_if_unsent, &is_drained);
-    lane_unlock(lane);
-    return is_drained;
-}
+/* Stopping */
 
 /* The fixed contexts serve again if MPI is started again. */
-static void drop_unless_fixed(struct message *message, void *unused) {
+static void drop_unless_fixed(struct unexpected *message, void *unused) {
     (void)unused;
-    if (!route_is_fixed(message->context->route))
-        message_drop(message);
+    if (!context_id_is_fixed(message->context->id))
+        unexpected_drop(message);
 }
 
-static void say_goodbye(struct link *link, void *unused) {
+static void say_goodbye(struct conn *conn, void *unused) {
     (void)unused;
-    link_say_goodbye(link, false);
+    conn_say_goodbye(conn, false);
 }
 
 static bool controls_have_left(void *argument) {
     struct lane *lane = argument;
     bool have_left = true;
     lane_lock(lane);
-    list_each (node, &lane->blocked_links) {
-        const struct link *link = container_of(node, struct link, in_blocked);
-        have_left &= list_is_empty(&link->controls) || link_peer_has_stopped(link);
+    list_each (node, &lane->blocked_conns) {
+        const struct conn *conn = container_of(node, struct conn, in_blocked);
+        have_left &= list_is_empty(&conn->controls) || conn_peer_has_stopped(conn);
     }
     lane_unlock(lane);
     return have_left;
@@ -83,24 +117,53 @@ static bool controls_have_left(void *argument) {
 /* Tells each sender what became of its messages, which it needs to know if it cancels one later. */
 static void lane_say_goodbye(struct lane *lane) {
     lane_lock(lane);
-    messages_each(lane, drop_unless_fixed, NULL);
-    links_each(lane, say_goodbye, NULL);
+    unexpected_each(lane, drop_unless_fixed, NULL);
+    conns_each(lane, say_goodbye, NULL);
     lane_unlock(lane);
     wait_until(lane, controls_have_left, lane, NULL);
 }
 
+static void note_if_unsent(struct transfer *transfer, void *is_drained) {
+    if (transfer->stage <= STAGE_IN_NETWORK && !conn_peer_has_stopped(transfer->conn))
+        *(bool *)is_drained = false;
+}
+
+static bool lane_is_drained(void *argument) {
+    struct lane *lane = argument;
+    bool is_drained = controls_have_left(lane);
+    lane_lock(lane);
+    if ((is_drained &= list_is_empty(&lane->finished_orphans)))
+        transfers_each(lane, note_if_unsent, &is_drained);
+    lane_unlock(lane);
+    return is_drained;
+}
+
+/* The kernel tells nobody when its last byte is acknowledged, so this has to look again and again. */
+static void drain_network(void) {
+    for (bool is_drained = !net_is_on(); !is_drained;) {
+        bool moved = false;
+        is_drained = true;
+        each_lane (lane) {
+            lane_lock(lane);
+            moved |= lane_move_packets(lane, NULL);
+            is_drained &= net_is_drained(lane);
+            lane_unlock(lane);
+        }
+        if (!moved && !is_drained)
+            nanosleep(&(struct timespec){0, DRAIN_SLEEP_NS}, NULL);
+    }
+}
+
 void engine_stop(void) {
-    stall_excuse(1); /* word that a peer has stopped may be on its way, and that is no packet */
-    for (uint32_t i = 0; i < load_acquire(&lane_count); i++)
-        lane_say_goodbye(lanes[i]);
+    each_lane (lane)
+        lane_say_goodbye(lane);
     /* Said before the sends have drained, or two processes that each hold a message that the other never
      * receives would wait for good. */
     store_release(&own_member->state, MEMBER_STOPPED);
     peers_announce_departure();
     segments_signal(DOORBELL_ANY);
-    remote_set_stopped(true);
-    for (uint32_t i = 0; i < load_acquire(&lane_count); i++)
-        wait_until(lanes[i], lane_is_drained, lanes[i], NULL);
-    remote_drain();
-    stall_excuse(-1);
+    net_set_stopped(true);
+    each_lane (lane)
+        wait_until(lane, lane_is_drained, lane, NULL);
+    drain_network();
 }

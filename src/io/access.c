@@ -1,7 +1,7 @@
 /* The one path of all the standard's reads and writes: check, convert, find the place, move, count. A rank
  * whose own part of a collective call is bad still takes part, with no data, so that nobody waits for it. */
 #include "base/memory.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "io/move.h"
 #include "object/error.h"
 #include "object/tolerate.h"

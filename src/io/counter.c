@@ -1,6 +1,7 @@
 #include "io/counter.h"
 
 #include "coll/coll.h"
+#include "engine/peer/memory.h"
 #include "object/error.h"
 #include "rma/rma.h"
 #include "transport/shm/segment.h"

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "comm/comm.h"
+#include "engine/peer/memory.h"
 
 struct counter {
     _Atomic int64_t *word; /* NULL if there is a window */

@@ -91,8 +91,8 @@ static struct request *send_to(const struct rounds *rounds, int rank, int tag, s
 }
 
 static struct request *receive_from(const struct rounds *rounds, int rank, int tag, struct cursor data) {
-    struct pattern pattern = comm_pattern(rounds->comm, rank, tag);
-    return transfer_receive(&pattern, data);
+    struct match_key key = comm_match_key(rounds->comm, rank, tag);
+    return transfer_receive(&key, data);
 }
 
 /* Returns the bytes that a receive got. `transfer` may be NULL. */

@@ -1,7 +1,7 @@
 #include "io/worker.h"
 
-#include "engine/stall.h"
-#include "engine/wait.h"
+#include "diagnose/diagnose.h"
+#include "engine/progress/wait.h"
 
 void worker_init(struct worker *worker) {
     *worker = (struct worker){.lock = PTHREAD_MUTEX_INITIALIZER, .change = PTHREAD_COND_INITIALIZER};
@@ -28,7 +28,7 @@ static void *work(void *argument) {
         chore->run(chore);
         if (atomic_fetch_sub(&worker->unfinished, 1) == 1)
             wake_own_waiters();
-        stall_excuse(-1);
+        deadlock_hold_back(-1);
     }
     return NULL;
 }
@@ -43,7 +43,7 @@ bool worker_start(struct worker *worker) {
 }
 
 void worker_give(struct worker *worker, struct chore *chore) {
-    stall_excuse(1);
+    deadlock_hold_back(1);
     atomic_fetch_add(&worker->unfinished, 1);
     pthread_mutex_lock(&worker->lock);
     list_append(&worker->queue, &chore->in_queue);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "engine/request.h"
+#include "engine/core/request.h"
 
 struct chore {
     struct list in_queue;

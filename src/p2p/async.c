@@ -1,7 +1,7 @@
 #include "p2p/async.h"
 
 #include "base/memory.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 #include "object/finalize.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "comm/stream.h"
-#include "engine/request.h"
+#include "engine/core/request.h"
 
 /* How a hook watches a request: no progress, no lock, no freeing. Nothing is pending behind a handle that
  * does not resolve, the null handle included. */

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "datatype/located.h"
 #include "engine/engine.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 #include "object/finalize.h"
 #include "p2p/p2p.h"
@@ -25,7 +25,7 @@ struct pending {
     struct request *flush; /* or else it is a copy: */
     struct send_buffer *buffer;
     struct context *context; /* kept open, since the user may free the communicator meanwhile */
-    struct latch latch;
+    struct completion completion;
     struct task task;
     int64_t bytes;
     bool is_inside;
@@ -121,10 +121,10 @@ NOINLINE int buffered_send(struct comm *comm, const struct envelope *envelope, s
     else
         cursor_pack(&data, memory, data.bytes);
     context_retain(copy->context = comm->context);
-    latch_open(&copy->latch, &copy->task);
+    completion_open(&copy->completion, &copy->task);
     if (!error)
-        latch_send_for(&copy->latch, envelope, cursor_of_bytes(memory, data.bytes), stand_in);
-    if (latch_seal(&copy->latch, lane))
+        completion_send_for(&copy->completion, envelope, cursor_of_bytes(memory, data.bytes), stand_in);
+    if (completion_seal(&copy->completion, lane))
         copy_release(&copy->task);
     return error;
 }

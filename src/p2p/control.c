@@ -77,7 +77,7 @@ int p2p_cancel(const MPI_Request *handle) {
 
 int p2p_request_free(MPI_Request *handle) {
     struct request *request = request_from_handle(*handle);
-    if (!request || request->abandoned)
+    if (!request || request->is_freed)
         return p2p_bad_request(*handle, -1);
     if (request->class && request->class->must_be_completed && !request_is_done(request))
         return refuse(request, "which must be completed, not freed");

@@ -1,8 +1,8 @@
 #include "p2p/generalized.h"
 
 #include "base/memory.h"
+#include "diagnose/diagnose.h"
 #include "engine/engine.h"
-#include "engine/stall.h"
 #include "object/error.h"
 
 #include <stdlib.h>
@@ -62,7 +62,7 @@ static int generalized_destroy(struct request *request) {
 
 static bool claim_completion(struct request *request) {
     bool is_claimed = !atomic_exchange(&((struct generalized *)request->state)->is_complete, true);
-    stall_excuse(-is_claimed);
+    deadlock_hold_back(-is_claimed);
     return is_claimed;
 }
 
@@ -87,7 +87,7 @@ static const struct request_class polled_class = {.name = "a generalized request
                                                   .destroy = generalized_destroy};
 
 static int start(struct callbacks callbacks, void *state, struct request **request) {
-    stall_excuse(1);
+    deadlock_hold_back(1);
     struct generalized model = {.callbacks = callbacks, .state = state};
     *request = request_new(lane_first(), NULL, callbacks.poll ? &polled_class : &plain_class,
                            memory_copy(&model, sizeof model));

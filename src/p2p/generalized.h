@@ -1,7 +1,7 @@
 /* Generalized requests: operations that the user carries out, and waits for like any other. */
 #pragma once
 
-#include "engine/request.h"
+#include "engine/core/request.h"
 
 int generalized_start(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
                       MPI_Grequest_cancel_function *cancel, void *state, struct request **request);

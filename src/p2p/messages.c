@@ -50,8 +50,8 @@ int p2p_recv(void *buffer, int64_t count, struct datatype *type, int source, int
              MPI_Status *status) {
     struct outcome outcome = OUTCOME_PROC_NULL;
     if (likely(source != MPI_PROC_NULL)) {
-        struct pattern pattern = comm_pattern(comm, source, tag);
-        transfer_receive_and_wait(&pattern, cursor_of(buffer, count, type), &outcome);
+        struct match_key key = comm_match_key(comm, source, tag);
+        transfer_receive_and_wait(&key, cursor_of(buffer, count, type), &outcome);
     }
     status_fill(status, &outcome);
     return outcome.error;
@@ -63,7 +63,7 @@ int p2p_irecv(void *buffer, int64_t count, struct datatype *type, int source, in
         *request = p2p_proc_null_request(comm);
         return MPI_SUCCESS;
     }
-    struct pattern pattern = comm_pattern(comm, source, tag);
-    *request = transfer_receive(&pattern, cursor_of(buffer, count, type));
+    struct match_key key = comm_match_key(comm, source, tag);
+    *request = transfer_receive(&key, cursor_of(buffer, count, type));
     return MPI_SUCCESS;
 }

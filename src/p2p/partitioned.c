@@ -1,12 +1,12 @@
-/* A receive opens a context of its own and, when it is made, tells the sender the route. A send posts the
- * receive for that when it is made, so the two pair up in the order of their making, started or not.
+/* A receive opens a context of its own and, when it is made, tells the sender the context id. A send posts
+ * the receive for that when it is made, so the two pair up in the order of their making, started or not.
  * Everything else goes to that context: once, how the sender has divided the data; then its partitions,
  * tagged with their numbers. */
 #include "p2p/partitioned.h"
 
 #include "base/memory.h"
 #include "comm/tags.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 
 #include <inttypes.h>
@@ -19,7 +19,7 @@ enum piece_state { PIECE_IDLE, PIECE_READY, PIECE_MOVING, PIECE_MOVED };
 /* One message of a pair. */
 struct piece {
     struct task finished;
-    struct latch latch;
+    struct completion completion;
     struct side *side;
     _Atomic int state;
 };
@@ -35,13 +35,13 @@ struct side {
     struct cursor data;
     int rank, tag; /* the other side's rank */
     struct division own, senders;
-    struct context *inbox; /* a receive's own context */
-    struct route route;    /* to it */
-    struct piece route_piece, division_piece;
+    struct context *inbox;        /* a receive's own context */
+    struct context_id context_id; /* to it */
+    struct piece context_id_piece, division_piece;
     struct piece *_Atomic pieces; /* one for each partition of the sender; a receive learns how many */
     _Atomic int64_t unfinished;   /* pieces of this round */
     _Atomic int error;            /* the first of this round */
-    _Atomic int references;       /* the request's, and the route's until it has moved */
+    _Atomic int references;       /* the request's, and the context id's until it has moved */
 };
 
 static void side_release(struct side *side) {
@@ -68,20 +68,20 @@ static void piece_init(struct piece *piece, struct side *side, enum task_result 
 }
 
 static void piece_seal(struct piece *piece) {
-    if (latch_seal(&piece->latch, lane_of(piece->side)))
+    if (completion_seal(&piece->completion, lane_of(piece->side)))
         piece->finished.run(&piece->finished);
 }
 
 static void piece_send(struct piece *piece, const struct envelope *envelope, struct cursor data) {
-    latch_open(&piece->latch, &piece->finished);
-    latch_send(&piece->latch, envelope, data);
+    completion_open(&piece->completion, &piece->finished);
+    completion_send(&piece->completion, envelope, data);
     piece_seal(piece);
 }
 
 static void piece_receive(struct piece *piece, struct context *context, int tag, struct cursor data) {
-    struct pattern pattern = {context, group_peer(piece->side->comm->targets, piece->side->rank), tag};
-    latch_open(&piece->latch, &piece->finished);
-    latch_receive(&piece->latch, &pattern, data);
+    struct match_key key = {context, group_peer(piece->side->comm->targets, piece->side->rank), tag};
+    completion_open(&piece->completion, &piece->finished);
+    completion_receive(&piece->completion, &key, data);
     piece_seal(piece);
 }
 
@@ -113,7 +113,7 @@ static void round_count_down(struct side *side, int error) {
 static enum task_result piece_moved(struct task *task) {
     struct piece *piece = piece_of(task);
     store_release(&piece->state, PIECE_MOVED);
-    round_count_down(piece->side, piece->latch.error);
+    round_count_down(piece->side, piece->completion.error);
     return TASK_DONE;
 }
 
@@ -133,40 +133,41 @@ static void pieces_reset(const struct side *side, struct piece *pieces) {
 
 /* Sending. */
 
-static bool route_is_known(const struct side *side) {
-    return atomic_load(&side->route_piece.state) == PIECE_MOVED;
+static bool context_id_is_known(const struct side *side) {
+    return atomic_load(&side->context_id_piece.state) == PIECE_MOVED;
 }
 
-/* A thread that marks a piece and the task that learns the route may both get here; one of them sends. */
+/* A thread that marks a piece and the task that learns the context id may both get here; one of them sends.
+ */
 static void send_if_ready(struct side *side, struct piece *piece) {
     if (!atomic_compare_exchange_strong(&piece->state, &(int){PIECE_READY}, PIECE_MOVING))
         return;
-    if (side->rank == MPI_PROC_NULL || side->route_piece.latch.error) {
-        round_count_down(side, side->route_piece.latch.error);
+    if (side->rank == MPI_PROC_NULL || side->context_id_piece.completion.error) {
+        round_count_down(side, side->context_id_piece.completion.error);
         return;
     }
     bool is_division = piece == &side->division_piece;
     int tag = is_division ? DIVISION_TAG : (int)(piece - side->pieces);
     struct envelope envelope = comm_envelope(side->comm, side->rank, tag);
-    envelope.route = side->route;
+    envelope.remote = side->context_id;
     piece_send(piece, &envelope,
                is_division ? cursor_of_bytes(&side->senders, sizeof side->senders)
                            : partition_data(side, tag));
 }
 
 static bool mark_ready(struct side *side, struct piece *piece) {
-    /* Once the piece is marked, route_arrived may finish the round, and the user free the request. */
+    /* Once the piece is marked, context_id_arrived may finish the round, and the user free the request. */
     atomic_fetch_add(&side->references, 1);
     bool was_idle = atomic_compare_exchange_strong(&piece->state, &(int){PIECE_IDLE}, PIECE_READY);
-    if (was_idle && route_is_known(side))
+    if (was_idle && context_id_is_known(side))
         send_if_ready(side, piece);
     side_release(side);
     return was_idle;
 }
 
-static enum task_result route_arrived(struct task *task) {
+static enum task_result context_id_arrived(struct task *task) {
     struct side *side = piece_of(task)->side;
-    atomic_store(&side->route_piece.state, PIECE_MOVED);
+    atomic_store(&side->context_id_piece.state, PIECE_MOVED);
     send_if_ready(side, &side->division_piece);
     for (int64_t i = 0; i < side->senders.partitions; i++)
         send_if_ready(side, &side->pieces[i]);
@@ -204,7 +205,7 @@ static void receive_partitions(struct side *side) {
 
 static void receive_first_partitions(struct side *side) {
     struct piece *pieces = NULL;
-    int error = side->division_piece.latch.error;
+    int error = side->division_piece.completion.error;
     if (error || (error = pieces_new(side, side->senders.partitions, &pieces))) {
         round_count_down(side, error);
         return;
@@ -219,7 +220,7 @@ static enum task_result division_arrived(struct task *task) {
     return TASK_DONE;
 }
 
-static enum task_result route_left(struct task *task) {
+static enum task_result context_id_left(struct task *task) {
     side_release(piece_of(task)->side);
     return TASK_DONE;
 }
@@ -301,13 +302,13 @@ int partitioned_send_init(const void *buffer, int partitions, int64_t count, str
     side->pieces = pieces;
     side->senders = side->own;
     piece_init(&side->division_piece, side, piece_moved);
-    piece_init(&side->route_piece, side, route_arrived);
+    piece_init(&side->context_id_piece, side, context_id_arrived);
     *request = side->request = request_new(lane_of(side), comm->context, &send_class, side);
     if (destination == MPI_PROC_NULL)
-        side->route_piece.state = PIECE_MOVED;
+        side->context_id_piece.state = PIECE_MOVED;
     else
-        piece_receive(&side->route_piece, comm->context, tag_in(TAGS_PARTITIONED, (uint32_t)tag),
-                      cursor_of_bytes(&side->route, sizeof side->route));
+        piece_receive(&side->context_id_piece, comm->context, tag_in(TAGS_PARTITIONED, (uint32_t)tag),
+                      cursor_of_bytes(&side->context_id, sizeof side->context_id));
     return MPI_SUCCESS;
 }
 
@@ -319,11 +320,12 @@ int partitioned_receive_init(void *buffer, int partitions, int64_t count, struct
     if (source == MPI_PROC_NULL)
         return MPI_SUCCESS;
     side->inbox = context_open(lane_of(side));
-    side->route = side->inbox->route;
+    side->context_id = side->inbox->id;
     piece_init(&side->division_piece, side, division_arrived);
-    piece_init(&side->route_piece, side, route_left);
+    piece_init(&side->context_id_piece, side, context_id_left);
     struct envelope envelope = comm_envelope(comm, source, tag_in(TAGS_PARTITIONED, (uint32_t)tag));
-    piece_send(&side->route_piece, &envelope, cursor_of_bytes(&side->route, sizeof side->route));
+    piece_send(&side->context_id_piece, &envelope,
+               cursor_of_bytes(&side->context_id, sizeof side->context_id));
     return MPI_SUCCESS;
 }
 
@@ -352,8 +354,8 @@ static int check_started_send(const struct request *request) {
 }
 
 static int send_partition(struct side *side, int partition) {
-    /* The route may have come since the last progress, and the caller may make none for a long time. */
-    if (!route_is_known(side))
+    /* The context id may have come since the last progress, and the caller may make none for a long time. */
+    if (!context_id_is_known(side))
         progress_lane(lane_of(side));
     if (!mark_ready(side, &side->pieces[partition]))
         return error_new(MPI_ERR_ARG, "partition %d has been marked ready already", partition);
@@ -396,7 +398,7 @@ static bool has_arrived(const struct side *side, int partition) {
     int64_t start = partition * side->own.partition_bytes, each = side->senders.partition_bytes;
     int64_t end = min64((start + side->own.partition_bytes + each - 1) / each, side->senders.partitions);
     for (int64_t i = start / each; i < end; i++)
-        if (load_acquire(&pieces[i].state) != PIECE_MOVED || pieces[i].latch.error)
+        if (load_acquire(&pieces[i].state) != PIECE_MOVED || pieces[i].completion.error)
             return false;
     return true;
 }

@@ -8,12 +8,12 @@
 #include <stdlib.h>
 
 struct planned {
-    struct plan plan;
+    struct transfer_plan plan;
     struct comm *buffers_through; /* for a buffered send; the request's context keeps it in memory */
     void *copy;                   /* of what is sent, when the receive replaces it */
 };
 
-static void plan_send(struct plan *plan, struct cursor data, int destination, int tag,
+static void plan_send(struct transfer_plan *plan, struct cursor data, int destination, int tag,
                       const struct comm *comm) {
     plan->sends = destination != MPI_PROC_NULL;
     if (plan->sends) {
@@ -22,16 +22,16 @@ static void plan_send(struct plan *plan, struct cursor data, int destination, in
     }
 }
 
-static void plan_receive(struct plan *plan, struct cursor data, int source, int tag,
+static void plan_receive(struct transfer_plan *plan, struct cursor data, int source, int tag,
                          const struct comm *comm) {
     plan->receives = source != MPI_PROC_NULL;
     if (plan->receives) {
-        plan->pattern = comm_pattern(comm, source, tag);
+        plan->key = comm_match_key(comm, source, tag);
         plan->incoming = data;
     }
 }
 
-static void plan_hold_types(const struct plan *plan, void (*retain_or_release)(struct object *)) {
+static void plan_hold_types(const struct transfer_plan *plan, void (*retain_or_release)(struct object *)) {
     if (plan->outgoing.type)
         retain_or_release(&plan->outgoing.type->object);
     if (plan->incoming.type)
@@ -40,7 +40,7 @@ static void plan_hold_types(const struct plan *plan, void (*retain_or_release)(s
 
 static int planned_start(struct request *request) {
     const struct planned *planned = request->state;
-    const struct plan *plan = &planned->plan;
+    const struct transfer_plan *plan = &planned->plan;
     if (!plan->receives)
         request->outcome = OUTCOME_PROC_NULL;
     if (plan->sends && planned->buffers_through) {

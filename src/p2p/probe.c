@@ -1,5 +1,5 @@
 /* Probes, matched probes and matched receives. */
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
 #include "p2p/status.h"
@@ -7,17 +7,17 @@
 /* With `flag` it does not wait; with `handle` it claims the message. */
 static int probe(int source, int tag, struct comm *comm, int *flag, MPI_Message *handle, MPI_Status *status) {
     struct outcome outcome = OUTCOME_PROC_NULL;
-    struct message *message = message_no_proc, **claimed = handle ? &message : NULL;
+    struct unexpected *message = message_no_proc, **claimed = handle ? &message : NULL;
     bool found = true;
     if (source != MPI_PROC_NULL) {
-        struct pattern pattern = comm_pattern(comm, source, tag);
+        struct match_key key = comm_match_key(comm, source, tag);
         if (!flag) {
-            TRY(transfer_probe_and_wait(&pattern, &outcome, claimed));
-        } else if (!transfer_probe(&pattern, &outcome, claimed)) {
+            TRY(transfer_probe_and_wait(&key, &outcome, claimed));
+        } else if (!transfer_probe(&key, &outcome, claimed)) {
             progress_poll(comm->context->lane);
-            found = transfer_probe(&pattern, &outcome, claimed);
+            found = transfer_probe(&key, &outcome, claimed);
             if (!found)
-                TRY(transfer_check_sender(&pattern));
+                TRY(transfer_check_sender(&key));
         }
     }
     if (flag)
@@ -47,7 +47,7 @@ int p2p_improbe(int source, int tag, struct comm *comm, int *flag, MPI_Message *
 
 int p2p_imrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *message,
                struct request **request) {
-    struct message *claimed = message_from_handle(*message);
+    struct unexpected *claimed = message_from_handle(*message);
     if (!claimed)
         return error_new(MPI_ERR_REQUEST, "message is %s; it must come from MPI_Mprobe or MPI_Improbe",
                          *message == MPI_MESSAGE_NULL ? "MPI_MESSAGE_NULL"

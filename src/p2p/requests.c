@@ -1,6 +1,6 @@
 /* Waiting for requests, testing them, and asking for their status. */
 #include "base/memory.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
@@ -45,7 +45,7 @@ ALWAYS_INLINE int conclude(struct request *request, MPI_Request *handle, MPI_Sta
 ALWAYS_INLINE int find_active(MPI_Request handle, int index, struct request **found) {
     struct request *request = request_from_handle(handle);
     *found = NULL;
-    if (unlikely(!request || request->abandoned))
+    if (unlikely(!request || request->is_freed))
         return handle == MPI_REQUEST_NULL ? MPI_SUCCESS : p2p_bad_request(handle, index);
     if (likely(!request->inactive))
         *found = request;

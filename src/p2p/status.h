@@ -1,7 +1,7 @@
 /* Filling in a user's status. MPI_ERROR is left alone, as the standard asks of all but the empty status. */
 #pragma once
 
-#include "engine/request.h"
+#include "engine/core/request.h"
 
 #define OUTCOME_PROC_NULL ((struct outcome){.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG})
 

@@ -55,7 +55,7 @@ int dynamic_meet(const struct party *party, int root, int fd, int error, int err
 
 struct party dynamic_bare_party(int first, int size) {
     struct context *context = context_fixed(CONTEXT_BOOTSTRAP);
-    return (struct party){context, group_from_range(NULL, first, 1, size), context->route, NULL,
+    return (struct party){context, group_from_range(NULL, first, 1, size), context->id, NULL,
                           tag_in(TAGS_PARTY, (uint32_t)text_hash("tern://parent"))};
 }
 

@@ -33,7 +33,7 @@ static bool ends_job(int error, const struct errhandler *handler) {
 
 static struct party bootstrap_party(struct group *group, const char *tag) {
     struct context *context = context_fixed(CONTEXT_BOOTSTRAP);
-    return (struct party){context, group, context->route, NULL, tag_in(TAGS_PARTY, (uint32_t)text_hash(tag))};
+    return (struct party){context, group, context->id, NULL, tag_in(TAGS_PARTY, (uint32_t)text_hash(tag))};
 }
 
 /* Errors go to the handler that the communicator would have had. */
@@ -108,7 +108,7 @@ static int join_groups(struct group *local, int leader, struct group *remote, in
     unreachable = local->rank == leader ? check_remote_leader(remote, remote_leader) : MPI_SUCCESS;
     if (local->rank == leader && !unreachable)
         bridge = message_bridge_to((struct envelope){party.context, group_peer(remote, remote_leader),
-                                                     party.route, leader, party.tag});
+                                                     party.context_id, leader, party.tag});
     return first_error(error, intercomm_from_parties(&party, leader, unreachable ? NULL : &bridge.bridge,
                                                      first_error(error, unreachable), result));
 }

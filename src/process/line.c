@@ -1,9 +1,9 @@
 #include "process/line.h"
 
 #include "base/deadline.h"
+#include "diagnose/diagnose.h"
 #include "engine/engine.h"
-#include "engine/stall.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 
 #include <errno.h>
@@ -18,13 +18,13 @@ _Static_assert(LONGEST_NAP_NS <= DEADLINE_STEP_NS, "a nap counts in full toward 
 
 /* The engine sleeps on a futex, which cannot be waited for together with a socket. */
 void line_nap(struct pollfd *watched, int count, int64_t *nap) {
-    stall_excuse(1);
+    deadlock_hold_back(1);
     if (ppoll(watched, (nfds_t)count, &(struct timespec){0, *nap}, NULL) <= 0) {
         bool moved = progress_lane(lane_first());
         progress_everywhere();
         *nap = moved ? 0 : min64(2 * *nap + SHORTEST_NAP_NS, LONGEST_NAP_NS);
     }
-    stall_excuse(-1);
+    deadlock_hold_back(-1);
 }
 
 /* Adds the result of a send or a receive to `done`, and returns an errno. */

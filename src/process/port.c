@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "boot/secret.h"
 #include "boot/site.h"
-#include "engine/stall.h"
+#include "diagnose/diagnose.h"
 #include "object/error.h"
 #include "object/finalize.h"
 #include "transport/network.h"
@@ -89,7 +89,7 @@ static void port_release(struct port *port) {
     for (int i = 0; i < port->caller_count; i++)
         close(port->callers[i].fd);
     free(port);
-    stall_excuse(-1);
+    deadlock_hold_back(-1);
 }
 
 /* Gives a reference: a new one, or with `closes` the list's. */
@@ -153,7 +153,7 @@ int port_open(bool for_other_machines, char name[PORT_NAME_BYTES]) {
     memcpy(name, made.name, PORT_NAME_BYTES);
     struct port *port = memory_copy(&made, sizeof made);
     finalize_hook_add(&at_finalize);
-    stall_excuse(1);
+    deadlock_hold_back(1);
     mutex_lock(&lock);
     list_append(&open_ports, &port->in_open);
     mutex_unlock(&lock);

@@ -2,6 +2,7 @@
 
 #include "base/threads.h"
 #include "boot/boot.h"
+#include "diagnose/diagnose.h"
 #include "engine/engine.h"
 #include "object/error.h"
 #include "p2p/progress_thread.h"
@@ -26,6 +27,7 @@ void runtime_join(bool with_threads) {
     if (with_threads)
         threads_enable();
     if (client_count++ == 0) {
+        diagnose_start();
         engine_start();
         if (load_relaxed(&has_been_active))
             boot_set_finalized(false);
@@ -54,7 +56,9 @@ void runtime_leave(void) {
     pthread_mutex_lock(&lock);
     if (--client_count == 0) {
         finalize_run_hooks(FINALIZE_QUIET);
+        deadlock_hold_back(1); /* word that a peer has stopped may be on its way, and that is no packet */
         engine_stop();
+        deadlock_hold_back(-1);
         store_release(&runtime_active, false);
         finalize_run_hooks(FINALIZE_RELEASE);
         boot_set_finalized(true);

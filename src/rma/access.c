@@ -2,6 +2,7 @@
 
 #include "base/copy.h"
 #include "datatype/twin.h"
+#include "engine/peer/memory.h"
 #include "object/error.h"
 
 #include <inttypes.h>

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "datatype/wire.h"
 #include "device/device.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 #include "rma/helper.h"
 #include "transport/network.h"
@@ -22,7 +22,7 @@ enum step { STEP_BEGIN, STEP_PREPARE, STEP_RECEIVE, STEP_APPLY, STEP_ANSWER, STE
 
 struct channel {
     struct task task;
-    struct latch latch;
+    struct completion completion;
     struct win *win;
     struct context *context;
     int origin;
@@ -46,14 +46,14 @@ static struct queued_order *first_order(const struct channel *channel) {
 
 static void receive_attachment(struct channel *channel, const struct order *order, struct cursor data) {
     int peer = channel->win->targets[channel->origin].peer;
-    latch_receive(&channel->latch, &(struct pattern){channel->context, peer, order_attachment_tag(order)},
-                  data);
+    completion_receive(&channel->completion,
+                       &(struct match_key){channel->context, peer, order_attachment_tag(order)}, data);
 }
 
 static void send_answer(struct channel *channel, struct cursor data) {
     struct envelope envelope = comm_envelope(channel->win->comm, channel->origin, ANSWER_TAG);
     envelope.context = channel->context;
-    latch_send(&channel->latch, &envelope, data);
+    completion_send(&channel->completion, &envelope, data);
 }
 
 static void refuse(struct channel *channel, enum verdict verdict) {
@@ -114,7 +114,7 @@ static void send_key(struct channel *channel) {
     if (!win->key) {
         win->key = memory_zeroed(1, sizeof *win->key);
         if (!own->checks_addresses && own->size)
-            win->exposure = network_expose(channel->context->route.lane, own->base, own->size, win->key);
+            win->exposure = network_expose(channel->context->id.lane, own->base, own->size, win->key);
     }
     send_answer(channel, cursor_of_bytes(win->key, sizeof *win->key));
 }
@@ -305,11 +305,11 @@ static bool take_step(struct channel *channel, struct queued_order *queued) {
 static enum task_result channel_run(struct task *task) {
     struct channel *channel = container_of(task, struct channel, task);
     while (!list_is_empty(&channel->orders)) {
-        refuse_after(channel, channel->latch.error, VERDICT_CUT_OFF);
-        latch_open(&channel->latch, task);
+        refuse_after(channel, channel->completion.error, VERDICT_CUT_OFF);
+        completion_open(&channel->completion, task);
         if (!take_step(channel, first_order(channel)))
             return TASK_WATCH;
-        if (!latch_seal(&channel->latch, channel->context->lane))
+        if (!completion_seal(&channel->completion, channel->context->lane))
             return TASK_DONE;
     }
     /* From here on the window may be gone. */

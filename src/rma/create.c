@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "derive/derive.h"
 #include "device/device.h"
+#include "engine/peer/memory.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "object/tolerate.h"
@@ -20,7 +21,7 @@
 #include <unistd.h>
 
 /* What each member tells the others. */
-struct card {
+struct business_card {
     int64_t size, unit;
     uint64_t address;
     int64_t alignment, granularity;
@@ -104,7 +105,7 @@ static int agree_on_highest(const struct win *win, int *values, int count) {
 
 /* Everyone reserves the proposed index, and one reduction confirms it or gives the next. Windows that threads
  * make at the same time would clash for ever if they moved alike, so each jumps by its own seed. */
-static int agree_on_handle(struct win *win, const struct card *cards) {
+static int agree_on_handle(struct win *win, const struct business_card *cards) {
     static const struct object_class class = {.kind = KIND_WIN, .destroy = destroy};
     enum { LONGEST_JUMP = 16 };
     uint32_t index = 0;
@@ -139,7 +140,7 @@ static bool could_ever_fit(int64_t bytes) {
 }
 
 /* Leaves the offset of each local member's memory as its base. Returns the block's size, or -1. */
-static int64_t lay_out(struct win *win, const struct card *cards, int64_t alignment, bool is_apart) {
+static int64_t lay_out(struct win *win, const struct business_card *cards, int64_t alignment, bool is_apart) {
     int64_t end = round_up(win->neighbor_count * control_bytes(win), alignment);
     for (int rank = 0; brings_memory(win) && rank < win->size; rank++) {
         if (!peer_is_local(win->targets[rank].peer))
@@ -191,7 +192,7 @@ static int map_block(struct win *win, int64_t bytes, int64_t alignment, int *fai
     return error;
 }
 
-static void describe_targets(struct win *win, const struct card *cards) {
+static void describe_targets(struct win *win, const struct business_card *cards) {
     int64_t place = 0;
     for (int rank = 0; rank < win->size; rank++) {
         struct target *target = &win->targets[rank];
@@ -213,7 +214,7 @@ static void describe_targets(struct win *win, const struct card *cards) {
     }
 }
 
-static int share_memory(struct win *win, const struct card *cards, int *failure) {
+static int share_memory(struct win *win, const struct business_card *cards, int *failure) {
     int64_t alignment = getpagesize(), granularity = 0;
     bool is_apart = true;
     for (int rank = 0; rank < win->size; rank++) {
@@ -232,14 +233,14 @@ static int share_memory(struct win *win, const struct card *cards, int *failure)
 
 static int exchange_helpers(struct win *win, bool is_needed) {
     struct offer {
-        struct route route;
+        struct context_id context_id;
         int has_failed;
     } own = {0}, *all = memory_resize(NULL, (size_t)win->size, sizeof *all);
-    int error = is_needed ? helper_adopt(win, &own.route) : MPI_SUCCESS;
+    int error = is_needed ? helper_adopt(win, &own.context_id) : MPI_SUCCESS;
     own.has_failed = error != MPI_SUCCESS;
     error = first_error(error, coll_allgather_bytes(win->comm, &own, sizeof own, all));
     for (int rank = 0; !error && rank < win->size; rank++) {
-        win->targets[rank].helper = all[rank].route;
+        win->targets[rank].helper = all[rank].context_id;
         if (all[rank].has_failed)
             error = error_new(MPI_ERR_OTHER, "rank %d could not start the window's helper thread", rank);
     }
@@ -250,7 +251,7 @@ static int exchange_helpers(struct win *win, bool is_needed) {
 enum need { NEEDS_HELPER = 1, LACKS_MEMORY, LACKS_FILE_SIZE };
 
 /* Finds out who lacks memory, and which ranks some origin cannot reach by itself. */
-static int agree_on_needs(struct win *win, const struct card *cards, int failure) {
+static int agree_on_needs(struct win *win, const struct business_card *cards, int failure) {
     int *needs = memory_resize(NULL, (size_t)win->size, sizeof *needs), any = 0;
     for (int rank = 0; rank < win->size; rank++)
         needs[rank] = win->targets[rank].way == WAY_ORDERS ? NEEDS_HELPER : 0;
@@ -274,22 +275,22 @@ static int agree_on_needs(struct win *win, const struct card *cards, int failure
 }
 
 static int introduce(struct win *win, struct comm *comm, const void *base, int64_t size, int64_t unit,
-                     struct card *cards) {
+                     struct business_card *cards) {
     static _Atomic uint32_t serial;
     struct memory_hints hints = window_memory_hints(win);
     /* What will be attached to a dynamic window is not known when the origins choose their ways. */
     bool has_twin = !brings_memory(win) && !load_relaxed(&win->is_host_only) && devices_are_loaded() &&
                     (win->flavor == FLAVOR_DYNAMIC || device_knows(base));
-    struct card own = {.size = size,
-                       .unit = unit,
-                       .address = (uintptr_t)base,
-                       .alignment = hints.alignment,
-                       .granularity = hints.granularity,
-                       .free_index = object_free_index(KIND_WIN, 0),
-                       .serial = atomic_fetch_add(&serial, 1),
-                       .is_apart = hints.is_apart || win->flavor == FLAVOR_ALLOCATED,
-                       .takes_cma = cma_may_be_written() && !has_twin,
-                       .has_twin = has_twin};
+    struct business_card own = {.size = size,
+                                .unit = unit,
+                                .address = (uintptr_t)base,
+                                .alignment = hints.alignment,
+                                .granularity = hints.granularity,
+                                .free_index = object_free_index(KIND_WIN, 0),
+                                .serial = atomic_fetch_add(&serial, 1),
+                                .is_apart = hints.is_apart || win->flavor == FLAVOR_ALLOCATED,
+                                .takes_cma = cma_may_be_written() && !has_twin,
+                                .has_twin = has_twin};
     win->size_attribute = (MPI_Aint)size;
     win->unit_attribute = (int)min64(unit, INT32_MAX);
     /* This comes first, since it is what window_abandon_making stands in for. */
@@ -322,7 +323,7 @@ static int make(enum flavor flavor, const void *base, int64_t size, int64_t unit
         return window_abandon_making(
             comm, error_new(MPI_ERR_DISP, "disp_unit is %" PRId64 "; it must be positive", unit));
     struct win *win = window_new(comm, flavor);
-    struct card *cards = memory_resize(NULL, (size_t)win->size, sizeof *cards);
+    struct business_card *cards = memory_resize(NULL, (size_t)win->size, sizeof *cards);
     window_start_hints(win, info);
     int error = introduce(win, comm, base, size, unit, cards);
     free(cards);

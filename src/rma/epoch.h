@@ -4,7 +4,7 @@
 
 #include "base/fence.h"
 #include "base/thread_local.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 #include "rma/order.h"
 

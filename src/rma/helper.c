@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "engine/engine.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "object/error.h"
 #include "object/finalize.h"
 #include "transport/network.h"
@@ -44,10 +44,10 @@ static void dispatch(struct context *context, const struct order *order, const s
 
 static void *serve(void *context) {
     struct order orders[LARGEST_ORDER / sizeof(struct order) + 1];
-    struct pattern pattern = {context, ANY_PEER, ORDER_TAG};
+    struct match_key key = {context, ANY_PEER, ORDER_TAG};
     for (;;) {
         struct outcome outcome;
-        struct request *awaited[] = {transfer_receive(&pattern, cursor_of_bytes(orders, LARGEST_ORDER)),
+        struct request *awaited[] = {transfer_receive(&key, cursor_of_bytes(orders, LARGEST_ORDER)),
                                      helper.stop};
         wait_for_any(awaited, count_of(awaited));
         if (!request_is_done(awaited[0]))
@@ -110,13 +110,13 @@ static void list_window(struct win *win) {
     helper.windows[index] = win;
 }
 
-int helper_adopt(struct win *win, struct route *route) {
+int helper_adopt(struct win *win, struct context_id *context_id) {
     threads_enable();
     mutex_lock(&helper.lock);
     int error = helper.context ? MPI_SUCCESS : start();
     if (!error) {
         list_window(win);
-        *route = helper.context->route;
+        *context_id = helper.context->id;
     }
     mutex_unlock(&helper.lock);
     return error;

@@ -5,7 +5,7 @@
 #include "rma/order.h"
 
 /* Has the helper serve the window, and tells where orders go. */
-int helper_adopt(struct win *win, struct route *route);
+int helper_adopt(struct win *win, struct context_id *context_id);
 
 /* Once no origin will send another order. Waits until the helper has let go of the window. */
 void helper_disown(struct win *win);

@@ -1,13 +1,8 @@
 #include "rma/lock.h"
 
-#include "base/cpu.h"
 #include "rma/window.h"
 
-#include <sched.h>
-
 #define LOCK_HELD_ALONE UINT32_MAX
-
-enum { SPINS_PER_YIELD = 64 };
 
 static bool join_holders(struct epoch_lock *lock, enum lock_kind kind) {
     uint32_t holders = atomic_load(&lock->holders);
@@ -78,15 +73,10 @@ bool lock_reserve(struct epoch_lock *lock, struct lock_claim *claim, const struc
 }
 
 void guard_take(struct guard *guard, const struct win *win) {
-    for (unsigned spins = 1;; spins++) {
+    for (struct backoff backoff = {0};; backoff_pause(&backoff)) {
         int holder = load_relaxed(&guard->holder);
-        bool is_patient = spins % SPINS_PER_YIELD != 0;
-        bool is_free = !holder || (!is_patient && peer_has_failed(win->targets[holder - 1].peer));
+        bool is_free = !holder || (peers_failure_count() && peer_has_failed(win->targets[holder - 1].peer));
         if (is_free && atomic_compare_exchange_weak(&guard->holder, &holder, win->rank + 1))
             return;
-        if (is_patient)
-            cpu_relax();
-        else
-            sched_yield();
     }
 }

@@ -1,7 +1,7 @@
 #include "rma/lock_order.h"
 
 #include "base/threads.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 
 static struct list queue = LIST_INITIALIZER(queue);
 static struct mutex queue_lock;

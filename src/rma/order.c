@@ -5,7 +5,7 @@
 #include "base/settings.h"
 #include "datatype/wire.h"
 #include "device/device.h"
-#include "engine/peer.h"
+#include "engine/peer/peer.h"
 #include "object/error.h"
 #include "transport/network.h"
 
@@ -21,7 +21,7 @@ struct key_question {
 struct errand {
     struct list in_errands;
     struct task task;
-    struct latch latch;
+    struct completion completion;
     struct win *win;
     struct target *target;
     uint64_t number;
@@ -37,9 +37,9 @@ struct errand {
 
 static int errand_error(const struct errand *errand) {
     int rank = window_rank_of(errand->win, errand->target);
-    if (errand->error || errand->latch.error || errand->verdict == VERDICT_DONE ||
+    if (errand->error || errand->completion.error || errand->verdict == VERDICT_DONE ||
         errand->verdict == VERDICT_LOCK_TAKEN)
-        return first_error(errand->error, errand->latch.error);
+        return first_error(errand->error, errand->completion.error);
     if (errand->verdict == VERDICT_OUT_OF_RANGE)
         return error_new(MPI_ERR_RMA_RANGE, "an access was not all in memory of the window of rank %d", rank);
     return error_new(MPI_ERR_OTHER, "rank %d refused a one-sided operation that %s", rank,
@@ -71,7 +71,7 @@ static struct errand *errand_new(struct win *win, struct target *target, struct 
         .task.run = errand_finish, .win = win, .target = target, .number = ++target->orders_sent};
     errand->weight_sent = target->weight_sent += weight;
     errand->order = order;
-    latch_open(&errand->latch, &errand->task);
+    completion_open(&errand->completion, &errand->task);
     return errand;
 }
 
@@ -83,12 +83,13 @@ static struct envelope envelope_to_helper(const struct errand *errand, int tag) 
 
 static void errand_send(struct errand *errand, int tag, struct cursor data) {
     struct envelope envelope = envelope_to_helper(errand, tag);
-    latch_send(&errand->latch, &envelope, data);
+    completion_send(&errand->completion, &envelope, data);
 }
 
 static void errand_expect(struct errand *errand, struct cursor data) {
-    latch_receive(&errand->latch,
-                  &(struct pattern){errand->win->comm->context, errand->target->peer, ANSWER_TAG}, data);
+    completion_receive(&errand->completion,
+                       &(struct match_key){errand->win->comm->context, errand->target->peer, ANSWER_TAG},
+                       data);
 }
 
 static void fill_inline(struct errand *errand) {
@@ -147,7 +148,7 @@ static void access_by_fabric(struct errand *errand) {
     struct envelope envelope = envelope_to_helper(errand, ORDER_TAG);
     struct remote_access access = {errand->target->key, errand->order.offset, errand->order.bytes,
                                    origin_side(&errand->access).base, errand->order.kind == ORDER_PUT};
-    if (access.key->is_valid && latch_access(&errand->latch, &envelope, &access))
+    if (access.key->is_valid && completion_access(&errand->completion, &envelope, &access))
         return;
     errand->target->key->is_valid = false;
     errand->order.wants_verdict = access.writes;
@@ -166,16 +167,16 @@ static bool errand_is_over(struct errand *errand) {
     struct target *target = errand->target;
     struct key_question *question = errand->question;
     errand->question = NULL;
-    bool goes_on = question && !errand->latch.error;
+    bool goes_on = question && !errand->completion.error;
     if (goes_on && !target->key)
         target->key = memory_copy(&question->answer, sizeof question->answer);
     free(question);
     if (!goes_on)
         return true;
     target->key_order = errand->number;
-    latch_open(&errand->latch, &errand->task);
+    completion_open(&errand->completion, &errand->task);
     access_by_fabric(errand);
-    return latch_seal(&errand->latch, errand->win->lane);
+    return completion_seal(&errand->completion, errand->win->lane);
 }
 
 static enum task_result errand_finish(struct task *task) {
@@ -198,7 +199,7 @@ static enum task_result errand_finish(struct task *task) {
 }
 
 static void errand_seal(struct errand *errand) {
-    if (latch_seal(&errand->latch, errand->win->lane) && errand_is_over(errand)) {
+    if (completion_seal(&errand->completion, errand->win->lane) && errand_is_over(errand)) {
         errand_report(errand);
         free(errand);
         return;

@@ -1,7 +1,8 @@
 #include "rma/regions.h"
 
 #include "device/device.h"
-#include "engine/neighbor.h"
+#include "engine/peer/memory.h"
+#include "engine/peer/peer.h"
 #include "object/error.h"
 #include "object/tolerate.h"
 #include "rma/rma.h"

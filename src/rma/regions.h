@@ -3,7 +3,8 @@
 #pragma once
 
 #include "datatype/cursor.h"
-#include "engine/peer.h"
+#include "engine/peer/memory.h"
+#include "engine/peer/peer.h"
 #include "rma/lock.h"
 
 /* Where a rank's tree is. Valid as zeros. */

@@ -4,7 +4,7 @@
 #include "coll/coll.h"
 #include "comm/session.h"
 #include "device/memory_kinds.h"
-#include "engine/neighbor.h"
+#include "engine/peer/peer.h"
 #include "object/error.h"
 #include "object/name.h"
 #include "rma/rma.h"
@@ -14,11 +14,11 @@
 #define APART_KEY "alloc_shared_noncontig"
 
 int window_wait_until(struct win *win, bool (*ready)(void *), void *argument) {
-    enum { QUICK_POLLS = 48 }; /* about a microsecond, within which a neighbour usually answers */
-    for (int polls = win->sends_orders || peers_outnumber_cpus() ? 0 : QUICK_POLLS; polls > 0; polls--) {
+    for (struct backoff backoff = {0}; !win->sends_orders;) {
         if (ready(argument))
             return MPI_SUCCESS;
-        cpu_relax();
+        if (!backoff_spin(&backoff))
+            break;
     }
     return wait_until(win->lane, ready, argument, &win->comm->context->senders);
 }

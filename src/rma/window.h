@@ -6,6 +6,7 @@
 #pragma once
 
 #include "comm/comm.h"
+#include "engine/peer/memory.h"
 #include "rma/backlog.h"
 #include "rma/lock.h"
 #include "rma/lock_all.h"
@@ -76,7 +77,7 @@ struct target {
     int error; /* the first that no call has reported yet, of an access whose call has returned */
 
     _Atomic uint32_t helped_completions; /* its own, that came to this rank's helper */
-    struct route helper;
+    struct context_id helper;
     struct list errands; /* orders whose buffers or answers are outstanding, oldest first */
     uint64_t orders_sent, accesses_sent, lock_order;
     bool is_unconfirmed;                              /* the helper has orders that no answer covers */

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/thread_local.h"
-#include "engine/watch.h"
+#include "engine/protocol/watch.h"
 #include "process/world.h"
 #include "tool/check/check.h"
 #include "tool/operation.h"
@@ -232,10 +232,10 @@ static bool is_own_message(const struct call_facts *facts, const struct envelope
         return false;
     struct envelope own = comm_envelope(facts->comm, facts->send.rank, 0);
     return own.context == envelope->context && own.peer == envelope->peer &&
-           own.route.context == envelope->route.context && own.route.lane == envelope->route.lane;
+           own.remote.index == envelope->remote.index && own.remote.lane == envelope->remote.lane;
 }
 
-static void on_sending(const struct request *send, const struct envelope *envelope, struct note *note,
+static void on_sending(const struct request *send, const struct envelope *envelope, struct piggyback *note,
                        bool *synchronous) {
     static _Atomic uint32_t serials;
     struct frame *frame = innermost_frame();
@@ -261,17 +261,17 @@ static void on_receiving(const struct request *receive, const struct context *co
         operation_bind(operation, object_handle(&receive->object));
 }
 
-static void on_matched(const struct request *receive, const struct sighting *message) {
+static void on_matched(const struct request *receive, const struct watched_message *message) {
     struct frame *frame = innermost_frame();
     if (uses(TOOL_CHECK))
         check_match(object_handle(&receive->object), message);
     if (uses(TOOL_TRACE) && frame) {
         frame->has_arrow = true;
-        trace_receive(message->peer, message->note.serial);
+        trace_receive(message->peer, message->piggyback.serial);
     }
 }
 
-static void on_dropped(const struct sighting *message) {
+static void on_dropped(const struct watched_message *message) {
     if (uses(TOOL_CHECK))
         check_dropped(message);
 }

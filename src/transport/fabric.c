@@ -277,10 +277,10 @@ bool fabric_handle_frame(struct channel *channel, const struct packet *header, c
     if (header->kind == FRAME_ENDPOINT) {
         is_sound = path_connect(path, payload, header->bytes);
     } else if (header->kind == FRAME_CONFIRMED) {
-        path->confirmed = header->target;
+        path->confirmed = header->words[0];
         path->has_heard = true;
     } else if (header->kind == FRAME_CONFIRM) {
-        path->to_confirm = header->target;
+        path->to_confirm = header->words[0];
         path_owe_confirmation(path, true);
         fabric_confirm_if_due(channel);
         if (path->owes_confirmation)

@@ -3,26 +3,13 @@
 import re
 import sys
 import unittest
+from functools import cache
+from pathlib import Path
 
 from harness import SOURCE, run
 
-LAYERS = [
-    *(
-        "base",
-        "boot",
-        "transport",
-        "abi",
-        "object",
-        "device",
-        "datatype",
-        "op",
-        "engine",
-        "comm",
-        "p2p",
-        "coll",
-    ),
-    *("derive", "rma", "io", "process", "tool", "entry"),
-]
+LAYERS = "base boot transport abi object device datatype op engine diagnose comm p2p coll".split()
+LAYERS += "derive rma io process tool entry".split()
 LAST_WITHOUT_MPI_H = "transport"
 
 # These are built apart from the library, and may include only what is listed.
@@ -39,6 +26,30 @@ def sources():
         yield path.relative_to(SOURCE), path.relative_to(SOURCE / "src").parts[0], path.read_text()
 
 
+def includes(text):
+    return map(Path, re.findall(r'^#include "(.+)"', text, re.MULTILINE))
+
+
+@cache
+def plan_of(folder):
+    """The order of a folder's subfolders and its public headers, from the table in its README.md."""
+    readme = SOURCE / "src" / folder / "README.md"
+    if not readme.exists():
+        return ["."], None
+    rows = re.findall(r"^\| `([\w/.]+)` \|[^|]*\|([^|]*)\|$", readme.read_text(), re.MULTILINE)
+    public = {Path(folder, place, name) for place, names in rows for name in re.findall(r"`(\w+\.h)`", names)}
+    return [place for place, _ in rows], public
+
+
+def place_of(path):
+    return plan_of(path.parts[0])[0].index(Path(*path.parts[1:]).parent.as_posix())
+
+
+def is_public(header):
+    public = plan_of(header.parts[0])[1]
+    return public is None or header in public
+
+
 def allowed_folders(folder):
     return {folder} | (OUTSIDERS[folder] if folder in OUTSIDERS else set(LAYERS[: LAYERS.index(folder)]))
 
@@ -51,8 +62,30 @@ class Layout(unittest.TestCase):
         faults = [
             f"{path} includes {header}"
             for path, folder, text in sources()
-            for header in re.findall(r'^#include "(.+)"', text, re.MULTILINE)
-            if header.split("/")[0] not in allowed_folders(folder)
+            for header in includes(text)
+            if header.parts[0] not in allowed_folders(folder)
+        ]
+        self.assertEqual(faults, [])
+
+    def test_subfolders_have_a_place_and_include_only_earlier_ones(self):
+        for folder in (SOURCE / "src").iterdir():
+            order = plan_of(folder.name)[0]
+            found = {path.relative_to(folder).parent.as_posix() for path in folder.rglob("*.[ch]")}
+            self.assertEqual(found, set(order), folder)
+        faults = [
+            f"{path} includes {header}"
+            for path, folder, text in sources()
+            for header in includes(text)
+            if header.parts[0] == folder and place_of(header) > place_of(path.relative_to("src"))
+        ]
+        self.assertEqual(faults, [])
+
+    def test_private_headers_stay_private(self):
+        faults = [
+            f"{path} includes {header}"
+            for path, folder, text in sources()
+            for header in includes(text)
+            if header.parts[0] != folder and not is_public(header)
         ]
         self.assertEqual(faults, [])
 

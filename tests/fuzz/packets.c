@@ -1,11 +1,10 @@
 /* Whatever an authenticated peer may write to its connection, through the TCP stream's parser and into the
- * engine, which has receives posted and sends offered. The keeper is left out, so that runs repeat. */
+ * engine, which has receives posted and sends awaiting their receives. The keeper is left out, so that runs
+ * repeat. */
 #include "engine/engine.h"
-#include "engine/foreign.h"
-#include "engine/neighbor.h"
-#include "engine/progress.h"
-#include "engine/remote.h"
-#include "engine/wait.h"
+#include "engine/jobs/jobs.h"
+#include "engine/messages.h"
+#include "engine/protocol/protocol.h"
 #include "transport/tcp/connect.h"
 
 #include <assert.h>
@@ -15,7 +14,7 @@ enum { RECEIVES = 4, SENDS = 3, TRANSFERS = RECEIVES + SENDS, STAND_IN = 0x70617
 
 static const int64_t sizes[TRANSFERS] = {0, 8, 100, 100, 8, 70000, 300000};
 static char *buffers[TRANSFERS];
-static struct link *target;
+static struct conn *target;
 
 void keeper_start(void) {}
 void keeper_end(void) {}
@@ -38,7 +37,7 @@ const char *network_address(void) {
 
 static void start(void) {
     engine_start();
-    target = link_to(lane_first(), foreign_use_by_name((struct process_name){job.id + 1, 0, 1}), 0);
+    target = conn_to(lane_first(), job_retain_by_name((struct process_name){job.id + 1, 0, 1}), 0);
     for (int i = 0; i < TRANSFERS; i++)
         buffers[i] = calloc((size_t)sizes[i] + !sizes[i], 1);
 }
@@ -47,7 +46,7 @@ static struct request *post(int i) {
     struct context *context = context_fixed(CONTEXT_WORLD);
     struct cursor data = cursor_of_bytes(buffers[i], sizes[i]);
     if (i < RECEIVES)
-        return transfer_receive(&(struct pattern){context, i % 2 ? ANY_PEER : target->peer, i}, data);
+        return transfer_receive(&(struct match_key){context, i % 2 ? ANY_PEER : target->peer, i}, data);
     return transfer_send(&(struct envelope){context, target->peer, {0, 0}, 0, i}, data, true);
 }
 
@@ -70,15 +69,15 @@ static void reset(struct request *const *requests) {
     lane_move_packets(target->lane, NULL);
     transfers_each(target->lane, end_transfer, NULL);
     for (int i = 0; i < CONTEXT_FIXED_COUNT; i++)
-        messages_drop_all(context_fixed((enum fixed_context)i));
-    link_abandon(target);
+        unexpected_drop_all(context_fixed((enum fixed_context)i));
+    conn_abandon(target);
     cancel_forget_dropped(target);
     progress_lane(target->lane); /* frees the copies of sends */
     for (int i = 0; i < TRANSFERS; i++) {
         assert(request_is_done(requests[i]) && requests[i]->outcome.bytes <= sizes[i]);
         request_free(requests[i]);
     }
-    assert(target->lane->unexpected_bytes == 0 && !target->filling_message);
+    assert(target->lane->flow.unexpected_bytes == 0 && !target->filling_message);
     target->filling_receive = NULL;
     target->envelopes_sent = 0;
     target->is_paused = target->is_closed_there = channel->is_broken = false;

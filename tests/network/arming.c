@@ -46,7 +46,7 @@ static void send_many_parcels(void) {
         while (!(room = channel_reserve(channel, PACKET_LARGEST_PAYLOAD)))
             sched_yield();
         memset(room, FILLER, PACKET_LARGEST_PAYLOAD);
-        channel_commit(channel, packet_make(0, PACKET_LARGEST_PAYLOAD, 0, 0, turn), false);
+        channel_commit(channel, packet_make(0, PACKET_LARGEST_PAYLOAD, 0, 0, (uint32_t)turn), false);
     }
     if (job.rank == 1)
         hear(2 * TURNS - 1);

@@ -20,7 +20,7 @@ static void on_called(uint32_t lane, struct process_name peer, uint32_t remote_l
 
 static bool on_packet(void *owner, const struct packet *packet, const void *payload) {
     CHECK(channel && owner == &received);
-    CHECK_EQUAL(packet->tag, received++);
+    CHECK_EQUAL(packet->envelope.tag, received++);
     for (int i = 0; i < packet->bytes; i++)
         CHECK_EQUAL(((const char *)payload)[i], FILLER);
     return true;
@@ -67,7 +67,7 @@ static void call_from_rank_0(void) {
 static void say(int turn) {
     while (!channel_reserve(channel, 0))
         poll_once();
-    channel_commit(channel, packet_make(0, 0, 0, 0, turn), false);
+    channel_commit(channel, packet_make(0, 0, 0, 0, (uint32_t)turn), false);
 }
 
 static void hear(int turn) {

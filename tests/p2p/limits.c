@@ -67,6 +67,22 @@ static void mutual_flood_while_polling(void) {
     flood_each_other(true);
 }
 
+/* More than there are handles. */
+static void forgotten_requests(void) {
+    enum { SENDS = 4300000 };
+    for (int i = 0, got; i < SENDS; i++) {
+        MPI_Request request;
+        MPI_Isend(&i, 1, MPI_INT, 0, 0, WORLD, &request);
+        MPI_Recv(&got, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK_EQUAL(got, i);
+    }
+    MPI_Request requests[2];
+    for (int i = 0; i < 2; i++)
+        MPI_Isend(NULL, 0, MPI_INT, 0, 0, WORLD, &requests[i]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    CHECK(requests[0] == MPI_REQUEST_NULL && requests[1] == MPI_REQUEST_NULL);
+}
+
 /* Together they exceed the bound on unexpected data. Receiving backwards is quadratic unless matching is
  * O(1). */
 static void pending_sends(void) {
@@ -144,8 +160,12 @@ static void past_four_gibibytes(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {
-        CASE(flood),         CASE(mutual_flood), CASE(mutual_flood_while_polling),
-        CASE(pending_sends), CASE(idle_waits),   CASE(past_four_gibibytes)};
+    static const struct test_case cases[] = {CASE(flood),
+                                             CASE(forgotten_requests),
+                                             CASE(mutual_flood),
+                                             CASE(mutual_flood_while_polling),
+                                             CASE(pending_sends),
+                                             CASE(idle_waits),
+                                             CASE(past_four_gibibytes)};
     return run_at_level(MPI_THREAD_SINGLE, cases, COUNT_OF(cases), argc, argv);
 }

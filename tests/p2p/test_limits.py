@@ -26,6 +26,9 @@ class Limits(unittest.TestCase):
         run_case("mutual_flood", TERN_UNEXPECTED_LIMIT=0, TERN_NO_LOCAL=1)
         run_case("mutual_flood", TERN_UNEXPECTED_LIMIT="6M", TERN_DEADLOCK="ignore")
 
+    def test_requests_of_small_sends_may_be_forgotten(self):
+        run_case("forgotten_requests", ranks=1)
+
     def test_the_last_of_many_pending_sends_can_be_received_first(self):
         run_case("pending_sends")
 

@@ -1,6 +1,7 @@
 /* What one-sided communication keeps does not grow with the work that is done. Sizes are counted inside. */
 #include "check.h"
-#include "engine/lane.h"
+#include "engine/peer/memory.h"
+#include "engine/peer/table.h"
 #include "rma/rma.h"
 
 #include <sys/stat.h>

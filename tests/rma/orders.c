@@ -20,8 +20,8 @@ static enum verdict verdict_on(struct order order, int64_t extra) {
     CHECK_SUCCESS(
         transfer_send_and_wait(&envelope, cursor_of_bytes(&message, (int64_t)sizeof order + extra), false));
     int32_t verdict = -1;
-    struct pattern pattern = comm_pattern(win->comm, 1, ANSWER_TAG);
-    CHECK_SUCCESS(transfer_receive_and_wait(&pattern, cursor_of_bytes(&verdict, sizeof verdict), NULL));
+    struct match_key key = comm_match_key(win->comm, 1, ANSWER_TAG);
+    CHECK_SUCCESS(transfer_receive_and_wait(&key, cursor_of_bytes(&verdict, sizeof verdict), NULL));
     return (enum verdict)verdict;
 }
 

@@ -1,7 +1,7 @@
 /* The checker. A finding is never wrong: where it cannot be sure, it says nothing. */
 #pragma once
 
-#include "engine/watch.h"
+#include "engine/protocol/watch.h"
 #include "tool/check/budget.h"
 #include "tool/operation.h"
 
@@ -22,6 +22,6 @@ void check_world_closing(void);
 void check_world_closed(void);
 
 /* messages.c. These run under a lane's lock. */
-void check_sending(const struct operation *send, struct note *note, bool *synchronous);
-void check_match(handle_t receive, const struct sighting *message);
-void check_dropped(const struct sighting *message);
+void check_sending(const struct operation *send, struct piggyback *note, bool *synchronous);
+void check_match(handle_t receive, const struct watched_message *message);
+void check_dropped(const struct watched_message *message);

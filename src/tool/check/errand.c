@@ -20,13 +20,13 @@ struct errand *errand_new(struct comm *comm, size_t bytes, void (*finish)(struct
     errand->request = request_new(comm->context->lane, comm->context, NULL, NULL);
     errand->comm = comm;
     errand->finish = finish;
-    latch_open(&errand->latch, &errand->task);
+    completion_open(&errand->completion, &errand->task);
     return errand;
 }
 
 void errand_run(struct errand *errand, bool waits) {
     struct request *request = errand->request;
-    if (latch_seal(&errand->latch, request->lane))
+    if (completion_seal(&errand->completion, request->lane))
         conclude(&errand->task);
     if (waits)
         request_wait_and_free(request, NULL);

@@ -5,14 +5,15 @@
 
 struct errand {
     struct task task;
-    struct latch latch;
+    struct completion completion;
     struct request *request; /* keeps the communicator */
     struct comm *comm;
-    void (*finish)(struct errand *); /* runs with no lock held, if at all; latch.error says how it went */
+    void (*finish)(
+        struct errand *); /* runs with no lock held, if at all; completion.error says how it went */
     max_align_t data[];
 };
 
-/* Start its transfers on its latch. `finish` may be NULL. */
+/* Start its transfers on its completion. `finish` may be NULL. */
 struct errand *errand_new(struct comm *comm, size_t bytes, void (*finish)(struct errand *));
 
 /* Runs `finish` once they are done, perhaps at once, and then frees it. */

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "comm/tags.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "tool/check/errand.h"
 
 #include <stdlib.h>
@@ -24,7 +24,7 @@ struct ledger {
     struct comm_part part;
     struct comm *comm;
     struct envelope to_next;
-    struct pattern from_previous;
+    struct match_key from_previous;
     int previous;
     bool previous_is_remote;
     uint64_t calls;
@@ -64,7 +64,7 @@ static void find_neighbors(struct ledger *ledger) {
     ledger->to_next = is_last ? comm_envelope(comm, 0, tag) : comm_envelope(local, comm->rank + 1, tag);
     ledger->previous = is_first ? comm->target_count - 1 : comm->rank - 1;
     ledger->previous_is_remote = is_first && comm_is_inter(comm);
-    ledger->from_previous = comm_pattern(is_first ? comm : local, ledger->previous, tag);
+    ledger->from_previous = comm_match_key(is_first ? comm : local, ledger->previous, tag);
 }
 
 struct ledger *ledger_of(struct comm *comm) {
@@ -124,8 +124,8 @@ static struct errand *keep_comparing(struct ledger *ledger) {
     ledger->is_receiving = true;
     ledger->theirs = ledger->theirs ? ledger->theirs : memory_alloc(sizeof *ledger->theirs);
     struct errand *errand = errand_new(ledger->comm, 0, take_batch);
-    latch_receive(&errand->latch, &ledger->from_previous,
-                  cursor_of_bytes(ledger->theirs, sizeof *ledger->theirs));
+    completion_receive(&errand->completion, &ledger->from_previous,
+                       cursor_of_bytes(ledger->theirs, sizeof *ledger->theirs));
     return errand;
 }
 
@@ -133,7 +133,7 @@ static void take_batch(struct errand *errand) {
     struct ledger *ledger = ledger_of(errand->comm);
     mutex_lock(&ledger->lock);
     ledger->is_receiving = false;
-    ledger->has_failed = errand->latch.error;
+    ledger->has_failed = errand->completion.error;
     ledger->theirs_used = 0;
     if (ledger->has_failed)
         ledger->theirs->count = 0;
@@ -153,7 +153,8 @@ static void send_entries(struct ledger *ledger) {
         memcpy(sending->data, &count, sizeof count);
         for (int64_t i = 0; i < count; i++)
             entries[i] = *own_entry(ledger, ledger->sent++);
-        latch_send(&sending->latch, &ledger->to_next, cursor_of_bytes(sending->data, (int64_t)bytes));
+        completion_send(&sending->completion, &ledger->to_next,
+                        cursor_of_bytes(sending->data, (int64_t)bytes));
     }
     struct errand *receiving = keep_comparing(ledger);
     mutex_unlock(&ledger->lock);

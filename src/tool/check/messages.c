@@ -1,11 +1,11 @@
 /* Checks of single messages, whose notes tell the receiver the sender's types and source line. */
 #include "base/settings.h"
-#include "engine/wait.h"
+#include "engine/progress/wait.h"
 #include "tool/check/parts.h"
 
 /* A correct program may not count on buffering. Without any, one that does stops in a deadlock, which is then
  * reported. */
-void check_sending(const struct operation *send, struct note *note, bool *synchronous) {
+void check_sending(const struct operation *send, struct piggyback *note, bool *synchronous) {
     note->site = send->site;
     note->element = element_of(send->send.type);
     note->signature = fingerprint_of_elements(send->send.type, send->send.count);
@@ -14,50 +14,52 @@ void check_sending(const struct operation *send, struct note *note, bool *synchr
 }
 
 static void compare_types(const struct operation *operation, const void *sighting) {
-    const struct sighting *message = sighting;
+    const struct watched_message *message = sighting;
     const struct datatype *type = operation->receive.type;
     /* A message that is too long is an error of the receive itself. */
     if (!type || message->bytes > operation->receive.count * type->size)
         return;
-    if (fingerprints_differ(message->note.signature, fingerprint_of(type, message->bytes)) &&
+    if (fingerprints_differ(message->piggyback.signature, fingerprint_of(type, message->bytes)) &&
         finding_is_new(WRONG_TYPE, operation->site))
         finding_report(FINDING_ERROR, operation->site,
                        "the types do not match: %s takes as %s what rank %d sent as %s, with tag %d at %s",
                        operation->name, data_phrase(element_of(type), message->bytes).text, message->source,
-                       data_phrase(message->note.element, message->bytes).text, message->tag,
-                       site_describe(message->note.site).text);
+                       data_phrase(message->piggyback.element, message->bytes).text, message->tag,
+                       site_describe(message->piggyback.site).text);
 }
 
-void check_match(handle_t receive, const struct sighting *message) {
+void check_match(handle_t receive, const struct watched_message *message) {
     operation_inspect(receive, compare_types, message);
 }
 
 /* Only a warning, since the sender may be about to cancel it. */
-void check_dropped(const struct sighting *message) {
-    if (finding_is_new(NEVER_RECEIVED, message->note.site))
-        finding_report(FINDING_WARNING, message->note.site,
+void check_dropped(const struct watched_message *message) {
+    if (finding_is_new(NEVER_RECEIVED, message->piggyback.site))
+        finding_report(FINDING_WARNING, message->piggyback.site,
                        "the message that rank %d sent here, with tag %d, was not received before its "
                        "communicator was freed",
                        message->source, message->tag);
 }
 
-static void report_unreceived(const struct context *context, const struct sighting *message) {
+static void report_unreceived(const struct context *context, const struct watched_message *message,
+                              void *unused) {
+    (void)unused;
     struct comm *comm = (struct comm *)context->owner;
     if (!comm || comm->object.class->kind != KIND_COMM || comm->session)
         return;
     /* One with no note may be the library's own, on a communicator that the user never had. */
-    bool is_noted = message->note.serial;
+    bool is_noted = message->piggyback.serial;
     if ((is_noted || comm->object.predefined || load_relaxed(&comm->object.user_references) > 0) &&
-        finding_is_new(NEVER_RECEIVED, message->note.site))
+        finding_is_new(NEVER_RECEIVED, message->piggyback.site))
         finding_report(
-            FINDING_ERROR, message->note.site,
+            FINDING_ERROR, message->piggyback.site,
             "the message that rank %d sent here, %s with tag %d on %s, was never received", message->source,
-            data_phrase(is_noted ? message->note.element : datatype_byte->identity, message->bytes).text,
+            data_phrase(is_noted ? message->piggyback.element : datatype_byte->identity, message->bytes).text,
             message->tag, comm_phrase(comm).text);
 }
 
 void check_world_closed(void) {
     progress_everywhere();
-    watcher_visit_unreceived(report_unreceived);
+    watch_unreceived(report_unreceived, NULL);
     sampling_report();
 }

@@ -45,7 +45,7 @@ static void compare_pair(struct comm *comm, const struct pair *pair) {
 
 static void compare_pairs(struct errand *errand) {
     const struct pairs *pairs = (const struct pairs *)errand->data;
-    for (int i = 0; i < pairs->count && !errand->latch.error; i++)
+    for (int i = 0; i < pairs->count && !errand->completion.error; i++)
         if (pairs->list[i].is_heard)
             compare_pair(errand->comm, &pairs->list[i]);
 }
@@ -67,11 +67,11 @@ static void add_pair(const struct pairing *pairing, int rank, int index, bool se
     *pair = (struct pair){.rank = rank, .is_heard = is_heard, .sends = sends, .own = *pairing->own};
     pair->own.block = own_block(pairing->facts, sends, index);
     if (is_heard) {
-        struct pattern pattern = comm_pattern(errand->comm, rank, pairs->tag);
-        latch_receive(&errand->latch, &pattern, cursor_of_bytes(&pair->theirs, sizeof pair->theirs));
+        struct match_key key = comm_match_key(errand->comm, rank, pairs->tag);
+        completion_receive(&errand->completion, &key, cursor_of_bytes(&pair->theirs, sizeof pair->theirs));
     } else {
         struct envelope envelope = comm_envelope(errand->comm, rank, pairs->tag);
-        latch_send(&errand->latch, &envelope, cursor_of_bytes(&pair->own, sizeof pair->own));
+        completion_send(&errand->completion, &envelope, cursor_of_bytes(&pair->own, sizeof pair->own));
     }
 }
 

@@ -2,8 +2,8 @@
  * task hands them to the callbacks, on one thread at a time. */
 #include "base/clock.h"
 #include "base/memory.h"
-#include "engine/request.h"
-#include "engine/statistics.h"
+#include "engine/core/request.h"
+#include "engine/inspect.h"
 #include "object/info.h"
 #include "tool/mpit/shared.h"
 
@@ -109,7 +109,7 @@ static void bury(struct registration *registration) {
     report_dropped(registration);
     list_remove(&registration->node);
     if (list_is_empty(&registrations))
-        store_relaxed(&statistic_listener, NULL);
+        store_relaxed(&queue_watcher, NULL);
     pthread_mutex_unlock(&lock);
     if (registration->freed)
         registration->freed((MPI_T_event_registration)registration, safeties[level_required()],
@@ -243,7 +243,7 @@ int event_handle_alloc(int index, MPI_T_event_registration *handle) {
     if (!queue)
         queue = memory_zeroed(QUEUE_CAPACITY, sizeof *queue);
     list_append(&registrations, &made->node);
-    store_relaxed(&statistic_listener, note_event);
+    store_relaxed(&queue_watcher, note_event);
     pthread_mutex_unlock(&lock);
     *handle = (MPI_T_event_registration)made;
     return MPI_SUCCESS;

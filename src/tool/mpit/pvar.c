@@ -1,5 +1,5 @@
 #include "base/memory.h"
-#include "engine/statistics.h"
+#include "engine/inspect.h"
 #include "tool/mpit/shared.h"
 
 #include <stdlib.h>

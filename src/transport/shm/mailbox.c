@@ -1,17 +1,10 @@
 #include "transport/shm/mailbox.h"
 
-#include "base/clock.h"
+#include "base/backoff.h"
 #include "base/copy.h"
-#include "base/cpu.h"
 #include "transport/shm/segment.h"
 
-#include <sched.h>
-
-enum {
-    LARGEST_RUN = 2048, /* above which two copies cost more than the system call */
-    POLLS_PER_LOOK_AT_CLOCK = 16,
-    PATIENCE_NS = 2000,
-};
+enum { LARGEST_RUN = 2048 }; /* above which two copies cost more than the system call */
 
 /* True for one of those who try: the owner's threads, to take the request, and the sender, to withdraw it. */
 static bool decide(struct mailbox *mailbox, uint64_t request) {
@@ -35,23 +28,17 @@ void mailbox_serve(struct mailbox *own) {
 /* A request that has been taken cannot be withdrawn, but its owner waits for nothing until it is done. */
 static bool send_and_await(struct mailbox *other, const struct member *owner, struct mailbox *own) {
     uint64_t request = MAILBOX_FIRST_REQUEST + other->sent++;
-    int64_t deadline = 0;
+    struct backoff backoff = {0};
     store_release(&other->state, request);
-    for (unsigned polls = 1; load_acquire(&other->state) != MAILBOX_WATCHED; polls++) {
+    while (load_acquire(&other->state) != MAILBOX_WATCHED) {
         mailbox_poll(own);
-        cpu_relax();
-        if (polls % POLLS_PER_LOOK_AT_CLOCK != 0)
-            continue;
-        int64_t now = clock_nanoseconds();
-        deadline = deadline ? deadline : now + PATIENCE_NS;
-        if (now < deadline)
+        if (backoff_spin(&backoff))
             continue;
         if (decide(other, request) || load_acquire(&owner->state) == MEMBER_FAILED) {
             store_release(&other->state, MAILBOX_UNWATCHED);
             return false;
         }
-        if (now > deadline + 10 * PATIENCE_NS)
-            sched_yield();
+        backoff_pause(&backoff);
     }
     return true;
 }

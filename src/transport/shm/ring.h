@@ -15,7 +15,6 @@ enum {
     RING_READ_AHEAD = 6,
     RING_WRITE_AHEAD = 4,
     RING_EXPECTED_BYTES = 2 * CACHE_LINE,
-    RING_STOPWATCHES = 4
 };
 
 struct slot {
@@ -37,16 +36,20 @@ struct ring_position {
 
 enum { RING_WRITER_SLEEPS = 1, RING_WRITER_NEEDS_FENCE = 2 };
 
+/* What a lane shows the peers that write to its inbox, for their rendezvous with it. */
+struct lane_words {
+    _Alignas(CACHE_PAIR) _Atomic bool awaits_rendezvous; /* it polls until every RTS of its own is answered */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t claim;         /* for the two sides of a large copy to divide it */
+};
+
 struct ring {
     _Alignas(CACHE_PAIR) _Atomic struct ring_position read;
     _Alignas(CACHE_PAIR) _Atomic uint32_t writer_needs;
-    _Alignas(CACHE_PAIR) _Atomic float read_costs[RING_STOPWATCHES]; /* what the reader's copies take */
     /* The rest of the header serves inboxes only. */
     _Alignas(CACHE_PAIR) _Atomic struct ring_position reserved;
     _Atomic uint32_t origins_taken;
     _Atomic int rings_granted;
-    _Alignas(CACHE_PAIR) _Atomic bool offers_are_tended; /* the reader polls until its offers are taken */
-    _Alignas(CACHE_PAIR) _Atomic uint64_t claim;         /* for the two sides of a large copy to divide it */
+    struct lane_words words;
     _Alignas(CACHE_PAIR) struct slot slots[RING_SLOTS];
     char data[];
 };

@@ -17,7 +17,7 @@ struct member {
     _Alignas(CACHE_PAIR) _Atomic int state; /* what follows is valid once it has left MEMBER_UNSTARTED */
     int pid;
     int numa_node;
-    _Atomic int withdrawn_offers; /* while above 0, an address that it has offered may be stale */
+    _Atomic int abandoned_sends; /* while above 0, an address in one of its RTS packets may be stale */
     uint64_t cookie, cookie_address;
     int64_t inboxes[DOORBELL_LANE_EVENTS]; /* each is written before its lane is announced */
 };

@@ -79,8 +79,7 @@ static void add_own_frames(struct channel *channel) {
         struct bulk *bulk = bulk_of(out->bulks.next);
         bulk->is_lent |= bulk->left >= SMALLEST_LENT;
         out->piece_left = (uint32_t)min64(bulk->left, LARGEST_PIECE);
-        stream_commit(channel,
-                      packet_make(FRAME_BULK, 0, bulk->receive, (int)out->piece_left, bulk->is_lent));
+        stream_commit(channel, packet_make(FRAME_BULK, 0, bulk->receive, out->piece_left, bulk->is_lent));
         out->piece_at = out->end;
     }
 }
@@ -221,11 +220,12 @@ static bool begin_piece(struct channel *channel, const struct packet *header) {
     if (list_is_empty(&in->bulks))
         return false;
     in->filling = bulk_of(in->bulks.next);
-    if (in->filling->receive != header->target || header->source <= 0 || header->source > in->filling->left)
+    if (in->filling->receive != header->words[0] || header->words[1] == 0 ||
+        header->words[1] > in->filling->left)
         return false;
-    in->piece_left = (uint32_t)header->source;
-    in->filling->is_lent = header->tag;
-    if (header->tag && !in->is_wide) {
+    in->piece_left = header->words[1];
+    in->filling->is_lent = header->words[2];
+    if (header->words[2] && !in->is_wide) {
         socket_widen_window(channel->fd);
         in->is_wide = true;
     }
@@ -253,11 +253,11 @@ static bool handle_frame(struct channel *channel, const struct packet *header, c
     if (likely(header->kind < NETWORK_PACKET_KINDS))
         return channel_deliver(channel, header, payload);
     if (header->kind == FRAME_RETURN)
-        return take_back_lent(channel, header->target);
+        return take_back_lent(channel, header->words[0]);
     if (header->kind != FRAME_STATE) /* an endpoint that gets no answer leaves the channel on TCP */
         return channel->path ? fabric_handle_frame(channel, header, payload) : header->kind == FRAME_ENDPOINT;
-    channel->peer_has_stopped = header->tag;
-    if (header->tag)
+    channel->peer_has_stopped = header->words[2];
+    if (header->words[2])
         atomic_fetch_add(&network_departures, 1);
     socket_acknowledge_now(channel->fd);
     return true;

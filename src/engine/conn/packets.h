@@ -1,0 +1,82 @@
+/* The packets between two engines, and their payloads. protocol/wire.c has the check and the handler of each.
+ */
+#pragma once
+
+#include "engine/core/transfer.h"
+#include "transport/name.h"
+
+/* Those marked E have an envelope in their header, and those marked D a data header (transport/packet.h). */
+enum packet_kind {
+    PACKET_EAGER,    /* E: a message with all of its data */
+    PACKET_RTS,      /* E: request to send */
+    PACKET_FRAGMENT, /* D: eager data of the connection's latest RTS */
+    PACKET_CTS,      /* clear to send, by the method that the receiver has chosen */
+    PACKET_DATA,     /* D: whatever that method sends in answer */
+    PACKET_FIN,      /* the receiver needs nothing more of the send */
+
+    PACKET_CANCEL,      /* E: the sender wants the message back */
+    PACKET_CANCEL_DONE, /* the cancel has succeeded if PACKET_DROPPED came before */
+    PACKET_DROPPED,     /* nobody will receive the message */
+    PACKET_GOODBYE,     /* the process will receive no more */
+
+    PACKET_PAUSE, /* too much waits unreceived: send no data before a CTS */
+    PACKET_RESUME,
+    PACKET_RELEASE, /* the sender is to buffer a throttled send, since the job would deadlock */
+
+    PACKET_NOTICE, /* E: for the layers above (engine/notice.h) */
+
+    PACKET_HELLO, /* a writer's first in an inbox */
+    PACKET_RING,  /* its last there: a ring of its own takes over */
+    PACKET_KIND_COUNT
+};
+
+struct UNPADDED rts {
+    int64_t bytes;
+    uint64_t address; /* of the data in the sender, or 0 if it cannot be read there */
+    uint32_t send;    /* the transfer to answer, or 0 if the sender expects no answer */
+    uint8_t is_eager; /* its data follows in fragments */
+    uint8_t is_throttled;
+};
+
+/* An RTS is this long if a tool follows the message. */
+struct UNPADDED rts_with_piggyback {
+    struct rts rts;
+    struct piggyback piggyback;
+};
+
+struct UNPADDED cts {
+    struct send_name send;
+    uint32_t receive;
+    uint8_t method, copy; /* an `enum rndv_method_id` and an `enum copy_method` */
+    int64_t bytes;
+    uint64_t address; /* of the receive's buffer, if the sender may write there */
+    uint32_t ticket;  /* see rndv/cma.c */
+};
+
+struct UNPADDED message_number {
+    uint32_t number;
+};
+
+struct UNPADDED goodbye {
+    uint32_t envelopes_read;
+    uint8_t has_closed; /* the connection too */
+};
+
+struct UNPADDED hello {
+    struct process_name name;
+    uint32_t lane;
+    uint32_t serial; /* under which the reader knows the writer's job */
+};
+
+struct UNPADDED ring_offset {
+    int64_t offset;
+};
+
+static inline struct packet packet_with_envelope(enum packet_kind kind, int64_t bytes,
+                                                 struct wire_envelope envelope) {
+    return (struct packet){(uint16_t)kind, (uint16_t)bytes, .envelope = envelope};
+}
+
+static inline struct packet packet_of(enum packet_kind kind, size_t bytes) {
+    return (struct packet){(uint16_t)kind, (uint16_t)bytes, .words = {0}};
+}

@@ -1,0 +1,105 @@
+#include "engine/core/context.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "engine/core/lane.h"
+
+#include <stdlib.h>
+
+/* An id is a slot, with a generation above it. Spare slots queue up, so an id comes back only after 65,536
+ * others. */
+enum { SLOT_BITS = 22, SLOT_MASK = (1 << SLOT_BITS) - 1, FEWEST_SPARES_TO_REUSE = 64 };
+
+static struct context *fixed_contexts[CONTEXT_FIXED_COUNT];
+void (*context_drop_unexpected)(struct context *);
+
+static struct context_slot *slot_take(struct context_table *table) {
+    if (table->spare_count >= FEWEST_SPARES_TO_REUSE) {
+        struct context_slot *slot = &table->slots[table->first_spare];
+        table->first_spare = slot->next_spare;
+        table->spare_count--;
+        return slot;
+    }
+    if (table->count == SLOT_MASK)
+        log_fatal("more than %d communicators are alive; are they ever freed?", SLOT_MASK);
+    if (table->count == table->capacity) {
+        table->capacity = 2 * table->capacity + FEWEST_SPARES_TO_REUSE;
+        table->slots = memory_resize(table->slots, table->capacity, sizeof *table->slots);
+    }
+    table->slots[table->count].next_id = table->count;
+    return &table->slots[table->count++];
+}
+
+static void slot_put_back(struct context_table *table, uint32_t id) {
+    uint32_t index = id & SLOT_MASK;
+    table->slots[index] = (struct context_slot){.next_id = id + (1U << SLOT_BITS)};
+    *(table->spare_count++ ? &table->slots[table->last_spare].next_spare : &table->first_spare) = index;
+    table->last_spare = index;
+}
+
+struct context *lane_open_context(struct lane *lane) {
+    struct context_slot *slot = slot_take(&lane->contexts);
+    struct context *context = memory_alloc(sizeof *context);
+    *context = (struct context){.id = {slot->next_id, lane->index}, .lane = lane, .users = 1};
+    list_init(&context->unexpected);
+    list_init(&context->probes);
+    if (lane->index == 0 && slot->next_id < CONTEXT_FIXED_COUNT)
+        fixed_contexts[slot->next_id] = context;
+    return slot->context = context;
+}
+
+struct context *lane_find_context(const struct lane *lane, uint32_t id) {
+    struct context *context =
+        (id & SLOT_MASK) < lane->contexts.count ? lane->contexts.slots[id & SLOT_MASK].context : NULL;
+    return context && context->id.index == id ? context : NULL;
+}
+
+struct context *context_open(struct lane *lane) {
+    lane_lock(lane);
+    struct context *context = lane_open_context(lane);
+    lane_unlock(lane);
+    return context;
+}
+
+struct context *context_fixed(enum fixed_context which) {
+    return fixed_contexts[which];
+}
+
+NOINLINE void context_destroy(struct context *context) {
+    struct lane *lane = context->lane;
+    if (context->closed)
+        context->closed(context);
+    lane_lock(lane);
+    context_drop_unexpected(context);
+    slot_put_back(&lane->contexts, context->id.index);
+    lane_unlock(lane);
+    free(context);
+}
+
+void context_retain(struct context *context) {
+    lane_lock(context->lane);
+    context->users++;
+    lane_unlock(context->lane);
+}
+
+void context_release(struct context *context) {
+    struct lane *lane = context->lane;
+    lane_lock(lane);
+    bool is_last = --context->users == 0;
+    lane_unlock(lane);
+    if (is_last)
+        context_destroy(context);
+}
+
+void context_close(struct context *context, void (*closed)(struct context *)) {
+    context->closed = closed;
+    context_release(context);
+}
+
+bool context_is_open(struct context_id id) {
+    struct lane *lane = lanes[id.lane];
+    lane_lock(lane);
+    bool is_open = lane_find_context(lane, id.index) != NULL;
+    lane_unlock(lane);
+    return is_open;
+}

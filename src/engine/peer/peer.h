@@ -1,0 +1,44 @@
+/* Other processes. On the wire a process has a name. Here it is a peer: an index into a table that can grow.
+ * The ranks of this process's own job are peers 0 to job.size - 1, and engine/jobs adds those of other jobs.
+ * Nothing here needs a lock. */
+#pragma once
+
+#include "base/backoff.h"
+#include "transport/name.h"
+
+struct peer_set {
+    bool (*contains)(const void *set, int peer);
+    const void *set;
+};
+
+struct process_name peer_name(int peer);
+
+/* Peers with equal numbers share memory. All processes agree on which peers do, but not on the numbers. */
+enum { PEER_NODE_BITS = 55 };
+int64_t peer_node(int peer);
+
+bool peer_is_local(int peer);
+
+/* Whether this node runs more ranks, of this job and connected ones, than it has CPUs. Ranks may disagree. */
+static inline bool peers_outnumber_cpus(void) {
+    return backoff_is_oversubscribed();
+}
+
+/* Call after a store to shared memory that a local peer may be waiting for. One load, unless it sleeps. */
+void peer_wake(int peer);
+
+/* failure.c */
+
+bool peer_has_failed(int peer);
+
+/* Changes whenever a peer fails, and is 0 until one has. */
+uint32_t peers_failure_count(void);
+
+/* A failed peer in the set, or -1. */
+int peers_find_failed(const struct peer_set *set);
+
+/* The error of an operation that needed this peer. */
+int peer_failure_error(int peer);
+
+/* Whether a local peer has finalized or failed, and so may never read a packet again. */
+bool peer_has_stopped(int peer);

@@ -1,0 +1,97 @@
+/* What a long wait has to do besides waiting: the time limits of the engine, and the monitor's. */
+#include "engine/progress/waiter.h"
+#include "engine/protocol/notice.h"
+#include "engine/protocol/protocol.h"
+
+const struct wait_monitor *wait_monitor;
+
+static struct waiter *waiter_of(const struct wait *wait) {
+    return container_of(wait, struct waiter, wait);
+}
+
+uint32_t wait_snapshot_number(void) {
+    return load_acquire(&own_segment->header->roll_call);
+}
+
+static bool loses_patience(struct waiter *waiter) {
+    return waiter->has_lost_patience |= waiter->patience && deadline_has_passed(waiter->patience);
+}
+
+void waiter_check_slowly(struct waiter *waiter) {
+    if (!loses_patience(waiter) && wait_monitor)
+        wait_monitor->poll(&waiter->wait);
+}
+
+bool wait_was_woken(const struct wait *wait) {
+    return doorbell_rings(&own_member->doorbell) != waiter_of(wait)->rings;
+}
+
+bool wait_sleep(struct wait *wait, int64_t nanoseconds) {
+    struct waiter *waiter = waiter_of(wait);
+    int64_t longest = waiter->notices_due                        ? NOTICE_DELAY_NS
+                      : waiter->patience || flow_is_throttling() ? DEADLINE_STEP_NS
+                                                                 : 0;
+    doorbell_sleep(&own_member->doorbell, waiter->rings, waiter->woken_by,
+                   longest && (!nanoseconds || longest < nanoseconds) ? longest : nanoseconds);
+    if (wait_was_woken(wait))
+        return false;
+    if (waiter->notices_due && clock_nanoseconds() >= waiter->notices_due) {
+        waiter->notices_due = 0;
+        notice_handler.stalled(waiter->served_lanes, true);
+    }
+    return !loses_patience(waiter) && !(flow_is_throttling() && flow_relieve(false));
+}
+
+void waiter_sleep_long(struct waiter *waiter) {
+    waiter->notices_due = notice_handler.stalled ? clock_nanoseconds() + NOTICE_DELAY_NS : 0;
+    if (wait_monitor)
+        wait_monitor->sleep(&waiter->wait);
+    else
+        wait_sleep(&waiter->wait, 0);
+}
+
+bool wait_lift_bounds(struct wait *wait) {
+    struct waiter *waiter = waiter_of(wait);
+    waiter->has_lost_patience = waiter->patience != NULL;
+    return (flow_is_throttling() && flow_relieve(true)) || waiter->has_lost_patience;
+}
+
+static bool is_awaited(const struct wait *wait, const struct transfer *transfer) {
+    bool awaits_library = wait->ready != NULL;
+    for (int i = 0; i < wait->request_count; i++) {
+        const struct request *request = wait->requests[i];
+        if (request && (transfer == transfer_of(request) || transfer->parent == transfer_of(request)))
+            return true;
+        awaits_library |= request && transfer_of(request)->stage == STAGE_IDLE;
+    }
+    /* Nothing says which completion counter belongs to which operation. */
+    return awaits_library && transfer->request.completion;
+}
+
+struct abandonment {
+    const struct wait *wait;
+    int error;
+    bool has_ended_one;
+};
+
+static void abandon_if_awaited(struct transfer *transfer, void *argument) {
+    struct abandonment *abandonment = argument;
+    if (is_awaited(abandonment->wait, transfer))
+        abandonment->has_ended_one |= transfer_abandon(transfer, abandonment->error);
+}
+
+bool wait_abandon(struct wait *wait, int error) {
+    struct waiter *waiter = waiter_of(wait);
+    /* Only a caller that names peers is prepared for its condition never to come true. */
+    if (wait->ready && waiter->peers) {
+        waiter->error = error;
+        return true;
+    }
+    struct abandonment abandonment = {wait, error, false};
+    each_lane_in (lane, waiter->own_lanes) {
+        lane_lock(lane);
+        transfers_each(lane, abandon_if_awaited, &abandonment);
+        lane_unlock(lane);
+    }
+    return abandonment.has_ended_one;
+}

@@ -1,0 +1,94 @@
+/* What the end of a peer does to the operations that need it. If it has failed, they end with an error. If it
+ * has finalized, the sends to it end as if it had dropped their messages. */
+#include "engine/protocol/protocol.h"
+
+void conn_say_goodbye(struct conn *conn, bool closes) {
+    struct goodbye goodbye = {conn->envelopes_received, closes};
+    conn->is_closed_here = closes;
+    if ((closes || conn->envelopes_confirmed != conn->envelopes_received) && !conn_peer_has_stopped(conn))
+        conn_send(conn, PACKET_GOODBYE, &goodbye);
+    conn->envelopes_confirmed = conn->envelopes_received;
+}
+
+void conn_handle_goodbye(struct conn *conn, const struct packet *packet, const void *payload) {
+    const struct goodbye *goodbye = payload;
+    (void)packet;
+    conn->envelopes_read = goodbye->envelopes_read;
+    conn->has_heard_goodbye = true;
+    conn->is_closed_there = goodbye->has_closed;
+    if (conn_has_ended(conn, false))
+        peers_announce_departure();
+}
+
+/* A message for a fixed context waits for the peer to start again. */
+bool receiver_has_left(const struct transfer *send, bool for_good) {
+    struct conn *conn = send->conn;
+    if (context_id_is_fixed((struct context_id){send->send.envelope.context, conn->remote_lane}) ||
+        !conn_has_ended(conn, for_good))
+        return false;
+    lane_move_packets(conn->lane, NULL);
+    lane_move_packets(conn->lane, NULL); /* the first pass may have found a new ring */
+    return conn_has_ended(conn, for_good);
+}
+
+/* What is queued stays so, in case the peer starts again and reads on. */
+void send_end_unreceived(struct transfer *send) {
+    send->send.context = NULL;
+    if (transfer_is_unsent(send))
+        send_retract(send, MPI_SUCCESS);
+    else if (send->stage == STAGE_RTS_SENT)
+        transfer_withdraw(send, MPI_SUCCESS);
+    else if (transfer_is_queued(send))
+        send_leave_copy(send, MPI_SUCCESS);
+}
+
+static bool waits_for_receiver(const struct transfer *transfer) {
+    return (transfer_is_queued(transfer) || transfer->stage == STAGE_RTS_SENT) && transfer->send.context;
+}
+
+static void end_if_peer_has_left(struct transfer *transfer, void *has_ended_one) {
+    if (transfer_is_cancel(transfer)) {
+        *(bool *)has_ended_one |= cancel_ends_by_departure(transfer);
+    } else if (waits_for_receiver(transfer) && receiver_has_left(transfer, true)) {
+        if (waits_for_receiver(transfer)) /* or its answer has just come */
+            send_end_unreceived(transfer);
+        *(bool *)has_ended_one = true;
+    }
+}
+
+static int failed_peer_of(const struct transfer *transfer) {
+    int peer = transfer_awaits_message(transfer) ? transfer->posted.entry.key.peer : transfer->conn->peer;
+    if (peer == ANY_PEER)
+        return peers_find_failed(
+            &lane_find_context(transfer->request.lane, transfer->posted.entry.key.context)->senders);
+    return peer_has_failed(peer) ? peer : -1;
+}
+
+static void end_if_peer_has_failed(struct transfer *transfer, void *unused) {
+    int peer = failed_peer_of(transfer);
+    (void)unused;
+    if (peer >= 0 && !(transfer_is_cancel(transfer) && cancel_ends_by_departure(transfer)))
+        transfer_withdraw(transfer, peer_failure_error(peer));
+}
+
+static void abandon_if_failed(struct conn *conn, void *unused) {
+    (void)unused;
+    if (peer_has_failed(conn->peer))
+        conn_abandon(conn);
+}
+
+bool lane_notice_departures(struct lane *lane) {
+    uint32_t failures = peers_failure_count(), departures = peers_departure_count();
+    bool has_news = failures != lane->failures_seen;
+    if (has_news) {
+        lane_move_packets(lane, NULL); /* what they sent before they died still counts */
+        lane->failures_seen = failures;
+        transfers_each(lane, end_if_peer_has_failed, NULL);
+        conns_each(lane, abandon_if_failed, NULL);
+    }
+    if (departures != lane->departures_seen) {
+        lane->departures_seen = departures;
+        transfers_each(lane, end_if_peer_has_left, &has_news);
+    }
+    return has_news;
+}

@@ -1,0 +1,29 @@
+/* Whom a message goes to, and what a receive matches.
+ *
+ * Messages match by context, sending process and tag. Tags below -2 are the library's own (collectives,
+ * making communicators), and no wildcard matches them. */
+#pragma once
+
+#include "engine/core/context.h"
+#include "engine/core/request.h"
+
+enum {
+    ANY_PEER = -1,
+    ANY_TAG = -1,
+    FIRST_INTERNAL_TAG = -3,     /* and down from here */
+    LARGEST_TAG = (1 << 29) - 1, /* so that a user's tag fits inside an internal one */
+};
+
+struct envelope {
+    struct context *context; /* the sender's own, which gives the lane */
+    int peer;
+    struct context_id remote; /* the receiver's */
+    int source;               /* what the receiver's status will show */
+    int tag;
+};
+
+struct match_key {
+    struct context *context;
+    int peer; /* or ANY_PEER */
+    int tag;  /* or ANY_TAG */
+};

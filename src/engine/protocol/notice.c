@@ -1,0 +1,148 @@
+#include "engine/protocol/notice.h"
+
+#include "base/memory.h"
+#include "engine/protocol/protocol.h"
+
+_Static_assert((int)NOTICE_BYTES <= (int)RING_INLINE_BYTES, "a notice is a control packet");
+
+struct notice_handler notice_handler;
+
+static enum task_result hand_to_handler(struct task *task) {
+    notice_handler.arrived(container_of(task, struct notice, task));
+    return TASK_DONE;
+}
+
+void notice_handle(struct conn *conn, const struct packet *packet, const void *payload) {
+    if (!notice_handler.arrived)
+        return;
+    struct notice *notice = memory_alloc(sizeof *notice);
+    *notice = (struct notice){.task.run = hand_to_handler,
+                              .to = {packet->envelope.context, conn->lane->index},
+                              .peer = conn->peer,
+                              .tag = packet->envelope.tag,
+                              .remote_lane = conn->remote_lane};
+    memcpy(notice->payload, payload, NOTICE_BYTES);
+    lane_queue_task(conn->lane, &notice->task, true);
+}
+
+/* The caller may be on its way back to sleep. */
+static void wake_for(const struct lane *lane) {
+    doorbell_signal(&own_member->doorbell, lane_bit(lane));
+}
+
+static void send_on(struct conn *conn, uint32_t context, int tag, const void *payload) {
+    if (conn_peer_has_stopped(conn))
+        return;
+    conn_send_control(
+        conn, packet_with_envelope(PACKET_NOTICE, NOTICE_BYTES, (struct wire_envelope){context, 0, tag}),
+        payload);
+    if (conn_is_blocked(conn))
+        wake_for(conn->lane);
+}
+
+void notice_send(const struct envelope *envelope, const void *payload) {
+    struct lane *lane = envelope->context->lane;
+    lane_lock(lane);
+    if (!peer_has_failed(envelope->peer))
+        send_on(conn_to(lane, envelope->peer, envelope->remote.lane), envelope->remote.index, envelope->tag,
+                payload);
+    lane_unlock(lane);
+}
+
+/* A connection that has closed since the notice came stays closed. */
+void notice_reply(const struct notice *notice, uint32_t context, const void *payload) {
+    struct lane *lane = lanes[notice->to.lane];
+    lane_lock(lane);
+    struct conn *conn = conn_find(lane, notice->peer, notice->remote_lane);
+    if (conn)
+        send_on(conn, context, notice->tag, payload);
+    lane_unlock(lane);
+}
+
+struct stall_search {
+    bool is_idle;
+    int lowest, highest, count;
+    struct stalled_transfer *found;
+};
+
+/* What request.state points at, in a transfer that has no class. */
+static char was_seen, was_found;
+
+static void note_if_stalled(struct transfer *transfer, void *argument) {
+    struct stall_search *search = argument;
+    struct request *request = &transfer->request;
+    struct stalled_transfer stalled;
+    if (request->class || request->state == &was_found)
+        return;
+    if (transfer->stage == STAGE_POSTED) {
+        struct match_bits key = transfer->posted.entry.key;
+        stalled = (struct stalled_transfer){{key.context, request->lane->index}, key.peer, key.tag};
+    } else if (transfer->stage == STAGE_RTS_SENT && request->completion) {
+        stalled = (struct stalled_transfer){transfer->send.context->id, transfer->conn->peer,
+                                            transfer->send.envelope.tag};
+    } else {
+        return;
+    }
+    if (stalled.tag < search->lowest || stalled.tag > search->highest)
+        return;
+    request->state = request->state || search->is_idle ? &was_found : &was_seen;
+    if (request->state == &was_seen)
+        return;
+    if ((search->count & (search->count - 1)) == 0)
+        search->found = memory_resize(search->found, 2 * (size_t)search->count + 1, sizeof stalled);
+    search->found[search->count++] = stalled;
+}
+
+int transfers_find_stalled(uint64_t wanted, bool is_idle, int lowest, int highest,
+                           struct stalled_transfer **found) {
+    struct stall_search search = {.is_idle = is_idle, .lowest = lowest, .highest = highest};
+    each_lane_in (lane, wanted) {
+        lane_lock(lane);
+        transfers_each(lane, note_if_stalled, &search);
+        lane_unlock(lane);
+    }
+    *found = search.found;
+    return search.count;
+}
+
+bool receives_fail(struct context_id context, int peer, int tag, int error) {
+    struct lane *lane = lanes[context.lane];
+    struct match_bits key = {context.index, peer, tag};
+    lane_lock(lane);
+    struct match_entry *entry = *match_find(&lane->posted, key);
+    bool has_any = entry != NULL;
+    for (; entry && error; entry = *match_find(&lane->posted, key))
+        transfer_withdraw(container_of(entry, struct transfer, posted.entry), error);
+    lane_unlock(lane);
+    if (has_any && error)
+        wake_for(lane);
+    return has_any;
+}
+
+void messages_discard(struct context_id context, int peer, int tag, int source) {
+    struct lane *lane = lanes[context.lane];
+    struct match_bits key = {context.index, peer, tag};
+    lane_lock(lane);
+    struct match_entry *next = *match_find(&lane->unexpected, key);
+    const struct list *newest = next ? next->same_key.previous : NULL;
+    while (next) {
+        struct unexpected *message = container_of(next, struct unexpected, entry);
+        next = &next->same_key == newest ? NULL : match_next(next);
+        if (message->arrival.source == source)
+            unexpected_drop(message);
+    }
+    bool is_blocked = !list_is_empty(&lane->blocked_conns);
+    lane_unlock(lane);
+    if (is_blocked)
+        wake_for(lane);
+}
+
+void messages_discard_by_tag(struct context *context, bool (*is_unwanted)(int tag, void *), void *argument) {
+    lane_lock(context->lane);
+    list_each_safe (node, &context->unexpected) {
+        struct unexpected *message = container_of(node, struct unexpected, in_context);
+        if (is_unwanted(message->entry.key.tag, argument))
+            unexpected_drop(message);
+    }
+    lane_unlock(context->lane);
+}

@@ -1,0 +1,188 @@
+/* The sender's side of the protocol. */
+#include "engine/protocol/fast_path.h"
+
+enum { ALLOWANCE_BYTES = 256 * 1024 };
+
+static bool push_eager(struct transfer *send) {
+    int64_t bytes = cursor_left(&send->data);
+    struct ring_room room = conn_reserve(send->conn, bytes);
+    if (!room.payload)
+        return false;
+    copy_in(room.payload, &send->data, bytes, COPY_CACHED);
+    conn_commit(send->conn, room, packet_with_envelope(PACKET_EAGER, bytes, send->send.envelope), false);
+    return true;
+}
+
+static bool push_with_envelope(struct transfer *send, enum packet_kind kind, const void *payload,
+                               size_t bytes, bool more) {
+    struct ring_room room = conn_reserve(send->conn, (int64_t)bytes);
+    if (!room.payload)
+        return false;
+    memcpy(room.payload, payload, bytes);
+    conn_commit(send->conn, room, packet_with_envelope(kind, (int64_t)bytes, send->send.envelope), more);
+    return true;
+}
+
+static bool push_rts(struct transfer *send) {
+    const struct cursor *data = &send->data;
+    const struct send_state *state = &send->send;
+    bool is_exposed = !data->type && !state->is_throttled;
+    struct rts rts = {.bytes = cursor_left(data),
+                      .address = is_exposed ? (uintptr_t)address_add(data->base, data->position) : 0,
+                      .send = state->awaits_answer ? transfer_id(send) : 0,
+                      .is_eager = state->is_eager,
+                      .is_throttled = state->is_throttled};
+    return push_with_envelope(send, PACKET_RTS, &(struct rts_with_piggyback){rts, state->piggyback},
+                              state->piggyback.serial ? sizeof(struct rts_with_piggyback) : sizeof rts,
+                              rts.is_eager && rts.bytes > 0);
+}
+
+static bool push_stage(struct transfer *send) {
+    switch (send->stage) {
+    case STAGE_QUEUED_EAGER:
+        return push_eager(send);
+    case STAGE_QUEUED_RTS:
+        if (!push_rts(send))
+            return false;
+        if (!send->send.is_eager)
+            return true;
+        send->stage = STAGE_QUEUED_FRAGMENTS;
+        return pipeline_push(send, PACKET_FRAGMENT);
+    case STAGE_QUEUED_FRAGMENTS:
+        return pipeline_push(send, PACKET_FRAGMENT);
+    case STAGE_QUEUED_DATA:
+        if (!rndv_methods[send->method]->push(send))
+            return false;
+        send->conn->lane->open_rendezvous += send->send.awaits_answer;
+        return true;
+    default:
+        return push_with_envelope(send, PACKET_CANCEL,
+                                  &(struct send_name){transfer_id(send), send->send.number},
+                                  sizeof(struct send_name), false);
+    }
+}
+
+/* For the first in its connection's queue: sends what there is room for. Returns whether it has left the
+ * queue. */
+static bool push(struct transfer *send) {
+    if (!push_stage(send))
+        return false;
+    list_leave(&send->in_queue);
+    if (send->stage == STAGE_QUEUED_CANCEL)
+        send->stage = STAGE_CANCEL_SENT;
+    else if (send->send.awaits_answer)
+        send->stage = STAGE_RTS_SENT;
+    else
+        transfer_finish(send);
+    return true;
+}
+
+bool conn_flush(struct conn *conn) {
+    uint64_t before = conn_send_count(conn);
+    bool has_room = conn_flush_controls(conn);
+    while (has_room && !list_is_empty(&conn->sends))
+        has_room = push(container_of(conn->sends.next, struct transfer, in_queue));
+    if (has_room)
+        list_leave(&conn->in_blocked);
+    return has_room || conn_send_count(conn) != before;
+}
+
+void send_enqueue(struct transfer *send, enum stage stage) {
+    struct conn *conn = send->conn;
+    send->stage = (uint8_t)stage;
+    list_append(&conn->sends, &send->in_queue);
+    if (lane_has_lost(conn->lane, conn->peer))
+        transfer_withdraw(send, peer_failure_error(conn->peer));
+    else if (conn_is_blocked(conn) || !push(send))
+        conn_block(conn);
+}
+
+/* Reads packets now and then, or a process that only sends would never hear that it should pause. */
+static void renew_allowance(struct conn *conn) {
+    struct lane *lane = conn->lane;
+    if (conn_is_blocked(conn) || conn->is_paused)
+        return;
+    lane_move_packets(lane, NULL);
+    if (!conn_is_blocked(conn) && !conn->is_paused && conn_may_have_allowance(conn) && !lane->watched_calls &&
+        !lane_has_lost(lane, conn->peer))
+        conn->allowance = ALLOWANCE_BYTES;
+}
+
+void send_start(struct transfer *send, const struct envelope *envelope, const struct cursor *data,
+                bool synchronous) {
+    struct conn *conn = conn_to(send->request.lane, envelope->peer, envelope->remote.lane);
+    struct send_state *state = &send->send;
+    if (conn->allowance <= 0)
+        renew_allowance(conn);
+    send_describe(send, conn, envelope);
+    state->piggyback.serial = 0;
+    if (unlikely(watcher) && envelope->tag >= 0)
+        watcher->sending(&send->request, envelope, &state->piggyback, &synchronous);
+    if (unlikely(conn->lane->departures_seen) && receiver_has_left(send, true)) {
+        state->is_dropped = true;
+        transfer_finish(send);
+        return;
+    }
+    int64_t bytes = cursor_left(data);
+    send->data = *data;
+    send->method = RNDV_PIPELINE;
+    send->send.stores = conn->stores;
+    state->context = envelope->context;
+    state->is_eager = conn_sends_eagerly(conn, bytes) && !conn->is_paused;
+    state->is_throttled = conn_sends_eagerly(conn, bytes) && conn->is_paused && !synchronous;
+    state->awaits_answer = synchronous || !state->is_eager;
+    conn->allowance -= state->is_eager ? bytes + CACHE_LINE : 0;
+    conn->bytes_sent += bytes;
+    conn->envelopes_sent++;
+    conn->lane->open_rendezvous += !state->is_eager;
+    /* Only a fragment can tell of a failure to read a device. */
+    bool is_whole = !state->awaits_answer && bytes <= conn->largest_whole && !state->piggyback.serial &&
+                    !(bytes && cursor_has_twin(data));
+    send_enqueue(send, is_whole ? STAGE_QUEUED_EAGER : STAGE_QUEUED_RTS);
+}
+
+/* A copy of a send has an id that the peer never saw. */
+struct transfer *send_named(const struct conn *conn, struct send_name name, enum stage stage) {
+    struct transfer *send = transfer_named(conn->lane, conn, name.id, stage);
+    if (likely(send && send->send.number == name.number))
+        return send;
+    list_each (node, &conn->copies) {
+        send = container_of(node, struct transfer, in_queue);
+        if (send->stage == stage && send->send.number == name.number)
+            return send;
+    }
+    return NULL;
+}
+
+void send_handle_cts(struct conn *conn, const struct packet *packet, const void *payload) {
+    const struct cts *cts = payload;
+    struct transfer *send = send_named(conn, cts->send, STAGE_RTS_SENT);
+    (void)packet;
+    if (!send)
+        return;
+    send->data.bytes = send->data.position + min64(cts->bytes, cursor_left(&send->data));
+    send->send.receive = cts->receive;
+    send->method = cts->method;
+    enum stage next = rndv_methods[cts->method]->take_cts(send, cts);
+    if (next == STAGE_RTS_SENT)
+        return;
+    list_leave(&send->in_queue);
+    conn->lane->open_rendezvous--;
+    send->send.awaits_answer = false;
+    send->stage = (uint8_t)next;
+    if (next == STAGE_QUEUED_DATA)
+        send_enqueue(send, next);
+}
+
+void send_handle_fin(struct conn *conn, const struct packet *packet, const void *payload) {
+    const struct send_name *name = payload;
+    struct transfer *send = send_named(conn, *name, STAGE_RTS_SENT);
+    (void)packet;
+    if (send) {
+        list_leave(&send->in_queue);
+        conn->lane->open_rendezvous -= send_awaits_choice(send);
+        transfer_finish(send);
+    } else if ((send = send_named(conn, *name, STAGE_QUEUED_FRAGMENTS))) {
+        send->send.awaits_answer = false;
+    }
+}
