@@ -11,7 +11,7 @@ void threads_enable(void) {
     atomic_store(&threads_are_enabled, true);
 }
 
-struct start {
+struct thread_start {
     void *(*run)(void *);
     void *argument;
     bool is_inside;
@@ -29,7 +29,7 @@ int threads_inside_count(void) {
 }
 
 static void *run_counted(void *argument) {
-    struct start start = *(struct start *)argument;
+    struct thread_start start = *(struct thread_start *)argument;
     free(argument);
     own_is_librarys = true;
     void *result = start.run(start.argument);
@@ -65,7 +65,7 @@ static int add_thread_locals(struct dl_phdr_info *library, size_t size, void *by
 
 /* glibc takes a thread's static TLS out of its stack. The rest follows `ulimit -s`, for the user's callbacks,
  * within bounds: a huge limit is meant for the main thread, and might not fit in the address space. */
-static int create_with_room(pthread_t *thread, struct start *start) {
+static int create_with_room(pthread_t *thread, struct thread_start *start) {
     pthread_attr_t attributes;
     size_t bytes = 0;
     pthread_attr_init(&attributes);
@@ -78,8 +78,8 @@ static int create_with_room(pthread_t *thread, struct start *start) {
     return failure;
 }
 
-static int start_counted(pthread_t *thread, const char *name, struct start start) {
-    struct start *copy = memory_copy(&start, sizeof start);
+static int start_counted(pthread_t *thread, const char *name, struct thread_start start) {
+    struct thread_start *copy = memory_copy(&start, sizeof start);
     sigset_t before;
     atomic_fetch_add(&inside_count, start.is_inside);
     threads_block_signals(&before);
@@ -96,9 +96,9 @@ static int start_counted(pthread_t *thread, const char *name, struct start start
 
 int threads_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
     threads_enable();
-    return start_counted(thread, name, (struct start){run, argument, true});
+    return start_counted(thread, name, (struct thread_start){run, argument, true});
 }
 
 int threads_start_outsider(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
-    return start_counted(thread, name, (struct start){run, argument, false});
+    return start_counted(thread, name, (struct thread_start){run, argument, false});
 }

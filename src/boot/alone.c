@@ -1,5 +1,5 @@
 /* A job of one, which has no launcher. */
-#include "base/cpu.h"
+#include "base/cpu/cpu.h"
 #include "base/memory.h"
 #include "base/threads.h"
 #include "boot/launcher.h"

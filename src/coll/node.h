@@ -8,7 +8,7 @@
  * adds the call's signature. Other state changes only after a round in which all have met. */
 #pragma once
 
-#include "base/cpu.h"
+#include "base/cpu/cpu.h"
 #include "coll/schedule.h"
 #include "engine/copy/copy.h"
 #include "engine/peer/memory.h"

@@ -1,6 +1,6 @@
 #include "coll/schedule.h"
 
-#include "base/cpu.h"
+#include "base/cpu/cpu.h"
 #include "base/memory.h"
 #include "datatype/twin.h"
 #include "engine/copy/copy.h"

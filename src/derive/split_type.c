@@ -1,8 +1,8 @@
 /* Splitting by hardware or by process set. A process counts as using a piece of hardware only if it is bound
  * to CPUs inside that one piece. */
+#include "base/cpu/topology.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/topology.h"
 #include "comm/session.h"
 #include "derive/derive.h"
 #include "engine/peer/peer.h"

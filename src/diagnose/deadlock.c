@@ -1,8 +1,8 @@
 /* This rank's side of deadlock detection. Only mpiexec can see a deadlock (mpiexec/hangs.c). A rank tells it
  * once it has slept for a while, and then answers each snapshot that mpiexec takes; boot/hang_lines.h has the
  * lines. */
-#include "base/call.h"
 #include "base/settings.h"
+#include "base/stack/call.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "boot/hang_lines.h"

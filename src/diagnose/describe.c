@@ -1,6 +1,6 @@
 #include "diagnose/describe.h"
 
-#include "base/call.h"
+#include "base/stack/call.h"
 #include "base/text.h"
 #include "boot/boot.h"
 #include "diagnose/diagnose.h"

@@ -1,8 +1,8 @@
 #include "diagnose/timeout.h"
 
-#include "base/call.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/stack/call.h"
 #include "boot/boot.h"
 #include "diagnose/describe.h"
 #include "object/error.h"

@@ -3,7 +3,7 @@
  * parameter's name in the standard. */
 #pragma once
 
-#include "base/call.h"
+#include "base/stack/call.h"
 #include "comm/comm.h"
 #include "datatype/datatype.h"
 #include "datatype/twin.h"

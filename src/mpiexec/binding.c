@@ -1,8 +1,8 @@
 #include "mpiexec/binding.h"
 
+#include "base/cpu/topology.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/topology.h"
 #include "mpiexec/devices.h"
 
 #include <linux/mempolicy.h>

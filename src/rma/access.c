@@ -1,6 +1,6 @@
 #include "rma/access.h"
 
-#include "base/copy.h"
+#include "base/cpu/copy.h"
 #include "datatype/twin.h"
 #include "engine/peer/memory.h"
 #include "object/error.h"

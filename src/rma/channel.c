@@ -1,8 +1,8 @@
 /* The helper's side of one origin's orders for one window. It never waits: each step starts some transfers,
  * and the next runs once they are done, so an origin that is slow holds up no other. */
-#include "base/fence.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/sync/fence.h"
 #include "datatype/wire.h"
 #include "device/device.h"
 #include "engine/progress/wait.h"

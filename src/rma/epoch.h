@@ -2,7 +2,7 @@
  * the lock is held, accesses are deferred, and progress runs them afterwards. */
 #pragma once
 
-#include "base/fence.h"
+#include "base/sync/fence.h"
 #include "base/thread_local.h"
 #include "engine/progress/wait.h"
 #include "object/error.h"

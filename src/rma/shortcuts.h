@@ -2,7 +2,7 @@
  * fails a test, a wrong argument included, goes to the general function in rma.h. */
 #pragma once
 
-#include "base/copy.h"
+#include "base/cpu/copy.h"
 #include "rma/rma.h"
 
 ALWAYS_INLINE char *shortcut_for_copy(int64_t origin_count, const struct datatype *origin_type, int rank,

@@ -1,5 +1,5 @@
 /* The local calls on a window: queries, name, hints and attributes. */
-#include "base/cpu.h"
+#include "base/cpu/cpu.h"
 #include "base/text.h"
 #include "coll/coll.h"
 #include "comm/session.h"

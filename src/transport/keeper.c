@@ -1,8 +1,8 @@
 #include "transport/keeper.h"
 
 #include "base/clock.h"
-#include "base/fence.h"
 #include "base/log.h"
+#include "base/sync/fence.h"
 #include "base/threads.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Source lines from this program's own tables, of DWARF version 4, and no crash from damaged ones. */
-#include "base/line_table.h"
-#include "base/source_line.h"
+#include "base/stack/line_table.h"
+#include "base/stack/source_line.h"
 #include "check.h"
 
 static NOINLINE void check_called_from(int line) {
@@ -18,7 +18,7 @@ static void search_noise(struct random *random) {
         table[i] = (uint8_t)random_below(random, i % 3 ? 12 : 256);
     memcpy(table, (uint8_t[]){(uint8_t)bytes, 0, 0, 0, version, 0}, 6);
     memcpy(table + (version >= 5 ? 8 : 6), (uint8_t[]){(uint8_t)random_below(random, 40), 0, 0, 0}, 4);
-    struct span span = {table, table + bytes};
+    struct byte_range span = {table, table + bytes};
     uint64_t line;
     const char *name = line_table_find(&(struct line_sections){span, span, span},
                                        (uint64_t)random_below(random, 300), &line);

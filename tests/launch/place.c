@@ -1,7 +1,7 @@
 /* Prints what src/boot makes of a launch, after checking every rank's address. With the argument "absent",
  * the last rank publishes none. With "late", it publishes only after the others have asked for it. */
+#include "base/cpu/topology.h"
 #include "base/log.h"
-#include "base/topology.h"
 #include "boot/address.h"
 #include "boot/secret.h"
 

@@ -1,5 +1,5 @@
 /* The choice among copy methods, fed with made-up costs. */
-#include "base/copy.h"
+#include "base/cpu/copy.h"
 #include "check.h"
 #include "engine/copy/copy.h"
 

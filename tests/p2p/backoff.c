@@ -1,5 +1,5 @@
 /* The wait policy, on a made-up clock. */
-#include "base/backoff.h"
+#include "base/sync/backoff.h"
 #include "base/settings.h"
 #include "check.h"
 

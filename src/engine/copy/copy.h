@@ -7,7 +7,7 @@
  * has the gain. */
 #pragma once
 
-#include "base/copy.h"
+#include "base/cpu/copy.h"
 #include "datatype/cursor.h"
 #include "engine/copy/autotuner.h"
 

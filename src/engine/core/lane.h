@@ -2,8 +2,8 @@
  * functions expect the lock to be held, unless they say otherwise. */
 #pragma once
 
-#include "base/biased_lock.h"
 #include "base/deadline.h"
+#include "base/sync/biased_lock.h"
 #include "engine/core/context.h"
 #include "engine/core/match.h"
 #include "engine/core/request.h"

@@ -3,7 +3,7 @@
  * Nothing here needs a lock. */
 #pragma once
 
-#include "base/backoff.h"
+#include "base/sync/backoff.h"
 #include "transport/name.h"
 
 struct peer_set {

@@ -1,7 +1,7 @@
 #include "engine/peer/table.h"
 
+#include "base/cpu/topology.h"
 #include "base/settings.h"
-#include "base/topology.h"
 #include "boot/boot.h"
 #include "transport/shm/cma.h"
 #include "transport/shm/handover.h"

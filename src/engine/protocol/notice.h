@@ -40,7 +40,7 @@ struct stalled_transfer {
 
 /* Finds those with tags from `lowest` to `highest`, each only once in its life. Without `is_idle` the call
  * before must have seen it too. Returns their number; the array goes to free(). */
-int transfers_find_stalled(uint64_t lanes, bool is_idle, int lowest, int highest,
+int transfers_find_stalled(uint64_t wanted, bool is_idle, int lowest, int highest,
                            struct stalled_transfer **found);
 
 /* Fails the receives with that key that no message has matched. Returns whether there were any. With an

@@ -1,6 +1,6 @@
 /* Follows each call: which thread makes it, and what becomes of its requests. */
-#include "base/call.h"
 #include "base/memory.h"
+#include "base/stack/call.h"
 #include "process/world.h"
 #include "tool/check/ledger.h"
 

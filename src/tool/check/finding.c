@@ -1,7 +1,7 @@
 #include "base/abort.h"
-#include "base/call.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/stack/call.h"
 #include "base/text.h"
 #include "boot/boot.h"
 #include "object/tolerate.h"

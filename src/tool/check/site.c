@@ -1,6 +1,6 @@
 /* A site holds a hash of the path of the program or library, and the offset in it. */
-#include "base/call.h"
-#include "base/source_line.h"
+#include "base/stack/call.h"
+#include "base/stack/source_line.h"
 #include "base/text.h"
 #include "tool/check/parts.h"
 

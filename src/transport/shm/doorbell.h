@@ -5,7 +5,7 @@
  * store. */
 #pragma once
 
-#include "base/fence.h"
+#include "base/sync/fence.h"
 
 /* Events: bit n is a packet for lane n. */
 enum { DOORBELL_LANE_EVENTS = 60 };

@@ -1,7 +1,7 @@
 #include "transport/shm/mailbox.h"
 
-#include "base/backoff.h"
-#include "base/copy.h"
+#include "base/cpu/copy.h"
+#include "base/sync/backoff.h"
 #include "transport/shm/segment.h"
 
 enum { LARGEST_RUN = 2048 }; /* above which two copies cost more than the system call */

@@ -4,8 +4,8 @@
  * Larger ones go in the data area. Positions only grow, and wrap with their type. Zeros are an empty ring. */
 #pragma once
 
-#include "base/cpu.h"
-#include "base/fence.h"
+#include "base/cpu/cpu.h"
+#include "base/sync/fence.h"
 #include "transport/packet.h"
 
 enum {

@@ -4,7 +4,7 @@
  * Beside a busy process that never yields back, each yield costs a whole time slice, so there it sleeps. */
 #pragma once
 
-#include "base/cpu.h"
+#include "base/cpu/cpu.h"
 #include "base/thread_local.h"
 
 /* What a thread has learned from its yields. Times are in nanoseconds. */

@@ -1,8 +1,8 @@
-#include "base/biased_lock.h"
+#include "base/sync/biased_lock.h"
 
-#include "base/cpu.h"
-#include "base/fence.h"
+#include "base/cpu/cpu.h"
 #include "base/memory.h"
+#include "base/sync/fence.h"
 
 #include <sched.h>
 

@@ -1,4 +1,4 @@
-#include "base/copy.h"
+#include "base/cpu/copy.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>

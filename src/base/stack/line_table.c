@@ -1,4 +1,4 @@
-#include "base/line_table.h"
+#include "base/stack/line_table.h"
 
 #include <string.h>
 
@@ -30,29 +30,30 @@ struct unit {
     unsigned version, offset_bytes;
     uint64_t instruction_bytes, line_range, first_special;
     int64_t line_base;
-    struct span operand_counts, names, program;
+    struct byte_range operand_counts, names, program;
 };
 
-struct row {
+struct line_row {
     uint64_t address, file, line;
 };
 
 /* Past the end of a span, everything reads as zero or as empty. */
-static struct span take(struct span *span, uint64_t bytes) {
-    struct span taken = {span->at, bytes < (uint64_t)(span->end - span->at) ? span->at + bytes : span->end};
+static struct byte_range take(struct byte_range *span, uint64_t bytes) {
+    struct byte_range taken = {span->at,
+                               bytes < (uint64_t)(span->end - span->at) ? span->at + bytes : span->end};
     span->at = taken.end;
     return taken;
 }
 
-static uint64_t take_fixed(struct span *span, uint64_t bytes) {
-    struct span taken = take(span, bytes);
+static uint64_t take_fixed(struct byte_range *span, uint64_t bytes) {
+    struct byte_range taken = take(span, bytes);
     uint64_t value = 0;
     while (taken.end > taken.at)
         value = value << 8 | *--taken.end;
     return value;
 }
 
-static uint64_t take_variable(struct span *span, bool is_signed) {
+static uint64_t take_variable(struct byte_range *span, bool is_signed) {
     uint64_t value = 0, byte, shift = 0;
     do {
         byte = take_fixed(span, 1);
@@ -62,14 +63,14 @@ static uint64_t take_variable(struct span *span, bool is_signed) {
     return is_signed && byte & 0x40 && shift < 64 ? value | UINT64_MAX << shift : value;
 }
 
-static const char *take_text(struct span *span) {
+static const char *take_text(struct byte_range *span) {
     const uint8_t *zero = memchr(span->at, 0, (size_t)(span->end - span->at));
     const char *text = zero ? (const char *)span->at : "";
     span->at = zero ? zero + 1 : span->end;
     return text;
 }
 
-static struct unit take_unit(struct span *lines) {
+static struct unit take_unit(struct byte_range *lines) {
     struct unit unit = {.offset_bytes = 4};
     uint64_t length = take_fixed(lines, 4);
     if (length == UINT32_MAX)
@@ -89,7 +90,7 @@ static struct unit take_unit(struct span *lines) {
 
 enum effect { NO_ROW, ROW, LAST_ROW };
 
-static enum effect run_extended(struct span instruction, struct row *row) {
+static enum effect run_extended(struct byte_range instruction, struct line_row *row) {
     uint64_t code = take_fixed(&instruction, 1);
     if (code == EXTENDED_SET_ADDRESS)
         row->address = take_fixed(&instruction, 8);
@@ -97,14 +98,14 @@ static enum effect run_extended(struct span instruction, struct row *row) {
 }
 
 static void skip_operands(struct unit *unit, uint64_t code) {
-    struct span counts = unit->operand_counts;
+    struct byte_range counts = unit->operand_counts;
     take(&counts, code - 1);
     for (uint64_t operands = take_fixed(&counts, 1); operands > 0; operands--)
         take_variable(&unit->program, false);
 }
 
-static enum effect run_instruction(struct unit *unit, struct row *row) {
-    struct span *program = &unit->program;
+static enum effect run_instruction(struct unit *unit, struct line_row *row) {
+    struct byte_range *program = &unit->program;
     uint64_t code = take_fixed(program, 1);
     if (code >= unit->first_special) {
         row->address += (code - unit->first_special) / unit->line_range * unit->instruction_bytes;
@@ -128,9 +129,9 @@ static enum effect run_instruction(struct unit *unit, struct row *row) {
     return code == OP_COPY ? ROW : NO_ROW;
 }
 
-static bool find_row(struct unit *unit, uint64_t address, struct row *found) {
-    const struct row start = {0, 1, 1};
-    struct row row = start;
+static bool find_row(struct unit *unit, uint64_t address, struct line_row *found) {
+    const struct line_row start = {0, 1, 1};
+    struct line_row row = start;
     uint64_t sequence_start = 0;
     bool in_sequence = false;
     while (unit->line_range && unit->program.at < unit->program.end) {
@@ -155,7 +156,7 @@ static const char *take_value(const struct line_sections *sections, struct unit 
     if (form == FORM_STRING)
         return take_text(&unit->names);
     if (form == FORM_STRP || form == FORM_LINE_STRP) {
-        struct span strings = form == FORM_STRP ? sections->strings : sections->line_strings;
+        struct byte_range strings = form == FORM_STRP ? sections->strings : sections->line_strings;
         take(&strings, take_fixed(&unit->names, unit->offset_bytes));
         return take_text(&strings);
     }
@@ -168,13 +169,13 @@ static const char *take_value(const struct line_sections *sections, struct unit 
 /* Version 5 describes its own lists. Goes past one, and gives the path of the entry at `wanted`. */
 static const char *take_list(const struct line_sections *sections, struct unit *unit, uint64_t wanted) {
     uint64_t field_count = take_fixed(&unit->names, 1);
-    const struct span all_fields = unit->names;
+    const struct byte_range all_fields = unit->names;
     const char *path = NULL;
     for (uint64_t i = 0; i < 2 * field_count; i++)
         take_variable(&unit->names, false);
     uint64_t count = take_variable(&unit->names, false);
     for (uint64_t entry = 0; field_count && entry < count && unit->names.at < unit->names.end; entry++) {
-        struct span fields = all_fields;
+        struct byte_range fields = all_fields;
         for (uint64_t i = 0; i < field_count; i++) {
             uint64_t content = take_variable(&fields, false);
             const char *text = take_value(sections, unit, take_variable(&fields, false));
@@ -201,9 +202,9 @@ static const char *file_name(const struct line_sections *sections, struct unit *
 }
 
 const char *line_table_find(const struct line_sections *sections, uint64_t address, uint64_t *line) {
-    for (struct span lines = sections->lines; lines.at < lines.end;) {
+    for (struct byte_range lines = sections->lines; lines.at < lines.end;) {
         struct unit unit = take_unit(&lines);
-        struct row row = {0};
+        struct line_row row = {0};
         if (unit.version >= 2 && unit.version <= 5 && find_row(&unit, address, &row)) {
             *line = row.line;
             return file_name(sections, &unit, row.file);

@@ -1,4 +1,4 @@
-#include "base/fence.h"
+#include "base/sync/fence.h"
 
 #include "base/log.h"
 

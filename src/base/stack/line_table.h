@@ -3,12 +3,12 @@
 
 #include "base/basics.h"
 
-struct span {
+struct byte_range {
     const uint8_t *at, *end;
 };
 
 struct line_sections {
-    struct span lines, line_strings, strings;
+    struct byte_range lines, line_strings, strings;
 };
 
 /* The name of the file that holds the address, pointing into a section; or NULL. */

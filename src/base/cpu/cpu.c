@@ -1,7 +1,7 @@
-#include "base/cpu.h"
+#include "base/cpu/cpu.h"
 
+#include "base/cpu/topology.h"
 #include "base/text.h"
-#include "base/topology.h"
 
 #include <sched.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
-#include "base/source_line.h"
+#include "base/stack/source_line.h"
 
-#include "base/line_table.h"
+#include "base/stack/line_table.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -29,19 +29,19 @@ static int find_module(struct dl_phdr_info *loaded, size_t size, void *argument)
     return 0;
 }
 
-static struct span part_of(struct span whole, uint64_t offset, uint64_t bytes) {
+static struct byte_range part_of(struct byte_range whole, uint64_t offset, uint64_t bytes) {
     uint64_t size = (uint64_t)(whole.end - whole.at);
     return offset <= size && bytes <= size - offset
-               ? (struct span){whole.at + offset, whole.at + offset + bytes}
-               : (struct span){whole.at, whole.at};
+               ? (struct byte_range){whole.at + offset, whole.at + offset + bytes}
+               : (struct byte_range){whole.at, whole.at};
 }
 
-static bool read_at(struct span file, uint64_t offset, void *to, size_t bytes) {
-    struct span part = part_of(file, offset, bytes);
+static bool read_at(struct byte_range file, uint64_t offset, void *to, size_t bytes) {
+    struct byte_range part = part_of(file, offset, bytes);
     return part.at != part.end && memcpy(to, part.at, bytes);
 }
 
-static struct span find_section(struct span file, const char *name) {
+static struct byte_range find_section(struct byte_range file, const char *name) {
     ElfW(Ehdr) header;
     ElfW(Shdr) names, section;
     if (read_at(file, 0, &header, sizeof header) &&
@@ -49,7 +49,7 @@ static struct span find_section(struct span file, const char *name) {
         for (size_t i = 0; i < header.e_shnum &&
                            read_at(file, header.e_shoff + i * sizeof section, &section, sizeof section);
              i++) {
-            struct span found = part_of(file, names.sh_offset + section.sh_name, strlen(name) + 1);
+            struct byte_range found = part_of(file, names.sh_offset + section.sh_name, strlen(name) + 1);
             if (found.at != found.end && memcmp(found.at, name, strlen(name) + 1) == 0 &&
                 section.sh_type == SHT_PROGBITS && !(section.sh_flags & SHF_COMPRESSED))
                 return part_of(file, section.sh_offset, section.sh_size);
@@ -69,7 +69,7 @@ bool source_line_of_call(const void *return_address, char *text, size_t capacity
     close(fd);
     if (bytes == MAP_FAILED)
         return false;
-    struct span file = {bytes, bytes + status.st_size};
+    struct byte_range file = {bytes, bytes + status.st_size};
     struct line_sections sections = {find_section(file, ".debug_line"), find_section(file, ".debug_line_str"),
                                      find_section(file, ".debug_str")};
     uint64_t line;

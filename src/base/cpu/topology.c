@@ -1,4 +1,4 @@
-#include "base/topology.h"
+#include "base/cpu/topology.h"
 
 #include "base/memory.h"
 #include "base/text.h"

@@ -1,7 +1,7 @@
-#include "base/call.h"
+#include "base/stack/call.h"
 
 #include "base/log.h"
-#include "base/source_line.h"
+#include "base/stack/source_line.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
