@@ -110,6 +110,17 @@ int window_unlock_all(struct win *win) {
     return error;
 }
 
+/* An epoch of MPI_Win_start is left alone, since its post may never come. */
+void window_quiesce(struct win *win) {
+    if (win->epoch == EPOCH_LOCK_ALL)
+        window_unlock_all(win);
+    for (int rank = 0; win->epoch == EPOCH_LOCK && rank < win->size; rank++)
+        if (win->targets[rank].epoch == EPOCH_LOCK)
+            window_unlock(rank, win);
+    if (win->epoch != EPOCH_START)
+        epoch_flush_all(win, true);
+}
+
 static int check_passive(struct win *win) {
     if (likely(window_is_locked(win)))
         return MPI_SUCCESS;

@@ -17,6 +17,9 @@ int window_free(struct win *win);
 /* In place of a call that makes a window, so that the other members fail too. Returns `error`. */
 int window_abandon_making(struct comm *comm, int error);
 
+/* Before the barrier that precedes window_discard: completes this rank's accesses and releases its locks. */
+void window_quiesce(struct win *win);
+
 /* Frees it here alone, in whatever epoch, and runs no callback. No member may access it any more. */
 void window_discard(struct win *win);
 
