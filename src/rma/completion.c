@@ -4,6 +4,11 @@
 /* How long a backlog at its limit waits before it grows: some 10 MB a second. */
 enum { PATIENCE_NS_PER_WEIGHT = 128, PATIENCE_NS_PER_ACCESS = 12000 };
 
+/* How long MPI_Win_lock_all waits for other ranks' locks; and after how long a wait for a lock counts as
+ * deadlocked where the launcher cannot tell. */
+#define LOCK_ALL_PATIENCE_NS INT64_C(20000000)
+#define DEADLOCK_PATIENCE_NS INT64_C(5000000000)
+
 struct awaited {
     struct win *win;
     struct target *target;
@@ -38,17 +43,32 @@ static bool has_opened(void *argument) {
     struct awaited *awaited = argument;
     mutex_lock(&awaited->win->lock);
     bool is_over = is_underway(awaited->win, awaited->target);
-    if (!is_over && awaited->target->epoch >= EPOCH_LOCK)
-        turn_need(epoch_turn(awaited->win, awaited->target));
     window_leave(awaited->win);
     return is_over;
+}
+
+/* For a condition that depends on the lock of `turn`. Only once the wait is deadlocked does it let
+ * MPI_Win_lock_all release the rank's own lock, by way of `need`. */
+static int await_lock(struct awaited *awaited, bool (*ready)(void *), struct lock_turn *turn,
+                      void (*need)(struct lock_turn *)) {
+    struct win *win = awaited->win;
+    if (window_poll_briefly(win, ready, awaited))
+        return MPI_SUCCESS;
+    TRY(wait_for_bound(win->lane, ready, awaited, &win->comm->context->senders, DEADLOCK_PATIENCE_NS));
+    if (ready(awaited))
+        return MPI_SUCCESS;
+    mutex_lock(&win->lock);
+    need(turn);
+    mutex_unlock(&win->lock);
+    return window_wait_until(win, ready, awaited);
 }
 
 NOINLINE static int await_open_slowly(struct win *win, struct target *target) {
     struct awaited awaited = {.win = win, .target = target};
     if (load_acquire(&target->is_open) && has_opened(&awaited))
         return MPI_SUCCESS;
-    return window_wait_until(win, has_opened, &awaited);
+    return target->epoch >= EPOCH_LOCK ? await_lock(&awaited, has_opened, epoch_turn(win, target), turn_need)
+                                       : window_wait_until(win, has_opened, &awaited);
 }
 
 /* Only a helper leaves a backlog at an open target. */
@@ -63,18 +83,24 @@ int epoch_await_open(struct win *win, struct target *target) {
 }
 
 static bool has_own_lock(void *argument) {
-    struct win *win = argument;
+    struct win *win = ((struct awaited *)argument)->win;
     mutex_lock(&win->lock);
     epoch_try_obstacles(win);
     bool has_it = window_own(win)->claim.is_held;
-    if (win->lock_all.step == LOCK_ALL_IN_TURN)
-        turn_need_earlier(&win->lock_all.turn);
     window_leave(win);
     return has_it;
 }
 
 int epoch_await_own_lock(struct win *win) {
-    return load_acquire(&window_own(win)->is_open) ? MPI_SUCCESS : window_wait_until(win, has_own_lock, win);
+    struct awaited awaited = {.win = win, .target = window_own(win)};
+    if (load_acquire(&awaited.target->is_open))
+        return MPI_SUCCESS;
+    int error =
+        wait_for_bound(win->lane, has_opened, &awaited, &win->comm->context->senders, LOCK_ALL_PATIENCE_NS);
+    mutex_lock(&win->lock);
+    win->lock_all.is_in_call = false;
+    mutex_unlock(&win->lock);
+    return error ? error : await_lock(&awaited, has_own_lock, &win->lock_all.turn, turn_need_earlier);
 }
 
 static bool may_end(void *argument) {
@@ -133,10 +159,7 @@ static bool has_opened_or_copied(void *argument) {
     struct target *target = awaited->target;
     mutex_lock(&win->lock);
     bool is_over = is_underway(win, target) || load_relaxed(&target->is_open);
-    if (!is_over && target->backlog.borrowers)
-        turn_need(&win->lock_all.turn);
-    else if (!is_over)
-        is_over = win->lock_all.step != LOCK_ALL_TRYING;
+    is_over |= !target->backlog.borrowers && win->lock_all.step != LOCK_ALL_TRYING;
     window_leave(win);
     return is_over;
 }
@@ -169,7 +192,8 @@ static int await_room(struct win *win, struct target *target) {
 int epoch_settle_locally(struct win *win, struct target *target) {
     if (target->epoch != EPOCH_LOCK_ALL || load_acquire(&target->is_open))
         return epoch_settle(win, target);
-    TRY(window_wait_until(win, has_opened_or_copied, &(struct awaited){.win = win, .target = target}));
+    TRY(await_lock(&(struct awaited){.win = win, .target = target}, has_opened_or_copied, &win->lock_all.turn,
+                   turn_need));
     return load_acquire(&target->is_open) ? epoch_settle(win, target) : await_room(win, target);
 }
 

@@ -139,6 +139,7 @@ void epoch_begin_locking_all(struct win *win) {
     }
     win->epoch = EPOCH_LOCK_ALL;
     win->lock_all.step = LOCK_ALL_IN_TURN;
+    win->lock_all.is_in_call = true;
     try_all_locks(win);
     if (win->lock_all.step != LOCK_ALL_IDLE) {
         turn_join(&win->lock_all.turn);

@@ -35,7 +35,7 @@ void epoch_await_short_backlog(struct win *win, struct target *target, int64_t c
 /* Waits until nothing is deferred. */
 int epoch_await_open(struct win *win, struct target *target);
 
-/* Waits until MPI_Win_lock_all has this rank's own lock. */
+/* Ends MPI_Win_lock_all: waits briefly for all locks, and then until it has this rank's own. */
 int epoch_await_own_lock(struct win *win);
 
 /* Waits until nothing is deferred, the fabric has done the accesses that pass the helper by, and the helper

@@ -10,10 +10,11 @@ static bool take_own(struct win *win) {
     return true;
 }
 
-static void lend_own_if_wanted(struct win *win) {
+static void yield_or_keep_own(struct win *win) {
     struct target *own = window_own(win);
-    if (own->claim.is_held && load_relaxed(&win->lock_all.turn.is_needed) &&
-        atomic_load(&own->control->lock.nested_waiting))
+    if (!win->lock_all.is_in_call && !load_relaxed(&win->lock_all.turn.is_needed))
+        take_own(win);
+    else if (own->claim.is_held && atomic_load(&own->control->lock.nested_waiting))
         lock_reserve(&own->control->lock, &own->claim, win);
 }
 
@@ -65,7 +66,7 @@ bool lock_all_advance(struct win *win) {
                 return true;
             ask_the_others(win, LOCK_ALL_RESERVING);
         }
-        lend_own_if_wanted(win);
+        yield_or_keep_own(win);
         if (!all_have_answered(win))
             return false;
         all->step = LOCK_ALL_OWN;

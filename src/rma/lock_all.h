@@ -3,9 +3,9 @@
  * reserves them until they are free. The reservations keep it from starving, and let pass whoever has to
  * finish first. No access starts before all are held.
  *
- * The rank's own lock is the exception, since it covers loads and stores from the call's return on. It is
- * given back only to a nested claim, which could else wait in a circle, and only once the program needs the
- * others. */
+ * The rank's own lock covers loads and stores from the call's return on. So the call waits briefly for all
+ * locks, and if they do not come, returns with its own alone. A nested claim on that one can then close a
+ * circle of waits. Only to break such a circle is it released again; see lock_order.h. */
 #pragma once
 
 #include "rma/lock_order.h"
@@ -16,6 +16,7 @@ struct lock_all {
     enum lock_all_step step;
     int answered;    /* the ranks below this one have answered this step */
     bool is_refused; /* by some rank, in this round */
+    bool is_in_call; /* the program cannot have loaded or stored yet */
     struct lock_turn turn;
 };
 

@@ -68,7 +68,7 @@ void turn_need(struct lock_turn *turn) {
     mutex_unlock(&queue_lock);
 }
 
-void turn_need_earlier(const struct lock_turn *turn) {
+void turn_need_earlier(struct lock_turn *turn) {
     if (!turn->is_queued)
         return;
     mutex_lock(&queue_lock);

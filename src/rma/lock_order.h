@@ -11,7 +11,8 @@ struct lock_turn {
     struct list in_queue;
     pthread_t thread;
     bool is_queued;
-    _Atomic bool is_needed; /* a call waits for this lock or a later one, or has given a request that does */
+    _Atomic bool
+        is_needed; /* a wait for this lock or a later one is deadlocked, or a request depends on one */
 };
 
 /* Whether the thread holds all its earlier locks. One that is not queued counts as the calling thread's
@@ -24,4 +25,4 @@ void turn_join(struct lock_turn *turn);
 /* These do nothing unless it is queued. */
 void turn_leave(struct lock_turn *turn);
 void turn_need(struct lock_turn *turn);
-void turn_need_earlier(const struct lock_turn *turn);
+void turn_need_earlier(struct lock_turn *turn);

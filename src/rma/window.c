@@ -13,14 +13,20 @@
 #define GRANULARITY_KEY "mpi_accumulate_granularity"
 #define APART_KEY "alloc_shared_noncontig"
 
-int window_wait_until(struct win *win, bool (*ready)(void *), void *argument) {
+bool window_poll_briefly(const struct win *win, bool (*ready)(void *), void *argument) {
     for (struct backoff backoff = {0}; !win->sends_orders;) {
         if (ready(argument))
-            return MPI_SUCCESS;
+            return true;
         if (!backoff_spin(&backoff))
             break;
     }
-    return wait_until(win->lane, ready, argument, &win->comm->context->senders);
+    return false;
+}
+
+int window_wait_until(struct win *win, bool (*ready)(void *), void *argument) {
+    return window_poll_briefly(win, ready, argument)
+               ? MPI_SUCCESS
+               : wait_until(win->lane, ready, argument, &win->comm->context->senders);
 }
 
 int window_check_members(const struct win *win) {

@@ -164,6 +164,9 @@ static inline int64_t window_queue_limit(const struct win *win) {
     return max64(16 * MIB / win->size, 256 * KIB);
 }
 
+/* Spins for about a microsecond, within which a neighbour usually answers. Returns whether it is ready. */
+bool window_poll_briefly(const struct win *win, bool (*ready)(void *), void *argument);
+
 /* The one wait, until `ready` or until a member fails. */
 int window_wait_until(struct win *win, bool (*ready)(void *), void *argument);
 

@@ -2,6 +2,8 @@
  * its second only after their calls have returned, so each mistake is a hang. */
 #include "flavors.h"
 
+#include <unistd.h>
+
 enum { ROUNDS = 60 };
 
 struct cell {
@@ -114,12 +116,47 @@ static void lock_all_beside_every_pair(struct window *window) {
     /* Rank 1 would wait for its own lock, and for any lock of a shared window. */
     for (int first = 0; window->flavor != SHARED && first < window->size; first += first ? 1 : 2)
         for (int second = 0; second < window->size; second++)
-            for (int by_request = 0; second != first && by_request < 2; by_request++)
+            /* A blocking wait breaks a circle only once the job has stalled, so one such case has to do. */
+            for (int by_request = second == 1 && first; second != first && by_request < 2; by_request++)
                 lock_all_beside((struct cell){window, first}, (struct cell){window, second}, by_request);
 }
 
 static void lock_all_beside_two_exclusive_locks(void) {
     on_every_flavor(sizeof(int), lock_all_beside_every_pair);
+}
+
+/* Rank 2 wants rank 1's lock while rank 1 waits for rank 0's. That is no circle, so rank 2 has to wait. */
+static void load_before_and_after_the_first_flush(struct window *window) {
+    if (window->flavor == SHARED)
+        return;
+    struct cell cells[] = {{window, 0}, {window, 1}, {window, 2}};
+    if (window->rank == 0) {
+        lock(cells[0], MPI_LOCK_EXCLUSIVE);
+        tell(1);
+        hear(2);
+        usleep(30000); /* time for a wrong update; the test passes without it */
+        MPI_Win_unlock(0, window->win);
+    } else if (window->rank == 1) {
+        hear(0);
+        MPI_Win_lock_all(0, window->win);
+        tell(2);
+        MPI_Win_flush_all(window->win);
+        CHECK_EQUAL(*(volatile int *)(void *)window->memory, 0);
+        MPI_Win_unlock_all(window->win);
+    } else if (window->rank == 2) {
+        hear(1);
+        lock(cells[2], MPI_LOCK_SHARED);
+        lock(cells[1], MPI_LOCK_EXCLUSIVE);
+        tell(0);
+        add_one_and_unlock(cells[1]);
+        MPI_Win_unlock(2, window->win);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK_EQUAL(value_of(cells[1]), 1);
+}
+
+static void lock_all_keeps_its_own_lock(void) {
+    on_every_flavor(sizeof(int), load_before_and_after_the_first_flush);
 }
 
 /* Every window's cells are equal whenever no rank is amid changing them. */
@@ -180,7 +217,8 @@ static void lock_all_does_not_starve(void) {
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {
         CASE(across_windows_and_targets), CASE(lock_all_beside_two_exclusive_locks),
-        CASE(any_mixture_stays_consistent), CASE(lock_all_does_not_starve)};
+        CASE(lock_all_keeps_its_own_lock), CASE(any_mixture_stays_consistent),
+        CASE(lock_all_does_not_starve)};
     MPI_Init(&argc, &argv);
     RUN_CASES(cases, argc, argv);
     return MPI_Finalize();
