@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import tempfile
 import unittest
 from collections import Counter
@@ -27,6 +28,14 @@ class Scripts(InFolder):
         for first in "page.html", "trace.json":
             files = list(self.folder.glob(f"{first}*"))
             self.assertEqual([b"MPI_Allreduce" in each.read_bytes() for each in files], [True, True], files)
+
+    def test_a_program_that_a_rank_runs_leaves_the_page_alone(self):
+        self.launch(
+            "--profile=page.html", env={"AFTERWARDS": shlex.join([str(program("faults")), "constructors"])}
+        )
+        self.assertIn(b"Ranks: 3.", (self.folder / "page.html").read_bytes())
+        (other,) = self.folder.glob("page.html.*.html")
+        self.assertIn(b"Ranks: 1.", other.read_bytes())
 
 
 class Profile(InFolder):

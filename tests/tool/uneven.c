@@ -1,6 +1,7 @@
 /* For the profile and the trace: a ring of messages in which rank 1 is always late. With an argument it
- * ends in a deadlock, so that all ranks are killed. */
+ * ends in a deadlock, so that all ranks are killed. Rank 0 runs the command in $AFTERWARDS at its end. */
 #include <mpi.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { STEPS = 10, POLLS = 20 };
@@ -38,5 +39,7 @@ int main(int argc, char **argv) {
         MPI_Recv(incoming, 1, MPI_CHAR, 0, 3, ring, MPI_STATUS_IGNORE);
     MPI_Request_free(&request);
     MPI_Comm_free(&ring);
-    return MPI_Finalize();
+    MPI_Finalize();
+    // NOLINTNEXTLINE(cert-env33-c): as users' programs do
+    return rank == 0 && getenv("AFTERWARDS") && system(getenv("AFTERWARDS")) != 0;
 }

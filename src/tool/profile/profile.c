@@ -68,12 +68,18 @@ static void report_alone(void) {
     free(summary.rows);
 }
 
+/* Whether an earlier job has the same file name: this one was spawned, comes later in a script, or is a job
+ * of one that a rank runs as a command. */
+static bool has_inherited_settings(void) {
+    return job.spawned || job.generation > 0 || (!job.own_launcher && job.size == 1 && getenv("TERN_JOB_ID"));
+}
+
 void profile_start(void) {
     const char *path = settings.profile_file;
     char *folder = path && path[0] != '/' ? realpath(".", NULL) : NULL; /* the program may leave it */
     page_path = folder ? text_format("%s/%s", folder, path) : path ? memory_copy_text(path) : NULL;
     free(folder);
-    if (page_path && (job.spawned || job.generation > 0)) {
+    if (page_path && has_inherited_settings()) {
         char *parents_path = page_path;
         page_path = text_format("%s.%" PRIx64 ".html", parents_path, job.id);
         free(parents_path);
