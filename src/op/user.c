@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -64,10 +65,12 @@ int op_commutative(struct op *op, int *commute) {
 }
 
 int op_reduce_local(const void *in, void *inout, int64_t count, struct datatype *type, struct op *op) {
-    if (in == MPI_IN_PLACE || inout == MPI_IN_PLACE)
-        return error_new(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed here");
+    if (in == MPI_IN_PLACE || inout == MPI_IN_PLACE) /* the entry point has refused it if there is data */
+        tolerate("an empty buffer is MPI_IN_PLACE");
     TRY(op_check(op, type));
-    if (in == inout && count && type->size)
+    if (!count || !type->size)
+        return MPI_SUCCESS;
+    if (in == inout)
         return error_new(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same buffer");
     op_reduce(op, in, inout, count, type);
     return MPI_SUCCESS;

@@ -26,7 +26,9 @@ struct operation {
     struct collective_inputs *inputs; /* in place of `send`, or NULL */
     uint64_t checksum;
     int64_t checksum_step;
-    uintptr_t first_byte, end_byte; /* of its receive buffer */
+    struct address_range {
+        uintptr_t first, end;
+    } range; /* of its receive buffer */
 };
 
 struct operation *operation_new(const struct frame *frame);

@@ -212,6 +212,21 @@ static void handler_of_another_kind(void) {
     MPI_Errhandler_free(&handler);
 }
 
+static void empty_reduction_in_place(void) {
+    MPI_Reduce_local(MPI_IN_PLACE, numbers, 0, MPI_INT, MPI_SUM);
+    MPI_Reduce_local(numbers, MPI_IN_PLACE, 0, MPI_INT, MPI_SUM);
+    CHECK_EQUAL(numbers[0], 10);
+    CHECK_REFUSED(MPI_Reduce_local(MPI_IN_PLACE, numbers, 1, MPI_INT, MPI_SUM), MPI_ERR_BUFFER);
+    CHECK_REFUSED(MPI_Reduce_local(numbers, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM), MPI_ERR_BUFFER);
+}
+
+/* The receive has room up into the send buffer, but the message is shorter. */
+static void overlapping_sendrecv(void) {
+    int values[] = {1, 2, 3};
+    MPI_Sendrecv(&values[2], 1, MPI_INT, 0, 0, values, 3, MPI_INT, 0, 0, SELF, IGNORE);
+    CHECK(values[0] == 3 && values[1] == 2);
+}
+
 static void odd_alignment(void) {
     MPI_Info info;
     void *memory = NULL;
@@ -270,6 +285,8 @@ int main(int argc, char **argv) {
         CASE(error_strings),
         CASE(started_again),
         CASE(handler_of_another_kind),
+        CASE(empty_reduction_in_place),
+        CASE(overlapping_sendrecv),
         CASE(odd_alignment),
         CASE(no_partitions),
         CASE(longest_info_key),

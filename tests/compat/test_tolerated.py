@@ -19,6 +19,8 @@ LOCAL_CALLS = {
     "error_strings": ("MPI_Add_error_string", "2000 characters"),
     "started_again": ("MPI_Start", "started again"),
     "handler_of_another_kind": ("MPI_Comm_set_errhandler", "made for a window"),
+    "empty_reduction_in_place": ("MPI_Reduce_local", "MPI_IN_PLACE"),
+    "overlapping_sendrecv": ("MPI_Sendrecv", "buffers overlap"),
     "odd_alignment": ("MPI_Alloc_mem", "power of two"),
 }
 

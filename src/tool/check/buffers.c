@@ -85,30 +85,36 @@ void buffers_take_arrays(struct operation *operation, const struct frame *frame)
     inputs->array_checksum = checksum_arrays(inputs);
 }
 
-static int by_place(const void *left, const void *right) {
-    const struct operation *first = left, *second = right;
-    return first->end_byte <= second->first_byte ? -1 : first->first_byte >= second->end_byte;
+/* 0 if they overlap. */
+static int ranges_compare(struct address_range left, struct address_range right) {
+    return left.end <= right.first ? -1 : left.first >= right.end;
 }
 
-static bool take_first_run(void *found, char *first, int64_t count, int64_t stride, int64_t block) {
-    (void)count, (void)stride;
-    struct operation *operation = found;
-    operation->first_byte = (uintptr_t)first;
-    operation->end_byte = (uintptr_t)first + (uintptr_t)block;
-    return false;
+static int by_place(const void *left, const void *right) {
+    return ranges_compare(((const struct operation *)left)->range, ((const struct operation *)right)->range);
 }
 
 /* Buffers with gaps may interleave, so only their first run of bytes stands for them. */
-static bool locate_receive(struct operation *operation) {
-    const struct call_data *receive = &operation->receive;
-    if (!receive->type || receive->count * receive->type->size == 0)
+static struct address_range first_run(const struct call_data *data) {
+    struct iovec run = {0};
+    if (data->type) {
+        struct cursor cursor = cursor_of(data->buffer, data->count, data->type);
+        cursor_runs(&cursor, cursor.bytes, &run, 1);
+    }
+    return (struct address_range){(uintptr_t)run.iov_base, (uintptr_t)run.iov_base + run.iov_len};
+}
+
+/* Sets the operation's range, and returns false if it receives nothing. */
+static bool find_receive_range(struct operation *operation) {
+    struct address_range received = operation->range = first_run(&operation->receive);
+    if (received.end <= received.first)
         return false;
-    struct cursor data = cursor_of(receive->buffer, receive->count, receive->type);
-    if (data.type)
-        cursor_visit(&data, data.bytes, take_first_run, operation);
-    else
-        take_first_run(operation, data.base, 1, 0, data.bytes);
-    return operation->end_byte > operation->first_byte;
+    struct address_range sent = first_run(&operation->send);
+    if (ranges_compare(sent, received) == 0 && !strstr(operation->name, "_replace") &&
+        finding_is_new(TOLERATED, operation->site))
+        finding_report(FINDING_WARNING, operation->site,
+                       "%s is outside the standard: its send and receive buffers overlap", operation->name);
+    return true;
 }
 
 /* Returns whether the buffer is free, and with `keeps` takes it if so. */
@@ -129,7 +135,7 @@ static bool claim_receive(struct operation *operation, bool keeps) {
 
 void buffers_check_receive(const struct operation *operation) {
     struct operation copy = *operation;
-    if (locate_receive(&copy))
+    if (find_receive_range(&copy))
         claim_receive(&copy, false);
 }
 
@@ -141,7 +147,7 @@ void buffers_take(struct operation *operation, struct budget *budget) {
         operation->checksum_step = pay_for_step(blocks, count, budget);
         operation->checksum = checksum_of(operation);
     }
-    operation->is_in_tree = locate_receive(operation) && claim_receive(operation, true);
+    operation->is_in_tree = find_receive_range(operation) && claim_receive(operation, true);
 }
 
 void buffers_return(struct operation *operation, bool is_checked) {
