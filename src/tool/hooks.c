@@ -1,15 +1,17 @@
 /* Keeps each thread's calls in progress, and passes what happens on to the tools that are in use. */
+#include "tool/hooks.h"
+
 #include "base/abort.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/thread_local.h"
 #include "engine/protocol/watch.h"
 #include "process/world.h"
+#include "tool/call/operation.h"
 #include "tool/check/check.h"
-#include "tool/operation.h"
 #include "tool/profile/profile.h"
-#include "tool/profile/stopwatch.h"
-#include "tool/trace.h"
+#include "tool/profile/tsc.h"
+#include "tool/trace/trace.h"
 
 /* TOOL_ABORT uses the tools' branch to keep exit handlers from communicating during an abort. */
 enum { TOOL_CHECK = 1, TOOL_PROFILE = 2, TOOL_TRACE = 4, TOOL_ABORT = 8 };

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/stack/call.h"
 #include "process/world.h"
-#include "tool/check/ledger.h"
+#include "tool/check/collective_log.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "engine/protocol/watch.h"
+#include "tool/call/operation.h"
 #include "tool/check/budget.h"
-#include "tool/operation.h"
 
 /* For each MPI_Init and MPI_Session_init. */
 void check_start(bool is_world);

@@ -2,7 +2,7 @@
  * from counts that they share. */
 #include "base/settings.h"
 #include "op/op.h"
-#include "tool/check/ledger.h"
+#include "tool/check/collective_log.h"
 
 /* The periods are primes, so that they do not keep step with a loop. */
 enum { CALLS_THAT_ALL_WAIT = 1000, CALLS_PER_WAIT = 1021, CALLS_ALL_PAIRED = 250, CALLS_PER_PAIRING = 97 };

@@ -1,8 +1,8 @@
 /* A rank tells its partners in a collective which block it has for each, and they compare that with their
  * own. In a call with a root, the root is the one who hears from all, whichever way the data goes. */
 #include "comm/tags.h"
-#include "tool/check/errand.h"
-#include "tool/check/ledger.h"
+#include "tool/check/collective_log.h"
+#include "tool/check/exchange.h"
 
 #include <stdio.h>
 

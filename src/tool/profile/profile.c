@@ -10,8 +10,8 @@
 #include "object/error.h"
 #include "op/op.h"
 #include "process/runtime.h"
-#include "tool/profile/stopwatch.h"
 #include "tool/profile/summary.h"
+#include "tool/profile/tsc.h"
 
 #include <errno.h>
 #include <fcntl.h>

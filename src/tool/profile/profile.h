@@ -1,7 +1,7 @@
 /* The profile. Each thread tallies its own calls; in MPI_Finalize rank 0 gathers the sums, and reports. */
 #pragma once
 
-#include "tool/frame.h"
+#include "tool/call/frame.h"
 
 void profile_start(void);
 

@@ -2,7 +2,7 @@
  * keeps one for every request and blocking message; without it, only persistent requests have one. */
 #pragma once
 
-#include "tool/frame.h"
+#include "tool/call/frame.h"
 
 /* What a nonblocking or persistent collective reads, for the checker. */
 struct collective_inputs {

@@ -1,4 +1,4 @@
-#include "tool/profile/stopwatch.h"
+#include "tool/profile/tsc.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -3,7 +3,7 @@
  * form one ring. Entries that come fast travel in batches, at the latest before the rank sleeps. */
 #pragma once
 
-#include "tool/check/intent.h"
+#include "tool/check/call_signature.h"
 
 struct ledger *ledger_of(struct comm *comm);
 

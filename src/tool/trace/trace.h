@@ -1,7 +1,7 @@
 /* The trace: a timeline of calls and messages in the Trace Event format, in one file for all ranks. */
 #pragma once
 
-#include "tool/frame.h"
+#include "tool/call/frame.h"
 
 /* Warns, and returns false, if the file cannot be written. */
 bool trace_start(const char *path);

@@ -1,4 +1,4 @@
-#include "tool/check/intent.h"
+#include "tool/check/call_signature.h"
 
 #include "op/op.h"
 

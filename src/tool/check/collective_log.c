@@ -1,9 +1,9 @@
-#include "tool/check/ledger.h"
+#include "tool/check/collective_log.h"
 
 #include "base/memory.h"
 #include "comm/tags.h"
 #include "engine/progress/wait.h"
-#include "tool/check/errand.h"
+#include "tool/check/exchange.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
-#include "tool/trace.h"
+#include "tool/trace/trace.h"
 
 #include "base/clock.h"
 #include "boot/boot.h"
-#include "tool/trace_file.h"
+#include "tool/trace/file.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

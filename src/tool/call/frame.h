@@ -1,7 +1,7 @@
 /* A call in progress, as the tools see it. */
 #pragma once
 
-#include "tool/hooks.h"
+#include "tool/call/facts.h"
 
 enum { FEW_REQUESTS = 16, MOST_ARRAYS = 6 };
 

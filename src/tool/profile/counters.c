@@ -1,10 +1,10 @@
 /* One thread's counts. This is on the path of every call, so it takes no lock and allocates nothing. */
 #include "base/memory.h"
 #include "boot/boot.h"
-#include "tool/operation.h"
+#include "tool/call/operation.h"
 #include "tool/profile/profile.h"
-#include "tool/profile/stopwatch.h"
 #include "tool/profile/summary.h"
+#include "tool/profile/tsc.h"
 
 #include <string.h>
 

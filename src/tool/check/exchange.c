@@ -1,4 +1,4 @@
-#include "tool/check/errand.h"
+#include "tool/check/exchange.h"
 
 #include "base/memory.h"
 

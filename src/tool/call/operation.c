@@ -1,4 +1,4 @@
-#include "tool/operation.h"
+#include "tool/call/operation.h"
 
 #include "base/memory.h"
 

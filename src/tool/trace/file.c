@@ -1,4 +1,4 @@
-#include "tool/trace_file.h"
+#include "tool/trace/file.h"
 
 #include "base/clock.h"
 #include "base/log.h"
