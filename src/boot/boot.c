@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "boot/helper.h"
-#include "boot/layout.h"
+#include "boot/wire/layout.h"
 #include "boot/pmi_channel.h"
 
 #include <pthread.h>

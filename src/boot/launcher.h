@@ -23,7 +23,7 @@ const struct launcher *pmix_join(int **host_of, char **why_not); /* NULL, with a
 bool own_is_launcher(void);
 
 /* The inherited channel to it, if no program has used that; else -1. With -1, own_join asks to be admitted
- * (boot/admission.h), and gives NULL if this program is to run alone. */
+ * (boot/wire/admission.h), and gives NULL if this program is to run alone. */
 int own_claim_channel(void);
 
 /* Called once the nodes are known. */

@@ -1,10 +1,10 @@
 /* Joining Tern's mpiexec, which says everything in the environment, so that a rank's first program needs no
- * round trip. src/mpiexec/environment.c is the other side. */
+ * round trip. src/mpiexec/agent/environment.c is the other side. */
 #include "base/log.h"
 #include "base/memory.h"
-#include "boot/admission.h"
-#include "boot/layout.h"
-#include "boot/open_mpi.h"
+#include "boot/wire/admission.h"
+#include "boot/wire/layout.h"
+#include "boot/wire/open_mpi.h"
 #include "boot/pmi_channel.h"
 #include "boot/rights.h"
 #include "boot/secret.h"

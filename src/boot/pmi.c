@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "boot/layout.h"
+#include "boot/wire/layout.h"
 #include "boot/pmi_channel.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "boot/launcher.h"
-#include "boot/pmi_line.h"
+#include "boot/wire/pmi_line.h"
 
 struct pmi_reply {
     struct pmi_line line;

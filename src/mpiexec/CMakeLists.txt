@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(mpiexec ${sources})
 target_link_libraries(mpiexec PRIVATE tern_common)
 target_compile_definitions(mpiexec PRIVATE

@@ -4,11 +4,11 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "boot/helper.h"
-#include "mpiexec/agent.h"
-#include "mpiexec/child.h"
-#include "mpiexec/placement.h"
-#include "mpiexec/refuse.h"
-#include "mpiexec/scheduler.h"
+#include "mpiexec/agent/agent.h"
+#include "mpiexec/util/child.h"
+#include "mpiexec/cli/placement.h"
+#include "mpiexec/util/fatal.h"
+#include "mpiexec/cli/scheduler.h"
 
 #include <limits.h>
 #include <stdlib.h>

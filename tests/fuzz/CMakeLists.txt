@@ -28,9 +28,9 @@ function(tern_fuzz name runs)
     set_tests_properties(fuzz/${name} PROPERTIES LABELS fuzz TIMEOUT 120)
 endfunction()
 
-tern_fuzz(host_file 20000 mpiexec/buffer.c mpiexec/hosts.c mpiexec/scheduler.c)
-tern_fuzz(pmi 20000 boot/layout.c boot/pmi_line.c boot/secret.c mpiexec/buffer.c mpiexec/codec.c mpiexec/plan.c
-          mpiexec/pmi_server.c mpiexec/refuse.c mpiexec/table.c)
+tern_fuzz(host_file 20000 mpiexec/util/buffer.c mpiexec/cli/hosts.c mpiexec/cli/scheduler.c)
+tern_fuzz(pmi 20000 boot/wire/layout.c boot/wire/pmi_line.c boot/secret.c mpiexec/util/buffer.c mpiexec/wire/codec.c mpiexec/wire/plan.c
+          mpiexec/root/pmi_server.c mpiexec/util/fatal.c mpiexec/util/table.c)
 
 # The code that reads the wire is compiled again, for coverage. The rest comes from the library's objects.
 list(GET TERN_ABIS 0 abi)

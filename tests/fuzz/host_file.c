@@ -1,6 +1,6 @@
 /* Host files, -hosts lists and Slurm's lists: whatever is accepted must be safe on ssh's command line. */
 #include "base/text.h"
-#include "mpiexec/scheduler.h"
+#include "mpiexec/cli/scheduler.h"
 
 #include <stdlib.h>
 #include <string.h>

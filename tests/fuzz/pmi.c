@@ -1,9 +1,9 @@
 /* PMI-1 lines, as mpiexec's server and the library's client read them, and process mappings. */
 #include "base/text.h"
-#include "boot/layout.h"
-#include "boot/pmi_line.h"
-#include "mpiexec/pmi_server.h"
-#include "mpiexec/tree.h"
+#include "boot/wire/layout.h"
+#include "boot/wire/pmi_line.h"
+#include "mpiexec/root/pmi_server.h"
+#include "mpiexec/wire/tree.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,0 +1,158 @@
+#include "mpiexec/agent/environment.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "boot/wire/layout.h"
+#include "boot/wire/open_mpi.h"
+#include "boot/secret.h"
+#include "mpiexec/wire/tree.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* From a launch that mpiexec itself is part of. A name that ends in '=' is whole; the others are prefixes. */
+static const char *const stale[] = {"TERN_JOB_",
+                                    "PMI_FD=",
+                                    "PMI_PORT=",
+                                    "PMI_ID=",
+                                    "PMI_RANK=",
+                                    "PMI_SIZE=",
+                                    "PMI_JOBID=",
+                                    "PMI_SPAWNED=",
+                                    "PMIX_RANK=",
+                                    "PMIX_NAMESPACE=",
+                                    "MPI_LOCALRANKID=",
+                                    "MPI_LOCALNRANKS=",
+                                    "HYDI_CONTROL_FD=",
+                                    (OPEN_MPI_VARIABLE "=" OPEN_MPI_COMPONENT),
+                                    NULL};
+
+/* True of mpiexec's host or login only. */
+static const char *const not_portable[] = {"HOSTNAME=",
+                                           "HOST=",
+                                           "DISPLAY=",
+                                           "SSH_",
+                                           "XAUTHORITY=",
+                                           "XDG_SESSION_",
+                                           "SLURMD_NODENAME=",
+                                           "SLURM_NODEID=",
+                                           "SLURM_PROCID=",
+                                           "SLURM_LOCALID=",
+                                           "SLURM_STEP",
+                                           "SLURM_TASK_PID=",
+                                           "SLURM_TOPOLOGY_",
+                                           "SLURM_CPUS_ON_NODE=",
+                                           NULL};
+
+static bool is_listed(const char *variable, const char *const *prefixes) {
+    for (; *prefixes; prefixes++)
+        if (text_skip(&variable, *prefixes))
+            return true;
+    return false;
+}
+
+static int position_of(const struct words *variables, const char *name) {
+    size_t length = strcspn(name, "=");
+    for (int i = 0; i < variables->count; i++)
+        if (strncmp(variables->items[i], name, length) == 0 && variables->items[i][length] == '=')
+            return i;
+    return -1;
+}
+
+const char *environment_get(const struct words *variables, const char *name) {
+    int position = position_of(variables, name);
+    return position < 0 ? NULL : variables->items[position] + strlen(name) + 1;
+}
+
+void environment_set(struct words *variables, char *variable) {
+    int position = position_of(variables, variable);
+    if (position < 0) {
+        words_take(variables, variable);
+        return;
+    }
+    free(variables->items[position]);
+    variables->items[position] = variable;
+}
+
+static void add_default(struct words *variables, const char *variable) {
+    if (position_of(variables, variable) < 0)
+        words_add(variables, variable);
+}
+
+/* The scheduler gave each host its own GPUs. */
+static bool is_hosts_own(const struct plan *plan, const char *variable) {
+    return is_listed(variable, not_portable) || (plan->hosts_differ && text_skip(&variable, "PATH=")) ||
+           (getenv("SLURMD_NODENAME") && text_skip(&variable, "CUDA_VISIBLE_DEVICES="));
+}
+
+static void add_users(const struct plan *plan, const struct program *program, bool remote,
+                      struct words *variables) {
+    for (int i = 0; i < program->inherited.count; i++) {
+        const char *variable = program->inherited.items[i];
+        if (!is_listed(variable, stale) && !(remote && is_hosts_own(plan, variable)))
+            words_add(variables, variable);
+    }
+    for (char **variable = environ; remote && *variable; variable++)
+        if (!is_listed(*variable, stale))
+            add_default(variables, *variable);
+    if (program->directory && (remote || program->directory_was_asked_for))
+        environment_set(variables, text_format("PWD=%s", program->directory));
+    for (int i = 0; i < program->assigned.count; i++)
+        if (!is_listed(program->assigned.items[i], stale))
+            environment_set(variables, memory_copy_text(program->assigned.items[i]));
+    add_default(variables, "GFORTRAN_UNBUFFERED_PRECONNECTED=y");
+}
+
+static void add_hosts(const struct plan *plan, struct words *variables) {
+    for (int rank = 1; rank < plan->size; rank++) {
+        if (plan->host_of[rank] != plan->host_of[0]) {
+            char *mapping = layout_format(plan->size, plan->host_of);
+            words_take(variables, text_format("TERN_JOB_HOSTS=%s", mapping));
+            free(mapping);
+            return;
+        }
+    }
+}
+
+void environment_of_program(const struct plan *plan, int appnum, bool remote, struct words *variables) {
+    const struct program *program = &plan->programs[appnum];
+    add_users(plan, program, remote, variables);
+    add_hosts(plan, variables);
+    char secret[SECRET_TEXT_BYTES];
+    secret_format(plan->secret, secret);
+    words_take(variables, text_format("PMI_SIZE=%d", plan->size));
+    words_take(variables, text_format("TERN_JOB_ID=%" PRIx64, plan->id));
+    words_take(variables, text_format("TERN_JOB_SECRET=%s", secret));
+    words_take(variables, text_format("TERN_JOB_NODES=%d", plan->node_count));
+    words_take(variables, text_format("TERN_JOB_APPNUM=%d", program->appnum));
+    words_take(variables, text_format("TERN_JOB_HOST=%s", tree_host(tree_own_host())->name));
+    if (plan->is_spawned)
+        words_add(variables, "PMI_SPAWNED=1");
+    words_take(variables, text_format("TERN_JOB_UNIVERSE_SIZE=%d", plan->universe_size));
+    words_take(variables, text_format("TERN_JOB_AGENT=%d", getpid()));
+    if (plan->memory_kinds)
+        words_take(variables, text_format("TERN_JOB_MEMORY_KINDS=%s", plan->memory_kinds));
+    if (program->errhandler)
+        words_take(variables, text_format("TERN_JOB_ERRHANDLER=%s", program->errhandler));
+}
+
+static void add_descriptor(struct words *variables, const char *name, int fd) {
+    struct stat status;
+    if (fstat(fd, &status) == 0)
+        words_take(variables, text_format("%s=%d:%ju", name, fd, (uintmax_t)status.st_ino));
+}
+
+void environment_of_rank(const struct rank_place *place, struct words *variables) {
+    words_take(variables, text_format("PMI_RANK=%d", place->rank));
+    words_take(variables, text_format("PMI_FD=%d", place->channel_fd));
+    words_take(variables, text_format("MPI_LOCALRANKID=%d", place->local_rank));
+    words_take(variables, text_format("MPI_LOCALNRANKS=%d", place->local_size));
+    if (place->first_cpu >= 0)
+        words_take(variables, text_format("TERN_JOB_CPU=%d", place->first_cpu));
+    add_descriptor(variables, "TERN_JOB_CHANNEL", place->channel_fd);
+    add_descriptor(variables, "TERN_JOB_SEGMENT", place->segment_fd);
+    add_descriptor(variables, "TERN_JOB_LIFELINE", place->lifeline_fd);
+}

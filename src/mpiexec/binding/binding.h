@@ -1,0 +1,45 @@
+/* Which CPUs, memory and GPUs each rank of a host gets. */
+#pragma once
+
+#include "mpiexec/wire/plan.h"
+
+#include <sched.h>
+
+/* A level of the machine, as -bind-to or -map-by names it. */
+struct level {
+    const char *type; /* hwloc's, or NULL */
+    char device[24];  /* if not empty, the level is the CPUs close to these; see devices.h */
+    int width;        /* how many of them together */
+};
+
+struct binding {
+    /* From the flags */
+    struct level bind, map;
+    const char *user_list; /* what follows "user:" */
+    int run_length;        /* how many ranks in a row go to one place of the map */
+    bool round_robin;      /* over the hosts */
+    int ranks_per_host;    /* or 0 */
+    int memory_policy;
+    cpu_set_t memory_nodes;
+
+    /* From this machine */
+    cpu_set_t allowed;
+    cpu_set_t *bind_places, *map_places;
+    int bind_count, map_count;
+    int own_position; /* of this process's CPU among the allowed */
+};
+
+/* These two return NULL, or a message for free(). */
+char *binding_parse(const struct binding_request *request, struct binding *binding);
+char *binding_survey(struct binding *binding);
+
+void binding_free(struct binding *binding);
+
+/* The CPUs of the host's `index`th rank. False if it is not bound: they are then the one to start on. */
+bool binding_cpus(const struct binding *binding, int index, cpu_set_t *cpus);
+
+/* Such as "0-3,8", for free(). */
+char *binding_format_cpus(const cpu_set_t *cpus);
+
+/* The rank's share of the `visible` list, or of 0, 1, 2... if that is NULL. For free(). */
+char *binding_gpus(const char *visible, int gpus_per_rank, int index);

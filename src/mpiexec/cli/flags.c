@@ -1,0 +1,334 @@
+#include "mpiexec/cli/flags.h"
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "mpiexec/cli/config_file.h"
+#include "mpiexec/util/fatal.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const char help[] =
+    "Usage: mpiexec [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...\n"
+    "  -n COUNT              ranks (default: one, or one for each slot of the hosts)\n"
+    "  -hosts A:2,B  -f FILE the hosts (default: the scheduler's, or this one)\n"
+    "  -ppn COUNT            ranks in a row on each host\n"
+    "  -genv NAME VALUE      set a variable; -env sets it for one program\n"
+    "  -x NAME[=VALUE]       pass on or set a variable\n"
+    "  -wdir FOLDER          the working directory\n"
+    "  -bind-to LEVEL[:N]    bind each rank: hwthread, core, l3cache, numa, socket\n"
+    "  -map-by LEVEL         deal ranks out over these, or over the hosts with node\n"
+    "  -report-bindings      say where each rank runs\n"
+    "  -l                    start each line of output with its rank\n"
+    "  -outfile-pattern P    write stdout to files; %r is the rank, %h the host\n"
+    "  -inject               use Tern even if the program has an RPATH to another MPI\n"
+    "  -check                look for wrong use of MPI\n"
+    "  -profile[=FILE]       say where the time went; with a file, as an HTML page\n"
+    "  -trace FILE           write a timeline for Perfetto\n"
+    "  -timeout SECONDS      end the job after that long\n"
+    "  -disable-auto-cleanup let the job go on when a rank dies\n"
+    "  -configfile FILE      read flags and programs from FILE, a program to a line\n"
+    "  -launcher KIND        reach other hosts by ssh, rsh, slurm or fork\n"
+    "  -iface NAME           the network interface for messages\n"
+    "  -v, -version          name the launcher and transports; name the release\n"
+    "A flag takes one dash or two, and its value after a space or '='.\n"
+    "`man mpiexec` lists all flags, and the variables and exit statuses.\n";
+
+enum { MOST_CONFIG_FILES = 16 };
+
+static char *take_value(struct parser *parser) {
+    char *value = parser->joined_value;
+    parser->joined_value = NULL;
+    if (!value && parser->next == parser->words.count)
+        refuse("%s needs a value", parser->flag);
+    return value ? value : parser->words.items[parser->next++];
+}
+
+static void check(const struct parser *parser, const char *error) {
+    if (error)
+        refuse("%s: %s", parser->flag, error);
+}
+
+static void read_number(struct parser *parser, int lowest, int highest, int *number) {
+    const char *value = take_value(parser);
+    if (!text_to_int(value, lowest, highest, number))
+        refuse("%s takes a whole number from %d to %d, not \"%s\"", parser->flag, lowest, highest, value);
+}
+
+static void read_count(struct parser *parser, void *field) {
+    read_number(parser, 1, MOST_RANKS, field);
+}
+
+static void read_gpu_count(struct parser *parser, void *field) {
+    char *value = take_value(parser);
+    parser->joined_value = text_is_among(value, "auto") ? "0" : value;
+    read_number(parser, 0, 1024, field);
+}
+
+static void read_seconds(struct parser *parser, void *field) {
+    read_number(parser, -1, INT32_MAX, field);
+    *(int *)field = (int)max64(0, *(int *)field);
+}
+
+static void read_text(struct parser *parser, void *field) {
+    *(char **)field = take_value(parser);
+}
+
+static void read_on(struct parser *parser, void *field) {
+    (void)parser;
+    *(bool *)field = true;
+}
+
+static void read_off(struct parser *parser, void *field) {
+    (void)parser;
+    *(bool *)field = false;
+}
+
+static void read_rank_label(struct parser *parser, void *field) {
+    (void)parser;
+    *(const char **)field = "[%r] ";
+}
+
+static void read_errhandler(struct parser *parser, void *field) {
+    read_text(parser, field);
+    if (!text_is_among(*(char **)field, "mpi_errors_are_fatal mpi_errors_abort mpi_errors_return"))
+        refuse("%s takes mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return, not \"%s\"",
+               parser->flag, *(char **)field);
+}
+
+static void read_host_list(struct parser *parser, void *field) {
+    check(parser, hosts_add_list(field, take_value(parser)));
+}
+
+static void read_host_file(struct parser *parser, void *field) {
+    const char *error = hosts_add_file(field, take_value(parser));
+    if (error)
+        refuse("%s", error);
+}
+
+static const char *take_variable_name(struct parser *parser) {
+    const char *name = take_value(parser);
+    if (name[0] == '\0' || name[0] == '=')
+        refuse("%s needs the name of a variable", parser->flag);
+    return name;
+}
+
+/* NAME VALUE, or NAME=VALUE */
+static void read_assignment(struct parser *parser, void *field) {
+    struct words *assigned = &((struct environment_options *)field)->assigned;
+    const char *name = take_variable_name(parser);
+    if (strchr(name, '='))
+        words_add(assigned, name);
+    else
+        words_take(assigned, text_format("%s=%s", name, take_value(parser)));
+}
+
+/* NAME, or NAME=VALUE */
+static void read_export(struct parser *parser, void *field) {
+    struct words *assigned = &((struct environment_options *)field)->assigned;
+    const char *name = take_variable_name(parser), *value = getenv(name);
+    if (strchr(name, '='))
+        words_add(assigned, name);
+    else if (value)
+        words_take(assigned, text_format("%s=%s", name, value));
+}
+
+static void read_inherit_all(struct parser *parser, void *field) {
+    (void)parser;
+    ((struct environment_options *)field)->inherit = INHERIT_ALL;
+}
+
+static void read_inherit_none(struct parser *parser, void *field) {
+    (void)parser;
+    ((struct environment_options *)field)->inherit = INHERIT_LISTED;
+}
+
+static void read_inherit_list(struct parser *parser, void *field) {
+    read_inherit_none(parser, field);
+    words_add_split(&((struct environment_options *)field)->listed, take_value(parser), ",");
+}
+
+static void read_inheritance(struct parser *parser, void *field) {
+    const char *value = take_value(parser);
+    if (!text_is_among(value, "all none"))
+        refuse("%s takes all or none, not \"%s\"", parser->flag, value);
+    (text_is_among(value, "all") ? read_inherit_all : read_inherit_none)(parser, field);
+}
+
+static void read_verbose(struct parser *parser, void *field) {
+    (void)parser;
+    words_add(field, "TERN_VERBOSE=1");
+}
+
+/* mpiexec's own setting too, since it explains a deadlock differently then. */
+static void read_check(struct parser *parser, void *field) {
+    (void)parser;
+    words_add(field, "TERN_CHECK=1");
+    settings.check = true;
+}
+
+/* The file is optional, so it must follow a '=', or else be told from a program by its ending. */
+static void read_profile(struct parser *parser, void *field) {
+    const char *next = parser->next < parser->words.count ? parser->words.items[parser->next] : "";
+    const char *ending = strrchr(next, '.');
+    if (parser->joined_value || (next[0] != '-' && ending && text_is_among(ending, ".html .htm")))
+        words_take(field, text_format("TERN_PROFILE_FILE=%s", take_value(parser)));
+    else
+        words_add(field, "TERN_PROFILE=1");
+}
+
+/* With its file left out, the flag would take the program for it, and the ranks would overwrite that. */
+static void read_trace(struct parser *parser, void *field) {
+    const char *path = take_value(parser);
+    struct stat status;
+    if (path[0] == '-' || (stat(path, &status) == 0 && status.st_mode & S_IXUSR))
+        refuse("%s needs the name of a file to write, not \"%s\"", parser->flag, path);
+    words_take(field, text_format("TERN_TRACE=%s", path));
+}
+
+static void read_interface(struct parser *parser, void *field) {
+    words_take(field, text_format("TERN_INTERFACE=%s", take_value(parser)));
+}
+
+static void read_port_range(struct parser *parser, void *field) {
+    const char *value = take_value(parser);
+    if (!getenv("TERN_PORT_RANGE"))
+        words_take(field, text_format("TERN_PORT_RANGE=%s", value));
+}
+
+static void skip_flag(struct parser *parser, void *field) {
+    (void)parser, (void)field;
+}
+
+static void skip_value(struct parser *parser, void *field) {
+    (void)field;
+    take_value(parser);
+}
+
+static void skip_two_values(struct parser *parser, void *field) {
+    skip_value(parser, field);
+    skip_value(parser, field);
+}
+
+static void read_unsupported(struct parser *parser, void *field) {
+    (void)field;
+    refuse("%s is not supported", parser->flag);
+}
+
+/* Puts the file's words where the flag stood. */
+static void read_config_file(struct parser *parser, void *field) {
+    (void)field;
+    const char *path = take_value(parser);
+    if (++parser->config_files > MOST_CONFIG_FILES)
+        refuse("%s: configuration files name each other more than %d times", path, MOST_CONFIG_FILES);
+    struct words words = {0};
+    config_file_read(path, &words);
+    while (parser->next < parser->words.count)
+        words_add(&words, parser->words.items[parser->next++]);
+    words_add_all(&parser->words, &words);
+    words_free(&words);
+}
+
+static _Noreturn void print_and_exit(const char *text) {
+    fputs(text, stdout);
+    exit(0);
+}
+
+static void read_help(struct parser *parser, void *field) {
+    (void)parser, (void)field;
+    print_and_exit(help);
+}
+
+/* Build systems look for HYDRA here to learn which flags they may use. */
+static void read_version(struct parser *parser, void *field) {
+    (void)parser, (void)field;
+    print_and_exit("mpiexec (Tern) " TERN_RELEASE
+                   "\nIt takes the flags of HYDRA, the launcher of MPICH " FOLLOWED_MPICH_RELEASE ".\n");
+}
+
+#define JOB(field) offsetof(struct options, field), false
+#define SECTION(field) offsetof(struct section, field), true
+#define NOWHERE 0, false
+
+const struct flag flags[] = {
+    {"n np c", read_count, SECTION(count)},
+    {"wdir wd", read_text, SECTION(directory)},
+    {"path", read_text, SECTION(search_path)},
+    {"initial-errhandler mpi-initial-errhandler", read_errhandler, SECTION(errhandler)},
+    {"host H", read_host_list, SECTION(hosts)},
+    {"env", read_assignment, SECTION(environment)},
+    {"envall", read_inherit_all, SECTION(environment)},
+    {"envnone", read_inherit_none, SECTION(environment)},
+    {"envlist", read_inherit_list, SECTION(environment)},
+    {"genv", read_assignment, JOB(environment)},
+    {"x", read_export, JOB(environment)},
+    {"genvall", read_inherit_all, JOB(environment)},
+    {"genvnone", read_inherit_none, JOB(environment)},
+    {"genvlist", read_inherit_list, JOB(environment)},
+    {"hosts hostlist", read_host_list, JOB(hosts)},
+    {"f hostfile machinefile", read_host_file, JOB(hosts)},
+    {"ppn N npernode perhost", read_count, JOB(ranks_per_host)},
+    {"rankmap", read_text, JOB(rank_map)},
+    {"rank-by", read_text, JOB(rank_by)},
+    {"order-nodes", read_text, JOB(host_order)},
+    {"skip-launch-node", read_on, JOB(skips_own_host)},
+    {"hybrid-hosts", read_on, JOB(hosts_differ)},
+    {"rmk", read_text, JOB(scheduler)},
+    {"bind-to binding", read_text, JOB(binding.bind_to)},
+    {"map-by", read_text, JOB(binding.map_by)},
+    {"membind", read_text, JOB(binding.memory)},
+    {"gpus-per-proc", read_gpu_count, JOB(binding.gpus_per_rank)},
+    {"report-bindings", read_on, JOB(binding.report)},
+    {"launcher bootstrap", read_text, JOB(launcher)},
+    {"launcher-exec bootstrap-exec", read_text, JOB(launcher_program)},
+    {"prefix", read_text, JOB(prefix)},
+    {"enable-x", read_on, JOB(forwards_x)},
+    {"disable-x", read_off, JOB(forwards_x)},
+    {"iface", read_interface, JOB(environment.assigned)},
+    {"l prepend-rank tag-output", read_rank_label, JOB(patterns.label)},
+    {"prepend-pattern", read_text, JOB(patterns.label)},
+    {"outfile-pattern outfile", read_text, JOB(patterns.files[0])},
+    {"errfile-pattern errfile", read_text, JOB(patterns.files[1])},
+    {"stdin", read_text, JOB(input_rank)},
+    {"usize", read_text, JOB(universe_size)},
+    {"memory-alloc-kinds", read_text, JOB(memory_kinds)},
+    {"timeout", read_seconds, JOB(timeout_seconds)},
+    {"print-all-exitcodes", read_on, JOB(prints_exit_codes)},
+    {"disable-auto-cleanup", read_on, JOB(survives_failures)},
+    {"enable-auto-cleanup", read_off, JOB(survives_failures)},
+    {"inject", read_on, JOB(injects)},
+    {"v verbose", read_verbose, JOB(environment.assigned)},
+    {"check", read_check, JOB(environment.assigned)},
+    {"profile", read_profile, JOB(environment.assigned)},
+    {"trace", read_trace, JOB(environment.assigned)},
+    {"configfile app", read_config_file, NOWHERE},
+    {"h help", read_help, NOWHERE},
+    {"version info V", read_version, NOWHERE},
+    /* These ask for what is so anyway, or tune what Tern does not have. */
+    {"oversubscribe allow-run-as-root use-hwthread-cpus pmi-port q quiet", skip_flag, NOWHERE},
+    {"disable-hostname-propagation enable-hostname-propagation", skip_flag, NOWHERE},
+    {"localhost arch demux topolib nameserver gpu-subdevs-per-proc", skip_value, NOWHERE},
+    {"mca gmca prtemca pmixmca", skip_two_values, NOWHERE},
+    {"soft file", read_unsupported, NOWHERE},
+    {NULL, NULL, NOWHERE},
+};
+
+const struct flag flag_variables[] = {
+    {"MPIEXEC_TIMEOUT", read_seconds, JOB(timeout_seconds)},
+    {"MPIEXEC_PORT_RANGE", read_port_range, JOB(environment.assigned)},
+    {"MPIEXEC_UNIVERSE_SIZE", read_text, JOB(universe_size)},
+    {"HYDRA_BOOTSTRAP", read_text, JOB(launcher)},
+    {"HYDRA_LAUNCHER", read_text, JOB(launcher)},
+    {"HYDRA_BOOTSTRAP_EXEC", read_text, JOB(launcher_program)},
+    {"HYDRA_LAUNCHER_EXEC", read_text, JOB(launcher_program)},
+    {"HYDRA_LAUNCHER_EXTRA_ARGS", read_text, JOB(launcher_arguments)},
+    {"HYDRA_RMK", read_text, JOB(scheduler)},
+    {"HYDRA_IFACE", read_interface, JOB(environment.assigned)},
+    {"HYDRA_BINDING", read_text, JOB(binding.bind_to)},
+    {"HYDRA_MAPPING", read_text, JOB(binding.map_by)},
+    {"HYDRA_ENV", read_inheritance, JOB(environment)},
+    {"HYDRA_CONFIG_FILE", read_config_file, NOWHERE},
+    {NULL, NULL, NOWHERE},
+};

@@ -1,0 +1,275 @@
+#include "mpiexec/io/output.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "mpiexec/util/loop.h"
+#include "mpiexec/util/fatal.h"
+#include "mpiexec/util/table.h"
+#include "mpiexec/io/writer.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* In milliseconds: when an unfinished line is shown, and how long it keeps back whole lines, and other
+ * unfinished ones. */
+enum { SHOW_AFTER = 50, KEEPS_BACK_LINES = 1000, KEEPS_BACK_PARTS = 5000 };
+enum { SHOW_BYTES = 1 << 20, MOST_HELD_BYTES = 16 << 20 };
+
+/* A file. stdout and stderr share one when they lead to the same place. */
+struct sink {
+    struct sink *next;
+    char *path; /* NULL for stdout and stderr */
+    int fd, source_count;
+    bool is_terminal;
+    const struct source *last_writer; /* if it left its line open */
+    struct source *holder;
+    int64_t held_since;
+    struct list waiting;
+    struct timer timer;
+};
+
+static struct sink *sinks, *standard_sinks[3];
+static int64_t start_time;
+
+static int64_t now(void) {
+    return clock_nanoseconds() / 1000000;
+}
+
+static size_t whole_lines(const struct source *source) {
+    const char *end = source->held.length ? memrchr(source->held.bytes, '\n', source->held.length) : NULL;
+    return end ? (size_t)(end + 1 - source->held.bytes) : 0;
+}
+
+static char *expand(const char *pattern, const struct origin *origin) {
+    static const char letters[] = "rgp";
+    const int numbers[] = {origin->rank, origin->world, origin->host};
+    struct buffer text = {0};
+    buffer_add_text(&text, "");
+    for (; *pattern; pattern++) {
+        char letter = pattern[0] == '%' ? pattern[1] : '\0', digits[16];
+        const char *number = letter ? strchr(letters, letter) : NULL;
+        if (number) {
+            snprintf(digits, sizeof digits, "%d", numbers[number - letters]);
+            buffer_add_text(&text, digits);
+        } else if (letter == 't') {
+            snprintf(digits, sizeof digits, "%d", (int)((now() - start_time) / 1000));
+            buffer_add_text(&text, digits);
+        } else if (letter == 'h') {
+            buffer_add_text(&text, origin->host_name);
+        } else {
+            buffer_add(&text, pattern, 1);
+        }
+        pattern += number || letter == 'h' || letter == 't' || letter == '%';
+    }
+    return text.memory;
+}
+
+static void write_labelled(const struct source *source, size_t length, bool continues) {
+    char *label = expand(source->label, &source->origin);
+    struct buffer text = {0};
+    for (const char *line = source->held.bytes, *end = line + length; line < end; continues = false) {
+        const char *newline = memchr(line, '\n', (size_t)(end - line)), *next = newline ? newline + 1 : end;
+        if (!continues)
+            buffer_add_text(&text, label);
+        buffer_add(&text, line, (size_t)(next - line));
+        line = next;
+    }
+    writer_add(source->fd, text.bytes, text.length);
+    buffer_free(&text);
+    free(label);
+}
+
+/* A newline goes between two ranks' parts only where people read them; other output stays byte for byte. */
+static void emit(struct source *source, size_t length) {
+    struct sink *sink = source->sink;
+    if (length == 0)
+        return;
+    if (sink->last_writer && sink->last_writer != source && (source->label || sink->is_terminal))
+        writer_add(source->fd, "\n", 1);
+    if (source->label)
+        write_labelled(source, length, sink->last_writer == source);
+    else
+        writer_add(source->fd, source->held.bytes, length);
+    sink->last_writer = source->held.bytes[length - 1] == '\n' ? NULL : source;
+    buffer_drop(&source->held, length);
+    source->held_since = now();
+    if (source->held.length == 0)
+        list_remove(&source->link);
+}
+
+/* When the holder must give way. */
+static int64_t end_of_hold(const struct sink *sink) {
+    int64_t end = INT64_MAX;
+    list_each (link, &sink->waiting) {
+        const struct source *source = container_of(link, struct source, link);
+        int patience = source->closed || whole_lines(source) ? KEEPS_BACK_LINES : KEEPS_BACK_PARTS;
+        if (source->held.length > MOST_HELD_BYTES)
+            return 0;
+        end = min64(end, max64(source->held_since, sink->held_since) + patience);
+    }
+    return end;
+}
+
+/* Returns when to look again, if the sink stays held. */
+static int64_t serve_holder(struct sink *sink) {
+    struct source *holder = sink->holder;
+    size_t lines = whole_lines(holder);
+    emit(holder, lines ? lines : holder->held.length);
+    int64_t end = lines || holder->closed ? 0 : end_of_hold(sink);
+    if (end <= now())
+        sink->holder = NULL;
+    return end;
+}
+
+/* Writes all whole lines, and lets an unfinished one that is due take hold. Returns when the next is due. */
+static int64_t serve_waiting(struct sink *sink) {
+    list_each_safe (link, &sink->waiting) {
+        struct source *source = container_of(link, struct source, link);
+        emit(source, whole_lines(source));
+    }
+    int64_t next = INT64_MAX;
+    list_each (link, &sink->waiting) {
+        struct source *source = container_of(link, struct source, link);
+        int64_t due =
+            source->closed || source->held.length > SHOW_BYTES ? 0 : source->held_since + SHOW_AFTER;
+        if (due <= now()) {
+            sink->holder = source;
+            sink->held_since = now();
+            return 0;
+        }
+        next = min64(next, due);
+    }
+    return next;
+}
+
+static void serve(struct sink *sink) {
+    int64_t next;
+    bool was_held;
+    do {
+        was_held = sink->holder != NULL;
+        next = was_held ? serve_holder(sink) : serve_waiting(sink);
+    } while (was_held != (sink->holder != NULL));
+    if (next == INT64_MAX)
+        timer_stop(&sink->timer);
+    else
+        timer_start(&sink->timer, next - now());
+}
+
+/* While the loop is congested the rest of a line may be sitting unread in its pipe, so that time does not
+ * count. */
+static void sink_is_due(struct timer *timer) {
+    struct sink *sink = container_of(timer, struct sink, timer);
+    if (loop_is_congested()) {
+        sink->held_since = now();
+        timer_start(timer, SHOW_AFTER);
+    } else {
+        serve(sink);
+    }
+}
+
+static struct sink *new_sink(int fd, char *path) {
+    struct sink *sink = memory_zeroed(1, sizeof *sink);
+    *sink = (struct sink){.next = sinks, .fd = fd, .is_terminal = isatty(fd), .timer.expired = sink_is_due};
+    sink->path = path;
+    list_init(&sink->waiting);
+    return sinks = sink;
+}
+
+static struct sink *standard_sink(int stream) {
+    if (!standard_sinks[STDOUT_FILENO]) {
+        struct stat out, error;
+        bool same = fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &error) == 0 &&
+                    out.st_dev == error.st_dev && out.st_ino == error.st_ino;
+        standard_sinks[STDOUT_FILENO] = new_sink(STDOUT_FILENO, NULL);
+        standard_sinks[STDERR_FILENO] = same ? standard_sinks[STDOUT_FILENO] : new_sink(STDERR_FILENO, NULL);
+    }
+    return standard_sinks[stream];
+}
+
+/* A later world may come back to a file that has been closed, and then adds to it. */
+static struct sink *file_sink(char *path) {
+    static struct table made;
+    for (struct sink *sink = sinks; sink; sink = sink->next) {
+        if (sink->path && strcmp(sink->path, path) == 0) {
+            free(path);
+            return sink;
+        }
+    }
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (table_get(&made, path) ? O_APPEND : O_TRUNC), 0666);
+    if (fd < 0)
+        refuse("cannot write the ranks' output to %s: %m", path);
+    table_set(&made, path, "");
+    return new_sink(fd, path);
+}
+
+static void close_file_sink(struct sink *sink) {
+    struct sink **place = &sinks;
+    while (*place != sink)
+        place = &(*place)->next;
+    *place = sink->next;
+    timer_stop(&sink->timer);
+    writer_close(sink->fd);
+    free(sink->path);
+    free(sink);
+}
+
+void output_open(struct source *source, int stream, const struct output_patterns *patterns,
+                 const struct origin *origin) {
+    const char *file = patterns->files[stream - 1];
+    start_time = start_time ? start_time : now();
+    source->sink = file ? file_sink(expand(file, origin)) : standard_sink(stream);
+    source->fd = file ? source->sink->fd : stream;
+    source->label = patterns->label;
+    source->origin = *origin;
+    source->sink->source_count++;
+}
+
+void output_add(struct source *source, const char *bytes, size_t length) {
+    if (source->held.length == 0) {
+        source->held_since = now();
+        list_append(&source->sink->waiting, &source->link);
+    }
+    buffer_add(&source->held, bytes, length);
+    serve(source->sink);
+}
+
+void output_close(struct source *source) {
+    if (source->closed)
+        return;
+    source->closed = true;
+    if (source->held.length || source->sink->holder == source)
+        serve(source->sink);
+}
+
+void output_free(struct source *source) {
+    static struct source departed;
+    if (source->sink->last_writer == source)
+        source->sink->last_writer = &departed;
+    buffer_free(&source->held);
+    if (--source->sink->source_count == 0 && source->sink->path)
+        close_file_sink(source->sink);
+}
+
+void output_note(const char *text) {
+    static struct source own = {.fd = STDERR_FILENO, .label = "mpiexec: "};
+    own.sink = standard_sink(STDERR_FILENO);
+    output_add(&own, text, strlen(text));
+    output_add(&own, "\n", 1);
+}
+
+void output_line_was_typed(void) {
+    for (struct sink *sink = sinks; sink; sink = sink->next) {
+        if (sink->is_terminal) {
+            sink->last_writer = sink->holder = NULL;
+            serve(sink);
+        }
+    }
+}
+
+bool output_error_line_is_open(void) {
+    return standard_sink(STDERR_FILENO)->last_writer != NULL;
+}

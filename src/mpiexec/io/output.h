@@ -1,0 +1,49 @@
+/* Merges the ranks' output so that lines stay whole.
+ *
+ * Whole lines pass at once. An unfinished one, such as a prompt, is shown after a moment, and its rank then
+ * holds the stream: other ranks' output waits until the line ends, but not for ever. */
+#pragma once
+
+#include "base/list.h"
+#include "mpiexec/util/buffer.h"
+
+struct origin {
+    int world, rank, host;
+    const char *host_name;
+};
+
+/* One stream of one rank. */
+struct source {
+    struct sink *sink;
+    int fd;
+    const char *label; /* a pattern, or NULL */
+    struct origin origin;
+    struct buffer held;
+    struct list link; /* among its sink's waiting sources, while it holds bytes */
+    int64_t held_since;
+    bool closed;
+};
+
+/* As typed, or NULL. In them %r is the rank, %h the host's name, %p its number, %g the world's, and %t the
+ * seconds since the job started. */
+struct output_patterns {
+    char *label, *files[2];
+};
+
+/* `stream` is 1 or 2. */
+void output_open(struct source *source, int stream, const struct output_patterns *patterns,
+                 const struct origin *origin);
+void output_add(struct source *source, const char *bytes, size_t length);
+void output_close(struct source *source);
+
+/* For one that is closed, and holds nothing. A file closes with its last source. */
+void output_free(struct source *source);
+
+/* A line of mpiexec's own, on stderr. */
+void output_note(const char *text);
+
+/* The user has typed a line, whose echo has ended any prompt. */
+void output_line_was_typed(void);
+
+/* Whether stderr has been left in the middle of a line. */
+bool output_error_line_is_open(void);

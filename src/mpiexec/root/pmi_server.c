@@ -1,0 +1,249 @@
+#include "mpiexec/root/pmi_server.h"
+
+#include "base/memory.h"
+#include "boot/address.h"
+#include "boot/wire/layout.h"
+#include "boot/wire/pmi_line.h"
+#include "mpiexec/wire/tree.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct table services; /* published names, shared by all worlds */
+
+void pmi_reply(const struct rank *rank, const char *format, ...) {
+    char line[PMI_LINE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    int64_t length = min64(vsnprintf(line, sizeof line, format, arguments), sizeof line - 1);
+    va_end(arguments);
+    line[length] = '\n';
+    struct frame frame = frame_to_rank(rank, FRAME_PMI_REPLY);
+    frame.length = (uint32_t)length + 1;
+    tree_send_down(&frame, line);
+}
+
+static void serve_maxes(struct rank *rank, const struct pmi_line *line) {
+    (void)line;
+    pmi_reply(rank, "cmd=maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d", PMI_NAME_BYTES,
+              BOOT_KEY_BYTES, PMI_VALUE_BYTES);
+}
+
+static void serve_appnum(struct rank *rank, const struct pmi_line *line) {
+    (void)line;
+    const struct plan *plan = &rank->world->plan;
+    pmi_reply(rank, "cmd=appnum rc=0 appnum=%d", plan->programs[plan_program_of(plan, rank->number)].appnum);
+}
+
+static void serve_universe_size(struct rank *rank, const struct pmi_line *line) {
+    (void)line;
+    pmi_reply(rank, "cmd=universe_size rc=0 size=%d", rank->world->plan.universe_size);
+}
+
+static void serve_store_name(struct rank *rank, const struct pmi_line *line) {
+    (void)line;
+    pmi_reply(rank, "cmd=my_kvsname rc=0 kvsname=%" PRIx64, rank->world->plan.id);
+}
+
+static void serve_put(struct rank *rank, const struct pmi_line *line) {
+    const char *value = pmi_line_text(line, "value");
+    if (strlen(value) > PMI_VALUE_BYTES) {
+        pmi_reply(rank, "cmd=put_result rc=-1 msg=value_too_long");
+        return;
+    }
+    table_set(&rank->world->store, pmi_line_text(line, "key"), value);
+    pmi_reply(rank, "cmd=put_result rc=0");
+}
+
+/* Made on demand, since only programs of other MPIs ask. */
+static void add_own_keys(struct world *world) {
+    const struct plan *plan = &world->plan;
+    int *host_of = memory_copy(plan->host_of, (size_t)plan->size * sizeof(int));
+    layout_renumber(plan->size, host_of);
+    char *mapping = layout_format(plan->size, host_of);
+    if (strlen(mapping) < PMI_VALUE_BYTES)
+        table_set(&world->store, "PMI_process_mapping", mapping);
+    table_set(&world->store, "PMI_mpi_memory_alloc_kinds", plan->memory_kinds);
+    free(mapping);
+    free(host_of);
+}
+
+static void serve_get(struct rank *rank, const struct pmi_line *line) {
+    const char *key = pmi_line_text(line, "key");
+    if (strncmp(key, "PMI_", 4) == 0 && !table_get(&rank->world->store, "PMI_process_mapping"))
+        add_own_keys(rank->world);
+    const char *value = table_get(&rank->world->store, key);
+    if (value)
+        pmi_reply(rank, "cmd=get_result rc=0 value=%s", value);
+    else
+        pmi_reply(rank, "cmd=get_result rc=-1 msg=key_not_found");
+}
+
+static void count_for_barrier(struct world *world) {
+    if (++world->barrier_count < world->plan.size)
+        return;
+    world->barrier_count = 0;
+    for (int number = 0; number < world->plan.size; number++) {
+        struct rank *rank = &world->ranks[number];
+        if (rank->in_barrier)
+            pmi_reply(rank, "cmd=barrier_out rc=0");
+        rank->in_barrier = false;
+        world->barrier_count += rank->has_left;
+    }
+}
+
+static void serve_barrier(struct rank *rank, const struct pmi_line *line) {
+    (void)line;
+    if (rank->in_barrier || rank->has_left)
+        return;
+    rank->in_barrier = true;
+    count_for_barrier(rank->world);
+}
+
+static void serve_publish_name(struct rank *rank, const struct pmi_line *line) {
+    const char *service = pmi_line_text(line, "service");
+    bool taken = table_get(&services, service) != NULL;
+    if (!taken)
+        table_set(&services, service, pmi_line_text(line, "port"));
+    pmi_reply(rank, "cmd=publish_result %s", taken ? "rc=1 info=fail msg=name_is_taken" : "rc=0 info=ok");
+}
+
+static void serve_unpublish_name(struct rank *rank, const struct pmi_line *line) {
+    const char *service = pmi_line_text(line, "service");
+    bool known = table_get(&services, service) != NULL;
+    table_set(&services, service, NULL);
+    pmi_reply(rank, "cmd=unpublish_result %s", known ? "rc=0 info=ok" : "rc=1 info=fail msg=name_not_found");
+}
+
+static void serve_lookup_name(struct rank *rank, const struct pmi_line *line) {
+    const char *port = table_get(&services, pmi_line_text(line, "service"));
+    if (port)
+        pmi_reply(rank, "cmd=lookup_result rc=0 info=ok port=%s", port);
+    else
+        pmi_reply(rank, "cmd=lookup_result rc=1 info=fail msg=name_not_found");
+}
+
+static void answer_askers(struct rank *owner) {
+    for (size_t offset = 0; offset < owner->askers.length; offset += sizeof(int)) {
+        int asker;
+        memcpy(&asker, owner->askers.bytes + offset, sizeof asker);
+        pmi_reply(&owner->world->ranks[asker], "cmd=tern_address rank=%d address=%s", owner->number,
+                  owner->address ? owner->address : "");
+    }
+    buffer_free(&owner->askers);
+}
+
+static void tell_if_failed(const struct rank *listener, const struct rank *other) {
+    const int *node_of = listener->world->plan.node_of;
+    if (other->has_failed && listener->address && node_of[listener->number] != node_of[other->number])
+        pmi_reply(listener, "cmd=tern_address rank=%d address=" BOOT_ADDRESS_OF_FAILED, other->number);
+}
+
+void pmi_rank_failed(struct rank *rank) {
+    rank->has_failed = true;
+    for (int number = 0; number < rank->world->plan.size; number++)
+        tell_if_failed(&rank->world->ranks[number], rank);
+}
+
+static void serve_publish(struct rank *rank, const struct pmi_line *line) {
+    free(rank->address);
+    rank->address = memory_copy_text(pmi_line_text(line, "address"));
+    answer_askers(rank);
+    for (int number = 0; rank->world->plan.survives_failures && number < rank->world->plan.size; number++)
+        tell_if_failed(rank, &rank->world->ranks[number]);
+}
+
+static bool serve_request(struct rank *rank, const struct pmi_line *line) {
+    int number = pmi_line_number(line, "rank", -1);
+    if (number < 0 || number >= rank->world->plan.size)
+        return false;
+    struct rank *owner = &rank->world->ranks[number];
+    buffer_add(&owner->askers, &rank->number, sizeof rank->number);
+    if (owner->address || owner->has_left)
+        answer_askers(owner);
+    return true;
+}
+
+static bool serve_plain(struct rank *rank, const struct pmi_line *line) {
+    static const struct {
+        const char *command;
+        void (*serve)(struct rank *rank, const struct pmi_line *line);
+    } commands[] = {
+        {"get", serve_get},
+        {"put", serve_put},
+        {"barrier_in", serve_barrier},
+        {"tern_publish", serve_publish},
+        {"get_maxes", serve_maxes},
+        {"get_appnum", serve_appnum},
+        {"get_universe_size", serve_universe_size},
+        {"get_my_kvsname", serve_store_name},
+        {"publish_name", serve_publish_name},
+        {"unpublish_name", serve_unpublish_name},
+        {"lookup_name", serve_lookup_name},
+    };
+    for (size_t i = 0; i < count_of(commands); i++) {
+        if (pmi_line_is(line, commands[i].command)) {
+            commands[i].serve(rank, line);
+            return true;
+        }
+    }
+    return pmi_line_is(line, "tern_request") && serve_request(rank, line);
+}
+
+static struct pmi_event serve_line(struct rank *rank, const struct pmi_line *line) {
+    if (pmi_line_is(line, "tern_state"))
+        return (struct pmi_event){pmi_line_number(line, "finalized", 0) ? PMI_FINALIZED : PMI_STARTED,
+                                  pmi_line_number(line, "pid", 0)};
+    if (pmi_line_is(line, "tern_connected"))
+        return (struct pmi_event){PMI_CONNECTED, pmi_line_number(line, "connected", 0)};
+    if (pmi_line_is(line, "tern_ask_hosts"))
+        return (struct pmi_event){PMI_ASKED_HOSTS, 0};
+    if (pmi_line_is(line, "tern_aborting"))
+        return (struct pmi_event){PMI_ABORTING, pmi_line_number(line, "exitcode", 1)};
+    if (pmi_line_is(line, "abort"))
+        return (struct pmi_event){PMI_ABORTED, pmi_line_number(line, "exitcode", 1)};
+    if (pmi_line_is(line, "init")) {
+        bool agreed = pmi_line_number(line, "pmi_version", 0) == 1;
+        pmi_reply(rank, "cmd=response_to_init rc=%d pmi_version=1 pmi_subversion=1", agreed ? 0 : -1);
+        return (struct pmi_event){PMI_STARTED, 0};
+    }
+    if (pmi_line_is(line, "finalize")) {
+        pmi_reply(rank, "cmd=finalize_ack rc=0");
+        return (struct pmi_event){PMI_FINALIZED, 0};
+    }
+    return (struct pmi_event){serve_plain(rank, line) ? PMI_NOTHING : PMI_GARBAGE, 0};
+}
+
+struct pmi_event pmi_serve(struct rank *rank, const char *request, size_t length) {
+    char text[PMI_LINE_BYTES];
+    struct pmi_line line;
+    if (length >= sizeof text)
+        return (struct pmi_event){PMI_GARBAGE, 0};
+    memcpy(text, request, length);
+    text[length] = '\0';
+    if (rank->in_spawn || strcmp(text, "mcmd=spawn") == 0)
+        return (struct pmi_event){PMI_SPAWN_LINE, 0};
+    return pmi_line_parse(text, &line) ? serve_line(rank, &line) : (struct pmi_event){PMI_GARBAGE, 0};
+}
+
+void pmi_rank_left(struct rank *rank) {
+    rank->has_left = true;
+    answer_askers(rank);
+    if (!rank->in_barrier)
+        count_for_barrier(rank->world);
+}
+
+void pmi_reset(struct world *world) {
+    table_free(&world->store);
+    world->barrier_count = 0;
+    for (int number = 0; number < world->plan.size; number++) {
+        struct rank *rank = &world->ranks[number];
+        free(rank->address);
+        rank->address = NULL;
+        rank->in_barrier = rank->has_left = false;
+        buffer_free(&rank->askers);
+    }
+}

@@ -1,0 +1,330 @@
+#include "mpiexec/root/root.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "boot/helper.h"
+#include "mpiexec/agent/agent.h"
+#include "mpiexec/root/exit_policy.h"
+#include "mpiexec/root/generation.h"
+#include "mpiexec/root/deadlock.h"
+#include "mpiexec/io/input.h"
+#include "mpiexec/io/orphan_pipes.h"
+#include "mpiexec/util/loop.h"
+#include "mpiexec/cli/placement.h"
+#include "mpiexec/util/fatal.h"
+#include "mpiexec/root/spawn.h"
+#include "mpiexec/wire/tree.h"
+#include "mpiexec/io/writer.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct list worlds = LIST_INITIALIZER(worlds);
+
+static struct {
+    const struct launch *launch;
+    int worlds_made;
+    int running, present; /* ranks of all worlds that have not exited, and are not gone */
+} root;
+
+struct world *root_add_world(const struct plan *plan) {
+    struct world *world = memory_zeroed(1, sizeof *world);
+    world->number = root.worlds_made++;
+    world->plan = *plan;
+    world->ranks = memory_zeroed((size_t)plan->size, sizeof *world->ranks);
+    for (int number = 0; number < plan->size; number++) {
+        world->ranks[number] = (struct rank){.world = world, .number = number};
+        int host = plan->host_of[number];
+        struct origin origin = {world->number, number, host, root.launch->hosts[host].name};
+        for (int stream = 1; stream <= 2; stream++)
+            output_open(&world->ranks[number].outputs[stream - 1], stream, &root.launch->patterns, &origin);
+    }
+    list_append(&worlds, &world->link);
+    root.running += plan->size;
+    root.present += plan->size;
+    hangs_world_added(world);
+    return world;
+}
+
+struct world *root_find_world(int number) {
+    list_each (link, &worlds)
+        if (world_at(link)->number == number)
+            return world_at(link);
+    return NULL;
+}
+
+static bool has_nothing_to_say(const struct world *world) {
+    for (int number = 0; number < world->plan.size; number++)
+        if (world->ranks[number].outputs[0].held.length || world->ranks[number].outputs[1].held.length)
+            return false;
+    return true;
+}
+
+static void free_world(struct world *world) {
+    list_remove(&world->link);
+    pmi_reset(world);
+    for (int number = 0; number < world->plan.size; number++) {
+        spawn_free(&world->ranks[number]);
+        output_free(&world->ranks[number].outputs[0]);
+        output_free(&world->ranks[number].outputs[1]);
+    }
+    plan_free(&world->plan);
+    free(world->ranks);
+    free(world);
+}
+
+/* Runs from a timer, when no caller is still looking at a world. */
+static void free_finished_worlds(struct timer *timer) {
+    (void)timer;
+    list_each_safe (link, &worlds) {
+        struct world *world = world_at(link);
+        if (world->number > 0 && world->gone_count == world->plan.size && has_nothing_to_say(world))
+            free_world(world);
+    }
+}
+
+static struct timer sweeper = {.expired = free_finished_worlds};
+
+static void mark_exited(struct rank *rank) {
+    if (rank->exited)
+        return;
+    struct world *world = rank->world;
+    if (!rank->is_waiting)
+        pmi_rank_left(rank);
+    world->waiting_count -= rank->is_waiting;
+    rank->is_waiting = false;
+    rank->exited = true;
+    world->exited_count++;
+    hangs_rank_exited(rank);
+    if (world->exited_count == world->plan.size)
+        tree_send_down(&(struct frame){.kind = FRAME_WORLD_ENDED,
+                                       .host = ALL_HOSTS,
+                                       .world = world->number,
+                                       .value = fate_has_ended_by_itself(world)},
+                       NULL);
+    if (--root.running == 0)
+        fate_all_exited();
+}
+
+static void mark_gone(struct rank *rank) {
+    if (rank->gone)
+        return;
+    if (!rank->exited) /* it never started, or its host was lost */
+        rank->status = SIGKILL;
+    mark_exited(rank);
+    output_close(&rank->outputs[0]);
+    output_close(&rank->outputs[1]);
+    rank->gone = true;
+    root.present--;
+    if (++rank->world->gone_count == rank->world->plan.size && rank->world->number > 0)
+        timer_start(&sweeper, 0);
+}
+
+/* Returns whether any that had not exited was on those hosts. */
+static bool lose_ranks(struct world *world, int first_host, int host_count) {
+    int exited_before = world->exited_count;
+    for (int number = 0; number < world->plan.size; number++)
+        if (world->plan.host_of[number] >= first_host &&
+            world->plan.host_of[number] - first_host < host_count)
+            mark_gone(&world->ranks[number]);
+    return world->exited_count > exited_before;
+}
+
+void root_start_world(struct world *world) {
+    for (int number = 0; world->number > 0 && number < world->plan.size && world->is_starting; number++)
+        tree_reach(world->plan.host_of[number]);
+    struct buffer plan = {0};
+    plan_transfer(&(struct codec){.output = &plan}, &world->plan);
+    struct frame frame = {
+        .kind = FRAME_START, .host = ALL_HOSTS, .world = world->number, .length = (uint32_t)plan.length};
+    if (!world->doom)
+        tree_send_down(&frame, plan.bytes);
+    else
+        lose_ranks(world, 0, MOST_HOSTS);
+    buffer_free(&plan);
+    if (world->plan.input_rank >= 0 && !world->plan.input_is_inherited)
+        input_start(frame_to_rank(&world->ranks[world->plan.input_rank], FRAME_INPUT));
+}
+
+/* A world that is still starting fails by itself, and its parent goes on. */
+static void fail_world(struct world *world, int status, const char *cause, uint32_t length) {
+    if (world->is_starting)
+        spawn_fail(world, text_format("%.*s", (int)length, cause));
+    else if (!world->doom)
+        fate_end_job(status, text_format("%.*s", (int)length, cause));
+}
+
+static void lose_hosts(const struct frame *frame, const char *cause) {
+    list_each (link, &worlds)
+        if (lose_ranks(world_at(link), frame->host, frame->value))
+            fail_world(world_at(link), STATUS_LAUNCHER_ERROR, cause, frame->length);
+}
+
+static void note_failed_injection(const struct rank *rank) {
+    static bool is_noted;
+    if (rank->world->plan.injection != INJECT_NEVER && !is_noted)
+        output_note("a rank runs another MPI that cannot be replaced, such as a static library, so -inject, "
+                    "-check, -profile and -trace miss it; link the program with Tern's mpicc");
+    is_noted = true;
+}
+
+static void serve_request(struct rank *rank, const char *request, uint32_t length) {
+    struct pmi_event event = pmi_serve(rank, request, length);
+    if (event.kind == PMI_SPAWN_LINE) {
+        char *line = text_format("%.*s", (int)length, request);
+        event.kind = spawn_serve_line(rank, line) ? PMI_NOTHING : PMI_GARBAGE;
+        free(line);
+    } else if (event.kind == PMI_CONNECTED) {
+        spawn_note_connected(rank, event.value);
+    } else if (event.kind == PMI_STARTED && !event.value) {
+        spawn_note_connected(rank, true); /* another MPI, which will not say when it disconnects */
+        note_failed_injection(rank);
+    } else if (event.kind == PMI_ASKED_HOSTS) {
+        pmi_reply(rank, "cmd=tern_hosts others=%d", placement_has_other_hosts());
+    }
+    fate_rank_said(rank, event);
+}
+
+static struct rank *sender(const struct frame *frame) {
+    struct world *world = root_find_world(frame->world);
+    if (!world)
+        return NULL;
+    bool valid =
+        frame->rank >= 0 && frame->rank < world->plan.size && world->plan.host_of[frame->rank] == frame->host;
+    return valid ? &world->ranks[frame->rank] : NULL;
+}
+
+static void handle_from_rank(struct rank *rank, const struct frame *frame, const char *payload) {
+    struct source *source = &rank->outputs[frame->value == STDERR_FILENO];
+    if (frame->kind == FRAME_OUTPUT && frame->length) {
+        output_add(source, payload, frame->length);
+    } else if (frame->kind == FRAME_OUTPUT) {
+        output_close(source);
+    } else if (frame->kind == FRAME_PMI_REQUEST) {
+        if (!hangs_hear(rank, payload, frame->length))
+            serve_request(rank, payload, frame->length);
+    } else if (frame->kind == FRAME_ARRIVED) {
+        generation_program_arrived(rank);
+    } else if (frame->kind == FRAME_OPEN_MPI) {
+        fate_rank_runs_open_mpi(rank);
+    } else if (frame->kind == FRAME_INPUT_TAKEN) {
+        input_was_taken();
+    } else if (frame->kind == FRAME_EXITED) {
+        rank->status = frame->value;
+        fate_rank_exited(rank);
+        mark_exited(rank);
+    } else {
+        mark_gone(rank);
+    }
+}
+
+static void handle(const struct frame *frame, const char *payload) {
+    if (frame->kind == FRAME_CANNOT_START && root_find_world(frame->world)) {
+        fail_world(root_find_world(frame->world), frame->value, payload, frame->length);
+    } else if (frame->kind == FRAME_HOSTS_LOST) {
+        lose_hosts(frame, payload);
+    } else if (sender(frame)) {
+        handle_from_rank(sender(frame), frame, payload);
+    } else {
+        fate_end_job(STATUS_LAUNCHER_ERROR, text_format("the agent on %s spoke of a rank that is not there",
+                                                        tree_host(frame->host)->name));
+    }
+}
+
+static void pass_on_quit(void) {
+    fate_signal(SIGQUIT);
+}
+
+static void signal_received(int number) {
+    if (number == SIGCHLD)
+        agent_reap();
+    else if (number == SIGQUIT)
+        hangs_report_now(pass_on_quit);
+    else
+        fate_signal(number);
+}
+
+static void handle_signals(void) {
+    static const int handled[] = {SIGCHLD, SIGINT,  SIGTERM, SIGQUIT, SIGUSR1,
+                                  SIGUSR2, SIGALRM, SIGTSTP, SIGCONT};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < count_of(handled); i++)
+        sigaddset(&signals, handled[i]);
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* not under nohup */
+        sigaddset(&signals, SIGHUP);
+    loop_handle_signals(&signals, signal_received);
+}
+
+static void write_failed(int error) {
+    if (error == EPIPE)
+        fate_end_job(128 + SIGPIPE, NULL);
+    else
+        fate_end_job(STATUS_LAUNCHER_ERROR,
+                     text_format("cannot write the ranks' output: %s", strerror(error)));
+}
+
+static void end_at_time_limit(void) {
+    fate_end_job_now(STATUS_TIMED_OUT, text_format("ended the job at its time limit of %d seconds",
+                                                   root.launch->timeout_seconds));
+}
+
+static void time_is_up(struct timer *timer) {
+    (void)timer;
+    hangs_report_now(end_at_time_limit);
+}
+
+static void note_exit_codes(const struct world *world) {
+    struct buffer text = {0};
+    buffer_add_text(&text, "exit codes by rank:");
+    for (int number = 0; number < world->plan.size; number++) {
+        char code[16];
+        snprintf(code, sizeof code, " %d", fate_shell_status(world->ranks[number].status));
+        buffer_add_text(&text, code);
+    }
+    output_note(text.bytes);
+    buffer_free(&text);
+}
+
+/* Not through the writer, which may be stuck on stdout. */
+static void print_last_line(const char *message) {
+    if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, writer_was_abandoned() ? 0 : -1) >
+        0)
+        fprintf(stderr, "%smpiexec: %s\n", output_error_line_is_open() ? "\n" : "", message);
+}
+
+int root_run(const struct launch *launch) {
+    static struct timer time_limit = {.expired = time_is_up};
+    root.launch = launch;
+    handle_signals();
+    writer_prepare(write_failed);
+    if (launch->timeout_seconds)
+        timer_start(&time_limit, (int64_t)launch->timeout_seconds * 1000);
+    struct world *world = root_add_world(&launch->plan);
+    world->is_adopted = launch->is_helper;
+    tree_start_root(&launch->remote, launch->hosts, launch->is_helper ? 1 : launch->host_count, handle,
+                    agent_handle);
+    if (launch->is_helper) {
+        world->ranks[0].phase = PHASE_IN_MPI;
+        agent_adopt(HELPER_CHANNEL_FD);
+    } else {
+        root_start_world(world);
+    }
+    while (root.present > 0)
+        loop_turn();
+
+    timer_stop(&time_limit);
+    tree_close();
+    if (launch->prints_exit_codes)
+        note_exit_codes(world);
+    while (!writer_is_idle())
+        loop_turn();
+    if (fate_message())
+        print_last_line(fate_message());
+    leftovers_detach((bool[]){!launch->patterns.files[0], !launch->patterns.files[1]});
+    return fate_status();
+}

@@ -1,0 +1,201 @@
+#include "mpiexec/root/wait_report.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_LINES = 24, MOST_RANGES = 8, MOST_NOTES = 8, MOST_IN_CYCLE = 8, FEWEST_TO_FOLD_BY_DISTANCE = 3 };
+
+void hang_report_add_wait(struct hang_report *report, struct reported_wait wait) {
+    if (report->count == report->capacity)
+        report->waits =
+            memory_resize(report->waits, report->capacity = 2 * report->capacity + 16, sizeof wait);
+    report->waits[report->count++] = (struct reported_wait){wait.rank,
+                                                            wait.peer,
+                                                            memory_copy_text(wait.call),
+                                                            memory_copy_text(wait.site),
+                                                            memory_copy_text(wait.before),
+                                                            memory_copy_text(wait.after)};
+}
+
+void hang_report_clear(struct hang_report *report) {
+    for (struct reported_wait *wait = report->waits; report->count > 0; report->count--, wait++) {
+        free(wait->call);
+        free(wait->site);
+        free(wait->before);
+        free(wait->after);
+    }
+    words_free(&report->notes);
+}
+
+/* Takes `text`. */
+static void add(struct buffer *buffer, char *text) {
+    buffer_add_text(buffer, text);
+    free(text);
+}
+
+/* "rank 3", or "ranks 0-2, 5". The ranks rise, and may repeat. */
+static void add_ranks(struct buffer *text, const int *ranks, size_t count) {
+    buffer_add_text(text, ranks[0] == ranks[count - 1] ? "\n  rank " : "\n  ranks ");
+    for (size_t first = 0, last, ranges = 0; first < count; first = last + 1) {
+        if (ranges++ == MOST_RANGES) {
+            add(text, text_format(" and %zu more", count - first));
+            return;
+        }
+        for (last = first; last + 1 < count && ranks[last + 1] <= ranks[last] + 1;)
+            last++;
+        add(text, text_format(ranks[last] > ranks[first] ? "%s%d-%d" : "%s%d", first ? ", " : "",
+                              ranks[first], ranks[last]));
+    }
+}
+
+static bool are_alike(const struct reported_wait *a, const struct reported_wait *b) {
+    return !strcmp(a->call, b->call) && !strcmp(a->site, b->site) && !strcmp(a->before, b->before) &&
+           !strcmp(a->after, b->after) && (a->peer < 0) == (b->peer < 0);
+}
+
+/* From the rank to its peer, the shorter way round. */
+static int distance(const struct reported_wait *wait, int size) {
+    int ahead = (wait->peer - wait->rank + size) % size;
+    return ahead > size / 2 ? ahead - size : ahead;
+}
+
+/* The ranks of the waits like the one at `first` that are not shown yet. `marks` has them count as shown. */
+static size_t gather(const struct hang_report *report, size_t first, int size, bool by_distance, bool *shown,
+                     bool marks, int *ranks) {
+    const struct reported_wait *model = &report->waits[first];
+    size_t count = 0;
+    for (size_t i = first; i < report->count; i++) {
+        const struct reported_wait *wait = &report->waits[i];
+        bool has_same_peer =
+            by_distance ? distance(wait, size) == distance(model, size) : wait->peer == model->peer;
+        if (!shown[i] && has_same_peer && are_alike(wait, model)) {
+            ranks[count++] = wait->rank;
+            shown[i] = marks;
+        }
+    }
+    return count;
+}
+
+static void add_waits(struct buffer *text, const struct hang_report *report, int size) {
+    bool *shown = memory_zeroed(report->count, sizeof *shown);
+    int *ranks = memory_zeroed(report->count, sizeof *ranks), lines = 0;
+    size_t left = report->count;
+    for (size_t i = 0; i < report->count && lines < MOST_LINES; i++) {
+        const struct reported_wait *wait = &report->waits[i];
+        if (shown[i])
+            continue;
+        size_t at_distance = wait->peer < 0 ? 0 : gather(report, i, size, true, shown, false, ranks);
+        bool by_distance = at_distance >= FEWEST_TO_FOLD_BY_DISTANCE &&
+                           at_distance > gather(report, i, size, false, shown, false, ranks);
+        size_t count = gather(report, i, size, by_distance, shown, true, ranks);
+        add_ranks(text, ranks, count);
+        add(text, text_format(" in %s%s%s: waiting for %s", wait->call, *wait->site ? " at " : "", wait->site,
+                              wait->before));
+        if (by_distance)
+            add(text, text_format("its own rank %c %d", distance(wait, size) < 0 ? '-' : '+',
+                                  abs(distance(wait, size))));
+        else if (wait->peer >= 0)
+            add(text, text_format("rank %d", wait->peer));
+        buffer_add_text(text, wait->after);
+        left -= count;
+        lines++;
+    }
+    if (left)
+        add(text, text_format("\n  and %zu more waits", left));
+    free(ranks);
+    free(shown);
+}
+
+static const char *state_without_wait(const struct rank *rank) {
+    if (rank->exited)
+        return "exited";
+    if (rank->is_waiting)
+        return "finalized, and waits in its next program";
+    if (rank->phase == PHASE_IN_MPI)
+        return "not waiting in MPI: computing, polling or stopped";
+    return rank->phase == PHASE_FINALIZED ? "finalized, and still running" : "MPI not started yet";
+}
+
+static void add_other_ranks(struct buffer *text, const struct world *world,
+                            const struct reported_wait *const *wait_of) {
+    int size = world->plan.size, *ranks = memory_zeroed((size_t)size, sizeof *ranks);
+    bool *shown = memory_zeroed((size_t)size, sizeof *shown);
+    for (int first = 0; first < size; first++) {
+        const char *state = state_without_wait(&world->ranks[first]);
+        size_t count = 0;
+        for (int rank = first; !wait_of[first] && !(count == 0 && shown[first]) && rank < size; rank++)
+            if (!wait_of[rank] && state_without_wait(&world->ranks[rank]) == state) {
+                ranks[count++] = rank;
+                shown[rank] = true;
+            }
+        if (count) {
+            add_ranks(text, ranks, count);
+            add(text, text_format(": %s", state));
+        }
+    }
+    free(shown);
+    free(ranks);
+}
+
+static void add_cycle(struct buffer *text, const struct reported_wait *const *wait_of, int start) {
+    add(text, text_format("\n  a cycle: rank %d", start));
+    int length = 0, rank = start;
+    do {
+        rank = wait_of[rank]->peer;
+        if (++length <= MOST_IN_CYCLE || rank == start)
+            add(text, text_format(" -> %d", rank));
+        else if (length == MOST_IN_CYCLE + 1)
+            buffer_add_text(text, " -> ...");
+    } while (rank != start);
+}
+
+static bool is_finalizing(const struct reported_wait *wait) {
+    return wait && (!strcmp(wait->call, "MPI_Finalize") || !strcmp(wait->call, "MPI_Session_finalize"));
+}
+
+/* Follows each rank to the one that it waits for, and tells of the first cycle, and of the first chain that
+ * ends at a rank that is finalizing. */
+static void add_causes(struct buffer *text, const struct reported_wait *const *wait_of, int size) {
+    int *reached_from = memory_zeroed((size_t)size, sizeof *reached_from);
+    bool has_cycle = false, has_finalizer = false;
+    for (int start = 0; start < size; start++) {
+        int rank = start;
+        for (; !reached_from[rank] && wait_of[rank] && wait_of[rank]->peer >= 0; rank = wait_of[rank]->peer) {
+            int peer = wait_of[rank]->peer;
+            reached_from[rank] = start + 1;
+            if (!has_finalizer && (has_finalizer = is_finalizing(wait_of[peer])))
+                add(text, text_format("\n  rank %d waits for rank %d, which is already in %s", rank, peer,
+                                      wait_of[peer]->call));
+        }
+        if (!has_cycle && (has_cycle = reached_from[rank] == start + 1))
+            add_cycle(text, wait_of, rank);
+    }
+    free(reached_from);
+}
+
+static int by_rank(const void *a, const void *b) {
+    return ((const struct reported_wait *)a)->rank - ((const struct reported_wait *)b)->rank;
+}
+
+void hang_report_print(struct hang_report *report, const struct world *world, const char *heading) {
+    int size = world->plan.size;
+    const struct reported_wait **wait_of = memory_zeroed((size_t)size, sizeof(void *));
+    if (report->count)
+        qsort(report->waits, report->count, sizeof *report->waits, by_rank);
+    for (size_t i = 0; i < report->count; i++)
+        wait_of[report->waits[i].rank] = &report->waits[i];
+
+    struct buffer text = {0};
+    buffer_add_text(&text, heading);
+    add_waits(&text, report, size);
+    add_other_ranks(&text, world, wait_of);
+    add_causes(&text, wait_of, size);
+    for (int i = 0; i < min64(report->notes.count, MOST_NOTES); i++)
+        add(&text, text_format("\n  %s", report->notes.items[i]));
+    output_note(text.bytes);
+    buffer_free(&text);
+    free(wait_of);
+}

@@ -1,0 +1,50 @@
+/* What the root and its agents tell each other.
+ *
+ * mpiexec has two roles. The root decides: it knows every rank's state, serves PMI, and writes the output.
+ * Each host's agent acts: it starts, signals and reaps that host's ranks. The agent of mpiexec's own host,
+ * host 0, lives in the root's process, where a frame is a function call. */
+#pragma once
+
+#include "base/basics.h"
+
+enum { ALL_HOSTS = -1 };
+
+enum frame_kind {
+    /* Over one link only */
+    FRAME_PULSE,
+    FRAME_SETUP, /* the first to an agent: the hosts that it is responsible for */
+
+    /* From the root to `host`, or to all */
+    FRAME_START,       /* the payload is a plan */
+    FRAME_PMI_REPLY,   /* lines for the rank */
+    FRAME_INPUT,       /* bytes for the rank's stdin; none for its end */
+    FRAME_SIGNAL,      /* `value` for every rank */
+    FRAME_KILL,        /* end every rank, and what they have started */
+    FRAME_KILL_WORLD,  /* the same for one world */
+    FRAME_ROLL_CALL,   /* number `value`, for the world's ranks that wait */
+    FRAME_RANK_FAILED, /* tell the rank's node, since the job goes on */
+    FRAME_ADMIT,       /* the answer to FRAME_ARRIVED: `value` is as in boot/wire/admission.h */
+    FRAME_WORLD_ENDED, /* all its ranks have exited; `value` says whether their children may live on */
+
+    /* From `host` to the root */
+    FRAME_OUTPUT,      /* bytes from descriptor `value` of the rank; none for its end */
+    FRAME_PMI_REQUEST, /* one line, without its newline */
+    FRAME_ARRIVED,     /* a program asks to join as the rank */
+    FRAME_OPEN_MPI,    /* the rank has tried to start Open MPI */
+    FRAME_INPUT_TAKEN,
+    FRAME_EXITED,       /* `value` is the wait status */
+    FRAME_GONE,         /* the last about a rank: it has exited, and its output has ended */
+    FRAME_CANNOT_START, /* the payload says why, and `value` is the exit status for that */
+    FRAME_HOSTS_LOST,   /* `value` hosts from `host` on are out of reach; the payload says why */
+    FRAME_KIND_COUNT,
+
+    FRAME_FIRST_DOWNWARD = FRAME_START,
+    FRAME_FIRST_UPWARD = FRAME_OUTPUT,
+};
+
+struct frame {
+    int32_t kind, host, world, rank, value;
+    uint32_t length; /* of the payload */
+};
+
+typedef void frame_handler(const struct frame *frame, const char *payload);

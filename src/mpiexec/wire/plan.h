@@ -1,0 +1,53 @@
+/* Everything that agents need to start one world: one MPI_COMM_WORLD, of one or more programs. The root makes
+ * it and sends it to all; each agent starts the ranks of its own host. A plan owns its texts and arrays. */
+#pragma once
+
+#include "boot/boot.h"
+#include "mpiexec/wire/codec.h"
+
+enum { MOST_RANKS = 1 << 22, MOST_HOSTS = 1 << 16 };
+
+struct program {
+    int count; /* its ranks follow those of the programs before it */
+    int appnum;
+    struct words arguments;
+    struct words inherited, assigned; /* NAME=VALUE, from mpiexec's environment and from flags */
+    char *directory;                  /* absolute, or NULL */
+    bool directory_was_asked_for;
+    char *search_path, *errhandler;
+};
+
+struct binding_request {
+    char *bind_to, *map_by, *memory; /* as typed, or NULL */
+    int gpus_per_rank;
+    bool report;
+};
+
+/* See libraries.h. */
+enum injection { INJECT_NEVER, INJECT_IF_NEEDED, INJECT_ALWAYS };
+
+struct plan {
+    uint64_t id;
+    uint8_t secret[BOOT_SECRET_BYTES];
+    int size, universe_size, node_count;
+    int *host_of, *node_of;
+    int input_rank;          /* who gets stdin, or -1 */
+    bool input_is_inherited; /* it reads mpiexec's own descriptor */
+    bool survives_failures, is_spawned;
+    bool hosts_differ;    /* each has its own PATH */
+    bool names_strangers; /* see libraries.h */
+    int injection;
+    char *memory_kinds;
+    struct binding_request binding;
+    int program_count;
+    struct program *programs;
+};
+
+/* Once the ranks have their hosts: gives them nodes, and the world an id and a secret. */
+void plan_complete(struct plan *plan);
+
+void plan_transfer(struct codec *codec, struct plan *plan);
+void plan_free(struct plan *plan);
+
+/* The index of the program that the rank runs. */
+int plan_program_of(const struct plan *plan, int rank);
