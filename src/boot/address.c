@@ -3,7 +3,6 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "boot/exchange.h"
 #include "boot/pmi_channel.h"
 
 #include <pthread.h>
@@ -13,7 +12,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-struct answer {
+struct address_answer {
     struct list link;
     int rank;
     char address[BOOT_VALUE_BYTES];
@@ -28,7 +27,7 @@ static struct {
 } answers = {.lock = PTHREAD_MUTEX_INITIALIZER, .queue = LIST_INITIALIZER(answers.queue)};
 
 static void add_answer(int rank, const char *address) {
-    struct answer *answer = memory_alloc(sizeof *answer);
+    struct address_answer *answer = memory_alloc(sizeof *answer);
     answer->rank = rank;
     snprintf(answer->address, sizeof answer->address, "%s", address);
     pthread_mutex_lock(&answers.lock);
@@ -92,7 +91,7 @@ bool boot_address_next(int *rank, char address[BOOT_VALUE_BYTES]) {
     pthread_mutex_lock(&answers.lock);
     bool found = !list_is_empty(&answers.queue);
     if (found) {
-        struct answer *answer = container_of(answers.queue.next, struct answer, link);
+        struct address_answer *answer = container_of(answers.queue.next, struct address_answer, link);
         *rank = answer->rank;
         memcpy(address, answer->address, sizeof answer->address);
         list_remove(&answer->link);

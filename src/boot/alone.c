@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static struct entry {
-    struct entry *next;
+static struct stored_pair {
+    struct stored_pair *next;
     const char *key, *value;
 } * newest;
 
@@ -17,7 +17,7 @@ static struct mutex lock;
 
 static void put(const char *key, const char *value) {
     mutex_lock(&lock);
-    struct entry entry = {newest, memory_copy_text(key), memory_copy_text(value)};
+    struct stored_pair entry = {newest, memory_copy_text(key), memory_copy_text(value)};
     newest = memory_copy(&entry, sizeof entry);
     mutex_unlock(&lock);
 }
@@ -25,7 +25,7 @@ static void put(const char *key, const char *value) {
 static bool get(int owner, const char *key, char *value, size_t capacity) {
     (void)owner;
     mutex_lock(&lock);
-    const struct entry *entry = newest;
+    const struct stored_pair *entry = newest;
     mutex_unlock(&lock);
     while (entry && strcmp(entry->key, key) != 0)
         entry = entry->next;

@@ -5,8 +5,8 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "boot/helper.h"
-#include "boot/wire/layout.h"
 #include "boot/pmi_channel.h"
+#include "boot/wire/layout.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -83,7 +83,7 @@ static void start(void) {
     log_set_rank(job.rank);
     find_places(host_of);
     if (job.own_launcher) {
-        own_settle();
+        own_finish_joining();
         pmi_tell("cmd=tern_state finalized=0 pid=%d", joined_process);
     }
     if (launcher->abort)

@@ -1,9 +1,9 @@
 /* Who this process is, and where the others of its job are: alone, or as told by a launcher. */
 #pragma once
 
-#include "base/basics.h"
+#include "boot/secret.h"
 
-enum { BOOT_KEY_BYTES = 64, BOOT_VALUE_BYTES = 768, BOOT_SECRET_BYTES = 16 };
+enum { BOOT_KEY_BYTES = 64, BOOT_VALUE_BYTES = 768 };
 
 struct job {
     uint64_t id; /* the same on all ranks, and different from any other job's */

@@ -1,12 +1,13 @@
-/* With TERN_ROOTS_ONLY_PMI, the ranks of a node share a table of all addresses. Each writes its own there;
+/* The exchange of addresses under a launcher that cannot serve them on demand.
+ *
+ * With TERN_ROOTS_ONLY_PMI, the ranks of a node share a table of all addresses. Each writes its own there;
  * the node's root puts those of its node, gets those of the others, and fills in the rest. A rank that cannot
  * open the table (it is in another PID namespace, say) puts and gets for itself. */
-#include "boot/exchange.h"
-
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "boot/launcher.h"
 #include "boot/secret.h"
 
 #include <fcntl.h>
@@ -23,12 +24,12 @@ enum { PIECE_BYTES = BOOT_VALUE_BYTES - 2 };
 static char (*table)[BOOT_VALUE_BYTES];
 static bool table_is_private;
 
-struct key {
+struct store_key {
     char text[BOOT_KEY_BYTES];
 };
 
-static struct key key_of(const char *kind, int rank, int piece) {
-    struct key key;
+static struct store_key key_of(const char *kind, int rank, int piece) {
+    struct store_key key;
     snprintf(key.text, sizeof key.text, "tern-%s-%d-%d", kind, rank, piece);
     return key;
 }

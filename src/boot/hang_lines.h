@@ -3,11 +3,11 @@
  *
  *   stalled                          a thread of the user's has slept for a while, and so have all of Tern's
  *   moving                           one of those has woken
- *   answer ROLL CERTAINTY BALANCE    to a roll call; balances add up to 0 unless a packet is on the network
- *   wait ROLL CALL SITE PEER BEFORE AFTER  one thing that a thread waits for; the text surrounds any peer
- *   note ROLL TEXT                         a likely cause
+ *   answer N CERTAINTY BALANCE       to snapshot N; balances add up to 0 unless a packet is on the network
+ *   wait N CALL SITE PEER BEFORE AFTER  one thing that a thread waits for; the text surrounds any peer
+ *   note N TEXT                         a likely cause
  *
- * mpiexec calls the roll through shared memory. An odd number asks for `wait` and `note` lines too. */
+ * mpiexec asks for a snapshot through shared memory. An odd number asks for `wait` and `note` lines too. */
 #pragma once
 
 #define HANG_LINE "tern_hang\t"

@@ -27,7 +27,12 @@ bool own_is_launcher(void);
 int own_claim_channel(void);
 
 /* Called once the nodes are known. */
-void own_settle(void);
+void own_finish_joining(void);
+
+/* Under another launcher. The first is collective, and also agrees on job.secret. The second is for one
+ * thread at a time. */
+void exchange_addresses(const char *address);
+void exchange_find(int rank, char address[BOOT_VALUE_BYTES]);
 
 /* Joins whichever launcher started this process. */
 const struct launcher *detect_and_join(int **host_of);

@@ -2,12 +2,12 @@
  * round trip. src/mpiexec/agent/environment.c is the other side. */
 #include "base/log.h"
 #include "base/memory.h"
-#include "boot/wire/admission.h"
-#include "boot/wire/layout.h"
-#include "boot/wire/open_mpi.h"
 #include "boot/pmi_channel.h"
 #include "boot/rights.h"
 #include "boot/secret.h"
+#include "boot/wire/admission.h"
+#include "boot/wire/layout.h"
+#include "boot/wire/open_mpi.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -163,7 +163,7 @@ static void let_open_mpi_run(void) {
         unsetenv(OPEN_MPI_VARIABLE);
 }
 
-void own_settle(void) {
+void own_finish_joining(void) {
     let_open_mpi_run();
     hold_lifeline();
     return_to_first_cpu();

@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "boot/wire/layout.h"
 #include "boot/pmi_channel.h"
+#include "boot/wire/layout.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -99,7 +99,7 @@ static int connect_to(const struct addrinfo *address) {
     return fd;
 }
 
-static int dial(const char *host_and_port) {
+static int connect_to_launcher(const char *host_and_port) {
     char *host = memory_copy_text(host_and_port), *port = strrchr(host, ':');
     if (!port)
         log_fatal("PMI_PORT=%s is not of the form HOST:PORT", host_and_port);
@@ -120,7 +120,7 @@ static int dial(const char *host_and_port) {
 const struct launcher *pmi_join_by_port(const char *host_and_port, int **host_of) {
     job.launcher = "PMI-1 on a port";
     job.may_be_rejoined = true;
-    pmi_channel_open(dial(host_and_port));
+    pmi_channel_open(connect_to_launcher(host_and_port));
     pmi_ask(&reply, "initack", "cmd=initack pmiid=%d", environment_number("PMI_ID", 0, 0));
     job.rank = -1;
     for (int line = 0; line < 3; line++) { /* size, rank and debug */

@@ -13,7 +13,8 @@
 
 static struct {
     int fd;
-    pthread_mutex_t sending, receiving; /* replies carry no tag, so the asker holds `receiving` throughout */
+    pthread_mutex_t sending,
+        receiving; /* replies carry no tag, so the thread that asks holds `receiving` throughout */
     void (*on_address)(const struct pmi_line *line);
     char store_name[PMI_NAME_BYTES];
     size_t held;

@@ -57,14 +57,14 @@ static void require(int status, const char *call) {
 /* The launcher's keys and this rank's are here or nowhere. Another's may have to come from its host, and the
  * server would wait for ever for one that was never put. */
 static struct pmix_value *fetch(int owner, const char *key) {
-    struct pmix_info wish = {"pmix.immediate", 0, {.type = TYPE_BOOL, .flag = true}};
+    struct pmix_info option = {"pmix.immediate", 0, {.type = TYPE_BOOL, .flag = true}};
     if (owner >= 0 && owner != job.rank && strncmp(key, "pmix.", 5) != 0)
-        wish = (struct pmix_info){
+        option = (struct pmix_info){
             "pmix.timeout", 0, {.type = TYPE_INT, .number = (uint32_t)settings.host_timeout}};
     struct pmix_process process = pmix.self;
     process.rank = owner < 0 ? WHOLE_JOB : owner;
     struct pmix_value *value = NULL;
-    return pmix.get(&process, key, &wish, 1, &value) == 0 ? value : NULL;
+    return pmix.get(&process, key, &option, 1, &value) == 0 ? value : NULL;
 }
 
 static int fetch_number(int owner, const char *key) {

@@ -1,9 +1,9 @@
 /* A job's secret: making one, and its form as text. */
 #pragma once
 
-#include "boot/boot.h"
+#include "base/basics.h"
 
-enum { SECRET_TEXT_BYTES = 2 * BOOT_SECRET_BYTES + 1 };
+enum { BOOT_SECRET_BYTES = 16, SECRET_TEXT_BYTES = 2 * BOOT_SECRET_BYTES + 1 };
 
 void secret_random_bytes(void *bytes, size_t count);
 void secret_format(const uint8_t secret[BOOT_SECRET_BYTES], char text[SECRET_TEXT_BYTES]);

@@ -57,7 +57,7 @@ static uint64_t hash_of_alias(const char *own_name) {
 }
 
 /* Memory is opened through /proc/PID/fd, so all that the kernel checks there goes into the node's number. */
-static void survey(void) {
+static void identify(void) {
     struct utsname system;
     uname(&system);
     uint64_t boot = hash_of_boot();
@@ -88,8 +88,8 @@ static bool launcher_has_other_network(void) {
     return network && network != inode_of("/proc/self/ns/net");
 }
 
-/* A socket that was inherited stays in the launcher's namespace, and one that was dialled leads to an address
- * of that namespace. */
+/* A socket that was inherited stays in the launcher's namespace, and one that was connected leads to an
+ * address of that namespace. */
 bool site_is_apart_from_launcher(void) {
     struct sockaddr_in6 far = {0};
     int channel = pmi_channel_fd();
@@ -105,11 +105,11 @@ bool site_is_apart_from_launcher(void) {
 }
 
 uint64_t site_of_machine(void) {
-    pthread_once(&once, survey);
+    pthread_once(&once, identify);
     return machine;
 }
 
 uint64_t site_of_node(void) {
-    pthread_once(&once, survey);
+    pthread_once(&once, identify);
     return node;
 }

@@ -6,7 +6,8 @@
 /* Equal for processes that run on one kernel and in one network namespace. */
 uint64_t site_of_machine(void);
 
-/* Equal for processes that can share memory, whatever their jobs. The nodes of one job all differ. */
+/* The shared-memory domain: equal for processes that can share memory, whatever their jobs. The nodes of one
+ * job all differ. */
 uint64_t site_of_node(void);
 
 /* Whether this process is known to be in another network namespace than its launcher's agent on this host. */

@@ -41,13 +41,13 @@ char *boot_prepare_to_spawn(bool *may_be_elsewhere) {
     return failure;
 }
 
-struct request {
+struct pmi_spawn_text {
     FILE *lines;
     bool is_beyond_pmi; /* only Tern's mpiexec understands it */
 };
 
 /* Ends a line whose key has been written. */
-static void add_value(struct request *request, const char *value) {
+static void add_value(struct pmi_spawn_text *request, const char *value) {
     for (;;) {
         int length = (int)min64((int64_t)strcspn(value, "\n"), LONGEST_VALUE);
         fprintf(request->lines, "%.*s\n", length, value);
@@ -60,8 +60,8 @@ static void add_value(struct request *request, const char *value) {
     }
 }
 
-static void add_program(struct request *request, const struct spawn_program *program, int number, int count,
-                        const char *port) {
+static void add_program(struct pmi_spawn_text *request, const struct spawn_program *program, int number,
+                        int count, const char *port) {
     FILE *lines = request->lines;
     int argument_count = 0;
     while (program->arguments && program->arguments[argument_count])
@@ -98,7 +98,7 @@ static char *send_request(const char *lines) {
 char *boot_spawn(const struct spawn_program *programs, int count, const char *port, bool *are_calling) {
     char *lines = NULL, *failure;
     size_t length;
-    struct request request = {open_memstream(&lines, &length), false};
+    struct pmi_spawn_text request = {open_memstream(&lines, &length), false};
     for (int i = 0; request.lines && i < count; i++)
         add_program(&request, &programs[i], i + 1, count, port);
     *are_calling = talks_to_tern();

@@ -22,7 +22,8 @@ struct spawn_program {
 /* Call first. Tells whether children may start on another host even if no hint asks for that. */
 char *boot_prepare_to_spawn(bool *may_be_elsewhere);
 
-/* Tells whether the children are known to be calling `port`; else they may not even have started yet. */
+/* Tells whether the children are known to be connecting to `port`; else they may not even have started yet.
+ */
 char *boot_spawn(const struct spawn_program *programs, int count, const char *port, bool *are_calling);
 
 /* In a child: the port that its parent gave. */

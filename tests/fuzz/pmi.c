@@ -11,7 +11,7 @@
 enum { RANKS = 7 };
 
 /* Takes the place of the agents. Every reply must be one line that a client can read. */
-void tree_send_down(const struct frame *frame, const void *payload) {
+void tree_send_down(const struct tree_frame *frame, const void *payload) {
     char *text = text_format("%.*s", (int)frame->length, (const char *)payload);
     struct pmi_line line;
     if (frame->rank < 0 || frame->rank >= RANKS || frame->length > PMI_LINE_BYTES ||

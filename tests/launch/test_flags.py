@@ -86,7 +86,7 @@ class Flags(LaunchTest):
         self.assertRegex(mpiexec("--version").stdout, r"(?s)Tern.*HYDRA")
 
     def test_the_manual_has_every_flag_and_variable(self):
-        table = (SOURCE / "src" / "mpiexec" / "flags.c").read_text()
+        table = (SOURCE / "src" / "mpiexec" / "cli" / "flags.c").read_text()
         names = " ".join(re.findall(r'^    \{"([^"]+)", \w+,', table, re.MULTILINE)).split()
         manual = (PREFIX / "share" / "man" / "man1" / "mpiexec.1").read_text().replace("\\-", "-")
         self.assertGreater(len(names), 80)

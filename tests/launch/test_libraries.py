@@ -18,10 +18,10 @@ class Libraries(LaunchTest):
         folder = tempfile.TemporaryDirectory()
         cls.addClassCleanup(folder.cleanup)
         cls.other = Path(folder.name).resolve()
-        cls.strangers = {abi: cls.other / library(abi).name for abi in ABIS}
+        cls.other_libraries = {abi: cls.other / library(abi).name for abi in ABIS}
         cls.hellos = {abi: cls.other / f"hello-{abi}" for abi in ABIS}
         for abi in ABIS:
-            run("cc", "-shared", "-fPIC", SOURCE / "tests/launch/other_mpi.c", "-o", cls.strangers[abi])
+            run("cc", "-shared", "-fPIC", SOURCE / "tests/launch/other_mpi.c", "-o", cls.other_libraries[abi])
             flags = [
                 f"-I{PREFIX}/include",
                 library(abi),
@@ -30,7 +30,7 @@ class Libraries(LaunchTest):
             ]
             flags += ["-DMPI_ABI"] * (abi == "standard") + [f"-fsanitize={SANITIZE}"] * bool(SANITIZE)
             run("cc", SOURCE / "tests/api/hello.c", "-o", cls.hellos[abi], *flags)
-        cls.hello, cls.stranger = cls.hellos[ABIS[0]], cls.strangers[ABIS[0]]
+        cls.hello, cls.other_library = cls.hellos[ABIS[0]], cls.other_libraries[ABIS[0]]
 
     def assert_on_tern(self, output, count, abi=ABIS[0]):
         paths = [line.partition(" on ")[2] for line in output.splitlines() if line.startswith("hello")]
@@ -72,12 +72,12 @@ class Libraries(LaunchTest):
 
     @unittest.skipIf(SANITIZE, "Python must be able to load the library")
     def test_libraries_that_are_opened_by_path(self):
-        name = self.stranger.name
-        shutil.copy(self.stranger, self.folder / f"{name}.6.2")
-        shutil.copy(self.stranger, self.folder / "libmpi.so.40")
+        name = self.other_library.name
+        shutil.copy(self.other_library, self.folder / f"{name}.6.2")
+        shutil.copy(self.other_library, self.folder / "libmpi.so.40")
         script = "import ctypes, sys\nfor p in sys.argv[1:]: print(hasattr(ctypes.CDLL(p), 'MPI_Send'))"
         paths = [
-            self.stranger,
+            self.other_library,
             self.folder / f"{name}.6.2",
             name.rpartition(".")[0],
             self.folder / "libmpi.so.40",
@@ -100,12 +100,14 @@ class Libraries(LaunchTest):
     def test_verbose_names_another_library(self):
         for wrapper in [], ["timeout", 60]:
             said = mpiexec("-v", *wrapper, self.hello, check=False).stderr
-            self.assertRegex(said, rf"rank 0 on \S+ runs {self.stranger}, which is another MPI's.*-inject")
+            self.assertRegex(
+                said, rf"rank 0 on \S+ runs {self.other_library}, which is another MPI's.*-inject"
+            )
         for words in ["--inject", self.hello], [RANK, "sum"]:
             self.assertNotIn("another MPI", mpiexec("-v", *words).stderr)
 
     def test_verbose_names_a_library_that_ignores_the_launcher(self):
-        foreign = shutil.copy(self.stranger, self.folder / "libmpi.so.40")
+        foreign = shutil.copy(self.other_library, self.folder / "libmpi.so.40")
         script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).MPI_Init()"
         with started("-v", sys.executable, "-c", script, foreign, env={"OTHER_MPI_IS_SILENT": "1"}) as job:
             self.assertIn(f"runs {foreign}, which".encode(), read_until(job.stderr, b"rebuild the program"))

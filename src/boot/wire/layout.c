@@ -9,59 +9,59 @@
 
 enum { DEEPEST_BRACKETS = 8, HIGHEST_HOST = 1 << 22 };
 
-struct reader {
+struct mapping_parser {
     const char *cursor;
     int *host_of;
     int size, filled;
 };
 
-static bool read_triple(struct reader *reader) {
-    const char **cursor = &reader->cursor;
+static bool read_triple(struct mapping_parser *parser) {
+    const char **cursor = &parser->cursor;
     int first, count, each;
     if (!text_scan_int(cursor, 0, HIGHEST_HOST, &first) || !text_skip(cursor, ",") ||
         !text_scan_int(cursor, 1, HIGHEST_HOST, &count) || !text_skip(cursor, ",") ||
         !text_scan_int(cursor, 1, INT32_MAX, &each) || !text_skip(cursor, ")"))
         return false;
-    for (int64_t i = 0; i < (int64_t)count * each && reader->filled < reader->size; i++)
-        reader->host_of[reader->filled++] = first + (int)(i / each);
+    for (int64_t i = 0; i < (int64_t)count * each && parser->filled < parser->size; i++)
+        parser->host_of[parser->filled++] = first + (int)(i / each);
     return true;
 }
 
 /* Repeats what was read from `start` on, until it stands there `times` times. */
-static void repeat(struct reader *reader, int start, int times) {
-    int period = reader->filled - start;
-    for (int64_t end = min64(start + (int64_t)period * times, reader->size); reader->filled < end;
-         reader->filled++)
-        reader->host_of[reader->filled] = reader->host_of[reader->filled - period];
+static void repeat(struct mapping_parser *parser, int start, int times) {
+    int period = parser->filled - start;
+    for (int64_t end = min64(start + (int64_t)period * times, parser->size); parser->filled < end;
+         parser->filled++)
+        parser->host_of[parser->filled] = parser->host_of[parser->filled - period];
 }
 
-static bool read_items(struct reader *reader, int depth) {
-    const char **cursor = &reader->cursor;
+static bool read_items(struct mapping_parser *parser, int depth) {
+    const char **cursor = &parser->cursor;
     do {
-        int start = reader->filled, number;
+        int start = parser->filled, number;
         if (text_skip(cursor, "(")) {
-            if (!read_triple(reader))
+            if (!read_triple(parser))
                 return false;
         } else if (text_skip(cursor, "[")) {
-            if (depth == DEEPEST_BRACKETS || !read_items(reader, depth + 1) || !text_skip(cursor, "]x") ||
+            if (depth == DEEPEST_BRACKETS || !read_items(parser, depth + 1) || !text_skip(cursor, "]x") ||
                 !text_scan_int(cursor, 1, INT32_MAX, &number))
                 return false;
-            repeat(reader, start, number);
+            repeat(parser, start, number);
         } else if (!text_scan_int(cursor, 0, HIGHEST_HOST, &number)) {
             return false;
-        } else if (start < reader->size) {
-            reader->host_of[reader->filled++] = number;
+        } else if (start < parser->size) {
+            parser->host_of[parser->filled++] = number;
         }
     } while (text_skip(cursor, ","));
     return true;
 }
 
 bool layout_parse(const char *text, int size, int *host_of) { // NOLINT(readability-non-const-parameter)
-    struct reader reader = {.cursor = text, .host_of = host_of, .size = size};
-    bool wrapped = text_skip(&reader.cursor, "(vector,");
-    if (!read_items(&reader, 0) || (wrapped && !text_skip(&reader.cursor, ")")) || *reader.cursor)
+    struct mapping_parser parser = {.cursor = text, .host_of = host_of, .size = size};
+    bool wrapped = text_skip(&parser.cursor, "(vector,");
+    if (!read_items(&parser, 0) || (wrapped && !text_skip(&parser.cursor, ")")) || *parser.cursor)
         return false;
-    repeat(&reader, 0, size);
+    repeat(&parser, 0, size);
     return true;
 }
 

@@ -1,51 +1,51 @@
 #include "mpiexec/agent/admission.h"
 
 #include "base/memory.h"
-#include "boot/wire/admission.h"
 #include "boot/rights.h"
+#include "boot/wire/admission.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-struct applicant {
+struct join_request {
     struct list link;
     struct watch watch;
-    struct crew *crew;
-    struct member *member; /* once it has said its rank */
+    struct local_world *world;
+    struct local_rank *rank; /* once it has said its rank */
 };
 
-static struct list applicants = LIST_INITIALIZER(applicants);
-static void (*report_arrival)(struct member *member);
+static struct list requests = LIST_INITIALIZER(requests);
 
-static struct applicant *applicant_at(struct list *link) {
-    return container_of(link, struct applicant, link);
+static struct join_request *request_at(struct list *link) {
+    return container_of(link, struct join_request, link);
 }
 
-static void dismiss(struct applicant *applicant) {
-    watch_close(&applicant->watch);
-    list_remove(&applicant->link);
-    free(applicant);
+static void dismiss(struct join_request *request) {
+    watch_close(&request->watch);
+    list_remove(&request->link);
+    free(request);
 }
 
 static void read_rank(struct watch *watch) {
-    struct applicant *applicant = container_of(watch, struct applicant, watch);
+    struct join_request *request = container_of(watch, struct join_request, watch);
     int rank;
     if (read(watch->fd, &rank, sizeof rank) == sizeof rank)
-        applicant->member = crew_member(applicant->crew, rank);
-    if (!applicant->member || !applicant->member->pid) {
-        dismiss(applicant);
+        request->rank = local_world_rank(request->world, rank);
+    if (!request->rank || !request->rank->pid) {
+        dismiss(request);
         return;
     }
     watch_stop(watch);
-    report_arrival(applicant->member);
+    local_rank_flush_requests(request->rank);
+    local_rank_tell(request->rank, FRAME_ARRIVED, 0);
 }
 
-static void accept_applicant(struct watch *watch) {
-    struct crew *crew = container_of(watch, struct crew, listener);
+static void accept_request(struct watch *watch) {
+    struct local_world *world = container_of(watch, struct local_world, listener);
     int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
-        crew_lacks_resources(crew);
+        local_world_lacks_resources(world);
         watch_stop(watch);
     }
     if (fd < 0)
@@ -54,50 +54,53 @@ static void accept_applicant(struct watch *watch) {
         close(fd);
         return;
     }
-    struct applicant *applicant = memory_alloc(sizeof *applicant);
-    *applicant = (struct applicant){.watch = {.fd = fd, .events = POLLIN, .ready = read_rank}, .crew = crew};
-    list_append(&applicants, &applicant->link);
-    watch_start(&applicant->watch);
+    struct join_request *request = memory_alloc(sizeof *request);
+    *request =
+        (struct join_request){.watch = {.fd = fd, .events = POLLIN, .ready = read_rank}, .world = world};
+    list_append(&requests, &request->link);
+    watch_start(&request->watch);
 }
 
-void admission_start(struct crew *crew, void (*arrived)(struct member *member)) {
-    report_arrival = arrived;
-    crew->listener = (struct watch){.fd = crew->listener.fd, .events = POLLIN, .ready = accept_applicant};
-    if (crew->listener.fd >= 0)
-        watch_start(&crew->listener);
+void admission_start(struct local_world *world) {
+    struct sockaddr_un address = admission_address(world->plan.id, getpid());
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    world->listener = (struct watch){.fd = fd, .events = POLLIN, .ready = accept_request};
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0)
+        watch_start(&world->listener);
+    else
+        watch_close(&world->listener);
 }
 
-static int admit(struct applicant *applicant, int generation) {
-    struct crew *crew = applicant->crew;
-    int channel = applicant->watch.fd, node = crew->plan.node_of[applicant->member->rank];
-    if (generation == ADMISSION_ALONE) {
-        rights_send(channel, generation, NULL);
-        return -1;
+static void admit(struct join_request *request, int generation) {
+    struct local_world *world = request->world;
+    int node = world->plan.node_of[request->rank->number];
+    local_world_begin_generation(world, generation);
+    if (!local_world_open_segment(world, node)) {
+        local_world_lacks_resources(world);
+        return;
     }
-    crew_begin_generation(crew, generation);
-    if (!crew_open_segment(crew, node)) {
-        crew_lacks_resources(crew);
-        return -1;
-    }
-    rights_send(channel, generation, (int[]){crew->segments[node], crew->lifeline[0]});
-    crew_segment_was_passed(crew, node);
-    applicant->watch.fd = -1;
-    return channel;
+    rights_send(request->watch.fd, generation, (int[]){world->segments[node], world->lifeline[0]});
+    local_world_segment_was_passed(world, node);
+    local_rank_set_channel(request->rank, request->watch.fd);
+    request->watch.fd = -1;
 }
 
-int admission_answer(struct member *member, int generation) {
-    list_each (link, &applicants) {
-        if (applicant_at(link)->member == member) {
-            int channel = member->crew->killed ? -1 : admit(applicant_at(link), generation);
-            dismiss(applicant_at(link));
-            return channel;
-        }
+void admission_answer(struct local_rank *rank, int generation) {
+    list_each (link, &requests) {
+        struct join_request *request = request_at(link);
+        if (request->rank != rank || !rank->pid)
+            continue;
+        if (generation == ADMISSION_ALONE)
+            rights_send(request->watch.fd, generation, NULL);
+        else if (!rank->world->killed)
+            admit(request, generation);
+        dismiss(request);
+        return;
     }
-    return -1;
 }
 
-void admission_end(struct crew *crew) {
-    list_each_safe (link, &applicants)
-        if (applicant_at(link)->crew == crew)
-            dismiss(applicant_at(link));
+void admission_end(struct local_world *world) {
+    list_each_safe (link, &requests)
+        if (request_at(link)->world == world)
+            dismiss(request_at(link));
 }

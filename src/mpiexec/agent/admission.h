@@ -3,11 +3,11 @@
 
 #include "mpiexec/agent/local_world.h"
 
-/* `arrived` is called for each program that asks to join as that member. */
-void admission_start(struct crew *crew, void (*arrived)(struct member *member));
+/* Listens for the world's programs, and tells the root of each that asks to join. */
+void admission_start(struct local_world *world);
 
-/* Answers the member's program that has waited longest. Returns its channel, or -1 if it got none. */
-int admission_answer(struct member *member, int generation);
+/* Answers the rank's program that has waited longest. */
+void admission_answer(struct local_rank *rank, int generation);
 
 /* Closes the connections of the programs that still wait. */
-void admission_end(struct crew *crew);
+void admission_end(struct local_world *world);

@@ -3,7 +3,7 @@
 
 #include "mpiexec/wire/frame.h"
 
-void agent_handle(const struct frame *frame, const char *payload);
+void agent_handle(const struct tree_frame *frame, const char *payload);
 
 /* Takes the process at the other end of the socket for the one rank of world 0. */
 void agent_adopt(int channel);

@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "boot/secret.h"
 #include "boot/wire/layout.h"
 #include "boot/wire/open_mpi.h"
-#include "boot/secret.h"
 #include "mpiexec/wire/tree.h"
 
 #include <inttypes.h>
@@ -14,42 +14,19 @@
 #include <unistd.h>
 
 /* From a launch that mpiexec itself is part of. A name that ends in '=' is whole; the others are prefixes. */
-static const char *const stale[] = {"TERN_JOB_",
-                                    "PMI_FD=",
-                                    "PMI_PORT=",
-                                    "PMI_ID=",
-                                    "PMI_RANK=",
-                                    "PMI_SIZE=",
-                                    "PMI_JOBID=",
-                                    "PMI_SPAWNED=",
-                                    "PMIX_RANK=",
-                                    "PMIX_NAMESPACE=",
-                                    "MPI_LOCALRANKID=",
-                                    "MPI_LOCALNRANKS=",
-                                    "HYDI_CONTROL_FD=",
-                                    (OPEN_MPI_VARIABLE "=" OPEN_MPI_COMPONENT),
-                                    NULL};
+static const char stale[] =
+    "TERN_JOB_,PMI_FD=,PMI_PORT=,PMI_ID=,PMI_RANK=,PMI_SIZE=,PMI_JOBID=,PMI_SPAWNED=,"
+    "PMIX_RANK=,PMIX_NAMESPACE=,MPI_LOCALRANKID=,MPI_LOCALNRANKS=,HYDI_CONTROL_FD=," OPEN_MPI_VARIABLE
+    "=" OPEN_MPI_COMPONENT;
 
 /* True of mpiexec's host or login only. */
-static const char *const not_portable[] = {"HOSTNAME=",
-                                           "HOST=",
-                                           "DISPLAY=",
-                                           "SSH_",
-                                           "XAUTHORITY=",
-                                           "XDG_SESSION_",
-                                           "SLURMD_NODENAME=",
-                                           "SLURM_NODEID=",
-                                           "SLURM_PROCID=",
-                                           "SLURM_LOCALID=",
-                                           "SLURM_STEP",
-                                           "SLURM_TASK_PID=",
-                                           "SLURM_TOPOLOGY_",
-                                           "SLURM_CPUS_ON_NODE=",
-                                           NULL};
+static const char not_portable[] = "HOSTNAME=,HOST=,DISPLAY=,SSH_,XAUTHORITY=,XDG_SESSION_,"
+                                   "SLURMD_NODENAME=,SLURM_NODEID=,SLURM_PROCID=,SLURM_LOCALID=,SLURM_STEP,"
+                                   "SLURM_TASK_PID=,SLURM_TOPOLOGY_,SLURM_CPUS_ON_NODE=";
 
-static bool is_listed(const char *variable, const char *const *prefixes) {
-    for (; *prefixes; prefixes++)
-        if (text_skip(&variable, *prefixes))
+static bool is_listed(const char *variable, const char *prefixes) {
+    for (size_t length; (length = strcspn(prefixes, ",")); prefixes += length + (prefixes[length] == ','))
+        if (strncmp(variable, prefixes, length) == 0)
             return true;
     return false;
 }
@@ -83,12 +60,12 @@ static void add_default(struct words *variables, const char *variable) {
 }
 
 /* The scheduler gave each host its own GPUs. */
-static bool is_hosts_own(const struct plan *plan, const char *variable) {
+static bool is_hosts_own(const struct launch_plan *plan, const char *variable) {
     return is_listed(variable, not_portable) || (plan->hosts_differ && text_skip(&variable, "PATH=")) ||
            (getenv("SLURMD_NODENAME") && text_skip(&variable, "CUDA_VISIBLE_DEVICES="));
 }
 
-static void add_users(const struct plan *plan, const struct program *program, bool remote,
+static void add_users(const struct launch_plan *plan, const struct program *program, bool remote,
                       struct words *variables) {
     for (int i = 0; i < program->inherited.count; i++) {
         const char *variable = program->inherited.items[i];
@@ -106,7 +83,7 @@ static void add_users(const struct plan *plan, const struct program *program, bo
     add_default(variables, "GFORTRAN_UNBUFFERED_PRECONNECTED=y");
 }
 
-static void add_hosts(const struct plan *plan, struct words *variables) {
+static void add_hosts(const struct launch_plan *plan, struct words *variables) {
     for (int rank = 1; rank < plan->size; rank++) {
         if (plan->host_of[rank] != plan->host_of[0]) {
             char *mapping = layout_format(plan->size, plan->host_of);
@@ -117,7 +94,8 @@ static void add_hosts(const struct plan *plan, struct words *variables) {
     }
 }
 
-void environment_of_program(const struct plan *plan, int appnum, bool remote, struct words *variables) {
+void environment_of_program(const struct launch_plan *plan, int appnum, bool remote,
+                            struct words *variables) {
     const struct program *program = &plan->programs[appnum];
     add_users(plan, program, remote, variables);
     add_hosts(plan, variables);
@@ -128,7 +106,9 @@ void environment_of_program(const struct plan *plan, int appnum, bool remote, st
     words_take(variables, text_format("TERN_JOB_SECRET=%s", secret));
     words_take(variables, text_format("TERN_JOB_NODES=%d", plan->node_count));
     words_take(variables, text_format("TERN_JOB_APPNUM=%d", program->appnum));
-    words_take(variables, text_format("TERN_JOB_HOST=%s", tree_host(tree_own_host())->name));
+    words_take(variables, text_format("TERN_JOB_HOST=%s", tree_own_name()));
+    if (plan->size > 1)
+        environment_set(variables, text_format(OPEN_MPI_VARIABLE "=" OPEN_MPI_COMPONENT));
     if (plan->is_spawned)
         words_add(variables, "PMI_SPAWNED=1");
     words_take(variables, text_format("TERN_JOB_UNIVERSE_SIZE=%d", plan->universe_size));
@@ -142,17 +122,16 @@ void environment_of_program(const struct plan *plan, int appnum, bool remote, st
 static void add_descriptor(struct words *variables, const char *name, int fd) {
     struct stat status;
     if (fstat(fd, &status) == 0)
-        words_take(variables, text_format("%s=%d:%ju", name, fd, (uintmax_t)status.st_ino));
+        environment_set(variables, text_format("%s=%d:%ju", name, fd, (uintmax_t)status.st_ino));
 }
 
-void environment_of_rank(const struct rank_place *place, struct words *variables) {
-    words_take(variables, text_format("PMI_RANK=%d", place->rank));
-    words_take(variables, text_format("PMI_FD=%d", place->channel_fd));
-    words_take(variables, text_format("MPI_LOCALRANKID=%d", place->local_rank));
-    words_take(variables, text_format("MPI_LOCALNRANKS=%d", place->local_size));
-    if (place->first_cpu >= 0)
-        words_take(variables, text_format("TERN_JOB_CPU=%d", place->first_cpu));
-    add_descriptor(variables, "TERN_JOB_CHANNEL", place->channel_fd);
-    add_descriptor(variables, "TERN_JOB_SEGMENT", place->segment_fd);
-    add_descriptor(variables, "TERN_JOB_LIFELINE", place->lifeline_fd);
+void environment_of_rank(const struct local_rank *rank, int channel_fd, struct words *variables) {
+    const struct local_world *world = rank->world;
+    environment_set(variables, text_format("PMI_RANK=%d", rank->number));
+    environment_set(variables, text_format("PMI_FD=%d", channel_fd));
+    environment_set(variables, text_format("MPI_LOCALRANKID=%td", rank - world->ranks));
+    environment_set(variables, text_format("MPI_LOCALNRANKS=%d", world->count));
+    add_descriptor(variables, "TERN_JOB_CHANNEL", channel_fd);
+    add_descriptor(variables, "TERN_JOB_SEGMENT", world->segments[world->plan.node_of[rank->number]]);
+    add_descriptor(variables, "TERN_JOB_LIFELINE", world->lifeline[0]);
 }

@@ -3,9 +3,10 @@
 #include "base/text.h"
 #include "boot/wire/open_mpi.h"
 #include "mpiexec/util/child.h"
-#include "mpiexec/agent/environment.h"
+#include "mpiexec/util/fatal.h"
+#include "mpiexec/wire/tree.h"
 
-#include <stdio.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -38,24 +39,20 @@ static void put_first(struct words *variables, const char *name, const char *ite
         environment_set(variables, text_format("%s=%s:%s", name, item, users));
 }
 
-char *libraries_inject(struct words *variables) {
-    char *path = own_library(INJECTOR), *failure = NULL;
-    if (!path)
-        return text_format("cannot find mpiexec's own path: %m");
-    if (access(path, R_OK) != 0) {
-        failure = text_format("cannot read %s: %m", path);
-    } else if (strchr(path, ':')) {
-        failure = text_format("the loader takes no path with a colon in it, as %s has", path);
+bool libraries_inject(const struct local_world *world, struct words *variables) {
+    char *path = own_library(INJECTOR);
+    const char *cause = !path || access(path, R_OK) != 0 ? strerror(errno)
+                        : strchr(path, ':')              ? "the loader takes no path with a colon in it"
+                                                         : NULL;
+    if (cause) {
+        local_world_fail(world, STATUS_LAUNCHER_ERROR, "-inject on %s: cannot read %s: %s", tree_own_name(),
+                         path ? path : "mpiexec's own path", cause);
     } else {
         put_first(variables, "LD_AUDIT", path);
         put_first(variables, "GLIBC_TUNABLES", ROOM_FOR_THREAD_STORAGE);
     }
     free(path);
-    return failure;
-}
-
-void libraries_stop_open_mpi(struct words *variables) {
-    environment_set(variables, text_format(OPEN_MPI_VARIABLE "=" OPEN_MPI_COMPONENT));
+    return !cause;
 }
 
 bool libraries_open_mpi_has_stopped(const char *errors, size_t length) {
@@ -80,79 +77,53 @@ static bool is_terns(const char *path) {
     return exists;
 }
 
-/* Its lines are like "libmpi.so.12 => /opt/lib/libmpi.so.12 (0x7f00)". */
-static bool lists_only_terns(FILE *listing) {
-    char *line = NULL;
-    int own_count = 0, other_count = 0;
-    for (size_t capacity = 0; getline(&line, &capacity, listing) > 0;) {
-        const char *path = strchr(line, '/');
-        if (!is_mpi_library(line + strspn(line, "\t ")))
-            continue;
-        if (path && is_terns(path))
-            own_count++;
-        else
-            other_count++;
-    }
-    free(line);
-    return own_count > 0 && other_count == 0;
+/* Takes `path`. A file that cannot be read has no words. */
+static struct words words_of_file(char *path, const char *separators) {
+    struct buffer text = {0};
+    struct words words = {0};
+    if (!buffer_read_text_file(&text, path))
+        words_add_split(&words, text.bytes, separators);
+    buffer_free(&text);
+    free(path);
+    return words;
 }
 
+/* ldd's lines are like "libmpi.so.12 => /opt/lib/libmpi.so.12 (0x7f00)". */
 bool libraries_are_terns(const struct runnable *runnable) {
-    FILE *listing = fdopen(memfd_create("ldd", MFD_CLOEXEC), "r");
-    if (!listing)
-        return false;
+    int listing = memfd_create("ldd", MFD_CLOEXEC), own_count = 0, count = 0;
     pid_t pid = child_start(&(struct child){.path = "ldd",
                                             .arguments = (char *[]){"ldd", "--", runnable->path, NULL},
                                             .environment = runnable->environment.items,
                                             .directory = runnable->directory,
-                                            .standard = {fileno(listing), fileno(listing), fileno(listing)}});
-    bool are_terns = pid > 0 && waitpid(pid, NULL, 0) == pid && fseek(listing, 0, SEEK_SET) == 0 &&
-                     lists_only_terns(listing);
-    fclose(listing);
-    return are_terns;
+                                            .standard = {listing, listing, listing}});
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+    struct words lines = words_of_file(text_format("/proc/self/fd/%d", listing), "\t\n");
+    for (int i = 0; i < lines.count; i++) {
+        const char *path = strchr(lines.items[i], '/');
+        count += is_mpi_library(lines.items[i]);
+        own_count += is_mpi_library(lines.items[i]) && path && is_terns(path);
+    }
+    words_free(&lines);
+    close(listing);
+    return count > 0 && own_count == count;
 }
 
-static FILE *open_and_free(char *path) {
-    FILE *file = fopen(path, "re");
-    free(path);
-    return file;
-}
-
-static char *stranger_in(int pid) {
-    FILE *maps = open_and_free(text_format("/proc/%d/maps", pid));
-    char *line = NULL, *found = NULL;
-    size_t capacity = 0;
-    while (maps && !found && getline(&line, &capacity, maps) > 0) {
-        line[strcspn(line, "\n")] = '\0';
-        const char *path = strchr(line, '/');
+/* The path of such a library in the process or below it, for free(); or NULL. `budget` counts processes. */
+static char *find_other_mpi(int pid, int *budget) {
+    struct words maps = words_of_file(text_format("/proc/%d/maps", pid), "\n");
+    struct words children = words_of_file(text_format("/proc/%d/task/%d/children", pid, pid), " ");
+    char *found = NULL;
+    for (int i = 0; i < maps.count && !found; i++) {
+        const char *path = strchr(maps.items[i], '/');
         if (path && is_mpi_library(strrchr(path, '/') + 1) && !is_terns(path))
             found = text_copy_if_set(path);
     }
-    free(line);
-    if (maps)
-        fclose(maps);
-    return found;
-}
-
-/* Returns the new count. */
-static int add_children(int pid, int pids[static MOST_PROCESSES_OF_A_RANK], int count) {
-    FILE *children = open_and_free(text_format("/proc/%d/task/%d/children", pid, pid));
-    char line[1024];
-    if (!children)
-        return count;
-    const char *next = fgets(line, sizeof line, children);
-    while (next && count < MOST_PROCESSES_OF_A_RANK && text_scan_int(&next, 1, INT32_MAX, &pids[count]) &&
-           text_skip(&next, " "))
-        count++;
-    fclose(children);
-    return count;
-}
-
-static char *stranger_from(int first_pid) {
-    int pids[MOST_PROCESSES_OF_A_RANK] = {first_pid}, count = 1;
-    char *found = NULL;
-    for (int i = 0; i < count && !(found = stranger_in(pids[i])); i++)
-        count = add_children(pids[i], pids, count);
+    for (int i = 0, child; i < children.count && !found && --*budget > 0; i++)
+        if (text_to_int(children.items[i], 1, INT32_MAX, &child))
+            found = find_other_mpi(child, budget);
+    words_free(&maps);
+    words_free(&children);
     return found;
 }
 
@@ -169,15 +140,18 @@ static bool tern_can_replace(const char *path) {
     return exists;
 }
 
-char *libraries_describe_stranger(const struct member *member, const char *host) {
-    char *path = stranger_from(member->pid);
+bool libraries_name_other_mpi(struct local_rank *rank) {
+    if (!rank->world->plan.names_other_mpis || !rank->pid || rank->library_is_known)
+        return false;
+    char *path = find_other_mpi(rank->pid, &(int){MOST_PROCESSES_OF_A_RANK});
     if (!path)
-        return NULL;
+        return true;
     const char *advice =
         tern_can_replace(path) ? "-inject puts Tern's in its place" : "rebuild the program with Tern's mpicc";
     text_make_printable(path);
-    char *line = text_format("tern: rank %d on %s runs %s, which is another MPI's library; %s\n",
-                             member->rank, host, path, advice);
+    local_rank_print(rank, text_format("tern: rank %d on %s runs %s, which is another MPI's library; %s\n",
+                                       rank->number, tree_own_name(), path, advice));
+    rank->library_is_known = true;
     free(path);
-    return line;
+    return false;
 }

@@ -1,20 +1,18 @@
 /* Which MPI library the ranks of this host run: choosing Tern's for them, and noticing another. */
 #pragma once
 
-#include "mpiexec/agent/local_world.h"
-#include "mpiexec/agent/runnable.h"
+#include "mpiexec/agent/environment.h"
 
 /* Whether ldd says that the program loads Tern's library as it is. Injecting is then best left out: it leaves
  * too little static thread-local storage for ThreadSanitizer, among others. */
 bool libraries_are_terns(const struct runnable *runnable);
 
-/* Makes these variables ask for src/inject. Returns NULL, or the cause of failure for free(). */
-char *libraries_inject(struct words *variables);
+/* Makes these variables ask for src/inject. On failure it tells the root. */
+bool libraries_inject(const struct local_world *world, struct words *variables);
 
-/* See boot/wire/open_mpi.h. The second recognizes the message among what a rank wrote to stderr. */
-void libraries_stop_open_mpi(struct words *variables);
+/* Whether what a rank wrote to stderr has the message that boot/wire/open_mpi.h provokes. */
 bool libraries_open_mpi_has_stopped(const char *errors, size_t length);
 
-/* If the member, or a process below it, has loaded the library of another MPI: a line that says so, for
- * free(). Else NULL. */
-char *libraries_describe_stranger(const struct member *member, const char *host);
+/* Under -v, prints a line if the rank, or a process below it, has loaded the library of another MPI. Returns
+ * whether to look again later. */
+bool libraries_name_other_mpi(struct local_rank *rank);

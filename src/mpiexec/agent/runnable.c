@@ -1,5 +1,4 @@
-#include "mpiexec/agent/runnable.h"
-
+/* Finds a program's file on this host. */
 #include "base/memory.h"
 #include "base/text.h"
 #include "mpiexec/agent/environment.h"

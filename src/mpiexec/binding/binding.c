@@ -3,7 +3,6 @@
 #include "base/cpu/topology.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/topology.h"
 #include "mpiexec/binding/devices.h"
 
 #include <linux/mempolicy.h>
@@ -151,7 +150,7 @@ static char *find_places(const struct level *level, const cpu_set_t *allowed, cp
     return *count ? NULL : text_format("there is no %s to bind to", level->device[0] ? level->device : type);
 }
 
-char *binding_survey(struct binding *binding) {
+char *binding_discover(struct binding *binding) {
     if (sched_getaffinity(0, sizeof binding->allowed, &binding->allowed) != 0)
         CPU_ZERO(&binding->allowed); /* more CPUs than a set holds: leave the ranks to the kernel */
     for (int cpu = sched_getcpu() - 1; cpu >= 0; cpu--)
@@ -223,10 +222,7 @@ char *binding_format_cpus(const cpu_set_t *cpus) {
         size_t last = first;
         while (last + 1 < CPU_SETSIZE && CPU_ISSET(last + 1, cpus))
             last++;
-        char range[32];
-        snprintf(range, sizeof range, last > first ? "%s%zu-%zu" : "%s%zu", text.length ? "," : "", first,
-                 last);
-        buffer_add_text(&text, range);
+        buffer_format(&text, last > first ? "%s%zu-%zu" : "%s%zu", text.length ? "," : "", first, last);
         first = last;
     }
     return text.memory;
@@ -235,15 +231,15 @@ char *binding_format_cpus(const cpu_set_t *cpus) {
 char *binding_gpus(const char *visible, int gpus_per_rank, int index) {
     struct words devices = {0};
     struct buffer share = {0};
-    buffer_add_text(&share, "");
+    buffer_add_text(&share, "CUDA_VISIBLE_DEVICES=");
     if (visible)
         words_add_split(&devices, visible, ",");
     for (int i = 0; i < gpus_per_rank && (!visible || i < devices.count); i++) {
         int64_t position = (int64_t)index * gpus_per_rank + i;
-        char number[24];
-        snprintf(number, sizeof number, "%ld", (long)position);
-        buffer_add_text(&share, i ? "," : "");
-        buffer_add_text(&share, visible ? devices.items[position % devices.count] : number);
+        if (visible)
+            buffer_format(&share, i ? ",%s" : "%s", devices.items[position % devices.count]);
+        else
+            buffer_format(&share, i ? ",%ld" : "%ld", (long)position);
     }
     words_free(&devices);
     return share.memory;

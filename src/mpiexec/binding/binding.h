@@ -31,7 +31,7 @@ struct binding {
 
 /* These two return NULL, or a message for free(). */
 char *binding_parse(const struct binding_request *request, struct binding *binding);
-char *binding_survey(struct binding *binding);
+char *binding_discover(struct binding *binding);
 
 void binding_free(struct binding *binding);
 
@@ -41,5 +41,5 @@ bool binding_cpus(const struct binding *binding, int index, cpu_set_t *cpus);
 /* Such as "0-3,8", for free(). */
 char *binding_format_cpus(const cpu_set_t *cpus);
 
-/* The rank's share of the `visible` list, or of 0, 1, 2... if that is NULL. For free(). */
+/* The variable with the rank's share of the `visible` list, or of 0, 1, 2... if that is NULL. For free(). */
 char *binding_gpus(const char *visible, int gpus_per_rank, int index);

@@ -1,5 +1,4 @@
-#include "mpiexec/cli/config_file.h"
-
+#include "mpiexec/cli/flags.h"
 #include "mpiexec/util/fatal.h"
 
 #include <string.h>
@@ -36,7 +35,7 @@ void config_file_read(const char *path, struct words *words) {
     struct buffer text = {0};
     const char *cause = buffer_read_text_file(&text, path);
     if (cause)
-        refuse("cannot read the configuration file %s: %s", path, cause);
+        fatal("cannot read the configuration file %s: %s", path, cause);
     buffer_add_text(&text, "\n");
     for (const char *cursor = text.bytes; *(cursor += strspn(cursor, " \t"));) {
         const char *start = cursor;
@@ -48,7 +47,7 @@ void config_file_read(const char *path, struct words *words) {
             words_add(words, CONFIG_LINE_END);
             cursor++;
         } else if (!(cursor = read_word(cursor, words))) {
-            refuse("%s:%d: a quote is not closed", path, line_of(text.bytes, start));
+            fatal("%s:%d: a quote is not closed", path, line_of(text.bytes, start));
         }
     }
     buffer_free(&text);

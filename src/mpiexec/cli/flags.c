@@ -1,8 +1,6 @@
 #include "mpiexec/cli/flags.h"
 
-#include "base/settings.h"
 #include "base/text.h"
-#include "mpiexec/cli/config_file.h"
 #include "mpiexec/util/fatal.h"
 
 #include <stdio.h>
@@ -36,25 +34,25 @@ static const char help[] =
     "A flag takes one dash or two, and its value after a space or '='.\n"
     "`man mpiexec` lists all flags, and the variables and exit statuses.\n";
 
+/* Build systems look for HYDRA here to learn which flags they may use. */
+static const char version[] =
+    "mpiexec (Tern) " TERN_RELEASE
+    "\nIt takes the flags of HYDRA, the launcher of MPICH " FOLLOWED_MPICH_RELEASE ".\n";
+
 enum { MOST_CONFIG_FILES = 16 };
 
 static char *take_value(struct parser *parser) {
     char *value = parser->joined_value;
     parser->joined_value = NULL;
     if (!value && parser->next == parser->words.count)
-        refuse("%s needs a value", parser->flag);
+        fatal("%s needs a value", parser->flag);
     return value ? value : parser->words.items[parser->next++];
-}
-
-static void check(const struct parser *parser, const char *error) {
-    if (error)
-        refuse("%s: %s", parser->flag, error);
 }
 
 static void read_number(struct parser *parser, int lowest, int highest, int *number) {
     const char *value = take_value(parser);
     if (!text_to_int(value, lowest, highest, number))
-        refuse("%s takes a whole number from %d to %d, not \"%s\"", parser->flag, lowest, highest, value);
+        fatal("%s takes a whole number from %d to %d, not \"%s\"", parser->flag, lowest, highest, value);
 }
 
 static void read_count(struct parser *parser, void *field) {
@@ -76,42 +74,38 @@ static void read_text(struct parser *parser, void *field) {
     *(char **)field = take_value(parser);
 }
 
-static void read_on(struct parser *parser, void *field) {
-    (void)parser;
-    *(bool *)field = true;
+/* A flag with a text turns it off. */
+static void read_switch(struct parser *parser, void *field) {
+    *(bool *)field = !parser->text;
 }
 
-static void read_off(struct parser *parser, void *field) {
-    (void)parser;
-    *(bool *)field = false;
-}
-
-static void read_rank_label(struct parser *parser, void *field) {
-    (void)parser;
-    *(const char **)field = "[%r] ";
+static void read_constant(struct parser *parser, void *field) {
+    *(const char **)field = parser->text;
 }
 
 static void read_errhandler(struct parser *parser, void *field) {
     read_text(parser, field);
     if (!text_is_among(*(char **)field, "mpi_errors_are_fatal mpi_errors_abort mpi_errors_return"))
-        refuse("%s takes mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return, not \"%s\"",
-               parser->flag, *(char **)field);
+        fatal("%s takes mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return, not \"%s\"",
+              parser->flag, *(char **)field);
 }
 
 static void read_host_list(struct parser *parser, void *field) {
-    check(parser, hosts_add_list(field, take_value(parser)));
+    const char *error = hosts_add_list(field, take_value(parser));
+    if (error)
+        fatal("%s: %s", parser->flag, error);
 }
 
 static void read_host_file(struct parser *parser, void *field) {
     const char *error = hosts_add_file(field, take_value(parser));
     if (error)
-        refuse("%s", error);
+        fatal("%s", error);
 }
 
 static const char *take_variable_name(struct parser *parser) {
     const char *name = take_value(parser);
     if (name[0] == '\0' || name[0] == '=')
-        refuse("%s needs the name of a variable", parser->flag);
+        fatal("%s needs the name of a variable", parser->flag);
     return name;
 }
 
@@ -135,38 +129,23 @@ static void read_export(struct parser *parser, void *field) {
         words_take(assigned, text_format("%s=%s", name, value));
 }
 
-static void read_inherit_all(struct parser *parser, void *field) {
-    (void)parser;
-    ((struct environment_options *)field)->inherit = INHERIT_ALL;
-}
-
-static void read_inherit_none(struct parser *parser, void *field) {
-    (void)parser;
-    ((struct environment_options *)field)->inherit = INHERIT_LISTED;
+static void read_inheritance(struct parser *parser, void *field) {
+    const char *value = parser->text ? parser->text : take_value(parser);
+    if (!text_is_among(value, "all none"))
+        fatal("%s takes all or none, not \"%s\"", parser->flag, value);
+    ((struct environment_options *)field)->inherit =
+        text_is_among(value, "all") ? INHERIT_ALL : INHERIT_LISTED;
 }
 
 static void read_inherit_list(struct parser *parser, void *field) {
-    read_inherit_none(parser, field);
+    ((struct environment_options *)field)->inherit = INHERIT_LISTED;
     words_add_split(&((struct environment_options *)field)->listed, take_value(parser), ",");
 }
 
-static void read_inheritance(struct parser *parser, void *field) {
-    const char *value = take_value(parser);
-    if (!text_is_among(value, "all none"))
-        refuse("%s takes all or none, not \"%s\"", parser->flag, value);
-    (text_is_among(value, "all") ? read_inherit_all : read_inherit_none)(parser, field);
-}
-
-static void read_verbose(struct parser *parser, void *field) {
-    (void)parser;
-    words_add(field, "TERN_VERBOSE=1");
-}
-
-/* mpiexec's own setting too, since it explains a deadlock differently then. */
-static void read_check(struct parser *parser, void *field) {
-    (void)parser;
-    words_add(field, "TERN_CHECK=1");
-    settings.check = true;
+/* The text is NAME=VALUE, or NAME= for a flag that takes the value. */
+static void read_setting(struct parser *parser, void *field) {
+    words_take(field,
+               text_format("%s%s", parser->text, strchr(parser->text, '=')[1] ? "" : take_value(parser)));
 }
 
 /* The file is optional, so it must follow a '=', or else be told from a program by its ending. */
@@ -184,12 +163,8 @@ static void read_trace(struct parser *parser, void *field) {
     const char *path = take_value(parser);
     struct stat status;
     if (path[0] == '-' || (stat(path, &status) == 0 && status.st_mode & S_IXUSR))
-        refuse("%s needs the name of a file to write, not \"%s\"", parser->flag, path);
+        fatal("%s needs the name of a file to write, not \"%s\"", parser->flag, path);
     words_take(field, text_format("TERN_TRACE=%s", path));
-}
-
-static void read_interface(struct parser *parser, void *field) {
-    words_take(field, text_format("TERN_INTERFACE=%s", take_value(parser)));
 }
 
 static void read_port_range(struct parser *parser, void *field) {
@@ -198,23 +173,16 @@ static void read_port_range(struct parser *parser, void *field) {
         words_take(field, text_format("TERN_PORT_RANGE=%s", value));
 }
 
-static void skip_flag(struct parser *parser, void *field) {
-    (void)parser, (void)field;
-}
-
-static void skip_value(struct parser *parser, void *field) {
+/* The text has a letter for each value. */
+static void ignore(struct parser *parser, void *field) {
     (void)field;
-    take_value(parser);
-}
-
-static void skip_two_values(struct parser *parser, void *field) {
-    skip_value(parser, field);
-    skip_value(parser, field);
+    for (size_t i = 0; i < strlen(parser->text); i++)
+        take_value(parser);
 }
 
 static void read_unsupported(struct parser *parser, void *field) {
     (void)field;
-    refuse("%s is not supported", parser->flag);
+    fatal("%s is not supported", parser->flag);
 }
 
 /* Puts the file's words where the flag stood. */
@@ -222,7 +190,7 @@ static void read_config_file(struct parser *parser, void *field) {
     (void)field;
     const char *path = take_value(parser);
     if (++parser->config_files > MOST_CONFIG_FILES)
-        refuse("%s: configuration files name each other more than %d times", path, MOST_CONFIG_FILES);
+        fatal("%s: configuration files name each other more than %d times", path, MOST_CONFIG_FILES);
     struct words words = {0};
     config_file_read(path, &words);
     while (parser->next < parser->words.count)
@@ -231,26 +199,15 @@ static void read_config_file(struct parser *parser, void *field) {
     words_free(&words);
 }
 
-static _Noreturn void print_and_exit(const char *text) {
-    fputs(text, stdout);
+static void print_and_exit(struct parser *parser, void *field) {
+    (void)field;
+    fputs(parser->text, stdout);
     exit(0);
 }
 
-static void read_help(struct parser *parser, void *field) {
-    (void)parser, (void)field;
-    print_and_exit(help);
-}
-
-/* Build systems look for HYDRA here to learn which flags they may use. */
-static void read_version(struct parser *parser, void *field) {
-    (void)parser, (void)field;
-    print_and_exit("mpiexec (Tern) " TERN_RELEASE
-                   "\nIt takes the flags of HYDRA, the launcher of MPICH " FOLLOWED_MPICH_RELEASE ".\n");
-}
-
-#define JOB(field) offsetof(struct options, field), false
-#define SECTION(field) offsetof(struct section, field), true
-#define NOWHERE 0, false
+#define JOB(field) .offset = offsetof(struct options, field)
+#define SECTION(field) .offset = offsetof(struct app_section, field), .in_section = true
+#define NOWHERE .offset = 0
 
 const struct flag flags[] = {
     {"n np c", read_count, SECTION(count)},
@@ -259,13 +216,13 @@ const struct flag flags[] = {
     {"initial-errhandler mpi-initial-errhandler", read_errhandler, SECTION(errhandler)},
     {"host H", read_host_list, SECTION(hosts)},
     {"env", read_assignment, SECTION(environment)},
-    {"envall", read_inherit_all, SECTION(environment)},
-    {"envnone", read_inherit_none, SECTION(environment)},
+    {"envall", read_inheritance, SECTION(environment), .text = "all"},
+    {"envnone", read_inheritance, SECTION(environment), .text = "none"},
     {"envlist", read_inherit_list, SECTION(environment)},
     {"genv", read_assignment, JOB(environment)},
     {"x", read_export, JOB(environment)},
-    {"genvall", read_inherit_all, JOB(environment)},
-    {"genvnone", read_inherit_none, JOB(environment)},
+    {"genvall", read_inheritance, JOB(environment), .text = "all"},
+    {"genvnone", read_inheritance, JOB(environment), .text = "none"},
     {"genvlist", read_inherit_list, JOB(environment)},
     {"hosts hostlist", read_host_list, JOB(hosts)},
     {"f hostfile machinefile", read_host_file, JOB(hosts)},
@@ -273,21 +230,21 @@ const struct flag flags[] = {
     {"rankmap", read_text, JOB(rank_map)},
     {"rank-by", read_text, JOB(rank_by)},
     {"order-nodes", read_text, JOB(host_order)},
-    {"skip-launch-node", read_on, JOB(skips_own_host)},
-    {"hybrid-hosts", read_on, JOB(hosts_differ)},
+    {"skip-launch-node", read_switch, JOB(skips_own_host)},
+    {"hybrid-hosts", read_switch, JOB(hosts_differ)},
     {"rmk", read_text, JOB(scheduler)},
     {"bind-to binding", read_text, JOB(binding.bind_to)},
     {"map-by", read_text, JOB(binding.map_by)},
     {"membind", read_text, JOB(binding.memory)},
     {"gpus-per-proc", read_gpu_count, JOB(binding.gpus_per_rank)},
-    {"report-bindings", read_on, JOB(binding.report)},
+    {"report-bindings", read_switch, JOB(binding.report)},
     {"launcher bootstrap", read_text, JOB(launcher)},
     {"launcher-exec bootstrap-exec", read_text, JOB(launcher_program)},
     {"prefix", read_text, JOB(prefix)},
-    {"enable-x", read_on, JOB(forwards_x)},
-    {"disable-x", read_off, JOB(forwards_x)},
-    {"iface", read_interface, JOB(environment.assigned)},
-    {"l prepend-rank tag-output", read_rank_label, JOB(patterns.label)},
+    {"enable-x", read_switch, JOB(forwards_x)},
+    {"disable-x", read_switch, JOB(forwards_x), .text = "off"},
+    {"iface", read_setting, JOB(environment.assigned), .text = "TERN_INTERFACE="},
+    {"l prepend-rank tag-output", read_constant, JOB(patterns.label), .text = "[%r] "},
     {"prepend-pattern", read_text, JOB(patterns.label)},
     {"outfile-pattern outfile", read_text, JOB(patterns.files[0])},
     {"errfile-pattern errfile", read_text, JOB(patterns.files[1])},
@@ -295,22 +252,22 @@ const struct flag flags[] = {
     {"usize", read_text, JOB(universe_size)},
     {"memory-alloc-kinds", read_text, JOB(memory_kinds)},
     {"timeout", read_seconds, JOB(timeout_seconds)},
-    {"print-all-exitcodes", read_on, JOB(prints_exit_codes)},
-    {"disable-auto-cleanup", read_on, JOB(survives_failures)},
-    {"enable-auto-cleanup", read_off, JOB(survives_failures)},
-    {"inject", read_on, JOB(injects)},
-    {"v verbose", read_verbose, JOB(environment.assigned)},
-    {"check", read_check, JOB(environment.assigned)},
+    {"print-all-exitcodes", read_switch, JOB(prints_exit_codes)},
+    {"disable-auto-cleanup", read_switch, JOB(survives_failures)},
+    {"enable-auto-cleanup", read_switch, JOB(survives_failures), .text = "off"},
+    {"inject", read_switch, JOB(injects)},
+    {"v verbose", read_setting, JOB(environment.assigned), .text = "TERN_VERBOSE=1"},
+    {"check", read_setting, JOB(environment.assigned), .text = "TERN_CHECK=1"},
     {"profile", read_profile, JOB(environment.assigned)},
     {"trace", read_trace, JOB(environment.assigned)},
     {"configfile app", read_config_file, NOWHERE},
-    {"h help", read_help, NOWHERE},
-    {"version info V", read_version, NOWHERE},
+    {"h help", print_and_exit, .text = help},
+    {"version info V", print_and_exit, .text = version},
     /* These ask for what is so anyway, or tune what Tern does not have. */
-    {"oversubscribe allow-run-as-root use-hwthread-cpus pmi-port q quiet", skip_flag, NOWHERE},
-    {"disable-hostname-propagation enable-hostname-propagation", skip_flag, NOWHERE},
-    {"localhost arch demux topolib nameserver gpu-subdevs-per-proc", skip_value, NOWHERE},
-    {"mca gmca prtemca pmixmca", skip_two_values, NOWHERE},
+    {"oversubscribe allow-run-as-root use-hwthread-cpus pmi-port q quiet", ignore, .text = ""},
+    {"disable-hostname-propagation enable-hostname-propagation", ignore, .text = ""},
+    {"localhost arch demux topolib nameserver gpu-subdevs-per-proc", ignore, .text = "V"},
+    {"mca gmca prtemca pmixmca", ignore, .text = "NV"},
     {"soft file", read_unsupported, NOWHERE},
     {NULL, NULL, NOWHERE},
 };
@@ -325,7 +282,7 @@ const struct flag flag_variables[] = {
     {"HYDRA_LAUNCHER_EXEC", read_text, JOB(launcher_program)},
     {"HYDRA_LAUNCHER_EXTRA_ARGS", read_text, JOB(launcher_arguments)},
     {"HYDRA_RMK", read_text, JOB(scheduler)},
-    {"HYDRA_IFACE", read_interface, JOB(environment.assigned)},
+    {"HYDRA_IFACE", read_setting, JOB(environment.assigned), .text = "TERN_INTERFACE="},
     {"HYDRA_BINDING", read_text, JOB(binding.bind_to)},
     {"HYDRA_MAPPING", read_text, JOB(binding.map_by)},
     {"HYDRA_ENV", read_inheritance, JOB(environment)},

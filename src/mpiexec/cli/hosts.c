@@ -161,12 +161,15 @@ char *hosts_add_file(struct host_list *list, const char *path) {
     return error;
 }
 
+void host_free(struct host *host) {
+    free(host->name);
+    free(host->user);
+    free(host->binding);
+}
+
 void hosts_free(struct host_list *list) {
-    for (int i = 0; i < list->count; i++) {
-        free(list->entries[i].host.name);
-        free(list->entries[i].host.user);
-        free(list->entries[i].host.binding);
-    }
+    for (int i = 0; i < list->count; i++)
+        host_free(&list->entries[i].host);
     free(list->entries);
     *list = (struct host_list){0};
 }

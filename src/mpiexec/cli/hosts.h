@@ -4,12 +4,12 @@
 
 #include "mpiexec/wire/remote.h"
 
-/* A host may come more than once, and each entry has its own turn when ranks are dealt out. */
+/* A host may come more than once, and each entry has its own turn when ranks are assigned. */
 struct host_entry {
     struct host host;
     int slots;
     int most_slots; /* or 0 */
-    int dealt;      /* ranks of the first world */
+    int assigned;   /* ranks of the first world */
 };
 
 struct host_list {
@@ -26,4 +26,5 @@ char *hosts_add_list(struct host_list *list, const char *text);
 char *hosts_add_lines(struct host_list *list, const char *text, const char *path);
 char *hosts_add_file(struct host_list *list, const char *path);
 
+void host_free(struct host *host);
 void hosts_free(struct host_list *list);

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "base/spelling.h"
 #include "base/text.h"
-#include "mpiexec/cli/config_file.h"
 #include "mpiexec/cli/flags.h"
 #include "mpiexec/util/fatal.h"
 
@@ -13,24 +12,27 @@
 
 static void apply(struct parser *parser, const struct flag *flag) {
     char *base = flag->in_section ? (char *)&parser->section : (char *)parser->options;
+    parser->text = flag->text;
     flag->read(parser, base + flag->offset);
     if (parser->joined_value)
-        refuse("%s takes no value", parser->flag);
+        fatal("%s takes no value", parser->flag);
 }
 
-/* Exact, since -n and -N differ. Keeps track of the nearest name that is not it. */
-static bool has_name(const struct flag *flag, const char *name, char nearest[static 32]) {
-    for (const char *next = flag->names; *next; next += strspn(next, " ")) {
-        size_t length = strcspn(next, " ");
-        if (strncmp(next, name, length) == 0 && name[length] == '\0')
-            return true;
-        char known[32];
-        snprintf(known, sizeof known, "%.*s", (int)length, next);
-        if (nearest[0] && spelling_distance(name, known) < spelling_distance(name, nearest))
-            memcpy(nearest, known, sizeof known);
-        next += length;
+/* Exact, since -n and -N differ. An unknown name ends the process, with the nearest for advice. */
+static const struct flag *find_flag(const char *word) {
+    const char *name = word + 1 + (word[1] == '-');
+    char nearest[32] = "n", known[32];
+    for (const struct flag *flag = flags; flag->names; flag++) {
+        for (const char *next = flag->names; *next; next += strlen(known), next += *next == ' ') {
+            snprintf(known, sizeof known, "%.*s", (int)strcspn(next, " "), next);
+            if (strcmp(known, name) == 0)
+                return flag;
+            if (spelling_distance(name, known) < spelling_distance(name, nearest))
+                memcpy(nearest, known, sizeof known);
+        }
     }
-    return false;
+    fatal("%s is not a flag; the nearest is %.*s%s (-help lists the common ones)", word, (int)(name - word),
+          word, nearest);
 }
 
 /* Hydra explains a flag that way. Here the summary does. */
@@ -45,30 +47,19 @@ static void parse_flag(struct parser *parser, char *word) {
         *equals = '\0';
     parser->flag = word;
     parser->joined_value = equals ? equals + 1 : NULL;
-    const char *name = word + 1 + (word[1] == '-');
-    char nearest[32] = "";
-    for (int i = 0; flags[i].names; i++) {
-        if (has_name(&flags[i], name, nearest)) {
-            if (!is_followed_by_help(parser))
-                apply(parser, &flags[i]);
-            return;
-        }
-    }
-    nearest[0] = 'n';
-    for (int i = 0; flags[i].names; i++)
-        has_name(&flags[i], name, nearest);
-    refuse("%s is not a flag; the nearest is %.*s%s (-help lists the common ones)", word, (int)(name - word),
-           word, nearest);
+    const struct flag *flag = find_flag(word);
+    if (!is_followed_by_help(parser))
+        apply(parser, flag);
 }
 
 static void end_section(struct parser *parser) {
     struct options *options = parser->options;
     if (parser->section.arguments.count == 0)
-        refuse("no program is named%s; -help shows how", options->section_count ? " after ':'" : "");
+        fatal("no program is named%s; -help shows how", options->section_count ? " after ':'" : "");
     options->sections =
-        memory_resize(options->sections, (size_t)options->section_count + 1, sizeof(struct section));
+        memory_resize(options->sections, (size_t)options->section_count + 1, sizeof(struct app_section));
     options->sections[options->section_count++] = parser->section;
-    parser->section = (struct section){0};
+    parser->section = (struct app_section){0};
 }
 
 static void parse_words(struct parser *parser) {

@@ -14,7 +14,7 @@ struct environment_options {
 };
 
 /* What stands between two colons. */
-struct section {
+struct app_section {
     int count;
     char *directory, *search_path, *errhandler;
     struct host_list hosts;
@@ -23,7 +23,7 @@ struct section {
 };
 
 struct options {
-    struct section *sections;
+    struct app_section *sections;
     int section_count;
     struct environment_options environment;
 

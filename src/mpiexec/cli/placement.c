@@ -1,22 +1,21 @@
-#include "mpiexec/cli/placement.h"
-
+/* Assigns the ranks to hosts. */
 #include "base/memory.h"
 #include "base/text.h"
-#include "boot/wire/layout.h"
 #include "boot/site.h"
+#include "boot/wire/layout.h"
 #include "mpiexec/binding/binding.h"
-#include "mpiexec/util/fatal.h"
+#include "mpiexec/cli/launch.h"
 #include "mpiexec/cli/scheduler.h"
+#include "mpiexec/util/fatal.h"
 #include "mpiexec/util/table.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/utsname.h>
 
 /* Walks over the slots of a list for ever: entry by entry, or one slot of each entry in turn. */
-struct dealer {
+struct slot_cursor {
     const struct host_list *list;
     bool round_robin;
     int entry, slot, most_slots;
@@ -31,21 +30,25 @@ static struct {
 
 static void check(const char *error) {
     if (error)
-        refuse("%s", error);
+        fatal("%s", error);
 }
 
-static struct host_entry *deal_next(struct dealer *dealer) {
+static bool is_own_host(const struct host *host) {
+    return site_is_named(host->name, placement.machine.nodename);
+}
+
+static struct host_entry *next_slot(struct slot_cursor *cursor) {
     for (;;) {
-        struct host_entry *entry = &dealer->list->entries[dealer->entry];
-        bool has_slot = dealer->slot < entry->slots;
-        if (dealer->round_robin) {
-            dealer->entry = (dealer->entry + 1) % dealer->list->count;
-            dealer->slot = dealer->entry ? dealer->slot : (dealer->slot + 1) % dealer->most_slots;
+        struct host_entry *entry = &cursor->list->entries[cursor->entry];
+        bool has_slot = cursor->slot < entry->slots;
+        if (cursor->round_robin) {
+            cursor->entry = (cursor->entry + 1) % cursor->list->count;
+            cursor->slot = cursor->entry ? cursor->slot : (cursor->slot + 1) % cursor->most_slots;
         } else if (has_slot) {
-            dealer->slot++;
+            cursor->slot++;
         } else {
-            dealer->entry = (dealer->entry + 1) % dealer->list->count;
-            dealer->slot = 0;
+            cursor->entry = (cursor->entry + 1) % cursor->list->count;
+            cursor->slot = 0;
         }
         if (has_slot)
             return entry;
@@ -61,9 +64,9 @@ static void host_key(const struct host *host, char key[static HOST_KEY_BYTES]) {
 }
 
 /* Returns the number of slots. */
-static int start_dealing(struct dealer *dealer, struct host_list *list, int ranks_per_host,
-                         bool round_robin) {
-    *dealer = (struct dealer){.list = list, .round_robin = round_robin};
+static int start_cursor(struct slot_cursor *cursor, struct host_list *list, int ranks_per_host,
+                        bool round_robin) {
+    *cursor = (struct slot_cursor){.list = list, .round_robin = round_robin};
     struct table seen = {0};
     int64_t total = 0;
     for (int i = 0; i < list->count; i++) {
@@ -75,17 +78,17 @@ static int start_dealing(struct dealer *dealer, struct host_list *list, int rank
             table_set(&seen, key, "");
         }
         total += entry->slots;
-        dealer->most_slots = (int)max64(dealer->most_slots, entry->slots);
+        cursor->most_slots = (int)max64(cursor->most_slots, entry->slots);
     }
     table_free(&seen);
     if (total == 0)
-        refuse("the hosts have no slots");
+        fatal("the hosts have no slots");
     return (int)min64(total, MOST_RANKS);
 }
 
 static int index_of_host(const struct host *host) {
     struct launch *launch = placement.launch;
-    if (site_is_named(host->name, placement.machine.nodename)) {
+    if (is_own_host(host)) {
         launch->hosts[0].binding =
             launch->hosts[0].binding ? launch->hosts[0].binding : text_copy_if_set(host->binding);
         return 0;
@@ -96,7 +99,7 @@ static int index_of_host(const struct host *host) {
     if (text_to_int(table_get(&placement.index_by_name, key), 1, MOST_HOSTS, &index))
         return index;
     if (index == MOST_HOSTS)
-        refuse("the job has more than %d hosts", MOST_HOSTS - 1);
+        fatal("the job has more than %d hosts", MOST_HOSTS - 1);
     snprintf(number, sizeof number, "%d", index);
     table_set(&placement.index_by_name, key, number);
     launch->hosts[launch->host_count++] =
@@ -105,16 +108,15 @@ static int index_of_host(const struct host *host) {
     return index;
 }
 
-static void add_ranks(struct dealer *dealer, int count) {
-    struct plan *plan = &placement.launch->plan;
+static void add_ranks(struct slot_cursor *cursor, int count) {
+    struct launch_plan *plan = &placement.launch->plan;
     if (count > MOST_RANKS - plan->size)
-        refuse("the job has more than %d ranks", MOST_RANKS);
+        fatal("the job has more than %d ranks", MOST_RANKS);
     plan->host_of = memory_resize(plan->host_of, (size_t)plan->size + (size_t)count, sizeof(int));
     for (int i = 0; i < count; i++) {
-        struct host_entry *entry = deal_next(dealer);
-        if (++entry->dealt > entry->most_slots && entry->most_slots)
-            refuse("host %s would get more ranks than its max_slots, %d", entry->host.name,
-                   entry->most_slots);
+        struct host_entry *entry = next_slot(cursor);
+        if (++entry->assigned > entry->most_slots && entry->most_slots)
+            fatal("host %s would get more ranks than its max_slots, %d", entry->host.name, entry->most_slots);
         plan->host_of[plan->size++] = index_of_host(&entry->host);
     }
 }
@@ -123,11 +125,11 @@ static void add_ranks(struct dealer *dealer, int count) {
 static void follow_rank_map(const char *map, struct host_list *list, int size) {
     int *entry_of = memory_zeroed((size_t)size, sizeof(int));
     if (!layout_parse(map, size, entry_of))
-        refuse("-rankmap takes host numbers such as 0,1,1 or (vector,(0,2,4)), not \"%s\"", map);
+        fatal("-rankmap takes host numbers such as 0,1,1 or (vector,(0,2,4)), not \"%s\"", map);
     struct host_entry *entries = memory_zeroed((size_t)size, sizeof *entries);
     for (int rank = 0; rank < size; rank++) {
         if (entry_of[rank] >= list->count)
-            refuse("-rankmap names host number %d, and the last is %d", entry_of[rank], list->count - 1);
+            fatal("-rankmap names host number %d, and the last is %d", entry_of[rank], list->count - 1);
         entries[rank] = (struct host_entry){.host = list->entries[entry_of[rank]].host, .slots = 1};
     }
     free(entry_of);
@@ -148,7 +150,7 @@ static void find_hosts(struct options *options) {
     const char *file = getenv("HYDRA_HOST_FILE");
     const char *scheduler = options->scheduler ? options->scheduler : scheduler_detect();
     if (scheduler && !text_is_among(scheduler, SCHEDULER_NAMES " user"))
-        refuse("-rmk takes one of " SCHEDULER_NAMES " user, not \"%s\"", scheduler);
+        fatal("-rmk takes one of " SCHEDULER_NAMES " user, not \"%s\"", scheduler);
     if (list->count == 0 && file && *file)
         check(hosts_add_file(list, file));
     if (list->count == 0 && scheduler && !text_is_among(scheduler, "user"))
@@ -160,35 +162,31 @@ static void find_hosts(struct options *options) {
 static void drop_own_host(struct host_list *list) {
     int kept = 0;
     for (int i = 0; i < list->count; i++) {
-        struct host *host = &list->entries[i].host;
-        if (site_is_named(host->name, placement.machine.nodename)) {
-            free(host->name);
-            free(host->user);
-            free(host->binding);
-        } else {
+        if (is_own_host(&list->entries[i].host))
+            host_free(&list->entries[i].host);
+        else
             list->entries[kept++] = list->entries[i];
-        }
     }
     list->count = kept;
     if (kept == 0)
-        refuse("-skip-launch-node leaves no host to run on");
+        fatal("-skip-launch-node leaves no host to run on");
 }
 
-/* `dealt` holds the position meanwhile, so that hosts with as many slots keep their order. */
+/* `assigned` holds the position meanwhile, so that hosts with as many slots keep their order. */
 static int compare_slots(const void *first, const void *second, void *sign) {
     const struct host_entry *a = first, *b = second;
-    return a->slots != b->slots ? *(int *)sign * (a->slots - b->slots) : a->dealt - b->dealt;
+    return a->slots != b->slots ? *(int *)sign * (a->slots - b->slots) : a->assigned - b->assigned;
 }
 
 static void order_hosts(struct host_list *list, const char *order) {
     if (!text_is_among(order, "ascending descending"))
-        refuse("-order-nodes takes ascending or descending, not \"%s\"", order);
+        fatal("-order-nodes takes ascending or descending, not \"%s\"", order);
     for (int i = 0; i < list->count; i++)
-        list->entries[i].dealt = i;
+        list->entries[i].assigned = i;
     int sign = text_is_among(order, "ascending") ? 1 : -1;
     qsort_r(list->entries, (size_t)list->count, sizeof *list->entries, compare_slots, &sign);
     for (int i = 0; i < list->count; i++)
-        list->entries[i].dealt = 0;
+        list->entries[i].assigned = 0;
 }
 
 static int asked_ranks(const struct options *options) {
@@ -198,11 +196,11 @@ static int asked_ranks(const struct options *options) {
     return (int)min64(total, MOST_RANKS);
 }
 
-int placement_deal(struct options *options, struct launch *launch) {
+int placement_assign(struct options *options, struct launch *launch) {
     struct binding binding;
     check(binding_parse(&options->binding, &binding));
     if (options->rank_by && !text_is_among(options->rank_by, "slot node core hwthread fill"))
-        refuse("-rank-by takes slot or node, not \"%s\"", options->rank_by);
+        fatal("-rank-by takes slot or node, not \"%s\"", options->rank_by);
     bool round_robin = options->rank_by ? text_is_among(options->rank_by, "node") : binding.round_robin;
     int ranks_per_host = options->ranks_per_host ? options->ranks_per_host : binding.ranks_per_host;
 
@@ -216,15 +214,15 @@ int placement_deal(struct options *options, struct launch *launch) {
         drop_own_host(&options->hosts);
     if (options->host_order)
         order_hosts(&options->hosts, options->host_order);
-    struct dealer common, own;
-    int slots = start_dealing(&common, &options->hosts, ranks_per_host, round_robin);
+    struct slot_cursor common, own;
+    int slots = start_cursor(&common, &options->hosts, ranks_per_host, round_robin);
     if (options->rank_map) {
         follow_rank_map(options->rank_map, &options->hosts, (int)max64(slots, asked_ranks(options)));
-        start_dealing(&common, &options->hosts, 0, false);
+        start_cursor(&common, &options->hosts, 0, false);
     }
     for (int i = 0; i < options->section_count; i++) {
-        struct section *section = &options->sections[i];
-        int count = section->hosts.count ? start_dealing(&own, &section->hosts, ranks_per_host, round_robin)
+        struct app_section *section = &options->sections[i];
+        int count = section->hosts.count ? start_cursor(&own, &section->hosts, ranks_per_host, round_robin)
                     : options->section_count > 1 ? 1
                                                  : slots;
         launch->plan.programs[i].count = section->count ? section->count : count;
@@ -236,37 +234,33 @@ int placement_deal(struct options *options, struct launch *launch) {
 bool placement_has_other_hosts(void) {
     bool has_others = placement.launch->host_count > 1;
     for (int i = 0; i < placement.hosts->count && !has_others; i++)
-        has_others = !site_is_named(placement.hosts->entries[i].host.name, placement.machine.nodename);
+        has_others = !is_own_host(&placement.hosts->entries[i].host);
     return has_others;
 }
 
-struct load {
+struct host_load {
     int64_t ranks, slots, most_slots;
 };
 
 /* By host. `host_of` gets the host of each entry. */
-static struct load *measure_loads(const struct plan *plan, const struct host_list *list, int *host_of) {
+static struct host_load *measure_loads(const int *busy_slots, const struct host_list *list, int *host_of) {
     for (int i = 0; i < list->count; i++)
         host_of[i] = index_of_host(&list->entries[i].host);
-    struct load *loads = memory_zeroed((size_t)placement.launch->host_count, sizeof *loads);
+    struct host_load *loads = memory_zeroed((size_t)placement.launch->host_count, sizeof *loads);
     for (int i = 0; i < list->count; i++) {
         loads[host_of[i]].slots += list->entries[i].slots;
         loads[host_of[i]].most_slots += list->entries[i].most_slots;
     }
-    for (int rank = 0; rank < plan->size; rank++)
-        loads[plan->host_of[rank]].ranks++;
-    list_each (link, &worlds)
-        for (int rank = 0; rank < world_at(link)->plan.size; rank++)
-            loads[world_at(link)->plan.host_of[rank]].ranks +=
-                world_at(link)->ranks[rank].phase != PHASE_FINALIZED && !world_at(link)->ranks[rank].exited;
+    for (int host = 0; host < placement.launch->host_count; host++)
+        loads[host].ranks = busy_slots[host];
     return loads;
 }
 
 /* The first of those whose slots have been filled the fewest times over, or -1. */
-static int least_loaded(const struct load *loads, const int *hosts, int count) {
+static int least_loaded(const struct host_load *loads, const int *hosts, int count) {
     int best = -1;
     for (int i = 0; i < count; i++) {
-        const struct load *load = &loads[hosts[i]];
+        const struct host_load *load = &loads[hosts[i]];
         bool has_room = load->slots && (!load->most_slots || load->ranks < load->most_slots);
         if (has_room && (best < 0 || load->ranks / load->slots < loads[best].ranks / loads[best].slots))
             best = hosts[i];
@@ -274,12 +268,15 @@ static int least_loaded(const struct load *loads, const int *hosts, int count) {
     return best;
 }
 
-char *placement_add_children(struct plan *plan, const struct host_list *asked, int count) {
+char *placement_add_children(struct launch_plan *plan, const struct host_list *asked, int count,
+                             const int *busy_slots) {
     const struct host_list *list = asked->count ? asked : placement.hosts;
     if (count > MOST_RANKS - plan->size || list->count >= MOST_HOSTS - placement.launch->host_count)
         return text_format("a job can have %d ranks and %d hosts", MOST_RANKS, MOST_HOSTS - 1);
     int *hosts = memory_zeroed((size_t)list->count, sizeof(int)), host;
-    struct load *loads = measure_loads(plan, list, hosts);
+    struct host_load *loads = measure_loads(busy_slots, list, hosts);
+    for (int rank = 0; rank < plan->size; rank++)
+        loads[plan->host_of[rank]].ranks++;
     plan->host_of = memory_resize(plan->host_of, (size_t)plan->size + (size_t)count, sizeof(int));
     for (; count > 0 && (host = least_loaded(loads, hosts, list->count)) >= 0; count--) {
         plan->host_of[plan->size++] = host;

@@ -1,7 +1,7 @@
 #include "mpiexec/io/input.h"
 
-#include "mpiexec/util/loop.h"
 #include "mpiexec/io/output.h"
+#include "mpiexec/util/loop.h"
 #include "mpiexec/wire/tree.h"
 
 #include <errno.h>
@@ -9,7 +9,7 @@
 
 enum { BACKGROUND_MILLISECONDS = 200 };
 
-static struct frame piece;
+static struct tree_frame piece;
 
 static void read_piece(struct watch *watch);
 static struct watch reader = {.fd = STDIN_FILENO, .events = POLLIN, .ready = read_piece};
@@ -43,9 +43,8 @@ static void read_piece(struct watch *watch) {
     tree_send_down(&piece, bytes);
 }
 
-void input_start(struct frame address) {
-    piece = address;
-    piece.kind = FRAME_INPUT;
+void input_start(int host, int rank) {
+    piece = (struct tree_frame){.kind = FRAME_INPUT, .host = host, .rank = rank};
     watch_start(&reader);
 }
 

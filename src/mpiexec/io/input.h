@@ -2,9 +2,7 @@
  * terminal, since ranks are not in its foreground process group. One piece is under way at a time. */
 #pragma once
 
-#include "mpiexec/wire/frame.h"
-
-/* `address` has the host, world and rank. */
-void input_start(struct frame address);
+/* The rank is one of the first world. */
+void input_start(int host, int rank);
 
 void input_was_taken(void);

@@ -13,9 +13,9 @@ static struct {
     struct pollfd *pipes;
     int *streams;
     int count;
-} leftovers;
+} orphans;
 
-void leftovers_add(int fd, int stream) {
+void orphan_pipes_add(int fd, int stream) {
     if (fd < 0)
         return;
     struct pollfd pipe = {.fd = fd, .events = POLLIN};
@@ -23,16 +23,16 @@ void leftovers_add(int fd, int stream) {
         close(fd);
         return;
     }
-    size_t count = (size_t)++leftovers.count;
-    leftovers.pipes = memory_resize(leftovers.pipes, count, sizeof pipe);
-    leftovers.streams = memory_resize(leftovers.streams, count, sizeof stream);
-    leftovers.pipes[count - 1] = pipe;
-    leftovers.streams[count - 1] = stream;
+    size_t count = (size_t)++orphans.count;
+    orphans.pipes = memory_resize(orphans.pipes, count, sizeof pipe);
+    orphans.streams = memory_resize(orphans.streams, count, sizeof stream);
+    orphans.pipes[count - 1] = pipe;
+    orphans.streams[count - 1] = stream;
 }
 
 static bool is_kept(int fd) {
-    for (int i = 0; i < leftovers.count; i++)
-        if (leftovers.pipes[i].fd == fd)
+    for (int i = 0; i < orphans.count; i++)
+        if (orphans.pipes[i].fd == fd)
             return true;
     return fd == STDOUT_FILENO || fd == STDERR_FILENO;
 }
@@ -47,18 +47,18 @@ static bool forward(int fd, int stream) {
 }
 
 static void read_to_the_end(void) {
-    for (int left = leftovers.count; left > 0 && poll(leftovers.pipes, (nfds_t)leftovers.count, -1) > 0;) {
-        for (int i = 0; i < leftovers.count; i++) {
-            if (leftovers.pipes[i].revents && !forward(leftovers.pipes[i].fd, leftovers.streams[i])) {
-                leftovers.pipes[i].fd = -1;
+    for (int left = orphans.count; left > 0 && poll(orphans.pipes, (nfds_t)orphans.count, -1) > 0;) {
+        for (int i = 0; i < orphans.count; i++) {
+            if (orphans.pipes[i].revents && !forward(orphans.pipes[i].fd, orphans.streams[i])) {
+                orphans.pipes[i].fd = -1;
                 left--;
             }
         }
     }
 }
 
-void leftovers_detach(const bool forwards[2]) {
-    if (leftovers.count == 0 || fork() != 0)
+void orphan_pipes_detach(const bool forwards[2]) {
+    if (orphans.count == 0 || fork() != 0)
         return;
     setsid();
     child_close_descriptors(is_kept);

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "mpiexec/util/loop.h"
-#include "mpiexec/util/fatal.h"
-#include "mpiexec/util/table.h"
 #include "mpiexec/io/writer.h"
+#include "mpiexec/util/fatal.h"
+#include "mpiexec/util/loop.h"
+#include "mpiexec/util/table.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -25,8 +25,8 @@ struct sink {
     char *path; /* NULL for stdout and stderr */
     int fd, source_count;
     bool is_terminal;
-    const struct source *last_writer; /* if it left its line open */
-    struct source *holder;
+    const struct output_source *last_writer; /* if it left its line open */
+    struct output_source *holder;
     int64_t held_since;
     struct list waiting;
     struct timer timer;
@@ -39,36 +39,31 @@ static int64_t now(void) {
     return clock_nanoseconds() / 1000000;
 }
 
-static size_t whole_lines(const struct source *source) {
+static size_t whole_lines(const struct output_source *source) {
     const char *end = source->held.length ? memrchr(source->held.bytes, '\n', source->held.length) : NULL;
     return end ? (size_t)(end + 1 - source->held.bytes) : 0;
 }
 
-static char *expand(const char *pattern, const struct origin *origin) {
-    static const char letters[] = "rgp";
-    const int numbers[] = {origin->rank, origin->world, origin->host};
+static char *expand(const char *pattern, const struct output_origin *origin) {
+    static const char letters[] = "rgpt";
+    const int numbers[] = {origin->rank, origin->world, origin->host, (int)((now() - start_time) / 1000)};
     struct buffer text = {0};
     buffer_add_text(&text, "");
     for (; *pattern; pattern++) {
-        char letter = pattern[0] == '%' ? pattern[1] : '\0', digits[16];
+        char letter = pattern[0] == '%' ? pattern[1] : '\0';
         const char *number = letter ? strchr(letters, letter) : NULL;
-        if (number) {
-            snprintf(digits, sizeof digits, "%d", numbers[number - letters]);
-            buffer_add_text(&text, digits);
-        } else if (letter == 't') {
-            snprintf(digits, sizeof digits, "%d", (int)((now() - start_time) / 1000));
-            buffer_add_text(&text, digits);
-        } else if (letter == 'h') {
+        if (number)
+            buffer_format(&text, "%d", numbers[number - letters]);
+        else if (letter == 'h')
             buffer_add_text(&text, origin->host_name);
-        } else {
+        else
             buffer_add(&text, pattern, 1);
-        }
-        pattern += number || letter == 'h' || letter == 't' || letter == '%';
+        pattern += number || letter == 'h' || letter == '%';
     }
     return text.memory;
 }
 
-static void write_labelled(const struct source *source, size_t length, bool continues) {
+static void write_labelled(const struct output_source *source, size_t length, bool continues) {
     char *label = expand(source->label, &source->origin);
     struct buffer text = {0};
     for (const char *line = source->held.bytes, *end = line + length; line < end; continues = false) {
@@ -84,7 +79,7 @@ static void write_labelled(const struct source *source, size_t length, bool cont
 }
 
 /* A newline goes between two ranks' parts only where people read them; other output stays byte for byte. */
-static void emit(struct source *source, size_t length) {
+static void emit(struct output_source *source, size_t length) {
     struct sink *sink = source->sink;
     if (length == 0)
         return;
@@ -105,18 +100,18 @@ static void emit(struct source *source, size_t length) {
 static int64_t end_of_hold(const struct sink *sink) {
     int64_t end = INT64_MAX;
     list_each (link, &sink->waiting) {
-        const struct source *source = container_of(link, struct source, link);
-        int patience = source->closed || whole_lines(source) ? KEEPS_BACK_LINES : KEEPS_BACK_PARTS;
+        const struct output_source *source = container_of(link, struct output_source, link);
+        int limit = source->closed || whole_lines(source) ? KEEPS_BACK_LINES : KEEPS_BACK_PARTS;
         if (source->held.length > MOST_HELD_BYTES)
             return 0;
-        end = min64(end, max64(source->held_since, sink->held_since) + patience);
+        end = min64(end, max64(source->held_since, sink->held_since) + limit);
     }
     return end;
 }
 
 /* Returns when to look again, if the sink stays held. */
 static int64_t serve_holder(struct sink *sink) {
-    struct source *holder = sink->holder;
+    struct output_source *holder = sink->holder;
     size_t lines = whole_lines(holder);
     emit(holder, lines ? lines : holder->held.length);
     int64_t end = lines || holder->closed ? 0 : end_of_hold(sink);
@@ -128,12 +123,12 @@ static int64_t serve_holder(struct sink *sink) {
 /* Writes all whole lines, and lets an unfinished one that is due take hold. Returns when the next is due. */
 static int64_t serve_waiting(struct sink *sink) {
     list_each_safe (link, &sink->waiting) {
-        struct source *source = container_of(link, struct source, link);
+        struct output_source *source = container_of(link, struct output_source, link);
         emit(source, whole_lines(source));
     }
     int64_t next = INT64_MAX;
     list_each (link, &sink->waiting) {
-        struct source *source = container_of(link, struct source, link);
+        struct output_source *source = container_of(link, struct output_source, link);
         int64_t due =
             source->closed || source->held.length > SHOW_BYTES ? 0 : source->held_since + SHOW_AFTER;
         if (due <= now()) {
@@ -201,7 +196,7 @@ static struct sink *file_sink(char *path) {
     }
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (table_get(&made, path) ? O_APPEND : O_TRUNC), 0666);
     if (fd < 0)
-        refuse("cannot write the ranks' output to %s: %m", path);
+        fatal("cannot write the ranks' output to %s: %m", path);
     table_set(&made, path, "");
     return new_sink(fd, path);
 }
@@ -217,8 +212,8 @@ static void close_file_sink(struct sink *sink) {
     free(sink);
 }
 
-void output_open(struct source *source, int stream, const struct output_patterns *patterns,
-                 const struct origin *origin) {
+void output_open(struct output_source *source, int stream, const struct output_patterns *patterns,
+                 const struct output_origin *origin) {
     const char *file = patterns->files[stream - 1];
     start_time = start_time ? start_time : now();
     source->sink = file ? file_sink(expand(file, origin)) : standard_sink(stream);
@@ -228,7 +223,7 @@ void output_open(struct source *source, int stream, const struct output_patterns
     source->sink->source_count++;
 }
 
-void output_add(struct source *source, const char *bytes, size_t length) {
+void output_add(struct output_source *source, const char *bytes, size_t length) {
     if (source->held.length == 0) {
         source->held_since = now();
         list_append(&source->sink->waiting, &source->link);
@@ -237,7 +232,7 @@ void output_add(struct source *source, const char *bytes, size_t length) {
     serve(source->sink);
 }
 
-void output_close(struct source *source) {
+void output_close(struct output_source *source) {
     if (source->closed)
         return;
     source->closed = true;
@@ -245,8 +240,8 @@ void output_close(struct source *source) {
         serve(source->sink);
 }
 
-void output_free(struct source *source) {
-    static struct source departed;
+void output_free(struct output_source *source) {
+    static struct output_source departed;
     if (source->sink->last_writer == source)
         source->sink->last_writer = &departed;
     buffer_free(&source->held);
@@ -255,7 +250,7 @@ void output_free(struct source *source) {
 }
 
 void output_note(const char *text) {
-    static struct source own = {.fd = STDERR_FILENO, .label = "mpiexec: "};
+    static struct output_source own = {.fd = STDERR_FILENO, .label = "mpiexec: "};
     own.sink = standard_sink(STDERR_FILENO);
     output_add(&own, text, strlen(text));
     output_add(&own, "\n", 1);
@@ -270,6 +265,9 @@ void output_line_was_typed(void) {
     }
 }
 
-bool output_error_line_is_open(void) {
-    return standard_sink(STDERR_FILENO)->last_writer != NULL;
+/* Not through the writer, which may be stuck on stdout. */
+void output_last_note(const char *text) {
+    if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, writer_was_abandoned() ? 0 : -1) >
+        0)
+        fprintf(stderr, "%smpiexec: %s\n", standard_sink(STDERR_FILENO)->last_writer ? "\n" : "", text);
 }

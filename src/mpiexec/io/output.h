@@ -7,17 +7,17 @@
 #include "base/list.h"
 #include "mpiexec/util/buffer.h"
 
-struct origin {
+struct output_origin {
     int world, rank, host;
     const char *host_name;
 };
 
 /* One stream of one rank. */
-struct source {
+struct output_source {
     struct sink *sink;
     int fd;
     const char *label; /* a pattern, or NULL */
-    struct origin origin;
+    struct output_origin origin;
     struct buffer held;
     struct list link; /* among its sink's waiting sources, while it holds bytes */
     int64_t held_since;
@@ -31,13 +31,13 @@ struct output_patterns {
 };
 
 /* `stream` is 1 or 2. */
-void output_open(struct source *source, int stream, const struct output_patterns *patterns,
-                 const struct origin *origin);
-void output_add(struct source *source, const char *bytes, size_t length);
-void output_close(struct source *source);
+void output_open(struct output_source *source, int stream, const struct output_patterns *patterns,
+                 const struct output_origin *origin);
+void output_add(struct output_source *source, const char *bytes, size_t length);
+void output_close(struct output_source *source);
 
 /* For one that is closed, and holds nothing. A file closes with its last source. */
-void output_free(struct source *source);
+void output_free(struct output_source *source);
 
 /* A line of mpiexec's own, on stderr. */
 void output_note(const char *text);
@@ -45,5 +45,5 @@ void output_note(const char *text);
 /* The user has typed a line, whose echo has ended any prompt. */
 void output_line_was_typed(void);
 
-/* Whether stderr has been left in the middle of a line. */
-bool output_error_line_is_open(void);
+/* The same as output_note, once the writer is idle or abandoned. */
+void output_last_note(const char *text);

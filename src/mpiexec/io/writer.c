@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "base/threads.h"
-#include "mpiexec/util/loop.h"
 #include "mpiexec/util/fatal.h"
+#include "mpiexec/util/loop.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -13,7 +13,7 @@
 
 enum { CONGESTED_BYTES = 1 << 20 };
 
-struct chunk {
+struct output_chunk {
     struct list link;
     int fd;
     struct buffer bytes;
@@ -54,7 +54,7 @@ static void *write_forever(void *unused) {
     for (;;) {
         while (list_is_empty(&writer.queue))
             pthread_cond_wait(&writer.has_work, &writer.lock);
-        struct chunk *chunk = container_of(writer.queue.next, struct chunk, link);
+        struct output_chunk *chunk = container_of(writer.queue.next, struct output_chunk, link);
         list_remove(&chunk->link);
         pthread_mutex_unlock(&writer.lock);
 
@@ -104,26 +104,20 @@ void writer_prepare(void (*failed)(int error)) {
     writer.progress = (struct watch){
         .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .events = POLLIN, .ready = progress_was_made};
     if (writer.progress.fd < 0)
-        refuse("cannot prepare for the ranks' output: %m");
+        fatal("cannot prepare for the ranks' output: %m");
     watch_start(&writer.progress);
-}
-
-static void start_thread(void) {
-    pthread_t thread;
-    int error = threads_start(&thread, "output", write_forever, NULL);
-    if (error)
-        refuse("cannot start a thread for the ranks' output: %s", strerror(error));
-    writer.started = true;
 }
 
 static void enqueue(int fd, const void *bytes, size_t length, bool closes) {
     if (writer.abandoned)
         return;
-    if (!writer.started)
-        start_thread();
+    int error = writer.started ? 0 : threads_start(&(pthread_t){0}, "output", write_forever, NULL);
+    if (error)
+        fatal("cannot start a thread for the ranks' output: %s", strerror(error));
+    writer.started = true;
     pthread_mutex_lock(&writer.lock);
-    struct chunk *last =
-        list_is_empty(&writer.queue) ? NULL : container_of(writer.queue.previous, struct chunk, link);
+    struct output_chunk *last =
+        list_is_empty(&writer.queue) ? NULL : container_of(writer.queue.previous, struct output_chunk, link);
     if (!last || last->fd != fd) {
         last = memory_zeroed(1, sizeof *last);
         last->fd = fd;

@@ -1,5 +1,5 @@
 /* Writes the job's output, in order, from a thread of its own. A pager or a stopped terminal blocks a write
- * for any length of time, and the root must go on handling signals and pulses meanwhile. */
+ * for any length of time, and the root must go on handling signals and heartbeats meanwhile. */
 #pragma once
 
 #include "base/basics.h"

@@ -4,10 +4,10 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "boot/hang_lines.h"
+#include "mpiexec/io/output.h"
 #include "mpiexec/root/exit_policy.h"
 #include "mpiexec/root/wait_report.h"
 #include "mpiexec/util/loop.h"
-#include "mpiexec/io/output.h"
 #include "mpiexec/wire/tree.h"
 
 #include <stdlib.h>
@@ -15,16 +15,17 @@
 
 /* In milliseconds */
 enum {
-    ROLL_REPEAT = 100, /* a call wakes without ringing, so a rank that is just lying down may miss it */
-    ROLL_PERIOD = 1000,
+    SNAPSHOT_REPEAT =
+        100, /* a request rings no doorbell, so a rank that is just going to sleep may miss it */
+    SNAPSHOT_PERIOD = 1000,
     TIME_TO_DESCRIBE = 400,
 };
 
 enum { MOST_FIELDS = 7 };
 enum { ON_DEADLOCK_END, ON_DEADLOCK_REPORT, ON_DEADLOCK_NOTHING }; /* the words of the setting */
 
-static void call_roll_again(struct timer *timer);
-static void start_plain_roll(struct timer *timer);
+static void request_snapshot(struct timer *timer);
+static void start_plain_snapshot(struct timer *timer);
 static void end_report_on_request(struct timer *timer);
 
 static struct {
@@ -33,135 +34,135 @@ static struct {
     bool has_failed_rank, has_reported, has_suspected;
     int stalled_count;
     int64_t stalled_since; /* all of them; else 0 */
-    int roll, answer_count;
-    enum certainty certainty, certainty_before; /* of this roll so far, and of the one before */
+    int snapshot, answer_count;
+    enum certainty certainty, certainty_before; /* of this snapshot so far, and of the one before */
     uint64_t balance;
-    struct hang_report report;
+    struct wait_report report;
     void (*after_report)(void); /* set while a report was asked for */
     struct timer repeat, pause, describing;
-} hangs = {.repeat.expired = call_roll_again,
-           .pause.expired = start_plain_roll,
-           .describing.expired = end_report_on_request};
+} detector = {.repeat.expired = request_snapshot,
+              .pause.expired = start_plain_snapshot,
+              .describing.expired = end_report_on_request};
 
-static void call_roll_again(struct timer *timer) {
-    tree_send_down(&(struct frame){.kind = FRAME_ROLL_CALL, .host = ALL_HOSTS, .value = hangs.roll}, NULL);
-    timer_start(timer, ROLL_REPEAT);
+static void request_snapshot(struct timer *timer) {
+    tree_broadcast(FRAME_SNAPSHOT, 0, detector.snapshot);
+    timer_start(timer, SNAPSHOT_REPEAT);
 }
 
-static void start_roll(bool with_details) {
-    hangs.roll = (hangs.roll / 2 % (INT32_MAX / 4) + 1) * 2 + with_details;
-    hangs.answer_count = 0;
-    hangs.balance = 0;
-    hangs.certainty = STALL_CERTAIN;
-    hang_report_clear(&hangs.report);
-    timer_stop(&hangs.pause);
-    call_roll_again(&hangs.repeat);
+static void start_snapshot(bool with_details) {
+    detector.snapshot = (detector.snapshot / 2 % (INT32_MAX / 4) + 1) * 2 + with_details;
+    detector.answer_count = 0;
+    detector.balance = 0;
+    detector.certainty = STALL_CERTAIN;
+    wait_report_clear(&detector.report);
+    timer_stop(&detector.pause);
+    request_snapshot(&detector.repeat);
 }
 
-static void start_plain_roll(struct timer *timer) {
+static void start_plain_snapshot(struct timer *timer) {
     (void)timer;
-    hangs.certainty_before = STALL_EXCUSED;
-    start_roll(false);
+    detector.certainty_before = STALL_EXCUSED;
+    start_snapshot(false);
 }
 
 static bool all_have_stalled(void) {
-    return hangs.stalled_count > 0 &&
-           hangs.stalled_count + hangs.world->exited_count + hangs.world->waiting_count ==
-               hangs.world->plan.size &&
-           !hangs.other_worlds && !hangs.has_failed_rank && settings.deadlock != ON_DEADLOCK_NOTHING;
+    return detector.stalled_count > 0 &&
+           detector.stalled_count + detector.world->exited_count + detector.world->waiting_count ==
+               detector.world->plan.size &&
+           !detector.other_worlds && !detector.has_failed_rank && settings.deadlock != ON_DEADLOCK_NOTHING;
 }
 
-/* Anything that changes who is stalled starts the inquiry over. */
+/* Anything that changes who is stalled discards the snapshots so far. */
 static void reconsider(void) {
-    if (hangs.after_report)
+    if (detector.after_report)
         return;
-    timer_stop(&hangs.repeat);
-    timer_stop(&hangs.pause);
-    hangs.stalled_since = all_have_stalled() ? clock_nanoseconds() : 0;
-    hangs.has_reported &= hangs.stalled_since != 0;
-    if (hangs.stalled_since && !hangs.has_reported)
-        start_plain_roll(NULL);
+    timer_stop(&detector.repeat);
+    timer_stop(&detector.pause);
+    detector.stalled_since = all_have_stalled() ? clock_nanoseconds() : 0;
+    detector.has_reported &= detector.stalled_since != 0;
+    if (detector.stalled_since && !detector.has_reported)
+        start_plain_snapshot(NULL);
 }
 
 static void report_deadlock(void) {
-    hangs.has_reported = true;
-    hang_report_print(&hangs.report, hangs.world,
+    detector.has_reported = true;
+    wait_report_print(&detector.report, detector.world,
                       "deadlock: every rank waits in MPI, and nothing is on its way");
     if (settings.check)
         output_note("--check makes sends wait for their receives, so a program that stops only here relies "
                     "on buffering");
     if (settings.deadlock == ON_DEADLOCK_END)
-        fate_end_job(STATUS_DEADLOCK,
-                     text_format("ended the deadlocked job; TERN_DEADLOCK=report keeps it for a debugger"));
+        job_terminate(STATUS_DEADLOCK,
+                      text_format("ended the deadlocked job; TERN_DEADLOCK=report keeps it for a debugger"));
 }
 
-static void judge_roll(void) {
-    enum certainty certainty = hangs.balance ? STALL_EXCUSED : hangs.certainty;
-    bool has_details = hangs.roll % 2;
-    bool is_suspect = certainty == STALL_SUSPECTED && !hangs.has_suspected &&
-                      clock_nanoseconds() - hangs.stalled_since >= settings.suspicion_seconds * 1000000000;
-    timer_stop(&hangs.repeat);
+static void judge_snapshot(void) {
+    enum certainty certainty = detector.balance ? STALL_EXCUSED : detector.certainty;
+    bool has_details = detector.snapshot % 2;
+    bool is_suspect = certainty == STALL_SUSPECTED && !detector.has_suspected &&
+                      clock_nanoseconds() - detector.stalled_since >= settings.suspicion_seconds * 1000000000;
+    timer_stop(&detector.repeat);
     if (!has_details && (certainty == STALL_CERTAIN || is_suspect)) {
-        hangs.certainty_before = certainty;
-        start_roll(true);
-    } else if (certainty == STALL_CERTAIN && hangs.certainty_before == STALL_CERTAIN) {
+        detector.certainty_before = certainty;
+        start_snapshot(true);
+    } else if (certainty == STALL_CERTAIN && detector.certainty_before == STALL_CERTAIN) {
         report_deadlock();
     } else {
         if (is_suspect)
-            hang_report_print(
-                &hangs.report, hangs.world,
+            wait_report_print(
+                &detector.report, detector.world,
                 "possible deadlock: every rank has long waited in MPI, and only other threads of the "
                 "program could end that; the job goes on");
-        hangs.has_suspected |= is_suspect;
-        timer_start(&hangs.pause, ROLL_PERIOD);
+        detector.has_suspected |= is_suspect;
+        timer_start(&detector.pause, SNAPSHOT_PERIOD);
     }
 }
 
-static void hear_answer(struct rank *rank, char **fields) {
+static void take_answer(struct rank *rank, char **fields) {
     int certainty;
-    if (!hangs.stalled_since || hangs.after_report || !rank->is_stalled ||
-        rank->answered_roll == hangs.roll ||
+    if (!detector.stalled_since || detector.after_report || !rank->is_stalled ||
+        rank->answered_snapshot == detector.snapshot ||
         !text_to_int(fields[2], STALL_EXCUSED, STALL_CERTAIN, &certainty))
         return;
-    rank->answered_roll = hangs.roll;
-    hangs.certainty = (enum certainty)min64(hangs.certainty, certainty);
-    hangs.balance += strtoull(fields[3], NULL, 10);
-    if (++hangs.answer_count == hangs.stalled_count)
-        judge_roll();
+    rank->answered_snapshot = detector.snapshot;
+    detector.certainty = (enum certainty)min64(detector.certainty, certainty);
+    detector.balance += strtoull(fields[3], NULL, 10);
+    if (++detector.answer_count == detector.stalled_count)
+        judge_snapshot();
 }
 
 static void set_stalled(struct rank *rank, bool is_stalled) {
-    hangs.stalled_count += is_stalled - rank->is_stalled;
+    detector.stalled_count += is_stalled - rank->is_stalled;
     rank->is_stalled = is_stalled;
     reconsider();
 }
 
-static void hear_fields(struct rank *rank, char **fields, int count) {
-    int roll, peer;
+static void take_fields(struct rank *rank, char **fields, int count) {
+    int snapshot, peer;
     if (count == 1)
         set_stalled(rank, strcmp(fields[0], "stalled") == 0);
-    else if (!text_to_int(fields[1], hangs.roll, hangs.roll, &roll))
+    else if (!text_to_int(fields[1], detector.snapshot, detector.snapshot, &snapshot))
         return;
     else if (count == 4 && strcmp(fields[0], "answer") == 0)
-        hear_answer(rank, fields);
+        take_answer(rank, fields);
     else if (count == 7 && text_to_int(fields[4], -1, rank->world->plan.size - 1, &peer))
-        hang_report_add_wait(&hangs.report, (struct reported_wait){rank->number, peer, fields[2], fields[3],
-                                                                   fields[5], fields[6]});
+        wait_report_add_wait(&detector.report, rank->number, peer,
+                             (char *[]){fields[2], fields[3], fields[5], fields[6]});
     else if (count == 3)
-        words_add(&hangs.report.notes, fields[2]);
+        words_add(&detector.report.notes, fields[2]);
 }
 
-void hangs_world_added(struct world *world) {
-    if (!hangs.world || hangs.world == world) {
-        hangs.world = world;
-        hangs.has_suspected = false;
+void deadlock_world_added(struct world *world) {
+    if (!detector.world || detector.world == world) {
+        detector.world = world;
+        detector.has_suspected = false;
     } else if (world->generation == 0) {
-        hangs.other_worlds++;
+        detector.other_worlds++;
     }
     reconsider();
 }
 
-bool hangs_hear(struct rank *rank, const char *line, size_t length) {
+bool deadlock_take_line(struct rank *rank, const char *line, size_t length) {
     size_t skipped = strlen(HANG_LINE);
     if (length < skipped || memcmp(line, HANG_LINE, skipped) != 0)
         return false;
@@ -170,41 +171,41 @@ bool hangs_hear(struct rank *rank, const char *line, size_t length) {
     int count = 0;
     while (rest && count < MOST_FIELDS)
         text_make_printable(fields[count++] = strsep(&rest, "\t"));
-    if (rank->world == hangs.world && !rank->exited)
-        hear_fields(rank, fields, count);
+    if (rank->world == detector.world && !rank->exited)
+        take_fields(rank, fields, count);
     free(text);
     return true;
 }
 
-void hangs_rank_exited(struct rank *rank) {
-    if (rank->world != hangs.world) {
-        hangs.other_worlds -= rank->world->exited_count == rank->world->plan.size;
+void deadlock_rank_exited(struct rank *rank) {
+    if (rank->world != detector.world) {
+        detector.other_worlds -= rank->world->exited_count == rank->world->plan.size;
         reconsider();
         return;
     }
-    /* News of a failure is an event that the roll cannot count. */
-    hangs.has_failed_rank |= rank->phase != PHASE_FINALIZED;
+    /* The notice of a failure can end a wait, and no snapshot counts it. */
+    detector.has_failed_rank |= rank->phase != PHASE_FINALIZED;
     set_stalled(rank, false);
 }
 
 static void end_report_on_request(struct timer *timer) {
     (void)timer;
-    void (*then)(void) = hangs.after_report;
-    hangs.after_report = NULL;
-    hang_report_print(&hangs.report, hangs.world, "this is what the ranks are doing");
+    void (*then)(void) = detector.after_report;
+    detector.after_report = NULL;
+    wait_report_print(&detector.report, detector.world, "this is what the ranks are doing");
     reconsider();
     then();
 }
 
-void hangs_report_now(void (*then)(void)) {
+void deadlock_report_waits(void (*then)(void)) {
     bool has_mpi_rank = false;
-    for (int number = 0; number < hangs.world->plan.size; number++)
-        has_mpi_rank |= hangs.world->ranks[number].mpi_pid && !hangs.world->ranks[number].exited;
-    if (!has_mpi_rank || hangs.after_report) {
+    for (int number = 0; number < detector.world->plan.size; number++)
+        has_mpi_rank |= detector.world->ranks[number].mpi_pid && !detector.world->ranks[number].exited;
+    if (!has_mpi_rank || detector.after_report) {
         then();
         return;
     }
-    hangs.after_report = then;
-    start_roll(true);
-    timer_start(&hangs.describing, TIME_TO_DESCRIBE);
+    detector.after_report = then;
+    start_snapshot(true);
+    timer_start(&detector.describing, TIME_TO_DESCRIBE);
 }

@@ -4,7 +4,6 @@
 #include "boot/address.h"
 #include "boot/wire/layout.h"
 #include "boot/wire/pmi_line.h"
-#include "mpiexec/wire/tree.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -21,31 +20,7 @@ void pmi_reply(const struct rank *rank, const char *format, ...) {
     int64_t length = min64(vsnprintf(line, sizeof line, format, arguments), sizeof line - 1);
     va_end(arguments);
     line[length] = '\n';
-    struct frame frame = frame_to_rank(rank, FRAME_PMI_REPLY);
-    frame.length = (uint32_t)length + 1;
-    tree_send_down(&frame, line);
-}
-
-static void serve_maxes(struct rank *rank, const struct pmi_line *line) {
-    (void)line;
-    pmi_reply(rank, "cmd=maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d", PMI_NAME_BYTES,
-              BOOT_KEY_BYTES, PMI_VALUE_BYTES);
-}
-
-static void serve_appnum(struct rank *rank, const struct pmi_line *line) {
-    (void)line;
-    const struct plan *plan = &rank->world->plan;
-    pmi_reply(rank, "cmd=appnum rc=0 appnum=%d", plan->programs[plan_program_of(plan, rank->number)].appnum);
-}
-
-static void serve_universe_size(struct rank *rank, const struct pmi_line *line) {
-    (void)line;
-    pmi_reply(rank, "cmd=universe_size rc=0 size=%d", rank->world->plan.universe_size);
-}
-
-static void serve_store_name(struct rank *rank, const struct pmi_line *line) {
-    (void)line;
-    pmi_reply(rank, "cmd=my_kvsname rc=0 kvsname=%" PRIx64, rank->world->plan.id);
+    rank_send(rank, FRAME_PMI_REPLY, 0, line, (uint32_t)length + 1);
 }
 
 static void serve_put(struct rank *rank, const struct pmi_line *line) {
@@ -60,7 +35,7 @@ static void serve_put(struct rank *rank, const struct pmi_line *line) {
 
 /* Made on demand, since only programs of other MPIs ask. */
 static void add_own_keys(struct world *world) {
-    const struct plan *plan = &world->plan;
+    const struct launch_plan *plan = &world->plan;
     int *host_of = memory_copy(plan->host_of, (size_t)plan->size * sizeof(int));
     layout_renumber(plan->size, host_of);
     char *mapping = layout_format(plan->size, host_of);
@@ -95,8 +70,7 @@ static void count_for_barrier(struct world *world) {
     }
 }
 
-static void serve_barrier(struct rank *rank, const struct pmi_line *line) {
-    (void)line;
+static void enter_barrier(struct rank *rank) {
     if (rank->in_barrier || rank->has_left)
         return;
     rank->in_barrier = true;
@@ -167,30 +141,36 @@ static bool serve_request(struct rank *rank, const struct pmi_line *line) {
     return true;
 }
 
+/* The commands that do not change the rank's state. False for an unknown one. */
 static bool serve_plain(struct rank *rank, const struct pmi_line *line) {
-    static const struct {
-        const char *command;
-        void (*serve)(struct rank *rank, const struct pmi_line *line);
-    } commands[] = {
-        {"get", serve_get},
-        {"put", serve_put},
-        {"barrier_in", serve_barrier},
-        {"tern_publish", serve_publish},
-        {"get_maxes", serve_maxes},
-        {"get_appnum", serve_appnum},
-        {"get_universe_size", serve_universe_size},
-        {"get_my_kvsname", serve_store_name},
-        {"publish_name", serve_publish_name},
-        {"unpublish_name", serve_unpublish_name},
-        {"lookup_name", serve_lookup_name},
-    };
-    for (size_t i = 0; i < count_of(commands); i++) {
-        if (pmi_line_is(line, commands[i].command)) {
-            commands[i].serve(rank, line);
-            return true;
-        }
-    }
-    return pmi_line_is(line, "tern_request") && serve_request(rank, line);
+    const struct launch_plan *plan = &rank->world->plan;
+    if (pmi_line_is(line, "get"))
+        serve_get(rank, line);
+    else if (pmi_line_is(line, "put"))
+        serve_put(rank, line);
+    else if (pmi_line_is(line, "barrier_in"))
+        enter_barrier(rank);
+    else if (pmi_line_is(line, "tern_publish"))
+        serve_publish(rank, line);
+    else if (pmi_line_is(line, "get_maxes"))
+        pmi_reply(rank, "cmd=maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d", PMI_NAME_BYTES,
+                  BOOT_KEY_BYTES, PMI_VALUE_BYTES);
+    else if (pmi_line_is(line, "get_appnum"))
+        pmi_reply(rank, "cmd=appnum rc=0 appnum=%d",
+                  plan->programs[plan_program_of(plan, rank->number)].appnum);
+    else if (pmi_line_is(line, "get_universe_size"))
+        pmi_reply(rank, "cmd=universe_size rc=0 size=%d", plan->universe_size);
+    else if (pmi_line_is(line, "get_my_kvsname"))
+        pmi_reply(rank, "cmd=my_kvsname rc=0 kvsname=%" PRIx64, plan->id);
+    else if (pmi_line_is(line, "publish_name"))
+        serve_publish_name(rank, line);
+    else if (pmi_line_is(line, "unpublish_name"))
+        serve_unpublish_name(rank, line);
+    else if (pmi_line_is(line, "lookup_name"))
+        serve_lookup_name(rank, line);
+    else
+        return pmi_line_is(line, "tern_request") && serve_request(rank, line);
+    return true;
 }
 
 static struct pmi_event serve_line(struct rank *rank, const struct pmi_line *line) {

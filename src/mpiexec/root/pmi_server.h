@@ -1,5 +1,5 @@
-/* The server side of PMI-1, and of the additions in boot/wire/pmi_line.h. It only answers; what a request means
- * for the job's fate is returned to the root. */
+/* The server side of PMI-1, and of the additions in boot/wire/pmi_line.h. It only answers; what a request
+ * means for the rank's state is returned to the root. */
 #pragma once
 
 #include "mpiexec/root/world.h"

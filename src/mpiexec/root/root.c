@@ -4,20 +4,18 @@
 #include "base/text.h"
 #include "boot/helper.h"
 #include "mpiexec/agent/agent.h"
-#include "mpiexec/root/exit_policy.h"
-#include "mpiexec/root/generation.h"
-#include "mpiexec/root/deadlock.h"
 #include "mpiexec/io/input.h"
 #include "mpiexec/io/orphan_pipes.h"
-#include "mpiexec/util/loop.h"
-#include "mpiexec/cli/placement.h"
-#include "mpiexec/util/fatal.h"
-#include "mpiexec/root/spawn.h"
-#include "mpiexec/wire/tree.h"
 #include "mpiexec/io/writer.h"
+#include "mpiexec/root/deadlock.h"
+#include "mpiexec/root/exit_policy.h"
+#include "mpiexec/root/generation.h"
+#include "mpiexec/root/spawn.h"
+#include "mpiexec/util/fatal.h"
+#include "mpiexec/util/loop.h"
+#include "mpiexec/wire/tree.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -30,7 +28,7 @@ static struct {
     int running, present; /* ranks of all worlds that have not exited, and are not gone */
 } root;
 
-struct world *root_add_world(const struct plan *plan) {
+struct world *root_add_world(const struct launch_plan *plan) {
     struct world *world = memory_zeroed(1, sizeof *world);
     world->number = root.worlds_made++;
     world->plan = *plan;
@@ -38,14 +36,14 @@ struct world *root_add_world(const struct plan *plan) {
     for (int number = 0; number < plan->size; number++) {
         world->ranks[number] = (struct rank){.world = world, .number = number};
         int host = plan->host_of[number];
-        struct origin origin = {world->number, number, host, root.launch->hosts[host].name};
+        struct output_origin origin = {world->number, number, host, root.launch->hosts[host].name};
         for (int stream = 1; stream <= 2; stream++)
             output_open(&world->ranks[number].outputs[stream - 1], stream, &root.launch->patterns, &origin);
     }
     list_append(&worlds, &world->link);
     root.running += plan->size;
     root.present += plan->size;
-    hangs_world_added(world);
+    deadlock_world_added(world);
     return world;
 }
 
@@ -56,7 +54,7 @@ struct world *root_find_world(int number) {
     return NULL;
 }
 
-static bool has_nothing_to_say(const struct world *world) {
+static bool holds_no_output(const struct world *world) {
     for (int number = 0; number < world->plan.size; number++)
         if (world->ranks[number].outputs[0].held.length || world->ranks[number].outputs[1].held.length)
             return false;
@@ -67,7 +65,7 @@ static void free_world(struct world *world) {
     list_remove(&world->link);
     pmi_reset(world);
     for (int number = 0; number < world->plan.size; number++) {
-        spawn_free(&world->ranks[number]);
+        words_free(&world->ranks[number].spawn_lines);
         output_free(&world->ranks[number].outputs[0]);
         output_free(&world->ranks[number].outputs[1]);
     }
@@ -81,12 +79,12 @@ static void free_finished_worlds(struct timer *timer) {
     (void)timer;
     list_each_safe (link, &worlds) {
         struct world *world = world_at(link);
-        if (world->number > 0 && world->gone_count == world->plan.size && has_nothing_to_say(world))
+        if (world->number > 0 && world->gone_count == world->plan.size && holds_no_output(world))
             free_world(world);
     }
 }
 
-static struct timer sweeper = {.expired = free_finished_worlds};
+static struct timer cleanup_timer = {.expired = free_finished_worlds};
 
 static void mark_exited(struct rank *rank) {
     if (rank->exited)
@@ -98,15 +96,11 @@ static void mark_exited(struct rank *rank) {
     rank->is_waiting = false;
     rank->exited = true;
     world->exited_count++;
-    hangs_rank_exited(rank);
+    deadlock_rank_exited(rank);
     if (world->exited_count == world->plan.size)
-        tree_send_down(&(struct frame){.kind = FRAME_WORLD_ENDED,
-                                       .host = ALL_HOSTS,
-                                       .world = world->number,
-                                       .value = fate_has_ended_by_itself(world)},
-                       NULL);
+        tree_broadcast(FRAME_WORLD_ENDED, world->number, world_has_ended_in_order(world));
     if (--root.running == 0)
-        fate_all_exited();
+        exit_policy_all_exited();
 }
 
 static void mark_gone(struct rank *rank) {
@@ -120,7 +114,7 @@ static void mark_gone(struct rank *rank) {
     rank->gone = true;
     root.present--;
     if (++rank->world->gone_count == rank->world->plan.size && rank->world->number > 0)
-        timer_start(&sweeper, 0);
+        timer_start(&cleanup_timer, 0);
 }
 
 /* Returns whether any that had not exited was on those hosts. */
@@ -138,26 +132,26 @@ void root_start_world(struct world *world) {
         tree_reach(world->plan.host_of[number]);
     struct buffer plan = {0};
     plan_transfer(&(struct codec){.output = &plan}, &world->plan);
-    struct frame frame = {
+    struct tree_frame frame = {
         .kind = FRAME_START, .host = ALL_HOSTS, .world = world->number, .length = (uint32_t)plan.length};
-    if (!world->doom)
+    if (!world->termination)
         tree_send_down(&frame, plan.bytes);
     else
         lose_ranks(world, 0, MOST_HOSTS);
     buffer_free(&plan);
     if (world->plan.input_rank >= 0 && !world->plan.input_is_inherited)
-        input_start(frame_to_rank(&world->ranks[world->plan.input_rank], FRAME_INPUT));
+        input_start(world->plan.host_of[world->plan.input_rank], world->plan.input_rank);
 }
 
 /* A world that is still starting fails by itself, and its parent goes on. */
 static void fail_world(struct world *world, int status, const char *cause, uint32_t length) {
     if (world->is_starting)
         spawn_fail(world, text_format("%.*s", (int)length, cause));
-    else if (!world->doom)
-        fate_end_job(status, text_format("%.*s", (int)length, cause));
+    else if (!world->termination)
+        job_terminate(status, text_format("%.*s", (int)length, cause));
 }
 
-static void lose_hosts(const struct frame *frame, const char *cause) {
+static void lose_hosts(const struct tree_frame *frame, const char *cause) {
     list_each (link, &worlds)
         if (lose_ranks(world_at(link), frame->host, frame->value))
             fail_world(world_at(link), STATUS_LAUNCHER_ERROR, cause, frame->length);
@@ -185,10 +179,10 @@ static void serve_request(struct rank *rank, const char *request, uint32_t lengt
     } else if (event.kind == PMI_ASKED_HOSTS) {
         pmi_reply(rank, "cmd=tern_hosts others=%d", placement_has_other_hosts());
     }
-    fate_rank_said(rank, event);
+    exit_policy_rank_said(rank, event);
 }
 
-static struct rank *sender(const struct frame *frame) {
+static struct rank *sender(const struct tree_frame *frame) {
     struct world *world = root_find_world(frame->world);
     if (!world)
         return NULL;
@@ -197,31 +191,31 @@ static struct rank *sender(const struct frame *frame) {
     return valid ? &world->ranks[frame->rank] : NULL;
 }
 
-static void handle_from_rank(struct rank *rank, const struct frame *frame, const char *payload) {
-    struct source *source = &rank->outputs[frame->value == STDERR_FILENO];
+static void handle_from_rank(struct rank *rank, const struct tree_frame *frame, const char *payload) {
+    struct output_source *source = &rank->outputs[frame->value == STDERR_FILENO];
     if (frame->kind == FRAME_OUTPUT && frame->length) {
         output_add(source, payload, frame->length);
     } else if (frame->kind == FRAME_OUTPUT) {
         output_close(source);
     } else if (frame->kind == FRAME_PMI_REQUEST) {
-        if (!hangs_hear(rank, payload, frame->length))
+        if (!deadlock_take_line(rank, payload, frame->length))
             serve_request(rank, payload, frame->length);
     } else if (frame->kind == FRAME_ARRIVED) {
         generation_program_arrived(rank);
     } else if (frame->kind == FRAME_OPEN_MPI) {
-        fate_rank_runs_open_mpi(rank);
+        exit_policy_rank_runs_open_mpi(rank);
     } else if (frame->kind == FRAME_INPUT_TAKEN) {
         input_was_taken();
     } else if (frame->kind == FRAME_EXITED) {
         rank->status = frame->value;
-        fate_rank_exited(rank);
+        exit_policy_rank_exited(rank);
         mark_exited(rank);
     } else {
         mark_gone(rank);
     }
 }
 
-static void handle(const struct frame *frame, const char *payload) {
+static void handle(const struct tree_frame *frame, const char *payload) {
     if (frame->kind == FRAME_CANNOT_START && root_find_world(frame->world)) {
         fail_world(root_find_world(frame->world), frame->value, payload, frame->length);
     } else if (frame->kind == FRAME_HOSTS_LOST) {
@@ -229,22 +223,22 @@ static void handle(const struct frame *frame, const char *payload) {
     } else if (sender(frame)) {
         handle_from_rank(sender(frame), frame, payload);
     } else {
-        fate_end_job(STATUS_LAUNCHER_ERROR, text_format("the agent on %s spoke of a rank that is not there",
-                                                        tree_host(frame->host)->name));
+        job_terminate(STATUS_LAUNCHER_ERROR, text_format("the agent on %s spoke of a rank that is not there",
+                                                         tree_host(frame->host)->name));
     }
 }
 
 static void pass_on_quit(void) {
-    fate_signal(SIGQUIT);
+    exit_policy_signal(SIGQUIT);
 }
 
 static void signal_received(int number) {
     if (number == SIGCHLD)
         agent_reap();
     else if (number == SIGQUIT)
-        hangs_report_now(pass_on_quit);
+        deadlock_report_waits(pass_on_quit);
     else
-        fate_signal(number);
+        exit_policy_signal(number);
 }
 
 static void handle_signals(void) {
@@ -262,39 +256,29 @@ static void handle_signals(void) {
 
 static void write_failed(int error) {
     if (error == EPIPE)
-        fate_end_job(128 + SIGPIPE, NULL);
+        job_terminate(128 + SIGPIPE, NULL);
     else
-        fate_end_job(STATUS_LAUNCHER_ERROR,
-                     text_format("cannot write the ranks' output: %s", strerror(error)));
+        job_terminate(STATUS_LAUNCHER_ERROR,
+                      text_format("cannot write the ranks' output: %s", strerror(error)));
 }
 
 static void end_at_time_limit(void) {
-    fate_end_job_now(STATUS_TIMED_OUT, text_format("ended the job at its time limit of %d seconds",
-                                                   root.launch->timeout_seconds));
+    job_terminate_now(STATUS_TIMED_OUT, text_format("ended the job at its time limit of %d seconds",
+                                                    root.launch->timeout_seconds));
 }
 
 static void time_is_up(struct timer *timer) {
     (void)timer;
-    hangs_report_now(end_at_time_limit);
+    deadlock_report_waits(end_at_time_limit);
 }
 
 static void note_exit_codes(const struct world *world) {
     struct buffer text = {0};
     buffer_add_text(&text, "exit codes by rank:");
-    for (int number = 0; number < world->plan.size; number++) {
-        char code[16];
-        snprintf(code, sizeof code, " %d", fate_shell_status(world->ranks[number].status));
-        buffer_add_text(&text, code);
-    }
+    for (int number = 0; number < world->plan.size; number++)
+        buffer_format(&text, " %d", shell_status(world->ranks[number].status));
     output_note(text.bytes);
     buffer_free(&text);
-}
-
-/* Not through the writer, which may be stuck on stdout. */
-static void print_last_line(const char *message) {
-    if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, writer_was_abandoned() ? 0 : -1) >
-        0)
-        fprintf(stderr, "%smpiexec: %s\n", output_error_line_is_open() ? "\n" : "", message);
 }
 
 int root_run(const struct launch *launch) {
@@ -323,8 +307,7 @@ int root_run(const struct launch *launch) {
         note_exit_codes(world);
     while (!writer_is_idle())
         loop_turn();
-    if (fate_message())
-        print_last_line(fate_message());
-    leftovers_detach((bool[]){!launch->patterns.files[0], !launch->patterns.files[1]});
-    return fate_status();
+    int status = exit_policy_conclude();
+    orphan_pipes_detach((bool[]){!launch->patterns.files[0], !launch->patterns.files[1]});
+    return status;
 }

@@ -4,19 +4,19 @@
 #include "base/text.h"
 #include "boot/wire/pmi_line.h"
 #include "mpiexec/root/exit_policy.h"
-#include "mpiexec/cli/placement.h"
+#include "mpiexec/root/root.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* Takes `cause`, which is NULL for success. */
-static void answer(const struct rank *asker, char *cause) {
+static void answer(const struct rank *requester, char *cause) {
     enum { LONGEST_CAUSE = 500 };
     if (cause && strlen(cause) > LONGEST_CAUSE)
         cause[LONGEST_CAUSE] = '\0';
     char *escaped = cause ? pmi_escape(cause) : NULL;
-    if (asker)
-        pmi_reply(asker, "cmd=spawn_result rc=%s%s", cause ? "-1 msg=" : "0", cause ? escaped : "");
+    if (requester)
+        pmi_reply(requester, "cmd=spawn_result rc=%s%s", cause ? "-1 msg=" : "0", cause ? escaped : "");
     free(escaped);
     free(cause);
 }
@@ -30,7 +30,7 @@ static void conclude(struct world *world, char *cause) {
 /* The children go first, or they would complain that their parent has given up. */
 void spawn_fail(struct world *world, char *cause) {
     world->is_starting = false;
-    fate_discard_world(world);
+    world_discard(world);
     conclude(world, cause);
 }
 
@@ -44,9 +44,9 @@ void spawn_note_connected(struct rank *rank, bool is_connected) {
 
 /* Reading the request: its blocks become the programs of a plan. */
 
-struct order {
-    const struct rank *asker;
-    struct plan plan;
+struct pmi_spawn {
+    const struct rank *requester;
+    struct launch_plan plan;
     struct table store;
     struct host_list hosts; /* of the block at hand */
     const char *key;        /* of the pair at hand */
@@ -57,10 +57,10 @@ static void replace_text(char **text, const char *value) {
     *text = text_copy_if_set(value);
 }
 
-static void begin_program(struct order *order) {
-    const struct plan *parents = &order->asker->world->plan;
-    const struct program *parent = &parents->programs[plan_program_of(parents, order->asker->number)];
-    struct plan *plan = &order->plan;
+static void begin_program(struct pmi_spawn *request) {
+    const struct launch_plan *parents = &request->requester->world->plan;
+    const struct program *parent = &parents->programs[plan_program_of(parents, request->requester->number)];
+    struct launch_plan *plan = &request->plan;
     plan->programs = memory_resize(plan->programs, (size_t)plan->program_count + 1, sizeof *plan->programs);
     struct program *program = &plan->programs[plan->program_count];
     *program = (struct program){.appnum = plan->program_count++, .directory_was_asked_for = true};
@@ -69,17 +69,18 @@ static void begin_program(struct order *order) {
     replace_text(&program->directory, parent->directory);
 }
 
-static char *take_hint(struct order *order, struct program *program, const char *key, const char *value) {
+static char *take_hint(struct pmi_spawn *request, struct program *program, const char *key,
+                       const char *value) {
     if (strcmp(key, "host") == 0 || strcmp(key, "hosts") == 0)
-        return hosts_add_list(&order->hosts, value);
+        return hosts_add_list(&request->hosts, value);
     if (strcmp(key, "hostfile") == 0)
-        return hosts_add_file(&order->hosts, value);
+        return hosts_add_file(&request->hosts, value);
     if (strcmp(key, "wdir") == 0)
         replace_text(&program->directory, value);
     else if (strcmp(key, "path") == 0)
         replace_text(&program->search_path, value);
     else if (strcmp(key, "mpi_memory_alloc_kinds") == 0)
-        replace_text(&order->plan.memory_kinds, value);
+        replace_text(&request->plan.memory_kinds, value);
     else if (strcmp(key, "appnum") == 0 && !text_to_int(value, 0, INT32_MAX, &program->appnum))
         return text_format("the info key appnum is %s; it must be from 0 to %d", value, INT32_MAX);
     else if (strcmp(key, "mpi_initial_errhandler") == 0)
@@ -92,11 +93,17 @@ static char *take_hint(struct order *order, struct program *program, const char 
     return NULL;
 }
 
-static char *end_program(struct order *order, const struct program *program) {
+static char *end_program(struct pmi_spawn *request, const struct program *program) {
     if (program->count == 0 || program->arguments.count == 0)
         return memory_copy_text("the request names no program, or no valid number of processes");
-    char *error = placement_add_children(&order->plan, &order->hosts, program->count);
-    hosts_free(&order->hosts);
+    int *busy_slots = memory_zeroed(MOST_HOSTS, sizeof(int));
+    list_each (link, &worlds)
+        for (int rank = 0; rank < world_at(link)->plan.size; rank++)
+            busy_slots[world_at(link)->plan.host_of[rank]] +=
+                world_at(link)->ranks[rank].phase != PHASE_FINALIZED && !world_at(link)->ranks[rank].exited;
+    char *error = placement_add_children(&request->plan, &request->hosts, program->count, busy_slots);
+    free(busy_slots);
+    hosts_free(&request->hosts);
     return error;
 }
 
@@ -108,62 +115,62 @@ static const char *value_for(const char *line, const char *stem) {
     return *line == '=' ? line + 1 : NULL;
 }
 
-static char *take_line(struct order *order, const char *line) {
+static char *take_line(struct pmi_spawn *request, const char *line) {
     if (value_for(line, "mcmd"))
-        begin_program(order);
-    struct program *program = &order->plan.programs[order->plan.program_count - 1];
+        begin_program(request);
+    struct program *program = &request->plan.programs[request->plan.program_count - 1];
     const char *value;
     if (strcmp(line, "endcmd") == 0)
-        return end_program(order, program);
+        return end_program(request, program);
     if ((value = value_for(line, "info_val_")))
-        return take_hint(order, program, order->key, value);
+        return take_hint(request, program, request->key, value);
     if ((value = value_for(line, "nprocs")))
         text_to_int(value, 1, INT32_MAX, &program->count);
     else if ((value = value_for(line, program->arguments.count ? "arg" : "execname")))
         words_add(&program->arguments, value);
     else if ((value = value_for(line, "info_key_")) || (value = value_for(line, "preput_key_")))
-        order->key = value;
+        request->key = value;
     else if ((value = value_for(line, "preput_val_")))
-        table_set(&order->store, order->key, value);
+        table_set(&request->store, request->key, value);
     return NULL;
 }
 
-static void start(struct order *order) {
-    const struct plan *parents = &order->asker->world->plan;
-    struct plan *plan = &order->plan;
+static void start(struct pmi_spawn *request) {
+    const struct launch_plan *parents = &request->requester->world->plan;
+    struct launch_plan *plan = &request->plan;
     plan_complete(plan);
     plan->universe_size =
         parents->universe_size < 0 ? -1 : (int)max64(parents->universe_size, parents->size + plan->size);
     plan->survives_failures = parents->survives_failures;
     plan->hosts_differ = parents->hosts_differ;
     plan->injection = parents->injection;
-    plan->names_strangers = parents->names_strangers;
+    plan->names_other_mpis = parents->names_other_mpis;
     plan->input_rank = -1;
     plan->is_spawned = true;
     if (!plan->memory_kinds)
         replace_text(&plan->memory_kinds, parents->memory_kinds);
     struct world *world = root_add_world(plan);
-    world->store = order->store;
+    world->store = request->store;
     world->is_starting = true;
-    world->parent_world = order->asker->world->number;
-    world->parent_rank = order->asker->number;
+    world->parent_world = request->requester->world->number;
+    world->parent_rank = request->requester->number;
     root_start_world(world);
 }
 
-static void carry_out(struct rank *asker) {
-    struct words lines = asker->spawn_lines;
-    struct order order = {.asker = asker, .key = ""};
-    char *error = fate_is_ending() ? memory_copy_text("the job is ending") : NULL;
-    asker->spawn_lines = (struct words){0};
+static void carry_out(struct rank *requester) {
+    struct words lines = requester->spawn_lines;
+    struct pmi_spawn request = {.requester = requester, .key = ""};
+    char *error = job_is_terminating() ? memory_copy_text("the job is ending") : NULL;
+    requester->spawn_lines = (struct words){0};
     for (int i = 0; i < lines.count && !error; i++)
-        error = take_line(&order, lines.items[i]);
+        error = take_line(&request, lines.items[i]);
     if (error) {
-        answer(asker, error);
-        plan_free(&order.plan);
-        table_free(&order.store);
-        hosts_free(&order.hosts);
+        answer(requester, error);
+        plan_free(&request.plan);
+        table_free(&request.store);
+        hosts_free(&request.hosts);
     } else {
-        start(&order);
+        start(&request);
     }
     words_free(&lines);
 }
@@ -193,8 +200,4 @@ bool spawn_serve_line(struct rank *rank, const char *text) {
     if (!rank->in_spawn && latest_number(lines, "spawnssofar") >= latest_number(lines, "totspawns"))
         carry_out(rank);
     return true;
-}
-
-void spawn_free(struct rank *rank) {
-    words_free(&rank->spawn_lines);
 }

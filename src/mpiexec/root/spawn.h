@@ -1,5 +1,5 @@
-/* Worlds that a rank asks for, by PMI-1's spawn request. The asker hears the result once every child is about
- * to call it, or as soon as one of them cannot. */
+/* Worlds that a rank asks for, by PMI-1's spawn request. The parent gets the result once every child is about
+ * to connect to it, or as soon as one of them cannot. */
 #pragma once
 
 #include "mpiexec/root/world.h"
@@ -10,7 +10,5 @@ bool spawn_serve_line(struct rank *rank, const char *text);
 /* A rank has said whether it is connected to another job. */
 void spawn_note_connected(struct rank *rank, bool is_connected);
 
-/* Ends a world that is starting, and tells the asker why. Takes `cause`. */
+/* Ends a world that is starting, and tells its parent why. Takes `cause`. */
 void spawn_fail(struct world *world, char *cause);
-
-void spawn_free(struct rank *rank);

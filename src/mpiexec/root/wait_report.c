@@ -1,39 +1,31 @@
 #include "mpiexec/root/wait_report.h"
 
 #include "base/memory.h"
-#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_LINES = 24, MOST_RANGES = 8, MOST_NOTES = 8, MOST_IN_CYCLE = 8, FEWEST_TO_FOLD_BY_DISTANCE = 3 };
 
-void hang_report_add_wait(struct hang_report *report, struct reported_wait wait) {
-    if (report->count == report->capacity)
-        report->waits =
-            memory_resize(report->waits, report->capacity = 2 * report->capacity + 16, sizeof wait);
-    report->waits[report->count++] = (struct reported_wait){wait.rank,
-                                                            wait.peer,
-                                                            memory_copy_text(wait.call),
-                                                            memory_copy_text(wait.site),
-                                                            memory_copy_text(wait.before),
-                                                            memory_copy_text(wait.after)};
+static const char *keep(struct wait_report *report, const char *text) {
+    words_add(&report->texts, text);
+    return report->texts.items[report->texts.count - 1];
 }
 
-void hang_report_clear(struct hang_report *report) {
-    for (struct reported_wait *wait = report->waits; report->count > 0; report->count--, wait++) {
-        free(wait->call);
-        free(wait->site);
-        free(wait->before);
-        free(wait->after);
-    }
+void wait_report_add_wait(struct wait_report *report, int rank, int peer, char *const texts[4]) {
+    report->waits = memory_grow(report->waits, &report->capacity, report->count, sizeof *report->waits);
+    report->waits[report->count++] = (struct reported_wait){rank,
+                                                            peer,
+                                                            keep(report, texts[0]),
+                                                            keep(report, texts[1]),
+                                                            keep(report, texts[2]),
+                                                            keep(report, texts[3])};
+}
+
+void wait_report_clear(struct wait_report *report) {
+    report->count = 0;
+    words_free(&report->texts);
     words_free(&report->notes);
-}
-
-/* Takes `text`. */
-static void add(struct buffer *buffer, char *text) {
-    buffer_add_text(buffer, text);
-    free(text);
 }
 
 /* "rank 3", or "ranks 0-2, 5". The ranks rise, and may repeat. */
@@ -41,13 +33,13 @@ static void add_ranks(struct buffer *text, const int *ranks, size_t count) {
     buffer_add_text(text, ranks[0] == ranks[count - 1] ? "\n  rank " : "\n  ranks ");
     for (size_t first = 0, last, ranges = 0; first < count; first = last + 1) {
         if (ranges++ == MOST_RANGES) {
-            add(text, text_format(" and %zu more", count - first));
+            buffer_format(text, " and %zu more", count - first);
             return;
         }
         for (last = first; last + 1 < count && ranks[last + 1] <= ranks[last] + 1;)
             last++;
-        add(text, text_format(ranks[last] > ranks[first] ? "%s%d-%d" : "%s%d", first ? ", " : "",
-                              ranks[first], ranks[last]));
+        buffer_format(text, ranks[last] > ranks[first] ? "%s%d-%d" : "%s%d", first ? ", " : "", ranks[first],
+                      ranks[last]);
     }
 }
 
@@ -63,7 +55,7 @@ static int distance(const struct reported_wait *wait, int size) {
 }
 
 /* The ranks of the waits like the one at `first` that are not shown yet. `marks` has them count as shown. */
-static size_t gather(const struct hang_report *report, size_t first, int size, bool by_distance, bool *shown,
+static size_t gather(const struct wait_report *report, size_t first, int size, bool by_distance, bool *shown,
                      bool marks, int *ranks) {
     const struct reported_wait *model = &report->waits[first];
     size_t count = 0;
@@ -79,7 +71,7 @@ static size_t gather(const struct hang_report *report, size_t first, int size, b
     return count;
 }
 
-static void add_waits(struct buffer *text, const struct hang_report *report, int size) {
+static void add_waits(struct buffer *text, const struct wait_report *report, int size) {
     bool *shown = memory_zeroed(report->count, sizeof *shown);
     int *ranks = memory_zeroed(report->count, sizeof *ranks), lines = 0;
     size_t left = report->count;
@@ -92,19 +84,19 @@ static void add_waits(struct buffer *text, const struct hang_report *report, int
                            at_distance > gather(report, i, size, false, shown, false, ranks);
         size_t count = gather(report, i, size, by_distance, shown, true, ranks);
         add_ranks(text, ranks, count);
-        add(text, text_format(" in %s%s%s: waiting for %s", wait->call, *wait->site ? " at " : "", wait->site,
-                              wait->before));
+        buffer_format(text, " in %s%s%s: waiting for %s", wait->call, *wait->site ? " at " : "", wait->site,
+                      wait->before);
         if (by_distance)
-            add(text, text_format("its own rank %c %d", distance(wait, size) < 0 ? '-' : '+',
-                                  abs(distance(wait, size))));
+            buffer_format(text, "its own rank %c %d", distance(wait, size) < 0 ? '-' : '+',
+                          abs(distance(wait, size)));
         else if (wait->peer >= 0)
-            add(text, text_format("rank %d", wait->peer));
+            buffer_format(text, "rank %d", wait->peer);
         buffer_add_text(text, wait->after);
         left -= count;
         lines++;
     }
     if (left)
-        add(text, text_format("\n  and %zu more waits", left));
+        buffer_format(text, "\n  and %zu more waits", left);
     free(ranks);
     free(shown);
 }
@@ -133,7 +125,7 @@ static void add_other_ranks(struct buffer *text, const struct world *world,
             }
         if (count) {
             add_ranks(text, ranks, count);
-            add(text, text_format(": %s", state));
+            buffer_format(text, ": %s", state);
         }
     }
     free(shown);
@@ -141,12 +133,12 @@ static void add_other_ranks(struct buffer *text, const struct world *world,
 }
 
 static void add_cycle(struct buffer *text, const struct reported_wait *const *wait_of, int start) {
-    add(text, text_format("\n  a cycle: rank %d", start));
+    buffer_format(text, "\n  a cycle: rank %d", start);
     int length = 0, rank = start;
     do {
         rank = wait_of[rank]->peer;
         if (++length <= MOST_IN_CYCLE || rank == start)
-            add(text, text_format(" -> %d", rank));
+            buffer_format(text, " -> %d", rank);
         else if (length == MOST_IN_CYCLE + 1)
             buffer_add_text(text, " -> ...");
     } while (rank != start);
@@ -167,8 +159,8 @@ static void add_causes(struct buffer *text, const struct reported_wait *const *w
             int peer = wait_of[rank]->peer;
             reached_from[rank] = start + 1;
             if (!has_finalizer && (has_finalizer = is_finalizing(wait_of[peer])))
-                add(text, text_format("\n  rank %d waits for rank %d, which is already in %s", rank, peer,
-                                      wait_of[peer]->call));
+                buffer_format(text, "\n  rank %d waits for rank %d, which is already in %s", rank, peer,
+                              wait_of[peer]->call);
         }
         if (!has_cycle && (has_cycle = reached_from[rank] == start + 1))
             add_cycle(text, wait_of, rank);
@@ -180,7 +172,7 @@ static int by_rank(const void *a, const void *b) {
     return ((const struct reported_wait *)a)->rank - ((const struct reported_wait *)b)->rank;
 }
 
-void hang_report_print(struct hang_report *report, const struct world *world, const char *heading) {
+void wait_report_print(struct wait_report *report, const struct world *world, const char *heading) {
     int size = world->plan.size;
     const struct reported_wait **wait_of = memory_zeroed((size_t)size, sizeof(void *));
     if (report->count)
@@ -194,7 +186,7 @@ void hang_report_print(struct hang_report *report, const struct world *world, co
     add_other_ranks(&text, world, wait_of);
     add_causes(&text, wait_of, size);
     for (int i = 0; i < min64(report->notes.count, MOST_NOTES); i++)
-        add(&text, text_format("\n  %s", report->notes.items[i]));
+        buffer_format(&text, "\n  %s", report->notes.items[i]);
     output_note(text.bytes);
     buffer_free(&text);
     free(wait_of);

@@ -5,17 +5,17 @@
 
 struct reported_wait {
     int rank, peer; /* or -1 */
-    char *call, *site, *before, *after;
+    const char *call, *site, *before, *after;
 };
 
-struct hang_report {
+struct wait_report {
     struct reported_wait *waits;
-    size_t count, capacity;
-    struct words notes;
+    uint32_t count, capacity;
+    struct words texts, notes; /* the first owns what the waits point to */
 };
 
-/* Copies the texts. */
-void hang_report_add_wait(struct hang_report *report, struct reported_wait wait);
+/* Copies the four texts of a wait. */
+void wait_report_add_wait(struct wait_report *report, int rank, int peer, char *const texts[4]);
 
-void hang_report_print(struct hang_report *report, const struct world *world, const char *heading);
-void hang_report_clear(struct hang_report *report);
+void wait_report_print(struct wait_report *report, const struct world *world, const char *heading);
+void wait_report_clear(struct wait_report *report);

@@ -1,10 +1,10 @@
 /* One MPI_COMM_WORLD, as the root knows it. */
 #pragma once
 
-#include "mpiexec/wire/frame.h"
 #include "mpiexec/io/output.h"
-#include "mpiexec/wire/plan.h"
 #include "mpiexec/util/table.h"
+#include "mpiexec/wire/plan.h"
+#include "mpiexec/wire/tree.h"
 
 enum phase { PHASE_BEFORE_MPI, PHASE_IN_MPI, PHASE_FINALIZED };
 
@@ -18,18 +18,18 @@ struct rank {
     int status;      /* as from wait */
     bool is_aborting;
     int abort_code;
-    struct source outputs[2];
+    struct output_source outputs[2];
 
-    /* For hangs.c */
+    /* For deadlock.c */
     bool is_stalled;
-    int answered_roll;
+    int answered_snapshot;
 
-    /* The PMI server's */
+    /* For pmi_server.c */
     bool in_barrier, has_left, has_failed;
     char *address;
     struct buffer askers; /* the numbers of the ranks that wait for the address */
 
-    /* spawn.c's */
+    /* For spawn.c */
     bool in_spawn; /* inside a block of a request */
     struct words spawn_lines;
     bool is_connected; /* to another job */
@@ -38,21 +38,21 @@ struct rank {
 struct world {
     struct list link;
     int number; /* 0 for the first; never reused */
-    struct plan plan;
+    struct launch_plan plan;
     struct rank *ranks;
     int exited_count, gone_count, waiting_count;
     int generation; /* how many MPI programs each rank ran before the present one */
     bool uses_mpi;
     struct rank *first_failed; /* by its exit status, while none used MPI */
     bool is_adopted;           /* a helper's first, whose one rank it did not start */
-    enum { WORLD_LIVES, WORLD_ENDS_ALONE, WORLD_ENDS_CONNECTED } doom;
+    enum { NOT_TERMINATED, TERMINATED_ALONE, TERMINATED_WITH_CONNECTED } termination;
 
-    /* spawn.c's */
+    /* For spawn.c */
     bool is_starting; /* its parent has yet to hear the result */
     int parent_world, parent_rank;
     int connected_count;
 
-    /* The PMI server's */
+    /* For pmi_server.c */
     struct table store;
     int barrier_count; /* ranks that are in it, or have left */
 };
@@ -64,11 +64,10 @@ static inline struct world *world_at(struct list *link) {
     return container_of(link, struct world, link);
 }
 
-/* A frame for the rank's agent. */
-static inline struct frame frame_to_rank(const struct rank *rank, enum frame_kind kind) {
-    const struct world *world = rank->world;
-    return (struct frame){.kind = (int32_t)kind,
-                          .host = world->plan.host_of[rank->number],
-                          .world = world->number,
-                          .rank = rank->number};
+/* To the rank's agent. */
+static inline void rank_send(const struct rank *rank, enum tree_frame_kind kind, int value,
+                             const void *payload, uint32_t length) {
+    int host = rank->world->plan.host_of[rank->number];
+    tree_send_down(&(struct tree_frame){kind, host, rank->world->number, rank->number, value, length},
+                   payload);
 }

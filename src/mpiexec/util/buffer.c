@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -31,6 +33,17 @@ void buffer_add(struct buffer *buffer, const void *bytes, size_t length) {
 
 void buffer_add_text(struct buffer *buffer, const char *text) {
     buffer_add(buffer, text, strlen(text));
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...) {
+    va_list arguments, again;
+    va_start(arguments, format);
+    va_copy(again, arguments);
+    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+    make_room(buffer, length);
+    buffer->length += (size_t)vsnprintf(buffer->bytes + buffer->length, length + 1, format, again);
+    va_end(again);
+    va_end(arguments);
 }
 
 void buffer_drop(struct buffer *buffer, size_t length) {

@@ -14,6 +14,7 @@ struct buffer {
 
 void buffer_add(struct buffer *buffer, const void *bytes, size_t length);
 void buffer_add_text(struct buffer *buffer, const char *text);
+void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 void buffer_drop(struct buffer *buffer, size_t length); /* from the front */
 void buffer_free(struct buffer *buffer);
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-void refuse(const char *format, ...) {
+void fatal(const char *format, ...) {
     char text[4096];
     va_list arguments;
     va_start(arguments, format);

@@ -6,4 +6,4 @@
 enum { STATUS_LAUNCHER_ERROR = 255 };
 
 /* Prints one line and exits. Ranks that have been started die with this process. */
-_Noreturn void refuse(const char *format, ...) PRINTF_LIKE(1, 2);
+_Noreturn void fatal(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -45,7 +45,7 @@ void watch_close(struct watch *watch) {
     watch->fd = -1;
 }
 
-/* Leaves out the time in which this process was stopped. It keeps pace only while a timer runs. */
+/* Leaves out the time in which this process was stopped. It is accurate only while a timer runs. */
 static int64_t running_time(void) {
     deadline_has_passed(&loop.clock);
     return INT64_MAX - loop.clock.left;
@@ -106,7 +106,7 @@ void loop_handle_signals(const sigset_t *signals, void (*received)(int number)) 
     sigprocmask(SIG_BLOCK, signals, NULL);
     watch.fd = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK);
     if (watch.fd < 0)
-        refuse("cannot watch for signals: %m");
+        fatal("cannot watch for signals: %m");
     loop.signal_received = received;
     watch_start(&watch);
 }
@@ -143,8 +143,8 @@ static void prepare_poll(void) {
         struct watch *watch = loop.watches[i];
         if (!watch)
             continue;
-        bool rests = loop.congested && watch->brings_output;
-        loop.polled[kept] = (struct pollfd){.fd = rests ? -1 : watch->fd, .events = watch->events};
+        bool is_paused = loop.congested && watch->brings_output;
+        loop.polled[kept] = (struct pollfd){.fd = is_paused ? -1 : watch->fd, .events = watch->events};
         loop.watches[kept++] = watch;
         watch->slot_plus_one = kept;
     }
@@ -155,7 +155,7 @@ void loop_turn(void) {
     prepare_poll();
     int count = loop.count;
     if (poll(loop.polled, (nfds_t)count, milliseconds_until(earliest_timer())) < 0 && errno != EINTR)
-        refuse("cannot wait for the ranks: %m");
+        fatal("cannot wait for the ranks: %m");
     for (int i = 0; i < count; i++)
         if (loop.polled[i].revents && loop.watches[i])
             loop.watches[i]->ready(loop.watches[i]);

@@ -10,7 +10,7 @@
 struct watch {
     int fd;
     short events;
-    bool brings_output; /* such a watch rests while the loop is congested */
+    bool brings_output; /* such a watch is not polled while the loop is congested */
     void (*ready)(struct watch *watch);
     int slot_plus_one; /* 0 while stopped */
 };

@@ -2,54 +2,43 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "mpiexec/util/fatal.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct table_entry {
-    char *key, *value;
+    char *value;
+    const char *key; /* follows the entry */
 };
 
-/* The entry with that key, or the free one where it belongs. */
-static struct table_entry *find(const struct table *table, const char *key) {
-    for (size_t position = text_hash(key);; position++) {
-        struct table_entry *entry = &table->entries[position & (table->capacity - 1)];
-        if (!entry->key || strcmp(entry->key, key) == 0)
-            return entry;
-    }
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(((const struct table_entry *)a)->key, ((const struct table_entry *)b)->key);
 }
 
-static void grow(struct table *table) {
-    struct table old = *table;
-    table->capacity = old.capacity ? 2 * old.capacity : 16;
-    table->entries = memory_zeroed(table->capacity, sizeof *table->entries);
-    for (size_t i = 0; i < old.capacity; i++)
-        if (old.entries[i].key)
-            *find(table, old.entries[i].key) = old.entries[i];
-    free(old.entries);
+static void free_entry(void *entry) {
+    free(((struct table_entry *)entry)->value);
+    free(entry);
 }
 
 const char *table_get(const struct table *table, const char *key) {
-    return table->count ? find(table, key)->value : NULL;
+    struct table_entry **found = tfind(&(struct table_entry){.key = key}, &table->root, compare_keys);
+    return found ? (*found)->value : NULL;
 }
 
 void table_set(struct table *table, const char *key, const char *value) {
-    if (2 * table->count >= table->capacity)
-        grow(table);
-    struct table_entry *entry = find(table, key);
-    if (!entry->key) {
-        entry->key = memory_copy_text(key);
-        table->count++;
-    }
-    free(entry->value);
-    entry->value = value ? memory_copy_text(value) : NULL;
+    struct table_entry *entry = memory_alloc(sizeof *entry + strlen(key) + 1);
+    *entry = (struct table_entry){text_copy_if_set(value), memcpy(entry + 1, key, strlen(key) + 1)};
+    struct table_entry **place = tsearch(entry, &table->root, compare_keys);
+    if (!place)
+        fatal("out of memory");
+    if (*place != entry)
+        free_entry(*place);
+    *place = entry;
 }
 
 void table_free(struct table *table) {
-    for (size_t i = 0; i < table->capacity; i++) {
-        free(table->entries[i].key);
-        free(table->entries[i].value);
-    }
-    free(table->entries);
-    *table = (struct table){0};
+    tdestroy(table->root, free_entry);
+    table->root = NULL;
 }

@@ -1,11 +1,8 @@
-/* A hash table from texts to texts, both copied. Zeroed memory is an empty one. */
+/* A map from texts to texts, both copied. Zeroed memory is an empty one. */
 #pragma once
 
-#include "base/basics.h"
-
 struct table {
-    struct table_entry *entries;
-    size_t capacity, count;
+    void *root; /* of a tsearch tree */
 };
 
 const char *table_get(const struct table *table, const char *key);       /* NULL if absent */

@@ -6,7 +6,7 @@
 #include <string.h>
 
 void codec_fail(void) {
-    refuse("the orders that this agent got are garbled");
+    fatal("what this agent got from mpiexec is garbled");
 }
 
 void codec_bytes(struct codec *codec, void *bytes, size_t length) {

@@ -7,21 +7,20 @@
 
 #include "base/basics.h"
 
-enum { ALL_HOSTS = -1 };
+enum { ALL_HOSTS = -1, ALL_WORLDS = -1 };
 
-enum frame_kind {
-    /* Over one link only */
-    FRAME_PULSE,
+enum tree_frame_kind {
+    /* Over one connection only */
+    FRAME_HEARTBEAT,
     FRAME_SETUP, /* the first to an agent: the hosts that it is responsible for */
 
     /* From the root to `host`, or to all */
     FRAME_START,       /* the payload is a plan */
     FRAME_PMI_REPLY,   /* lines for the rank */
     FRAME_INPUT,       /* bytes for the rank's stdin; none for its end */
-    FRAME_SIGNAL,      /* `value` for every rank */
-    FRAME_KILL,        /* end every rank, and what they have started */
-    FRAME_KILL_WORLD,  /* the same for one world */
-    FRAME_ROLL_CALL,   /* number `value`, for the world's ranks that wait */
+    FRAME_SIGNAL,      /* `value` for the world's ranks */
+    FRAME_KILL,        /* end the world's ranks, and what they have started */
+    FRAME_SNAPSHOT,    /* number `value`, for the world's ranks that wait */
     FRAME_RANK_FAILED, /* tell the rank's node, since the job goes on */
     FRAME_ADMIT,       /* the answer to FRAME_ARRIVED: `value` is as in boot/wire/admission.h */
     FRAME_WORLD_ENDED, /* all its ranks have exited; `value` says whether their children may live on */
@@ -42,9 +41,10 @@ enum frame_kind {
     FRAME_FIRST_UPWARD = FRAME_OUTPUT,
 };
 
-struct frame {
-    int32_t kind, host, world, rank, value;
+struct tree_frame {
+    enum tree_frame_kind kind;
+    int32_t host, world, rank, value;
     uint32_t length; /* of the payload */
 };
 
-typedef void frame_handler(const struct frame *frame, const char *payload);
+typedef void frame_handler(const struct tree_frame *frame, const char *payload);

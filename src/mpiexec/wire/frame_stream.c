@@ -10,74 +10,75 @@ static const char greeting[] = GREETING_START TERN_RELEASE "\n";
 
 enum { LARGEST_PAYLOAD = 1 << 30 };
 
-/* Returns why the link is of no use, or NULL. */
-static const char *take_greeting(struct link *link) {
-    for (char *end; !link->greeted && (end = memchr(link->input.bytes, '\n', link->input.length));) {
-        const char *line = link->input.bytes;
+/* Returns why the stream is of no use, or NULL. */
+static const char *take_greeting(struct frame_stream *stream) {
+    for (char *end; !stream->greeted && (end = memchr(stream->input.bytes, '\n', stream->input.length));) {
+        const char *line = stream->input.bytes;
         size_t length = (size_t)(end + 1 - line);
         const char *start = memmem(line, length, GREETING_START, strlen(GREETING_START));
         size_t noise = start ? (size_t)(start - line) : length;
         fwrite(line, 1, noise, stderr);
         if (start && strncmp(start, greeting, strlen(greeting)) != 0)
             return "it runs another version of mpiexec";
-        link->greeted = start != NULL;
-        buffer_drop(&link->input, length);
+        stream->greeted = start != NULL;
+        buffer_drop(&stream->input, length);
     }
-    return !link->greeted && link->input.length > MIB ? "what it sent is not from mpiexec" : NULL;
+    return !stream->greeted && stream->input.length > MIB ? "what it sent is not from mpiexec" : NULL;
 }
 
-static const char *take_frames(struct link *link) {
-    struct frame frame;
-    while (link_is_open(link) && link->input.length >= sizeof frame) {
-        memcpy(&frame, link->input.bytes, sizeof frame);
-        if (frame.kind < 0 || frame.kind >= FRAME_KIND_COUNT || frame.length > LARGEST_PAYLOAD)
+static const char *take_frames(struct frame_stream *stream) {
+    struct tree_frame frame;
+    while (frame_stream_is_open(stream) && stream->input.length >= sizeof frame) {
+        memcpy(&frame, stream->input.bytes, sizeof frame);
+        if (frame.kind >= FRAME_KIND_COUNT || frame.length > LARGEST_PAYLOAD)
             return "what it sent is garbled";
         size_t length = sizeof frame + frame.length + 1;
-        if (link->input.length < length)
+        if (stream->input.length < length)
             break;
-        if (link->input.bytes[length - 1] != '\n')
+        if (stream->input.bytes[length - 1] != '\n')
             return "what it sent is garbled";
-        link->received(link, &frame, link->input.bytes + sizeof frame);
-        buffer_drop(&link->input, length);
+        stream->received(stream, &frame, stream->input.bytes + sizeof frame);
+        buffer_drop(&stream->input, length);
     }
     return NULL;
 }
 
-static void link_read(struct watch *watch) {
-    struct link *link = container_of(watch, struct link, reader);
-    ssize_t length = buffer_read(&link->input, watch->fd, 256 * KIB);
+static void read_frames(struct watch *watch) {
+    struct frame_stream *stream = container_of(watch, struct frame_stream, reader);
+    ssize_t length = buffer_read(&stream->input, watch->fd, 256 * KIB);
     if (length < 0 && (errno == EAGAIN || errno == EINTR))
         return;
-    const char *cause = length <= 0 ? "the connection closed" : take_greeting(link);
-    if (!cause && link->greeted) {
-        link->silent_pulses = 0;
-        cause = take_frames(link);
+    const char *cause = length <= 0 ? "the connection closed" : take_greeting(stream);
+    if (!cause && stream->greeted) {
+        stream->missed_heartbeats = 0;
+        cause = take_frames(stream);
     }
     if (cause) {
-        link_close(link);
-        link->broken(link, cause);
+        frame_stream_close(stream);
+        if (stream->broken)
+            stream->broken(stream, cause);
     }
 }
 
-void link_open(struct link *link, int read_fd, int write_fd) {
+void frame_stream_open(struct frame_stream *stream, int read_fd, int write_fd) {
     fcntl(read_fd, F_SETFL, O_NONBLOCK);
     fcntl(write_fd, F_SETFL, O_NONBLOCK);
-    link->reader = (struct watch){.fd = read_fd, .events = POLLIN, .ready = link_read};
-    watch_start(&link->reader);
-    outbox_open(&link->outbox, write_fd);
-    outbox_send(&link->outbox, greeting, strlen(greeting));
+    stream->reader = (struct watch){.fd = read_fd, .events = POLLIN, .ready = read_frames};
+    watch_start(&stream->reader);
+    outbox_open(&stream->outbox, write_fd);
+    outbox_send(&stream->outbox, greeting, strlen(greeting));
 }
 
 /* A frame ends in a newline, because srun passes on only whole lines. */
-void link_send(struct link *link, const struct frame *frame, const void *payload) {
-    if (!link_is_open(link))
+void frame_stream_send(struct frame_stream *stream, const struct tree_frame *frame, const void *payload) {
+    if (!frame_stream_is_open(stream))
         return;
-    buffer_add(&link->outbox.pending, frame, sizeof *frame);
-    buffer_add(&link->outbox.pending, payload, frame->length);
-    outbox_send(&link->outbox, "\n", 1);
+    buffer_add(&stream->outbox.pending, frame, sizeof *frame);
+    buffer_add(&stream->outbox.pending, payload, frame->length);
+    outbox_send(&stream->outbox, "\n", 1);
 }
 
-void link_close(struct link *link) {
-    outbox_discard(&link->outbox);
-    watch_close(&link->reader);
+void frame_stream_close(struct frame_stream *stream) {
+    outbox_discard(&stream->outbox);
+    watch_close(&stream->reader);
 }

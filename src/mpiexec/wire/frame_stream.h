@@ -2,25 +2,25 @@
  * authenticated, so mpiexec listens on no port. */
 #pragma once
 
-#include "mpiexec/wire/frame.h"
 #include "mpiexec/util/loop.h"
+#include "mpiexec/wire/frame.h"
 
-struct link {
-    void (*received)(struct link *link, const struct frame *frame, const char *payload);
-    void (*broken)(struct link *link, const char *cause); /* it is closed by then */
+struct frame_stream {
+    void (*received)(struct frame_stream *stream, const struct tree_frame *frame, const char *payload);
+    void (*broken)(struct frame_stream *stream, const char *cause); /* or NULL; it is closed by then */
     struct watch reader;
     struct outbox outbox;
     struct buffer input;
     bool greeted;
-    int silent_pulses; /* anything that arrives resets it */
+    int missed_heartbeats; /* anything that arrives resets it */
 };
 
 /* Each side greets first. Whatever comes before the greeting, such as a login script's output, goes to
  * stderr. */
-void link_open(struct link *link, int read_fd, int write_fd);
-void link_send(struct link *link, const struct frame *frame, const void *payload);
-void link_close(struct link *link);
+void frame_stream_open(struct frame_stream *stream, int read_fd, int write_fd);
+void frame_stream_send(struct frame_stream *stream, const struct tree_frame *frame, const void *payload);
+void frame_stream_close(struct frame_stream *stream);
 
-static inline bool link_is_open(const struct link *link) {
-    return link->reader.fd >= 0;
+static inline bool frame_stream_is_open(const struct frame_stream *stream) {
+    return stream->reader.fd >= 0;
 }

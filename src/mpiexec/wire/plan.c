@@ -1,12 +1,12 @@
 #include "mpiexec/wire/plan.h"
 
 #include "base/memory.h"
-#include "boot/wire/layout.h"
 #include "boot/secret.h"
+#include "boot/wire/layout.h"
 
 #include <stdlib.h>
 
-void plan_complete(struct plan *plan) {
+void plan_complete(struct launch_plan *plan) {
     plan->node_of = memory_copy(plan->host_of, (size_t)plan->size * sizeof(int));
     layout_renumber(plan->size, plan->node_of);
     plan->node_count = layout_divide(plan->size, plan->node_of);
@@ -39,7 +39,7 @@ static void transfer_program(struct codec *codec, struct program *program) {
         codec_fail();
 }
 
-void plan_transfer(struct codec *codec, struct plan *plan) {
+void plan_transfer(struct codec *codec, struct launch_plan *plan) {
     codec_bytes(codec, &plan->id, sizeof plan->id);
     codec_bytes(codec, plan->secret, sizeof plan->secret);
     codec_int(codec, &plan->size, 1, MOST_RANKS);
@@ -53,7 +53,7 @@ void plan_transfer(struct codec *codec, struct plan *plan) {
     codec_bool(codec, &plan->is_spawned);
     codec_bool(codec, &plan->hosts_differ);
     codec_int(codec, &plan->injection, INJECT_NEVER, INJECT_ALWAYS);
-    codec_bool(codec, &plan->names_strangers);
+    codec_bool(codec, &plan->names_other_mpis);
     codec_text(codec, &plan->memory_kinds);
     codec_text(codec, &plan->binding.bind_to);
     codec_text(codec, &plan->binding.map_by);
@@ -73,7 +73,7 @@ void plan_transfer(struct codec *codec, struct plan *plan) {
             codec_fail();
 }
 
-void plan_free(struct plan *plan) {
+void plan_free(struct launch_plan *plan) {
     for (int i = 0; i < plan->program_count; i++) {
         struct program *program = &plan->programs[i];
         words_free(&program->arguments);
@@ -92,7 +92,7 @@ void plan_free(struct plan *plan) {
     free(plan->binding.memory);
 }
 
-int plan_program_of(const struct plan *plan, int rank) {
+int plan_program_of(const struct launch_plan *plan, int rank) {
     int index = 0;
     for (; rank >= plan->programs[index].count; index++)
         rank -= plan->programs[index].count;

@@ -26,7 +26,7 @@ struct binding_request {
 /* See libraries.h. */
 enum injection { INJECT_NEVER, INJECT_IF_NEEDED, INJECT_ALWAYS };
 
-struct plan {
+struct launch_plan {
     uint64_t id;
     uint8_t secret[BOOT_SECRET_BYTES];
     int size, universe_size, node_count;
@@ -34,8 +34,8 @@ struct plan {
     int input_rank;          /* who gets stdin, or -1 */
     bool input_is_inherited; /* it reads mpiexec's own descriptor */
     bool survives_failures, is_spawned;
-    bool hosts_differ;    /* each has its own PATH */
-    bool names_strangers; /* see libraries.h */
+    bool hosts_differ;     /* each has its own PATH */
+    bool names_other_mpis; /* see libraries.h */
     int injection;
     char *memory_kinds;
     struct binding_request binding;
@@ -44,10 +44,10 @@ struct plan {
 };
 
 /* Once the ranks have their hosts: gives them nodes, and the world an id and a secret. */
-void plan_complete(struct plan *plan);
+void plan_complete(struct launch_plan *plan);
 
-void plan_transfer(struct codec *codec, struct plan *plan);
-void plan_free(struct plan *plan);
+void plan_transfer(struct codec *codec, struct launch_plan *plan);
+void plan_free(struct launch_plan *plan);
 
 /* The index of the program that the rank runs. */
-int plan_program_of(const struct plan *plan, int rank);
+int plan_program_of(const struct launch_plan *plan, int rank);

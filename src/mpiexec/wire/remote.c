@@ -6,7 +6,18 @@
 #include <errno.h>
 #include <unistd.h>
 
-const char *const remote_method_names[] = {"ssh", "rsh", "slurm", "fork", "lsf", "sge", "ll"};
+/* srun's step takes all that the allocation has on the host, since the ranks run inside it. */
+const struct remote_command remote_commands[] = {
+    [REMOTE_SSH] = {"ssh", "ssh", ""},
+    [REMOTE_RSH] = {"rsh", "rsh", ""},
+    [REMOTE_SLURM] =
+        {"slurm", "srun",
+         "--nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --cpu-bind=none --mpi=none --quiet"},
+    [REMOTE_FORK] = {"fork", NULL, ""},
+    [REMOTE_LSF] = {"lsf", "blaunch", ""},
+    [REMOTE_SGE] = {"sge", "qrsh", "-inherit -V"},
+    [REMOTE_LL] = {"ll", "llspawn.stdio", ""},
+};
 
 void host_transfer(struct codec *codec, struct host *host) {
     codec_text(codec, &host->name);
@@ -30,12 +41,7 @@ void remote_transfer(struct codec *codec, struct remote *remote) {
 const char *remote_program(const struct remote *remote) {
     if (remote->method == REMOTE_FORK)
         return remote->agent_path;
-    if (remote->program)
-        return remote->program;
-    static const char *const programs[REMOTE_METHOD_COUNT] = {
-        [REMOTE_SSH] = "ssh",     [REMOTE_RSH] = "rsh",  [REMOTE_SLURM] = "srun",
-        [REMOTE_LSF] = "blaunch", [REMOTE_SGE] = "qrsh", [REMOTE_LL] = "llspawn.stdio"};
-    return programs[remote->method];
+    return remote->program ? remote->program : remote_commands[remote->method].program;
 }
 
 /* The path is all that a remote shell sees. The user's arguments and environment travel in frames. */
@@ -45,54 +51,35 @@ static void add_quoted(struct words *command, const char *path) {
     for (; *path; path++)
         buffer_add(&word, *path == '\'' ? "'\\''" : path, *path == '\'' ? 4 : 1);
     buffer_add_text(&word, "'");
-    words_add(command, word.bytes);
-    buffer_free(&word);
+    words_take(command, word.memory);
 }
 
-static void add_shell_arguments(struct words *command, const struct remote *remote, const struct host *host) {
+static void add_arguments(struct words *command, const struct remote *remote, const struct host *host) {
+    bool has_shell = remote->method == REMOTE_SSH || remote->method == REMOTE_RSH;
+    words_add_split(command, remote_commands[remote->method].flags, " ");
     if (remote->method == REMOTE_SSH)
         words_add(command, remote->forwards_x ? "-X" : "-x");
-    if (host->user) {
+    if (has_shell && host->user) {
         words_add(command, "-l");
         words_add(command, host->user);
     }
-    if (host->port) {
+    if (has_shell && host->port) {
         words_add(command, "-p");
         words_take(command, text_format("%d", host->port));
     }
+    if (remote->method == REMOTE_SLURM)
+        words_take(command, text_format("--nodelist=%s", host->name));
     words_add_all(command, &remote->extra_arguments);
-    words_add(command, host->name);
-    add_quoted(command, remote->agent_path);
-}
-
-/* The step takes all that the allocation has on the host, since the ranks run inside it. */
-static void add_srun_arguments(struct words *command, const struct remote *remote, const struct host *host) {
-    words_add_split(
-        command,
-        "--nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --cpu-bind=none --mpi=none --quiet", " ");
-    words_take(command, text_format("--nodelist=%s", host->name));
-    words_add_all(command, &remote->extra_arguments);
-    words_add(command, remote->agent_path);
-}
-
-static void add_scheduler_arguments(struct words *command, const struct remote *remote,
-                                    const struct host *host) {
-    if (remote->method == REMOTE_SGE)
-        words_add_split(command, "-inherit -V", " ");
-    words_add_all(command, &remote->extra_arguments);
-    words_add(command, host->name);
-    words_add(command, remote->agent_path);
+    if (remote->method != REMOTE_SLURM)
+        words_add(command, host->name);
+    (has_shell ? add_quoted : words_add)(command, remote->agent_path);
 }
 
 pid_t remote_start(const struct remote *remote, const struct host *host, int fd) {
     struct words command = {0};
     words_add(&command, remote_program(remote));
-    if (remote->method == REMOTE_SLURM)
-        add_srun_arguments(&command, remote, host);
-    else if (remote->method == REMOTE_SSH || remote->method == REMOTE_RSH)
-        add_shell_arguments(&command, remote, host);
-    else if (remote->method != REMOTE_FORK)
-        add_scheduler_arguments(&command, remote, host);
+    if (remote->method != REMOTE_FORK)
+        add_arguments(&command, remote, host);
     words_add(&command, AGENT_FLAG);
 
     /* ssh stays in the terminal's process group, so that it can ask for a password. srun must leave it,

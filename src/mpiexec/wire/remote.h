@@ -20,8 +20,10 @@ enum remote_method {
     REMOTE_METHOD_COUNT
 };
 
-/* As -launcher takes them. */
-extern const char *const remote_method_names[REMOTE_METHOD_COUNT];
+extern const struct remote_command {
+    const char *name; /* as -launcher takes it */
+    const char *program, *flags;
+} remote_commands[REMOTE_METHOD_COUNT];
 
 struct remote {
     int method;

@@ -19,10 +19,12 @@ void tree_serve(frame_handler *agent);
 void tree_close(void);
 
 int tree_own_host(void);
+const char *tree_own_name(void);
 const struct host *tree_host(int index);
 
-void tree_send_down(const struct frame *frame, const void *payload);
-void tree_send_up(struct frame frame, const void *payload); /* fills in the host */
+void tree_send_down(const struct tree_frame *frame, const void *payload);
+void tree_broadcast(enum tree_frame_kind kind, int world, int value);
+void tree_send_up(struct tree_frame frame, const void *payload); /* fills in the host */
 
 /* Tells of any child process that has been reaped. */
 void tree_reaped(pid_t pid);

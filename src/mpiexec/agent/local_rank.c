@@ -1,0 +1,183 @@
+#include "boot/wire/pmi_line.h"
+#include "mpiexec/agent/libraries.h"
+#include "mpiexec/io/orphan_pipes.h"
+#include "mpiexec/wire/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+static void tell_root(const struct local_rank *rank, enum tree_frame_kind kind, int value,
+                      const void *payload, size_t length) {
+    tree_send_up((struct tree_frame){kind, 0, rank->world->number, rank->number, value, (uint32_t)length},
+                 payload);
+}
+
+void local_rank_tell(const struct local_rank *rank, enum tree_frame_kind kind, int value) {
+    tell_root(rank, kind, value, NULL, 0);
+}
+
+void local_rank_print(const struct local_rank *rank, char *text) {
+    tell_root(rank, FRAME_OUTPUT, STDERR_FILENO, text, strlen(text));
+    free(text);
+}
+
+static void close_channel(struct local_rank *rank) {
+    outbox_discard(&rank->replies);
+    watch_close(&rank->channel);
+    buffer_free(&rank->requests);
+}
+
+static void close_input(struct local_rank *rank) {
+    watch_close(&rank->input.watch);
+    outbox_discard(&rank->input);
+}
+
+static void leave_if_done(struct local_rank *rank) {
+    if (rank->gone || rank->pid || rank->streams[0].fd >= 0 || rank->streams[1].fd >= 0)
+        return;
+    rank->gone = true;
+    close_channel(rank);
+    close_input(rank);
+    local_rank_tell(rank, FRAME_GONE, 0);
+    if (++rank->world->gone_count == rank->world->count)
+        timer_start(&local_world_cleanup, 0);
+}
+
+static void close_stream(struct local_rank *rank, int stream) {
+    if (rank->streams[stream].fd < 0)
+        return;
+    watch_close(&rank->streams[stream]);
+    local_rank_tell(rank, FRAME_OUTPUT, stream + 1);
+}
+
+static ssize_t forward_output(struct local_rank *rank, int stream) {
+    static char bytes[64 * KIB];
+    ssize_t length = read(rank->streams[stream].fd, bytes, sizeof bytes);
+    if (length > 0) {
+        tell_root(rank, FRAME_OUTPUT, stream + 1, bytes, (size_t)length);
+        if (stream + 1 == STDERR_FILENO && libraries_open_mpi_has_stopped(bytes, (size_t)length))
+            local_rank_tell(rank, FRAME_OPEN_MPI, 0);
+    } else if (length == 0 || errno != EAGAIN) {
+        close_stream(rank, stream);
+    }
+    return length;
+}
+
+static void stdout_ready(struct watch *watch) {
+    struct local_rank *rank = container_of(watch, struct local_rank, streams[0]);
+    forward_output(rank, 0);
+    leave_if_done(rank);
+}
+
+static void stderr_ready(struct watch *watch) {
+    struct local_rank *rank = container_of(watch, struct local_rank, streams[1]);
+    forward_output(rank, 1);
+    leave_if_done(rank);
+}
+
+static ssize_t unread_bytes(int fd) {
+    int count = 0;
+    return fd >= 0 && ioctl(fd, FIONREAD, &count) == 0 ? count : 0;
+}
+
+void local_rank_cut_off(struct local_rank *rank) {
+    for (int stream = 0; stream < 2; stream++) {
+        for (ssize_t left = unread_bytes(rank->streams[stream].fd), length = 1; left > 0 && length > 0;
+             left -= length)
+            length = forward_output(rank, stream);
+        if (rank->world->is_released && rank->streams[stream].fd >= 0)
+            orphan_pipes_add(fcntl(rank->streams[stream].fd, F_DUPFD_CLOEXEC, 3), stream + 1);
+        close_stream(rank, stream);
+    }
+    leave_if_done(rank);
+}
+
+/* A line that is too long goes to the root as it is, which ends the job for it. */
+static ssize_t forward_requests(struct local_rank *rank) {
+    struct buffer *requests = &rank->requests;
+    ssize_t length = buffer_read(requests, rank->channel.fd, PMI_LINE_BYTES);
+    if (length == 0 || (length < 0 && errno != EAGAIN)) {
+        close_channel(rank);
+        return 0;
+    }
+    for (char *end; (end = memchr(requests->bytes, '\n', requests->length));) {
+        tell_root(rank, FRAME_PMI_REQUEST, 0, requests->bytes, (size_t)(end - requests->bytes));
+        buffer_drop(requests, (size_t)(end + 1 - requests->bytes));
+    }
+    if (requests->length >= PMI_LINE_BYTES) {
+        tell_root(rank, FRAME_PMI_REQUEST, 0, requests->bytes, requests->length);
+        buffer_drop(requests, requests->length);
+    }
+    return length;
+}
+
+static void channel_ready(struct watch *watch) {
+    struct local_rank *rank = container_of(watch, struct local_rank, channel);
+    if (rank->world->plan.names_other_mpis && unread_bytes(watch->fd) > 0) {
+        libraries_name_other_mpi(rank);
+        rank->library_is_known = true;
+    }
+    forward_requests(rank);
+    if (rank->is_adopted && rank->channel.fd < 0) {
+        local_rank_tell(rank, FRAME_EXITED, 0);
+        leave_if_done(rank);
+    }
+}
+
+static void input_drained(struct outbox *outbox) {
+    struct local_rank *rank = container_of(outbox, struct local_rank, input);
+    struct pollfd pipe = {.fd = outbox->watch.fd};
+    if (poll(&pipe, 1, 0) == 0) /* else the rank has closed its stdin, and wants no more */
+        local_rank_tell(rank, FRAME_INPUT_TAKEN, 0);
+}
+
+static void watch_for_input(struct watch *watch, void (*ready)(struct watch *watch), bool brings_output) {
+    *watch =
+        (struct watch){.fd = watch->fd, .events = POLLIN, .brings_output = brings_output, .ready = ready};
+    watch_start(watch);
+}
+
+void local_rank_flush_requests(struct local_rank *rank) {
+    for (ssize_t left = unread_bytes(rank->channel.fd), length = 1; left > 0 && length > 0; left -= length)
+        length = forward_requests(rank);
+}
+
+void local_rank_set_channel(struct local_rank *rank, int fd) {
+    close_channel(rank);
+    rank->channel.fd = fd;
+    watch_for_input(&rank->channel, channel_ready, false);
+    outbox_open(&rank->replies, fd);
+}
+
+void local_rank_watch(struct local_rank *rank) {
+    if (!rank->pid) {
+        local_rank_cut_off(rank);
+        return;
+    }
+    watch_for_input(&rank->streams[0], stdout_ready, true);
+    watch_for_input(&rank->streams[1], stderr_ready, true);
+    watch_for_input(&rank->channel, channel_ready, false);
+    outbox_open(&rank->replies, rank->channel.fd);
+    outbox_open(&rank->input, rank->input.watch.fd);
+    rank->input.drained = input_drained;
+}
+
+void local_rank_give_input(struct local_rank *rank, const char *bytes, size_t length) {
+    if (length == 0)
+        close_input(rank);
+    else if (rank->input.watch.fd >= 0)
+        outbox_send(&rank->input, bytes, length);
+}
+
+void local_rank_exited(struct local_rank *rank, int status) {
+    local_rank_flush_requests(rank);
+    rank->pid = 0;
+    local_rank_tell(rank, FRAME_EXITED, status);
+    if (rank->world->killed)
+        local_rank_cut_off(rank);
+    leave_if_done(rank);
+}

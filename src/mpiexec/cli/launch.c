@@ -1,0 +1,154 @@
+#include "mpiexec/cli/launch.h"
+
+#include "base/memory.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "mpiexec/cli/scheduler.h"
+#include "mpiexec/util/fatal.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void inherit(const struct environment_options *choice, struct words *variables) {
+    for (char **variable = environ; choice->inherit != INHERIT_LISTED && *variable; variable++)
+        words_add(variables, *variable);
+    for (int i = 0; choice->inherit == INHERIT_LISTED && i < choice->listed.count; i++) {
+        const char *name = choice->listed.items[i], *value = getenv(name);
+        if (value)
+            words_take(variables, text_format("%s=%s", name, value));
+    }
+}
+
+/* By the name that the shell knows it by, which other hosts are likelier to have than what links lead to. */
+static char *working_directory(const char *asked) {
+    if (asked && asked[0] == '/')
+        return memory_copy_text(asked);
+    char *current = get_current_dir_name();
+    if (!asked)
+        return current;
+    char *whole = text_format("%s/%s", current ? current : ".", asked);
+    free(current);
+    return whole;
+}
+
+static void describe_program(const struct options *options, const struct app_section *section,
+                             struct program *program) {
+    words_add_all(&program->arguments, &section->arguments);
+    inherit(section->environment.inherit ? &section->environment : &options->environment,
+            &program->inherited);
+    words_add_all(&program->assigned, &options->environment.assigned);
+    words_add_all(&program->assigned, &section->environment.assigned);
+    program->directory =
+        options->hosts_differ && !section->directory ? NULL : working_directory(section->directory);
+    program->directory_was_asked_for = section->directory != NULL;
+    program->search_path = text_copy_if_set(section->search_path);
+    program->errhandler = text_copy_if_set(section->errhandler);
+}
+
+/* mpiexec goes by the settings that the ranks will see, and reports bad ones for all of them. */
+static void load_settings(const struct launch_plan *plan) {
+    for (int i = 0; i < plan->program_count; i++) {
+        const struct words *assigned = &plan->programs[i].assigned;
+        for (int j = 0; j < assigned->count; j++)
+            if (strncmp(assigned->items[j], "TERN_", 5) == 0 || strncmp(assigned->items[j], "MPI", 3) == 0)
+                putenv(assigned->items[j]);
+    }
+    settings_load(true);
+}
+
+static int universe_size(const char *asked, int slots, int size) {
+    int number;
+    if (!asked || text_is_among(asked, "system")) {
+        cpu_set_t cpus;
+        bool knows_cpus = slots == 1 && sched_getaffinity(0, sizeof cpus, &cpus) == 0;
+        return (int)max64(size, knows_cpus ? CPU_COUNT(&cpus) : slots);
+    }
+    if (text_is_among(asked, "infinite"))
+        return -1;
+    if (!text_to_int(asked, 1, INT32_MAX, &number))
+        fatal("-usize takes a positive number, SYSTEM or INFINITE, not \"%s\"", asked);
+    return number;
+}
+
+static void choose_input(const char *asked, struct launch_plan *plan) {
+    if (asked && text_is_among(asked, "none"))
+        plan->input_rank = -1;
+    else if (asked && !text_to_int(asked, 0, plan->size - 1, &plan->input_rank))
+        fatal("-stdin takes none, or a rank from 0 to %d, not \"%s\"", plan->size - 1, asked);
+    plan->input_is_inherited =
+        plan->input_rank >= 0 && plan->host_of[plan->input_rank] == 0 && !isatty(STDIN_FILENO);
+}
+
+static void make_plan(struct options *options, struct launch *launch) {
+    struct launch_plan *plan = &launch->plan;
+    plan->program_count = options->section_count;
+    plan->programs = memory_zeroed((size_t)plan->program_count, sizeof *plan->programs);
+    for (int i = 0; i < plan->program_count; i++) {
+        describe_program(options, &options->sections[i], &plan->programs[i]);
+        plan->programs[i].appnum = i;
+    }
+    load_settings(plan);
+    int slots = placement_assign(options, launch);
+    plan->universe_size = universe_size(options->universe_size, slots, plan->size);
+    plan_complete(plan);
+    choose_input(options->input_rank, plan);
+    plan->survives_failures = options->survives_failures;
+    /* The tools are in Tern's library, so a program that loads another would run without them. */
+    bool has_tools = settings.check || settings.profile || settings.profile_file || settings.trace;
+    plan->injection = options->injects ? INJECT_ALWAYS : has_tools ? INJECT_IF_NEEDED : INJECT_NEVER;
+    plan->hosts_differ = options->hosts_differ;
+    plan->names_other_mpis = settings.verbose;
+    plan->memory_kinds = text_copy_if_set(options->memory_kinds);
+    plan->binding = options->binding;
+    plan->binding.bind_to = text_copy_if_set(options->binding.bind_to);
+    plan->binding.map_by = text_copy_if_set(options->binding.map_by);
+    plan->binding.memory = text_copy_if_set(options->binding.memory);
+}
+
+static int remote_method(const struct options *options, int host_count) {
+    if (!options->launcher) {
+        const char *scheduler = scheduler_detect();
+        bool in_slurm = scheduler && strcmp(scheduler, "slurm") == 0;
+        return in_slurm && !options->launcher_program ? REMOTE_SLURM : REMOTE_SSH;
+    }
+    for (int method = 0; method < REMOTE_METHOD_COUNT; method++)
+        if (text_is_among(options->launcher, remote_commands[method].name))
+            return method;
+    /* These need Hydra's daemons, or a launcher that listens on the network. One host needs no launcher. */
+    if (text_is_among(options->launcher, "manual persist") && host_count == 1)
+        return REMOTE_SSH;
+    fatal(
+        "-launcher takes ssh, rsh, slurm, lsf, sge, ll or fork to reach other hosts, not \"%s\"; for another "
+        "command that works as rsh does, say -launcher rsh -launcher-exec COMMAND",
+        options->launcher);
+}
+
+static void choose_remote(const struct options *options, struct launch *launch) {
+    struct remote *remote = &launch->remote;
+    remote->method = remote_method(options, launch->host_count);
+    remote->program = options->launcher_program;
+    remote->forwards_x = options->forwards_x;
+    if (options->launcher_arguments)
+        words_add_split(&remote->extra_arguments, options->launcher_arguments, " \t");
+    /* Agents start further agents, from their own working directories. */
+    if (remote->program && remote->program[0] != '/' && strchr(remote->program, '/'))
+        remote->program = working_directory(remote->program);
+    bool searches_path = options->hosts_differ && remote->method != REMOTE_FORK;
+    remote->agent_path = options->prefix ? text_format("%s/bin/mpiexec", options->prefix)
+                         : searches_path ? memory_copy_text("mpiexec")
+                                         : realpath("/proc/self/exe", NULL);
+    if (!remote->agent_path && launch->host_count > 1)
+        fatal("cannot find mpiexec's own path (%m); -prefix can name the installation");
+}
+
+void launch_from_command_line(struct launch *launch, int argument_count, char **arguments) {
+    static struct options options; /* the launch points into it */
+    options_parse(&options, argument_count, arguments);
+    make_plan(&options, launch);
+    choose_remote(&options, launch);
+    launch->patterns = options.patterns;
+    launch->timeout_seconds = launch->is_helper ? 0 : options.timeout_seconds;
+    launch->prints_exit_codes = options.prints_exit_codes;
+}
