@@ -25,9 +25,10 @@ fan_algorithm fan_run, fan_binomial, fan_two_level, fan_shared, fan_direct, fan_
 /* Also for blocks that are no run and that only the root knows. fan_linear also takes a remote team. */
 fan_algorithm fan_linear, fanv_run, fanv_binomial, fanv_two_level;
 
-/* Whether a scatter of such blocks takes one message or one round that tells its own length. */
-enum { SIZELESS_SCATTER_BYTES = 1024 };
-bool scatter_needs_no_size(const struct team *team, int64_t bytes);
+/* Whether a scatter can do without the size of a block away from the root. scatter_unsized is that scatter.
+ */
+bool scatter_needs_no_size(const struct team *team);
+fan_algorithm scatter_unsized;
 
 /* Whether the v form bundles its blocks, among that many ranks whose layout is not known. */
 bool fanv_bundles(enum step_kind at_root, int size);

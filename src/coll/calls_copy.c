@@ -121,8 +121,7 @@ ALWAYS_INLINE int scatter(struct side one, struct side all, int root, struct com
     if (unlikely(error))
         return arguments_refuse(comm, kind, form, error, is_root ? one.spread.buffer : NULL,
                                 all.spread.buffer);
-    bool is_lenient =
-        all.varies || (!comm_is_inter(comm) && scatter_needs_no_size(team_of(comm), fan.all.each));
+    bool is_lenient = all.varies || (!comm_is_inter(comm) && scatter_needs_no_size(team_of(comm)));
     struct schedule storage,
         *schedule = form_begin(&storage, comm, form,
                                shared_with_root(comm, kind, root, is_lenient ? 0 : fan.all.each));
@@ -135,7 +134,10 @@ ALWAYS_INLINE int scatter(struct side one, struct side all, int root, struct com
         if (is_root && one.spread.buffer == MPI_IN_PLACE)
             fan.mine = blocks_at(&fan.all, root);
     }
-    emit_fan(schedule, &fan, all.varies);
+    if (is_lenient && !all.varies)
+        scatter_unsized(schedule, team_of(comm), &fan);
+    else
+        emit_fan(schedule, &fan, all.varies);
     return form_end(schedule, form, request);
 }
 

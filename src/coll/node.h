@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/cpu/cpu.h"
-#include "coll/schedule.h"
+#include "coll/algorithms.h"
 #include "engine/copy/copy.h"
 #include "engine/peer/memory.h"
 #include "engine/peer/peer.h"
@@ -284,6 +284,10 @@ static inline void node_end_round(struct node *node) {
     store_release(&node->header->finished[node->rank].value, node->round);
     node_wake_all(node);
 }
+
+/* Scatters blocks that are short enough for one round, and returns 0. Else it only tells the root's size of a
+ * block to all, and returns that, or 0 on failure. */
+int64_t scatter_first_round(struct schedule *schedule, struct team *team, const struct fan *fan);
 
 /* One round of an alltoall, from byte `done` of each block. Returns where the next begins, or -1 on failure.
  * `largest` goes in as this rank's largest block, and comes out as the team's. */

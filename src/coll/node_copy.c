@@ -74,9 +74,7 @@ ALWAYS_INLINE bool take_piece(struct schedule *schedule, struct team *team, int 
         return false;
     if (team->size == 2)
         node_has_heard_all(team->node);
-    /* This rank may have more room than the blocks of a short scatter need. */
-    int64_t stride = unlikely(schedule->lenient) ? parcel_stride(team->node, parcel_at(post, 0)->left)
-                                                 : piece + (int64_t)sizeof(struct parcel);
+    int64_t stride = piece + (int64_t)sizeof(struct parcel);
     parcel_empty(schedule, team, source, parcel_at(post, index * stride), data, done, piece);
     node_end_round(team->node);
     return true;
@@ -158,6 +156,34 @@ void fan_shared(struct schedule *schedule, struct team *team, const struct fan *
             return;
     if (team->rank == fan->root && !copies_first)
         copy_own(schedule, fan->mine, blocks_at(&fan->all, team->rank));
+}
+
+int64_t scatter_first_round(struct schedule *schedule, struct team *team, const struct fan *fan) {
+    enum { LONGEST_BLOCK = 8 * KIB - sizeof(struct parcel) };
+    struct node *node = team->node;
+    int64_t each = fan->all.each;
+    node_spread(node, 0, 0);
+    if (team->rank == fan->root) {
+        if (each <= LONGEST_BLOCK)
+            fan_shared(schedule, team, fan);
+        return each > LONGEST_BLOCK && give_piece(schedule, node, blocks_at(&fan->all, 0), 0, 0) ? each : 0;
+    }
+    node_begin_round(node);
+    node_look_ahead(node, fan->root, each);
+    const struct post *post = node_await(schedule, node, fan->root);
+    if (!post)
+        return 0;
+    if (team->size == 2)
+        node_has_heard_all(node);
+    each = parcel_at(post, 0)->left;
+    if (each <= LONGEST_BLOCK)
+        parcel_empty(schedule, team, fan->root,
+                     parcel_at(post, parcel_from(team, fan->root) * parcel_stride(node, each)), fan->mine, 0,
+                     each);
+    else
+        schedule_check_length(schedule, team_member(team, fan->root), each, fan->all.each);
+    node_end_round(node);
+    return each > LONGEST_BLOCK && !schedule->error ? each : 0;
 }
 
 /* The rest of a meeting whose post is written: copies this rank's own piece while the others arrive, then

@@ -254,9 +254,21 @@ void fan_run(struct schedule *schedule, struct team *team, const struct fan *fan
         choose(schedule, team, fan_rules, setting, 0, average)->fan(schedule, team, fan);
 }
 
-bool scatter_needs_no_size(const struct team *team, int64_t bytes) {
-    return bytes <= SIZELESS_SCATTER_BYTES && team->size <= (team->facts & LEVELS ? 3 : FEW) &&
-           !settings.scatter_algorithm;
+bool scatter_needs_no_size(const struct team *team) {
+    return team->size <= (team->facts & LEVELS ? 3 : FEW) && !settings.scatter_algorithm;
+}
+
+/* Among so few ranks the schedule is linear at every size. */
+void scatter_unsized(struct schedule *schedule, struct team *team, const struct fan *fan) {
+    if (team->size == 1 || fan->all.each == 0 || !(facts_of(schedule, team, false) & SHARED)) {
+        fan_linear(schedule, team, fan);
+        return;
+    }
+    int64_t each = scatter_first_round(schedule, team, fan);
+    if (each > 0)
+        fan_run(schedule, team,
+                &(struct fan){STEP_SEND, fan->root, slice_of(fan->mine, 0, each),
+                              blocks_even(slice_of(fan->all.whole, 0, team->size * each), each)});
 }
 
 static const int *fanv_setting(enum step_kind at_root) {

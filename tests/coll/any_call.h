@@ -26,7 +26,7 @@ enum any_kind {
 
 enum any_form { ANY_BLOCKING, ANY_NONBLOCKING, ANY_PERSISTENT, ANY_FORM_COUNT };
 
-enum { ANY_MOST_RANKS = 8, ANY_MOST_WORDS = 80000 };
+enum { ANY_MOST_RANKS = 40, ANY_MOST_WORDS = 80000 };
 
 struct any_call {
     enum any_kind kind;

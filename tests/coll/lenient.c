@@ -15,7 +15,7 @@ static void run_all_kinds(struct any_call call, int forms) {
                        call.words);
         check_current_case = label;
         bool has_blocks = call.kind != ANY_BCAST && (call.kind < ANY_REDUCE || call.kind > ANY_EXSCAN);
-        if (!call.more_room || (has_blocks && (call.kind != ANY_SCATTER || call.words < 100)))
+        if (!call.more_room || (has_blocks && (call.kind != ANY_SCATTER || size <= 8)))
             CHECK_SUCCESS(any_call_run(ring, call));
     }
 }
