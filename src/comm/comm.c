@@ -26,12 +26,12 @@ void comm_part_destroy(struct comm_part **slot) {
 static void destroy_parts(struct comm *comm) {
     comm_part_destroy(&comm->send_buffer);
     comm_part_destroy(&comm->collectives);
-    comm_part_destroy(&comm->stock);
+    comm_part_destroy(&comm->context_cache);
     comm_part_destroy(&comm->checker);
 }
 
-static void let_go_of(struct group *group) {
-    group_visit_foreigners(group, job_release);
+static void release_members(struct group *group) {
+    group_visit_if_spans_jobs(group, job_release);
     group_release(group);
 }
 
@@ -42,10 +42,10 @@ static void release_contents(struct comm *comm) {
         free(comm->topology);
     if (comm->local) {
         comm_release(comm->local);
-        let_go_of(comm->targets);
+        release_members(comm->targets);
     }
     if (comm->group)
-        let_go_of(comm->group);
+        release_members(comm->group);
     if (comm->session)
         object_release(&comm->session->object);
     stream_release(comm->stream);
@@ -76,7 +76,7 @@ static void comm_destroy(struct object *object) {
 
 static const struct object_class comm_class = {KIND_COMM, comm_destroy};
 
-uint32_t comm_propose_turn(void) {
+uint32_t comm_propose_lane_seq(void) {
     static _Atomic uint32_t proposed;
     return atomic_fetch_add(&proposed, 1) + 1;
 }
@@ -87,11 +87,11 @@ static void join_session(struct comm *comm) {
     mutex_unlock(&comm->session->lock);
 }
 
-struct comm *comm_on_context(struct context *context, struct session *session, uint32_t turn) {
+struct comm *comm_on_context(struct context *context, struct session *session, uint32_t lane_seq) {
     /* Its own turns start half-way round the lanes, away from those of its siblings. */
-    uint32_t last_turn = turn + (uint32_t)(settings.lanes - 1) / 2;
+    uint32_t last_lane_seq = lane_seq + (uint32_t)(settings.lanes - 1) / 2;
     struct comm *comm = memory_alloc(sizeof *comm);
-    *comm = (struct comm){.context = context, .session = session, .last_turn = last_turn};
+    *comm = (struct comm){.context = context, .session = session, .last_lane_seq = last_lane_seq};
     comm->context->owner = &comm->object;
     object_init(&comm->object, &comm_class);
     if (session) {
@@ -101,13 +101,13 @@ struct comm *comm_on_context(struct context *context, struct session *session, u
     return comm;
 }
 
-struct comm *comm_reserve(struct session *session, uint32_t turn) {
-    return comm_reserve_on_stream(session, turn, NULL);
+struct comm *comm_reserve(struct session *session, uint32_t lane_seq) {
+    return comm_reserve_on_stream(session, lane_seq, NULL);
 }
 
-struct comm *comm_reserve_on_stream(struct session *session, uint32_t turn, struct stream *stream) {
+struct comm *comm_reserve_on_stream(struct session *session, uint32_t lane_seq, struct stream *stream) {
     struct comm *comm =
-        comm_on_context(context_open(stream ? stream->lane : lane_of_turn(turn)), session, turn);
+        comm_on_context(context_open(stream ? stream->lane : lane_of_turn(lane_seq)), session, lane_seq);
     comm->stream = stream_retain(stream);
     return comm;
 }
@@ -115,7 +115,7 @@ struct comm *comm_reserve_on_stream(struct session *session, uint32_t turn, stru
 struct comm *comm_reserve_beside(const struct comm *comm) {
     struct comm *beside = comm_on_context(context_open(comm->context->lane), comm->session, 0);
     beside->stream = stream_retain(comm->stream);
-    beside->last_turn = comm->last_turn;
+    beside->last_lane_seq = comm->last_lane_seq;
     return beside;
 }
 
@@ -146,7 +146,7 @@ static bool is_target(const void *comm, int peer) {
 
 void comm_set_group(struct comm *comm, struct group *group) {
     comm->context->senders = (struct peer_set){is_target, comm};
-    group_visit_foreigners(group, job_retain);
+    group_visit_if_spans_jobs(group, job_retain);
     comm->group = comm->targets = group;
     comm->rank = group->rank;
     comm->size = comm->target_count = group->size;
@@ -156,7 +156,7 @@ void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *
     comm_set_group(comm, group_retain(local->group));
     comm_leave_session(local);
     comm->local = local;
-    group_visit_foreigners(remote, job_retain);
+    group_visit_if_spans_jobs(remote, job_retain);
     comm->targets = remote;
     comm->target_count = remote->size;
     comm->is_low_side = is_low_side;

@@ -47,9 +47,9 @@ struct comm {
     bool is_low_side;                  /* of an intercommunicator: true in exactly one of its groups */
     bool is_parent;                    /* what MPI_Comm_get_parent gives */
     const struct neighbors *neighbors; /* NULL without a topology */
-    uint32_t party_count;              /* see party_of */
-    uint32_t last_turn;                /* see comm_next_turn */
-    struct comm_part *collectives, *send_buffer, *stock, *checker;
+    uint32_t bootstrap_count;          /* see bootstrap_group_of */
+    uint32_t last_lane_seq;            /* see comm_next_lane_seq */
+    struct comm_part *collectives, *send_buffer, *context_cache, *checker;
     struct topology *topology; /* see topology.h; NULL for none */
     struct session *session;   /* NULL in the world model */
     struct list in_session;
@@ -87,25 +87,25 @@ static inline struct match_key comm_match_key(const struct comm *comm, int sourc
                               tag == MPI_ANY_TAG ? ANY_TAG : tag};
 }
 
-/* A turn picks a new communicator's lane. Its members take the same one, so that a lane talks to one lane of
- * each peer, and not in the end to all. This gives the next turn, as part of a collective call. */
-static inline uint32_t comm_next_turn(struct comm *parent) {
-    return ++parent->last_turn;
+/* A lane_seq picks a new communicator's lane. Its members take the same one, so that a lane talks to one lane
+ * of each peer, and not in the end to all. This gives the next lane_seq, as part of a collective call. */
+static inline uint32_t comm_next_lane_seq(struct comm *parent) {
+    return ++parent->last_lane_seq;
 }
 
-/* The same where there is no parent: a turn for one process to propose to the others. */
-uint32_t comm_propose_turn(void);
+/* The same where there is no parent: a lane_seq for one process to propose to the others. */
+uint32_t comm_propose_lane_seq(void);
 
 /* Making one, for derive/ and process/. comm_reserve opens its context, so that the context id can be
  * announced, and gives a reference. It is usable once it has been given its members. `session` may be NULL.
  */
-struct comm *comm_reserve(struct session *session, uint32_t turn);
+struct comm *comm_reserve(struct session *session, uint32_t lane_seq);
 
 /* The same, with a context that is open already. */
-struct comm *comm_on_context(struct context *context, struct session *session, uint32_t turn);
+struct comm *comm_on_context(struct context *context, struct session *session, uint32_t lane_seq);
 
 /* The same, on the lane of a stream, which may be NULL. */
-struct comm *comm_reserve_on_stream(struct session *session, uint32_t turn, struct stream *stream);
+struct comm *comm_reserve_on_stream(struct session *session, uint32_t lane_seq, struct stream *stream);
 
 /* The same, on the lane of `comm`: an intercommunicator and its local one share theirs. */
 struct comm *comm_reserve_beside(const struct comm *comm);

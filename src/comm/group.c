@@ -10,7 +10,7 @@
 
 enum { LONGEST_LINEAR_SEARCH = 32 };
 
-struct member {
+struct group_entry {
     int peer, rank;
 };
 
@@ -25,7 +25,7 @@ static void group_destroy(struct object *object) {
         mutex_unlock(&group->session->lock);
         object_release(&group->session->object);
     }
-    group_visit_foreigners(group, peer_unpin);
+    group_visit_if_spans_jobs(group, peer_unpin);
     free(load_relaxed(&group->by_peer));
     free(group->peers);
     free(group);
@@ -54,8 +54,8 @@ static int highest_peer(const struct group *group) {
 static struct group *group_new(struct group model) {
     struct group *group = memory_copy(&model, sizeof model);
     group->rank = group->peers ? search_linearly(group, job.rank) : group_rank_of(group, job.rank);
-    group->has_foreigners = highest_peer(group) >= job.size;
-    group_visit_foreigners(group, peer_pin);
+    group->spans_jobs = highest_peer(group) >= job.size;
+    group_visit_if_spans_jobs(group, peer_pin);
     object_init(&group->object, &group_class);
     if (group->session) {
         object_retain(&group->session->object);
@@ -98,18 +98,18 @@ struct group *group_join(const struct group *first, const struct group *second) 
 }
 
 static int compare_members(const void *first, const void *second) {
-    int a = ((const struct member *)first)->peer, b = ((const struct member *)second)->peer;
+    int a = ((const struct group_entry *)first)->peer, b = ((const struct group_entry *)second)->peer;
     return (a > b) - (a < b);
 }
 
 /* The index is a cache, so it may be added to a group that is otherwise constant. */
-static const struct member *sorted_members(struct group *group) {
-    struct member *published = load_acquire(&group->by_peer);
+static const struct group_entry *sorted_members(struct group *group) {
+    struct group_entry *published = load_acquire(&group->by_peer);
     if (published)
         return published;
-    struct member *members = memory_resize(NULL, (size_t)group->size, sizeof *members);
+    struct group_entry *members = memory_resize(NULL, (size_t)group->size, sizeof *members);
     for (int rank = 0; rank < group->size; rank++)
-        members[rank] = (struct member){group->peers[rank], rank};
+        members[rank] = (struct group_entry){group->peers[rank], rank};
     qsort(members, (size_t)group->size, sizeof *members, compare_members);
     if (atomic_compare_exchange_strong(&group->by_peer, &published, members))
         return members;
@@ -124,9 +124,9 @@ int group_rank_of(const struct group *group, int peer) {
     }
     if (group->size <= LONGEST_LINEAR_SEARCH)
         return search_linearly(group, peer);
-    struct member wanted = {.peer = peer};
-    const struct member *found = bsearch(&wanted, sorted_members((struct group *)group), (size_t)group->size,
-                                         sizeof wanted, compare_members);
+    struct group_entry wanted = {.peer = peer};
+    const struct group_entry *found = bsearch(&wanted, sorted_members((struct group *)group),
+                                              (size_t)group->size, sizeof wanted, compare_members);
     return found ? found->rank : MPI_UNDEFINED;
 }
 

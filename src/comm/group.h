@@ -10,9 +10,9 @@ struct group {
     int rank;          /* of this process, or MPI_UNDEFINED */
     int first, stride; /* of the range, when there is no array */
     int *peers;
-    bool has_foreigners;            /* members of other jobs */
-    struct member *_Atomic by_peer; /* the array, sorted; made when it is first searched */
-    struct session *session;        /* NULL in the world model */
+    bool spans_jobs;                     /* members of other jobs */
+    struct group_entry *_Atomic by_peer; /* the array, sorted; made when it is first searched */
+    struct session *session;             /* NULL in the world model */
     struct list in_session;
 };
 
@@ -28,8 +28,8 @@ static inline int group_peer(const struct group *group, int rank) {
 }
 
 /* Calls `visit` for every member, if any is of another job. */
-static inline void group_visit_foreigners(const struct group *group, void (*visit)(int peer)) {
-    for (int rank = 0; unlikely(group->has_foreigners) && rank < group->size; rank++)
+static inline void group_visit_if_spans_jobs(const struct group *group, void (*visit)(int peer)) {
+    for (int rank = 0; unlikely(group->spans_jobs) && rank < group->size; rank++)
         visit(group_peer(group, rank));
 }
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* Ranks that the user has named, in order and each once. */
-struct selection {
+struct rank_selection {
     const struct group *group;
     bool *is_chosen;
     int *ranks;
@@ -18,9 +18,9 @@ static int check_rank(const struct group *group, int error_class, const char *ar
                       int64_t rank) {
     if (rank >= 0 && rank < group->size)
         return MPI_SUCCESS;
-    return session_blame(group->session,
-                         error_new(error_class, "%s[%d] names rank %lld, but the group has %d processes",
-                                   array, position, (long long)rank, group->size));
+    return session_redirect_error(
+        group->session, error_new(error_class, "%s[%d] names rank %lld, but the group has %d processes",
+                                  array, position, (long long)rank, group->size));
 }
 
 int group_translate_ranks(struct group *from, int count, const int *ranks, struct group *to,
@@ -60,14 +60,14 @@ int group_difference(struct group *first, struct group *second, struct group **r
     return MPI_SUCCESS;
 }
 
-static struct selection selection_start(const struct group *group) {
-    return (struct selection){group, memory_zeroed((size_t)group->size, sizeof(bool)),
-                              memory_resize(NULL, (size_t)group->size, sizeof(int)), 0};
+static struct rank_selection selection_start(const struct group *group) {
+    return (struct rank_selection){group, memory_zeroed((size_t)group->size, sizeof(bool)),
+                                   memory_resize(NULL, (size_t)group->size, sizeof(int)), 0};
 }
 
-static int selection_add(struct selection *selection, int rank, int class_of_repeat) {
+static int selection_add(struct rank_selection *selection, int rank, int class_of_repeat) {
     if (selection->is_chosen[rank])
-        return session_blame(
+        return session_redirect_error(
             selection->group->session,
             error_new(class_of_repeat, "rank %d is named twice; ranks must be distinct", rank));
     selection->is_chosen[rank] = true;
@@ -76,7 +76,8 @@ static int selection_add(struct selection *selection, int rank, int class_of_rep
 }
 
 /* Unless there was an error, makes the group of the chosen ranks or of all the others. */
-static int selection_finish(struct selection *selection, int error, bool exclude, struct group **result) {
+static int selection_finish(struct rank_selection *selection, int error, bool exclude,
+                            struct group **result) {
     if (exclude) {
         selection->count = 0;
         for (int rank = 0; rank < selection->group->size; rank++)
@@ -94,7 +95,7 @@ static int select_ranks(struct group *group, int count, const int *ranks, bool e
                         struct group **result) {
     for (int i = 0; i < count; i++)
         TRY(check_rank(group, MPI_ERR_RANK, "ranks", i, ranks[i]));
-    struct selection selection = selection_start(group);
+    struct rank_selection selection = selection_start(group);
     int error = MPI_SUCCESS;
     for (int i = 0; i < count && !error; i++)
         error = selection_add(&selection, ranks[i], MPI_ERR_RANK);
@@ -121,9 +122,9 @@ static int check_ranges(const struct group *group, int count, int ranges[][3]) {
         const int *range = ranges[i];
         if (range[STRIDE] == 0 ||
             (range[STRIDE] > 0 ? range[LAST] < range[FIRST] : range[LAST] > range[FIRST]))
-            return session_blame(group->session,
-                                 error_new(MPI_ERR_ARG, "ranges[%d] never gets from %d to %d with stride %d",
-                                           i, range[FIRST], range[LAST], range[STRIDE]));
+            return session_redirect_error(
+                group->session, error_new(MPI_ERR_ARG, "ranges[%d] never gets from %d to %d with stride %d",
+                                          i, range[FIRST], range[LAST], range[STRIDE]));
         TRY(check_rank(group, MPI_ERR_ARG, "ranges", i, range[FIRST]));
         TRY(check_rank(group, MPI_ERR_ARG, "ranges", i,
                        range[FIRST] + (range_length(range) - 1) * range[STRIDE]));
@@ -133,7 +134,7 @@ static int check_ranges(const struct group *group, int count, int ranges[][3]) {
 
 static int select_ranges(struct group *group, int count, int ranges[][3], bool exclude,
                          struct group **result) {
-    struct selection selection = selection_start(group);
+    struct rank_selection selection = selection_start(group);
     int error = MPI_SUCCESS;
     for (int i = 0; i < count; i++)
         for (int step = 0; step < range_length(ranges[i]) && !error; step++)

@@ -23,7 +23,7 @@ const char *session_memory_kinds(const struct session *session) {
     return launcher_memory_kinds;
 }
 
-int session_blame(struct session *session, int code) {
+int session_redirect_error(struct session *session, int code) {
     if (session && !load_acquire(&session->is_finalized))
         errhandler_redirect(&session->object);
     return code;

@@ -27,7 +27,7 @@ const char *session_memory_kinds(const struct session *session);
 
 /* Sends an error to the session's handler, if there is a session and it has not been finalized. Returns
  * `code`. */
-COLD int session_blame(struct session *session, int code);
+COLD int session_redirect_error(struct session *session, int code);
 
 /* The names of the process sets, and then NULL. */
 extern const char *const session_process_set_names[];

@@ -71,8 +71,8 @@ int cart_create(struct comm *comm, int dimension_count, const int *extents, cons
     int error = check_grid(comm, dimension_count, extents, &size);
     if (error)
         return comm_abandon_division(comm, error);
-    TRY(topology_divide(comm, comm->rank < size ? 0 : NO_COLOR, MPI_CART,
-                        INTS_PER_DIMENSION * (int64_t)dimension_count, result));
+    TRY(topology_split(comm, comm->rank < size ? 0 : NO_COLOR, MPI_CART,
+                       INTS_PER_DIMENSION * (int64_t)dimension_count, result));
     if (*result)
         fill_grid(*result, dimension_count, extents, periodic, NULL);
     return MPI_SUCCESS;
@@ -94,8 +94,8 @@ int cart_sub(struct comm *comm, const int *kept, struct comm **result) {
     for (int i = 0; i < topology->grid.dimension_count; i++)
         if (!kept[i])
             color = color * topology->grid.extents[i] + topology->grid.coordinates[i];
-    TRY(topology_divide(comm, color, MPI_CART, INTS_PER_DIMENSION * (int64_t)topology->grid.dimension_count,
-                        result));
+    TRY(topology_split(comm, color, MPI_CART, INTS_PER_DIMENSION * (int64_t)topology->grid.dimension_count,
+                       result));
     fill_grid(*result, topology->grid.dimension_count, topology->grid.extents, topology->grid.periodic, kept);
     return MPI_SUCCESS;
 }

@@ -23,7 +23,7 @@ int comm_split(struct comm *comm, int color, int key, struct comm **result);
 int comm_split_type(struct comm *comm, int type, int key, struct info *info, struct comm **result);
 int comm_create(struct comm *comm, struct group *group, struct comm **result);
 int comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **result);
-int comm_abandon_division(struct comm *comm, int error); /* for all that use comm_divide */
+int comm_abandon_division(struct comm *comm, int error); /* for all that use comm_split_by_color */
 int comm_abandon_split_type(struct comm *comm, int error);
 int comm_abandon_create_group(struct comm *comm, struct group *group, int tag, int error);
 
@@ -44,17 +44,17 @@ int hardware_resource_info(struct info **info);
 enum { NO_COLOR = -1 };
 
 /* Splits by a color that is NO_COLOR or not negative and, if asked, by node as well. */
-int comm_divide(struct comm *comm, int64_t color, int key, bool by_node, struct comm **result);
+int comm_split_by_color(struct comm *comm, int64_t color, int key, bool by_node, struct comm **result);
 
-static inline int comm_both_sizes(const struct comm *comm) {
+static inline int comm_total_size(const struct comm *comm) {
     return comm->size + (comm_is_inter(comm) ? comm->target_count : 0);
 }
 
 /* Gathers `bytes` from each member of the local group into `all`, followed by those of the remote group. */
-int comm_gather_both_sides(struct comm *comm, const void *mine, size_t bytes, void *all);
+int comm_allgather_both_groups(struct comm *comm, const void *mine, size_t bytes, void *all);
 
-/* An intracommunicator's members as a party. Collective: all members count their parties alike. */
-struct party party_of(struct comm *comm);
+/* An intracommunicator's members as a bootstrap. Collective: all members count their parties alike. */
+struct party bootstrap_group_of(struct comm *comm);
 
 /* For those who learn that a member has failed. Positions count the local group, and then the remote one. */
 COLD int error_of_member(int position, int local_size);
@@ -64,30 +64,30 @@ int comm_agree(struct comm *comm, int error);
 
 /* The same for a party whose members must name one leader. Even after an error, `*leader` becomes the one
  * that the lowest member has named validly, or -1 if none has. */
-int party_agree(const struct party *party, int error, int *leader);
+int bootstrap_agree(const struct party *bootstrap, int error, int *leader);
 
 /* Has the whole party succeed or fail as its leader did. The others get the leader's text, in that class. */
-int party_follow_leader(const struct party *party, int leader, int error, int error_class);
+int bootstrap_bcast_error(const struct party *bootstrap, int leader, int error, int error_class);
 
-/* An intracommunicator of the party, with the initial error handler. One member's `error` fails all. */
-int comm_from_party(const struct party *party, int error, struct comm **result);
+/* An intracommunicator of the bootstrap, with the initial error handler. One member's `error` fails all. */
+int comm_from_bootstrap(const struct party *bootstrap, int error, struct comm **result);
 
 /* How a leader reaches the other group's: `exchange` sends one block and receives one. */
-struct bridge {
-    int (*exchange)(const struct bridge *, const void *mine, int64_t my_bytes, void *theirs,
+struct leader_conn {
+    int (*exchange)(const struct leader_conn *, const void *mine, int64_t my_bytes, void *theirs,
                     int64_t their_bytes);
 };
 
 /* A bridge of messages, to a process that shares a context with this one. */
 struct message_bridge {
-    struct bridge bridge;
+    struct leader_conn conn;
     struct envelope envelope;
 };
 
 struct message_bridge message_bridge_to(struct envelope envelope);
 
-/* An intercommunicator between two parties, with the initial error handler. Only the leader's `bridge` and
- * `error` count. If that is not MPI_SUCCESS the whole party fails, and so does the other, unless `bridge` is
+/* An intercommunicator between two parties, with the initial error handler. Only the leader's `conn` and
+ * `error` count. If that is not MPI_SUCCESS the whole party fails, and so does the other, unless `conn` is
  * NULL. */
-int intercomm_from_parties(const struct party *party, int leader, const struct bridge *bridge, int error,
-                           struct comm **result);
+int intercomm_from_bootstrap(const struct party *bootstrap, int leader, const struct leader_conn *conn,
+                             int error, struct comm **result);

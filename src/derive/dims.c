@@ -12,14 +12,14 @@ enum {
     MOST_FACTORS = 31,    /* more than any int has primes, so from here on the smallest factor is 1 */
 };
 
-struct search {
+struct dims_search {
     int divisors[MOST_DIVISORS], divisor_count; /* ascending */
     int factor_count;
     int trial[MOST_FACTORS], best[MOST_FACTORS];
     int best_spread;
 };
 
-static void list_divisors(struct search *search, int number) {
+static void list_divisors(struct dims_search *search, int number) {
     int count = 0;
     for (int divisor = 1; divisor <= number / divisor; divisor++)
         if (number % divisor == 0)
@@ -38,7 +38,7 @@ static int64_t power(int64_t base, int exponent) {
     return product;
 }
 
-static void keep_if_better(struct search *search) {
+static void keep_if_better(struct dims_search *search) {
     int last = search->factor_count - 1, spread = search->trial[0] - search->trial[last];
     while (last > 0 && search->trial[last] == search->best[last])
         last--;
@@ -50,7 +50,7 @@ static void keep_if_better(struct search *search) {
 }
 
 /* Tries every way of writing `rest` as the factors from `position` on, none larger than the one before. */
-static void try_factors(struct search *search, int position, int rest) {
+static void try_factors(struct dims_search *search, int position, int rest) {
     int left = search->factor_count - position;
     if (left == 0) {
         keep_if_better(search);
@@ -90,7 +90,8 @@ int dims_create(int process_count, int dimension_count, int *extents) {
     if (open_count == 0)
         return MPI_SUCCESS;
 
-    struct search search = {.factor_count = (int)min64(open_count, MOST_FACTORS), .best_spread = INT32_MAX};
+    struct dims_search search = {.factor_count = (int)min64(open_count, MOST_FACTORS),
+                                 .best_spread = INT32_MAX};
     list_divisors(&search, rest);
     try_factors(&search, 0, rest);
     for (int i = 0, used = 0; i < dimension_count; i++)

@@ -16,7 +16,7 @@ struct edge_end {
 };
 
 /* Edge ends in transit, grouped by process. Counts and offsets are in bytes. */
-struct parcels {
+struct edge_buffer {
     struct edge_end *ends;
     int64_t *bytes, *offsets;
     int64_t count;
@@ -42,7 +42,7 @@ static int weight_at(const int *weights, int64_t position) {
 /* Keeps the order within the incoming ends, and within the outgoing ones. */
 static int attach_graph(struct comm *comm, const struct edge_end *ends, int64_t count, bool weighted,
                         struct info *info, struct comm **result) {
-    TRY(topology_divide(comm, 0, MPI_DIST_GRAPH, 2 * count, result));
+    TRY(topology_split(comm, 0, MPI_DIST_GRAPH, 2 * count, result));
     struct topology *topology = (*result)->topology;
     int *ranks = topology->storage, *weights = ranks + count, incoming = 0;
     for (int64_t i = 0; i < count; i++)
@@ -97,52 +97,52 @@ int dist_graph_create_adjacent(struct comm *comm, int source_count, const int *s
     return error;
 }
 
-static struct parcels parcels_new(int size) {
+static struct edge_buffer edge_buffer_new(int size) {
     int64_t *numbers = memory_zeroed(2 * (size_t)size, sizeof *numbers);
-    return (struct parcels){.bytes = numbers, .offsets = numbers + size};
+    return (struct edge_buffer){.bytes = numbers, .offsets = numbers + size};
 }
 
 /* Makes room, once `bytes` is filled in. */
-static int parcels_lay_out(struct parcels *parcels, int size) {
+static int edge_buffer_allocate(struct edge_buffer *buffer, int size) {
     int64_t total = 0;
     for (int rank = 0; rank < size; rank++) {
-        parcels->offsets[rank] = total;
-        total += parcels->bytes[rank];
+        buffer->offsets[rank] = total;
+        total += buffer->bytes[rank];
     }
-    parcels->ends = malloc((size_t)max64(total, 1));
-    parcels->count = total / (int64_t)sizeof *parcels->ends;
-    return parcels->ends ? MPI_SUCCESS : topology_lacks_memory(total);
+    buffer->ends = malloc((size_t)max64(total, 1));
+    buffer->count = total / (int64_t)sizeof *buffer->ends;
+    return buffer->ends ? MPI_SUCCESS : topology_lacks_memory(total);
 }
 
 /* While there is no room yet, this only counts. */
-static void parcels_add(struct parcels *parcels, int rank, struct edge_end end) {
-    if (parcels->ends)
-        parcels->ends[(parcels->offsets[rank] + parcels->bytes[rank]) / (int64_t)sizeof end] = end;
-    parcels->bytes[rank] += (int64_t)sizeof end;
+static void edge_buffer_add(struct edge_buffer *buffer, int rank, struct edge_end end) {
+    if (buffer->ends)
+        buffer->ends[(buffer->offsets[rank] + buffer->bytes[rank]) / (int64_t)sizeof end] = end;
+    buffer->bytes[rank] += (int64_t)sizeof end;
 }
 
-static void parcels_add_edges(struct parcels *parcels, int count, const int *sources, const int *degrees,
-                              const int *destinations, const int *weights) {
+static void edge_buffer_add_all(struct edge_buffer *buffer, int count, const int *sources, const int *degrees,
+                                const int *destinations, const int *weights) {
     int64_t edge = 0;
     for (int i = 0; i < count; i++)
         for (int left = degrees[i]; left > 0; left--, edge++) {
             int weight = weight_at(weights, edge);
-            parcels_add(parcels, sources[i], (struct edge_end){destinations[edge], weight, false});
-            parcels_add(parcels, destinations[edge], (struct edge_end){sources[i], weight, true});
+            edge_buffer_add(buffer, sources[i], (struct edge_end){destinations[edge], weight, false});
+            edge_buffer_add(buffer, destinations[edge], (struct edge_end){sources[i], weight, true});
         }
 }
 
-static int parcels_deliver(struct comm *comm, const struct parcels *sent, struct parcels *received) {
+static int exchange_edges(struct comm *comm, const struct edge_buffer *sent, struct edge_buffer *received) {
     TRY(coll_alltoall(sent->bytes, sizeof(int64_t), datatype_byte, received->bytes, sizeof(int64_t),
                       datatype_byte, comm, COLL_BLOCKING, NULL));
-    TRY(comm_agree(comm, parcels_lay_out(received, comm->size)));
+    TRY(comm_agree(comm, edge_buffer_allocate(received, comm->size)));
     return coll_alltoallv(sent->ends, sent->bytes, sent->offsets, datatype_byte, received->ends,
                           received->bytes, received->offsets, datatype_byte, comm, COLL_BLOCKING, NULL);
 }
 
-static void parcels_free(struct parcels *parcels) {
-    free(parcels->ends);
-    free(parcels->bytes);
+static void edge_buffer_free(struct edge_buffer *buffer) {
+    free(buffer->ends);
+    free(buffer->bytes);
 }
 
 static int check_edges(const struct comm *comm, int count, const int *sources, const int *degrees,
@@ -168,18 +168,18 @@ int dist_graph_create(struct comm *comm, int count, const int *sources, const in
     int error = check_edges(comm, count, sources, degrees, destinations, weights);
     if (error)
         return dist_graph_abandon_create(comm, error);
-    struct parcels sent = parcels_new(comm->size), received = parcels_new(comm->size);
-    parcels_add_edges(&sent, count, sources, degrees, destinations, weights);
-    error = comm_agree(comm, parcels_lay_out(&sent, comm->size));
+    struct edge_buffer sent = edge_buffer_new(comm->size), received = edge_buffer_new(comm->size);
+    edge_buffer_add_all(&sent, count, sources, degrees, destinations, weights);
+    error = comm_agree(comm, edge_buffer_allocate(&sent, comm->size));
     if (!error) {
         memset(sent.bytes, 0, (size_t)comm->size * sizeof *sent.bytes);
-        parcels_add_edges(&sent, count, sources, degrees, destinations, weights);
-        error = parcels_deliver(comm, &sent, &received);
+        edge_buffer_add_all(&sent, count, sources, degrees, destinations, weights);
+        error = exchange_edges(comm, &sent, &received);
     }
     if (!error)
         error = attach_graph(comm, received.ends, received.count, weights != MPI_UNWEIGHTED, info, result);
-    parcels_free(&sent);
-    parcels_free(&received);
+    edge_buffer_free(&sent);
+    edge_buffer_free(&received);
     return error;
 }
 

@@ -1,8 +1,8 @@
 /* Duplicating a communicator, at once or in the background. */
 #include "base/memory.h"
 #include "comm/topology.h"
+#include "derive/context_cache.h"
 #include "derive/derive.h"
-#include "derive/stock.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 
@@ -29,7 +29,7 @@ struct background_dup {
 
 /* Has everything but context ids. */
 static struct comm *copy_shape(struct comm *comm, struct stream *stream) {
-    struct comm *copy = comm_reserve_on_stream(comm->session, comm_next_turn(comm), stream);
+    struct comm *copy = comm_reserve_on_stream(comm->session, comm_next_lane_seq(comm), stream);
     comm_set_group(copy, group_retain(comm->group));
     if (!comm_is_inter(comm))
         return copy;
@@ -62,7 +62,7 @@ static int exchange_context_ids(struct comm *comm, struct comm *copy, bool has_f
 static int duplicate(struct comm *comm, bool may_have_streams, struct stream *stream, bool has_failed,
                      struct comm **result) {
     if (!may_have_streams && !comm_is_inter(comm))
-        return stock_take(comm, has_failed, result);
+        return context_cache_take(comm, has_failed, result);
     struct comm *copy = copy_shape(comm, stream);
     copy->may_have_streams = may_have_streams;
     int error = exchange_context_ids(comm, copy, has_failed);

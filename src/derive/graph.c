@@ -27,8 +27,8 @@ int graph_create(struct comm *comm, int node_count, const int *edge_ends, const 
     if (error)
         return comm_abandon_division(comm, error);
     int edge_count = first_edge(edge_ends, node_count);
-    TRY(topology_divide(comm, comm->rank < node_count ? 0 : NO_COLOR, MPI_GRAPH,
-                        (int64_t)node_count + edge_count, result));
+    TRY(topology_split(comm, comm->rank < node_count ? 0 : NO_COLOR, MPI_GRAPH,
+                       (int64_t)node_count + edge_count, result));
     if (!*result)
         return MPI_SUCCESS;
     int first = first_edge(edge_ends, comm->rank);

@@ -1,7 +1,7 @@
 /* Joining two groups into an intercommunicator, and merging one. */
 #include "base/memory.h"
 #include "comm/tags.h"
-#include "derive/meeting.h"
+#include "derive/leader_exchange.h"
 #include "engine/jobs/jobs.h"
 #include "object/errhandler.h"
 #include "object/error.h"
@@ -10,14 +10,14 @@
 #include <string.h>
 
 /* The groups may never have met, so processes go by name. */
-struct introduction {
+struct member_record {
     struct process_name name;
     struct context_id intra, inter;
 };
 
-static int exchange_messages(const struct bridge *bridge, const void *mine, int64_t my_bytes, void *theirs,
+static int exchange_messages(const struct leader_conn *conn, const void *mine, int64_t my_bytes, void *theirs,
                              int64_t their_bytes) {
-    const struct envelope *envelope = &((const struct message_bridge *)bridge)->envelope;
+    const struct envelope *envelope = &((const struct message_bridge *)conn)->envelope;
     struct match_key key = {envelope->context, envelope->peer, envelope->tag};
     struct request *receive = transfer_receive(&key, cursor_of_bytes(theirs, their_bytes));
     int send_error = transfer_send_and_wait(envelope, cursor_of_bytes(mine, my_bytes), false);
@@ -29,63 +29,63 @@ struct message_bridge message_bridge_to(struct envelope envelope) {
 }
 
 /* What the leaders tell each other first, and then their groups. */
-struct opening {
+struct group_header {
     int32_t count; /* 0 if the call has failed in the group */
-    uint32_t turn;
+    uint32_t lane_seq;
 };
 
-static int trade_openings(const struct meeting *meeting, int error, struct opening *theirs) {
-    struct opening ours = {error ? 0 : meeting->our_count, comm_propose_turn()};
+static int exchange_headers(const struct leader_exchange *exchange, int error, struct group_header *theirs) {
+    struct group_header ours = {error ? 0 : exchange->our_count, comm_propose_lane_seq()};
     TRY(first_error(error,
-                    meeting->bridge->exchange(meeting->bridge, &ours, sizeof ours, theirs, sizeof *theirs)));
+                    exchange->conn->exchange(exchange->conn, &ours, sizeof ours, theirs, sizeof *theirs)));
     if (theirs->count == 0)
         return error_new(MPI_ERR_OTHER, "the call failed in the remote group");
     if (theirs->count < 0 || theirs->count > INT32_MAX - ours.count)
         return error_new(MPI_ERR_OTHER, "the remote leader says that its group has %d processes",
                          theirs->count);
-    theirs->turn = theirs->turn > ours.turn ? theirs->turn : ours.turn;
+    theirs->lane_seq = theirs->lane_seq > ours.lane_seq ? theirs->lane_seq : ours.lane_seq;
     return MPI_SUCCESS;
 }
 
-static int open_meeting(struct meeting *meeting, int leader_error, uint32_t *turn) {
-    struct opening opening = {0};
-    if (meeting->party->group->rank == meeting->leader && meeting->bridge)
-        leader_error = trade_openings(meeting, leader_error, &opening);
-    TRY(party_follow_leader(meeting->party, meeting->leader, leader_error, MPI_ERR_OTHER));
-    TRY(party_bcast(meeting->party, meeting->leader, &opening, sizeof opening));
-    meeting->their_count = opening.count;
-    *turn = opening.turn;
+static int begin_exchange(struct leader_exchange *exchange, int leader_error, uint32_t *lane_seq) {
+    struct group_header header = {0};
+    if (exchange->bootstrap->group->rank == exchange->leader && exchange->conn)
+        leader_error = exchange_headers(exchange, leader_error, &header);
+    TRY(bootstrap_bcast_error(exchange->bootstrap, exchange->leader, leader_error, MPI_ERR_OTHER));
+    TRY(party_bcast(exchange->bootstrap, exchange->leader, &header, sizeof header));
+    exchange->their_count = header.count;
+    *lane_seq = header.lane_seq;
     return MPI_SUCCESS;
 }
 
-static int find_peers(struct meeting *meeting, const struct introduction *all) {
-    int count = meeting->our_count + meeting->their_count;
-    meeting->peers = memory_resize(NULL, (size_t)count, sizeof(int));
+static int find_peers(struct leader_exchange *exchange, const struct member_record *all) {
+    int count = exchange->our_count + exchange->their_count;
+    exchange->peers = memory_resize(NULL, (size_t)count, sizeof(int));
     for (int i = 0; i < count; i++)
-        meeting->peers[i] = job_retain_by_name(all[i].name);
-    for (int rank = 0; rank < meeting->their_count; rank++) {
-        int peer = meeting->peers[meeting->our_count + rank];
-        if (peer < 0 || all[meeting->our_count + rank].inter.lane >= NETWORK_LANES)
+        exchange->peers[i] = job_retain_by_name(all[i].name);
+    for (int rank = 0; rank < exchange->their_count; rank++) {
+        int peer = exchange->peers[exchange->our_count + rank];
+        if (peer < 0 || all[exchange->our_count + rank].inter.lane >= NETWORK_LANES)
             return error_new(MPI_ERR_OTHER, "the remote leader describes its rank %d wrongly", rank);
-        if (group_rank_of(meeting->party->group, peer) != MPI_UNDEFINED)
+        if (group_rank_of(exchange->bootstrap->group, peer) != MPI_UNDEFINED)
             return error_new(MPI_ERR_COMM, "the groups overlap: rank %d of the remote group is in both",
                              rank);
     }
     return MPI_SUCCESS;
 }
 
-static int meet(struct meeting *meeting, const struct introduction *mine, void **all) {
-    TRY(meeting_gather(meeting, mine, sizeof *mine, all));
-    TRY(find_peers(meeting, *all));
-    return meeting_acquaint(meeting);
+static int exchange_members(struct leader_exchange *exchange, const struct member_record *mine, void **all) {
+    TRY(leader_exchange_allgather(exchange, mine, sizeof *mine, all));
+    TRY(find_peers(exchange, *all));
+    return leader_exchange_connect(exchange);
 }
 
-static void give_members(const struct meeting *meeting, const struct introduction *ours, struct comm *intra,
-                         struct comm *inter) {
-    struct group *local = meeting->party->group;
-    const struct introduction *theirs = ours + local->size;
-    int count = meeting->their_count;
-    int *peers = memory_copy(meeting->peers + local->size, (size_t)count * sizeof(int));
+static void set_members(const struct leader_exchange *exchange, const struct member_record *ours,
+                        struct comm *intra, struct comm *inter) {
+    struct group *local = exchange->bootstrap->group;
+    const struct member_record *theirs = ours + local->size;
+    int count = exchange->their_count;
+    int *peers = memory_copy(exchange->peers + local->size, (size_t)count * sizeof(int));
     comm_set_group(intra, group_retain(local));
     comm_set_context_ids(intra, &ours->intra, sizeof *ours);
     comm_set_remote_group(inter, intra, group_from_peers(local->session, peers, count),
@@ -93,25 +93,26 @@ static void give_members(const struct meeting *meeting, const struct introductio
     comm_set_context_ids(inter, &theirs->inter, sizeof *theirs);
 }
 
-int intercomm_from_parties(const struct party *party, int leader, const struct bridge *bridge, int error,
-                           struct comm **result) {
-    struct meeting meeting = {party, leader, bridge, party->group->size, 0, NULL};
-    uint32_t turn = 0;
+int intercomm_from_bootstrap(const struct party *bootstrap, int leader, const struct leader_conn *conn,
+                             int error, struct comm **result) {
+    struct leader_exchange exchange = {bootstrap, leader, conn, bootstrap->group->size, 0, NULL};
+    uint32_t lane_seq = 0;
     *result = NULL;
-    TRY(open_meeting(&meeting, error, &turn));
-    struct comm *intra = comm_reserve(party->group->session, turn), *inter = comm_reserve_beside(intra);
-    struct introduction mine = {peer_name(job.rank), intra->context->id, inter->context->id};
+    TRY(begin_exchange(&exchange, error, &lane_seq));
+    struct comm *intra = comm_reserve(bootstrap->group->session, lane_seq),
+                *inter = comm_reserve_beside(intra);
+    struct member_record mine = {peer_name(job.rank), intra->context->id, inter->context->id};
     void *all = NULL;
-    error = meet(&meeting, &mine, &all);
+    error = exchange_members(&exchange, &mine, &all);
     if (error) {
         comm_release(intra);
         comm_release(inter);
     } else {
-        give_members(&meeting, all, intra, inter);
+        set_members(&exchange, all, intra, inter);
     }
-    for (int i = 0; meeting.peers && i < meeting.our_count + meeting.their_count; i++)
-        job_release(meeting.peers[i]);
-    free(meeting.peers);
+    for (int i = 0; exchange.peers && i < exchange.our_count + exchange.their_count; i++)
+        job_release(exchange.peers[i]);
+    free(exchange.peers);
     free(all);
     *result = error ? NULL : inter;
     return error;
@@ -131,17 +132,17 @@ static int check_leader_arguments(const struct comm *local, const struct comm *p
 
 static int create(struct comm *local, int leader, struct comm *peer, int remote_leader, int tag, int error,
                   struct comm **result) {
-    struct party party = party_of(local);
-    error = party_agree(&party, error, &leader);
+    struct party bootstrap = bootstrap_group_of(local);
+    error = bootstrap_agree(&bootstrap, error, &leader);
     if (leader < 0)
         return error;
-    struct message_bridge bridge = {0};
+    struct message_bridge conn = {0};
     int unreachable =
         local->rank == leader ? check_leader_arguments(local, peer, remote_leader) : MPI_SUCCESS;
     if (local->rank == leader && !unreachable)
-        bridge = message_bridge_to(comm_envelope(peer, remote_leader, tag_in(TAGS_PARTY, (uint32_t)tag)));
-    TRY(first_error(error, intercomm_from_parties(&party, leader, unreachable ? NULL : &bridge.bridge,
-                                                  first_error(error, unreachable), result)));
+        conn = message_bridge_to(comm_envelope(peer, remote_leader, tag_in(TAGS_PARTY, (uint32_t)tag)));
+    TRY(first_error(error, intercomm_from_bootstrap(&bootstrap, leader, unreachable ? NULL : &conn.conn,
+                                                    first_error(error, unreachable), result)));
     errhandler_inherit(&(*result)->object, &local->object);
     return MPI_SUCCESS;
 }
@@ -164,7 +165,7 @@ int intercomm_create(struct comm *local, int leader, struct comm *peer, int remo
 }
 
 static int merge(struct comm *comm, bool is_high, int error, struct comm **result) {
-    struct comm *merged = comm_reserve(comm->session, comm_next_turn(comm));
+    struct comm *merged = comm_reserve(comm->session, comm_next_lane_seq(comm));
     struct vote {
         struct context_id context_id;
         int32_t is_high, has_failed;
@@ -172,8 +173,8 @@ static int merge(struct comm *comm, bool is_high, int error, struct comm **resul
     /* The local votes stand twice, before and after the remote ones, so that either order is one run. */
     struct vote *votes =
         memory_resize(NULL, 2 * (size_t)comm->size + (size_t)comm->target_count, sizeof mine);
-    error = first_error(error, comm_gather_both_sides(comm, &mine, sizeof mine, votes));
-    for (int i = 0; !error && i < comm_both_sizes(comm); i++)
+    error = first_error(error, comm_allgather_both_groups(comm, &mine, sizeof mine, votes));
+    for (int i = 0; !error && i < comm_total_size(comm); i++)
         if (votes[i].has_failed)
             error = error_of_member(i, comm->size);
     if (error) {

@@ -11,50 +11,50 @@
 
 enum { COLOR_OF_FAILURE = NO_COLOR - 1 };
 
-struct offer {
+struct split_entry {
     int64_t color;
     int key, rank;
     struct context_id intra, inter;
 };
 
-int comm_gather_both_sides(struct comm *comm, const void *mine, size_t bytes, void *all) {
+int comm_allgather_both_groups(struct comm *comm, const void *mine, size_t bytes, void *all) {
     if (!comm_is_inter(comm))
         return coll_allgather_bytes(comm, mine, (int64_t)bytes, all);
     TRY(coll_allgather_bytes(comm->local, mine, (int64_t)bytes, all));
     return coll_allgather_bytes(comm, mine, (int64_t)bytes, address_add(all, (int64_t)bytes * comm->size));
 }
 
-static int compare_offers(const void *first, const void *second) {
-    const struct offer *a = first, *b = second;
+static int compare_entries(const void *first, const void *second) {
+    const struct split_entry *a = first, *b = second;
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
 }
 
-/* Moves the offers of that color to the front, in their new order, and returns the group of their makers.
+/* Moves the entries of that color to the front, in their new order, and returns the group of their group.
  * With a `node` that is not negative, takes only those on it. */
-static struct group *take_offers(struct offer *offers, const struct group *makers, int64_t color,
-                                 int64_t node) {
+static struct group *select_color(struct split_entry *entries, const struct group *group, int64_t color,
+                                  int64_t node) {
     int count = 0;
-    for (int rank = 0; rank < makers->size; rank++)
-        if (offers[rank].color == color && (node < 0 || peer_node(group_peer(makers, rank)) == node))
-            offers[count++] = offers[rank];
-    qsort(offers, (size_t)count, sizeof *offers, compare_offers);
+    for (int rank = 0; rank < group->size; rank++)
+        if (entries[rank].color == color && (node < 0 || peer_node(group_peer(group, rank)) == node))
+            entries[count++] = entries[rank];
+    qsort(entries, (size_t)count, sizeof *entries, compare_entries);
     int *peers = memory_resize(NULL, (size_t)count, sizeof *peers);
     for (int i = 0; i < count; i++)
-        peers[i] = group_peer(makers, offers[i].rank);
-    return group_from_peers(makers->session, peers, count);
+        peers[i] = group_peer(group, entries[i].rank);
+    return group_from_peers(group->session, peers, count);
 }
 
 /* Takes over `intra` and `inter`, the latter being NULL unless `comm` is an intercommunicator. */
-static struct comm *assemble(struct comm *comm, struct offer *offers, bool by_node, struct comm *intra,
+static struct comm *assemble(struct comm *comm, struct split_entry *entries, bool by_node, struct comm *intra,
                              struct comm *inter) {
-    int64_t color = offers[comm->rank].color;
+    int64_t color = entries[comm->rank].color;
     int64_t node = by_node ? peer_node(group_peer(comm->group, comm->rank)) : -1;
-    comm_set_group(intra, take_offers(offers, comm->group, color, node));
-    comm_set_context_ids(intra, &offers->intra, sizeof *offers);
+    comm_set_group(intra, select_color(entries, comm->group, color, node));
+    comm_set_context_ids(intra, &entries->intra, sizeof *entries);
     if (!inter)
         return intra;
-    struct offer *remote = offers + comm->size;
-    comm_set_remote_group(inter, intra, take_offers(remote, comm->targets, color, node), comm->is_low_side);
+    struct split_entry *remote = entries + comm->size;
+    comm_set_remote_group(inter, intra, select_color(remote, comm->targets, color, node), comm->is_low_side);
     if (inter->target_count == 0) {
         comm_release(inter);
         return NULL;
@@ -63,23 +63,23 @@ static struct comm *assemble(struct comm *comm, struct offer *offers, bool by_no
     return inter;
 }
 
-int comm_divide(struct comm *comm, int64_t color, int key, bool by_node, struct comm **result) {
-    uint32_t turn = comm_next_turn(comm);
-    struct comm *intra = color < 0 ? NULL : comm_reserve(comm->session, turn);
+int comm_split_by_color(struct comm *comm, int64_t color, int key, bool by_node, struct comm **result) {
+    uint32_t lane_seq = comm_next_lane_seq(comm);
+    struct comm *intra = color < 0 ? NULL : comm_reserve(comm->session, lane_seq);
     struct comm *inter = intra && comm_is_inter(comm) ? comm_reserve_beside(intra) : NULL;
-    struct offer mine = {.color = color, .key = key, .rank = comm->rank};
+    struct split_entry mine = {.color = color, .key = key, .rank = comm->rank};
     if (intra)
         mine.intra = intra->context->id;
     if (inter)
         mine.inter = inter->context->id;
-    int count = comm_both_sizes(comm);
-    struct offer *offers = memory_resize(NULL, (size_t)count, sizeof *offers);
-    int error = comm_gather_both_sides(comm, &mine, sizeof mine, offers);
+    int count = comm_total_size(comm);
+    struct split_entry *entries = memory_resize(NULL, (size_t)count, sizeof *entries);
+    int error = comm_allgather_both_groups(comm, &mine, sizeof mine, entries);
     for (int i = 0; !error && color != COLOR_OF_FAILURE && i < count; i++)
-        if (unlikely(offers[i].color == COLOR_OF_FAILURE))
+        if (unlikely(entries[i].color == COLOR_OF_FAILURE))
             error = error_of_member(i, comm->size);
-    *result = intra && !error ? assemble(comm, offers, by_node, intra, inter) : NULL;
-    free(offers);
+    *result = intra && !error ? assemble(comm, entries, by_node, intra, inter) : NULL;
+    free(entries);
     if (*result)
         errhandler_inherit(&(*result)->object, &comm->object);
     if (error && intra)
@@ -91,7 +91,7 @@ int comm_divide(struct comm *comm, int64_t color, int key, bool by_node, struct 
 
 int comm_abandon_division(struct comm *comm, int error) {
     if (!errhandler_is_fatal(&comm->object))
-        comm_divide(comm, COLOR_OF_FAILURE, 0, false, &(struct comm *){NULL});
+        comm_split_by_color(comm, COLOR_OF_FAILURE, 0, false, &(struct comm *){NULL});
     return error;
 }
 
@@ -99,14 +99,14 @@ int comm_abandon_division(struct comm *comm, int error) {
 int comm_split(struct comm *comm, int color, int key, struct comm **result) {
     if (color < 0 && color != MPI_UNDEFINED)
         tolerate("color is %d; it must be MPI_UNDEFINED or not negative", color);
-    return comm_divide(comm, color == MPI_UNDEFINED ? NO_COLOR : (int64_t)(uint32_t)color, key, false,
-                       result);
+    return comm_split_by_color(comm, color == MPI_UNDEFINED ? NO_COLOR : (int64_t)(uint32_t)color, key, false,
+                               result);
 }
 
 static int check_subgroup(const struct comm *comm, const struct group *group) {
-    int stranger = group_first_outside(group, comm->group);
-    if (stranger != MPI_UNDEFINED)
-        return error_new(MPI_ERR_GROUP, "rank %d of the group is no member of the communicator", stranger);
+    int outside = group_first_outside(group, comm->group);
+    if (outside != MPI_UNDEFINED)
+        return error_new(MPI_ERR_GROUP, "rank %d of the group is no member of the communicator", outside);
     return MPI_SUCCESS;
 }
 
@@ -118,28 +118,28 @@ int comm_create(struct comm *comm, struct group *group, struct comm **result) {
     int64_t color = group->rank == MPI_UNDEFINED ? NO_COLOR
                     : comm_is_inter(comm)        ? 0
                                                  : group_rank_of(comm->group, group_peer(group, 0));
-    return comm_divide(comm, color, group->rank, false, result);
+    return comm_split_by_color(comm, color, group->rank, false, result);
 }
 
-struct party party_of(struct comm *comm) {
+struct party bootstrap_group_of(struct comm *comm) {
     return (struct party){comm->context, comm->group, comm->context_id, comm->context_ids,
-                          tag_in(TAGS_COLLECTIVE, comm->party_count++)};
+                          tag_in(TAGS_COLLECTIVE, comm->bootstrap_count++)};
 }
 
-int comm_from_party(const struct party *party, int error, struct comm **result) {
-    uint32_t turn = comm_propose_turn();
-    int size = party->group->size;
+int comm_from_bootstrap(const struct party *bootstrap, int error, struct comm **result) {
+    uint32_t lane_seq = comm_propose_lane_seq();
+    int size = bootstrap->group->size;
     *result = NULL;
-    int lost = party_bcast(party, 0, &turn, sizeof turn);
+    int lost = party_bcast(bootstrap, 0, &lane_seq, sizeof lane_seq);
     if (lost)
         return first_error(error, lost);
-    struct comm *comm = comm_reserve(party->group->session, turn);
+    struct comm *comm = comm_reserve(bootstrap->group->session, lane_seq);
     struct {
         struct context_id context_id;
         int32_t has_failed;
     } mine = {comm->context->id, error != MPI_SUCCESS}, *all = memory_resize(NULL, (size_t)size, sizeof mine);
-    comm_set_group(comm, group_retain(party->group));
-    error = first_error(error, party_allgather(party, &mine, sizeof mine, all));
+    comm_set_group(comm, group_retain(bootstrap->group));
+    error = first_error(error, party_allgather(bootstrap, &mine, sizeof mine, all));
     for (int rank = 0; !error && rank < size; rank++)
         if (all[rank].has_failed)
             error = error_of_member(rank, size);
@@ -159,14 +159,16 @@ static int create_group(struct comm *comm, struct group *group, int tag, int err
     int outside = check_subgroup(comm, group); /* all who would wait find the same */
     if (outside)
         return first_error(error, outside);
-    struct party party = {comm->context, group, comm->context_id, NULL, tag_in(TAGS_PARTY, (uint32_t)tag)};
+    struct party bootstrap = {comm->context, group, comm->context_id, NULL,
+                              tag_in(TAGS_PARTY, (uint32_t)tag)};
     if (comm->context_ids) {
-        party.context_ids = memory_resize(NULL, (size_t)group->size, sizeof *party.context_ids);
+        bootstrap.context_ids = memory_resize(NULL, (size_t)group->size, sizeof *bootstrap.context_ids);
         for (int rank = 0; rank < group->size; rank++)
-            party.context_ids[rank] = comm->context_ids[group_rank_of(comm->group, group_peer(group, rank))];
+            bootstrap.context_ids[rank] =
+                comm->context_ids[group_rank_of(comm->group, group_peer(group, rank))];
     }
-    error = comm_from_party(&party, error, result);
-    free(party.context_ids);
+    error = comm_from_bootstrap(&bootstrap, error, result);
+    free(bootstrap.context_ids);
     if (!error)
         errhandler_inherit(&(*result)->object, &comm->object);
     return error;

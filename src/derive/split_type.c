@@ -20,35 +20,35 @@
 enum { MOST_LEVELS = 16 };
 
 /* How to divide. */
-struct division {
+struct split_choice {
     int64_t color;
     bool by_node;
 };
 
-static const struct division left_out = {NO_COLOR, false}, whole_node = {0, true};
+static const struct split_choice left_out = {NO_COLOR, false}, whole_node = {0, true};
 
 /* For each of topology_types, the instance that a process is inside, or -1. */
-struct position {
+struct hardware_position {
     int32_t instances[MOST_LEVELS];
 };
 
-static struct division by_resource(const char *name) {
+static struct split_choice by_resource(const char *name) {
     if (!name)
         return left_out;
     if (!strcasecmp(name, SHARED_MEMORY))
         return whole_node;
     text_skip(&name, PROVIDER);
     int instance = topology_enclosing(name);
-    return instance < 0 ? left_out : (struct division){instance, true};
+    return instance < 0 ? left_out : (struct split_choice){instance, true};
 }
 
-static struct division by_process_set(const struct comm *comm, const char *name) {
+static struct split_choice by_process_set(const struct comm *comm, const char *name) {
     struct group *members = comm->session ? session_process_set(comm->session, name) : NULL;
     if (!members)
         return left_out;
     struct process_name first = peer_name(group_peer(members, 0));
     group_release(members);
-    return (struct division){(int64_t)((first.job + (uint64_t)first.rank) & INT64_MAX), false};
+    return (struct split_choice){(int64_t)((first.job + (uint64_t)first.rank) & INT64_MAX), false};
 }
 
 static int peer_at(const struct comm *comm, int position) {
@@ -57,9 +57,10 @@ static int peer_at(const struct comm *comm, int position) {
 }
 
 /* The largest piece of hardware that holds this process and not all the others. A node has `level` -1. */
-static struct division by_first_difference(const struct comm *comm, const struct position *positions,
-                                           int count, int *level) {
-    const struct position *mine = &positions[comm->rank];
+static struct split_choice by_first_difference(const struct comm *comm,
+                                               const struct hardware_position *positions, int count,
+                                               int *level) {
+    const struct hardware_position *mine = &positions[comm->rank];
     *level = -1;
     for (int i = 0; i < count; i++)
         if (peer_node(peer_at(comm, i)) != peer_node(peer_at(comm, comm->rank)))
@@ -67,7 +68,7 @@ static struct division by_first_difference(const struct comm *comm, const struct
     for (*level = 0; topology_types[*level]; ++*level)
         for (int i = 0; mine->instances[*level] >= 0 && i < count; i++)
             if (positions[i].instances[*level] != mine->instances[*level])
-                return (struct division){(int64_t)mine->instances[*level] * MOST_LEVELS + *level, true};
+                return (struct split_choice){(int64_t)mine->instances[*level] * MOST_LEVELS + *level, true};
     return left_out;
 }
 
@@ -76,8 +77,8 @@ static char *level_name(int level) {
     return level < 0 ? memory_copy_text(SHARED_MEMORY) : text_format(PROVIDER "%s", topology_types[level]);
 }
 
-static struct position own_position(int type) {
-    struct position position;
+static struct hardware_position own_position(int type) {
+    struct hardware_position position;
     for (int level = 0; level < MOST_LEVELS; level++)
         position.instances[level] = -1;
     for (int level = 0; type == MPI_COMM_TYPE_HW_UNGUIDED && topology_types[level]; level++)
@@ -86,31 +87,31 @@ static struct position own_position(int type) {
 }
 
 /* Every type takes part in the exchange, since a process that passes MPI_UNDEFINED cannot know whether the
- * others need it. Only for an unguided split does it set `division`. */
-static int compare_positions(struct comm *comm, int type, struct division *division, int *level) {
-    struct position mine = own_position(type);
-    int count = comm_both_sizes(comm);
-    struct position *positions = memory_resize(NULL, (size_t)count, sizeof mine);
-    int error = comm_gather_both_sides(comm, &mine, sizeof mine, positions);
+ * others need it. Only for an unguided split does it set `choice`. */
+static int compare_positions(struct comm *comm, int type, struct split_choice *choice, int *level) {
+    struct hardware_position mine = own_position(type);
+    int count = comm_total_size(comm);
+    struct hardware_position *positions = memory_resize(NULL, (size_t)count, sizeof mine);
+    int error = comm_allgather_both_groups(comm, &mine, sizeof mine, positions);
     if (!error && type == MPI_COMM_TYPE_HW_UNGUIDED)
-        *division = by_first_difference(comm, positions, count, level);
+        *choice = by_first_difference(comm, positions, count, level);
     free(positions);
     return error;
 }
 
-static int division_asked_for(const struct comm *comm, int type, struct info *info,
-                              struct division *division) {
+static int choice_asked_for(const struct comm *comm, int type, struct info *info,
+                            struct split_choice *choice) {
     const char *resource = info_find(info, RESOURCE_KEY);
     const char *process_set = type == MPI_COMM_TYPE_RESOURCE_GUIDED ? info_find(info, "mpi_pset_name") : NULL;
     if (resource && process_set)
         tolerate("info has both " RESOURCE_KEY " and mpi_pset_name; the first is used");
     if (type == MPI_COMM_TYPE_SHARED)
-        *division = whole_node;
+        *choice = whole_node;
     else if (type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED)
-        *division = process_set && !resource ? by_process_set(comm, process_set) : by_resource(resource);
+        *choice = process_set && !resource ? by_process_set(comm, process_set) : by_resource(resource);
 #ifdef MPIX_COMM_TYPE_NEIGHBORHOOD
     else if (type == MPIX_COMM_TYPE_NEIGHBORHOOD) /* the ranks of a node surely see the same directory */
-        *division = info_find(info, "nbhd_common_dirname") ? whole_node : left_out;
+        *choice = info_find(info, "nbhd_common_dirname") ? whole_node : left_out;
 #endif
     else if (type != MPI_COMM_TYPE_HW_UNGUIDED && type != MPI_UNDEFINED)
         return error_new(MPI_ERR_ARG,
@@ -128,13 +129,13 @@ int comm_abandon_split_type(struct comm *comm, int error) {
 }
 
 int comm_split_type(struct comm *comm, int type, int key, struct info *info, struct comm **result) {
-    struct division division = left_out;
+    struct split_choice choice = left_out;
     int level = -1;
-    int error = division_asked_for(comm, type, info, &division);
+    int error = choice_asked_for(comm, type, info, &choice);
     if (error)
         return comm_abandon_split_type(comm, error);
-    TRY(compare_positions(comm, type, &division, &level));
-    TRY(comm_divide(comm, division.color, key, division.by_node, result));
+    TRY(compare_positions(comm, type, &choice, &level));
+    TRY(comm_split_by_color(comm, choice.color, key, choice.by_node, result));
     if (*result)
         comm_apply_hints(*result, info);
     if (*result && info && type == MPI_COMM_TYPE_HW_UNGUIDED) {

@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-int topology_divide(struct comm *comm, int64_t color, int kind, int64_t ints, struct comm **result) {
+int topology_split(struct comm *comm, int64_t color, int kind, int64_t ints, struct comm **result) {
     struct topology *topology = calloc(1, sizeof *topology + (size_t)ints * sizeof(int));
     if (!topology)
         return comm_abandon_division(comm, topology_lacks_memory(ints * (int64_t)sizeof(int)));
     topology->kind = kind;
-    int error = comm_divide(comm, color, 0, false, result);
+    int error = comm_split_by_color(comm, color, 0, false, result);
     if (*result)
         topology_attach(*result, topology);
     else

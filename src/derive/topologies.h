@@ -37,8 +37,8 @@ int dist_graph_neighbors(struct comm *comm, int source_capacity, int *sources, i
 
 /* What the three kinds share. */
 
-/* comm_divide, keeping the order. The result has a zeroed topology with room for that many ints. */
-int topology_divide(struct comm *comm, int64_t color, int kind, int64_t ints, struct comm **result);
+/* comm_split_by_color, keeping the order. The result has a zeroed topology with room for that many ints. */
+int topology_split(struct comm *comm, int64_t color, int kind, int64_t ints, struct comm **result);
 
 COLD int topology_lacks_memory(int64_t bytes);
 

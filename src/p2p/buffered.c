@@ -20,7 +20,7 @@ struct send_buffer {
     struct list pending;                /* copies and flushes, oldest first; never a flush at the front */
 };
 
-struct pending {
+struct buffer_entry {
     struct list in_buffer;
     struct request *flush; /* or else it is a copy: */
     struct send_buffer *buffer;
@@ -40,7 +40,7 @@ static struct send_buffer *buffer_of(struct comm_part *part) {
 }
 
 static enum task_result copy_release(struct task *task) {
-    struct pending *copy = container_of(task, struct pending, task);
+    struct buffer_entry *copy = container_of(task, struct buffer_entry, task);
     struct send_buffer *buffer = copy->buffer;
     struct context *context = copy->context;
     mutex_lock(&buffers_lock);
@@ -50,7 +50,7 @@ static enum task_result copy_release(struct task *task) {
     list_remove(&copy->in_buffer);
     free(copy);
     list_each_safe (node, &buffer->pending) {
-        struct pending *first = container_of(node, struct pending, in_buffer);
+        struct buffer_entry *first = container_of(node, struct buffer_entry, in_buffer);
         if (!first->flush)
             break;
         request_finish(first->flush, MPI_SUCCESS);
@@ -76,7 +76,8 @@ static bool has_room(const struct send_buffer *buffer, int64_t bytes) {
 
 /* A copy that fits the capacity, but not the free end of the memory, gets memory of its own. So a send never
  * fails that the standard's circular model would allow. */
-static int copy_reserve(struct send_buffer *buffer, int64_t bytes, struct pending **reserved, void **memory) {
+static int copy_reserve(struct send_buffer *buffer, int64_t bytes, struct buffer_entry **reserved,
+                        void **memory) {
     if (!buffer)
         return error_new(MPI_ERR_BUFFER,
                          "no buffer is attached for the %" PRId64 " bytes; see MPI_Buffer_attach", bytes);
@@ -86,11 +87,11 @@ static int copy_reserve(struct send_buffer *buffer, int64_t bytes, struct pendin
                          " of the attached buffer's %" PRId64 " are free",
                          bytes, buffer->capacity - buffer->bytes_held, buffer->capacity);
     bool is_inside = !buffer->is_on_device && bytes <= buffer->capacity - buffer->next_offset;
-    struct pending *copy = malloc(sizeof *copy + (is_inside ? 0 : (size_t)bytes));
+    struct buffer_entry *copy = malloc(sizeof *copy + (is_inside ? 0 : (size_t)bytes));
     if (!copy)
         return error_new(MPI_ERR_NO_MEM, "no memory to buffer a message of %" PRId64 " bytes", bytes);
-    *copy =
-        (struct pending){.buffer = buffer, .task.run = copy_release, .bytes = bytes, .is_inside = is_inside};
+    *copy = (struct buffer_entry){
+        .buffer = buffer, .task.run = copy_release, .bytes = bytes, .is_inside = is_inside};
     *memory = is_inside ? address_add(buffer->memory, buffer->next_offset) : copy->own_memory;
     buffer->next_offset += is_inside ? bytes : 0;
     buffer->copies_inside += is_inside;
@@ -103,7 +104,7 @@ static int copy_reserve(struct send_buffer *buffer, int64_t bytes, struct pendin
 NOINLINE int buffered_send(struct comm *comm, const struct envelope *envelope, struct cursor data,
                            struct request *stand_in) {
     struct lane *lane = comm->context->lane;
-    struct pending *copy = NULL;
+    struct buffer_entry *copy = NULL;
     void *memory = NULL;
     progress_lane(lane); /* earlier copies may have left */
     mutex_lock(&buffers_lock);
@@ -135,7 +136,7 @@ static struct request *flush_start(struct send_buffer *buffer, struct lane *lane
     if (!buffer || list_is_empty(&buffer->pending)) {
         request_finish(request, MPI_SUCCESS);
     } else {
-        struct pending *flush = memory_zeroed(1, sizeof *flush);
+        struct buffer_entry *flush = memory_zeroed(1, sizeof *flush);
         flush->flush = request;
         list_append(&buffer->pending, &flush->in_buffer);
     }

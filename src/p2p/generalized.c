@@ -8,22 +8,22 @@
 #include <stdlib.h>
 
 /* Any may be NULL. */
-struct callbacks {
+struct grequest_callbacks {
     MPI_Grequest_query_function *query;
     MPI_Grequest_free_function *release;
     MPI_Grequest_cancel_function *cancel;
     MPIX_Grequest_poll_function *poll;
 };
 
-struct generalized {
-    struct callbacks callbacks;
+struct grequest {
+    struct grequest_callbacks callbacks;
     void *state;
     _Atomic bool is_complete;
 };
 
-struct generalized_class {
+struct grequest_class {
     struct object object;
-    struct callbacks callbacks;
+    struct grequest_callbacks callbacks;
 };
 
 static MPI_Status empty_status(void) {
@@ -34,9 +34,9 @@ static MPI_Status empty_status(void) {
 
 /* The callback gets a status of its own, since a wait must leave the user's MPI_ERROR field alone. */
 static int generalized_query(struct request *request, MPI_Status *status) {
-    const struct generalized *generalized = request->state;
+    const struct grequest *grequest = request->state;
     MPI_Status filled = empty_status();
-    int result = generalized->callbacks.query ? generalized->callbacks.query(generalized->state, &filled) : 0;
+    int result = grequest->callbacks.query ? grequest->callbacks.query(grequest->state, &filled) : 0;
     if (status) {
         filled.MPI_ERROR = status->MPI_ERROR;
         *status = filled;
@@ -46,31 +46,31 @@ static int generalized_query(struct request *request, MPI_Status *status) {
 }
 
 static int generalized_cancel(struct request *request) {
-    const struct generalized *generalized = request->state;
-    if (!generalized->callbacks.cancel)
+    const struct grequest *grequest = request->state;
+    if (!grequest->callbacks.cancel)
         return MPI_SUCCESS;
-    return error_from_callback(generalized->callbacks.cancel(generalized->state, request_is_done(request)),
+    return error_from_callback(grequest->callbacks.cancel(grequest->state, request_is_done(request)),
                                "a generalized request's cancel callback");
 }
 
 static int generalized_destroy(struct request *request) {
-    struct generalized *generalized = request->state;
-    int result = generalized->callbacks.release ? generalized->callbacks.release(generalized->state) : 0;
-    free(generalized);
+    struct grequest *grequest = request->state;
+    int result = grequest->callbacks.release ? grequest->callbacks.release(grequest->state) : 0;
+    free(grequest);
     return error_from_callback(result, "a generalized request's free callback");
 }
 
 static bool claim_completion(struct request *request) {
-    bool is_claimed = !atomic_exchange(&((struct generalized *)request->state)->is_complete, true);
+    bool is_claimed = !atomic_exchange(&((struct grequest *)request->state)->is_complete, true);
     deadlock_hold_back(-is_claimed);
     return is_claimed;
 }
 
 /* A poll that fails ends the request with its error, since nothing else would. */
 static void generalized_poll(struct request *request) {
-    const struct generalized *generalized = request->state;
+    const struct grequest *grequest = request->state;
     MPI_Status status = empty_status();
-    int result = generalized->callbacks.poll(generalized->state, &status);
+    int result = grequest->callbacks.poll(grequest->state, &status);
     if (result && claim_completion(request))
         request_finish(request, error_from_callback(result, "a generalized request's poll callback"));
 }
@@ -86,9 +86,9 @@ static const struct request_class polled_class = {.name = "a generalized request
                                                   .query = generalized_query,
                                                   .destroy = generalized_destroy};
 
-static int start(struct callbacks callbacks, void *state, struct request **request) {
+static int start(struct grequest_callbacks callbacks, void *state, struct request **request) {
     deadlock_hold_back(1);
-    struct generalized model = {.callbacks = callbacks, .state = state};
+    struct grequest model = {.callbacks = callbacks, .state = state};
     *request = request_new(lane_first(), NULL, callbacks.poll ? &polled_class : &plain_class,
                            memory_copy(&model, sizeof model));
     return MPI_SUCCESS;
@@ -96,14 +96,14 @@ static int start(struct callbacks callbacks, void *state, struct request **reque
 
 int generalized_start(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
                       MPI_Grequest_cancel_function *cancel, void *state, struct request **request) {
-    return start((struct callbacks){query, release, cancel, NULL}, state, request);
+    return start((struct grequest_callbacks){query, release, cancel, NULL}, state, request);
 }
 
 int generalized_start_polled(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
                              MPI_Grequest_cancel_function *cancel, MPIX_Grequest_poll_function *poll,
                              MPIX_Grequest_wait_function *wait, void *state, struct request **request) {
     (void)wait;
-    return start((struct callbacks){query, release, cancel, poll}, state, request);
+    return start((struct grequest_callbacks){query, release, cancel, poll}, state, request);
 }
 
 int generalized_complete(struct request *request) {
@@ -119,15 +119,15 @@ int generalized_class_create(MPI_Grequest_query_function *query, MPI_Grequest_fr
                              MPIX_Grequest_wait_function *wait, MPIX_Grequest_class *handle) {
     static const struct object_class never_freed = {.kind = KIND_GREQUEST_CLASS};
     (void)wait;
-    struct generalized_class *class = memory_zeroed(1, sizeof *class);
-    class->callbacks = (struct callbacks){query, release, cancel, poll};
+    struct grequest_class *class = memory_zeroed(1, sizeof *class);
+    class->callbacks = (struct grequest_callbacks){query, release, cancel, poll};
     object_init(&class->object, &never_freed);
     *handle = (MPIX_Grequest_class)object_handle(&class->object);
     return MPI_SUCCESS;
 }
 
 int generalized_class_allocate(MPIX_Grequest_class handle, void *state, struct request **request) {
-    const struct generalized_class *class = object_find(KIND_GREQUEST_CLASS, (uint32_t)handle);
+    const struct grequest_class *class = object_find(KIND_GREQUEST_CLASS, (uint32_t)handle);
     if (!class)
         return error_new(MPI_ERR_ARG, "greq_class is %#x, which MPIX_Grequest_class_create did not return",
                          (unsigned)handle);

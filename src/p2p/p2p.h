@@ -21,7 +21,7 @@ int p2p_irecv(void *buffer, int64_t count, struct datatype *type, int source, in
 /* One that is done, and reports MPI_PROC_NULL. `comm` may be NULL. */
 struct request *p2p_proc_null_request(struct comm *comm);
 
-/* planned.c */
+/* persistent.c */
 
 int p2p_send_init(const void *buffer, int64_t count, struct datatype *type, int destination, int tag,
                   struct comm *comm, enum send_mode mode, struct request **request);

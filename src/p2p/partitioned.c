@@ -12,244 +12,247 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { DIVISION_TAG = FIRST_INTERNAL_TAG };
+enum { PARTITIONING_TAG = FIRST_INTERNAL_TAG };
 
-enum piece_state { PIECE_IDLE, PIECE_READY, PIECE_MOVING, PIECE_MOVED };
+enum part_state { PART_IDLE, PART_READY, PART_IN_FLIGHT, PART_DONE };
 
 /* One message of a pair. */
-struct piece {
+struct part_message {
     struct task finished;
     struct completion completion;
-    struct side *side;
+    struct partitioned *op;
     _Atomic int state;
 };
 
-struct division {
+struct partitioning {
     int64_t partitions, partition_bytes;
 };
 
 /* One side of a pair. */
-struct side {
+struct partitioned {
     struct request *request;
     struct comm *comm;
     struct cursor data;
     int rank, tag; /* the other side's rank */
-    struct division own, senders;
-    struct context *inbox;        /* a receive's own context */
+    struct partitioning own, senders;
+    struct context *own_context;  /* a receive's own context */
     struct context_id context_id; /* to it */
-    struct piece context_id_piece, division_piece;
-    struct piece *_Atomic pieces; /* one for each partition of the sender; a receive learns how many */
-    _Atomic int64_t unfinished;   /* pieces of this round */
-    _Atomic int error;            /* the first of this round */
-    _Atomic int references;       /* the request's, and the context id's until it has moved */
+    struct part_message id_message, partitioning_message;
+    struct part_message
+        *_Atomic messages;      /* one for each partition of the sender; a receive learns how many */
+    _Atomic int64_t unfinished; /* messages of this round */
+    _Atomic int error;          /* the first of this round */
+    _Atomic int references;     /* the request's, and the context id's until it has moved */
 };
 
-static void side_release(struct side *side) {
-    if (atomic_fetch_sub(&side->references, 1) > 1)
+static void partitioned_release(struct partitioned *op) {
+    if (atomic_fetch_sub(&op->references, 1) > 1)
         return;
-    if (side->data.type)
-        object_release(&side->data.type->object);
-    object_release(&side->comm->object);
-    free(side->pieces);
-    free(side);
+    if (op->data.type)
+        object_release(&op->data.type->object);
+    object_release(&op->comm->object);
+    free(op->messages);
+    free(op);
 }
 
-static struct lane *lane_of(const struct side *side) {
-    return side->comm->context->lane;
+static struct lane *lane_of(const struct partitioned *op) {
+    return op->comm->context->lane;
 }
 
-static struct piece *piece_of(struct task *task) {
-    return container_of(task, struct piece, finished);
+static struct part_message *message_of(struct task *task) {
+    return container_of(task, struct part_message, finished);
 }
 
-static void piece_init(struct piece *piece, struct side *side, enum task_result (*finished)(struct task *)) {
-    piece->side = side;
-    piece->finished.run = finished;
+static void message_init(struct part_message *message, struct partitioned *op,
+                         enum task_result (*finished)(struct task *)) {
+    message->op = op;
+    message->finished.run = finished;
 }
 
-static void piece_seal(struct piece *piece) {
-    if (completion_seal(&piece->completion, lane_of(piece->side)))
-        piece->finished.run(&piece->finished);
+static void message_seal(struct part_message *message) {
+    if (completion_seal(&message->completion, lane_of(message->op)))
+        message->finished.run(&message->finished);
 }
 
-static void piece_send(struct piece *piece, const struct envelope *envelope, struct cursor data) {
-    completion_open(&piece->completion, &piece->finished);
-    completion_send(&piece->completion, envelope, data);
-    piece_seal(piece);
+static void message_send(struct part_message *message, const struct envelope *envelope, struct cursor data) {
+    completion_open(&message->completion, &message->finished);
+    completion_send(&message->completion, envelope, data);
+    message_seal(message);
 }
 
-static void piece_receive(struct piece *piece, struct context *context, int tag, struct cursor data) {
-    struct match_key key = {context, group_peer(piece->side->comm->targets, piece->side->rank), tag};
-    completion_open(&piece->completion, &piece->finished);
-    completion_receive(&piece->completion, &key, data);
-    piece_seal(piece);
+static void message_receive(struct part_message *message, struct context *context, int tag,
+                            struct cursor data) {
+    struct match_key key = {context, group_peer(message->op->comm->targets, message->op->rank), tag};
+    completion_open(&message->completion, &message->finished);
+    completion_receive(&message->completion, &key, data);
+    message_seal(message);
 }
 
 /* The part of this side's buffer that a partition of the sender covers. A short buffer cuts it. */
-static struct cursor partition_data(const struct side *side, int64_t partition) {
-    int64_t start = min64(partition * side->senders.partition_bytes, side->data.bytes);
-    int64_t end = min64(start + side->senders.partition_bytes, side->data.bytes);
-    return (struct cursor){side->data.base, side->data.type, start, end};
+static struct cursor partition_data(const struct partitioned *op, int64_t partition) {
+    int64_t start = min64(partition * op->senders.partition_bytes, op->data.bytes);
+    int64_t end = min64(start + op->senders.partition_bytes, op->data.bytes);
+    return (struct cursor){op->data.base, op->data.type, start, end};
 }
 
-static void round_begin(struct side *side, int64_t pieces) {
-    store_relaxed(&side->error, MPI_SUCCESS);
-    store_relaxed(&side->unfinished, pieces);
+static void round_begin(struct partitioned *op, int64_t messages) {
+    store_relaxed(&op->error, MPI_SUCCESS);
+    store_relaxed(&op->unfinished, messages);
 }
 
-/* After the last call the user may start again or free the request, so `side` is out of bounds. */
-static void round_count_down(struct side *side, int error) {
+/* After the last call the user may start again or free the request, so `op` is out of bounds. */
+static void round_count_down(struct partitioned *op, int error) {
     if (error)
-        atomic_compare_exchange_strong(&side->error, &(int){MPI_SUCCESS}, error);
-    if (atomic_fetch_sub(&side->unfinished, 1) > 1)
+        atomic_compare_exchange_strong(&op->error, &(int){MPI_SUCCESS}, error);
+    if (atomic_fetch_sub(&op->unfinished, 1) > 1)
         return;
-    int64_t bytes = min64(side->senders.partitions * side->senders.partition_bytes, side->data.bytes);
-    side->request->outcome = side->inbox
-                                 ? (struct outcome){.source = side->rank, .tag = side->tag, .bytes = bytes}
-                                 : OUTCOME_EMPTY;
-    request_finish(side->request, load_relaxed(&side->error));
+    int64_t bytes = min64(op->senders.partitions * op->senders.partition_bytes, op->data.bytes);
+    op->request->outcome = op->own_context
+                               ? (struct outcome){.source = op->rank, .tag = op->tag, .bytes = bytes}
+                               : OUTCOME_EMPTY;
+    request_finish(op->request, load_relaxed(&op->error));
 }
 
-static enum task_result piece_moved(struct task *task) {
-    struct piece *piece = piece_of(task);
-    store_release(&piece->state, PIECE_MOVED);
-    round_count_down(piece->side, piece->completion.error);
+static enum task_result message_done(struct task *task) {
+    struct part_message *message = message_of(task);
+    store_release(&message->state, PART_DONE);
+    round_count_down(message->op, message->completion.error);
     return TASK_DONE;
 }
 
-static int pieces_new(struct side *side, int64_t count, struct piece **pieces) {
-    *pieces = calloc((size_t)max64(count, 1), sizeof **pieces);
-    if (!*pieces)
+static int messages_new(struct partitioned *op, int64_t count, struct part_message **messages) {
+    *messages = calloc((size_t)max64(count, 1), sizeof **messages);
+    if (!*messages)
         return error_new(MPI_ERR_NO_MEM, "no memory to keep track of %" PRId64 " partitions", count);
     for (int64_t i = 0; i < count; i++)
-        piece_init(&(*pieces)[i], side, piece_moved);
+        message_init(&(*messages)[i], op, message_done);
     return MPI_SUCCESS;
 }
 
-static void pieces_reset(const struct side *side, struct piece *pieces) {
-    for (int64_t i = 0; i < side->senders.partitions; i++)
-        store_relaxed(&pieces[i].state, PIECE_IDLE);
+static void messages_reset(const struct partitioned *op, struct part_message *messages) {
+    for (int64_t i = 0; i < op->senders.partitions; i++)
+        store_relaxed(&messages[i].state, PART_IDLE);
 }
 
 /* Sending. */
 
-static bool context_id_is_known(const struct side *side) {
-    return atomic_load(&side->context_id_piece.state) == PIECE_MOVED;
+static bool context_id_is_known(const struct partitioned *op) {
+    return atomic_load(&op->id_message.state) == PART_DONE;
 }
 
-/* A thread that marks a piece and the task that learns the context id may both get here; one of them sends.
+/* A thread that marks a message and the task that learns the context id may both get here; one of them sends.
  */
-static void send_if_ready(struct side *side, struct piece *piece) {
-    if (!atomic_compare_exchange_strong(&piece->state, &(int){PIECE_READY}, PIECE_MOVING))
+static void send_if_ready(struct partitioned *op, struct part_message *message) {
+    if (!atomic_compare_exchange_strong(&message->state, &(int){PART_READY}, PART_IN_FLIGHT))
         return;
-    if (side->rank == MPI_PROC_NULL || side->context_id_piece.completion.error) {
-        round_count_down(side, side->context_id_piece.completion.error);
+    if (op->rank == MPI_PROC_NULL || op->id_message.completion.error) {
+        round_count_down(op, op->id_message.completion.error);
         return;
     }
-    bool is_division = piece == &side->division_piece;
-    int tag = is_division ? DIVISION_TAG : (int)(piece - side->pieces);
-    struct envelope envelope = comm_envelope(side->comm, side->rank, tag);
-    envelope.remote = side->context_id;
-    piece_send(piece, &envelope,
-               is_division ? cursor_of_bytes(&side->senders, sizeof side->senders)
-                           : partition_data(side, tag));
+    bool is_partitioning = message == &op->partitioning_message;
+    int tag = is_partitioning ? PARTITIONING_TAG : (int)(message - op->messages);
+    struct envelope envelope = comm_envelope(op->comm, op->rank, tag);
+    envelope.remote = op->context_id;
+    message_send(message, &envelope,
+                 is_partitioning ? cursor_of_bytes(&op->senders, sizeof op->senders)
+                                 : partition_data(op, tag));
 }
 
-static bool mark_ready(struct side *side, struct piece *piece) {
-    /* Once the piece is marked, context_id_arrived may finish the round, and the user free the request. */
-    atomic_fetch_add(&side->references, 1);
-    bool was_idle = atomic_compare_exchange_strong(&piece->state, &(int){PIECE_IDLE}, PIECE_READY);
-    if (was_idle && context_id_is_known(side))
-        send_if_ready(side, piece);
-    side_release(side);
+static bool mark_ready(struct partitioned *op, struct part_message *message) {
+    /* Once the message is marked, context_id_arrived may finish the round, and the user free the request. */
+    atomic_fetch_add(&op->references, 1);
+    bool was_idle = atomic_compare_exchange_strong(&message->state, &(int){PART_IDLE}, PART_READY);
+    if (was_idle && context_id_is_known(op))
+        send_if_ready(op, message);
+    partitioned_release(op);
     return was_idle;
 }
 
 static enum task_result context_id_arrived(struct task *task) {
-    struct side *side = piece_of(task)->side;
-    atomic_store(&side->context_id_piece.state, PIECE_MOVED);
-    send_if_ready(side, &side->division_piece);
-    for (int64_t i = 0; i < side->senders.partitions; i++)
-        send_if_ready(side, &side->pieces[i]);
-    side_release(side);
+    struct partitioned *op = message_of(task)->op;
+    atomic_store(&op->id_message.state, PART_DONE);
+    send_if_ready(op, &op->partitioning_message);
+    for (int64_t i = 0; i < op->senders.partitions; i++)
+        send_if_ready(op, &op->messages[i]);
+    partitioned_release(op);
     return TASK_DONE;
 }
 
 static int send_start(struct request *request) {
-    struct side *side = request->state;
-    bool is_first = load_relaxed(&side->division_piece.state) == PIECE_IDLE;
-    round_begin(side, max64(side->senders.partitions + is_first, 1));
-    pieces_reset(side, side->pieces);
+    struct partitioned *op = request->state;
+    bool is_first = load_relaxed(&op->partitioning_message.state) == PART_IDLE;
+    round_begin(op, max64(op->senders.partitions + is_first, 1));
+    messages_reset(op, op->messages);
     if (is_first)
-        mark_ready(side, &side->division_piece);
-    else if (unlikely(side->senders.partitions == 0))
-        round_count_down(side, MPI_SUCCESS);
+        mark_ready(op, &op->partitioning_message);
+    else if (unlikely(op->senders.partitions == 0))
+        round_count_down(op, MPI_SUCCESS);
     return MPI_SUCCESS;
 }
 
 /* Receiving. */
 
 /* Ends with the count that the caller holds, which keeps the round open meanwhile. */
-static void receive_partitions(struct side *side) {
-    int64_t sent = side->senders.partitions * side->senders.partition_bytes;
-    if (sent > side->data.bytes)
-        store_relaxed(&side->error, error_new(MPI_ERR_TRUNCATE,
-                                              "the partitioned send of rank %d with tag %d has %" PRId64
-                                              " bytes, but the receive has room for %" PRId64,
-                                              side->rank, side->tag, sent, side->data.bytes));
-    atomic_fetch_add(&side->unfinished, side->senders.partitions);
-    for (int64_t i = 0; i < side->senders.partitions; i++)
-        piece_receive(&side->pieces[i], side->inbox, (int)i, partition_data(side, i));
-    round_count_down(side, MPI_SUCCESS);
+static void receive_partitions(struct partitioned *op) {
+    int64_t sent = op->senders.partitions * op->senders.partition_bytes;
+    if (sent > op->data.bytes)
+        store_relaxed(&op->error, error_new(MPI_ERR_TRUNCATE,
+                                            "the partitioned send of rank %d with tag %d has %" PRId64
+                                            " bytes, but the receive has room for %" PRId64,
+                                            op->rank, op->tag, sent, op->data.bytes));
+    atomic_fetch_add(&op->unfinished, op->senders.partitions);
+    for (int64_t i = 0; i < op->senders.partitions; i++)
+        message_receive(&op->messages[i], op->own_context, (int)i, partition_data(op, i));
+    round_count_down(op, MPI_SUCCESS);
 }
 
-static void receive_first_partitions(struct side *side) {
-    struct piece *pieces = NULL;
-    int error = side->division_piece.completion.error;
-    if (error || (error = pieces_new(side, side->senders.partitions, &pieces))) {
-        round_count_down(side, error);
+static void receive_first_partitions(struct partitioned *op) {
+    struct part_message *messages = NULL;
+    int error = op->partitioning_message.completion.error;
+    if (error || (error = messages_new(op, op->senders.partitions, &messages))) {
+        round_count_down(op, error);
         return;
     }
-    store_release(&side->pieces, pieces);
-    receive_partitions(side);
+    store_release(&op->messages, messages);
+    receive_partitions(op);
 }
 
-static enum task_result division_arrived(struct task *task) {
-    store_relaxed(&piece_of(task)->state, PIECE_MOVED);
-    receive_first_partitions(piece_of(task)->side);
+static enum task_result partitioning_arrived(struct task *task) {
+    store_relaxed(&message_of(task)->state, PART_DONE);
+    receive_first_partitions(message_of(task)->op);
     return TASK_DONE;
 }
 
-static enum task_result context_id_left(struct task *task) {
-    side_release(piece_of(task)->side);
+static enum task_result context_id_sent(struct task *task) {
+    partitioned_release(message_of(task)->op);
     return TASK_DONE;
 }
 
 static int receive_start(struct request *request) {
-    struct side *side = request->state;
-    round_begin(side, 1);
-    if (side->rank == MPI_PROC_NULL) {
+    struct partitioned *op = request->state;
+    round_begin(op, 1);
+    if (op->rank == MPI_PROC_NULL) {
         request->outcome = (struct outcome){.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG};
         request_finish(request, MPI_SUCCESS);
-    } else if (side->pieces) {
-        pieces_reset(side, side->pieces);
-        receive_partitions(side);
-    } else if (load_relaxed(&side->division_piece.state) == PIECE_MOVED) {
-        receive_first_partitions(side);
+    } else if (op->messages) {
+        messages_reset(op, op->messages);
+        receive_partitions(op);
+    } else if (load_relaxed(&op->partitioning_message.state) == PART_DONE) {
+        receive_first_partitions(op);
     } else {
-        piece_receive(&side->division_piece, side->inbox, DIVISION_TAG,
-                      cursor_of_bytes(&side->senders, sizeof side->senders));
+        message_receive(&op->partitioning_message, op->own_context, PARTITIONING_TAG,
+                        cursor_of_bytes(&op->senders, sizeof op->senders));
     }
     return MPI_SUCCESS;
 }
 
 /* Making and freeing. */
 
-static int side_destroy(struct request *request) {
-    struct side *side = request->state;
-    if (side->inbox)
-        context_close(side->inbox, NULL);
-    side_release(side);
+static int partitioned_destroy(struct request *request) {
+    struct partitioned *op = request->state;
+    if (op->own_context)
+        context_close(op->own_context, NULL);
+    partitioned_release(op);
     return MPI_SUCCESS;
 }
 
@@ -258,16 +261,16 @@ static const struct request_class send_class = {.name = "a partitioned send",
                                                 .collective = true,
                                                 .must_be_completed = true,
                                                 .start = send_start,
-                                                .destroy = side_destroy};
+                                                .destroy = partitioned_destroy};
 static const struct request_class receive_class = {.name = "a partitioned receive",
                                                    .persistent = true,
                                                    .collective = true,
                                                    .must_be_completed = true,
                                                    .start = receive_start,
-                                                   .destroy = side_destroy};
+                                                   .destroy = partitioned_destroy};
 
-static int side_new(const void *buffer, int partitions, int64_t count, struct datatype *type, int rank,
-                    int tag, struct comm *comm, struct side **made) {
+static int partitioned_new(const void *buffer, int partitions, int64_t count, struct datatype *type, int rank,
+                           int tag, struct comm *comm, struct partitioned **made) {
     int64_t elements, bytes;
     if (partitions == 0 && count > 0)
         return error_new(MPI_ERR_ARG, "partitions is 0, but must be at least 1 unless the count is 0");
@@ -275,57 +278,56 @@ static int side_new(const void *buffer, int partitions, int64_t count, struct da
         __builtin_mul_overflow(elements, type->size, &bytes))
         return error_new(MPI_ERR_COUNT, "%d partitions with a count of %" PRId64 " are more than 2^63 bytes",
                          partitions, count);
-    struct side *side = *made = memory_zeroed(1, sizeof *side);
-    side->comm = comm;
-    side->data = cursor_of(buffer, elements, type);
-    side->rank = rank;
-    side->tag = tag;
-    side->own = (struct division){partitions, bytes / max64(partitions, 1)};
-    side->references = 1 + (rank != MPI_PROC_NULL);
+    struct partitioned *op = *made = memory_zeroed(1, sizeof *op);
+    op->comm = comm;
+    op->data = cursor_of(buffer, elements, type);
+    op->rank = rank;
+    op->tag = tag;
+    op->own = (struct partitioning){partitions, bytes / max64(partitions, 1)};
+    op->references = 1 + (rank != MPI_PROC_NULL);
     object_retain(&comm->object);
-    if (side->data.type)
+    if (op->data.type)
         object_retain(&type->object);
     return MPI_SUCCESS;
 }
 
 int partitioned_send_init(const void *buffer, int partitions, int64_t count, struct datatype *type,
                           int destination, int tag, struct comm *comm, struct request **request) {
-    struct side *side;
-    struct piece *pieces;
-    TRY(side_new(buffer, partitions, count, type, destination, tag, comm, &side));
-    int error = pieces_new(side, partitions, &pieces);
+    struct partitioned *op;
+    struct part_message *messages;
+    TRY(partitioned_new(buffer, partitions, count, type, destination, tag, comm, &op));
+    int error = messages_new(op, partitions, &messages);
     if (error) {
-        side->references = 1;
-        side_release(side);
+        op->references = 1;
+        partitioned_release(op);
         return error;
     }
-    side->pieces = pieces;
-    side->senders = side->own;
-    piece_init(&side->division_piece, side, piece_moved);
-    piece_init(&side->context_id_piece, side, context_id_arrived);
-    *request = side->request = request_new(lane_of(side), comm->context, &send_class, side);
+    op->messages = messages;
+    op->senders = op->own;
+    message_init(&op->partitioning_message, op, message_done);
+    message_init(&op->id_message, op, context_id_arrived);
+    *request = op->request = request_new(lane_of(op), comm->context, &send_class, op);
     if (destination == MPI_PROC_NULL)
-        side->context_id_piece.state = PIECE_MOVED;
+        op->id_message.state = PART_DONE;
     else
-        piece_receive(&side->context_id_piece, comm->context, tag_in(TAGS_PARTITIONED, (uint32_t)tag),
-                      cursor_of_bytes(&side->context_id, sizeof side->context_id));
+        message_receive(&op->id_message, comm->context, tag_in(TAGS_PARTITIONED, (uint32_t)tag),
+                        cursor_of_bytes(&op->context_id, sizeof op->context_id));
     return MPI_SUCCESS;
 }
 
 int partitioned_receive_init(void *buffer, int partitions, int64_t count, struct datatype *type, int source,
                              int tag, struct comm *comm, struct request **request) {
-    struct side *side;
-    TRY(side_new(buffer, partitions, count, type, source, tag, comm, &side));
-    *request = side->request = request_new(lane_of(side), comm->context, &receive_class, side);
+    struct partitioned *op;
+    TRY(partitioned_new(buffer, partitions, count, type, source, tag, comm, &op));
+    *request = op->request = request_new(lane_of(op), comm->context, &receive_class, op);
     if (source == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    side->inbox = context_open(lane_of(side));
-    side->context_id = side->inbox->id;
-    piece_init(&side->division_piece, side, division_arrived);
-    piece_init(&side->context_id_piece, side, context_id_left);
+    op->own_context = context_open(lane_of(op));
+    op->context_id = op->own_context->id;
+    message_init(&op->partitioning_message, op, partitioning_arrived);
+    message_init(&op->id_message, op, context_id_sent);
     struct envelope envelope = comm_envelope(comm, source, tag_in(TAGS_PARTITIONED, (uint32_t)tag));
-    piece_send(&side->context_id_piece, &envelope,
-               cursor_of_bytes(&side->context_id, sizeof side->context_id));
+    message_send(&op->id_message, &envelope, cursor_of_bytes(&op->context_id, sizeof op->context_id));
     return MPI_SUCCESS;
 }
 
@@ -339,11 +341,11 @@ static int check_class(const struct request *request, const struct request_class
                      class->name);
 }
 
-static int check_partition(const struct side *side, int partition) {
-    if (partition >= 0 && partition < side->own.partitions)
+static int check_partition(const struct partitioned *op, int partition) {
+    if (partition >= 0 && partition < op->own.partitions)
         return MPI_SUCCESS;
     return error_new(MPI_ERR_ARG, "partition is %d, but must be from 0 to %" PRId64, partition,
-                     side->own.partitions - 1);
+                     op->own.partitions - 1);
 }
 
 static int check_started_send(const struct request *request) {
@@ -353,11 +355,11 @@ static int check_started_send(const struct request *request) {
     return MPI_SUCCESS;
 }
 
-static int send_partition(struct side *side, int partition) {
+static int send_partition(struct partitioned *op, int partition) {
     /* The context id may have come since the last progress, and the caller may make none for a long time. */
-    if (!context_id_is_known(side))
-        progress_lane(lane_of(side));
-    if (!mark_ready(side, &side->pieces[partition]))
+    if (!context_id_is_known(op))
+        progress_lane(lane_of(op));
+    if (!mark_ready(op, &op->messages[partition]))
         return error_new(MPI_ERR_ARG, "partition %d has been marked ready already", partition);
     return MPI_SUCCESS;
 }
@@ -368,37 +370,37 @@ int partitioned_ready(int partition, struct request *request) {
 
 int partitioned_ready_range(int lowest, int highest, struct request *request) {
     TRY(check_started_send(request));
-    struct side *side = request->state;
-    TRY(check_partition(side, lowest));
-    TRY(check_partition(side, highest));
+    struct partitioned *op = request->state;
+    TRY(check_partition(op, lowest));
+    TRY(check_partition(op, highest));
     if (lowest > highest)
         return error_new(MPI_ERR_ARG, "partition_low is %d, but may not exceed partition_high, which is %d",
                          lowest, highest);
     for (int partition = lowest; partition <= highest; partition++)
-        TRY(send_partition(side, partition));
+        TRY(send_partition(op, partition));
     return MPI_SUCCESS;
 }
 
 int partitioned_ready_list(int length, const int *partitions, struct request *request) {
     TRY(check_started_send(request));
-    struct side *side = request->state;
+    struct partitioned *op = request->state;
     for (int i = 0; i < length; i++)
-        TRY(check_partition(side, partitions[i]));
+        TRY(check_partition(op, partitions[i]));
     for (int i = 0; i < length; i++)
-        TRY(send_partition(side, partitions[i]));
+        TRY(send_partition(op, partitions[i]));
     return MPI_SUCCESS;
 }
 
-static bool has_arrived(const struct side *side, int partition) {
-    if (request_is_done(side->request))
+static bool has_arrived(const struct partitioned *op, int partition) {
+    if (request_is_done(op->request))
         return true;
-    const struct piece *pieces = load_acquire(&side->pieces);
-    if (!pieces || side->senders.partition_bytes == 0)
+    const struct part_message *messages = load_acquire(&op->messages);
+    if (!messages || op->senders.partition_bytes == 0)
         return false;
-    int64_t start = partition * side->own.partition_bytes, each = side->senders.partition_bytes;
-    int64_t end = min64((start + side->own.partition_bytes + each - 1) / each, side->senders.partitions);
+    int64_t start = partition * op->own.partition_bytes, each = op->senders.partition_bytes;
+    int64_t end = min64((start + op->own.partition_bytes + each - 1) / each, op->senders.partitions);
     for (int64_t i = start / each; i < end; i++)
-        if (load_acquire(&pieces[i].state) != PIECE_MOVED || pieces[i].completion.error)
+        if (load_acquire(&messages[i].state) != PART_DONE || messages[i].completion.error)
             return false;
     return true;
 }

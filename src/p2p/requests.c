@@ -11,7 +11,7 @@
 enum { REQUESTS_ON_STACK = 128 };
 
 /* A user's array of handles, looked up. */
-struct batch {
+struct request_array {
     int count, active_count;
     MPI_Request *handles;      /* NULL if the requests are only looked at */
     struct request **requests; /* NULL for one that is null or inactive */
@@ -19,7 +19,7 @@ struct batch {
 };
 
 /* Reports a request that is done. With `handle`, it is also freed or made inactive. */
-ALWAYS_INLINE int conclude(struct request *request, MPI_Request *handle, MPI_Status *status, bool may_raise) {
+ALWAYS_INLINE int report(struct request *request, MPI_Request *handle, MPI_Status *status, bool may_raise) {
     const struct request_class *class = request->class;
     int error = request->outcome.error;
     if (unlikely(class && class->query)) {
@@ -52,39 +52,40 @@ ALWAYS_INLINE int find_active(MPI_Request handle, int index, struct request **fo
     return MPI_SUCCESS;
 }
 
-static void batch_close(struct batch *batch) {
-    if (batch->requests != batch->on_stack)
-        free(batch->requests);
+static void array_close(struct request_array *array) {
+    if (array->requests != array->on_stack)
+        free(array->requests);
 }
 
-static int batch_open(struct batch *batch, int count, const MPI_Request *handles, MPI_Request *to_complete) {
+static int array_open(struct request_array *array, int count, const MPI_Request *handles,
+                      MPI_Request *to_complete) {
     int active_count = 0;
-    batch->count = count;
-    batch->handles = to_complete;
-    batch->requests =
-        count <= REQUESTS_ON_STACK ? batch->on_stack : memory_resize(NULL, (size_t)count, sizeof(void *));
+    array->count = count;
+    array->handles = to_complete;
+    array->requests =
+        count <= REQUESTS_ON_STACK ? array->on_stack : memory_resize(NULL, (size_t)count, sizeof(void *));
     for (int i = 0; i < count; i++) {
-        int error = find_active(handles[i], i, &batch->requests[i]);
+        int error = find_active(handles[i], i, &array->requests[i]);
         if (unlikely(error)) {
-            batch_close(batch);
+            array_close(array);
             return error;
         }
-        active_count += batch->requests[i] != NULL;
+        active_count += array->requests[i] != NULL;
     }
-    batch->active_count = active_count;
+    array->active_count = active_count;
     return MPI_SUCCESS;
 }
 
-static int batch_first_done(const struct batch *batch) {
-    for (int i = 0; i < batch->count; i++)
-        if (batch->requests[i] && request_is_done(batch->requests[i]))
+static int array_first_done(const struct request_array *array) {
+    for (int i = 0; i < array->count; i++)
+        if (array->requests[i] && request_is_done(array->requests[i]))
             return i;
     return MPI_UNDEFINED;
 }
 
-static bool batch_is_done(const struct batch *batch) {
-    for (int i = 0; i < batch->count; i++)
-        if (batch->requests[i] && !request_is_done(batch->requests[i]))
+static bool array_is_done(const struct request_array *array) {
+    for (int i = 0; i < array->count; i++)
+        if (array->requests[i] && !request_is_done(array->requests[i]))
             return false;
     return true;
 }
@@ -98,19 +99,19 @@ COLD static int error_in_status(int error, int index) {
 /* Reports the requests that are done, in order. With `indices` the statuses are packed, and else they stand
  * beside their requests. MPI_ERROR is set beside every request, as programs written for MPICH expect, but in
  * packed statuses only if one has failed. */
-ALWAYS_INLINE int batch_conclude(struct batch *batch, int first, int *done_count, int *indices,
-                                 MPI_Status *statuses) {
+ALWAYS_INLINE int array_report(struct request_array *array, int first, int *done_count, int *indices,
+                               MPI_Status *statuses) {
     int reported = 0, first_code = MPI_SUCCESS, first_failed = 0;
-    for (int i = first; i < batch->count; i++) {
-        struct request *request = batch->requests[i];
+    for (int i = first; i < array->count; i++) {
+        struct request *request = array->requests[i];
         if (indices && !(request && request_is_done(request)))
             continue;
         MPI_Status *status = statuses ? &statuses[reported] : NULL;
         int error = MPI_SUCCESS;
         if (!request)
             status_fill_empty(status);
-        else if (likely(!batch->handles || object_handle(&request->object) == handle_from(batch->handles[i])))
-            error = conclude(request, batch->handles ? &batch->handles[i] : NULL, status, !first_code);
+        else if (likely(!array->handles || object_handle(&request->object) == handle_from(array->handles[i])))
+            error = report(request, array->handles ? &array->handles[i] : NULL, status, !first_code);
         else
             error = error_new(MPI_ERR_REQUEST, "it stands in the array twice");
         if (unlikely(error && !first_code)) {
@@ -142,66 +143,66 @@ static int complete_one(MPI_Request handle, MPI_Request *to_complete, int *flag,
     if (flag && !(*flag = !request || request_is_done(request)))
         return MPI_SUCCESS;
     if (request)
-        return conclude(request, to_complete, status, true);
+        return report(request, to_complete, status, true);
     status_fill_empty(status);
     return MPI_SUCCESS;
 }
 
 static int complete_any(int count, const MPI_Request *handles, MPI_Request *to_complete, int *index,
                         int *flag, MPI_Status *status) {
-    struct batch batch;
-    TRY(batch_open(&batch, count, handles, to_complete));
-    int done = batch_first_done(&batch), error = MPI_SUCCESS;
-    if (done == MPI_UNDEFINED && batch.active_count > 0) {
-        (flag ? progress_poll_requests : wait_for_any)(batch.requests, count);
-        done = batch_first_done(&batch);
+    struct request_array array;
+    TRY(array_open(&array, count, handles, to_complete));
+    int done = array_first_done(&array), error = MPI_SUCCESS;
+    if (done == MPI_UNDEFINED && array.active_count > 0) {
+        (flag ? progress_poll_requests : wait_for_any)(array.requests, count);
+        done = array_first_done(&array);
     }
     if (flag)
-        *flag = done != MPI_UNDEFINED || batch.active_count == 0;
+        *flag = done != MPI_UNDEFINED || array.active_count == 0;
     *index = done;
     if (done != MPI_UNDEFINED)
-        error = conclude(batch.requests[done], to_complete ? &to_complete[done] : NULL, status, true);
-    else if (batch.active_count == 0)
+        error = report(array.requests[done], to_complete ? &to_complete[done] : NULL, status, true);
+    else if (array.active_count == 0)
         status_fill_empty(status);
-    batch_close(&batch);
+    array_close(&array);
     return error;
 }
 
 static int complete_all(int count, const MPI_Request *handles, MPI_Request *to_complete, int *flag,
                         MPI_Status *statuses) {
-    struct batch batch;
-    TRY(batch_open(&batch, count, handles, to_complete));
+    struct request_array array;
+    TRY(array_open(&array, count, handles, to_complete));
     if (!flag) {
-        wait_for_all(batch.requests, count);
-    } else if (!(*flag = batch_is_done(&batch))) {
-        progress_poll_requests(batch.requests, count);
-        *flag = batch_is_done(&batch);
+        wait_for_all(array.requests, count);
+    } else if (!(*flag = array_is_done(&array))) {
+        progress_poll_requests(array.requests, count);
+        *flag = array_is_done(&array);
     }
     int error = MPI_SUCCESS;
     if (!flag || *flag) {
-        int freed = to_complete && !statuses ? requests_free_plain(batch.requests, count) : 0;
+        int freed = to_complete && !statuses ? requests_free_plain(array.requests, count) : 0;
         for (int i = 0; i < freed; i++)
             to_complete[i] = MPI_REQUEST_NULL;
-        error = batch_conclude(&batch, freed, NULL, NULL, statuses);
+        error = array_report(&array, freed, NULL, NULL, statuses);
     }
-    batch_close(&batch);
+    array_close(&array);
     return error;
 }
 
 static int complete_some(int count, const MPI_Request *handles, MPI_Request *to_complete, bool waits,
                          int *done_count, int *indices, MPI_Status *statuses) {
-    struct batch batch;
-    TRY(batch_open(&batch, count, handles, to_complete));
+    struct request_array array;
+    TRY(array_open(&array, count, handles, to_complete));
     int error = MPI_SUCCESS;
     *done_count = MPI_UNDEFINED;
-    if (batch.active_count > 0) {
+    if (array.active_count > 0) {
         /* Even if some are done, so that a server that always has one cannot starve its other clients. */
-        progress_poll_requests(batch.requests, count);
+        progress_poll_requests(array.requests, count);
         if (waits)
-            wait_for_any(batch.requests, count);
-        error = batch_conclude(&batch, 0, done_count, indices, statuses);
+            wait_for_any(array.requests, count);
+        error = array_report(&array, 0, done_count, indices, statuses);
     }
-    batch_close(&batch);
+    array_close(&array);
     return error;
 }
 

@@ -42,12 +42,12 @@ int dynamic_close_port(const char *name) {
     return MPI_SUCCESS;
 }
 
-int dynamic_meet(const struct party *party, int root, int fd, int error, int error_class,
-                 struct comm **result) {
+int oob_intercomm(const struct party *bootstrap, int root, int fd, int error, int error_class,
+                  struct comm **result) {
     struct line line = line_over(fd, error_class);
-    error = party_follow_leader(party, root, error, error_class);
+    error = bootstrap_bcast_error(bootstrap, root, error, error_class);
     if (!error)
-        error = intercomm_from_parties(party, root, &line.bridge, MPI_SUCCESS, result);
+        error = intercomm_from_bootstrap(bootstrap, root, &line.bridge, MPI_SUCCESS, result);
     if (fd >= 0)
         close(fd);
     return error;
@@ -60,39 +60,39 @@ struct party dynamic_bare_party(int first, int size) {
 }
 
 int dynamic_abandon(struct comm *comm, int error) {
-    struct party party = party_of(comm);
-    return party_agree(&party, error, &(int){-1});
+    struct party bootstrap = bootstrap_group_of(comm);
+    return bootstrap_agree(&bootstrap, error, &(int){-1});
 }
 
 /* A time of 0 or less is no limit. */
-static int meet_at_port(int (*reach)(const char *, int64_t, int *), int64_t seconds, const char *name,
-                        struct info *info, int root, struct comm *comm, struct comm **result) {
-    struct party party = party_of(comm);
-    TRY(party_agree(&party, MPI_SUCCESS, &root));
+static int accept_or_connect(int (*reach)(const char *, int64_t, int *), int64_t seconds, const char *name,
+                             struct info *info, int root, struct comm *comm, struct comm **result) {
+    struct party bootstrap = bootstrap_group_of(comm);
+    TRY(bootstrap_agree(&bootstrap, MPI_SUCCESS, &root));
     int fd = -1, error = MPI_SUCCESS;
     if (comm->rank == root) {
         seconds = info_find_number(info, "timeout", seconds);
         error = reach(name, seconds > 0 ? seconds : NO_TIME_LIMIT, &fd);
     }
-    TRY(dynamic_meet(&party, root, fd, error, MPI_ERR_PORT, result));
+    TRY(oob_intercomm(&bootstrap, root, fd, error, MPI_ERR_PORT, result));
     errhandler_inherit(&(*result)->object, &comm->object);
     return MPI_SUCCESS;
 }
 
 int dynamic_accept(const char *name, struct info *info, int root, struct comm *comm, struct comm **result) {
-    return meet_at_port(port_answer, 0, name, info, root, comm, result);
+    return accept_or_connect(port_accept, 0, name, info, root, comm, result);
 }
 
 int dynamic_connect(const char *name, struct info *info, int root, struct comm *comm, struct comm **result) {
-    return meet_at_port(port_call, settings.connect_timeout, name, info, root, comm, result);
+    return accept_or_connect(port_connect, settings.connect_timeout, name, info, root, comm, result);
 }
 
-static int greet_on_socket(int fd, bool has_failed) {
+static int exchange_magic(int fd, bool has_failed) {
     int type = 0;
     if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) != 0 || type != SOCK_STREAM)
         return error_new(MPI_ERR_ARG, "fd is %d; it must be a connected socket of type SOCK_STREAM", fd);
     uint64_t refusal = ~(uint64_t)PROOF_MAGIC, mine = has_failed ? refusal : PROOF_MAGIC, theirs = 0;
-    int failure = line_trade(fd, &mine, sizeof mine, &theirs, sizeof theirs, NO_TIME_LIMIT);
+    int failure = oob_sendrecv(fd, &mine, sizeof mine, &theirs, sizeof theirs, NO_TIME_LIMIT);
     if (failure)
         return error_new(MPI_ERR_OTHER, "cannot talk to the socket's other end: %s", strerror(failure));
     if (theirs == refusal)
@@ -106,15 +106,15 @@ static int greet_on_socket(int fd, bool has_failed) {
 
 int dynamic_abandon_join(int fd, int error) {
     if (!errhandler_is_fatal(NULL))
-        greet_on_socket(fd, true);
+        exchange_magic(fd, true);
     return error;
 }
 
 int dynamic_join(int fd, struct comm **result) {
-    TRY(greet_on_socket(fd, false));
+    TRY(exchange_magic(fd, false));
     struct line line = line_over(fd, MPI_ERR_OTHER);
     struct party alone = dynamic_bare_party(job.rank, 1);
-    int error = intercomm_from_parties(&alone, 0, &line.bridge, MPI_SUCCESS, result);
+    int error = intercomm_from_bootstrap(&alone, 0, &line.bridge, MPI_SUCCESS, result);
     group_release(alone.group);
     if (!error && comm_from_handle(MPI_COMM_SELF))
         errhandler_inherit(&(*result)->object, &comm_self.object);

@@ -1,5 +1,5 @@
 /* Dynamic processes: spawning, connecting and published names. Every way to connect ends the same: two
- * leaders have a line (line.h), and intercomm_from_parties does the rest. */
+ * leaders have a line (line.h), and intercomm_from_bootstrap does the rest. */
 #pragma once
 
 #include "derive/derive.h"
@@ -31,11 +31,11 @@ int names_lookup(const char *service, struct info *info, char *port);
 /* The rest is for this folder. */
 
 /* Collective over a spawned job; later calls, and those in other jobs, do nothing. */
-int dynamic_meet_parent(void);
+int dynamic_connect_parent(void);
 
 /* Connects the party over its root's socket, and closes that. If the root has an error instead, all fail. */
-int dynamic_meet(const struct party *party, int root, int fd, int error, int error_class,
-                 struct comm **result);
+int oob_intercomm(const struct party *bootstrap, int root, int fd, int error, int error_class,
+                  struct comm **result);
 
 /* A party of consecutive ranks, which needs no communicator. Release its group afterwards. */
 struct party dynamic_bare_party(int first, int size);

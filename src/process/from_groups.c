@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Fails only if nobody waits for this process. */
-static int check_meeting_place(const struct group *group, const char *tag) {
+static int check_membership(const struct group *group, const char *tag) {
     if (strlen(tag) >= MPI_MAX_STRINGTAG_LEN)
         tolerate("stringtag has %zu characters; at most %d are allowed", strlen(tag),
                  MPI_MAX_STRINGTAG_LEN - 1);
@@ -48,27 +48,27 @@ static int finish(int error, struct info *info, struct errhandler *handler, stru
     return errhandler_set(&comm->object, handler);
 }
 
-static int gather_group(struct group *group, const char *tag, const struct errhandler *handler, int error,
-                        struct comm **result) {
-    int unreachable = check_meeting_place(group, tag);
+static int create_from_group(struct group *group, const char *tag, const struct errhandler *handler,
+                             int error, struct comm **result) {
+    int unreachable = check_membership(group, tag);
     *result = NULL;
     if (unreachable || group->size == 0 || ends_job(error, handler))
         return first_error(error, unreachable);
     if (group->size > 1)
         runtime_connect();
-    struct party party = bootstrap_party(group, tag);
-    return comm_from_party(&party, error, result);
+    struct party bootstrap = bootstrap_party(group, tag);
+    return comm_from_bootstrap(&bootstrap, error, result);
 }
 
 int comm_create_from_group(struct group *group, const char *tag, struct info *info,
                            struct errhandler *handler, struct comm **result) {
-    int error = gather_group(group, tag, handler, MPI_SUCCESS, result);
+    int error = create_from_group(group, tag, handler, MPI_SUCCESS, result);
     return finish(error, info, handler, *result);
 }
 
 int comm_abandon_create_from_group(struct group *group, const char *tag, struct errhandler *handler,
                                    int error) {
-    return group && tag ? gather_group(group, tag, handler, error, &(struct comm *){NULL}) : error;
+    return group && tag ? create_from_group(group, tag, handler, error, &(struct comm *){NULL}) : error;
 }
 
 /* A process that is in both groups calls only once, so they could never all meet. */
@@ -88,43 +88,44 @@ static int check_remote_leader(const struct group *remote, int leader) {
     return MPI_SUCCESS;
 }
 
-static int join_groups(struct group *local, int leader, struct group *remote, int remote_leader,
-                       const char *tag, const struct errhandler *handler, int error, struct comm **result) {
+static int create_from_groups(struct group *local, int leader, struct group *remote, int remote_leader,
+                              const char *tag, const struct errhandler *handler, int error,
+                              struct comm **result) {
     *result = NULL;
     if (local->size == 0 || (remote && remote->size == 0))
-        return first_error(error, check_meeting_place(&group_empty, tag));
-    int unreachable = first_error(check_meeting_place(local, tag), check_disjoint(local, remote));
+        return first_error(error, check_membership(&group_empty, tag));
+    int unreachable = first_error(check_membership(local, tag), check_disjoint(local, remote));
     if (!error && (leader < 0 || leader >= local->size))
         error =
             error_new(MPI_ERR_RANK, "local_leader is %d; it must be from 0 to %d", leader, local->size - 1);
     if (unreachable || ends_job(error, handler))
         return first_error(error, unreachable);
     runtime_connect();
-    struct party party = bootstrap_party(local, tag);
-    error = party_agree(&party, error, &leader);
+    struct party bootstrap = bootstrap_party(local, tag);
+    error = bootstrap_agree(&bootstrap, error, &leader);
     if (leader < 0)
         return error;
     struct message_bridge bridge = {0};
     unreachable = local->rank == leader ? check_remote_leader(remote, remote_leader) : MPI_SUCCESS;
     if (local->rank == leader && !unreachable)
-        bridge = message_bridge_to((struct envelope){party.context, group_peer(remote, remote_leader),
-                                                     party.context_id, leader, party.tag});
-    return first_error(error, intercomm_from_parties(&party, leader, unreachable ? NULL : &bridge.bridge,
-                                                     first_error(error, unreachable), result));
+        bridge = message_bridge_to((struct envelope){bootstrap.context, group_peer(remote, remote_leader),
+                                                     bootstrap.context_id, leader, bootstrap.tag});
+    return first_error(error, intercomm_from_bootstrap(&bootstrap, leader, unreachable ? NULL : &bridge.conn,
+                                                       first_error(error, unreachable), result));
 }
 
 /* `remote` may be NULL, except at the leader. */
 int intercomm_create_from_groups(struct group *local, int leader, struct group *remote, int remote_leader,
                                  const char *tag, struct info *info, struct errhandler *handler,
                                  struct comm **result) {
-    int error = join_groups(local, leader, remote, remote_leader, tag, handler, MPI_SUCCESS, result);
+    int error = create_from_groups(local, leader, remote, remote_leader, tag, handler, MPI_SUCCESS, result);
     return finish(error, info, handler, *result);
 }
 
 int intercomm_abandon_create_from_groups(struct group *local, int leader, struct group *remote,
                                          int remote_leader, const char *tag, struct errhandler *handler,
                                          int error) {
-    return local && tag ? join_groups(local, leader, remote, remote_leader, tag, handler, error,
-                                      &(struct comm *){NULL})
+    return local && tag ? create_from_groups(local, leader, remote, remote_leader, tag, handler, error,
+                                             &(struct comm *){NULL})
                         : error;
 }

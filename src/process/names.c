@@ -1,5 +1,5 @@
 /* Published names. The launcher's table serves the job and its children. For the user's other jobs on this
- * machine the publisher holds an abstract socket, named after the service, whose thread tells each caller the
+ * machine the publisher holds an abstract socket, named after the service, whose thread tells each client the
  * port. So there is no daemon, and a name ends with its process. */
 #include "base/memory.h"
 #include "base/settings.h"
@@ -8,7 +8,7 @@
 #include "object/error.h"
 #include "object/finalize.h"
 #include "process/dynamic.h"
-#include "process/line.h"
+#include "process/oob.h"
 #include "transport/shm/handover.h"
 
 #include <errno.h>
@@ -19,12 +19,12 @@
 #include <unistd.h>
 
 /* The longest port name of either ABI. */
-enum { NOTICE_BYTES = 1024 };
+enum { PUBLISHED_PORT_BYTES = 1024 };
 
 struct publication {
     struct list in_published;
     char *service;
-    char port[NOTICE_BYTES];
+    char port[PUBLISHED_PORT_BYTES];
     bool launcher_knows;
     int listener; /* -1 if another job on this machine had the name first */
     pthread_t thread;
@@ -41,33 +41,33 @@ static struct publication *publication_at(struct list *node) {
 static struct sockaddr_un address_of(const char *service) {
     char kind[32];
     snprintf(kind, sizeof kind, "name-%u", geteuid());
-    return line_local_address(kind, text_hash(service));
+    return oob_local_address(kind, text_hash(service));
 }
 
-static void *tell_callers(void *argument) {
+static void *serve_lookups(void *argument) {
     const struct publication *publication = argument;
     for (;;) {
-        int caller = accept4(publication->listener, NULL, NULL, SOCK_CLOEXEC);
-        if (caller < 0 && errno == EINVAL) /* it has been shut down */
+        int client = accept4(publication->listener, NULL, NULL, SOCK_CLOEXEC);
+        if (client < 0 && errno == EINVAL) /* it has been shut down */
             return NULL;
-        if (caller < 0) {
-            poll(NULL, 0, 100); /* descriptors or memory have run out, and the caller is still in the queue */
+        if (client < 0) {
+            poll(NULL, 0, 100); /* descriptors or memory have run out, and the client is still in the queue */
             continue;
         }
-        if (handover_is_same_user(caller))
-            send(caller, publication->port, sizeof publication->port, MSG_NOSIGNAL | MSG_DONTWAIT);
-        close(caller);
+        if (handover_is_same_user(client))
+            send(client, publication->port, sizeof publication->port, MSG_NOSIGNAL | MSG_DONTWAIT);
+        close(client);
     }
 }
 
 /* Returns an errno. */
-static int announce(struct publication *publication) {
+static int start_server(struct publication *publication) {
     struct sockaddr_un address = address_of(publication->service);
     int fd = publication->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     int failure =
         fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) != 0 || listen(fd, SOMAXCONN) != 0
             ? errno
-            : threads_start_outsider(&publication->thread, "tern-name", tell_callers, publication);
+            : threads_start_outsider(&publication->thread, "tern-name", serve_lookups, publication);
     if (failure && fd >= 0) {
         close(fd);
         publication->listener = -1;
@@ -94,12 +94,12 @@ static void withdraw_all(void) {
 }
 
 /* Two jobs may use one name among their own processes. */
-static int make_known(struct publication *publication) {
+static int publish(struct publication *publication) {
     enum name_result result = boot_publish_name(publication->service, publication->port);
     if (result == NAME_TOO_LONG)
         return error_new(MPI_ERR_PORT, "port_name is too long for the launcher's table of names");
     publication->launcher_knows = result == NAME_DONE;
-    int failure = result == NAME_REFUSED ? EADDRINUSE : announce(publication);
+    int failure = result == NAME_REFUSED ? EADDRINUSE : start_server(publication);
     if (failure == EADDRINUSE && !publication->launcher_knows)
         return error_new(MPI_ERR_SERVICE, "the service \"%.256s\" has been published already",
                          publication->service);
@@ -110,9 +110,9 @@ static int make_known(struct publication *publication) {
 
 int names_publish(const char *service, const char *port) {
     static struct finalize_hook at_finalize = {.stage = FINALIZE_RELEASE, .run = withdraw_all};
-    if (!*port || strlen(port) >= NOTICE_BYTES)
+    if (!*port || strlen(port) >= PUBLISHED_PORT_BYTES)
         return error_new(MPI_ERR_PORT, "port_name has %zu characters; it must have 1 to %d", strlen(port),
-                         NOTICE_BYTES - 1);
+                         PUBLISHED_PORT_BYTES - 1);
     struct publication *publication = memory_zeroed(1, sizeof *publication);
     publication->service = memory_copy_text(service);
     publication->listener = -1;
@@ -120,7 +120,7 @@ int names_publish(const char *service, const char *port) {
     finalize_hook_add(&at_finalize);
     pthread_mutex_lock(&lock);
     list_append(&published, &publication->in_published);
-    int error = make_known(publication);
+    int error = publish(publication);
     if (error)
         withdraw(publication);
     pthread_mutex_unlock(&lock);
@@ -158,13 +158,13 @@ int names_unpublish(const char *service, const char *port) {
 /* NULL, or for free(). */
 static char *ask_this_machine(const char *service) {
     struct sockaddr_un address = address_of(service);
-    char port[NOTICE_BYTES + 1] = "";
+    char port[PUBLISHED_PORT_BYTES + 1] = "";
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return NULL;
     bool is_told = connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
                    handover_is_same_user(fd) &&
-                   line_trade(fd, NULL, 0, port, NOTICE_BYTES, settings.network_timeout) == 0;
+                   oob_sendrecv(fd, NULL, 0, port, PUBLISHED_PORT_BYTES, settings.network_timeout) == 0;
     close(fd);
     return is_told ? memory_copy_text(port) : NULL;
 }

@@ -2,7 +2,7 @@
  * other machines. Its name is tern:SECRET:MACHINE:ADDRESS,... and both sides prove knowledge of SECRET. */
 #pragma once
 
-#include "process/line.h"
+#include "process/oob.h"
 
 enum { PORT_NAME_BYTES = 256 };
 
@@ -13,5 +13,5 @@ int port_close(const char *name);
 bool port_is_name(const char *text);
 
 /* Both give a socket whose other end is committed to meeting. Their errors have the class MPI_ERR_PORT. */
-int port_answer(const char *name, int64_t seconds, int *fd);
-int port_call(const char *name, int64_t seconds, int *fd);
+int port_accept(const char *name, int64_t seconds, int *fd);
+int port_connect(const char *name, int64_t seconds, int *fd);

@@ -10,7 +10,7 @@
 #include "process/dynamic.h"
 #include "process/runtime.h"
 
-enum world_state { WORLD_UNBORN, WORLD_STARTING, WORLD_RUNNING, WORLD_ENDING, WORLD_ENDED };
+enum world_state { WORLD_NOT_STARTED, WORLD_STARTING, WORLD_RUNNING, WORLD_ENDING, WORLD_ENDED };
 
 static _Atomic enum world_state state;
 const struct world_observer *world_observer;
@@ -21,7 +21,7 @@ int world_init(int required, int *provided) {
     if (required != MPI_THREAD_SINGLE && required != MPI_THREAD_FUNNELED &&
         required != MPI_THREAD_SERIALIZED && required != MPI_THREAD_MULTIPLE)
         required = MPI_THREAD_MULTIPLE; /* MPICH takes any number, and this level serves whatever was meant */
-    enum world_state before = WORLD_UNBORN;
+    enum world_state before = WORLD_NOT_STARTED;
     if (!atomic_compare_exchange_strong(&state, &before, WORLD_STARTING))
         return error_new(MPI_ERR_OTHER,
                          before == WORLD_ENDED
@@ -36,7 +36,7 @@ int world_init(int required, int *provided) {
     store_release(&state, WORLD_RUNNING);
     if (provided)
         *provided = required;
-    return dynamic_meet_parent();
+    return dynamic_connect_parent();
 }
 
 /* MPI_COMM_SELF comes again, since the callbacks of MPI_COMM_WORLD may set attributes on it. */
@@ -64,7 +64,7 @@ int world_finalize(void) {
     runtime_prepare_to_leave(FINALIZE_FLUSH);
     if (world_observer)
         world_observer->closing();
-    struct party everybody = party_of(&comm_world);
+    struct party everybody = bootstrap_group_of(&comm_world);
     int barrier_error = party_barrier(&everybody);
     if (barrier_error && !error)
         error = errhandler_raise(&comm_world.object, barrier_error, "MPI_Finalize");

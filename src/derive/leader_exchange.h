@@ -4,16 +4,17 @@
 
 #include "derive/derive.h"
 
-struct meeting {
-    const struct party *party;
+struct leader_exchange {
+    const struct party *bootstrap;
     int leader;
-    const struct bridge *bridge;
+    const struct leader_conn *conn;
     int our_count, their_count;
     int *peers; /* of both groups, each with a use of its job */
 };
 
 /* Every member gives `bytes`, and gets those of both groups. On success `*all` is for free(). */
-int meeting_gather(const struct meeting *meeting, const void *mine, size_t bytes, void **all);
+int leader_exchange_allgather(const struct leader_exchange *exchange, const void *mine, size_t bytes,
+                              void **all);
 
 /* Makes every member able to reach every other, whichever jobs they belong to. */
-int meeting_acquaint(const struct meeting *meeting);
+int leader_exchange_connect(const struct leader_exchange *exchange);

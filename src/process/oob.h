@@ -10,15 +10,15 @@
 /* In place of a number of seconds. */
 #define NO_TIME_LIMIT INT64_MAX
 
-/* Waits a little for the descriptors, for longer each time, and makes progress. `nap` starts at 0. */
-void line_nap(struct pollfd *watched, int count, int64_t *nap);
+/* Waits a little for the descriptors, for longer each time, and makes progress. `interval` starts at 0. */
+void oob_poll(struct pollfd *watched, int count, int64_t *interval);
 
 /* Sends one block and receives one, at once. Returns an errno: ECONNRESET at the end of the stream. */
-int line_trade(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t their_bytes,
-               int64_t seconds);
+int oob_sendrecv(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t their_bytes,
+                 int64_t seconds);
 
 struct line {
-    struct bridge bridge;
+    struct leader_conn bridge;
     int fd;
     int error_class; /* should it break */
 };
@@ -26,4 +26,4 @@ struct line {
 struct line line_over(int fd, int error_class);
 
 /* Abstract, so it vanishes with its socket. */
-struct sockaddr_un line_local_address(const char *kind, uint64_t number);
+struct sockaddr_un oob_local_address(const char *kind, uint64_t number);

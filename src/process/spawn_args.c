@@ -1,4 +1,4 @@
-#include "process/wish.h"
+#include "process/spawn_args.h"
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -101,7 +101,7 @@ static int check_program(const char *command, const char *directory, const char 
                      directory);
 }
 
-static int add_hints(struct wish *wish, struct spawn_program *program, struct info *info, int appnum) {
+static int add_hints(struct spawn_args *args, struct spawn_program *program, struct info *info, int appnum) {
     static const char *const plain_keys[] = {"host", "hosts", "path", "mpi_initial_errhandler",
                                              MEMORY_KINDS_KEY};
     _Static_assert(count_of(plain_keys) + 3 <= SPAWN_MOST_HINTS, "all hints fit");
@@ -115,13 +115,13 @@ static int add_hints(struct wish *wish, struct spawn_program *program, struct in
     if (host_file)
         add_hint(program, "hostfile", absolute(host_file));
     add_hint(program, "appnum", text_format("%lld", (long long)info_find_number(info, "appnum", appnum)));
-    wish->names_hosts |= names_hosts;
+    args->names_hosts |= names_hosts;
     if (names_hosts || job.own_launcher)
         return MPI_SUCCESS;
     return check_program(program->command, directory, info_find(info, "path"));
 }
 
-static int count_processes(struct wish *wish, int count, char **commands, const int *most) {
+static int count_processes(struct spawn_args *args, int count, char **commands, const int *most) {
     if (count < 1)
         return error_new(MPI_ERR_ARG, "count is %d; it must be at least 1", count);
     for (int i = 0; i < count; i++) {
@@ -130,38 +130,38 @@ static int count_processes(struct wish *wish, int count, char **commands, const 
         if (most[i] < 0)
             return error_new(MPI_ERR_ARG, "array_of_maxprocs[%d] is %d; it may not be negative", i, most[i]);
     }
-    wish->tally_count = count;
-    wish->tallies = memory_zeroed((size_t)count, sizeof *wish->tallies);
+    args->command_count = count;
+    args->counts = memory_zeroed((size_t)count, sizeof *args->counts);
     for (int i = 0; i < count; i++)
-        wish->tallies[i] = (struct tally){most[i], most[i]};
+        args->counts[i] = (struct spawn_count){most[i], most[i]};
     return MPI_SUCCESS;
 }
 
-int wish_make(struct wish *wish, int count, char **commands, char ***arguments, const int *most,
-              struct info *const *infos) {
-    TRY(count_processes(wish, count, commands, most));
-    wish->programs = memory_zeroed((size_t)count, sizeof *wish->programs);
+int spawn_args_parse(struct spawn_args *args, int count, char **commands, char ***arguments, const int *most,
+                     struct info *const *infos) {
+    TRY(count_processes(args, count, commands, most));
+    args->programs = memory_zeroed((size_t)count, sizeof *args->programs);
     for (int i = 0; i < count; i++) {
         const char *soft = info_find(infos[i], "soft");
         if (soft)
-            TRY(largest_allowed(soft, most[i], &wish->tallies[i].started));
-        if (wish->tallies[i].started == 0)
+            TRY(largest_allowed(soft, most[i], &args->counts[i].started));
+        if (args->counts[i].started == 0)
             continue;
-        struct spawn_program *program = &wish->programs[wish->program_count++];
+        struct spawn_program *program = &args->programs[args->program_count++];
         program->command = commands[i];
         program->arguments = arguments ? arguments[i] : NULL;
-        program->count = wish->tallies[i].started;
-        TRY(add_hints(wish, program, infos[i], i));
+        program->count = args->counts[i].started;
+        TRY(add_hints(args, program, infos[i], i));
     }
-    return wish->program_count
+    return args->program_count
                ? MPI_SUCCESS
                : error_new(MPI_ERR_SPAWN, "maxprocs and the info key soft leave no process to start");
 }
 
-void wish_free(struct wish *wish) {
-    for (int i = 0; i < wish->program_count; i++)
-        for (int hint = 0; hint < wish->programs[i].hint_count; hint++)
-            free(wish->programs[i].hints[hint].value);
-    free(wish->programs);
-    free(wish->tallies);
+void spawn_args_free(struct spawn_args *args) {
+    for (int i = 0; i < args->program_count; i++)
+        for (int hint = 0; hint < args->programs[i].hint_count; hint++)
+            free(args->programs[i].hints[hint].value);
+    free(args->programs);
+    free(args->counts);
 }

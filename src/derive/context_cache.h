@@ -6,4 +6,4 @@
 
 /* Collective. Gives a communicator with the same group, and nothing else of `comm`. If that takes an
  * exchange, it fails on all members where it `has_failed` on one. */
-int stock_take(struct comm *comm, bool has_failed, struct comm **copy);
+int context_cache_take(struct comm *comm, bool has_failed, struct comm **copy);

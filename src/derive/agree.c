@@ -13,9 +13,9 @@ int error_of_member(int position, int local_size) {
 }
 
 int comm_agree(struct comm *comm, int error) {
-    size_t count = (size_t)comm_both_sizes(comm);
+    size_t count = (size_t)comm_total_size(comm);
     char *failures = memory_alloc(count);
-    int lost = comm_gather_both_sides(comm, &(char){error != MPI_SUCCESS}, 1, failures);
+    int lost = comm_allgather_both_groups(comm, &(char){error != MPI_SUCCESS}, 1, failures);
     const char *first = error || lost ? NULL : memchr(failures, 1, count);
     if (first)
         error = error_of_member((int)(first - failures), comm->size);
@@ -23,14 +23,14 @@ int comm_agree(struct comm *comm, int error) {
     return first_error(error, lost);
 }
 
-int party_agree(const struct party *party, int error, int *leader) {
-    int size = party->group->size;
+int bootstrap_agree(const struct party *bootstrap, int error, int *leader) {
+    int size = bootstrap->group->size;
     bool knows_leader = *leader >= 0 && *leader < size;
     struct {
         int32_t has_failed, leader;
     } mine = {error != MPI_SUCCESS, knows_leader ? *leader : -1},
       *all = memory_resize(NULL, (size_t)size, sizeof mine);
-    int lost = party_allgather(party, &mine, sizeof mine, all);
+    int lost = party_allgather(bootstrap, &mine, sizeof mine, all);
     *leader = lost ? mine.leader : -1;
     for (int rank = 0; !lost && rank < size; rank++) {
         if (*leader < 0)
@@ -46,14 +46,14 @@ int party_agree(const struct party *party, int error, int *leader) {
     return first_error(error, lost);
 }
 
-int party_follow_leader(const struct party *party, int leader, int error, int error_class) {
+int bootstrap_bcast_error(const struct party *bootstrap, int leader, int error, int error_class) {
     char text[512] = ""; /* both ABIs' longest */
     _Static_assert(sizeof text >= MPI_MAX_ERROR_STRING, "an error's text fits");
-    bool is_leader = party->group->rank == leader;
+    bool is_leader = bootstrap->group->rank == leader;
     int32_t length = is_leader && error ? error_text(error, text) + 1 : 0;
-    TRY(party_bcast(party, leader, &length, sizeof length));
+    TRY(party_bcast(bootstrap, leader, &length, sizeof length));
     if (length == 0)
         return MPI_SUCCESS;
-    TRY(party_bcast(party, leader, text, length));
+    TRY(party_bcast(bootstrap, leader, text, length));
     return is_leader ? error : error_new(error_class, "at rank %d: %s", leader, text);
 }

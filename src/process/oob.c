@@ -1,4 +1,4 @@
-#include "process/line.h"
+#include "process/oob.h"
 
 #include "base/deadline.h"
 #include "diagnose/diagnose.h"
@@ -12,17 +12,17 @@
 #include <string.h>
 #include <sys/socket.h>
 
-enum { SHORTEST_NAP_NS = 50000, LONGEST_NAP_NS = 10000000 };
+enum { SHORTEST_INTERVAL_NS = 50000, LONGEST_INTERVAL_NS = 10000000 };
 
-_Static_assert(LONGEST_NAP_NS <= DEADLINE_STEP_NS, "a nap counts in full toward a deadline");
+_Static_assert(LONGEST_INTERVAL_NS <= DEADLINE_STEP_NS, "a interval counts in full toward a deadline");
 
 /* The engine sleeps on a futex, which cannot be waited for together with a socket. */
-void line_nap(struct pollfd *watched, int count, int64_t *nap) {
+void oob_poll(struct pollfd *watched, int count, int64_t *interval) {
     deadlock_hold_back(1);
-    if (ppoll(watched, (nfds_t)count, &(struct timespec){0, *nap}, NULL) <= 0) {
+    if (ppoll(watched, (nfds_t)count, &(struct timespec){0, *interval}, NULL) <= 0) {
         bool moved = progress_lane(lane_first());
         progress_everywhere();
-        *nap = moved ? 0 : min64(2 * *nap + SHORTEST_NAP_NS, LONGEST_NAP_NS);
+        *interval = moved ? 0 : min64(2 * *interval + SHORTEST_INTERVAL_NS, LONGEST_INTERVAL_NS);
     }
     deadlock_hold_back(-1);
 }
@@ -34,10 +34,10 @@ static int count_bytes(ssize_t result, int64_t *done) {
     return result > 0 ? 0 : result == 0 ? ECONNRESET : errno == EAGAIN || errno == EINTR ? 0 : errno;
 }
 
-int line_trade(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t their_bytes,
-               int64_t seconds) {
+int oob_sendrecv(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t their_bytes,
+                 int64_t seconds) {
     struct deadline deadline = deadline_after_seconds(seconds);
-    for (int64_t sent = 0, received = 0, nap = SHORTEST_NAP_NS;;) {
+    for (int64_t sent = 0, received = 0, interval = SHORTEST_INTERVAL_NS;;) {
         if (sent < my_bytes)
             TRY(count_bytes(
                 send(fd, address_add(mine, sent), (size_t)(my_bytes - sent), MSG_DONTWAIT | MSG_NOSIGNAL),
@@ -51,14 +51,14 @@ int line_trade(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t
             return 0;
         if (deadline_has_passed(&deadline))
             return ETIMEDOUT;
-        line_nap(&(struct pollfd){.fd = fd, .events = events}, 1, &nap);
+        oob_poll(&(struct pollfd){.fd = fd, .events = events}, 1, &interval);
     }
 }
 
-static int exchange(const struct bridge *bridge, const void *mine, int64_t my_bytes, void *theirs,
+static int exchange(const struct leader_conn *bridge, const void *mine, int64_t my_bytes, void *theirs,
                     int64_t their_bytes) {
     const struct line *line = (const struct line *)bridge;
-    int failure = line_trade(line->fd, mine, my_bytes, theirs, their_bytes, NO_TIME_LIMIT);
+    int failure = oob_sendrecv(line->fd, mine, my_bytes, theirs, their_bytes, NO_TIME_LIMIT);
     if (failure)
         return error_new(line->error_class, "the other group went away while connecting: %s",
                          strerror(failure));
@@ -69,7 +69,7 @@ struct line line_over(int fd, int error_class) {
     return (struct line){{exchange}, fd, error_class};
 }
 
-struct sockaddr_un line_local_address(const char *kind, uint64_t number) {
+struct sockaddr_un oob_local_address(const char *kind, uint64_t number) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "tern-%s-%016" PRIx64, kind, number);
     return address;

@@ -1,0 +1,74 @@
+#include "derive/context_cache.h"
+
+#include "base/memory.h"
+#include "derive/derive.h"
+#include "engine/engine.h"
+#include "object/error.h"
+
+#include <stdlib.h>
+
+enum { MOST_CONTEXTS = 16, MOST_IDS = 4096 };
+
+/* In the first context id of a member on which the call has failed. */
+#define LANE_OF_FAILURE UINT32_MAX
+
+struct context_cache {
+    struct comm_part part;
+    int count, next; /* of `contexts` */
+    int dup_count;   /* how many duplicates there have been, up to MOST_CONTEXTS */
+    uint32_t first_lane_seq;
+    struct context *contexts[MOST_CONTEXTS];
+    struct context_id *context_ids; /* `count` from each rank */
+};
+
+static void close_unused(struct context_cache *cache) {
+    while (cache->next < cache->count)
+        context_close(cache->contexts[cache->next++], NULL);
+}
+
+static void cache_destroy(struct comm_part *part) {
+    struct context_cache *cache = (struct context_cache *)part;
+    close_unused(cache);
+    free(cache->context_ids);
+    free(cache);
+}
+
+/* Takes as many as have been used so far, so that at most half are wasted. Every member counts the same. */
+static int refill(struct comm *comm, struct context_cache *cache, bool has_failed) {
+    struct context_id mine[MOST_CONTEXTS];
+    cache->count = (int)max64(1, min64(cache->dup_count, MOST_IDS / comm->size));
+    cache->next = 0;
+    cache->first_lane_seq = comm->last_lane_seq + 1;
+    for (int i = 0; i < cache->count; i++) {
+        cache->contexts[i] = context_open(lane_of_turn(comm_next_lane_seq(comm)));
+        mine[i] = cache->contexts[i]->id;
+    }
+    if (has_failed)
+        mine[0].lane = LANE_OF_FAILURE;
+    cache->context_ids =
+        memory_resize(cache->context_ids, (size_t)comm->size, (size_t)cache->count * sizeof *mine);
+    int error = coll_allgather_bytes(comm, mine, cache->count * (int64_t)sizeof *mine, cache->context_ids);
+    for (int rank = 0; !error && rank < comm->size; rank++)
+        if (cache->context_ids[(ptrdiff_t)rank * cache->count].lane == LANE_OF_FAILURE)
+            error = error_of_member(rank, comm->size);
+    if (error)
+        close_unused(cache);
+    return error;
+}
+
+int context_cache_take(struct comm *comm, bool has_failed, struct comm **copy) {
+    if (!comm->context_cache) {
+        comm->context_cache = memory_zeroed(1, sizeof(struct context_cache));
+        comm->context_cache->destroy = cache_destroy;
+    }
+    struct context_cache *cache = (struct context_cache *)comm->context_cache;
+    if (cache->next == cache->count)
+        TRY(refill(comm, cache, has_failed));
+    cache->dup_count += cache->dup_count < MOST_CONTEXTS;
+    *copy = comm_on_context(cache->contexts[cache->next], comm->session,
+                            cache->first_lane_seq + (uint32_t)cache->next);
+    comm_set_group(*copy, group_retain(comm->group));
+    comm_set_context_ids(*copy, &cache->context_ids[cache->next++],
+                         (size_t)cache->count * sizeof(struct context_id));
+    return MPI_SUCCESS;
+}
