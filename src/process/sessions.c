@@ -8,6 +8,7 @@
 #include "object/error.h"
 #include "process/leftovers.h"
 #include "process/runtime.h"
+#include "rma/rma.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -71,6 +72,8 @@ static int wait_for_connected_processes(struct session *session) {
     size_t count = 0;
     int error = MPI_SUCCESS;
     for (struct comm *comm; !error && (comm = leftovers_take_comm(session));) {
+        if (comm->holder && comm->holder->class->kind == KIND_WIN)
+            window_quiesce((struct win *)comm->holder);
         barriers = memory_resize(barriers, count + 1, sizeof(struct request *));
         error = coll_barrier(comm, COLL_NONBLOCKING, &barriers[count]);
         count += !error;
