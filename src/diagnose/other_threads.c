@@ -10,12 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 enum { STATUS_BYTES = 4096, CALL_FIELDS = 5 };
-
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 
 static bool read_task_file(pid_t thread, const char *name, char *text, size_t capacity) {
     char path[64];
@@ -28,20 +25,16 @@ static uint64_t status_number(const char *status, const char *label, int base) {
     return found ? strtoull(found + strlen(label), NULL, base) : 0;
 }
 
-/* Faults need a thread that runs, and glibc keeps two signals for itself. */
-static bool has_asynchronous_handler(const char *status) {
-    uint64_t others = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGILL) |
-                      SIGNAL_BIT(SIGABRT) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(__SIGRTMIN) |
-                      SIGNAL_BIT(__SIGRTMIN + 1);
-    return status_number(status, "\nSigCgt:", 16) & ~others;
-}
-
-/* Its handler may post a semaphore. */
-static bool has_timer(void) {
-    struct itimerval timer;
-    char first[8];
-    getitimer(ITIMER_REAL, &timer);
-    return timerisset(&timer.it_value) || text_read_file("/proc/self/timers", first, sizeof first);
+/* A handler may post a semaphore, and timers, children and descriptors raise signals with no thread's help.
+ * Faults need a thread that runs, the next few a person, and glibc keeps two for itself. */
+static bool may_get_signal(const char *status) {
+    static const int others[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,   SIGABRT,    SIGTRAP,
+                                 SIGPIPE, SIGXFSZ, SIGSYS,  SIGINT,   SIGTERM,    SIGHUP,
+                                 SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH, __SIGRTMIN, __SIGRTMIN + 1};
+    uint64_t caught = status_number(status, "\nSigCgt:", 16);
+    for (size_t i = 0; i < count_of(others); i++)
+        caught &= ~(UINT64_C(1) << (others[i] - 1));
+    return caught;
 }
 
 static bool is_own_thread(pid_t thread) {
@@ -53,7 +46,7 @@ static bool is_own_thread(pid_t thread) {
 static bool futex_waits_for_good(uint64_t operation, uint64_t value, uint64_t timeout) {
     int command = (int)operation & FUTEX_CMD_MASK;
     return (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || command == FUTEX_LOCK_PI) && !timeout &&
-           (operation & FUTEX_PRIVATE_FLAG || is_own_thread((pid_t)value)) && !has_timer();
+           (operation & FUTEX_PRIVATE_FLAG || is_own_thread((pid_t)value));
 }
 
 static bool is_pause(const uint64_t *call) {
@@ -75,9 +68,8 @@ static bool thread_waits_for_good(pid_t thread, const char *status) {
         return false;
     for (int i = 0; i < CALL_FIELDS; i++)
         call[i] = strtoull(cursor, &cursor, 0);
-    if (call[0] == SYS_futex)
-        return futex_waits_for_good(call[2], call[3], call[4]);
-    return is_pause(call) && !has_asynchronous_handler(status);
+    return (call[0] == SYS_futex ? futex_waits_for_good(call[2], call[3], call[4]) : is_pause(call)) &&
+           !may_get_signal(status);
 }
 
 static bool is_listed(const struct list *threads, pid_t thread) {

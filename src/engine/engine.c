@@ -99,7 +99,7 @@ static void drop_unless_fixed(struct unexpected *message, void *unused) {
 
 static void say_goodbye(struct conn *conn, void *unused) {
     (void)unused;
-    conn_say_goodbye(conn, false);
+    goodbye_send(conn, false);
 }
 
 static bool controls_have_left(void *argument) {

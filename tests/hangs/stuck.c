@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -170,6 +171,32 @@ static void late_session(void) {
         pthread_join(thread, NULL);
 }
 
+static sem_t child_has_ended;
+
+static void post_child_has_ended(int signal) {
+    (void)signal;
+    sem_post(&child_has_ended);
+}
+
+static void *send_after_child(void *unused) {
+    while (sem_wait(&child_has_ended) != 0) {
+    }
+    send_word(1, 0, MPI_COMM_WORLD);
+    return unused;
+}
+
+static void multiple_signalled_thread(void) {
+    pthread_t thread;
+    sem_init(&child_has_ended, 0, 0);
+    signal(SIGCHLD, post_child_has_ended);
+    if (rank == 0 && fork() == 0)
+        _exit(usleep(LONG_PAUSE_MICROSECONDS));
+    bool starts = rank == 0 && pthread_create(&thread, NULL, send_after_child, NULL) == 0;
+    answer_rank_0();
+    if (starts)
+        pthread_join(thread, NULL);
+}
+
 static void stopped(void) {
     int pid = getpid();
     MPI_Bcast(&pid, 1, MPI_INT, 1, MPI_COMM_WORLD);
@@ -271,6 +298,7 @@ int main(int argc, char **argv) {
         PROGRAM(sleeping_thread),
         PROGRAM(after_spawned_job),
         PROGRAM(late_session),
+        PROGRAM(multiple_signalled_thread),
         PROGRAM(computing),
         PROGRAM(multiple_late_thread),
         PROGRAM(stopped),

@@ -66,7 +66,14 @@ class Hangs(unittest.TestCase):
                     self.assertIn(part, result.stderr)
 
     def test_whatever_can_still_act_keeps_it_quiet(self):
-        twins = ["computing", "multiple_late_thread", "late_session", "stopped", "hook"]
+        twins = [
+            "computing",
+            "multiple_late_thread",
+            "multiple_signalled_thread",
+            "late_session",
+            "stopped",
+            "hook",
+        ]
         jobs = [job(2, name, TERN_PRETEND_NODES=nodes) for name in twins for nodes in (1, 2)]
         for result in together(jobs):
             self.assertEqual((result.returncode, result.stderr), (0, ""), result.args)

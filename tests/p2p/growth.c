@@ -37,8 +37,19 @@ static void wildcards(void) {
         CHECK_EQUAL(words[i], i);
 }
 
+static void wildcards_behind_a_backlog(void) {
+    for (int i = 0; i < 2 * count; i++)
+        MPI_Send(&i, 1, MPI_INT, 0, i / count, WORLD);
+    for (int tag = 1; tag >= 0; tag--)
+        for (int i = 0; i < count; i++) {
+            MPI_Recv(words, 1, MPI_INT, MPI_ANY_SOURCE, tag, WORLD, MPI_STATUS_IGNORE);
+            CHECK_EQUAL(words[0], tag * count + i);
+        }
+}
+
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {CASE(cancel_oldest_first), CASE(test_all), CASE(wildcards)};
+    static const struct test_case cases[] = {CASE(cancel_oldest_first), CASE(test_all), CASE(wildcards),
+                                             CASE(wildcards_behind_a_backlog)};
     count = (int)strtol(argv[2], NULL, 10);
     words = allocate((size_t)count, sizeof *words);
     requests = allocate(2 * (size_t)count, sizeof(MPI_Request));

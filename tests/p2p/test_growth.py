@@ -15,6 +15,6 @@ def instructions(name, count):
 
 class Growth(unittest.TestCase):
     def test_nothing_is_quadratic(self):
-        for name in "cancel_oldest_first", "test_all", "wildcards":
+        for name in "cancel_oldest_first", "test_all", "wildcards", "wildcards_behind_a_backlog":
             with self.subTest(name):
                 self.assertLess(instructions(name, MANY) / instructions(name, FEW), 1.5 * MANY / FEW)

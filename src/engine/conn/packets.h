@@ -8,7 +8,7 @@
 /* Those marked E have an envelope in their header, and those marked D a data header (transport/packet.h). */
 enum packet_kind {
     PACKET_EAGER,    /* E: a message with all of its data */
-    PACKET_RTS,      /* E: request to send */
+    PACKET_RTS,      /* E: request to send. An eager one needs no CTS: its fragments follow at once */
     PACKET_FRAGMENT, /* D: eager data of the connection's latest RTS */
     PACKET_CTS,      /* clear to send, by the method that the receiver has chosen */
     PACKET_DATA,     /* D: whatever that method sends in answer */
@@ -23,7 +23,7 @@ enum packet_kind {
     PACKET_RESUME,
     PACKET_RELEASE, /* the sender is to buffer a throttled send, since the job would deadlock */
 
-    PACKET_NOTICE, /* E: for the layers above (engine/notice.h) */
+    PACKET_NOTICE, /* E: for the layers above (protocol/notice.h) */
 
     PACKET_HELLO, /* a writer's first in an inbox */
     PACKET_RING,  /* its last there: a ring of its own takes over */

@@ -43,6 +43,7 @@ struct context *lane_open_context(struct lane *lane) {
     *context = (struct context){.id = {slot->next_id, lane->index}, .lane = lane, .users = 1};
     list_init(&context->unexpected);
     list_init(&context->probes);
+    context->searched = &context->unexpected;
     if (lane->index == 0 && slot->next_id < CONTEXT_FIXED_COUNT)
         fixed_contexts[slot->next_id] = context;
     return slot->context = context;

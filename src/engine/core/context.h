@@ -37,6 +37,9 @@ struct context {
     int64_t users;          /* requests and claimed messages, and one until context_close */
     struct list unexpected; /* oldest first */
     struct list probes;     /* blocked in a probe */
+    /* No message up to this one matches the wildcards that were searched for last. */
+    struct list *searched;
+    int searched_peer, searched_tag;
 };
 
 /* These take the lane's lock themselves. */

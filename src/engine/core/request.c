@@ -49,8 +49,8 @@ struct transfer *transfer_new_child(struct transfer *parent) {
     return child;
 }
 
-struct transfer *transfer_named(const struct lane *lane, const struct conn *conn, uint32_t id,
-                                enum stage stage) {
+struct transfer *transfer_find(const struct lane *lane, const struct conn *conn, uint32_t id,
+                               enum stage stage) {
     struct request *request = object_find(KIND_REQUEST, id);
     struct transfer *transfer = request ? transfer_of(request) : NULL;
     return request && request->lane == lane && transfer->stage == stage && transfer->conn == conn ? transfer

@@ -133,8 +133,8 @@ static inline uint32_t transfer_id(const struct transfer *transfer) {
 }
 
 /* The transfer that a packet names, if it is at that stage on that connection; else NULL. */
-struct transfer *transfer_named(const struct lane *lane, const struct conn *conn, uint32_t id,
-                                enum stage stage);
+struct transfer *transfer_find(const struct lane *lane, const struct conn *conn, uint32_t id,
+                               enum stage stage);
 
 static inline bool transfer_awaits_message(const struct transfer *transfer) {
     return transfer->stage == STAGE_POSTED || transfer->stage == STAGE_PROBING;

@@ -20,7 +20,7 @@ bool conns_are_settled(struct lane *lane, struct peer_range peers) {
     list_each (node, &lane->conns_to_other_jobs) {
         struct conn *conn = conn_in(node, peers);
         if (conn && conn_is_blocked(conn))
-            conn_flush(conn);
+            sends_flush(conn);
         if (conn && (conn_is_connecting(conn) || (conn_is_blocked(conn) && !conn_peer_has_stopped(conn))))
             return false;
     }
@@ -38,7 +38,7 @@ bool conns_say_goodbye(struct lane *lane, struct peer_range peers) {
         struct conn *conn = conn_in(node, peers);
         if (conn && !conn->is_closed_here) {
             unexpected_each(lane, drop_if_from, conn);
-            conn_say_goodbye(conn, true);
+            goodbye_send(conn, true);
             conn_leave_table(conn);
         }
     }

@@ -17,7 +17,7 @@ int job_retain_by_name(struct process_name name);
 void job_retain(int peer);
 void job_release(int peer);
 
-/* Whether any other job is. */
+/* Whether this process uses any other job. */
 bool jobs_are_in_use(void);
 
 /* A pin only keeps the peer's number from going to another process. Groups hold them. */

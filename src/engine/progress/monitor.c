@@ -28,9 +28,10 @@ bool wait_was_woken(const struct wait *wait) {
 
 bool wait_sleep(struct wait *wait, int64_t nanoseconds) {
     struct waiter *waiter = waiter_of(wait);
-    int64_t longest = waiter->notices_due                        ? NOTICE_DELAY_NS
-                      : waiter->patience || flow_is_throttling() ? DEADLINE_STEP_NS
-                                                                 : 0;
+    int64_t longest = waiter->notices_due    ? NOTICE_DELAY_NS
+                      : waiter->patience     ? max64(deadline_step(waiter->patience), 1)
+                      : flow_is_throttling() ? DEADLINE_STEP_NS
+                                             : 0;
     doorbell_sleep(&own_member->doorbell, waiter->rings, waiter->woken_by,
                    longest && (!nanoseconds || longest < nanoseconds) ? longest : nanoseconds);
     if (wait_was_woken(wait))

@@ -48,7 +48,6 @@ static struct transfer *successor_of(struct transfer *send, struct context *cont
     successor->stage = send->stage;
     successor->conn = send->conn;
     successor->method = RNDV_PIPELINE;
-    successor->send.stores = COPY_CACHED;
     successor->send = send->send;
     successor->send.context = context;
     successor->data = cursor_of_bytes(data, bytes);

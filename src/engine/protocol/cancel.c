@@ -77,7 +77,7 @@ bool cancel_ends_by_departure(struct transfer *canceller) {
 }
 
 void cancel_handle_done(struct conn *conn, const struct packet *packet, const void *payload) {
-    struct transfer *canceller = send_named(conn, *(const struct send_name *)payload, STAGE_CANCEL_SENT);
+    struct transfer *canceller = send_find(conn, *(const struct send_name *)payload, STAGE_CANCEL_SENT);
     (void)packet;
     if (canceller)
         conclude(canceller, was_dropped(canceller));

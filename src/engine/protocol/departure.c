@@ -2,7 +2,7 @@
  * has finalized, the sends to it end as if it had dropped their messages. */
 #include "engine/protocol/protocol.h"
 
-void conn_say_goodbye(struct conn *conn, bool closes) {
+void goodbye_send(struct conn *conn, bool closes) {
     struct goodbye goodbye = {conn->envelopes_received, closes};
     conn->is_closed_here = closes;
     if ((closes || conn->envelopes_confirmed != conn->envelopes_received) && !conn_peer_has_stopped(conn))
@@ -10,7 +10,7 @@ void conn_say_goodbye(struct conn *conn, bool closes) {
     conn->envelopes_confirmed = conn->envelopes_received;
 }
 
-void conn_handle_goodbye(struct conn *conn, const struct packet *packet, const void *payload) {
+void goodbye_handle(struct conn *conn, const struct packet *packet, const void *payload) {
     const struct goodbye *goodbye = payload;
     (void)packet;
     conn->envelopes_read = goodbye->envelopes_read;

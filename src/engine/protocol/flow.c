@@ -86,7 +86,7 @@ void flow_handle_pause(struct conn *conn, const struct packet *packet, const voi
 }
 
 void flow_handle_release(struct conn *conn, const struct packet *packet, const void *payload) {
-    struct transfer *send = send_named(conn, *(const struct send_name *)payload, STAGE_RTS_SENT);
+    struct transfer *send = send_find(conn, *(const struct send_name *)payload, STAGE_RTS_SENT);
     (void)packet;
     if (send && send->send.is_throttled)
         send_leave_copy(send, MPI_SUCCESS);

@@ -63,10 +63,10 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
 void send_enqueue(struct transfer *send, enum stage stage);
 
 /* Sends what waits on a connection, as far as there is room. Returns whether anything went. */
-bool conn_flush(struct conn *conn);
+bool sends_flush(struct conn *conn);
 
 /* The send that an answer is for, if it is at that stage; else NULL. */
-struct transfer *send_named(const struct conn *conn, struct send_name name, enum stage stage);
+struct transfer *send_find(const struct conn *conn, struct send_name name, enum stage stage);
 
 /* Whether it counts among its lane's `open_rendezvous`. */
 static inline bool send_awaits_choice(const struct transfer *send) {
@@ -155,7 +155,7 @@ void transfer_withdraw(struct transfer *transfer, int error);
 
 /* departure.c */
 
-void conn_say_goodbye(struct conn *conn, bool closes);
+void goodbye_send(struct conn *conn, bool closes);
 
 /* Whether nobody will ever receive the send, since its peer has left. It first handles all that the peer
  * sent. See conn_has_ended for `for_good`. */
@@ -166,7 +166,7 @@ void send_end_unreceived(struct transfer *send);
 /* Ends whatever waits for a peer that has failed or left. Returns whether there was any news. */
 bool lane_notice_departures(struct lane *lane);
 
-packet_handler conn_handle_goodbye;
+packet_handler goodbye_handle;
 
 /* notice.c */
 

@@ -194,7 +194,7 @@ void receive_handle_fragment(struct conn *conn, const struct packet *packet, con
 
 /* The sender may have fallen back to the pipeline. */
 void receive_handle_data(struct conn *conn, const struct packet *packet, const void *payload) {
-    struct transfer *receive = transfer_named(conn->lane, conn, packet->data.receive, STAGE_RECEIVING);
+    struct transfer *receive = transfer_find(conn->lane, conn, packet->data.receive, STAGE_RECEIVING);
     if (receive)
         rndv_methods[receive->method = (uint8_t)packet->data.method]->take_data(receive, packet, payload);
 }

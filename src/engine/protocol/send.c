@@ -1,6 +1,7 @@
 /* The sender's side of the protocol. */
 #include "engine/protocol/fast_path.h"
 
+/* How much the fast path may send before the sender looks at its own incoming packets. */
 enum { ALLOWANCE_BYTES = 256 * 1024 };
 
 static bool push_eager(struct transfer *send) {
@@ -55,6 +56,7 @@ static bool push_stage(struct transfer *send) {
             return false;
         send->conn->lane->open_rendezvous += send->send.awaits_answer;
         return true;
+    case STAGE_QUEUED_CANCEL:
     default:
         return push_with_envelope(send, PACKET_CANCEL,
                                   &(struct send_name){transfer_id(send), send->send.number},
@@ -77,7 +79,7 @@ static bool push(struct transfer *send) {
     return true;
 }
 
-bool conn_flush(struct conn *conn) {
+bool sends_flush(struct conn *conn) {
     uint64_t before = conn_send_count(conn);
     bool has_room = conn_flush_controls(conn);
     while (has_room && !list_is_empty(&conn->sends))
@@ -142,8 +144,8 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
 }
 
 /* A copy of a send has an id that the peer never saw. */
-struct transfer *send_named(const struct conn *conn, struct send_name name, enum stage stage) {
-    struct transfer *send = transfer_named(conn->lane, conn, name.id, stage);
+struct transfer *send_find(const struct conn *conn, struct send_name name, enum stage stage) {
+    struct transfer *send = transfer_find(conn->lane, conn, name.id, stage);
     if (likely(send && send->send.number == name.number))
         return send;
     list_each (node, &conn->copies) {
@@ -156,7 +158,7 @@ struct transfer *send_named(const struct conn *conn, struct send_name name, enum
 
 void send_handle_cts(struct conn *conn, const struct packet *packet, const void *payload) {
     const struct cts *cts = payload;
-    struct transfer *send = send_named(conn, cts->send, STAGE_RTS_SENT);
+    struct transfer *send = send_find(conn, cts->send, STAGE_RTS_SENT);
     (void)packet;
     if (!send)
         return;
@@ -176,13 +178,13 @@ void send_handle_cts(struct conn *conn, const struct packet *packet, const void 
 
 void send_handle_fin(struct conn *conn, const struct packet *packet, const void *payload) {
     const struct send_name *name = payload;
-    struct transfer *send = send_named(conn, *name, STAGE_RTS_SENT);
+    struct transfer *send = send_find(conn, *name, STAGE_RTS_SENT);
     (void)packet;
     if (send) {
         list_leave(&send->in_queue);
         conn->lane->open_rendezvous -= send_awaits_choice(send);
         transfer_finish(send);
-    } else if ((send = send_named(conn, *name, STAGE_QUEUED_FRAGMENTS))) {
+    } else if ((send = send_find(conn, *name, STAGE_QUEUED_FRAGMENTS))) {
         send->send.awaits_answer = false;
     }
 }

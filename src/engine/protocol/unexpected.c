@@ -22,6 +22,8 @@ void unexpected_unlist(struct unexpected *message) {
     match_remove(&lane->unexpected, &message->entry);
     if (unlikely(message->is_numbered))
         match_remove(&lane->numbered, &message->by_number);
+    if (message->context->searched == &message->in_context)
+        message->context->searched = message->in_context.previous;
     list_remove(&message->in_context);
 }
 
@@ -121,8 +123,12 @@ struct unexpected *unexpected_find(const struct match_key *key) {
         struct match_entry *entry = *match_find(&context->lane->unexpected, bits_of_key(key));
         return entry ? container_of(entry, struct unexpected, entry) : NULL;
     }
-    list_each (node, &context->unexpected) {
-        struct unexpected *message = container_of(node, struct unexpected, in_context);
+    if (key->peer != context->searched_peer || key->tag != context->searched_tag)
+        context->searched = &context->unexpected;
+    context->searched_peer = key->peer;
+    context->searched_tag = key->tag;
+    for (; context->searched->next != &context->unexpected; context->searched = context->searched->next) {
+        struct unexpected *message = container_of(context->searched->next, struct unexpected, in_context);
         if (key_matches(key->peer, key->tag, message->entry.key))
             return message;
     }

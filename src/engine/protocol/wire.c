@@ -30,7 +30,7 @@ static bool fragment_is_sound(const struct conn *conn, const struct packet *pack
 
 static bool cts_is_sound(const struct conn *conn, const struct packet *packet, const void *payload) {
     const struct cts *cts = payload;
-    const struct transfer *send = send_named(conn, cts->send, STAGE_RTS_SENT);
+    const struct transfer *send = send_find(conn, cts->send, STAGE_RTS_SENT);
     (void)packet;
     if (cts->method >= RNDV_METHOD_COUNT || !rndv_methods[cts->method]->accepts_from_network)
         return false;
@@ -39,7 +39,7 @@ static bool cts_is_sound(const struct conn *conn, const struct packet *packet, c
 }
 
 static bool data_is_sound(const struct conn *conn, const struct packet *packet, const void *payload) {
-    const struct transfer *receive = transfer_named(conn->lane, conn, packet->data.receive, STAGE_RECEIVING);
+    const struct transfer *receive = transfer_find(conn->lane, conn, packet->data.receive, STAGE_RECEIVING);
     (void)payload;
     return packet->data.method == RNDV_PIPELINE &&
            (!receive || (receive->method == RNDV_PIPELINE && receive != conn->filling_receive &&
@@ -63,7 +63,7 @@ static const struct wire_row {
     [PACKET_CANCEL] = {sizeof(struct send_name), is_sound, cancel_handle_request},
     [PACKET_CANCEL_DONE] = {sizeof(struct send_name), is_sound, cancel_handle_done},
     [PACKET_DROPPED] = {sizeof(struct message_number), is_sound, cancel_handle_dropped},
-    [PACKET_GOODBYE] = {sizeof(struct goodbye), is_sound, conn_handle_goodbye},
+    [PACKET_GOODBYE] = {sizeof(struct goodbye), is_sound, goodbye_handle},
     [PACKET_PAUSE] = {0, is_sound, flow_handle_pause},
     [PACKET_RESUME] = {0, is_sound, flow_handle_pause},
     [PACKET_RELEASE] = {sizeof(struct send_name), is_sound, flow_handle_release},
@@ -98,7 +98,7 @@ void wire_start(void) {
 NOINLINE static bool flush_blocked_conns(struct lane *lane) {
     bool moved = false;
     list_each_safe (node, &lane->blocked_conns)
-        moved |= conn_flush(container_of(node, struct conn, in_blocked));
+        moved |= sends_flush(container_of(node, struct conn, in_blocked));
     return moved;
 }
 

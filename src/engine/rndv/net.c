@@ -35,7 +35,7 @@ void rndv_start_access(struct transfer *transfer, struct conn *conn, const struc
 
 void rndv_payload_moved(struct conn *conn, uint32_t id, bool was_sent) {
     struct transfer *transfer =
-        transfer_named(conn->lane, conn, id, was_sent ? STAGE_IN_NETWORK : STAGE_RECEIVING);
+        transfer_find(conn->lane, conn, id, was_sent ? STAGE_IN_NETWORK : STAGE_RECEIVING);
     if (transfer && transfer->method == RNDV_NETWORK)
         transfer_finish(transfer);
 }
