@@ -6,17 +6,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <time.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 /* The timer ticks each second. Unless a slow reader is the reason, the first ticks each skip the handler that
  * is running. */
 enum { TICKS_FOR_READER = 60, TICKS_THAT_SKIP = 2, MOST_SKIPS = 32, SECONDS_TO_ANNOUNCE = 5 };
-#define TICK_SIGNAL (SIGRTMAX - 1) /* Valgrind keeps the last for itself */
 
 static struct {
     _Atomic pid_t thread;
-    int status, code, timer;
+    int status, code;
     void (*announce)(int code);
     void (*_Atomic hook)(void);
     volatile sig_atomic_t ticks, ticks_for_reader, skips;
@@ -35,10 +34,9 @@ void abort_set_hook(void (*run)(void)) {
     atomic_store(&ending.hook, run);
 }
 
-/* The C library's calls for timers are in librt before glibc 2.34. */
-static bool tick_every(time_t seconds) {
-    return syscall(SYS_timer_settime, ending.timer, 0, &(struct itimerspec){{seconds, 0}, {seconds, 0}},
-                   NULL) == 0;
+/* This timer needs no quota of pending signals, as those of timer_create do. */
+static void tick_every(time_t seconds) {
+    setitimer(ITIMER_REAL, &(struct itimerval){{seconds, 0}, {seconds, 0}}, NULL);
 }
 
 /* If a stage crashes or blocks, the next call goes on after it. */
@@ -74,9 +72,13 @@ static bool output_is_full(void) {
 }
 
 static void on_signal(int number) {
-    if (number == TICK_SIGNAL && output_is_full() && ending.ticks_for_reader++ < TICKS_FOR_READER)
+    if (number == SIGALRM && own_thread() != atomic_load(&ending.thread)) {
+        syscall(SYS_tgkill, getpid(), atomic_load(&ending.thread), SIGALRM);
         return;
-    ending.ticks += number == TICK_SIGNAL;
+    }
+    if (number == SIGALRM && output_is_full() && ending.ticks_for_reader++ < TICKS_FOR_READER)
+        return;
+    ending.ticks += number == SIGALRM;
     abort_skip_handler();
 }
 
@@ -107,10 +109,13 @@ static void finish_with_stdio(void) {
 }
 
 /* Other threads run on while handlers destroy what they use, so their crashes are caught too. The program's
- * signals, such as those of a timer or a broken pipe, stay away from this thread. */
-static bool guard_handlers(void) {
-    const int caught[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, TICK_SIGNAL};
+ * signals, such as that of a broken pipe, stay away from this thread. */
+static void guard_handlers(void) {
+    const int caught[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGALRM};
     sigset_t blocked;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_IGN},
+              NULL); /* drops a tick of the program's own */
+    tick_every(1);
     sigfillset(&blocked);
     sigdelset(&blocked, SIGTERM);
     for (size_t i = 0; i < count_of(caught); i++) {
@@ -119,10 +124,6 @@ static bool guard_handlers(void) {
         sigdelset(&blocked, caught[i]);
     }
     pthread_sigmask(SIG_SETMASK, &blocked, NULL);
-    struct sigevent tick = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL};
-    tick._sigev_un._tid = own_thread();
-    ending.timer = -1;
-    return syscall(SYS_timer_create, CLOCK_MONOTONIC, &tick, &ending.timer) == 0 && tick_every(1);
 }
 
 void abort_process(int status, void (*announce)(int code), int code) {
@@ -134,8 +135,7 @@ void abort_process(int status, void (*announce)(int code), int code) {
     void (*hook)(void) = atomic_load(&ending.hook);
     if (hook)
         hook();
-    if (!guard_handlers())
-        finish();
+    guard_handlers();
     fcloseall(); /* only flushes, as exit does; fflush(NULL) would wait for a thread that is reading stdin */
     finish_with_stdio();
     exit(status);
