@@ -13,7 +13,7 @@ endif()
 # NAME.dict, if there is one, has the words of the format. FUZZ_ALSO adds to the command, FUZZ_NEEDS to
 # what it depends on.
 function(tern_fuzz name runs)
-    set(sources ${ARGN} base/log.c base/memory.c base/settings.c base/spelling.c base/text.c)
+    set(sources ${ARGN} base/abort.c base/log.c base/memory.c base/settings.c base/spelling.c base/text.c base/threads.c)
     list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/src/")
     list(APPEND sources "${CMAKE_CURRENT_SOURCE_DIR}/${name}.c")
     set(program "${CMAKE_CURRENT_BINARY_DIR}/${name}")
@@ -38,5 +38,5 @@ add_library(fuzz_library STATIC $<TARGET_OBJECTS:objects_common> $<TARGET_OBJECT
 set_target_properties(fuzz_library PROPERTIES LINKER_LANGUAGE C)
 set(FUZZ_ALSO "-I${GENERATED}/${abi}" $<TARGET_FILE:fuzz_library> -Wl,--gc-sections)
 set(FUZZ_NEEDS fuzz_library)
-tern_fuzz(packets 5000 transport/network.c transport/sending.c transport/tcp/stream.c engine/remote.c
-          engine/receive.c engine/message.c engine/send.c)
+tern_fuzz(packets 5000 transport/network.c transport/sending.c transport/tcp/stream.c engine/conn/net.c
+          engine/protocol/wire.c engine/protocol/receive.c engine/protocol/send.c engine/protocol/unexpected.c)
