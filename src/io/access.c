@@ -136,7 +136,7 @@ int file_access(unsigned form, int64_t offset, struct file *file, const void *bu
 static void access_finish(void *argument, int error) {
     struct access *access = argument;
     access->outcome.error = first_error(access->outcome.error, error);
-    if (!representation_is_users(access->converted.representation))
+    if (!access->converted.representation->extent)
         access_deliver(access);
     request_finish(access->request, access->outcome.error);
 }
@@ -147,16 +147,6 @@ static void access_run(struct chore *chore) {
     access_finish(access, MPI_SUCCESS);
 }
 
-/* The caller moves its own bytes now. It must not wait for the other ranks, who may start much later. */
-static void access_run_without_thread(struct access *access) {
-    if (access->form & ACCESS_ALL && move_may_exchange(&access->move)) {
-        access_move(access, false);
-        move_decline_exchange(access->move.file, access_finish, access);
-    } else {
-        access_run(&access->chore);
-    }
-}
-
 static int access_query(struct request *request, MPI_Status *status) {
     struct access *access = request->state;
     access_deliver(access);
@@ -164,15 +154,12 @@ static int access_query(struct request *request, MPI_Status *status) {
     return access->outcome.error;
 }
 
-static void access_free(struct access *access) {
+static int access_destroy(struct request *request) {
+    struct access *access = request->state;
+    access_deliver(access);
     converted_end(&access->converted);
     object_release(&access->move.file->object);
     free(access);
-}
-
-static int access_destroy(struct request *request) {
-    access_deliver(request->state);
-    access_free(request->state);
     return MPI_SUCCESS;
 }
 
@@ -197,10 +184,15 @@ static struct request *access_start(struct access *access) {
     object_retain(&file->object);
     request->owner = &file->object;
     access->chore.run = access_run;
-    if (worker_start(worker))
+    if (worker_start(worker)) {
         worker_give(worker, &access->chore);
-    else
-        access_run_without_thread(access);
+    } else if (is_collective && move_may_exchange(&access->move)) {
+        /* With no thread, the caller moves its own bytes now: the other ranks may start much later. */
+        access_move(access, false);
+        move_decline_exchange(file, access_finish, access);
+    } else {
+        access_run(&access->chore);
+    }
     return request;
 }
 

@@ -45,7 +45,3 @@ int agree_on_argument(struct comm *comm, int error, int64_t value, const char *n
         return error_new(MPI_ERR_NOT_SAME, "%s is not the same on all ranks", name);
     return MPI_SUCCESS;
 }
-
-int agree_on_error(struct comm *comm, int error) {
-    return agree_on_argument(comm, error, 0, "");
-}

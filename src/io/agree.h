@@ -3,8 +3,10 @@
 
 #include "comm/comm.h"
 
-/* Returns this rank's `error` if it has one, else a copy of that of the lowest rank that has. */
-int agree_on_error(struct comm *comm, int error);
-
-/* The same; and MPI_ERR_NOT_SAME if nobody failed but the ranks' values of the argument `name` differ. */
+/* Returns this rank's `error` if it has one, else a copy of that of the lowest rank that has. If nobody
+ * failed but the ranks' values of the argument `name` differ, that is MPI_ERR_NOT_SAME. */
 int agree_on_argument(struct comm *comm, int error, int64_t value, const char *name);
+
+static inline int agree_on_error(struct comm *comm, int error) {
+    return agree_on_argument(comm, error, 0, "");
+}

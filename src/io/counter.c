@@ -1,8 +1,6 @@
 #include "io/counter.h"
 
 #include "coll/coll.h"
-#include "engine/peer/memory.h"
-#include "object/error.h"
 #include "rma/rma.h"
 #include "transport/shm/segment.h"
 
@@ -10,7 +8,8 @@
 
 static int start_in_window(struct counter *counter, struct comm *comm) {
     void *base;
-    TRY(window_allocate(comm->rank ? 0 : sizeof(int64_t), 1, NULL, comm, &base, &counter->window));
+    TRY(window_allocate(FLAVOR_ALLOCATED, comm->rank ? 0 : sizeof(int64_t), 1, NULL, comm, &base,
+                        &counter->window));
     return window_lock_all(MPI_MODE_NOCHECK, counter->window);
 }
 
@@ -36,7 +35,7 @@ static int start_in_memory(struct counter *counter, struct comm *comm) {
 
 int counter_start(struct counter *counter, struct comm *comm, bool spans_nodes, int64_t initial) {
     TRY(spans_nodes ? start_in_window(counter, comm) : start_in_memory(counter, comm));
-    return comm->rank == 0 ? counter_set(counter, initial) : MPI_SUCCESS;
+    return comm->rank == 0 ? counter_update(counter, OP_REPLACE, initial, &(int64_t){0}) : MPI_SUCCESS;
 }
 
 void counter_end(struct counter *counter, bool is_unused) {
@@ -49,21 +48,11 @@ void counter_end(struct counter *counter, bool is_unused) {
     *counter = (struct counter){0};
 }
 
-static int update_window(struct win *window, enum op_code code, int64_t value, int64_t *before) {
-    TRY(rma_fetch_and_op(&value, before, datatype_int64, 0, 0, op_predefined(code), window));
-    return window_flush(0, window);
-}
-
-int counter_add(struct counter *counter, int64_t change, int64_t *before) {
-    if (counter->window)
-        return update_window(counter->window, OP_SUM, change, before);
-    *before = atomic_fetch_add(counter->word, change);
-    return MPI_SUCCESS;
-}
-
-int counter_set(struct counter *counter, int64_t value) {
-    if (counter->window)
-        return update_window(counter->window, OP_REPLACE, value, &(int64_t){0});
-    atomic_store(counter->word, value);
+int counter_update(struct counter *counter, enum op_code code, int64_t value, int64_t *before) {
+    if (counter->window) {
+        TRY(rma_fetch_and_op(&value, before, datatype_int64, 0, 0, op_predefined(code), counter->window));
+        return window_flush(0, counter->window, true);
+    }
+    *before = code == OP_SUM ? atomic_fetch_add(counter->word, value) : atomic_exchange(counter->word, value);
     return MPI_SUCCESS;
 }

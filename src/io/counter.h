@@ -5,6 +5,7 @@
 
 #include "comm/comm.h"
 #include "engine/peer/memory.h"
+#include "op/op.h"
 
 struct counter {
     _Atomic int64_t *word; /* NULL if there is a window */
@@ -21,5 +22,5 @@ int counter_start(struct counter *counter, struct comm *comm, bool spans_nodes, 
 /* Unless a barrier has shown that it `is_unused`, its shared memory is never used again. */
 void counter_end(struct counter *counter, bool is_unused);
 
-int counter_add(struct counter *counter, int64_t change, int64_t *before);
-int counter_set(struct counter *counter, int64_t value);
+/* `code` is OP_SUM or OP_REPLACE. */
+int counter_update(struct counter *counter, enum op_code code, int64_t value, int64_t *before);

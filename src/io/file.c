@@ -26,9 +26,9 @@ void file_settle(struct file *file) {
     worker_drain(&file->independent_worker, file->comm->context->lane);
 }
 
-int file_abandon(struct file *file, int error) {
+int file_agree(struct file *file, int error, int64_t value, const char *name) {
     file_settle(file);
-    return agree_on_error(file->comm, error);
+    return agree_on_argument(file->comm, error, value, name);
 }
 
 int file_check_writable(const struct file *file) {
@@ -52,8 +52,7 @@ static int change_size(struct file *file, int64_t size, int (*change)(struct sto
     error = first_error(file_check_writable(file), error);
     if (!error && size < 0)
         error = error_new(MPI_ERR_ARG, "size is %" PRId64 ", but may not be negative", size);
-    file_settle(file);
-    TRY(agree_on_argument(file->comm, error, size, "size"));
+    TRY(file_agree(file, error, size, "size"));
     TRY(agree_on_error(file->comm, file->comm->rank == 0 ? change(&file->storage, size) : MPI_SUCCESS));
     storage_refresh(&file->storage);
     return MPI_SUCCESS;
@@ -77,10 +76,6 @@ int file_get_size(struct file *file, int64_t *size) {
     int error = storage_size(&file->storage, size);
     storage_unlock(&file->storage);
     return error;
-}
-
-int file_get_group(struct file *file, struct group **group) {
-    return comm_group(file->comm, group);
 }
 
 int file_get_mode(struct file *file, int *mode) {
@@ -107,8 +102,7 @@ static int share_hints(struct file *file, struct info *info) {
 }
 
 int file_set_info(struct file *file, struct info *info) {
-    file_settle(file);
-    TRY(agree_on_error(file->comm, MPI_SUCCESS));
+    TRY(file_agree(file, MPI_SUCCESS, 0, NULL));
     return share_hints(file, info);
 }
 
@@ -142,7 +136,7 @@ static int displacement_check(const struct file *file, int64_t displacement) {
 /* After a barrier, and before the pointer is reset, which the agreement at the end keeps back. */
 static int find_current_displacement(struct file *file, int64_t *displacement) {
     int64_t position;
-    int error = counter_add(&file->shared_pointer, 0, &position);
+    int error = counter_update(&file->shared_pointer, OP_SUM, 0, &position);
     return agree_on_error(file->comm, error ? error : view_byte_offset(&file->view, position, displacement));
 }
 
@@ -153,7 +147,8 @@ static int adopt_view(struct file *file, struct view *view, struct info *info) {
     file->view = *view;
     *view = old;
     file->pointer = 0;
-    int error = file->comm->rank == 0 ? counter_set(&file->shared_pointer, 0) : MPI_SUCCESS;
+    int error = file->comm->rank == 0 ? counter_update(&file->shared_pointer, OP_REPLACE, 0, &(int64_t){0})
+                                      : MPI_SUCCESS;
     return first_error(error, share_hints(file, info));
 }
 
@@ -166,8 +161,7 @@ int file_set_view(struct file *file, int64_t displacement, struct datatype *etyp
         first_error(representation_find(representation, &found), displacement_check(file, displacement));
     if (!error)
         error = view_make(&view, displacement, etype, filetype, found, !(file->mode & MPI_MODE_RDONLY));
-    file_settle(file);
-    error = agree_on_argument(file->comm, error, found ? representation_fingerprint(found) : 0, "datarep");
+    error = file_agree(file, error, found ? representation_fingerprint(found) : 0, "datarep");
     if (!error)
         error = adopt_view(file, &view, info);
     view_release(&view);
@@ -184,7 +178,7 @@ static int copy_for_user(struct datatype *type, struct datatype **copy) {
 
 int file_get_view(struct file *file, int64_t *displacement, struct datatype **etype,
                   struct datatype **filetype, char *representation) {
-    const char *name = representation_name(file->view.representation);
+    const char *name = file->view.representation->name;
     TRY(copy_for_user(file->view.etype, etype));
     int error = copy_for_user(file->view.filetype, filetype);
     if (error)
@@ -203,8 +197,7 @@ int file_get_type_extent(struct file *file, struct datatype *type, int64_t *exte
 }
 
 int file_set_atomicity(struct file *file, int is_atomic) {
-    file_settle(file);
-    TRY(agree_on_argument(file->comm, MPI_SUCCESS, is_atomic != 0, "flag"));
+    TRY(file_agree(file, MPI_SUCCESS, is_atomic != 0, "flag"));
     file->is_atomic = is_atomic;
     return MPI_SUCCESS;
 }

@@ -54,23 +54,24 @@ struct object *file_as_owner(struct file *file);
 /* Waits until no access is under way in the background. Every collective call starts with it. */
 void file_settle(struct file *file);
 
+/* file_settle, and then agree_on_argument. */
+int file_agree(struct file *file, int error, int64_t value, const char *name);
+
 /* Errors unless the file's mode allows that. */
 int file_check_writable(const struct file *file);
 int file_check_seekable(const struct file *file);
 
-/* open.c */
+/* open.c. A function that abandons a call takes part in it for a rank whose arguments were rejected, and
+ * returns its `error`. */
 int file_open(struct comm *comm, const char *name, int mode, struct info *info, struct file **file);
 int file_abandon_open(struct comm *comm, int error);
 int file_close(struct file *file);
 int file_delete(const char *name);
 
-/* file.c. The functions that abandon a call take part in it for a rank whose arguments were rejected, and
- * return its `error`. */
-int file_abandon(struct file *file, int error);
+/* file.c */
 int file_set_size(struct file *file, int64_t size);
 int file_preallocate(struct file *file, int64_t size);
 int file_get_size(struct file *file, int64_t *size);
-int file_get_group(struct file *file, struct group **group);
 int file_get_mode(struct file *file, int *mode);
 int file_set_info(struct file *file, struct info *info);
 int file_get_info(struct file *file, struct info **info);

@@ -32,15 +32,14 @@ int file_seek(struct file *file, int64_t offset, int whence) {
 
 static int move_shared_pointer(struct file *file, int64_t offset, int whence) {
     int64_t position;
-    TRY(counter_add(&file->shared_pointer, 0, &position));
+    TRY(counter_update(&file->shared_pointer, OP_SUM, 0, &position));
     TRY(seek_target(file, position, offset, whence, &position));
-    return counter_set(&file->shared_pointer, position);
+    return counter_update(&file->shared_pointer, OP_REPLACE, position, &(int64_t){0});
 }
 
 int file_seek_shared(struct file *file, int64_t offset, int whence) {
     uint64_t both = 4 * (uint64_t)offset + (whence == MPI_SEEK_CUR) + 2 * (uint64_t)(whence == MPI_SEEK_END);
-    file_settle(file);
-    TRY(agree_on_argument(file->comm, MPI_SUCCESS, (int64_t)both, "offset or whence"));
+    TRY(file_agree(file, MPI_SUCCESS, (int64_t)both, "offset or whence"));
     return agree_on_error(file->comm,
                           file->comm->rank == 0 ? move_shared_pointer(file, offset, whence) : MPI_SUCCESS);
 }
@@ -53,7 +52,7 @@ int file_get_position(struct file *file, int64_t *position) {
 
 int file_get_position_shared(struct file *file, int64_t *position) {
     TRY(file_check_seekable(file));
-    return counter_add(&file->shared_pointer, 0, position);
+    return counter_update(&file->shared_pointer, OP_SUM, 0, position);
 }
 
 /* The last rank learns the total once all have come, and nobody leaves before it has moved the pointer. */
@@ -68,7 +67,7 @@ static int advance_in_order(struct file *file, int64_t etypes, bool has_failed, 
     TRY(coll_scan(MPI_IN_PLACE, &through_mine, 2, datatype_int64, op_predefined(OP_SUM), comm, COLL_BLOCKING,
                   NULL));
     if (comm->rank == comm->size - 1 && !through_mine.failures)
-        error = counter_add(&file->shared_pointer, through_mine.etypes, &start);
+        error = counter_update(&file->shared_pointer, OP_SUM, through_mine.etypes, &start);
     TRY(first_error(error, coll_bcast_bytes(comm, comm->size - 1, &start, sizeof start)));
     if (start < 0)
         return error_new(MPI_ERR_IO, "the ordered access to \"%s\" failed on another rank", file->name);
@@ -81,7 +80,7 @@ int file_advance(struct file *file, unsigned form, int64_t etypes, bool has_fail
     if ((form & ACCESS_ORDERED) == ACCESS_ORDERED)
         return advance_in_order(file, etypes, has_failed, position);
     if (form & ACCESS_SHARED_POINTER)
-        return counter_add(&file->shared_pointer, etypes, position);
+        return counter_update(&file->shared_pointer, OP_SUM, etypes, position);
     if (form & ACCESS_OWN_POINTER)
         *position = atomic_fetch_add(&file->pointer, etypes);
     return MPI_SUCCESS;

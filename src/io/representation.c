@@ -12,16 +12,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-struct representation {
-    const char *name;
-    const struct representation *next;
-    /* Of the user's. The conversions are for reading and for writing, and any of them may be NULL. */
-    MPI_Datarep_extent_function *extent;
-    MPI_Datarep_conversion_function *convert[2];
-    MPI_Datarep_conversion_function_c *convert_large[2];
-    void *state;
-};
-
 static const struct representation external32 = {.name = "external32"};
 static const struct representation internal = {.name = "internal", .next = &external32};
 static const struct representation native = {.name = "native", .next = &internal};
@@ -45,16 +35,8 @@ int representation_find(const char *name, const struct representation **represen
     return MPI_SUCCESS;
 }
 
-const char *representation_name(const struct representation *representation) {
-    return representation->name;
-}
-
 int64_t representation_fingerprint(const struct representation *representation) {
     return (int64_t)text_hash(representation == &internal ? native.name : representation->name);
-}
-
-bool representation_is_users(const struct representation *representation) {
-    return representation->extent != NULL;
 }
 
 static int add(const struct representation *model) {

@@ -3,18 +3,23 @@
 
 #include "datatype/twin.h"
 
-struct representation;
+struct representation {
+    const char *name;
+    const struct representation *next;
+    /* The user's functions, which run only on the user's threads. Only a registered one has `extent`. The
+     * conversions are for reading and for writing, and any of them may be NULL. */
+    MPI_Datarep_extent_function *extent;
+    MPI_Datarep_conversion_function *convert[2];
+    MPI_Datarep_conversion_function_c *convert_large[2];
+    void *state;
+};
 
 extern const struct representation *const representation_native;
 
 int representation_find(const char *name, const struct representation **representation);
-const char *representation_name(const struct representation *representation);
 
 /* Whether the ranks' representations may be used together: equal numbers on all say that they may. */
 int64_t representation_fingerprint(const struct representation *representation);
-
-/* Whether it calls functions of the user's, which run only on the user's threads. */
-bool representation_is_users(const struct representation *representation);
 
 /* Gives a reference to the type as it lies in a file. */
 int representation_lay_out(const struct representation *representation, struct datatype *type,

@@ -13,31 +13,13 @@
 #include <unistd.h>
 
 static int class_of_errno(int failure) {
-    switch (failure) {
-    case ENOENT:
-        return MPI_ERR_NO_SUCH_FILE;
-    case EEXIST:
-        return MPI_ERR_FILE_EXISTS;
-    case EACCES:
-    case EPERM:
-        return MPI_ERR_ACCESS;
-    case EROFS:
-        return MPI_ERR_READ_ONLY;
-    case ENOSPC:
-        return MPI_ERR_NO_SPACE;
-    case EDQUOT:
-        return MPI_ERR_QUOTA;
-    case ENAMETOOLONG:
-    case ENOTDIR:
-    case EISDIR:
-    case ELOOP:
-        return MPI_ERR_BAD_FILE;
-    case EBUSY:
-    case ETXTBSY:
-        return MPI_ERR_FILE_IN_USE;
-    default:
-        return MPI_ERR_IO;
-    }
+    static const int classes[] = {
+        [ENOENT] = MPI_ERR_NO_SUCH_FILE, [EEXIST] = MPI_ERR_FILE_EXISTS,    [EACCES] = MPI_ERR_ACCESS,
+        [EPERM] = MPI_ERR_ACCESS,        [EROFS] = MPI_ERR_READ_ONLY,       [ENOSPC] = MPI_ERR_NO_SPACE,
+        [EDQUOT] = MPI_ERR_QUOTA,        [ENAMETOOLONG] = MPI_ERR_BAD_FILE, [ENOTDIR] = MPI_ERR_BAD_FILE,
+        [EISDIR] = MPI_ERR_BAD_FILE,     [ELOOP] = MPI_ERR_BAD_FILE,        [EBUSY] = MPI_ERR_FILE_IN_USE,
+        [ETXTBSY] = MPI_ERR_FILE_IN_USE};
+    return (size_t)failure < count_of(classes) && classes[failure] ? classes[failure] : MPI_ERR_IO;
 }
 
 /* A long path loses its start, so that the reason always fits in the error's text. */

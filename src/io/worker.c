@@ -8,29 +8,24 @@ void worker_init(struct worker *worker) {
     list_init(&worker->queue);
 }
 
-/* NULL when it is time to stop. */
-static struct chore *next_chore(struct worker *worker) {
-    struct chore *chore = NULL;
-    pthread_mutex_lock(&worker->lock);
-    while (list_is_empty(&worker->queue) && !worker->must_stop)
-        pthread_cond_wait(&worker->change, &worker->lock);
-    if (!list_is_empty(&worker->queue)) {
-        chore = container_of(worker->queue.next, struct chore, in_queue);
-        list_remove(&chore->in_queue);
-    }
-    pthread_mutex_unlock(&worker->lock);
-    return chore;
-}
-
 static void *work(void *argument) {
     struct worker *worker = argument;
-    for (struct chore *chore; (chore = next_chore(worker));) {
+    for (;;) {
+        pthread_mutex_lock(&worker->lock);
+        while (list_is_empty(&worker->queue) && !worker->must_stop)
+            pthread_cond_wait(&worker->change, &worker->lock);
+        struct list *first = worker->queue.next;
+        if (first != &worker->queue)
+            list_remove(first);
+        pthread_mutex_unlock(&worker->lock);
+        if (first == &worker->queue)
+            return NULL;
+        struct chore *chore = container_of(first, struct chore, in_queue);
         chore->run(chore);
         if (atomic_fetch_sub(&worker->unfinished, 1) == 1)
             wake_own_waiters();
         deadlock_hold_back(-1);
     }
-    return NULL;
 }
 
 bool worker_start(struct worker *worker) {

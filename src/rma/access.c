@@ -4,6 +4,7 @@
 #include "datatype/twin.h"
 #include "engine/peer/memory.h"
 #include "object/error.h"
+#include "rma/regions.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,6 @@
 /* Active target: fences, and post, start, complete and wait. Each rank counts its posts and completions in
  * its control record. A helper reads the posts for the origins that it serves, so a post sends no message. */
 #include "coll/coll.h"
-#include "object/error.h"
 #include "rma/rma.h"
 
 int window_fence(int assertions, struct win *win) {

@@ -15,10 +15,6 @@ struct deferred {
     char data[]; /* a copy of what is given, and then of the value to compare with */
 };
 
-int64_t backlog_weight_limit(const struct win *win, const struct backlog *backlog) {
-    return window_queue_limit(win) << backlog->weight_doublings;
-}
-
 /* A copy completes the access locally, and serves programs that reuse a variable too early. An order has to
  * take it inline, since it is freed when the order has been sent. */
 static int64_t bytes_to_copy(const struct win *win, const struct target *target,
@@ -72,14 +68,13 @@ ALWAYS_INLINE const struct access *take_first(struct win *win, struct backlog *b
 
 void backlog_start(struct win *win, struct target *target, bool is_forced) {
     struct backlog *backlog = &target->backlog;
-    if (target->way == WAY_ORDERS) {
-        while (backlog->count && (is_forced || helper_has_room(win, target)))
-            order_access(win, target, take_first(win, backlog));
-        return;
-    }
-    while (backlog->count) {
+    bool sends = target->way == WAY_ORDERS;
+    while (backlog->count && (!sends || is_forced || helper_has_room(win, target))) {
         const struct access *access = take_first(win, backlog);
-        access_conclude(target, access, access_perform(win, target, access));
+        if (sends)
+            order_access(win, target, access);
+        else
+            access_conclude(target, access, access_perform(win, target, access));
     }
 }
 

@@ -1,6 +1,5 @@
 /* The communication calls: each checks its arguments, and makes one access of them. */
 #include "datatype/located.h"
-#include "object/error.h"
 #include "object/tolerate.h"
 #include "rma/rma.h"
 
@@ -35,8 +34,7 @@ static int do_nothing(struct win *win, struct request **request) {
 
 /* Sets access->place to all of the target's bytes. */
 ALWAYS_INLINE int find_place(struct access *access, struct win *win, struct destination to) {
-    if (unlikely((unsigned)to.rank >= (unsigned)win->size))
-        return window_bad_rank(win, to.rank);
+    TRY(window_check_rank(win, to.rank));
     int64_t offset, bytes;
     if (unlikely(__builtin_mul_overflow(to.displacement, win->targets[to.rank].unit, &offset) ||
                  __builtin_mul_overflow(to.count, to.type->size, &bytes)))

@@ -8,6 +8,7 @@
 #include "engine/progress/wait.h"
 #include "object/error.h"
 #include "rma/helper.h"
+#include "rma/regions.h"
 #include "transport/network.h"
 
 #include <stdlib.h>
@@ -18,7 +19,11 @@ struct queued_order {
     struct order order; /* what is inline follows */
 };
 
-enum step { STEP_BEGIN, STEP_PREPARE, STEP_RECEIVE, STEP_APPLY, STEP_ANSWER, STEP_END };
+struct channel;
+
+/* A step names the next one, unless it has to wait for a lock or a post. */
+typedef void am_step(struct channel *, const struct order *);
+static am_step begin, prepare, receive_piece, apply_piece, answer, end;
 
 struct channel {
     struct task task;
@@ -33,7 +38,7 @@ struct channel {
     enum verdict unreported;
 
     /* Of the first order. */
-    enum step step;
+    am_step *step;
     int32_t verdict;
     char *description, *given, *fetched; /* from malloc, where they are needed */
     struct datatype *type, *twin, *element;
@@ -83,10 +88,9 @@ static bool accumulate_makes_sense(const struct order *order, const struct datat
 }
 
 /* Whether the messages that belong to the order can even be told. */
-static bool order_makes_sense(struct channel *channel, const struct queued_order *queued) {
-    const struct order *order = &queued->order;
+static bool order_makes_sense(struct channel *channel, const struct order *order) {
     if (order->kind >= ORDER_KIND_LIMIT || order->bytes < 0 || order->description_bytes < 0 ||
-        order_length(order) != queued->length)
+        order_length(order) != first_order(channel)->length)
         return false;
     switch (order->kind) {
     case ORDER_PUT:
@@ -133,47 +137,42 @@ static bool synchronize(struct channel *channel, const struct order *order) {
         return channel->claim.is_held || order->lock_kind == LOCK_SHARED_WITH_ALL;
     case ORDER_RESERVE:
         return lock_reserve(&control->lock, &channel->claim, win);
-    case ORDER_UNLOCK:
-        lock_release(&control->lock, &channel->claim, win);
-        return true;
     case ORDER_START:
         if (load_acquire(&control->signals[channel->origin].posts) == channel->starts)
             return false;
         channel->starts++;
-        return true;
+        break;
+    case ORDER_UNLOCK:
+        lock_release(&control->lock, &channel->claim, win);
+        break;
     case ORDER_COMPLETE:
         atomic_fetch_add(&win->targets[channel->origin].helped_completions, 1);
         wake_own_waiters();
-        return true;
+        break;
     case ORDER_KEY:
         send_key(channel);
-        return true;
-    default:
-        return true;
     }
+    return true;
 }
 
-/* Returns false if it has to wait. */
-static bool begin(struct channel *channel, const struct queued_order *queued) {
-    const struct order *order = &queued->order;
-    if (!order_makes_sense(channel, queued)) {
+static void begin(struct channel *channel, const struct order *order) {
+    if (!order_makes_sense(channel, order)) {
         refuse(channel, VERDICT_MALFORMED);
     } else if (order->kind <= ORDER_ACCUMULATE) {
-        channel->step = STEP_PREPARE;
+        channel->step = prepare;
         if (order->description_bytes > order_inline_description(order)) {
             channel->description = malloc((size_t)order->description_bytes);
             int64_t room = channel->description ? order->description_bytes : 0;
             receive_attachment(channel, order, cursor_of_bytes(channel->description, room));
         }
-        return true;
+        return;
     } else if (!synchronize(channel, order)) {
         if (!load_acquire(&channel->win->is_closing))
-            return false;
+            return;
         refuse(channel, VERDICT_CUT_OFF);
         channel->is_cut_off = true;
     }
-    channel->step = STEP_ANSWER;
-    return true;
+    channel->step = answer;
 }
 
 static enum verdict locate(struct channel *channel, const struct order *order) {
@@ -198,7 +197,7 @@ static void prepare(struct channel *channel, const struct order *order) {
     if (channel->verdict == VERDICT_DONE)
         refuse(channel, channel->is_cut_off ? VERDICT_CUT_OFF : locate(channel, order));
     channel->place.position = channel->place.bytes = 0;
-    channel->step = STEP_RECEIVE;
+    channel->step = receive_piece;
     if (order->kind != ORDER_ACCUMULATE)
         return;
     size_t room = (size_t)min64(order->bytes, order_piece_bytes(order, channel->element));
@@ -225,7 +224,7 @@ static void receive_piece(struct channel *channel, const struct order *order) {
     place->bytes += min64(order->bytes - place->position, order_piece_bytes(order, channel->element));
     if (order_gives_data(order) && !order_inline_data(order))
         receive_attachment(channel, order, piece_in(channel, channel->given));
-    channel->step = STEP_APPLY;
+    channel->step = apply_piece;
 }
 
 static void apply_piece(struct channel *channel, const struct order *order) {
@@ -247,7 +246,7 @@ static void apply_piece(struct channel *channel, const struct order *order) {
     refuse_after(channel, device_swap_failure(outer_failure), VERDICT_DEVICE_FAILED);
     if (order->fetches)
         send_answer(channel, piece_in(channel, channel->fetched));
-    channel->step = channel->place.bytes < order->bytes ? STEP_RECEIVE : STEP_ANSWER;
+    channel->step = channel->place.bytes < order->bytes ? receive_piece : answer;
 }
 
 static void answer(struct channel *channel, const struct order *order) {
@@ -260,10 +259,11 @@ static void answer(struct channel *channel, const struct order *order) {
         }
         send_answer(channel, cursor_of_bytes(&channel->verdict, sizeof channel->verdict));
     }
-    channel->step = STEP_END;
+    channel->step = end;
 }
 
-static void end(struct channel *channel, struct queued_order *queued) {
+static void end(struct channel *channel, const struct order *order) {
+    struct queued_order *queued = container_of((struct order *)order, struct queued_order, order);
     if (channel->type)
         object_release(&channel->type->object);
     if (channel->twin)
@@ -274,32 +274,9 @@ static void end(struct channel *channel, struct queued_order *queued) {
     channel->type = channel->twin = NULL;
     channel->description = channel->given = channel->fetched = NULL;
     channel->verdict = VERDICT_DONE;
-    channel->step = STEP_BEGIN;
+    channel->step = begin;
     list_remove(&queued->in_channel);
     free(queued);
-}
-
-/* Returns false if it has to wait for a lock or a post. */
-static bool take_step(struct channel *channel, struct queued_order *queued) {
-    switch (channel->step) {
-    case STEP_BEGIN:
-        return begin(channel, queued);
-    case STEP_PREPARE:
-        prepare(channel, &queued->order);
-        break;
-    case STEP_RECEIVE:
-        receive_piece(channel, &queued->order);
-        break;
-    case STEP_APPLY:
-        apply_piece(channel, &queued->order);
-        break;
-    case STEP_ANSWER:
-        answer(channel, &queued->order);
-        break;
-    case STEP_END:
-        end(channel, queued);
-    }
-    return true;
 }
 
 static enum task_result channel_run(struct task *task) {
@@ -307,7 +284,9 @@ static enum task_result channel_run(struct task *task) {
     while (!list_is_empty(&channel->orders)) {
         refuse_after(channel, channel->completion.error, VERDICT_CUT_OFF);
         completion_open(&channel->completion, task);
-        if (!take_step(channel, first_order(channel)))
+        am_step *step = channel->step;
+        step(channel, &first_order(channel)->order);
+        if (channel->step == step)
             return TASK_WATCH;
         if (!completion_seal(&channel->completion, channel->context->lane))
             return TASK_DONE;
@@ -323,8 +302,8 @@ void channel_accept(struct win *win, struct context *context, int origin, const 
     struct channel *channel = win->channels[origin];
     if (!channel) {
         channel = win->channels[origin] = memory_alloc(sizeof *channel);
-        *channel =
-            (struct channel){.task.run = channel_run, .win = win, .context = context, .origin = origin};
+        *channel = (struct channel){
+            .task.run = channel_run, .win = win, .context = context, .origin = origin, .step = begin};
         list_init(&channel->orders);
     }
     bool was_busy = !list_is_empty(&channel->orders);

@@ -5,7 +5,6 @@
 #include "device/device.h"
 #include "engine/peer/memory.h"
 #include "object/errhandler.h"
-#include "object/error.h"
 #include "object/tolerate.h"
 #include "rma/helper.h"
 #include "rma/rma.h"
@@ -277,18 +276,18 @@ static int agree_on_needs(struct win *win, const struct business_card *cards, in
 static int introduce(struct win *win, struct comm *comm, const void *base, int64_t size, int64_t unit,
                      struct business_card *cards) {
     static _Atomic uint32_t serial;
-    struct memory_hints hints = window_memory_hints(win);
     /* What will be attached to a dynamic window is not known when the origins choose their ways. */
     bool has_twin = !brings_memory(win) && !load_relaxed(&win->is_host_only) && devices_are_loaded() &&
                     (win->flavor == FLAVOR_DYNAMIC || device_knows(base));
     struct business_card own = {.size = size,
                                 .unit = unit,
                                 .address = (uintptr_t)base,
-                                .alignment = hints.alignment,
-                                .granularity = hints.granularity,
+                                .alignment = info_find_number(win->hints, ALIGNMENT_KEY, 1),
+                                .granularity = info_find_number(win->hints, GRANULARITY_KEY, 0),
                                 .free_index = object_free_index(KIND_WIN, 0),
                                 .serial = atomic_fetch_add(&serial, 1),
-                                .is_apart = hints.is_apart || win->flavor == FLAVOR_ALLOCATED,
+                                .is_apart = info_find_flag(win->hints, APART_KEY, false) ||
+                                            win->flavor == FLAVOR_ALLOCATED,
                                 .takes_cma = cma_may_be_written() && !has_twin,
                                 .has_twin = has_twin};
     win->size_attribute = (MPI_Aint)size;
@@ -317,14 +316,16 @@ static void discard(struct object *object) {
     window_discard(container_of(object, struct win, object));
 }
 
-static int make(enum flavor flavor, const void *base, int64_t size, int64_t unit, struct info *info,
-                struct comm *comm, struct win **result) {
+int window_create(enum flavor flavor, void *base, int64_t size, int64_t unit, struct info *info,
+                  struct comm *comm, struct win **result) {
+    if (flavor == FLAVOR_CREATED && !base && size)
+        tolerate("base is NULL, and size is %" PRId64, size);
     if (unit <= 0)
         return window_abandon_making(
             comm, error_new(MPI_ERR_DISP, "disp_unit is %" PRId64 "; it must be positive", unit));
     struct win *win = window_new(comm, flavor);
     struct business_card *cards = memory_resize(NULL, (size_t)win->size, sizeof *cards);
-    window_start_hints(win, info);
+    window_take_hints(win, info);
     int error = introduce(win, comm, base, size, unit, cards);
     free(cards);
     if (!error) {
@@ -338,29 +339,11 @@ static int make(enum flavor flavor, const void *base, int64_t size, int64_t unit
     return error;
 }
 
-int window_create(void *base, int64_t size, int64_t unit, struct info *info, struct comm *comm,
-                  struct win **win) {
-    if (!base && size)
-        tolerate("base is NULL, and size is %" PRId64, size);
-    return make(FLAVOR_CREATED, base, size, unit, info, comm, win);
-}
-
-int window_allocate(int64_t size, int64_t unit, struct info *info, struct comm *comm, void *base_out,
-                    struct win **win) {
-    TRY(make(FLAVOR_ALLOCATED, NULL, size, unit, info, comm, win));
+int window_allocate(enum flavor flavor, int64_t size, int64_t unit, struct info *info, struct comm *comm,
+                    void *base_out, struct win **win) {
+    TRY(window_create(flavor, NULL, size, unit, info, comm, win));
     *(void **)base_out = window_own(*win)->base;
     return MPI_SUCCESS;
-}
-
-int window_allocate_shared(int64_t size, int64_t unit, struct info *info, struct comm *comm, void *base_out,
-                           struct win **win) {
-    TRY(make(FLAVOR_SHARED, NULL, size, unit, info, comm, win));
-    *(void **)base_out = window_own(*win)->base;
-    return MPI_SUCCESS;
-}
-
-int window_create_dynamic(struct info *info, struct comm *comm, struct win **win) {
-    return make(FLAVOR_DYNAMIC, NULL, 0, 1, info, comm, win);
 }
 
 static bool watch_has_ended(void *argument) {

@@ -1,7 +1,7 @@
 #include "rma/epoch.h"
 
-#include "object/error.h"
 #include "object/tolerate.h"
+#include "rma/lock_all.h"
 
 enum { ACCESSES_PER_PROGRESS = 64 };
 
@@ -131,7 +131,12 @@ void epoch_begin(struct win *win, struct target *target, enum epoch epoch, enum 
     }
 }
 
-void epoch_begin_locking_all(struct win *win) {
+void epoch_begin_locking_all(struct win *win, bool is_unchecked) {
+    epoch_end_for_all(win);
+    if (is_unchecked) {
+        epoch_begin_for_all(win, EPOCH_LOCK_ALL);
+        return;
+    }
     for (struct target *target = win->targets; target < win->targets + win->size; target++) {
         target->epoch = EPOCH_LOCK_ALL;
         target->obstacle = OBSTACLE_ALL_LOCKS;
@@ -218,7 +223,7 @@ static int defer(struct win *win, struct target *target, const struct access *ac
         return MPI_SUCCESS;
     start_watching(win);
     if (access->request && target->backlog.borrowers > borrowers)
-        turn_need(epoch_turn(win, target));
+        turn_need(epoch_turn(win, target), true);
     return MPI_SUCCESS;
 }
 

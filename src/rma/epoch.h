@@ -6,6 +6,7 @@
 #include "base/thread_local.h"
 #include "engine/progress/wait.h"
 #include "object/error.h"
+#include "rma/backlog.h"
 #include "rma/order.h"
 
 /* With the window's lock held. */
@@ -13,7 +14,7 @@ void epoch_begin(struct win *win, struct target *target, enum epoch epoch, enum 
 void epoch_end(struct win *win, struct target *target);
 void epoch_begin_for_all(struct win *win, enum epoch epoch);
 void epoch_end_for_all(struct win *win);
-void epoch_begin_locking_all(struct win *win);
+void epoch_begin_locking_all(struct win *win, bool is_unchecked);
 void epoch_try_obstacles(struct win *win);
 struct lock_turn *epoch_turn(struct win *win, struct target *target);
 
@@ -32,8 +33,13 @@ int epoch_access(struct win *win, struct target *target, const struct access *ac
 /* For a backlog of `count` that has reached its limit: waits until half is left, or raises the limit. */
 void epoch_await_short_backlog(struct win *win, struct target *target, int64_t count);
 
-/* Waits until nothing is deferred. */
-int epoch_await_open(struct win *win, struct target *target);
+/* Waits until nothing is deferred. Only a helper's full queue leaves a backlog at an open target. */
+int epoch_await_open_slowly(struct win *win, struct target *target);
+
+ALWAYS_INLINE int epoch_await_open(struct win *win, struct target *target) {
+    bool is_clear = load_acquire(&target->is_open) && target->way != WAY_ORDERS;
+    return likely(is_clear) ? MPI_SUCCESS : epoch_await_open_slowly(win, target);
+}
 
 /* Ends MPI_Win_lock_all: waits briefly for all locks, and then until it has this rank's own. */
 int epoch_await_own_lock(struct win *win);

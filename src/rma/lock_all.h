@@ -8,19 +8,7 @@
  * circle of waits. Only to break such a circle is it released again; see lock_order.h. */
 #pragma once
 
-#include "rma/lock_order.h"
-
-enum lock_all_step { LOCK_ALL_IDLE, LOCK_ALL_IN_TURN, LOCK_ALL_OWN, LOCK_ALL_TRYING, LOCK_ALL_RESERVING };
-
-struct lock_all {
-    enum lock_all_step step;
-    int answered;    /* the ranks below this one have answered this step */
-    bool is_refused; /* by some rank, in this round */
-    bool is_in_call; /* the program cannot have loaded or stored yet */
-    struct lock_turn turn;
-};
-
-struct win;
+#include "rma/window.h"
 
 /* With the window's lock held, in any step but LOCK_ALL_IDLE. Returns whether all locks are held. */
 bool lock_all_advance(struct win *win);

@@ -11,15 +11,13 @@ bool turn_is_due(const struct lock_turn *turn) {
     if (likely(!load_relaxed(&is_anyone_queued)))
         return true;
     pthread_t thread = turn->is_queued ? turn->thread : pthread_self();
-    const struct lock_turn *first = turn;
+    const struct lock_turn *first = NULL;
     mutex_lock(&queue_lock);
-    list_each (node, &queue)
-        if (pthread_equal(container_of(node, struct lock_turn, in_queue)->thread, thread)) {
+    for (struct list *node = queue.next; node != &queue && !first; node = node->next)
+        if (pthread_equal(container_of(node, struct lock_turn, in_queue)->thread, thread))
             first = container_of(node, struct lock_turn, in_queue);
-            break;
-        }
     mutex_unlock(&queue_lock);
-    return first == turn;
+    return !first || first == turn;
 }
 
 void turn_join(struct lock_turn *turn) {
@@ -45,33 +43,16 @@ void turn_leave(struct lock_turn *turn) {
         wake_own_waiters();
 }
 
-/* Those before a needed turn are needed already. */
-static void need_from(struct list *node, pthread_t thread) {
-    bool has_changed = false;
-    for (; node != &queue; node = node->previous) {
-        struct lock_turn *turn = container_of(node, struct lock_turn, in_queue);
-        if (!pthread_equal(turn->thread, thread))
-            continue;
-        if (atomic_exchange(&turn->is_needed, true))
-            break;
-        has_changed = true;
-    }
-    if (has_changed)
-        wake_own_waiters();
-}
-
-void turn_need(struct lock_turn *turn) {
+void turn_need(struct lock_turn *turn, bool includes_this) {
     if (!turn->is_queued || load_relaxed(&turn->is_needed))
         return;
     mutex_lock(&queue_lock);
-    need_from(&turn->in_queue, turn->thread);
+    for (struct list *node = includes_this ? &turn->in_queue : turn->in_queue.previous; node != &queue;
+         node = node->previous) {
+        struct lock_turn *earlier = container_of(node, struct lock_turn, in_queue);
+        if (pthread_equal(earlier->thread, turn->thread) && atomic_exchange(&earlier->is_needed, true))
+            break; /* those before it are needed already */
+    }
     mutex_unlock(&queue_lock);
-}
-
-void turn_need_earlier(struct lock_turn *turn) {
-    if (!turn->is_queued)
-        return;
-    mutex_lock(&queue_lock);
-    need_from(turn->in_queue.previous, turn->thread);
-    mutex_unlock(&queue_lock);
+    wake_own_waiters();
 }

@@ -24,5 +24,4 @@ void turn_join(struct lock_turn *turn);
 
 /* These do nothing unless it is queued. */
 void turn_leave(struct lock_turn *turn);
-void turn_need(struct lock_turn *turn);
-void turn_need_earlier(struct lock_turn *turn);
+void turn_need(struct lock_turn *turn, bool includes_this); /* and the thread's earlier ones */

@@ -7,6 +7,7 @@
 #include "device/device.h"
 #include "engine/peer/peer.h"
 #include "object/error.h"
+#include "rma/backlog.h"
 #include "transport/network.h"
 
 #include <stdlib.h>

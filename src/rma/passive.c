@@ -1,10 +1,5 @@
 /* Passive target: locks and flushes. */
-#include "object/error.h"
 #include "rma/rma.h"
-
-static int check_rank(const struct win *win, int rank) {
-    return likely((unsigned)rank < (unsigned)win->size) ? MPI_SUCCESS : window_bad_rank(win, rank);
-}
 
 /* Loads and stores cannot be deferred. */
 static int await_lock_if_exposed(struct win *win, struct target *target) {
@@ -33,7 +28,7 @@ int window_lock(int lock_type, int rank, int assertions, struct win *win) {
     TRY(epoch_check_assertions(assertions));
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    TRY(check_rank(win, rank));
+    TRY(window_check_rank(win, rank));
     enum lock_kind kind = assertions & MPI_MODE_NOCHECK  ? LOCK_NONE
                           : lock_type == MPI_LOCK_SHARED ? LOCK_SHARED
                                                          : LOCK_EXCLUSIVE;
@@ -43,21 +38,12 @@ int window_lock(int lock_type, int rank, int assertions, struct win *win) {
     return error ? error : await_lock_if_exposed(win, &win->targets[rank]);
 }
 
-static int lock_every_rank(struct win *win, bool is_unchecked) {
-    if (win->epoch > EPOCH_FENCE)
-        return epoch_conflict(win);
-    epoch_end_for_all(win);
-    if (is_unchecked)
-        epoch_begin_for_all(win, EPOCH_LOCK_ALL);
-    else
-        epoch_begin_locking_all(win);
-    return MPI_SUCCESS;
-}
-
 int window_lock_all(int assertions, struct win *win) {
     TRY(epoch_check_assertions(assertions));
     mutex_lock(&win->lock);
-    int error = lock_every_rank(win, assertions & MPI_MODE_NOCHECK);
+    int error = win->epoch > EPOCH_FENCE ? epoch_conflict(win) : MPI_SUCCESS;
+    if (!error)
+        epoch_begin_locking_all(win, assertions & MPI_MODE_NOCHECK);
     window_leave(win);
     for (int rank = 0; !error && rank < win->size; rank++)
         if (rank != win->rank)
@@ -81,7 +67,7 @@ static int let_go(struct win *win, struct target *target) {
 int window_unlock(int rank, struct win *win) {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    TRY(check_rank(win, rank));
+    TRY(window_check_rank(win, rank));
     struct target *target = &win->targets[rank];
     if (target->epoch != EPOCH_LOCK)
         return error_new(MPI_ERR_RMA_SYNC, "this process has not locked rank %d with MPI_Win_lock", rank);
@@ -127,10 +113,10 @@ static int check_passive(struct win *win) {
     return error_new(MPI_ERR_RMA_SYNC, "a flush needs an epoch that MPI_Win_lock or MPI_Win_lock_all began");
 }
 
-static int flush_one(struct win *win, int rank, bool there) {
+int window_flush(int rank, struct win *win, bool there) {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    TRY(check_rank(win, rank));
+    TRY(window_check_rank(win, rank));
     struct target *target = &win->targets[rank];
     if (!load_acquire(&target->is_flushed)) {
         TRY(check_passive(win));
@@ -142,27 +128,11 @@ static int flush_one(struct win *win, int rank, bool there) {
     return MPI_SUCCESS;
 }
 
-static int flush_every_rank(struct win *win, bool there) {
+int window_flush_all(struct win *win, bool there) {
     TRY(check_passive(win));
     int error = epoch_flush_all(win, there);
     window_order_memory(win);
     return error;
-}
-
-int window_flush(int rank, struct win *win) {
-    return flush_one(win, rank, true);
-}
-
-int window_flush_local(int rank, struct win *win) {
-    return flush_one(win, rank, false);
-}
-
-int window_flush_all(struct win *win) {
-    return flush_every_rank(win, true);
-}
-
-int window_flush_local_all(struct win *win) {
-    return flush_every_rank(win, false);
 }
 
 int window_sync(struct win *win) {

@@ -5,7 +5,7 @@
 #include "engine/peer/peer.h"
 #include "object/error.h"
 #include "object/tolerate.h"
-#include "rma/rma.h"
+#include "rma/access.h"
 #include "transport/shm/segment.h"
 
 #include <errno.h>

@@ -3,15 +3,14 @@
 #pragma once
 
 #include "rma/epoch.h"
+#include "rma/regions.h"
 
-/* `base_out` is the address of the user's pointer. */
-int window_create(void *base, int64_t size, int64_t unit, struct info *info, struct comm *comm,
-                  struct win **win);
-int window_allocate(int64_t size, int64_t unit, struct info *info, struct comm *comm, void *base_out,
-                    struct win **win);
-int window_allocate_shared(int64_t size, int64_t unit, struct info *info, struct comm *comm, void *base_out,
-                           struct win **win);
-int window_create_dynamic(struct info *info, struct comm *comm, struct win **win);
+/* window_create makes the flavors over the user's memory, and window_allocate the others. `base_out` is the
+ * address of the user's pointer. */
+int window_create(enum flavor flavor, void *base, int64_t size, int64_t unit, struct info *info,
+                  struct comm *comm, struct win **win);
+int window_allocate(enum flavor flavor, int64_t size, int64_t unit, struct info *info, struct comm *comm,
+                    void *base_out, struct win **win);
 int window_free(struct win *win);
 
 /* In place of a call that makes a window, so that the other members fail too. Returns `error`. */
@@ -23,11 +22,7 @@ void window_quiesce(struct win *win);
 /* Frees it here alone, in whatever epoch, and runs no callback. No member may access it any more. */
 void window_discard(struct win *win);
 
-int window_attach(struct win *win, void *base, int64_t size);
-int window_detach(struct win *win, const void *base);
-
 int window_shared_query(struct win *win, int rank, int64_t *size, int64_t *unit, void *base_out);
-int window_get_group(struct win *win, struct group **group);
 int window_set_info(struct win *win, struct info *info);
 int window_get_info(struct win *win, struct info **info);
 int window_set_name(struct win *win, const char *name);
@@ -46,10 +41,8 @@ int window_lock(int lock_type, int rank, int assertions, struct win *win);
 int window_unlock(int rank, struct win *win);
 int window_lock_all(int assertions, struct win *win);
 int window_unlock_all(struct win *win);
-int window_flush(int rank, struct win *win);
-int window_flush_all(struct win *win);
-int window_flush_local(int rank, struct win *win);
-int window_flush_local_all(struct win *win);
+int window_flush(int rank, struct win *win, bool at_target);
+int window_flush_all(struct win *win, bool at_target);
 int window_sync(struct win *win);
 
 /* `request` is NULL but for the calls that give one. */

@@ -53,7 +53,7 @@ ALWAYS_INLINE int shortcut_fetch_and_op(const void *origin, void *result, struct
 
 ALWAYS_INLINE int shortcut_flush(int rank, struct win *win) {
     if (unlikely((unsigned)rank >= (unsigned)win->size || !load_acquire(&win->targets[rank].is_flushed)))
-        return window_flush(rank, win);
+        return window_flush(rank, win, true);
     window_order_memory(win);
     return MPI_SUCCESS;
 }

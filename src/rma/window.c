@@ -5,13 +5,8 @@
 #include "comm/session.h"
 #include "device/memory_kinds.h"
 #include "engine/peer/peer.h"
-#include "object/error.h"
 #include "object/name.h"
 #include "rma/rma.h"
-
-#define ALIGNMENT_KEY "mpi_minimum_memory_alignment"
-#define GRANULARITY_KEY "mpi_accumulate_granularity"
-#define APART_KEY "alloc_shared_noncontig"
 
 bool window_poll_briefly(const struct win *win, bool (*ready)(void *), void *argument) {
     for (struct backoff backoff = {0}; !win->sends_orders;) {
@@ -91,7 +86,10 @@ static const struct {
     {ALIGNMENT_KEY, NULL, is_power_of_two, true},
 };
 
-static void take_hints(struct win *win, struct info *info, bool is_new) {
+void window_take_hints(struct win *win, struct info *info) {
+    bool is_new = !win->hints;
+    if (is_new)
+        win->hints = info_new();
     for (size_t i = 0; i < count_of(hints); i++) {
         const char *value = info_find(info, hints[i].key);
         if (value && hints[i].is_valid(value) && (is_new || !hints[i].is_fixed))
@@ -103,20 +101,9 @@ static void take_hints(struct win *win, struct info *info, bool is_new) {
         memory_kinds_take_assertion(&win->asserted_memory_kinds, &win->is_host_only, info);
 }
 
-void window_start_hints(struct win *win, struct info *info) {
-    win->hints = info_new();
-    take_hints(win, info, true);
-}
-
-struct memory_hints window_memory_hints(const struct win *win) {
-    return (struct memory_hints){info_find_number(win->hints, ALIGNMENT_KEY, 1),
-                                 info_find_number(win->hints, GRANULARITY_KEY, 0),
-                                 info_find_flag(win->hints, APART_KEY, false)};
-}
-
 int window_set_info(struct win *win, struct info *info) {
     mutex_lock(&win->lock);
-    take_hints(win, info, false);
+    window_take_hints(win, info);
     mutex_unlock(&win->lock);
     return MPI_SUCCESS;
 }
@@ -143,8 +130,7 @@ int window_shared_query(struct win *win, int rank, int64_t *size, int64_t *unit,
                 break;
         rank = rank < win->size ? rank : win->rank;
     }
-    if (rank < 0 || rank >= win->size)
-        return window_bad_rank(win, rank);
+    TRY(window_check_rank(win, rank));
     struct target *target = &win->targets[rank];
     bool is_mapped = target->way == WAY_MAPPED;
     if (is_mapped)
@@ -154,10 +140,6 @@ int window_shared_query(struct win *win, int rank, int64_t *size, int64_t *unit,
     *(void **)base_out = is_mapped ? target->base : NULL;
     /* The user may load and store at once, under a lock that has only been asked for. */
     return is_mapped && window_is_locked(win) ? epoch_await_open(win, target) : MPI_SUCCESS;
-}
-
-int window_get_group(struct win *win, struct group **group) {
-    return comm_group(win->comm, group);
 }
 
 int window_set_name(struct win *win, const char *name) {

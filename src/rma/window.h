@@ -7,10 +7,8 @@
 
 #include "comm/comm.h"
 #include "engine/peer/memory.h"
-#include "rma/backlog.h"
 #include "rma/lock.h"
-#include "rma/lock_all.h"
-#include "rma/regions.h"
+#include "rma/lock_order.h"
 #include "transport/remote_access.h"
 
 enum flavor { FLAVOR_CREATED, FLAVOR_ALLOCATED, FLAVOR_SHARED, FLAVOR_DYNAMIC };
@@ -23,6 +21,20 @@ enum epoch { EPOCH_NONE, EPOCH_FENCE, EPOCH_START, EPOCH_LOCK, EPOCH_LOCK_ALL };
 /* How often a rank has posted to another, and completed on it. One writer, so a signal is a plain store. */
 struct signals {
     _Atomic uint32_t posts, completions;
+};
+
+/* Where a rank's tree of attached regions is; see regions.h. Valid as zeros. */
+struct region_notice {
+    struct guard guard; /* of the tree, and of each process's region_tree for it */
+    uint32_t root;
+    struct shared_block block; /* replaced only by a larger one */
+};
+
+/* One process's mapping of a rank's tree. */
+struct region_tree {
+    struct region *nodes;
+    struct shared_block block;
+    uint32_t last_used, first_spare; /* the owner's */
 };
 
 /* One for each rank, in memory that its node shares. Valid as zeros. */
@@ -49,6 +61,25 @@ enum block_use {
     BLOCK_UNUSED,  /* nobody: its owner frees it */
     BLOCK_DOUBTED, /* the last step of making the window has failed here, and perhaps not elsewhere */
     BLOCK_USED,    /* every neighbour: the last to leave frees it */
+};
+
+/* See backlog.h. */
+struct backlog {
+    struct list accesses;
+    int64_t count, weight;
+    int64_t borrowers;                     /* those that still need the user's buffers */
+    int count_doublings, weight_doublings; /* of its limits, which give way to avoid a deadlock */
+};
+
+/* See lock_all.h. */
+enum lock_all_step { LOCK_ALL_IDLE, LOCK_ALL_IN_TURN, LOCK_ALL_OWN, LOCK_ALL_TRYING, LOCK_ALL_RESERVING };
+
+struct lock_all {
+    enum lock_all_step step;
+    int answered;    /* the ranks below this one have answered this step */
+    bool is_refused; /* by some rank, in this round */
+    bool is_in_call; /* the program cannot have loaded or stored yet */
+    struct lock_turn turn;
 };
 
 /* Members below `is_open` are guarded by the window's lock. */
@@ -179,13 +210,14 @@ COLD int window_abandon_barrier(struct win *win, int error);
 COLD int window_bad_rank(const struct win *win, int rank);
 COLD int window_still_posted(void);
 
+ALWAYS_INLINE int window_check_rank(const struct win *win, int rank) {
+    return likely((unsigned)rank < (unsigned)win->size) ? MPI_SUCCESS : window_bad_rank(win, rank);
+}
+
+/* The hints that decide a window's memory. */
+#define ALIGNMENT_KEY "mpi_minimum_memory_alignment"
+#define GRANULARITY_KEY "mpi_accumulate_granularity"
+#define APART_KEY "alloc_shared_noncontig"
+
 /* `info` may be NULL. */
-void window_start_hints(struct win *win, struct info *info);
-
-/* The hints that decide a window's memory. They have these values if the user gave none. */
-struct memory_hints {
-    int64_t alignment, granularity;
-    bool is_apart;
-};
-
-struct memory_hints window_memory_hints(const struct win *win);
+void window_take_hints(struct win *win, struct info *info);

@@ -68,7 +68,8 @@ int main(int argc, char **argv) {
                                              CASE(a_good_order_still_works)};
     static char memory[3 * WINDOW_BYTES];
     MPI_Init(&argc, &argv);
-    CHECK_SUCCESS(window_create(memory + WINDOW_BYTES, WINDOW_BYTES, 1, NULL, &comm_world, &win));
+    CHECK_SUCCESS(
+        window_create(FLAVOR_CREATED, memory + WINDOW_BYTES, WINDOW_BYTES, 1, NULL, &comm_world, &win));
     if (win->rank == 0)
         RUN_CASES(cases, argc, argv);
     CHECK_SUCCESS(window_free(win));
