@@ -1,7 +1,6 @@
 #include "datatype/build.h"
 
 #include "base/memory.h"
-#include "datatype/predefined.h"
 #include "datatype/signature.h"
 #include "object/error.h"
 

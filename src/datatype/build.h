@@ -31,12 +31,9 @@ struct argument {
     const int *integers; /* in place of `values`, for ARGUMENT_INTEGER */
 };
 
-#define INTEGERS(length, array) \
-    { ARGUMENT_INTEGER, length, NULL, array }
-#define COUNTS(length, array) \
-    { ARGUMENT_COUNT, length, array, NULL }
-#define ADDRESSES(length, array) \
-    { ARGUMENT_ADDRESS, length, array, NULL }
+#define INTEGERS(length, array) ((struct argument){ARGUMENT_INTEGER, length, NULL, array})
+#define COUNTS(length, array) ((struct argument){ARGUMENT_COUNT, length, array, NULL})
+#define ADDRESSES(length, array) ((struct argument){ARGUMENT_ADDRESS, length, array, NULL})
 
 enum { MOST_ARGUMENTS = 6 };
 
@@ -72,3 +69,15 @@ int builder_finish(struct builder *builder, const struct call *call, struct data
 
 /* Takes over the loop, and sets what follows from it and from `extent`. */
 void datatype_set_loop(struct datatype *type, struct loop loop, struct hazards *hazards);
+
+/* predefined.c */
+
+/* The constant's name, or "" for a type that has none. */
+const char *predefined_name(const struct datatype *type);
+
+/* A basic type with the format of the named type `model`, or without one, the pair of the call's types. The
+ * same call always gives the same type. */
+struct datatype *predefined_unnamed(const struct call *call, const struct datatype *model);
+
+/* NULL if the types cannot form a value-index pair. */
+struct datatype *predefined_pair(struct datatype *value, struct datatype *index);

@@ -2,7 +2,7 @@
  * one, which decoding must know. */
 #pragma once
 
-#include "datatype/datatype.h"
+#include "datatype/signature.h"
 
 /* construct.c */
 int datatype_contiguous(int64_t count, struct datatype *old, struct datatype **type, bool large);
@@ -32,10 +32,9 @@ int datatype_darray(int size, int rank, int dimensions, const int64_t *sizes, co
                     const int *arguments, const int *grid, int order, struct datatype *old,
                     struct datatype **type, bool large);
 
-/* unnamed.c */
+/* by_property.c */
 int datatype_f90_integer(int range, struct datatype **type);
-int datatype_f90_real(int precision, int range, struct datatype **type);
-int datatype_f90_complex(int precision, int range, struct datatype **type);
+int datatype_f90_floating(int combiner, int precision, int range, struct datatype **type);
 int datatype_match_size(int type_class, int size, struct datatype **type);
 int datatype_get_value_index(struct datatype *value, struct datatype *index, struct datatype **pair);
 
@@ -53,24 +52,17 @@ int datatype_get_contents_large(struct datatype *type, int64_t most_integers, in
 int datatype_get_size(struct datatype *type, int64_t *size);
 int datatype_get_extent(struct datatype *type, int64_t *lb, int64_t *extent);
 int datatype_get_true_extent(struct datatype *type, int64_t *lb, int64_t *extent);
-int datatype_get_only_extent(struct datatype *type, int64_t *extent);
-int datatype_get_lb(struct datatype *type, int64_t *lb);
 int datatype_get_ub(struct datatype *type, int64_t *ub);
 int datatype_get_count(const MPI_Status *status, struct datatype *type, int64_t *count);
 int datatype_get_elements(const MPI_Status *status, struct datatype *type, int64_t *count);
 int datatype_set_elements(MPI_Status *status, struct datatype *type, int64_t count);
 int datatype_set_name(struct datatype *type, const char *name);
 int datatype_get_name(struct datatype *type, char *name, int *length);
-int datatype_set_attribute(struct datatype *type, int key, void *value);
-int datatype_get_attribute(struct datatype *type, int key, void *value, int *found);
-int datatype_set_attribute_as_fortran(struct datatype *type, int key, void *value);
-int datatype_get_attribute_as_fortran(struct datatype *type, int key, void *value, int *found);
-int datatype_delete_attribute(struct datatype *type, int key);
 int address_get(const void *location, int64_t *address);
 int64_t address_sum(int64_t base, int64_t displacement);
 int64_t address_difference(int64_t first, int64_t second);
 
-/* segments.c */
+/* iov.c */
 int datatype_iov_length(struct datatype *type, int64_t most_bytes, int64_t *length, int64_t *bytes);
 int datatype_iov(struct datatype *type, int64_t first, MPIX_Iov *segments, int64_t most, int64_t *length);
 
@@ -79,10 +71,8 @@ int datatype_pack(const void *buffer, int64_t count, struct datatype *type, void
                   int64_t *position);
 int datatype_unpack(const void *packed, int64_t room, int64_t *position, void *buffer, int64_t count,
                     struct datatype *type);
-int datatype_pack_size(int64_t count, struct datatype *type, int64_t *size);
-int datatype_pack_external(const char *representation, const void *buffer, int64_t count,
-                           struct datatype *type, void *packed, int64_t room, int64_t *position);
-int datatype_unpack_external(const char *representation, const void *packed, int64_t room, int64_t *position,
-                             void *buffer, int64_t count, struct datatype *type);
+int datatype_packed_size(int64_t count, const struct datatype *type, enum measure measure, int64_t *size);
+int datatype_convert_external(bool packs, const char *representation, const void *buffer, int64_t count,
+                              struct datatype *type, const void *packed, int64_t room, int64_t *position);
 int datatype_pack_external_size(const char *representation, int64_t count, struct datatype *type,
                                 int64_t *size);

@@ -28,11 +28,6 @@ ALWAYS_INLINE void reverse_each(char *to, const char *from, int64_t bytes, int s
         reverse_one(to + at, from + at, size);
 }
 
-static void reverse_each_of_sixteen(char *to, const char *from, int64_t bytes) {
-    for (int64_t at = 0; at < bytes; at += 8)
-        reverse_one(to + at, from + (at ^ 8), 8);
-}
-
 static void reverse(char *to, const char *from, int64_t bytes, int size) {
     if (size == 1)
         memcpy(to, from, (size_t)bytes);
@@ -43,7 +38,8 @@ static void reverse(char *to, const char *from, int64_t bytes, int size) {
     else if (size == 8)
         reverse_each(to, from, bytes, 8);
     else
-        reverse_each_of_sixteen(to, from, bytes);
+        for (int64_t at = 0; at < bytes; at += 8) /* 16 bytes: the halves change places too */
+            reverse_one(to + at, from + (at ^ 8), 8);
 }
 
 static void long_doubles_convert(char *to, const char *from, int64_t bytes, bool packing) {

@@ -7,21 +7,16 @@
 
 enum { PIPE_CHUNK_BYTES = 512 * 1024, REPACKING_BYTES = 16 * 1024 * 1024 };
 
-static bool note_first(void *found, char *first, int64_t count, int64_t stride, int64_t block) {
-    (void)count, (void)stride, (void)block;
-    *(char **)found = first;
-    return false;
-}
-
 struct located locate_unknown(struct cursor cursor) {
     struct datatype *type = cursor.type = cursor.type ? datatype_original(cursor.type) : NULL;
     if (type && datatype_is_contiguous(type, (cursor.bytes + type->size - 1) / type->size)) {
         cursor.base = address_add(cursor.base, type->true_lb);
         cursor.type = NULL;
     }
-    char *first = NULL;
-    cursor_visit(&cursor, cursor_left(&cursor) > 0, note_first, &first);
-    return (struct located){cursor, first ? device_holding(first) : NULL};
+    struct cursor copy = cursor;
+    struct iovec first = {0};
+    cursor_runs(&copy, cursor_left(&cursor) > 0, &first, 1);
+    return (struct located){cursor, first.iov_base ? device_holding(first.iov_base) : NULL};
 }
 
 struct located locate(struct cursor cursor) {

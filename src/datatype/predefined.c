@@ -1,6 +1,6 @@
-#include "datatype/predefined.h"
-
+/* Predefined datatypes: the named ones, and those made on demand, which then live for good. */
 #include "base/log.h"
+#include "base/memory.h"
 #include "datatype/build.h"
 #include "datatype/signature.h"
 #include "object/tolerate.h"
@@ -114,6 +114,9 @@ static const struct pair_row pair_rows[] = {
 
 enum { PAIRS = count_of(pair_rows), NAMED = PAIRS + count_of(basic_rows) };
 
+/* A named type's identity is its place in `named`. An unnamed pair's holds those of its two members. */
+enum { IDENTITY_BITS = 8 };
+
 /* By identity: the pairs, then the basic types. */
 static struct datatype named[NAMED];
 
@@ -133,7 +136,7 @@ static void fill_basic(struct datatype *type, const struct basic_row *row) {
     datatype_set_loop(type, loop_of_run(0, type->extent), &(struct hazards){0});
 }
 
-void predefined_fill_pair(struct datatype *pair, struct datatype *value, struct datatype *index) {
+static void fill_pair(struct datatype *pair, struct datatype *value, struct datatype *index) {
     struct hazards hazards = {0};
     struct loop_list members = {0};
     pair->family = FAMILY_PAIR;
@@ -163,7 +166,7 @@ __attribute__((constructor)) static void register_named_types(void) {
         } else {
             const struct pair_row *row = &pair_rows[identity];
             constant = row->constant;
-            predefined_fill_pair(type, datatype_from_handle(row->value), datatype_from_handle(row->index));
+            fill_pair(type, datatype_from_handle(row->value), datatype_from_handle(row->index));
         }
         type->identity = identity;
         object_init_predefined(&type->object, &datatype_class, handle_from(constant));
@@ -180,15 +183,67 @@ struct datatype *datatype_for_no_data(const char *parameter, const struct dataty
     return datatype_byte;
 }
 
-struct datatype *predefined_by_identity(int identity) {
-    return identity >= 0 && identity < NAMED ? &named[identity] : NULL;
+static bool recipe_matches(const struct recipe *recipe, const struct call *call) {
+    bool same = recipe->combiner == call->combiner;
+    for (int64_t i = 0; same && i < call->type_count; i++)
+        same = recipe->types[i] == call->types[i];
+    for (int64_t i = 0; same && i < call->arguments[0].length; i++)
+        same = recipe->numbers[RECIPE_INTEGERS][i] == call->arguments[0].integers[i];
+    return same;
 }
 
-struct datatype *predefined_find_pair(const struct datatype *value, const struct datatype *index) {
+static void fill_unnamed(struct datatype *type, const struct call *call, const struct datatype *model) {
+    if (model) {
+        fill_basic(type, &basic_rows[model->identity - PAIRS]);
+        type->identity = model->identity;
+    } else {
+        fill_pair(type, call->types[0], call->types[1]);
+        type->identity = type->value->identity << IDENTITY_BITS | type->index->identity;
+    }
+    type->recipe = recipe_new(call);
+    if (!type->recipe)
+        log_fatal("out of memory for a predefined datatype");
+    type->object.predefined = true;
+    object_init(&type->object, &datatype_class);
+}
+
+/* Locked at every thread level, since the one-sided helper thread looks up pairs. */
+struct datatype *predefined_unnamed(const struct call *call, const struct datatype *model) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct unnamed_type {
+        struct datatype type;
+        struct unnamed_type *next;
+    } * newest;
+    pthread_mutex_lock(&lock);
+    struct unnamed_type *found = newest;
+    while (found && !recipe_matches(found->type.recipe, call))
+        found = found->next;
+    if (!found) {
+        found = memory_zeroed(1, sizeof *found);
+        fill_unnamed(&found->type, call, model);
+        found->next = newest;
+        newest = found;
+    }
+    pthread_mutex_unlock(&lock);
+    return &found->type;
+}
+
+struct datatype *predefined_pair(struct datatype *value, struct datatype *index) {
+    if (index->family != FAMILY_INTEGER || (value->family != FAMILY_INTEGER && value->family != FAMILY_REAL))
+        return NULL;
     for (int i = 0; i < PAIRS; i++)
         if (named[i].value == value && named[i].index == index)
             return &named[i];
-    return NULL;
+    struct datatype *members[] = {value, index};
+    return predefined_unnamed(
+        &(struct call){.combiner = MPI_COMBINER_VALUE_INDEX, .type_count = 2, .types = members}, NULL);
+}
+
+struct datatype *datatype_from_identity(int identity) {
+    int high = identity >> IDENTITY_BITS, low = identity % (1 << IDENTITY_BITS);
+    if (identity < 0 || high >= NAMED || low >= NAMED)
+        return NULL;
+    return high ? predefined_pair(&named[high], &named[low]) : &named[low];
 }
 
 const char *predefined_name(const struct datatype *type) {

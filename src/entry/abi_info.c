@@ -1,6 +1,6 @@
-#include "entry/abi_info.h"
-
+/* The queries of the chapter on the ABI. */
 #include "datatype/datatype.h"
+#include "entry/calls.h"
 #include "object/error.h"
 
 #include <inttypes.h>

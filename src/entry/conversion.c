@@ -1,5 +1,5 @@
-#include "entry/conversion.h"
-
+/* The variables of MPICH's ABI, and statuses in other languages. */
+#include "entry/calls.h"
 #include "entry/entry.h"
 
 #include <string.h>

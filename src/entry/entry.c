@@ -1,46 +1,31 @@
 #include "entry/entry.h"
 
+#include "object/name.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-struct kind_facts {
-    const char *noun;
-    int error_class;
-    const char *null_name;
-    handle_t null;
-};
+#define ROW(kind, error_class, null) [KIND_##kind] = {error_class, #null, handle_from(null)}
 
-static struct kind_facts facts_of(enum object_kind kind) {
-#define FACTS(noun, error_class, null) ((struct kind_facts){noun, error_class, #null, handle_from(null)})
-    switch (kind) {
-    case KIND_COMM:
-        return FACTS("communicator", MPI_ERR_COMM, MPI_COMM_NULL);
-    case KIND_GROUP:
-        return FACTS("group", MPI_ERR_GROUP, MPI_GROUP_NULL);
-    case KIND_DATATYPE:
-        return FACTS("datatype", MPI_ERR_TYPE, MPI_DATATYPE_NULL);
-    case KIND_FILE:
-        return FACTS("file", MPI_ERR_FILE, MPI_FILE_NULL);
-    case KIND_ERRHANDLER:
-        return FACTS("error handler", MPI_ERR_ERRHANDLER, MPI_ERRHANDLER_NULL);
-    case KIND_OP:
-        return FACTS("operation", MPI_ERR_OP, MPI_OP_NULL);
-    case KIND_INFO:
-        return FACTS("info object", MPI_ERR_INFO, MPI_INFO_NULL);
-    case KIND_WIN:
-        return FACTS("window", MPI_ERR_WIN, MPI_WIN_NULL);
-    case KIND_MESSAGE:
-        return FACTS("matched message", MPI_ERR_REQUEST, MPI_MESSAGE_NULL);
-    case KIND_SESSION:
-        return FACTS("session", MPI_ERR_SESSION, MPI_SESSION_NULL);
-    case KIND_STREAM:
-        return FACTS("stream", MPIX_ERR_STREAM, MPIX_STREAM_NULL);
-    default:
-        return FACTS("request", MPI_ERR_REQUEST, MPI_REQUEST_NULL);
-    }
-#undef FACTS
-}
+static const struct {
+    int error_class;
+    char null_name[24];
+    handle_t null;
+} kinds[KIND_LIMIT] = {
+    ROW(COMM, MPI_ERR_COMM, MPI_COMM_NULL),
+    ROW(GROUP, MPI_ERR_GROUP, MPI_GROUP_NULL),
+    ROW(DATATYPE, MPI_ERR_TYPE, MPI_DATATYPE_NULL),
+    ROW(FILE, MPI_ERR_FILE, MPI_FILE_NULL),
+    ROW(ERRHANDLER, MPI_ERR_ERRHANDLER, MPI_ERRHANDLER_NULL),
+    ROW(OP, MPI_ERR_OP, MPI_OP_NULL),
+    ROW(INFO, MPI_ERR_INFO, MPI_INFO_NULL),
+    ROW(WIN, MPI_ERR_WIN, MPI_WIN_NULL),
+    ROW(MESSAGE, MPI_ERR_REQUEST, MPI_MESSAGE_NULL),
+    ROW(REQUEST, MPI_ERR_REQUEST, MPI_REQUEST_NULL),
+    ROW(SESSION, MPI_ERR_SESSION, MPI_SESSION_NULL),
+    ROW(STREAM, MPIX_ERR_STREAM, MPIX_STREAM_NULL),
+};
 
 int entry_null_pointer(int error_class, const char *name) {
     return error_new(error_class, "%s is NULL; it must be a valid pointer", name);
@@ -51,10 +36,9 @@ int entry_negative(int error_class, const char *name, int64_t value) {
 }
 
 int entry_bad_handle(enum object_kind kind, const char *name, handle_t handle) {
-    struct kind_facts facts = facts_of(kind);
-    if (handle == facts.null)
-        return error_new(facts.error_class, "%s is %s; it must be a valid %s", name, facts.null_name,
-                         facts.noun);
+    if (handle == kinds[kind].null)
+        return error_new(kinds[kind].error_class, "%s is %s; it must be a valid %s", name,
+                         kinds[kind].null_name, object_kind_name(kind));
     if (kind == KIND_DATATYPE && object_find(kind, handle))
         return error_new(MPI_ERR_TYPE, "%s (%#" PRIx64 ") is not committed; pass it to MPI_Type_commit first",
                          name, (uint64_t)handle);
@@ -62,9 +46,9 @@ int entry_bad_handle(enum object_kind kind, const char *name, handle_t handle) {
     if (kind == KIND_COMM && (is_world || handle == handle_from(MPI_COMM_SELF)))
         return error_new(MPI_ERR_COMM, "%s is %s, which exists only between MPI_Init and MPI_Finalize", name,
                          is_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
-    return error_new(facts.error_class,
+    return error_new(kinds[kind].error_class,
                      "%s is %#" PRIx64 ", which is no %s: it was freed, or never set, or is of another kind",
-                     name, (uint64_t)handle, facts.noun);
+                     name, (uint64_t)handle, object_kind_name(kind));
 }
 
 int entry_wrong_kind_of_comm(const char *name, const struct comm *comm) {
@@ -74,11 +58,11 @@ int entry_wrong_kind_of_comm(const char *name, const struct comm *comm) {
 }
 
 int entry_cannot_free(const char *name, const struct object *object) {
-    struct kind_facts facts = facts_of(object->class->kind);
-    return error_new(facts.error_class,
+    enum object_kind kind = object->class->kind;
+    return error_new(kinds[kind].error_class,
                      object->predefined ? "%s (%#" PRIx64 ") is a predefined %s, which cannot be freed"
                                         : "%s (%#" PRIx64 ") cannot be freed: that %s was freed already",
-                     name, (uint64_t)object_handle(object), facts.noun);
+                     name, (uint64_t)object_handle(object), object_kind_name(kind));
 }
 
 int entry_bad_peer(const char *name, int rank, const struct comm *comm, bool wildcard) {
@@ -133,7 +117,7 @@ int entry_check_handles(enum object_kind kind, const char *name, const void *han
                         bool nullable) {
     for (int64_t i = 0; i < length; i++) {
         handle_t handle = handle_at(handles, i);
-        if (unlikely(!object_find(kind, handle)) && !(nullable && handle == facts_of(kind).null))
+        if (unlikely(!object_find(kind, handle)) && !(nullable && handle == kinds[kind].null))
             return entry_bad_handle(kind, name_element(name, i).text, handle);
     }
     return MPI_SUCCESS;

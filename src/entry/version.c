@@ -1,6 +1,5 @@
-#include "entry/version.h"
-
-#include "abi/abi.h"
+/* What the library says about itself. */
+#include "entry/calls.h"
 
 #include <stdio.h>
 

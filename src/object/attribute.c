@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-typedef void any_function(void);
-
 /* The user holds one reference, and each attribute another. */
 struct keyval {
     struct object object;
@@ -40,8 +38,9 @@ static void keyval_destroy(struct object *object) {
 
 static const struct object_class keyval_class = {KIND_KEYVAL, keyval_destroy};
 
-static int keyval_create(enum object_kind kind, any_function *copy, bool copies_value, any_function *delete,
-                         void (*destructor)(void *), int *key, void *state) {
+int keyval_new(enum object_kind kind, void (*destructor)(void *), any_function *copy, any_function *delete,
+               int *key, void *state) {
+    bool copies_value = copy == (any_function *)MPI_COMM_DUP_FN; /* the same value for every kind */
     struct keyval model = {.kind = kind,
                            .copy = copies_value ? NULL : copy,
                            .copies_value = copies_value,
@@ -52,39 +51,6 @@ static int keyval_create(enum object_kind kind, any_function *copy, bool copies_
     object_init(&keyval->object, &keyval_class);
     *key = (int)object_handle(&keyval->object);
     return MPI_SUCCESS;
-}
-
-int keyval_create_for_comm_x(MPI_Comm_copy_attr_function *copy, MPI_Comm_delete_attr_function *delete,
-                             void (*destructor)(void *), int *key, void *state) {
-    return keyval_create(KIND_COMM, (any_function *)copy, copy == MPI_COMM_DUP_FN, (any_function *)delete,
-                         destructor, key, state);
-}
-
-int keyval_create_for_type_x(MPI_Type_copy_attr_function *copy, MPI_Type_delete_attr_function *delete,
-                             void (*destructor)(void *), int *key, void *state) {
-    return keyval_create(KIND_DATATYPE, (any_function *)copy, copy == MPI_TYPE_DUP_FN, (any_function *)delete,
-                         destructor, key, state);
-}
-
-int keyval_create_for_win_x(MPI_Win_copy_attr_function *copy, MPI_Win_delete_attr_function *delete,
-                            void (*destructor)(void *), int *key, void *state) {
-    return keyval_create(KIND_WIN, (any_function *)copy, copy == MPI_WIN_DUP_FN, (any_function *)delete,
-                         destructor, key, state);
-}
-
-int keyval_create_for_comm(MPI_Comm_copy_attr_function *copy, MPI_Comm_delete_attr_function *delete, int *key,
-                           void *state) {
-    return keyval_create_for_comm_x(copy, delete, NULL, key, state);
-}
-
-int keyval_create_for_type(MPI_Type_copy_attr_function *copy, MPI_Type_delete_attr_function *delete, int *key,
-                           void *state) {
-    return keyval_create_for_type_x(copy, delete, NULL, key, state);
-}
-
-int keyval_create_for_win(MPI_Win_copy_attr_function *copy, MPI_Win_delete_attr_function *delete, int *key,
-                          void *state) {
-    return keyval_create_for_win_x(copy, delete, NULL, key, state);
 }
 
 bool keyval_is_predefined_as(int key, int constant) {
@@ -130,7 +96,7 @@ static bool keyval_is_gone(int key) {
 }
 
 /* Libraries free a key from its delete callback, which may run many times, so only the first time counts. */
-static int keyval_free(enum object_kind kind, int *key) {
+int keyval_free(enum object_kind kind, int *key) {
     struct keyval *keyval;
     if (keyval_is_gone(*key)) {
         *key = MPI_KEYVAL_INVALID;
@@ -141,18 +107,6 @@ static int keyval_free(enum object_kind kind, int *key) {
     if (!atomic_exchange(&keyval->is_freed, true))
         object_release(&keyval->object);
     return MPI_SUCCESS;
-}
-
-int keyval_free_for_comm(int *key) {
-    return keyval_free(KIND_COMM, key);
-}
-
-int keyval_free_for_type(int *key) {
-    return keyval_free(KIND_DATATYPE, key);
-}
-
-int keyval_free_for_win(int *key) {
-    return keyval_free(KIND_WIN, key);
 }
 
 /* Windows are never duplicated. */

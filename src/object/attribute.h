@@ -1,4 +1,4 @@
-/* Attributes and their keys: one engine for communicators, datatypes and windows. The owner embeds a
+/* Attributes and their keys: one implementation for communicators, datatypes and windows. The owner embeds a
  * `struct attributes`, and answers for its predefined keys itself. Callbacks run with no lock held, and may
  * call anything. */
 #pragma once
@@ -36,23 +36,13 @@ int attributes_discard(struct object *owner, struct attributes *attributes);
 /* Drops them all and runs no delete callback, whose code may be unloaded by now. */
 void attributes_forget(struct attributes *attributes);
 
-/* Whether `key` is that constant of mpi.h, or its twin in MPICH's Fortran bindings. */
+/* Whether `key` is that constant of mpi.h, or the one for it in MPICH's Fortran bindings. */
 bool keyval_is_predefined_as(int key, int constant);
 
-int keyval_create_for_comm(MPI_Comm_copy_attr_function *copy, MPI_Comm_delete_attr_function *delete, int *key,
-                           void *state);
-int keyval_create_for_type(MPI_Type_copy_attr_function *copy, MPI_Type_delete_attr_function *delete, int *key,
-                           void *state);
-int keyval_create_for_win(MPI_Win_copy_attr_function *copy, MPI_Win_delete_attr_function *delete, int *key,
-                          void *state);
+/* The callbacks have the types for that kind of owner. They and the destructor may be NULL. */
+int keyval_new(enum object_kind kind, void (*destructor)(void *), any_function *copy, any_function *delete,
+               int *key, void *state);
+#define keyval_create(kind, destructor, copy, delete, key, state) \
+    keyval_new(kind, destructor, (any_function *)(copy), (any_function *)(delete), key, state)
 
-int keyval_create_for_comm_x(MPI_Comm_copy_attr_function *copy, MPI_Comm_delete_attr_function *delete,
-                             void (*destructor)(void *), int *key, void *state);
-int keyval_create_for_type_x(MPI_Type_copy_attr_function *copy, MPI_Type_delete_attr_function *delete,
-                             void (*destructor)(void *), int *key, void *state);
-int keyval_create_for_win_x(MPI_Win_copy_attr_function *copy, MPI_Win_delete_attr_function *delete,
-                            void (*destructor)(void *), int *key, void *state);
-
-int keyval_free_for_comm(int *key);
-int keyval_free_for_type(int *key);
-int keyval_free_for_win(int *key);
+int keyval_free(enum object_kind kind, int *key);

@@ -1,8 +1,6 @@
-#include "object/environment.h"
-
-#include "abi/abi.h"
-#include "base/basics.h"
+/* How this process was started, as the keys of MPI_INFO_ENV. */
 #include "object/errhandler.h"
+#include "object/info.h"
 
 #include <fcntl.h>
 #include <stdio.h>

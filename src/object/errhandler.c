@@ -12,8 +12,6 @@
 #include <string.h>
 #include <strings.h>
 
-typedef void any_function(void);
-
 /* A handler of the user's has a function, whose true type follows from `kind` and `has_state`. */
 struct errhandler {
     struct object object;
@@ -55,61 +53,12 @@ __attribute__((constructor)) static void register_predefined(void) {
     object_init_predefined(&errors_return.object, &errhandler_class, handle_from(MPI_ERRORS_RETURN));
 }
 
-static int create(struct errhandler model, struct errhandler **handler) {
+int errhandler_new(enum object_kind kind, any_function *function, bool has_state, void (*destructor)(void *),
+                   void *state, struct errhandler **handler) {
+    struct errhandler model = {
+        .kind = kind, .function = function, .has_state = has_state, .state = state, .destructor = destructor};
     *handler = memory_copy(&model, sizeof model);
     object_init(&(*handler)->object, &errhandler_class);
-    return MPI_SUCCESS;
-}
-
-static int create_plain(enum object_kind kind, any_function *function, struct errhandler **handler) {
-    return create((struct errhandler){.kind = kind, .function = function}, handler);
-}
-
-static int create_with_state(enum object_kind kind, any_function *function, void (*destructor)(void *),
-                             void *state, struct errhandler **handler) {
-    struct errhandler model = {
-        .kind = kind, .function = function, .has_state = true, .state = state, .destructor = destructor};
-    return create(model, handler);
-}
-
-int errhandler_create_for_comm(MPI_Comm_errhandler_function *function, struct errhandler **handler) {
-    return create_plain(KIND_COMM, (any_function *)function, handler);
-}
-
-int errhandler_create_for_win(MPI_Win_errhandler_function *function, struct errhandler **handler) {
-    return create_plain(KIND_WIN, (any_function *)function, handler);
-}
-
-int errhandler_create_for_file(MPI_File_errhandler_function *function, struct errhandler **handler) {
-    return create_plain(KIND_FILE, (any_function *)function, handler);
-}
-
-int errhandler_create_for_session(MPI_Session_errhandler_function *function, struct errhandler **handler) {
-    return create_plain(KIND_SESSION, (any_function *)function, handler);
-}
-
-int errhandler_create_for_comm_x(void (*function)(MPI_Comm, int, void *), void (*destructor)(void *),
-                                 void *state, struct errhandler **handler) {
-    return create_with_state(KIND_COMM, (any_function *)function, destructor, state, handler);
-}
-
-int errhandler_create_for_win_x(void (*function)(MPI_Win, int, void *), void (*destructor)(void *),
-                                void *state, struct errhandler **handler) {
-    return create_with_state(KIND_WIN, (any_function *)function, destructor, state, handler);
-}
-
-int errhandler_create_for_file_x(void (*function)(MPI_File, int, void *), void (*destructor)(void *),
-                                 void *state, struct errhandler **handler) {
-    return create_with_state(KIND_FILE, (any_function *)function, destructor, state, handler);
-}
-
-int errhandler_create_for_session_x(void (*function)(MPI_Session, int, void *), void (*destructor)(void *),
-                                    void *state, struct errhandler **handler) {
-    return create_with_state(KIND_SESSION, (any_function *)function, destructor, state, handler);
-}
-
-int errhandler_free(struct errhandler *handler) {
-    object_release(&handler->object);
     return MPI_SUCCESS;
 }
 

@@ -47,18 +47,10 @@ const char *errhandler_initial_name(void);
 /* Fails if the handler was made for another kind of object. */
 int errhandler_check_kind(const struct errhandler *handler, enum object_kind kind);
 
-int errhandler_create_for_comm(MPI_Comm_errhandler_function *function, struct errhandler **handler);
-int errhandler_create_for_win(MPI_Win_errhandler_function *function, struct errhandler **handler);
-int errhandler_create_for_file(MPI_File_errhandler_function *function, struct errhandler **handler);
-int errhandler_create_for_session(MPI_Session_errhandler_function *function, struct errhandler **handler);
-
-int errhandler_create_for_comm_x(void (*function)(MPI_Comm, int, void *), void (*destructor)(void *),
-                                 void *state, struct errhandler **handler);
-int errhandler_create_for_win_x(void (*function)(MPI_Win, int, void *), void (*destructor)(void *),
-                                void *state, struct errhandler **handler);
-int errhandler_create_for_file_x(void (*function)(MPI_File, int, void *), void (*destructor)(void *),
-                                 void *state, struct errhandler **handler);
-int errhandler_create_for_session_x(void (*function)(MPI_Session, int, void *), void (*destructor)(void *),
-                                    void *state, struct errhandler **handler);
-
-int errhandler_free(struct errhandler *handler);
+/* The function has the type for that kind of owner: the standard's, or with `has_state` the MPIX_ one. */
+int errhandler_new(enum object_kind kind, any_function *function, bool has_state, void (*destructor)(void *),
+                   void *state, struct errhandler **handler);
+#define errhandler_create(kind, function, handler) \
+    errhandler_new(kind, (any_function *)(function), false, NULL, NULL, handler)
+#define errhandler_create_x(kind, function, ...) \
+    errhandler_new(kind, (any_function *)(function), true, __VA_ARGS__)

@@ -185,25 +185,21 @@ int error_add_code(int error_class, int *code) {
     return MPI_SUCCESS;
 }
 
-/* Runs `change` under the lock. It returns NULL, or the end of a sentence that says why it refuses. */
-static int user_code_change(int code, const char *(*change)(struct user_code *, int code, const char *text),
-                            const char *text) {
-    pthread_mutex_lock(&lock);
-    struct user_code *entry = user_code_of(code);
-    const char *refusal = entry ? change(entry, code, text) : "was not added by the program, or was removed";
-    pthread_mutex_unlock(&lock);
-    return refusal ? error_new(MPI_ERR_ARG, "the error class or code %d %s", code, refusal) : MPI_SUCCESS;
-}
-
-static const char *replace_text(struct user_code *entry, int code, const char *text) {
+static void replace_text(struct user_code *entry, int code, const char *text) {
     if (!text && !entry->text)
         tolerate("the error class or code %d has no string", code);
     free(entry->text);
     entry->text = text ? memory_copy_text(text) : NULL;
-    return NULL;
 }
 
-static const char *remove_entry(struct user_code *entry, int code) {
+/* Returns NULL, or the end of a sentence that says why it refuses. */
+static const char *remove_entry(struct user_code *entry, int code, bool as_class) {
+    if ((entry->error_class == code) != as_class)
+        return as_class ? "is not a class; call MPI_Remove_error_code"
+                        : "is a class; call MPI_Remove_error_class";
+    for (int i = 0; as_class && i < user_code_count; i++)
+        if (user_codes[i].error_class == code && &user_codes[i] != entry)
+            return "still has codes; call MPI_Remove_error_code first";
     if (entry->text)
         return "still has a string; call MPI_Remove_error_string first";
     entry->error_class = MPI_SUCCESS;
@@ -214,19 +210,16 @@ static const char *remove_entry(struct user_code *entry, int code) {
     return NULL;
 }
 
-static const char *remove_code(struct user_code *entry, int code, const char *text) {
-    (void)text;
-    return entry->error_class == code ? "is a class; call MPI_Remove_error_class" : remove_entry(entry, code);
-}
-
-static const char *remove_class(struct user_code *entry, int code, const char *text) {
-    (void)text;
-    if (entry->error_class != code)
-        return "is not a class; call MPI_Remove_error_code";
-    for (int i = 0; i < user_code_count; i++)
-        if (user_codes[i].error_class == code && &user_codes[i] != entry)
-            return "still has codes; call MPI_Remove_error_code first";
-    return remove_entry(entry, code);
+int error_change(enum error_change change, int code, const char *text) {
+    pthread_mutex_lock(&lock);
+    struct user_code *entry = user_code_of(code);
+    const char *refusal = entry ? NULL : "was not added by the program, or was removed";
+    if (entry && change == ERROR_SET_STRING)
+        replace_text(entry, code, text);
+    else if (entry)
+        refusal = remove_entry(entry, code, change == ERROR_REMOVE_CLASS);
+    pthread_mutex_unlock(&lock);
+    return refusal ? error_new(MPI_ERR_ARG, "the error class or code %d %s", code, refusal) : MPI_SUCCESS;
 }
 
 int error_add_string(int code, const char *text) {
@@ -236,17 +229,5 @@ int error_add_string(int code, const char *text) {
         tolerate("errorcode is predefined, and keeps its text");
         return MPI_SUCCESS;
     }
-    return user_code_change(code, replace_text, text);
-}
-
-int error_remove_string(int code) {
-    return user_code_change(code, replace_text, NULL);
-}
-
-int error_remove_code(int code) {
-    return user_code_change(code, remove_code, NULL);
-}
-
-int error_remove_class(int error_class) {
-    return user_code_change(error_class, remove_class, NULL);
+    return error_change(ERROR_SET_STRING, code, text);
 }

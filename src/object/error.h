@@ -35,9 +35,11 @@ int error_get_string(int code, char *text, int *length);
 int error_add_class(int *error_class);
 int error_add_code(int error_class, int *code);
 int error_add_string(int code, const char *text);
-int error_remove_class(int error_class);
-int error_remove_code(int code);
-int error_remove_string(int code);
+
+/* Changes a class or code that the user has added. `text` is for ERROR_SET_STRING; NULL removes the string.
+ */
+enum error_change { ERROR_SET_STRING, ERROR_REMOVE_CODE, ERROR_REMOVE_CLASS };
+int error_change(enum error_change change, int code, const char *text);
 
 static inline int first_error(int first, int second) {
     return first ? first : second;

@@ -1,7 +1,6 @@
 #include "object/info.h"
 
 #include "base/memory.h"
-#include "object/environment.h"
 #include "object/error.h"
 
 #include <ctype.h>
@@ -156,11 +155,6 @@ int info_dup(struct info *info, struct info **copy) {
     for (int i = 0; i < info->count; i++)
         entry_append(*copy, info->entries[i].key, info->entries[i].value);
     unlock();
-    return MPI_SUCCESS;
-}
-
-int info_free(struct info *info) {
-    object_release(&info->object);
     return MPI_SUCCESS;
 }
 

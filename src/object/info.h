@@ -40,10 +40,13 @@ bool info_find_hex(struct info *info, const char *key, void *value, size_t bytes
  * the bytes that the whole text needs. */
 void info_copy_out(const char *text, char *buffer, int *capacity);
 
+/* Calls `put` for each key of MPI_INFO_ENV. With no arguments, those of the running program serve. */
+void environment_describe(int argc, char **argv,
+                          void (*put)(struct info *, const char *key, const char *value), struct info *info);
+
 int info_create(struct info **info);
 int info_create_env(int argc, char **argv, struct info **info);
 int info_dup(struct info *info, struct info **copy);
-int info_free(struct info *info);
 int info_set(struct info *info, const char *key, const char *value);
 int info_set_hex(struct info *info, const char *key, const void *value, int bytes);
 int info_delete(struct info *info, const char *key);

@@ -27,18 +27,13 @@ void name_get(char *const *name, const char *unnamed, char *text, int *length) {
 }
 
 const char *object_kind_name(enum object_kind kind) {
-    switch (kind) {
-    case KIND_COMM:
-        return "communicator";
-    case KIND_WIN:
-        return "window";
-    case KIND_FILE:
-        return "file";
-    case KIND_SESSION:
-        return "session";
-    case KIND_DATATYPE:
-        return "datatype";
-    default:
-        return "object";
-    }
+    static const char *const names[KIND_LIMIT] = {
+        [KIND_COMM] = "communicator",        [KIND_GROUP] = "group",
+        [KIND_DATATYPE] = "datatype",        [KIND_FILE] = "file",
+        [KIND_ERRHANDLER] = "error handler", [KIND_OP] = "operation",
+        [KIND_INFO] = "info object",         [KIND_WIN] = "window",
+        [KIND_MESSAGE] = "matched message",  [KIND_REQUEST] = "request",
+        [KIND_SESSION] = "session",          [KIND_STREAM] = "stream",
+    };
+    return names[kind] ? names[kind] : "object";
 }

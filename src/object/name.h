@@ -10,5 +10,5 @@ void name_set(char **name, const char *text);
 /* `unnamed` is the answer while there is no name. */
 void name_get(char *const *name, const char *unnamed, char *text, int *length);
 
-/* For messages: "communicator", "window", "file", "session" or "datatype". */
+/* For messages: "communicator", "window" and so on. */
 const char *object_kind_name(enum object_kind kind);

@@ -35,6 +35,9 @@ enum {
     HANDLE_GENERATION_MASK = (1 << HANDLE_KIND_SHIFT) - 1 - HANDLE_INDEX_MASK,
 };
 
+/* Holds a callback of the user's, whose true type follows from a kind of object. */
+typedef void any_function(void);
+
 struct errhandler;
 struct object;
 
@@ -112,6 +115,12 @@ static inline void object_retain(struct object *object) {
 static inline void object_release(struct object *object) {
     if (!object->predefined && object_count(&object->references, -1) == 0)
         object->class->destroy(object);
+}
+
+/* The whole of a call such as MPI_Info_free. */
+static inline int object_free(struct object *object) {
+    object_release(object);
+    return MPI_SUCCESS;
 }
 
 /* Turns one of the caller's references into the user's. Entry points do this for each handle that they

@@ -30,8 +30,6 @@ static void user_op_destroy(struct object *object) {
 static const struct object_class user_op_class = {.kind = KIND_OP, .destroy = user_op_destroy};
 
 static int user_op_new(struct user_op model, int commute, struct op **op) {
-    if (!model.plain && !model.large && !model.with_state)
-        return error_new(MPI_ERR_ARG, "the operation's function is a null pointer");
     struct user_op *user = memory_copy(&model, sizeof model);
     user->op.code = OP_USER;
     user->op.commutative = commute != 0;
@@ -40,23 +38,14 @@ static int user_op_new(struct user_op model, int commute, struct op **op) {
     return MPI_SUCCESS;
 }
 
-int op_create(MPI_User_function *function, int commute, struct op **op) {
-    return user_op_new((struct user_op){.plain = function}, commute, op);
-}
-
-int op_create_large(MPI_User_function_c *function, int commute, struct op **op) {
-    return user_op_new((struct user_op){.large = function}, commute, op);
+int op_create(MPI_User_function *plain, MPI_User_function_c *large, int commute, struct op **op) {
+    return user_op_new((struct user_op){.plain = plain, .large = large}, commute, op);
 }
 
 int op_create_with_state(MPIX_User_function_x *function, MPIX_Destructor_function *destructor, int commute,
                          void *state, struct op **op) {
     return user_op_new((struct user_op){.with_state = function, .destructor = destructor, .state = state},
                        commute, op);
-}
-
-int op_free(struct op *op) {
-    object_release(&op->object);
-    return MPI_SUCCESS;
 }
 
 int op_commutative(struct op *op, int *commute) {

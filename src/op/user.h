@@ -7,10 +7,8 @@
 void op_reduce_user(struct op *op, const void *left, const void *right, void *out, int64_t count,
                     struct datatype *type);
 
-int op_create(MPI_User_function *function, int commute, struct op **op);
-int op_create_large(MPI_User_function_c *function, int commute, struct op **op);
+int op_create(MPI_User_function *plain, MPI_User_function_c *large, int commute, struct op **op);
 int op_create_with_state(MPIX_User_function_x *function, MPIX_Destructor_function *destructor, int commute,
                          void *state, struct op **op);
-int op_free(struct op *op);
 int op_commutative(struct op *op, int *commute);
 int op_reduce_local(const void *in, void *inout, int64_t count, struct datatype *type, struct op *op);

@@ -48,13 +48,7 @@ static void caller_retire(void *ended) {
     pthread_mutex_unlock(&spares_lock);
 }
 
-static void make_caller_key(void) {
-    pthread_key_create(&caller_key, caller_retire);
-}
-
 COLD static struct caller *caller_new(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_caller_key);
     pthread_mutex_lock(&spares_lock);
     struct caller *caller = spare_callers;
     spare_callers = caller ? caller->next_spare : NULL;
@@ -312,6 +306,9 @@ static void start_tools(void) {
     }
     if (!tools)
         return;
+    pthread_key_create(&caller_key, caller_retire);
+    if (settings.check)
+        findings_start();
     world_observer = &world;
     may_skip = tools == TOOL_CHECK && !settings.check_every_call;
     store_release(&tools_in_use, tools);

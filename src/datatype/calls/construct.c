@@ -34,69 +34,51 @@ int datatype_hvector(int64_t count, int64_t length, int64_t stride, struct datat
 }
 
 /* For the calls whose arguments are a count, one length or one per block, and the displacements. */
-static int place_blocks(const struct call *call, struct datatype **type) {
-    const struct argument *lengths = &call->arguments[1], *displacements = &call->arguments[2];
-    struct builder builder = {0};
-    if (call->combiner == MPI_COMBINER_STRUCT)
-        builder.member_lengths = lengths->values;
-    for (int64_t i = 0; i < displacements->length; i++) {
-        const struct datatype *old = call->types[call->type_count > 1 ? i : 0];
-        int64_t length = lengths->values[lengths->length > 1 ? i : 0], offset = displacements->values[i];
-        if (length && displacements->kind == ARGUMENT_COUNT)
+static int place_blocks(int combiner, struct argument lengths, struct argument displacements,
+                        struct datatype *const *types, struct datatype **type, bool large) {
+    int64_t count = displacements.length;
+    bool is_struct = combiner == MPI_COMBINER_STRUCT;
+    struct call call = {
+        combiner, large, is_struct ? count : 1, types, {COUNTS(1, &count), lengths, displacements}};
+    struct builder builder = {.member_lengths = is_struct ? lengths.values : NULL};
+    for (int64_t i = 0; i < count; i++) {
+        const struct datatype *old = types[is_struct ? i : 0];
+        int64_t length = lengths.values[lengths.length > 1 ? i : 0], offset = displacements.values[i];
+        if (length && displacements.kind == ARGUMENT_COUNT)
             offset = elements_to_bytes(&builder, offset, old);
         builder_place(&builder, old, offset, 1, 0, length);
     }
-    return builder_finish(&builder, call, type);
+    return builder_finish(&builder, &call, type);
 }
 
 int datatype_indexed(int64_t count, const int64_t *lengths, const int64_t *displacements,
                      struct datatype *old, struct datatype **type, bool large) {
-    struct call call = {MPI_COMBINER_INDEXED,
-                        large,
-                        1,
-                        &old,
-                        {COUNTS(1, &count), COUNTS(count, lengths), COUNTS(count, displacements)}};
-    return place_blocks(&call, type);
+    return place_blocks(MPI_COMBINER_INDEXED, COUNTS(count, lengths), COUNTS(count, displacements), &old,
+                        type, large);
 }
 
 int datatype_hindexed(int64_t count, const int64_t *lengths, const int64_t *displacements,
                       struct datatype *old, struct datatype **type, bool large) {
-    struct call call = {MPI_COMBINER_HINDEXED,
-                        large,
-                        1,
-                        &old,
-                        {COUNTS(1, &count), COUNTS(count, lengths), ADDRESSES(count, displacements)}};
-    return place_blocks(&call, type);
+    return place_blocks(MPI_COMBINER_HINDEXED, COUNTS(count, lengths), ADDRESSES(count, displacements), &old,
+                        type, large);
 }
 
 int datatype_indexed_block(int64_t count, int64_t length, const int64_t *displacements, struct datatype *old,
                            struct datatype **type, bool large) {
-    struct call call = {MPI_COMBINER_INDEXED_BLOCK,
-                        large,
-                        1,
-                        &old,
-                        {COUNTS(1, &count), COUNTS(1, &length), COUNTS(count, displacements)}};
-    return place_blocks(&call, type);
+    return place_blocks(MPI_COMBINER_INDEXED_BLOCK, COUNTS(1, &length), COUNTS(count, displacements), &old,
+                        type, large);
 }
 
 int datatype_hindexed_block(int64_t count, int64_t length, const int64_t *displacements, struct datatype *old,
                             struct datatype **type, bool large) {
-    struct call call = {MPI_COMBINER_HINDEXED_BLOCK,
-                        large,
-                        1,
-                        &old,
-                        {COUNTS(1, &count), COUNTS(1, &length), ADDRESSES(count, displacements)}};
-    return place_blocks(&call, type);
+    return place_blocks(MPI_COMBINER_HINDEXED_BLOCK, COUNTS(1, &length), ADDRESSES(count, displacements),
+                        &old, type, large);
 }
 
 int datatype_struct(int64_t count, const int64_t *lengths, const int64_t *displacements,
                     struct datatype *const *members, struct datatype **type, bool large) {
-    struct call call = {MPI_COMBINER_STRUCT,
-                        large,
-                        count,
-                        members,
-                        {COUNTS(1, &count), COUNTS(count, lengths), ADDRESSES(count, displacements)}};
-    return place_blocks(&call, type);
+    return place_blocks(MPI_COMBINER_STRUCT, COUNTS(count, lengths), ADDRESSES(count, displacements), members,
+                        type, large);
 }
 
 int datatype_resized(struct datatype *old, int64_t lb, int64_t extent, struct datatype **type, bool large) {

@@ -2,13 +2,12 @@
 #include "datatype/calls.h"
 #include "datatype/external32.h"
 #include "datatype/located.h"
-#include "datatype/signature.h"
 #include "object/error.h"
 #include "object/tolerate.h"
 
 #include <inttypes.h>
 
-static int packed_size(int64_t count, const struct datatype *type, enum measure measure, int64_t *size) {
+int datatype_packed_size(int64_t count, const struct datatype *type, enum measure measure, int64_t *size) {
     int64_t bytes;
     if (__builtin_mul_overflow(count, type->size, &bytes))
         return error_new(MPI_ERR_COUNT, "%" PRId64 " elements of %" PRId64 " bytes do not fit in 64 bits",
@@ -20,7 +19,7 @@ static int packed_size(int64_t count, const struct datatype *type, enum measure 
 /* Checks that `count` elements fit in the packed buffer from `position` on, and gives their size there. */
 static int room_check(const void *packed, int64_t room, int64_t position, int64_t count,
                       const struct datatype *type, enum measure measure, int64_t *size) {
-    TRY(packed_size(count, type, measure, size));
+    TRY(datatype_packed_size(count, type, measure, size));
     if (position > room && *size == 0) {
         tolerate("position is %" PRId64 ", beyond the packed buffer of %" PRId64 " bytes", position, room);
         return MPI_SUCCESS;
@@ -70,10 +69,6 @@ int datatype_unpack(const void *packed, int64_t room, int64_t *position, void *b
     return MPI_SUCCESS;
 }
 
-int datatype_pack_size(int64_t count, struct datatype *type, int64_t *size) {
-    return packed_size(count, type, MEASURE_BYTES, size);
-}
-
 /* As in MPICH, any name stands for external32. */
 static void representation_check(const char *representation) {
     if (!representation || strcmp(representation, "external32") != 0)
@@ -107,22 +102,12 @@ static int convert_anywhere(bool packs, const void *buffer, int64_t count, struc
     return error;
 }
 
-int datatype_pack_external(const char *representation, const void *buffer, int64_t count,
-                           struct datatype *type, void *packed, int64_t room, int64_t *position) {
+int datatype_convert_external(bool packs, const char *representation, const void *buffer, int64_t count,
+                              struct datatype *type, const void *packed, int64_t room, int64_t *position) {
     int64_t size = 0;
     representation_check(representation);
     TRY(room_check(packed, room, *position, count, type, MEASURE_EXTERNAL32, &size));
-    TRY(convert_anywhere(true, buffer, count, type, address_add(packed, *position), size));
-    *position += size;
-    return MPI_SUCCESS;
-}
-
-int datatype_unpack_external(const char *representation, const void *packed, int64_t room, int64_t *position,
-                             void *buffer, int64_t count, struct datatype *type) {
-    int64_t size = 0;
-    representation_check(representation);
-    TRY(room_check(packed, room, *position, count, type, MEASURE_EXTERNAL32, &size));
-    TRY(convert_anywhere(false, buffer, count, type, address_add(packed, *position), size));
+    TRY(convert_anywhere(packs, buffer, count, type, address_add(packed, *position), size));
     *position += size;
     return MPI_SUCCESS;
 }
@@ -130,5 +115,5 @@ int datatype_unpack_external(const char *representation, const void *packed, int
 int datatype_pack_external_size(const char *representation, int64_t count, struct datatype *type,
                                 int64_t *size) {
     representation_check(representation);
-    return packed_size(count, type, MEASURE_EXTERNAL32, size);
+    return datatype_packed_size(count, type, MEASURE_EXTERNAL32, size);
 }

@@ -1,6 +1,6 @@
-/* Questions about a datatype, its name and attributes, and counts in statuses. */
+/* Questions about a datatype, its name, and counts in statuses. */
+#include "datatype/build.h"
 #include "datatype/calls.h"
-#include "datatype/predefined.h"
 #include "datatype/signature.h"
 #include "object/error.h"
 #include "object/name.h"
@@ -21,16 +21,6 @@ int datatype_get_extent(struct datatype *type, int64_t *lb, int64_t *extent) {
 int datatype_get_true_extent(struct datatype *type, int64_t *lb, int64_t *extent) {
     *lb = type->true_lb;
     *extent = type->true_extent;
-    return MPI_SUCCESS;
-}
-
-int datatype_get_only_extent(struct datatype *type, int64_t *extent) {
-    *extent = type->extent;
-    return MPI_SUCCESS;
-}
-
-int datatype_get_lb(struct datatype *type, int64_t *lb) {
-    *lb = type->lb;
     return MPI_SUCCESS;
 }
 
@@ -75,26 +65,6 @@ int datatype_get_name(struct datatype *type, char *name, int *length) {
     else
         name_get(&(char *){NULL}, "MPI_DATATYPE_NULL", name, length);
     return MPI_SUCCESS;
-}
-
-int datatype_set_attribute(struct datatype *type, int key, void *value) {
-    return attribute_set(&type->object, &type->attributes, key, value, LANGUAGE_C);
-}
-
-int datatype_get_attribute(struct datatype *type, int key, void *value, int *found) {
-    return attribute_get(&type->object, &type->attributes, key, value, found, LANGUAGE_C);
-}
-
-int datatype_set_attribute_as_fortran(struct datatype *type, int key, void *value) {
-    return attribute_set(&type->object, &type->attributes, key, value, LANGUAGE_FORTRAN);
-}
-
-int datatype_get_attribute_as_fortran(struct datatype *type, int key, void *value, int *found) {
-    return attribute_get(&type->object, &type->attributes, key, value, found, LANGUAGE_FORTRAN);
-}
-
-int datatype_delete_attribute(struct datatype *type, int key) {
-    return attribute_delete(&type->object, &type->attributes, key);
 }
 
 int address_get(const void *location, int64_t *address) {

@@ -12,14 +12,7 @@ static int thread_level;
 static pthread_t main_thread;
 static _Atomic int threads_inside;
 
-static void start_once(void) {
-    leaks_start();
-    findings_start(leaks_report);
-}
-
 void check_start(bool is_world) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_once);
     if (is_world) {
         world_query_thread(&thread_level);
         main_thread = pthread_self();

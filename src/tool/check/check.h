@@ -5,6 +5,9 @@
 #include "tool/call/operation.h"
 #include "tool/check/budget.h"
 
+/* Once, before any other of these. */
+void findings_start(void);
+
 /* For each MPI_Init and MPI_Session_init. */
 void check_start(bool is_world);
 

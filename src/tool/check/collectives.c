@@ -18,8 +18,8 @@ static bool is_due(uint64_t earlier_calls, uint64_t first_calls, uint64_t period
     return earlier_calls < first_calls || earlier_calls % period == 0 || settings.check_every_call;
 }
 
-static bool is_alone(const struct comm *comm) {
-    return comm->size == 1 && !comm_is_inter(comm);
+static bool has_nothing_to_compare(const struct call_facts *facts) {
+    return facts->comm->size == 1 && !comm_is_inter(facts->comm) && !needs_pairs(facts);
 }
 
 ALWAYS_INLINE void check_intent(struct ledger *ledger, const struct intent *own,
@@ -37,7 +37,7 @@ ALWAYS_INLINE void check_intent(struct ledger *ledger, const struct intent *own,
 void collective_check(const char *name, uint64_t site, const struct call_facts *facts) {
     struct intent own;
     intent_describe(&own, name, site, facts);
-    if (!is_alone(facts->comm) || needs_pairs(facts))
+    if (!has_nothing_to_compare(facts))
         check_intent(ledger_of(facts->comm), &own, facts, true);
 }
 
@@ -69,7 +69,7 @@ NOINLINE static void form_habit(struct habit *habit, const char *name, const voi
 
 void check_collective_in_passing(const char *name, const void *return_address,
                                  const struct call_facts *facts) {
-    if (is_alone(facts->comm) && !needs_pairs(facts))
+    if (has_nothing_to_compare(facts))
         return;
     struct ledger *ledger = ledger_of(facts->comm);
     struct habit *habit = ledger_habit(ledger, return_address);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "boot/boot.h"
 #include "object/tolerate.h"
+#include "process/leftovers.h"
 #include "tool/check/parts.h"
 
 #include <stdarg.h>
@@ -24,14 +25,13 @@ static struct finding *findings;
 static size_t finding_count;
 static _Atomic bool has_errors;
 static pid_t own_pid;
-static void (*last_check)(void);
 
 /* The C library goes on with the remaining handlers when one calls exit, and takes the later status. */
 static void exit_with_verdict(int status, void *unused) {
     (void)unused;
     if (getpid() != own_pid || abort_is_under_way())
         return;
-    last_check();
+    leaks_report();
     sampling_report();
     if (status == 0 && has_errors)
         exit(EXIT_FAILURE);
@@ -45,10 +45,11 @@ static void report_tolerated(const char *format, const char *text) {
                        own_call.name ? own_call.name : "a call", text);
 }
 
-void findings_start(void (*at_exit)(void)) {
+void findings_start(void) {
     tolerate_observer = report_tolerated;
     own_pid = getpid();
-    last_check = at_exit;
+    sites_start();
+    leftovers_observer = leaks_add_leftover;
     on_exit(exit_with_verdict, NULL);
 }
 

@@ -1,6 +1,6 @@
 /* Requests and objects that the user never freed, by where they were made. */
 #include "base/memory.h"
-#include "process/leftovers.h"
+#include "object/name.h"
 #include "process/runtime.h"
 #include "tool/check/parts.h"
 
@@ -17,12 +17,6 @@ struct leak {
     int count;
 };
 
-/* Infos and error handlers are left out, since they may outlive MPI. */
-static const char *const nouns[KIND_LIMIT] = {
-    [KIND_COMM] = "communicator", [KIND_GROUP] = "group", [KIND_DATATYPE] = "datatype", [KIND_FILE] = "file",
-    [KIND_OP] = "operation",      [KIND_WIN] = "window",  [KIND_STREAM] = "stream",
-};
-
 static struct mutex lock;
 static struct origins {
     struct origin *by_index;
@@ -33,9 +27,12 @@ static struct leak *leaks;
 static size_t leak_count;
 
 void leaks_note_object(const struct frame *frame, const struct object *made) {
-    if (made->predefined || !nouns[made->class->kind])
+    /* Infos and error handlers may outlive MPI. Sessions and matched messages are not freed like objects. */
+    enum object_kind kind = made->class->kind;
+    if (made->predefined || kind == KIND_INFO || kind == KIND_ERRHANDLER || kind == KIND_SESSION ||
+        kind == KIND_MESSAGE)
         return;
-    struct origins *table = &origins[made->class->kind];
+    struct origins *table = &origins[kind];
     handle_t handle = object_handle(made);
     uint32_t index = handle & HANDLE_INDEX_MASK;
     mutex_lock(&lock);
@@ -72,11 +69,10 @@ static void add_request(const struct operation *operation) {
 }
 
 static void add_object(enum object_kind kind, const struct origin *origin) {
-    add_leak(nouns[kind], origin->name ? origin->name : "this call or a later one", origin->site);
+    add_leak(object_kind_name(kind), origin->name ? origin->name : "this call or a later one", origin->site);
 }
 
-/* A session releases what the user has left in it. */
-static void add_leftover(const struct object *object) {
+void leaks_add_leftover(const struct object *object) {
     const struct origins *table = &origins[object->class->kind];
     uint32_t index = object_handle(object) & HANDLE_INDEX_MASK;
     mutex_lock(&lock);
@@ -85,10 +81,6 @@ static void add_leftover(const struct object *object) {
         table->by_index[index].handle = 0;
     }
     mutex_unlock(&lock);
-}
-
-void leaks_start(void) {
-    leftovers_observer = add_leftover;
 }
 
 /* At exit, since a later session might still free what an earlier one made. */

@@ -14,6 +14,8 @@ struct phrase {
 
 enum { SITE_IN_BINDING = 1 };
 
+void sites_start(void);
+
 /* The second looks past a binding, such as Fortran's. */
 uint64_t site_of_address(const void *address);
 uint64_t site_of_call(const void *return_address);
@@ -32,8 +34,6 @@ enum severity {
     FINDING_ERROR, /* the process will exit with a status that is not 0 */
     FINDING_FATAL, /* ends the job, which could not go on */
 };
-
-void findings_start(void (*at_exit)(void));
 
 enum finding_kind {
     WRONG_TYPE,
@@ -90,6 +90,7 @@ void collective_check(const char *name, uint64_t site, const struct call_facts *
 
 /* leaks.c */
 
-void leaks_start(void);
+/* For an object that its session releases. */
+void leaks_add_leftover(const struct object *object);
 void leaks_note_object(const struct frame *frame, const struct object *made);
 void leaks_report(void);

@@ -45,22 +45,16 @@ static int find_by_site(struct dl_phdr_info *module, size_t size, void *argument
     return 1;
 }
 
-static void find_program(void) {
+void sites_start(void) {
     program_path = realpath("/proc/self/exe", NULL);
     program_path = program_path ? program_path : "";
-}
-
-static void search_modules(int (*find)(struct dl_phdr_info *, size_t, void *), struct search *search) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_program);
-    dl_iterate_phdr(find, search);
 }
 
 COLD static uint64_t find_site(const void *address) {
     struct search search = {.address = (uintptr_t)address};
     if (call_is_in_mpi_library(address))
         return SITE_IN_BINDING;
-    search_modules(find_by_address, &search);
+    dl_iterate_phdr(find_by_address, &search);
     return search.site;
 }
 
@@ -105,7 +99,7 @@ bool site_should_wait(uint64_t site) {
 struct phrase site_describe(uint64_t site) {
     struct phrase phrase = {"an unknown place"};
     struct search search = {.site = site};
-    search_modules(find_by_site, &search);
+    dl_iterate_phdr(find_by_site, &search);
     if (search.path && !source_line_of_call((const void *)search.address, phrase.text, sizeof phrase.text))
         (void)snprintf(phrase.text, sizeof phrase.text, "%s+0x%" PRIx32, basename(search.path),
                        (uint32_t)site - 1);

@@ -93,8 +93,3 @@ int category_get_members(int index, int capacity, int *indices, enum category_me
         indices[i] = category.members[kind].first + i;
     return MPI_SUCCESS;
 }
-
-/* Nothing is ever added while a program runs. */
-int category_changed(int *update) {
-    return mpit_give_count(update, 0);
-}

@@ -89,14 +89,9 @@ int cvar_handle_alloc(int index, MPI_T_cvar_handle *handle, int *count) {
 
 int cvar_handle_free(MPI_T_cvar_handle *handle) {
     TRY(mpit_check_pointers(handle, handle));
-    mpit_lock();
-    struct cvar_handle *found = mpit_find(&handles, *handle);
-    if (found)
-        list_remove(&found->node);
-    mpit_unlock();
-    if (!found)
-        return MPI_T_ERR_INVALID_HANDLE;
-    free(found);
+    struct cvar_handle *found;
+    TRY(mpit_resolve(&handles, *handle, &found));
+    mpit_discard(&found->node);
     *handle = MPI_T_CVAR_HANDLE_NULL;
     return MPI_SUCCESS;
 }

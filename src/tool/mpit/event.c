@@ -176,10 +176,6 @@ static void give_no_hints(MPI_Info *hints) {
     GIVE(hints, handle_as(MPI_Info, object_give_to_user(&info_new()->object)));
 }
 
-int event_source_get_num(int *count) {
-    return mpit_give_count(count, 1);
-}
-
 int event_source_get_info(int index, char *name, int *name_length, char *help, int *help_length,
                           MPI_T_source_order *order, MPI_Count *ticks_per_second, MPI_Count *most_ticks,
                           MPI_Info *hints) {

@@ -37,6 +37,28 @@ void mpit_free_all(struct list *handles) {
     list_init(handles);
 }
 
+int mpit_resolve(const struct list *handles, const void *handle, void *found) {
+    TRY(mpit_check_started());
+    mpit_lock();
+    void *node = mpit_find(handles, handle);
+    mpit_unlock();
+    memcpy(found, &node, sizeof node);
+    return node ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
+}
+
+void mpit_add(struct list *handles, struct list *node) {
+    mpit_lock();
+    list_append(handles, node);
+    mpit_unlock();
+}
+
+void mpit_discard(struct list *node) {
+    mpit_lock();
+    list_remove(node);
+    mpit_unlock();
+    free(node);
+}
+
 /* The process has not joined its job yet, so it asks the environment whether it is the one that warns. */
 static bool is_first_rank(void) {
     const char *rank = getenv("PMI_RANK") ? getenv("PMI_RANK") : getenv("PMIX_RANK");
@@ -115,17 +137,9 @@ MPI_T_enum mpit_enumeration(const char *name, const char *words) {
     return (MPI_T_enum)found;
 }
 
-static int find_enumeration(MPI_T_enum handle, const struct enumeration **found) {
-    TRY(mpit_check_started());
-    mpit_lock();
-    *found = mpit_find(&enumerations, handle);
-    mpit_unlock();
-    return *found ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
-}
-
 int mpit_enum_get_info(MPI_T_enum enumeration, int *count, char *name, int *name_length) {
     const struct enumeration *found;
-    TRY(find_enumeration(enumeration, &found));
+    TRY(mpit_resolve(&enumerations, enumeration, &found));
     int words = 0;
     for (const char *word; setting_word_at(found->words, words, &word);)
         words++;
@@ -136,7 +150,7 @@ int mpit_enum_get_info(MPI_T_enum enumeration, int *count, char *name, int *name
 
 int mpit_enum_get_item(MPI_T_enum enumeration, int index, int *value, char *name, int *name_length) {
     const struct enumeration *found;
-    TRY(find_enumeration(enumeration, &found));
+    TRY(mpit_resolve(&enumerations, enumeration, &found));
     const char *word;
     int length = index < 0 ? 0 : setting_word_at(found->words, index, &word);
     if (length == 0)

@@ -8,6 +8,7 @@
 
 int mpit_init(int required, int *provided);
 int mpit_finalize(void);
+int mpit_give_count(int *place, int count);
 int mpit_enum_get_info(MPI_T_enum enumeration, int *count, char *name, int *name_length);
 int mpit_enum_get_item(MPI_T_enum enumeration, int index, int *value, char *name, int *name_length);
 
@@ -41,7 +42,6 @@ int pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void 
 
 /* event.c. There are no hints, so setting them only checks the handle, and getting them gives none. */
 
-int event_source_get_num(int *count);
 int event_source_get_info(int index, char *name, int *name_length, char *help, int *help_length,
                           MPI_T_source_order *order, MPI_Count *ticks_per_second, MPI_Count *most_ticks,
                           MPI_Info *hints);
@@ -63,7 +63,7 @@ int event_copy(MPI_T_event_instance instance, void *all);
 int event_get_timestamp(MPI_T_event_instance instance, MPI_Count *time);
 int event_get_source(MPI_T_event_instance instance, int *source);
 
-/* category.c */
+/* category.c. Nothing is added while a program runs, so MPI_T_category_changed always gives 0. */
 
 enum category_member { CATEGORY_CVARS, CATEGORY_PVARS, CATEGORY_EVENTS, CATEGORY_CATEGORIES };
 
@@ -73,4 +73,3 @@ int category_get_info(int index, char *name, int *name_length, char *help, int *
                       int *pvar_count, int *category_count);
 int category_get_num_events(int index, int *count);
 int category_get_members(int index, int capacity, int *indices, enum category_member kind);
-int category_changed(int *update);

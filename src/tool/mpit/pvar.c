@@ -82,9 +82,7 @@ int pvar_session_create(MPI_T_pvar_session *session) {
     TRY(mpit_check_pointers(session, session));
     struct pvar_session *made = memory_alloc(sizeof *made);
     list_init(&made->handles);
-    mpit_lock();
-    list_append(&sessions, &made->node);
-    mpit_unlock();
+    mpit_add(&sessions, &made->node);
     *session = (MPI_T_pvar_session)made;
     return MPI_SUCCESS;
 }
@@ -95,29 +93,15 @@ void pvar_free_sessions(void) {
     mpit_free_all(&sessions);
 }
 
-/* The standard leaves it to the user not to free what another thread is using, so the lock ends here. */
 static int find_session(MPI_T_pvar_session session, struct pvar_session **found) {
-    TRY(mpit_check_started());
-    mpit_lock();
-    *found = mpit_find(&sessions, session);
-    mpit_unlock();
-    return *found ? MPI_SUCCESS : MPI_T_ERR_INVALID_SESSION;
+    int error = mpit_resolve(&sessions, session, found);
+    return error == MPI_T_ERR_INVALID_HANDLE ? MPI_T_ERR_INVALID_SESSION : error;
 }
 
 static int find_handle(MPI_T_pvar_session session, MPI_T_pvar_handle handle, struct pvar_handle **found) {
     struct pvar_session *owner;
     TRY(find_session(session, &owner));
-    mpit_lock();
-    *found = mpit_find(&owner->handles, handle);
-    mpit_unlock();
-    return *found ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
-}
-
-static void discard(struct list *node) {
-    mpit_lock();
-    list_remove(node);
-    mpit_unlock();
-    free(node);
+    return mpit_resolve(&owner->handles, handle, found);
 }
 
 int pvar_session_free(MPI_T_pvar_session *session) {
@@ -125,7 +109,7 @@ int pvar_session_free(MPI_T_pvar_session *session) {
     TRY(mpit_check_pointers(session, session));
     TRY(find_session(*session, &found));
     mpit_free_all(&found->handles);
-    discard(&found->node);
+    mpit_discard(&found->node);
     *session = MPI_T_PVAR_SESSION_NULL;
     return MPI_SUCCESS;
 }
@@ -138,9 +122,7 @@ int pvar_handle_alloc(MPI_T_pvar_session session, int index, MPI_T_pvar_handle *
     struct pvar_handle *made = memory_zeroed(1, sizeof *made);
     made->statistic = (enum statistic)index;
     made->is_started = is_level(made->statistic);
-    mpit_lock();
-    list_append(&owner->handles, &made->node);
-    mpit_unlock();
+    mpit_add(&owner->handles, &made->node);
     *handle = (MPI_T_pvar_handle)made;
     *count = 1;
     return MPI_SUCCESS;
@@ -150,7 +132,7 @@ int pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle *handle) {
     struct pvar_handle *found;
     TRY(mpit_check_pointers(handle, handle));
     TRY(find_handle(session, *handle, &found));
-    discard(&found->node);
+    mpit_discard(&found->node);
     *handle = MPI_T_PVAR_HANDLE_NULL;
     return MPI_SUCCESS;
 }

@@ -12,7 +12,6 @@
 int mpit_check_started(void);
 int mpit_check_index(int index, int count);
 int mpit_check_pointers(const void *first, const void *second);
-int mpit_give_count(int *place, int count);
 
 void mpit_give_text(const char *text, char *buffer, int *length);
 
@@ -26,6 +25,12 @@ void mpit_unlock(void);
 /* NULL unless the handle is in the list. */
 void *mpit_find(const struct list *handles, const void *handle);
 void mpit_free_all(struct list *handles);
+
+/* These take the lock themselves. The standard leaves it to the user not to free what another thread is
+ * using, so a handle that has been found stays valid without it. `found` is the address of a pointer. */
+int mpit_resolve(const struct list *handles, const void *handle, void *found);
+void mpit_add(struct list *handles, struct list *node);
+void mpit_discard(struct list *node);
 
 /* For the last MPI_T_finalize. The first two expect the lock to be held. */
 void cvar_free_handles(void);

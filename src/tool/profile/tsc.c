@@ -1,21 +1,14 @@
 #include "tool/profile/tsc.h"
 
-#include <stdio.h>
+#include "base/text.h"
+
 #include <string.h>
+
+#define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 
 enum { CALIBRATION_NS = 1000000, READINGS = 8 };
 
 struct stopwatch stopwatch;
-
-/* The kernel uses the counter only if it is steady, and the same on all CPUs. */
-static bool kernel_trusts_counter(void) {
-    char name[16] = "";
-    FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
-    bool trusts = file && fgets(name, sizeof name, file) && strcmp(name, "tsc\n") == 0;
-    if (file)
-        (void)fclose(file);
-    return trusts;
-}
 
 /* The closest of a few pairs, since the process may lose its CPU between two readings. */
 static struct stopwatch read_both(void) {
@@ -34,7 +27,10 @@ static struct stopwatch read_both(void) {
 }
 
 void stopwatch_calibrate(void) {
-    if (!stopwatch_ticks() || !kernel_trusts_counter())
+    /* The kernel uses the counter only if it is steady, and the same on all CPUs. */
+    char source[16];
+    if (!stopwatch_ticks() || !text_read_file(CLOCK_SOURCE, source, sizeof source) ||
+        strcmp(source, "tsc\n") != 0)
         return;
     struct stopwatch before = read_both();
     while (clock_nanoseconds() - before.first_time < CALIBRATION_NS) {
