@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-struct access {
+struct file_operation {
     unsigned form;
     struct converted converted;
     int64_t position, etypes;
@@ -18,7 +18,7 @@ struct access {
     struct outcome outcome;
     bool is_delivered;
     struct request *request;
-    struct chore chore;
+    struct worker_job job;
 };
 
 /* The ranks share the mode, so they need not tell each other. */
@@ -43,7 +43,7 @@ static int check_call(const struct file *file, unsigned form, bool is_empty) {
     return error;
 }
 
-static int count_etypes(struct access *access) {
+static int count_etypes(struct file_operation *access) {
     const struct view *view = &access->move.file->view;
     int64_t bytes = access->converted.data.bytes;
     if (bytes && !view->tile->size && access->form & ACCESS_WRITE)
@@ -60,17 +60,17 @@ static int count_etypes(struct access *access) {
 }
 
 /* Leaves `error`, or any that it finds, as the outcome's, and then nothing to move. */
-static void access_prepare(struct access *access, unsigned form, int64_t position, struct file *file,
+static void access_prepare(struct file_operation *access, unsigned form, int64_t position, struct file *file,
                            const void *buffer, int64_t count, struct datatype *type, int error) {
     bool writes = form & ACCESS_WRITE;
-    *access = (struct access){.form = form,
-                              .converted = {.representation = file->view.representation,
-                                            .buffer = (void *)buffer,
-                                            .count = count,
-                                            .type = type,
-                                            .writes = writes},
-                              .move = {.file = file, .writes = writes},
-                              .outcome = OUTCOME_EMPTY};
+    *access = (struct file_operation){.form = form,
+                                      .converted = {.representation = file->view.representation,
+                                                    .buffer = (void *)buffer,
+                                                    .count = count,
+                                                    .type = type,
+                                                    .writes = writes},
+                                      .move = {.file = file, .writes = writes},
+                                      .outcome = OUTCOME_EMPTY};
     error = first_error(error, converted_start(&access->converted));
     if (!error)
         error = count_etypes(access);
@@ -85,14 +85,14 @@ static void access_prepare(struct access *access, unsigned form, int64_t positio
     access->outcome.error = error;
 }
 
-static void access_move(struct access *access, bool is_together) {
+static void access_move(struct file_operation *access, bool is_collective) {
     int outer_failure = device_swap_failure(MPI_SUCCESS);
-    int error = is_together ? move_together(&access->move) : move_alone(&access->move);
+    int error = is_collective ? move_collective(&access->move) : move_independent(&access->move);
     error = first_error(device_swap_failure(outer_failure), error);
     access->outcome.error = first_error(access->outcome.error, error);
 }
 
-static void access_deliver(struct access *access) {
+static void access_deliver(struct file_operation *access) {
     if (access->is_delivered)
         return;
     access->is_delivered = true;
@@ -102,7 +102,7 @@ static void access_deliver(struct access *access) {
 }
 
 /* Leaves this rank's pointer after the last etype that was reached, unless it has been moved again. */
-static void take_back_unmoved(const struct access *access) {
+static void take_back_unmoved(const struct file_operation *access) {
     struct file *file = access->move.file;
     int64_t moved = access->move.memory.position, unit = file->view.unit;
     if (!(access->form & ACCESS_OWN_POINTER) || moved == access->etypes * unit)
@@ -112,7 +112,7 @@ static void take_back_unmoved(const struct access *access) {
                                    access->position + (moved ? (moved - 1) / unit + 1 : 0));
 }
 
-static int access_now(struct access *access, MPI_Status *status) {
+static int access_now(struct file_operation *access, MPI_Status *status) {
     struct file *file = access->move.file;
     if (access->form & ACCESS_ALL)
         worker_drain(&file->collective_worker, file->comm->context->lane);
@@ -126,7 +126,7 @@ static int access_now(struct access *access, MPI_Status *status) {
 
 int file_access(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
                 struct datatype *type, MPI_Status *status) {
-    struct access access;
+    struct file_operation access;
     status_fill(status, &OUTCOME_EMPTY);
     TRY(check_call(file, form, !count || !type->size));
     access_prepare(&access, form, offset, file, buffer, count, type, MPI_SUCCESS);
@@ -134,28 +134,28 @@ int file_access(unsigned form, int64_t offset, struct file *file, const void *bu
 }
 
 static void access_finish(void *argument, int error) {
-    struct access *access = argument;
+    struct file_operation *access = argument;
     access->outcome.error = first_error(access->outcome.error, error);
     if (!access->converted.representation->extent)
         access_deliver(access);
     request_finish(access->request, access->outcome.error);
 }
 
-static void access_run(struct chore *chore) {
-    struct access *access = container_of(chore, struct access, chore);
+static void access_run(struct worker_job *job) {
+    struct file_operation *access = container_of(job, struct file_operation, job);
     access_move(access, access->form & ACCESS_ALL);
     access_finish(access, MPI_SUCCESS);
 }
 
 static int access_query(struct request *request, MPI_Status *status) {
-    struct access *access = request->state;
+    struct file_operation *access = request->state;
     access_deliver(access);
     status_fill(status, &access->outcome);
     return access->outcome.error;
 }
 
 static int access_destroy(struct request *request) {
-    struct access *access = request->state;
+    struct file_operation *access = request->state;
     access_deliver(access);
     converted_end(&access->converted);
     object_release(&access->move.file->object);
@@ -175,7 +175,7 @@ static const struct request_class collective_class = {
     .name = "a collective file access", .collective = true, .query = access_query, .destroy = access_destroy};
 
 /* Takes over the access, which is prepared. */
-static struct request *access_start(struct access *access) {
+static struct request *access_start(struct file_operation *access) {
     struct file *file = access->move.file;
     bool is_collective = access->form & ACCESS_ALL;
     struct worker *worker = is_collective ? &file->collective_worker : &file->independent_worker;
@@ -183,22 +183,22 @@ static struct request *access_start(struct access *access) {
         file->comm->context->lane, NULL, is_collective ? &collective_class : &independent_class, access);
     object_retain(&file->object);
     request->owner = &file->object;
-    access->chore.run = access_run;
+    access->job.run = access_run;
     if (worker_start(worker)) {
-        worker_give(worker, &access->chore);
+        worker_submit(worker, &access->job);
     } else if (is_collective && move_may_exchange(&access->move)) {
         /* With no thread, the caller moves its own bytes now: the other ranks may start much later. */
         access_move(access, false);
         move_decline_exchange(file, access_finish, access);
     } else {
-        access_run(&access->chore);
+        access_run(&access->job);
     }
     return request;
 }
 
 int file_start(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
                struct datatype *type, struct request **request) {
-    struct access access;
+    struct file_operation access;
     TRY(check_call(file, form, !count || !type->size));
     access_prepare(&access, form, offset, file, buffer, count, type, MPI_SUCCESS);
     int error = access.outcome.error;
@@ -213,7 +213,7 @@ int file_start(unsigned form, int64_t offset, struct file *file, const void *buf
 }
 
 int file_abandon_access(unsigned form, struct file *file, bool is_nonblocking, int error) {
-    struct access access;
+    struct file_operation access;
     if (!(form & ACCESS_ALL) || check_mode(file, form) != MPI_SUCCESS)
         return error;
     access_prepare(&access, form, 0, file, NULL, 0, datatype_byte, error);

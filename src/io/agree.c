@@ -8,7 +8,7 @@
 enum { CLASS_LIMIT = 256, LONGEST_CLASS_NAME = 48, LONGEST_TEXT = 448 };
 
 /* The class goes by name, since its number depends on the ABI. */
-struct report {
+struct error_report {
     char class_name[LONGEST_CLASS_NAME], text[LONGEST_TEXT];
 };
 
@@ -19,18 +19,18 @@ static int class_named(const char *name) {
     return MPI_ERR_IO;
 }
 
-static int spread_error(struct comm *comm, int error, int culprit) {
-    struct report report = {0};
-    if (comm->rank == culprit) {
+static int spread_error(struct comm *comm, int error, int failed_rank) {
+    struct error_report report = {0};
+    if (comm->rank == failed_rank) {
         char text[MPI_MAX_ERROR_STRING];
         const char *name = error_class_name(error_class_of(error));
         memcpy(report.text, text, (size_t)min64(error_text(error, text), LONGEST_TEXT - 1));
         snprintf(report.class_name, sizeof report.class_name, "%s", name ? name : "");
     }
-    int lost = coll_bcast_bytes(comm, culprit, &report, sizeof report);
+    int lost = coll_bcast_bytes(comm, failed_rank, &report, sizeof report);
     if (error || lost)
         return error ? error : lost;
-    return error_new(class_named(report.class_name), "on rank %d: %s", culprit, report.text);
+    return error_new(class_named(report.class_name), "on rank %d: %s", failed_rank, report.text);
 }
 
 int agree_on_argument(struct comm *comm, int error, int64_t value, const char *name) {

@@ -21,13 +21,13 @@ struct object *file_as_owner(struct file *file) {
     return file ? &file->object : errhandler_file_null;
 }
 
-void file_settle(struct file *file) {
+void file_drain(struct file *file) {
     worker_drain(&file->collective_worker, file->comm->context->lane);
     worker_drain(&file->independent_worker, file->comm->context->lane);
 }
 
 int file_agree(struct file *file, int error, int64_t value, const char *name) {
-    file_settle(file);
+    file_drain(file);
     return agree_on_argument(file->comm, error, value, name);
 }
 
@@ -136,7 +136,7 @@ static int displacement_check(const struct file *file, int64_t displacement) {
 /* After a barrier, and before the pointer is reset, which the agreement at the end keeps back. */
 static int find_current_displacement(struct file *file, int64_t *displacement) {
     int64_t position;
-    int error = counter_update(&file->shared_pointer, OP_SUM, 0, &position);
+    int error = shared_pointer_update(&file->shared_pointer, OP_SUM, 0, &position);
     return agree_on_error(file->comm, error ? error : view_byte_offset(&file->view, position, displacement));
 }
 
@@ -147,8 +147,9 @@ static int adopt_view(struct file *file, struct view *view, struct info *info) {
     file->view = *view;
     *view = old;
     file->pointer = 0;
-    int error = file->comm->rank == 0 ? counter_update(&file->shared_pointer, OP_REPLACE, 0, &(int64_t){0})
-                                      : MPI_SUCCESS;
+    int error = file->comm->rank == 0
+                    ? shared_pointer_update(&file->shared_pointer, OP_REPLACE, 0, &(int64_t){0})
+                    : MPI_SUCCESS;
     return first_error(error, share_hints(file, info));
 }
 
@@ -209,7 +210,7 @@ int file_get_atomicity(struct file *file, int *is_atomic) {
 
 /* One rank's failure is everybody's, since it may have written on their behalf. */
 int file_sync(struct file *file) {
-    file_settle(file);
+    file_drain(file);
     int error = agree_on_error(file->comm, storage_flush(&file->storage));
     storage_refresh(&file->storage);
     return error;

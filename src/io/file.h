@@ -4,8 +4,8 @@
  * So an access reads those without a lock. */
 #pragma once
 
-#include "io/counter.h"
 #include "io/hints.h"
+#include "io/shared_pointer.h"
 #include "io/storage.h"
 #include "io/view.h"
 #include "io/worker.h"
@@ -27,14 +27,14 @@ struct file {
     int mode;
     bool is_atomic, spans_nodes;
     char *name;        /* as the user gave it */
-    char *doomed_path; /* what rank 0 deletes on closing; it does not depend on the working directory */
+    char *delete_path; /* what rank 0 deletes on closing; it does not depend on the working directory */
     struct view view;
     struct file_hints hints;
     char *asserted_memory_kinds;
     _Atomic bool is_host_only;
 
     _Atomic int64_t pointer; /* both count etypes */
-    struct counter shared_pointer;
+    struct shared_pointer shared_pointer;
 
     /* Two, since a collective access that waits for other ranks must not hold up an independent one. */
     struct worker independent_worker, collective_worker;
@@ -52,9 +52,9 @@ static inline struct file *file_from_handle(MPI_File handle) {
 struct object *file_as_owner(struct file *file);
 
 /* Waits until no access is under way in the background. Every collective call starts with it. */
-void file_settle(struct file *file);
+void file_drain(struct file *file);
 
-/* file_settle, and then agree_on_argument. */
+/* file_drain, and then agree_on_argument. */
 int file_agree(struct file *file, int error, int64_t value, const char *name);
 
 /* Errors unless the file's mode allows that. */

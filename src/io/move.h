@@ -1,5 +1,5 @@
-/* Moving bytes between memory and a region of a file, alone or together. No way of doing it ever writes a
- * byte that it was not given, so none needs a lock but for atomic mode. */
+/* Moving bytes between memory and a region of a file, independently or collectively. No way of doing it ever
+ * writes a byte that it was not given, so none needs a lock but for atomic mode. */
 #pragma once
 
 #include "io/file.h"
@@ -18,20 +18,20 @@ static inline int64_t file_buffer_bytes(const struct file *file, int64_t allowed
     return file->spans_nodes ? allowed : min64(allowed, 512 * KIB);
 }
 
-int move_alone(struct move *move);
+int move_independent(struct move *move);
 
 /* Collective. Chooses between the other two. */
-int move_together(struct move *move);
+int move_collective(struct move *move);
 
-/* Whether move_together would ask the ranks about an exchange. All ranks get the same answer. */
+/* Whether move_collective would ask the ranks about an exchange. All ranks get the same answer. */
 bool move_may_exchange(const struct move *move);
 
-/* Stands for such a move_together, on a rank that cannot wait: all ranks then move their bytes alone. `done`
- * is called as by coll_allgather_then. */
+/* Stands for such a move_collective, on a rank that cannot wait: all ranks then move their bytes
+ * independently. `done` is called as by coll_allgather_then. */
 void move_decline_exchange(struct file *file, void (*done)(void *argument, int error), void *argument);
 
 /* Collective, for regions that ascend and lie from `low` to `high`. An error of one rank is that of all. */
-int move_in_two_phases(struct move *move, int64_t low, int64_t high);
+int move_two_phase(struct move *move, int64_t low, int64_t high);
 
 /* The ranks that do the two phases' reading and writing. Returns how many; the list goes to free(). */
 int aggregators_choose(const struct file *file, int **ranks);

@@ -1,4 +1,4 @@
-/* A file's life. Rank 0 opens it first, so that exactly one rank creates it. */
+/* Opening, closing and deleting files. Rank 0 opens it first, so that exactly one rank creates it. */
 #include "base/memory.h"
 #include "base/text.h"
 #include "derive/derive.h"
@@ -18,7 +18,7 @@ static const int mode_flags[] = {MPI_MODE_RDONLY,      MPI_MODE_RDWR,       MPI_
                                  MPI_MODE_UNIQUE_OPEN, MPI_MODE_SEQUENTIAL, MPI_MODE_APPEND};
 
 /* What rank 0 tells the others once it has opened the file. */
-struct opening {
+struct open_result {
     struct file_hints hints;
     int64_t position;
 };
@@ -33,7 +33,7 @@ static void destroy(struct object *object) {
     comm_release(file->comm);
     free(file->aggregators);
     free(file->asserted_memory_kinds);
-    free(file->doomed_path);
+    free(file->delete_path);
     free(file->name);
     free(file);
 }
@@ -93,36 +93,36 @@ static char *absolute_path(const char *path) {
     return whole;
 }
 
-static int open_first(struct file *file, struct info *info, struct opening *opening) {
-    opening->hints = hints_initial();
-    hints_take(&opening->hints, info);
-    file->hints = opening->hints;
+static int open_first(struct file *file, struct info *info, struct open_result *opened) {
+    opened->hints = hints_initial();
+    hints_take(&opened->hints, info);
+    file->hints = opened->hints;
     TRY(open_here(file));
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE)
-        file->doomed_path = absolute_path(file->storage.path);
-    return file->mode & MPI_MODE_APPEND ? storage_size(&file->storage, &opening->position) : MPI_SUCCESS;
+        file->delete_path = absolute_path(file->storage.path);
+    return file->mode & MPI_MODE_APPEND ? storage_size(&file->storage, &opened->position) : MPI_SUCCESS;
 }
 
 static int open_everywhere(struct file *file, struct info *info) {
     struct comm *comm = file->comm;
-    struct opening opening = {0};
+    struct open_result opened = {0};
     int error = first_error(storage_name(&file->storage, file->name), mode_check(file->mode));
     TRY(agree_on_argument(comm, error, mode_fingerprint(file->mode), "amode"));
-    TRY(agree_on_error(comm, comm->rank == 0 ? open_first(file, info, &opening) : MPI_SUCCESS));
-    TRY(coll_bcast_bytes(comm, 0, &opening, sizeof opening));
-    file->hints = opening.hints;
-    file->pointer = opening.position;
+    TRY(agree_on_error(comm, comm->rank == 0 ? open_first(file, info, &opened) : MPI_SUCCESS));
+    TRY(coll_bcast_bytes(comm, 0, &opened, sizeof opened));
+    file->hints = opened.hints;
+    file->pointer = opened.position;
     memory_kinds_take_assertion(&file->asserted_memory_kinds, &file->is_host_only, info);
     error = comm->rank == 0 ? MPI_SUCCESS : open_here(file);
-    error =
-        first_error(error, counter_start(&file->shared_pointer, comm, file->spans_nodes, opening.position));
+    error = first_error(
+        error, shared_pointer_start(&file->shared_pointer, comm, file->spans_nodes, opened.position));
     return agree_on_error(comm, error);
 }
 
 static int close_here(struct file *file) {
     bool is_kept = !(file->mode & MPI_MODE_DELETE_ON_CLOSE);
     int error = file->split ? file_end(file->split_form, file, NULL) : MPI_SUCCESS;
-    file_settle(file);
+    file_drain(file);
     worker_stop(&file->independent_worker);
     worker_stop(&file->collective_worker);
     if (is_kept && (file->hints.syncs_on_close || file->storage.flush_failure))
@@ -134,9 +134,9 @@ static int close_here(struct file *file) {
 static void discard(struct object *object) {
     struct file *file = container_of(object, struct file, object);
     close_here(file);
-    if (file->doomed_path)
-        storage_delete(file->doomed_path);
-    counter_end(&file->shared_pointer, true);
+    if (file->delete_path)
+        storage_delete(file->delete_path);
+    shared_pointer_end(&file->shared_pointer, true);
     object_release(object);
 }
 
@@ -149,7 +149,7 @@ int file_open(struct comm *comm, const char *name, int mode, struct info *info, 
         *file = made;
         return MPI_SUCCESS;
     }
-    counter_end(&made->shared_pointer, true);
+    shared_pointer_end(&made->shared_pointer, true);
     object_release(&made->object);
     return error;
 }
@@ -165,10 +165,10 @@ int file_abandon_open(struct comm *comm, int error) {
 int file_close(struct file *file) {
     int error = agree_on_error(file->comm, close_here(file));
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
-        int deleting = file->doomed_path ? storage_delete(file->doomed_path) : MPI_SUCCESS;
+        int deleting = file->delete_path ? storage_delete(file->delete_path) : MPI_SUCCESS;
         error = first_error(error, agree_on_error(file->comm, deleting));
     }
-    counter_end(&file->shared_pointer, !error || coll_wait_for_all(file->comm) == MPI_SUCCESS);
+    shared_pointer_end(&file->shared_pointer, !error || coll_wait_for_all(file->comm) == MPI_SUCCESS);
     if (error)
         errhandler_redirect(&file->object);
     object_release(&file->object);

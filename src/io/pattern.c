@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-struct listing {
+struct pattern_builder {
     struct pattern_list *list;
     int64_t first, block_offset;
     uint32_t grain;
@@ -23,12 +23,12 @@ static bool extend(struct stride *last, struct stride next) {
 }
 
 static bool list_stride(void *context, char *first, int64_t count, int64_t step, int64_t bytes) {
-    struct listing *listing = context;
-    struct pattern_list *list = listing->list;
-    struct stride next = {(int32_t)((intptr_t)first - listing->block_offset), (int32_t)count,
+    struct pattern_builder *builder = context;
+    struct pattern_list *list = builder->list;
+    struct stride next = {(int32_t)((intptr_t)first - builder->block_offset), (int32_t)count,
                           count > 1 ? (int32_t)step : 0, (int32_t)bytes};
-    listing->grain |= (uint32_t)(next.offset | next.step | next.bytes);
-    if (list->length > listing->first && extend(&list->strides[list->length - 1], next))
+    builder->grain |= (uint32_t)(next.offset | next.step | next.bytes);
+    if (list->length > builder->first && extend(&list->strides[list->length - 1], next))
         return true;
     if (list->length == list->capacity) {
         int64_t capacity = max64(2 * list->capacity, 64);
@@ -44,10 +44,10 @@ static bool list_stride(void *context, char *first, int64_t count, int64_t step,
 }
 
 uint32_t pattern_append(struct pattern_list *list, struct cursor *runs, int64_t bytes, int64_t block_offset) {
-    struct listing listing = {list, list->length, block_offset, 0};
-    cursor_visit(runs, bytes, list_stride, &listing);
+    struct pattern_builder builder = {list, list->length, block_offset, 0};
+    cursor_visit(runs, bytes, list_stride, &builder);
     runs->position += bytes;
-    return listing.grain;
+    return builder.grain;
 }
 
 bool coverage_clear(struct coverage *coverage, int32_t low, int32_t high, uint32_t grain) {

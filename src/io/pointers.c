@@ -32,9 +32,9 @@ int file_seek(struct file *file, int64_t offset, int whence) {
 
 static int move_shared_pointer(struct file *file, int64_t offset, int whence) {
     int64_t position;
-    TRY(counter_update(&file->shared_pointer, OP_SUM, 0, &position));
+    TRY(shared_pointer_update(&file->shared_pointer, OP_SUM, 0, &position));
     TRY(seek_target(file, position, offset, whence, &position));
-    return counter_update(&file->shared_pointer, OP_REPLACE, position, &(int64_t){0});
+    return shared_pointer_update(&file->shared_pointer, OP_REPLACE, position, &(int64_t){0});
 }
 
 int file_seek_shared(struct file *file, int64_t offset, int whence) {
@@ -52,7 +52,7 @@ int file_get_position(struct file *file, int64_t *position) {
 
 int file_get_position_shared(struct file *file, int64_t *position) {
     TRY(file_check_seekable(file));
-    return counter_update(&file->shared_pointer, OP_SUM, 0, position);
+    return shared_pointer_update(&file->shared_pointer, OP_SUM, 0, position);
 }
 
 /* The last rank learns the total once all have come, and nobody leaves before it has moved the pointer. */
@@ -63,11 +63,11 @@ static int advance_in_order(struct file *file, int64_t etypes, bool has_failed, 
     } through_mine = {etypes, has_failed};
     int64_t start = -1;
     int error = MPI_SUCCESS;
-    file_settle(file);
+    file_drain(file);
     TRY(coll_scan(MPI_IN_PLACE, &through_mine, 2, datatype_int64, op_predefined(OP_SUM), comm, COLL_BLOCKING,
                   NULL));
     if (comm->rank == comm->size - 1 && !through_mine.failures)
-        error = counter_update(&file->shared_pointer, OP_SUM, through_mine.etypes, &start);
+        error = shared_pointer_update(&file->shared_pointer, OP_SUM, through_mine.etypes, &start);
     TRY(first_error(error, coll_bcast_bytes(comm, comm->size - 1, &start, sizeof start)));
     if (start < 0)
         return error_new(MPI_ERR_IO, "the ordered access to \"%s\" failed on another rank", file->name);
@@ -80,7 +80,7 @@ int file_advance(struct file *file, unsigned form, int64_t etypes, bool has_fail
     if ((form & ACCESS_ORDERED) == ACCESS_ORDERED)
         return advance_in_order(file, etypes, has_failed, position);
     if (form & ACCESS_SHARED_POINTER)
-        return counter_update(&file->shared_pointer, OP_SUM, etypes, position);
+        return shared_pointer_update(&file->shared_pointer, OP_SUM, etypes, position);
     if (form & ACCESS_OWN_POINTER)
         *position = atomic_fetch_add(&file->pointer, etypes);
     return MPI_SUCCESS;

@@ -4,47 +4,49 @@
 
 #include <inttypes.h>
 
-enum order { ORDER_ASCENDING, ORDER_OVERLAPPING, ORDER_DECREASING };
+enum run_order { ORDER_ASCENDING, ORDER_OVERLAPPING, ORDER_DECREASING };
 
 /* How some runs follow each other: where the first and the last start, and where the last ends. */
-struct course {
-    enum order order;
+struct run_sequence {
+    enum run_order order;
     int64_t first, last, end;
 };
 
-static void course_append(struct course *course, int64_t next_start) {
-    enum order step = next_start >= course->end    ? ORDER_ASCENDING
-                      : next_start >= course->last ? ORDER_OVERLAPPING
-                                                   : ORDER_DECREASING;
-    course->order = step > course->order ? step : course->order;
+static void runs_append(struct run_sequence *runs, int64_t next_start) {
+    enum run_order step = next_start >= runs->end    ? ORDER_ASCENDING
+                          : next_start >= runs->last ? ORDER_OVERLAPPING
+                                                     : ORDER_DECREASING;
+    runs->order = step > runs->order ? step : runs->order;
 }
 
-static struct course course_of_loop(const struct loop *loop);
+static struct run_sequence runs_of_loop(const struct loop *loop);
 
-static struct course course_of_layout(const struct layout *layout) {
-    struct course all = {0};
+static struct run_sequence runs_of_layout(const struct layout *layout) {
+    struct run_sequence all = {0};
     for (int64_t i = 0; i < layout->length; i++) {
         struct loop entry = layout_entry(layout, i);
-        struct course next = course_of_loop(&entry);
+        struct run_sequence next = runs_of_loop(&entry);
         if (i)
-            course_append(&all, next.first);
-        all = (struct course){next.order > all.order ? next.order : all.order, i ? all.first : next.first,
-                              next.last, next.end};
+            runs_append(&all, next.first);
+        all = (struct run_sequence){next.order > all.order ? next.order : all.order,
+                                    i ? all.first : next.first, next.last, next.end};
     }
     return all;
 }
 
-static struct course course_of_loop(const struct loop *loop) {
-    struct course one = loop->inner ? course_of_layout(loop->inner) : (struct course){.end = loop->block};
+static struct run_sequence runs_of_loop(const struct loop *loop) {
+    struct run_sequence one =
+        loop->inner ? runs_of_layout(loop->inner) : (struct run_sequence){.end = loop->block};
     if (loop->count > 1)
-        course_append(&one, one.first + loop->stride);
+        runs_append(&one, one.first + loop->stride);
     int64_t last_block = loop->offset + (loop->count - 1) * loop->stride;
-    return (struct course){one.order, loop->offset + one.first, last_block + one.last, last_block + one.end};
+    return (struct run_sequence){one.order, loop->offset + one.first, last_block + one.last,
+                                 last_block + one.end};
 }
 
 /* The class is MPICH's. */
 static int check_order(const struct datatype *type, const char *name, bool is_writable, bool *ascends) {
-    enum order order = type->size ? course_of_loop(&type->loop).order : ORDER_ASCENDING;
+    enum run_order order = type->size ? runs_of_loop(&type->loop).order : ORDER_ASCENDING;
     if (type->true_lb < 0)
         return error_new(MPI_ERR_IO, "%s has the negative displacement %" PRId64, name, type->true_lb);
     if (order == ORDER_DECREASING)

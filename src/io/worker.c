@@ -20,8 +20,8 @@ static void *work(void *argument) {
         pthread_mutex_unlock(&worker->lock);
         if (first == &worker->queue)
             return NULL;
-        struct chore *chore = container_of(first, struct chore, in_queue);
-        chore->run(chore);
+        struct worker_job *job = container_of(first, struct worker_job, in_queue);
+        job->run(job);
         if (atomic_fetch_sub(&worker->unfinished, 1) == 1)
             wake_own_waiters();
         deadlock_hold_back(-1);
@@ -37,11 +37,11 @@ bool worker_start(struct worker *worker) {
     return runs;
 }
 
-void worker_give(struct worker *worker, struct chore *chore) {
+void worker_submit(struct worker *worker, struct worker_job *job) {
     deadlock_hold_back(1);
     atomic_fetch_add(&worker->unfinished, 1);
     pthread_mutex_lock(&worker->lock);
-    list_append(&worker->queue, &chore->in_queue);
+    list_append(&worker->queue, &job->in_queue);
     pthread_mutex_unlock(&worker->lock);
     pthread_cond_signal(&worker->change);
 }

@@ -1,12 +1,12 @@
-/* A thread that does chores in the background, in the order that they were given. */
+/* A thread that does jobs in the background, in the order that they were given. */
 #pragma once
 
 #include "base/list.h"
 #include "engine/core/request.h"
 
-struct chore {
+struct worker_job {
     struct list in_queue;
-    void (*run)(struct chore *);
+    void (*run)(struct worker_job *);
 };
 
 struct worker {
@@ -23,10 +23,10 @@ void worker_init(struct worker *worker);
 /* Starts the thread if need be, and returns whether it runs. */
 bool worker_start(struct worker *worker);
 
-/* Once it runs. The chore's `run` may free it. */
-void worker_give(struct worker *worker, struct chore *chore);
+/* Once it runs. The job's `run` may free it. */
+void worker_submit(struct worker *worker, struct worker_job *job);
 
-/* Waits, with progress on `lane`, until every chore is finished. */
+/* Waits, with progress on `lane`, until every job is finished. */
 void worker_drain(struct worker *worker, struct lane *lane);
 
 /* After worker_drain. */

@@ -7,7 +7,7 @@ int window_fence(int assertions, struct win *win) {
     int error = win->epoch > EPOCH_FENCE ? epoch_conflict(win) : epoch_check_assertions(assertions);
     if (unlikely(error))
         return window_abandon_barrier(win, error);
-    error = win->sends_orders && win->epoch == EPOCH_FENCE ? epoch_flush_all(win, true) : MPI_SUCCESS;
+    error = win->sends_ams && win->epoch == EPOCH_FENCE ? epoch_flush_all(win, true) : MPI_SUCCESS;
     error = first_error(error, coll_wait_for_all(win->comm));
     mutex_lock(&win->lock);
     if (assertions & MPI_MODE_NOSUCCEED)
@@ -16,7 +16,7 @@ int window_fence(int assertions, struct win *win) {
         epoch_begin_for_all(win, EPOCH_FENCE);
     else
         epoch_forget_fenced_accesses(win);
-    window_leave(win);
+    window_unlock_state(win);
     return error;
 }
 
@@ -43,7 +43,7 @@ static int post(const struct group *group, struct win *win) {
         if (origin->control)
             peer_wake(origin->peer);
     }
-    if (win->channels)
+    if (win->am_queues)
         wake_own_waiters();
     return MPI_SUCCESS;
 }
@@ -66,9 +66,10 @@ static int start(const struct group *group, struct win *win) {
     win->started_count = group->size;
     for (int i = 0; i < group->size; i++) {
         struct target *target = &win->targets[win->started[i]];
-        if (target->way == WAY_ORDERS)
-            order_send(win, target, ORDER_START, false);
-        epoch_begin(win, target, EPOCH_START, target->way == WAY_ORDERS ? OBSTACLE_NONE : OBSTACLE_POST);
+        if (target->method == RMA_BY_AM)
+            am_send_sync(win, target, AM_START, false);
+        epoch_begin(win, target, EPOCH_START,
+                    target->method == RMA_BY_AM ? WAITS_FOR_NOTHING : WAITS_FOR_POST);
     }
     return MPI_SUCCESS;
 }
@@ -77,15 +78,15 @@ int window_start(struct group *group, int assertions, struct win *win) {
     TRY(epoch_check_assertions(assertions));
     mutex_lock(&win->lock);
     int error = start(group, win);
-    window_leave(win);
+    window_unlock_state(win);
     return error;
 }
 
 static int announce_completion(struct win *win, struct target *target) {
     TRY(epoch_prepare_to_end(win, target));
-    if (target->way == WAY_ORDERS) {
+    if (target->method == RMA_BY_AM) {
         mutex_lock(&win->lock);
-        order_send(win, target, ORDER_COMPLETE, target->checks_addresses);
+        am_send_sync(win, target, AM_COMPLETE, target->checks_addresses);
         mutex_unlock(&win->lock);
     } else {
         store_release(&window_own(win)->control->signals[window_rank_of(win, target)].completions,
@@ -102,12 +103,12 @@ int window_complete(struct win *win) {
     for (int i = 0; i < win->started_count; i++)
         error = first_error(error, announce_completion(win, &win->targets[win->started[i]]));
     for (int i = 0; i < win->started_count; i++)
-        error = first_error(error, epoch_settle(win, &win->targets[win->started[i]]));
+        error = first_error(error, epoch_await_completion(win, &win->targets[win->started[i]]));
     mutex_lock(&win->lock);
     for (int i = 0; i < win->started_count; i++)
         epoch_end(win, &win->targets[win->started[i]]);
     win->epoch = EPOCH_NONE;
-    window_leave(win);
+    window_unlock_state(win);
     return error;
 }
 
@@ -117,7 +118,7 @@ static bool origins_are_done(void *argument) {
         struct target *origin = &win->targets[win->posted[win->posted_count - 1]];
         uint32_t direct =
             origin->control ? load_acquire(&origin->control->signals[win->rank].completions) : 0;
-        if (direct + load_acquire(&origin->helped_completions) != origin->posts)
+        if (direct + load_acquire(&origin->am_completions) != origin->posts)
             return false;
     }
     return true;

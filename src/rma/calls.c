@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* The target's side of a call. */
-struct destination {
+struct target_arguments {
     int rank;
     int64_t displacement, count;
     struct datatype *type;
@@ -33,7 +33,7 @@ static int do_nothing(struct win *win, struct request **request) {
 }
 
 /* Sets access->place to all of the target's bytes. */
-ALWAYS_INLINE int find_place(struct access *access, struct win *win, struct destination to) {
+ALWAYS_INLINE int find_place(struct rma_access *access, struct win *win, struct target_arguments to) {
     TRY(window_check_rank(win, to.rank));
     int64_t offset, bytes;
     if (unlikely(__builtin_mul_overflow(to.displacement, win->targets[to.rank].unit, &offset) ||
@@ -66,7 +66,7 @@ static int fit(struct cursor *from, const char *source, struct cursor *to, const
     return MPI_SUCCESS;
 }
 
-static int check_place(const struct access *access, const struct win *win, const struct target *target) {
+static int check_place(const struct rma_access *access, const struct win *win, const struct target *target) {
     if (likely(!target->checks_addresses || target->size))
         return access_check_bounds(win, target, &access->place);
     if (win->flavor == FLAVOR_DYNAMIC)
@@ -82,7 +82,7 @@ static int check_place(const struct access *access, const struct win *win, const
     return MPI_SUCCESS;
 }
 
-static int issue(struct access *access, struct win *win, int rank, struct request **request) {
+static int issue(struct rma_access *access, struct win *win, int rank, struct request **request) {
     struct target *target = &win->targets[rank];
     if (access->place.bytes)
         TRY(check_place(access, win, target));
@@ -100,7 +100,7 @@ static int issue(struct access *access, struct win *win, int rank, struct reques
 }
 
 /* Member by member, since clearing the whole structure costs as much as the rest of a call. */
-ALWAYS_INLINE void access_init(struct access *access, enum access_kind kind, struct update update) {
+ALWAYS_INLINE void access_init(struct rma_access *access, enum access_kind kind, struct update update) {
     access->kind = kind;
     access->given = access->fetched = cursor_of_bytes(NULL, 0);
     access->update = update;
@@ -112,10 +112,10 @@ int rma_put(const void *origin, int64_t origin_count, struct datatype *origin_ty
             struct request **request) {
     if (rank == MPI_PROC_NULL)
         return do_nothing(win, request);
-    struct access access;
+    struct rma_access access;
     access_init(&access, ACCESS_PUT, (struct update){0});
     access.given = cursor_of(origin, origin_count, origin_type);
-    TRY(find_place(&access, win, (struct destination){rank, displacement, count, type}));
+    TRY(find_place(&access, win, (struct target_arguments){rank, displacement, count, type}));
     TRY(fit(&access.given, "origin", &access.place, "target"));
     return issue(&access, win, rank, request);
 }
@@ -124,10 +124,10 @@ int rma_get(void *origin, int64_t origin_count, struct datatype *origin_type, in
             int64_t count, struct datatype *type, struct win *win, struct request **request) {
     if (rank == MPI_PROC_NULL)
         return do_nothing(win, request);
-    struct access access;
+    struct rma_access access;
     access_init(&access, ACCESS_GET, (struct update){0});
     access.fetched = cursor_of(origin, origin_count, origin_type);
-    TRY(find_place(&access, win, (struct destination){rank, displacement, count, type}));
+    TRY(find_place(&access, win, (struct target_arguments){rank, displacement, count, type}));
     TRY(fit(&access.place, "target", &access.fetched, "origin"));
     return issue(&access, win, rank, request);
 }
@@ -151,7 +151,7 @@ static int check_operation(struct update *update, const struct datatype *type) {
     return MPI_SUCCESS;
 }
 
-static int check_accumulate(struct access *access, struct destination to,
+static int check_accumulate(struct rma_access *access, struct target_arguments to,
                             const struct datatype *origin_type) {
     struct update *update = &access->update;
     if (access->place.bytes || update->op->code == OP_USER)
@@ -167,7 +167,7 @@ static int check_accumulate(struct access *access, struct destination to,
 }
 
 /* One element of a predefined type. `result` may be NULL. */
-static int update_one(const void *origin, void *result, struct destination to, struct update update,
+static int update_one(const void *origin, void *result, struct target_arguments to, struct update update,
                       struct win *win) {
     if (to.rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
@@ -184,7 +184,7 @@ static int update_one(const void *origin, void *result, struct destination to, s
         atomic_update(&update, place, origin, result, to.type->size);
         return MPI_SUCCESS;
     }
-    struct access access;
+    struct rma_access access;
     access_init(&access, ACCESS_ACCUMULATE, update);
     if (update.op->code != OP_NO_OP)
         access.given = cursor_of(origin, 1, to.type);
@@ -202,13 +202,13 @@ int rma_accumulate(const void *origin, int64_t origin_count, struct datatype *or
         return do_nothing(win, request);
     if (unlikely(op->code == OP_NO_OP))
         return error_new(MPI_ERR_OP, "MPI_NO_OP is only for the calls that fetch");
-    struct destination to = {rank, displacement, count, type};
+    struct target_arguments to = {rank, displacement, count, type};
     if (!request && count == 1 && origin_count == 1 && type == origin_type && type == type->element) {
         struct update update = {op, type, NULL};
         TRY(check_operation(&update, type));
         return update_one(origin, NULL, to, update, win);
     }
-    struct access access;
+    struct rma_access access;
     access_init(&access, ACCESS_ACCUMULATE, (struct update){op, type->element, NULL});
     access.given = cursor_of(origin, origin_count, origin_type);
     TRY(find_place(&access, win, to));
@@ -232,8 +232,8 @@ int rma_get_accumulate(const void *origin, int64_t origin_count, struct datatype
         return rma_accumulate(origin, origin_count, origin_type, rank, displacement, count, type, op, win,
                               request);
     }
-    struct destination to = {rank, displacement, count, type};
-    struct access access;
+    struct target_arguments to = {rank, displacement, count, type};
+    struct rma_access access;
     access_init(&access, ACCESS_ACCUMULATE, (struct update){op, type->element, NULL});
     access.fetched = cursor_of(result, result_count, result_type);
     TRY(find_place(&access, win, to));
@@ -261,7 +261,7 @@ int rma_fetch_and_op(const void *origin, void *result, struct datatype *type, in
         return error_new(MPI_ERR_TYPE, "the datatype must be predefined; MPI_Get_accumulate takes any");
     struct update update = {op, element, NULL};
     TRY(check_operation(&update, type));
-    return update_one(origin, result, (struct destination){rank, displacement, 1, type}, update, win);
+    return update_one(origin, result, (struct target_arguments){rank, displacement, 1, type}, update, win);
 }
 
 int rma_compare_and_swap(const void *origin, const void *compare, void *result, struct datatype *type,
@@ -279,6 +279,6 @@ int rma_compare_and_swap(const void *origin, const void *compare, void *result, 
         TRY(located_copy(locate(kept), locate(cursor_of(compare, 1, type)), type->size));
         compare = kept.base;
     }
-    return update_one(origin, result, (struct destination){rank, displacement, 1, type},
+    return update_one(origin, result, (struct target_arguments){rank, displacement, 1, type},
                       (struct update){op_predefined(OP_REPLACE), element, compare}, win);
 }

@@ -6,8 +6,8 @@
 #include "engine/peer/memory.h"
 #include "object/errhandler.h"
 #include "object/tolerate.h"
-#include "rma/helper.h"
 #include "rma/rma.h"
+#include "rma/target/helper.h"
 #include "transport/shm/cma.h"
 #include "transport/shm/segment.h"
 
@@ -20,13 +20,13 @@
 #include <unistd.h>
 
 /* What each member tells the others. */
-struct business_card {
+struct window_info {
     int64_t size, unit;
     uint64_t address;
     int64_t alignment, granularity;
     uint32_t free_index, serial;
     uint32_t is_apart;
-    uint16_t takes_cma, has_twin;
+    uint16_t takes_cma, may_be_on_device;
 };
 
 /* Counts this rank out, and the neighbours that have died. Returns whether it is the last. */
@@ -37,7 +37,7 @@ static bool leave_block(const struct win *win) {
         if (target->control && (rank == win->rank || peer_has_failed(target->peer)))
             leaving += !atomic_exchange(&target->control->has_left, true);
     }
-    struct control *first = (void *)win->block_memory;
+    struct window_control *first = (void *)win->block_memory;
     return leaving && atomic_fetch_add(&first->departures, leaving) + leaving == win->neighbor_count;
 }
 
@@ -80,13 +80,13 @@ static struct win *window_new(const struct comm *comm, enum flavor flavor) {
     win->neighbors = memory_zeroed(3 * size, sizeof(int));
     win->started = win->neighbors + size;
     win->posted = win->started + size;
-    list_init(&win->obstructed);
-    list_init(&win->spent);
+    list_init(&win->waiting);
+    list_init(&win->finished);
     for (int rank = 0; rank < win->size; rank++) {
         struct target *target = &win->targets[rank];
         target->peer = group_peer(comm->group, rank);
         list_init(&target->backlog.accesses);
-        list_init(&target->errands);
+        list_init(&target->pending_ops);
         if (peer_is_local(target->peer))
             win->neighbors[win->neighbor_count++] = target->peer;
     }
@@ -104,15 +104,15 @@ static int agree_on_highest(const struct win *win, int *values, int count) {
 
 /* Everyone reserves the proposed index, and one reduction confirms it or gives the next. Windows that threads
  * make at the same time would clash for ever if they moved alike, so each jumps by its own seed. */
-static int agree_on_handle(struct win *win, const struct business_card *cards) {
+static int agree_on_handle(struct win *win, const struct window_info *infos) {
     static const struct object_class class = {.kind = KIND_WIN, .destroy = destroy};
     enum { LONGEST_JUMP = 16 };
     uint32_t index = 0;
-    uint64_t seed = (uint64_t)peer_name(win->targets[0].peer).rank << 32 | cards[0].serial;
+    uint64_t seed = (uint64_t)peer_name(win->targets[0].peer).rank << 32 | infos[0].serial;
     for (int rank = 0; rank < win->size; rank++)
-        index = cards[rank].free_index > index ? cards[rank].free_index : index;
+        index = infos[rank].free_index > index ? infos[rank].free_index : index;
     for (;;) {
-        bool is_reserved = object_init_at(&win->object, &class, index, cards[0].serial);
+        bool is_reserved = object_init_at(&win->object, &class, index, infos[0].serial);
         seed = (seed + 1) * UINT64_C(0x9e3779b97f4a7c15);
         uint32_t lowest = index + 1 + (uint32_t)(seed >> 40) % LONGEST_JUMP;
         int votes[] = {!is_reserved, (int)object_free_index(KIND_WIN, lowest)};
@@ -127,8 +127,9 @@ static int agree_on_handle(struct win *win, const struct business_card *cards) {
 }
 
 static int64_t control_bytes(const struct win *win) {
-    return round_up((int64_t)(sizeof(struct control) + (size_t)win->size * sizeof(struct signals)),
-                    CACHE_PAIR);
+    return round_up(
+        (int64_t)(sizeof(struct window_control) + (size_t)win->size * sizeof(struct epoch_signals)),
+        CACHE_PAIR);
 }
 
 /* Shared memory costs nothing until it is touched, so the system would grant any size, and kill later. */
@@ -139,15 +140,15 @@ static bool could_ever_fit(int64_t bytes) {
 }
 
 /* Leaves the offset of each local member's memory as its base. Returns the block's size, or -1. */
-static int64_t lay_out(struct win *win, const struct business_card *cards, int64_t alignment, bool is_apart) {
+static int64_t lay_out(struct win *win, const struct window_info *infos, int64_t alignment, bool is_apart) {
     int64_t end = round_up(win->neighbor_count * control_bytes(win), alignment);
     for (int rank = 0; brings_memory(win) && rank < win->size; rank++) {
         if (!peer_is_local(win->targets[rank].peer))
             continue;
-        if (!could_ever_fit(cards[rank].size))
+        if (!could_ever_fit(infos[rank].size))
             return -1;
         win->targets[rank].base = address_add(NULL, end);
-        end += is_apart ? round_up(cards[rank].size, alignment) : cards[rank].size;
+        end += is_apart ? round_up(infos[rank].size, alignment) : infos[rank].size;
     }
     return end;
 }
@@ -191,51 +192,51 @@ static int map_block(struct win *win, int64_t bytes, int64_t alignment, int *fai
     return error;
 }
 
-static void describe_targets(struct win *win, const struct business_card *cards) {
+static void describe_targets(struct win *win, const struct window_info *infos) {
     int64_t place = 0;
     for (int rank = 0; rank < win->size; rank++) {
         struct target *target = &win->targets[rank];
         bool is_local = peer_is_local(target->peer), is_own = rank == win->rank;
-        target->size = cards[rank].size;
-        target->unit = cards[rank].unit;
+        target->size = infos[rank].size;
+        target->unit = infos[rank].unit;
         target->base = brings_memory(win) ? address_add(win->block_memory, (intptr_t)target->base)
-                                          : (char *)(uintptr_t)cards[rank].address;
+                                          : (char *)(uintptr_t)infos[rank].address;
         target->control = is_local ? address_add(win->block_memory, place++ * control_bytes(win)) : NULL;
-        target->has_twin = cards[rank].has_twin;
-        target->way = is_own && cards[rank].has_twin                                      ? WAY_DEVICE
-                      : is_own || (is_local && brings_memory(win))                        ? WAY_MAPPED
-                      : is_local && cards[rank].takes_cma && peer_can_write(target->peer) ? WAY_CMA
-                                                                                          : WAY_ORDERS;
-        target->checks_addresses = !brings_memory(win) && !cards[rank].address;
-        target->mapped_bytes = target->way == WAY_MAPPED && !target->checks_addresses ? target->size : 0;
+        target->may_be_on_device = infos[rank].may_be_on_device;
+        target->method = is_own && infos[rank].may_be_on_device                              ? RMA_ON_DEVICE
+                         : is_own || (is_local && brings_memory(win))                        ? RMA_MAPPED
+                         : is_local && infos[rank].takes_cma && peer_can_write(target->peer) ? RMA_BY_CMA
+                                                                                             : RMA_BY_AM;
+        target->checks_addresses = !brings_memory(win) && !infos[rank].address;
+        target->mapped_bytes = target->method == RMA_MAPPED && !target->checks_addresses ? target->size : 0;
         target->is_exposed = is_own || win->flavor == FLAVOR_SHARED;
-        win->sends_orders |= target->way == WAY_ORDERS;
+        win->sends_ams |= target->method == RMA_BY_AM;
     }
 }
 
-static int share_memory(struct win *win, const struct business_card *cards, int *failure) {
+static int share_memory(struct win *win, const struct window_info *infos, int *failure) {
     int64_t alignment = getpagesize(), granularity = 0;
     bool is_apart = true;
     for (int rank = 0; rank < win->size; rank++) {
-        alignment = max64(alignment, cards[rank].alignment);
-        granularity = max64(granularity, cards[rank].granularity);
-        is_apart &= cards[rank].is_apart != 0;
+        alignment = max64(alignment, infos[rank].alignment);
+        granularity = max64(granularity, infos[rank].granularity);
+        is_apart &= infos[rank].is_apart != 0;
     }
     win->uses_atomics = brings_memory(win) && granularity <= (int64_t)sizeof(uint64_t);
-    TRY(map_block(win, lay_out(win, cards, alignment, is_apart), alignment, failure));
-    describe_targets(win, cards);
+    TRY(map_block(win, lay_out(win, infos, alignment, is_apart), alignment, failure));
+    describe_targets(win, infos);
     for (int rank = 0; is_apart && brings_memory(win) && rank < win->size; rank++)
-        if (!cards[rank].size)
+        if (!infos[rank].size)
             win->targets[rank].base = NULL;
     return MPI_SUCCESS;
 }
 
 static int exchange_helpers(struct win *win, bool is_needed) {
-    struct offer {
+    struct helper_address {
         struct context_id context_id;
         int has_failed;
     } own = {0}, *all = memory_resize(NULL, (size_t)win->size, sizeof *all);
-    int error = is_needed ? helper_adopt(win, &own.context_id) : MPI_SUCCESS;
+    int error = is_needed ? helper_add_window(win, &own.context_id) : MPI_SUCCESS;
     own.has_failed = error != MPI_SUCCESS;
     error = first_error(error, coll_allgather_bytes(win->comm, &own, sizeof own, all));
     for (int rank = 0; !error && rank < win->size; rank++) {
@@ -247,24 +248,24 @@ static int exchange_helpers(struct win *win, bool is_needed) {
     return error;
 }
 
-enum need { NEEDS_HELPER = 1, LACKS_MEMORY, LACKS_FILE_SIZE };
+enum window_need { NEEDS_HELPER = 1, LACKS_MEMORY, LACKS_FILE_SIZE };
 
 /* Finds out who lacks memory, and which ranks some origin cannot reach by itself. */
-static int agree_on_needs(struct win *win, const struct business_card *cards, int failure) {
+static int agree_on_needs(struct win *win, const struct window_info *infos, int failure) {
     int *needs = memory_resize(NULL, (size_t)win->size, sizeof *needs), any = 0;
     for (int rank = 0; rank < win->size; rank++)
-        needs[rank] = win->targets[rank].way == WAY_ORDERS ? NEEDS_HELPER : 0;
+        needs[rank] = win->targets[rank].method == RMA_BY_AM ? NEEDS_HELPER : 0;
     needs[win->rank] = win->block_memory ? 0 : failure == EFBIG ? LACKS_FILE_SIZE : LACKS_MEMORY;
     int error = agree_on_highest(win, needs, win->size), own = needs[win->rank];
     if (error && win->block_memory)
-        win->block_use = BLOCK_DOUBTED;
+        win->block_use = BLOCK_MAYBE_USED;
     for (int rank = 0; !error && rank < win->size; rank++) {
         any |= needs[rank];
         if (needs[rank] >= LACKS_MEMORY)
             error = error_new(
                 MPI_ERR_NO_MEM,
                 "rank %d has no room for the window, of which its part has %" PRId64 " bytes: %s", rank,
-                cards[rank].size, segment_failure_text(needs[rank] == LACKS_FILE_SIZE ? EFBIG : ENOMEM));
+                infos[rank].size, segment_failure_text(needs[rank] == LACKS_FILE_SIZE ? EFBIG : ENOMEM));
     }
     free(needs);
     if (error)
@@ -273,27 +274,27 @@ static int agree_on_needs(struct win *win, const struct business_card *cards, in
     return any ? exchange_helpers(win, own == NEEDS_HELPER) : MPI_SUCCESS;
 }
 
-static int introduce(struct win *win, struct comm *comm, const void *base, int64_t size, int64_t unit,
-                     struct business_card *cards) {
+static int set_up(struct win *win, struct comm *comm, const void *base, int64_t size, int64_t unit,
+                  struct window_info *infos) {
     static _Atomic uint32_t serial;
     /* What will be attached to a dynamic window is not known when the origins choose their ways. */
-    bool has_twin = !brings_memory(win) && !load_relaxed(&win->is_host_only) && devices_are_loaded() &&
-                    (win->flavor == FLAVOR_DYNAMIC || device_knows(base));
-    struct business_card own = {.size = size,
-                                .unit = unit,
-                                .address = (uintptr_t)base,
-                                .alignment = info_find_number(win->hints, ALIGNMENT_KEY, 1),
-                                .granularity = info_find_number(win->hints, GRANULARITY_KEY, 0),
-                                .free_index = object_free_index(KIND_WIN, 0),
-                                .serial = atomic_fetch_add(&serial, 1),
-                                .is_apart = info_find_flag(win->hints, APART_KEY, false) ||
-                                            win->flavor == FLAVOR_ALLOCATED,
-                                .takes_cma = cma_may_be_written() && !has_twin,
-                                .has_twin = has_twin};
+    bool may_be_on_device = !brings_memory(win) && !load_relaxed(&win->is_host_only) &&
+                            devices_are_loaded() && (win->flavor == FLAVOR_DYNAMIC || device_knows(base));
+    struct window_info own = {.size = size,
+                              .unit = unit,
+                              .address = (uintptr_t)base,
+                              .alignment = info_find_number(win->hints, ALIGNMENT_KEY, 1),
+                              .granularity = info_find_number(win->hints, GRANULARITY_KEY, 0),
+                              .free_index = object_free_index(KIND_WIN, 0),
+                              .serial = atomic_fetch_add(&serial, 1),
+                              .is_apart = info_find_flag(win->hints, APART_KEY, false) ||
+                                          win->flavor == FLAVOR_ALLOCATED,
+                              .takes_cma = cma_may_be_written() && !may_be_on_device,
+                              .may_be_on_device = may_be_on_device};
     win->size_attribute = (MPI_Aint)size;
     win->unit_attribute = (int)min64(unit, INT32_MAX);
     /* This comes first, since it is what window_abandon_making stands in for. */
-    TRY(coll_allgather_bytes(comm, &own, sizeof own, cards));
+    TRY(coll_allgather_bytes(comm, &own, sizeof own, infos));
     if (win->flavor == FLAVOR_SHARED && win->neighbor_count < win->size)
         return error_new(MPI_ERR_RMA_SHARED, "the communicator spans nodes; MPI_Comm_split_type with "
                                              "MPI_COMM_TYPE_SHARED gives one that does not");
@@ -301,11 +302,11 @@ static int introduce(struct win *win, struct comm *comm, const void *base, int64
     win->comm = comm;
     win->lane = comm->context->lane;
     int failure;
-    TRY(share_memory(win, cards, &failure));
-    TRY(agree_on_handle(win, cards));
+    TRY(share_memory(win, infos, &failure));
+    TRY(agree_on_handle(win, infos));
     errhandler_set(&win->object, &errors_are_fatal);
     /* Nobody gets past this before everybody's handle and base are in place. */
-    return agree_on_needs(win, cards, failure);
+    return agree_on_needs(win, infos, failure);
 }
 
 int window_abandon_making(struct comm *comm, int error) {
@@ -324,17 +325,17 @@ int window_create(enum flavor flavor, void *base, int64_t size, int64_t unit, st
         return window_abandon_making(
             comm, error_new(MPI_ERR_DISP, "disp_unit is %" PRId64 "; it must be positive", unit));
     struct win *win = window_new(comm, flavor);
-    struct business_card *cards = memory_resize(NULL, (size_t)win->size, sizeof *cards);
+    struct window_info *infos = memory_resize(NULL, (size_t)win->size, sizeof *infos);
     window_take_hints(win, info);
-    int error = introduce(win, comm, base, size, unit, cards);
-    free(cards);
+    int error = set_up(win, comm, base, size, unit, infos);
+    free(infos);
     if (!error) {
         comm_set_holder(win->comm, &win->object, discard);
         *result = win;
         return MPI_SUCCESS;
     }
     /* A window that the helper could not let go of has a handle, and a second reference. */
-    helper_disown(win);
+    helper_remove_window(win);
     (win->object.class ? object_release : destroy)(&win->object);
     return error;
 }
@@ -357,9 +358,9 @@ static bool watch_has_ended(void *argument) {
 static void close_window(struct win *win) {
     mutex_lock(&win->lock);
     epoch_end_for_all(win);
-    window_leave(win);
+    window_unlock_state(win);
     wait_until(win->lane, watch_has_ended, win, NULL);
-    helper_disown(win);
+    helper_remove_window(win);
     object_release(&win->object);
 }
 

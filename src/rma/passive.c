@@ -15,9 +15,9 @@ static int lock_one(struct win *win, struct target *target, enum lock_kind kind)
         return error_new(MPI_ERR_RMA_SYNC, "this process has locked rank %d already",
                          window_rank_of(win, target));
     win->epoch = EPOCH_LOCK;
-    target->claim.kind = (uint8_t)kind;
-    target->claim.is_nested = win->locked_count++ > 0;
-    epoch_begin(win, target, EPOCH_LOCK, kind == LOCK_NONE ? OBSTACLE_NONE : OBSTACLE_EARLIER_LOCK);
+    target->lock_request.kind = (uint8_t)kind;
+    target->lock_request.is_nested = win->locked_count++ > 0;
+    epoch_begin(win, target, EPOCH_LOCK, kind == LOCK_NONE ? WAITS_FOR_NOTHING : WAITS_FOR_EARLIER_LOCK);
     return MPI_SUCCESS;
 }
 
@@ -34,7 +34,7 @@ int window_lock(int lock_type, int rank, int assertions, struct win *win) {
                                                          : LOCK_EXCLUSIVE;
     mutex_lock(&win->lock);
     int error = lock_one(win, &win->targets[rank], kind);
-    window_leave(win);
+    window_unlock_state(win);
     return error ? error : await_lock_if_exposed(win, &win->targets[rank]);
 }
 
@@ -44,22 +44,22 @@ int window_lock_all(int assertions, struct win *win) {
     int error = win->epoch > EPOCH_FENCE ? epoch_conflict(win) : MPI_SUCCESS;
     if (!error)
         epoch_begin_locking_all(win, assertions & MPI_MODE_NOCHECK);
-    window_leave(win);
+    window_unlock_state(win);
     for (int rank = 0; !error && rank < win->size; rank++)
         if (rank != win->rank)
             error = await_lock_if_exposed(win, &win->targets[rank]);
     return error ? error : epoch_await_own_lock(win);
 }
 
-static int let_go(struct win *win, struct target *target) {
-    if (target->claim.kind == LOCK_NONE)
-        return epoch_ask_to_confirm(win, target);
+static int release_lock(struct win *win, struct target *target) {
+    if (target->lock_request.kind == LOCK_NONE)
+        return epoch_request_ack(win, target);
     TRY(epoch_prepare_to_end(win, target));
     mutex_lock(&win->lock);
-    if (target->way == WAY_ORDERS)
-        order_send(win, target, ORDER_UNLOCK, true);
+    if (target->method == RMA_BY_AM)
+        am_send_sync(win, target, AM_UNLOCK, true);
     else
-        lock_release(&target->control->lock, &target->claim, win);
+        lock_release(&target->control->lock, &target->lock_request, win);
     mutex_unlock(&win->lock);
     return MPI_SUCCESS;
 }
@@ -71,13 +71,13 @@ int window_unlock(int rank, struct win *win) {
     struct target *target = &win->targets[rank];
     if (target->epoch != EPOCH_LOCK)
         return error_new(MPI_ERR_RMA_SYNC, "this process has not locked rank %d with MPI_Win_lock", rank);
-    int error = let_go(win, target);
-    error = first_error(error, epoch_settle(win, target));
+    int error = release_lock(win, target);
+    error = first_error(error, epoch_await_completion(win, target));
     mutex_lock(&win->lock);
     epoch_end(win, target);
     if (--win->locked_count == 0)
         win->epoch = EPOCH_NONE;
-    window_leave(win);
+    window_unlock_state(win);
     window_order_memory(win);
     return error;
 }
@@ -87,11 +87,11 @@ int window_unlock_all(struct win *win) {
         return epoch_conflict(win);
     int error = MPI_SUCCESS;
     for (int rank = 0; rank < win->size; rank++)
-        error = first_error(error, let_go(win, &win->targets[rank]));
+        error = first_error(error, release_lock(win, &win->targets[rank]));
     error = first_error(error, epoch_flush_all(win, false));
     mutex_lock(&win->lock);
     epoch_end_for_all(win);
-    window_leave(win);
+    window_unlock_state(win);
     window_order_memory(win);
     return error;
 }
@@ -113,24 +113,24 @@ static int check_passive(struct win *win) {
     return error_new(MPI_ERR_RMA_SYNC, "a flush needs an epoch that MPI_Win_lock or MPI_Win_lock_all began");
 }
 
-int window_flush(int rank, struct win *win, bool there) {
+int window_flush(int rank, struct win *win, bool at_target) {
     if (rank == MPI_PROC_NULL)
         return MPI_SUCCESS;
     TRY(window_check_rank(win, rank));
     struct target *target = &win->targets[rank];
     if (!load_acquire(&target->is_flushed)) {
         TRY(check_passive(win));
-        if (there)
-            TRY(epoch_ask_to_confirm(win, target));
-        TRY(there ? epoch_settle(win, target) : epoch_settle_locally(win, target));
+        if (at_target)
+            TRY(epoch_request_ack(win, target));
+        TRY(at_target ? epoch_await_completion(win, target) : epoch_await_local_completion(win, target));
     }
     window_order_memory(win);
     return MPI_SUCCESS;
 }
 
-int window_flush_all(struct win *win, bool there) {
+int window_flush_all(struct win *win, bool at_target) {
     TRY(check_passive(win));
-    int error = epoch_flush_all(win, there);
+    int error = epoch_flush_all(win, at_target);
     window_order_memory(win);
     return error;
 }

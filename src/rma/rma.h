@@ -2,8 +2,8 @@
  * their own they pass NULL as the info, and end it with window_free. */
 #pragma once
 
-#include "rma/epoch.h"
-#include "rma/regions.h"
+#include "rma/access/regions.h"
+#include "rma/origin/epoch.h"
 
 /* window_create makes the flavors over the user's memory, and window_allocate the others. `base_out` is the
  * address of the user's pointer. */

@@ -25,7 +25,7 @@ int main(int argc, char **argv) {
     MPI_Win_allocate(sizeof *sum, 1, MPI_INFO_NULL, MPI_COMM_SELF, &sum, &handle);
     MPI_Win_lock_all(0, handle);
     struct win *win = win_from_handle(handle);
-    guard_take(&win->targets->control->guard, win);
+    spinlock_take(&win->targets->control->spinlock, win);
     pthread_create(&thread, NULL, open_and_close, win->targets);
     for (int round = 0; round < ROUNDS; round++) {
         MPI_Accumulate(&one, 1, MPI_INT64_T, 0, 0, 1, MPI_INT64_T, MPI_SUM, handle);
@@ -33,7 +33,7 @@ int main(int argc, char **argv) {
     }
     store_relaxed(&is_over, true);
     pthread_join(thread, NULL);
-    guard_release(&win->targets->control->guard);
+    spinlock_release(&win->targets->control->spinlock);
     MPI_Win_unlock_all(handle);
     CHECK_EQUAL(*sum, 2 * ROUNDS);
     MPI_Win_free(&handle);

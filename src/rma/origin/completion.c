@@ -1,0 +1,169 @@
+/* Waiting for an epoch to open, and for its accesses to complete. */
+#include "rma/origin/epoch.h"
+
+/* How long a backlog at its limit waits before the limit is raised: a second for some 10 MB. */
+enum { PATIENCE_NS_PER_WEIGHT = 128, PATIENCE_NS_PER_ACCESS = 12000 };
+
+/* How long MPI_Win_lock_all waits for other ranks' locks; and after how long a wait for a lock counts as
+ * deadlocked where the launcher cannot tell. */
+#define LOCK_ALL_PATIENCE_NS INT64_C(20000000)
+#define DEADLOCK_PATIENCE_NS INT64_C(5000000000)
+
+/* What a call waits for. `holds` runs with the window's lock held. */
+struct epoch_condition {
+    struct win *win;
+    struct target *target;
+    bool (*holds)(const struct epoch_condition *);
+    uint64_t number; /* of an active message */
+};
+
+static bool is_met(void *argument) {
+    struct epoch_condition *condition = argument;
+    mutex_lock(&condition->win->lock);
+    bool holds = condition->holds(condition);
+    window_unlock_state(condition->win);
+    return holds;
+}
+
+static int await_at_most(struct epoch_condition *condition, int64_t nanoseconds) {
+    struct win *win = condition->win;
+    return wait_for_bound(win->lane, is_met, condition, &win->comm->context->senders, nanoseconds);
+}
+
+/* For a condition that depends on a lock. Only once the wait is deadlocked may MPI_Win_lock_all release the
+ * rank's own lock: in this epoch if `includes_this`, and in the thread's earlier ones. */
+static int await_lock(struct epoch_condition condition, bool includes_this) {
+    struct win *win = condition.win;
+    if (window_poll_briefly(win, is_met, &condition))
+        return MPI_SUCCESS;
+    TRY(await_at_most(&condition, DEADLOCK_PATIENCE_NS));
+    mutex_lock(&win->lock);
+    if (!condition.holds(&condition))
+        lock_order_need(epoch_order_entry(win, condition.target), includes_this);
+    window_unlock_state(win);
+    return window_wait_until(win, is_met, &condition);
+}
+
+static bool has_short_backlog(const struct epoch_condition *c) {
+    return c->target->backlog.count <= backlog_count_limit(&c->target->backlog) / 2;
+}
+
+void epoch_await_short_backlog(struct win *win, struct target *target, int64_t count) {
+    /* A failure is for the call that completes the accesses to report. */
+    await_at_most(&(struct epoch_condition){win, target, .holds = has_short_backlog},
+                  count * PATIENCE_NS_PER_ACCESS);
+    mutex_lock(&win->lock);
+    target->backlog.count_doublings += target->backlog.count >= backlog_count_limit(&target->backlog);
+    mutex_unlock(&win->lock);
+}
+
+static bool has_opened(const struct epoch_condition *c) {
+    if (!load_relaxed(&c->target->is_open))
+        epoch_try_to_open(c->win);
+    return (load_relaxed(&c->target->is_open) && !c->target->backlog.count) || c->target->epoch == EPOCH_NONE;
+}
+
+int epoch_await_open_slowly(struct win *win, struct target *target) {
+    struct epoch_condition opened = {win, target, .holds = has_opened};
+    if (load_acquire(&target->is_open) && is_met(&opened))
+        return MPI_SUCCESS;
+    return target->epoch >= EPOCH_LOCK ? await_lock(opened, true) : window_wait_until(win, is_met, &opened);
+}
+
+static bool is_held(const struct epoch_condition *c) {
+    epoch_try_to_open(c->win);
+    return c->target->lock_request.is_held;
+}
+
+int epoch_await_own_lock(struct win *win) {
+    struct target *own = window_own(win);
+    if (load_acquire(&own->is_open))
+        return MPI_SUCCESS;
+    int error = await_at_most(&(struct epoch_condition){win, own, .holds = has_opened}, LOCK_ALL_PATIENCE_NS);
+    mutex_lock(&win->lock);
+    win->lock_all.is_in_call = false;
+    mutex_unlock(&win->lock);
+    return error ? error : await_lock((struct epoch_condition){win, own, .holds = is_held}, false);
+}
+
+static bool may_end(const struct epoch_condition *c) {
+    return !c->target->fabric_accesses && helper_has_room(c->win, c->target);
+}
+
+int epoch_prepare_to_end(struct win *win, struct target *target) {
+    TRY(epoch_await_open(win, target));
+    if (target->method == RMA_BY_AM)
+        wait_until(win->lane, is_met, &(struct epoch_condition){win, target, .holds = may_end}, NULL);
+    return MPI_SUCCESS;
+}
+
+int epoch_request_ack(struct win *win, struct target *target) {
+    TRY(epoch_await_open(win, target));
+    mutex_lock(&win->lock);
+    if (target->is_unacknowledged)
+        am_send_sync(win, target, AM_FLUSH, true);
+    mutex_unlock(&win->lock);
+    return MPI_SUCCESS;
+}
+
+static bool has_completed(const struct epoch_condition *c) {
+    return am_are_complete(c->target, c->number);
+}
+
+int epoch_await_completion(struct win *win, struct target *target) {
+    TRY(epoch_await_open(win, target));
+    mutex_lock(&win->lock);
+    uint64_t number = target->ams_sent;
+    if (!am_are_complete(target, number)) {
+        mutex_unlock(&win->lock);
+        /* Each of its transfers ends by itself if the target fails. */
+        wait_until(win->lane, is_met, &(struct epoch_condition){win, target, has_completed, number}, NULL);
+        mutex_lock(&win->lock);
+    }
+    int error = target->error;
+    target->error = MPI_SUCCESS;
+    mutex_unlock(&win->lock);
+    return error;
+}
+
+/* A round of tries ends soon, so it is waited for: the accesses then leave before the program goes on. */
+static bool has_opened_or_copied(const struct epoch_condition *c) {
+    return has_opened(c) || load_relaxed(&c->target->is_open) ||
+           (!c->target->backlog.uncopied && c->win->lock_all.step != LOCK_ALL_TRYING);
+}
+
+static bool is_below_limit(const struct epoch_condition *c) {
+    return c->target->backlog.weight < backlog_weight_limit(c->win, &c->target->backlog);
+}
+
+static int await_room(struct win *win, struct target *target) {
+    struct epoch_condition room = {win, target, .holds = is_below_limit};
+    mutex_lock(&win->lock);
+    int64_t limit = backlog_weight_limit(win, &target->backlog);
+    mutex_unlock(&win->lock);
+    int error = is_met(&room) ? MPI_SUCCESS : await_at_most(&room, limit * PATIENCE_NS_PER_WEIGHT);
+    mutex_lock(&win->lock);
+    while (!error && !is_below_limit(&room))
+        target->backlog.weight_doublings++;
+    mutex_unlock(&win->lock);
+    return error;
+}
+
+int epoch_await_local_completion(struct win *win, struct target *target) {
+    if (target->epoch != EPOCH_LOCK_ALL || load_acquire(&target->is_open))
+        return epoch_await_completion(win, target);
+    TRY(await_lock((struct epoch_condition){win, target, .holds = has_opened_or_copied}, true));
+    return load_acquire(&target->is_open) ? epoch_await_completion(win, target) : await_room(win, target);
+}
+
+int epoch_flush_all(struct win *win, bool at_target) {
+    int error = MPI_SUCCESS;
+    for (int rank = 0; at_target && win->sends_ams && rank < win->size; rank++)
+        if (win->targets[rank].method == RMA_BY_AM)
+            error = first_error(error, epoch_request_ack(win, &win->targets[rank]));
+    for (int rank = 0; rank < win->size; rank++)
+        if (!load_acquire(&win->targets[rank].is_flushed))
+            error = first_error(error, (at_target ? epoch_await_completion
+                                                  : epoch_await_local_completion)(win, &win->targets[rank]));
+    return error;
+}

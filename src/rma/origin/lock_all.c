@@ -1,0 +1,74 @@
+#include "rma/origin/lock_all.h"
+
+#include "rma/origin/send.h"
+
+static bool take_own(struct win *win) {
+    struct target *own = window_own(win);
+    while (!own->lock_request.is_held && !lock_try(&own->control->lock, &own->lock_request, win))
+        if (!lock_reserve(&own->control->lock, &own->lock_request, win))
+            return false;
+    return true;
+}
+
+static void yield_or_keep_own(struct win *win) {
+    struct target *own = window_own(win);
+    if (!win->lock_all.is_in_call && !load_relaxed(&win->lock_all.order_entry.is_needed))
+        take_own(win);
+    else if (own->lock_request.is_held && atomic_load(&own->control->lock.nested_waiting))
+        lock_reserve(&own->control->lock, &own->lock_request, win);
+}
+
+static void ask_the_others(struct win *win, enum lock_all_step step) {
+    win->lock_all.step = step;
+    win->lock_all.answered = 0;
+    win->lock_all.is_refused = false;
+    for (struct target *target = win->targets; target < win->targets + win->size; target++) {
+        if (target == window_own(win))
+            continue;
+        if (target->method == RMA_BY_AM)
+            target->lock_am = am_send_sync(win, target, step == LOCK_ALL_TRYING ? AM_LOCK : AM_RESERVE, true);
+        else if (step == LOCK_ALL_TRYING)
+            win->lock_all.is_refused |= !lock_try(&target->control->lock, &target->lock_request, win);
+        else
+            lock_reserve(&target->control->lock, &target->lock_request, win);
+    }
+}
+
+/* The reply to a reservation is that the lock has been seen free. */
+static bool all_have_answered(struct win *win) {
+    struct lock_all *all = &win->lock_all;
+    for (; all->answered < win->size; all->answered++) {
+        struct target *target = &win->targets[all->answered];
+        if (target->method == RMA_BY_AM
+                ? !am_are_complete(target, target->lock_am)
+                : all->step == LOCK_ALL_RESERVING && target != window_own(win) &&
+                      !lock_reserve(&target->control->lock, &target->lock_request, win))
+            return false;
+    }
+    return true;
+}
+
+bool lock_all_advance(struct win *win) {
+    struct lock_all *all = &win->lock_all;
+    if (all->step == LOCK_ALL_QUEUED && !lock_order_is_first(&all->order_entry))
+        return false;
+    for (;;) {
+        if (all->step <= LOCK_ALL_OWN) {
+            all->step = LOCK_ALL_OWN;
+            if (!take_own(win))
+                return false;
+            ask_the_others(win, LOCK_ALL_TRYING);
+        }
+        if (all->step == LOCK_ALL_TRYING) {
+            if (!all_have_answered(win))
+                return false;
+            if (!all->is_refused)
+                return true;
+            ask_the_others(win, LOCK_ALL_RESERVING);
+        }
+        yield_or_keep_own(win);
+        if (!all_have_answered(win))
+            return false;
+        all->step = LOCK_ALL_OWN;
+    }
+}

@@ -1,0 +1,16 @@
+/* Sending active messages to a target's helper. Call these with the window's lock held. */
+#pragma once
+
+#include "rma/access/am.h"
+
+/* Once it has none, it will have some again unless a lock or a post holds its active messages back. */
+bool helper_has_room(const struct win *win, const struct target *target);
+
+void am_send_access(struct win *win, struct target *target, const struct rma_access *access);
+
+/* Any other kind. Returns the number to give to am_are_complete. The helper does not see
+ * `fabric_accesses`, so there must be none when an epoch is ended. */
+uint64_t am_send_sync(struct win *win, struct target *target, enum am_kind kind, bool wants_ack);
+
+/* Whether the buffers of all active messages up to that one are free, and their replies have come. */
+bool am_are_complete(const struct target *target, uint64_t number);

@@ -1,0 +1,16 @@
+/* The thread that serves origins which cannot reach a window themselves. A process has at most one, from its
+ * first window that needs it until MPI ends. It has a lane of its own, and sleeps while no message comes. */
+#pragma once
+
+#include "rma/access/am.h"
+
+/* Has the helper serve the window, and tells where active messages go. */
+int helper_add_window(struct win *win, struct context_id *context_id);
+
+/* Once no origin will send another message. Waits until the helper has let go of the window. */
+void helper_remove_window(struct win *win);
+
+/* On the helper's thread: queues an active message of `length` bytes, which is not trusted, and gets it
+ * going. The caller has raised win->busy_queues by one, which this takes over. */
+void am_accept(struct win *win, struct context *context, int origin, const struct am_header *am,
+               int64_t length);

@@ -1,0 +1,28 @@
+/* A thread's locks, on all windows, are asked for in the order of its calls, each once the one before is
+ * held. So calls that return at once deadlock only where calls that wait would. */
+#pragma once
+
+#include "base/list.h"
+
+#include <pthread.h>
+
+/* Valid as zeros. Call these with the lock of the turn's window held. */
+struct lock_order_entry {
+    struct list in_queue;
+    pthread_t thread;
+    bool is_queued;
+    _Atomic bool
+        is_needed; /* a wait for this lock or a later one is deadlocked, or a request depends on one */
+};
+
+/* Whether the thread holds all its earlier locks. One that is not queued counts as the calling thread's
+ * latest. */
+bool lock_order_is_first(const struct lock_order_entry *order_entry);
+
+/* For a lock that the calling thread did not get at once. */
+void lock_order_join(struct lock_order_entry *order_entry);
+
+/* These do nothing unless it is queued. */
+void lock_order_leave(struct lock_order_entry *order_entry);
+void lock_order_need(struct lock_order_entry *order_entry,
+                     bool includes_this); /* and the thread's earlier ones */

@@ -1,0 +1,224 @@
+/* A window, and what each of its ranks keeps about the others.
+ *
+ * An origin reaches a target in one of three ways, fixed when the window is made. With the first two it does
+ * all the work itself, and synchronises through the target's control record in shared memory. With the third
+ * it sends active messages to the target's helper thread, which does the same things on its behalf. */
+#pragma once
+
+#include "comm/comm.h"
+#include "engine/peer/memory.h"
+#include "rma/window/lock.h"
+#include "rma/window/lock_order.h"
+#include "transport/remote_access.h"
+
+enum flavor { FLAVOR_CREATED, FLAVOR_ALLOCATED, FLAVOR_SHARED, FLAVOR_DYNAMIC };
+
+/* RMA_ON_DEVICE is a rank's way to its own memory, if a GPU's driver may manage that. Others send it active
+ * messages. */
+enum rma_method { RMA_MAPPED, RMA_BY_CMA, RMA_BY_AM, RMA_ON_DEVICE };
+
+enum epoch { EPOCH_NONE, EPOCH_FENCE, EPOCH_START, EPOCH_LOCK, EPOCH_LOCK_ALL };
+
+/* How often a rank has posted to another, and completed on it. One writer, so a signal is a plain store. */
+struct epoch_signals {
+    _Atomic uint32_t posts, completions;
+};
+
+/* Where a rank's tree of attached regions is; see regions.h. Valid as zeros. */
+struct region_root {
+    struct window_spinlock spinlock; /* of the tree, and of each process's region_tree for it */
+    uint32_t root;
+    struct shared_block block; /* replaced only by a larger one */
+};
+
+/* One process's mapping of a rank's tree. */
+struct region_tree {
+    struct region *nodes;
+    struct shared_block block;
+    uint32_t last_used, first_spare; /* the owner's */
+};
+
+/* One for each rank, in memory that its node shares. Valid as zeros. */
+struct window_control {
+    _Alignas(CACHE_PAIR) struct epoch_lock lock;
+    _Alignas(CACHE_PAIR) struct window_spinlock spinlock; /* of locked accumulates */
+    _Alignas(CACHE_PAIR) struct region_root regions;
+    _Atomic bool has_left;                               /* its rank has freed the window, or has died */
+    _Atomic int departures;                              /* in the node's first record: how many have left */
+    _Alignas(CACHE_PAIR) struct epoch_signals signals[]; /* to each rank */
+};
+
+/* What stands between an epoch and its target. */
+enum epoch_wait {
+    WAITS_FOR_NOTHING,
+    WAITS_FOR_POST,
+    WAITS_FOR_EARLIER_LOCK, /* see lock_order.h */
+    WAITS_FOR_LOCK,
+    WAITS_FOR_ALL_LOCKS, /* see lock_all.h; the target is not on the list of obstructed ones */
+};
+
+/* Who may touch a window's shared block, and so who frees it. */
+enum block_use {
+    BLOCK_UNUSED,     /* nobody: its owner frees it */
+    BLOCK_MAYBE_USED, /* the last step of making the window has failed here, and perhaps not elsewhere */
+    BLOCK_USED,       /* every neighbour: the last to leave frees it */
+};
+
+/* See backlog.h. */
+struct backlog {
+    struct list accesses;
+    int64_t count, weight;
+    int64_t uncopied;                      /* those that still need the user's buffers */
+    int count_doublings, weight_doublings; /* of its limits, which give way to avoid a deadlock */
+};
+
+/* See lock_all.h. */
+enum lock_all_step { LOCK_ALL_IDLE, LOCK_ALL_QUEUED, LOCK_ALL_OWN, LOCK_ALL_TRYING, LOCK_ALL_RESERVING };
+
+struct lock_all {
+    enum lock_all_step step;
+    int answered;    /* the ranks below this one have replied this step */
+    bool is_refused; /* by some rank, in this round */
+    bool is_in_call; /* the program cannot have loaded or stored yet */
+    struct lock_order_entry order_entry;
+};
+
+/* Members below `is_open` are guarded by the window's lock. */
+struct target {
+    /* How much an origin may load and store with no further check: `mapped_bytes`, or 0. */
+    _Atomic int64_t open_bytes;
+    char *base; /* here if it is mapped, else in the target's process */
+    int64_t unit, size;
+    int64_t mapped_bytes;
+    struct window_control *control; /* NULL on another node */
+    int peer;
+    uint8_t method;
+    bool checks_addresses;   /* displacements are addresses, which `size` does not bound; see regions.h */
+    bool may_be_on_device;   /* its memory may be on a device */
+    _Atomic bool is_flushed; /* in a passive epoch in which every access is complete when its call returns */
+    _Atomic bool is_exclusive; /* no other process can be accessing it */
+    _Atomic bool is_exposed;   /* the user has its address, so a lock also covers loads and stores */
+    _Atomic bool is_open;      /* an access may start now */
+
+    uint8_t epoch, waits_for;
+    uint32_t starts, posts; /* its posts that this rank has used, and this rank's posts to it */
+    struct lock_request lock_request;
+    struct lock_order_entry order_entry;
+    struct list in_waiting;
+    struct backlog backlog;
+    int error; /* the first that no call has reported yet, of an access whose call has returned */
+
+    _Atomic uint32_t am_completions; /* its own, that came to this rank's helper */
+    struct context_id helper;
+    struct list pending_ops; /* active messages whose buffers or replies are outstanding, oldest first */
+    uint64_t ams_sent, accesses_sent, lock_am;
+    bool is_unacknowledged; /* the helper has active messages that no reply covers */
+    int64_t weight_sent, weight_asked, weight_served; /* of all active messages so far; see am.h */
+
+    /* For puts and gets that the fabric does; see am.h. */
+    struct remote_key *key;      /* NULL until the helper has replied */
+    uint64_t barrier_am, key_am; /* the latest that may hold accesses back, and that the key replied */
+    int fabric_accesses;         /* unfinished ones */
+
+    struct region_tree regions;
+};
+
+struct win {
+    struct object object;
+    int size, rank;
+    struct target *targets;
+    struct lane *lane;
+    bool uses_atomics;
+    _Atomic bool is_host_only;
+    enum flavor flavor;
+    struct comm *comm;
+    int *neighbors, neighbor_count; /* the members on this node, as peers, this one included */
+
+    struct mutex lock; /* guards the members from here to `hints` */
+    enum epoch epoch;
+    int locked_count;
+    int *started, started_count; /* the ranks that MPI_Win_start named */
+    int *posted, posted_count;   /* those that MPI_Win_post named, and that have not completed */
+    bool is_posted;
+    _Atomic bool has_fenced_access; /* one that only the next fence completes */
+    struct lock_all lock_all;
+    struct list waiting; /* targets, oldest first */
+    struct task watch;   /* removes their obstacles inside progress */
+    bool is_watching;
+    struct list finished; /* deferred accesses that are done, until the lock is released */
+    struct info *hints;
+    char *asserted_memory_kinds;
+
+    struct am_queue **am_queues; /* the helper's, by origin; NULL unless it serves this window */
+    _Atomic int busy_queues;
+    _Atomic bool is_closing; /* the helper refuses what would have to wait */
+    struct remote_key *key;  /* the helper's too: NULL until an origin asks for it */
+    struct exposure *exposure;
+    bool sends_ams;
+
+    char *block_memory; /* the control records of the node's ranks, then any memory that was allocated */
+    struct shared_block block;
+    enum block_use block_use;
+
+    struct attributes attributes;
+    char *name;
+    MPI_Aint size_attribute;
+    int unit_attribute;
+};
+
+static inline struct win *win_from_handle(MPI_Win handle) {
+    return object_find(KIND_WIN, handle_from(handle));
+}
+
+static inline struct target *window_own(const struct win *win) {
+    return &win->targets[win->rank];
+}
+
+static inline int window_rank_of(const struct win *win, const struct target *target) {
+    return (int)(target - win->targets);
+}
+
+/* The same on every member, in either ABI. */
+static inline uint32_t window_number(const struct win *win) {
+    return object_handle(&win->object) & (HANDLE_INDEX_MASK | HANDLE_GENERATION_MASK);
+}
+
+/* Takes the window's lock, since other threads may be locking and unlocking other ranks. */
+static inline bool window_is_locked(struct win *win) {
+    mutex_lock(&win->lock);
+    bool is_locked = win->epoch >= EPOCH_LOCK;
+    mutex_unlock(&win->lock);
+    return is_locked;
+}
+
+/* The weight (am.h) of the accesses that one origin may have queued for one target. */
+static inline int64_t window_queue_limit(const struct win *win) {
+    return max64(16 * MIB / win->size, 256 * KIB);
+}
+
+/* Spins for about a microsecond, within which a neighbour usually replies. Returns whether it is ready. */
+bool window_poll_briefly(const struct win *win, bool (*ready)(void *), void *argument);
+
+/* The one wait, until `ready` or until a member fails. */
+int window_wait_until(struct win *win, bool (*ready)(void *), void *argument);
+
+/* An error if a member has failed. */
+int window_check_members(const struct win *win);
+
+/* In place of the barrier of a fence or a free, so that the other members fail too. Returns `error`. */
+COLD int window_abandon_barrier(struct win *win, int error);
+
+COLD int window_bad_rank(const struct win *win, int rank);
+COLD int window_still_posted(void);
+
+ALWAYS_INLINE int window_check_rank(const struct win *win, int rank) {
+    return likely((unsigned)rank < (unsigned)win->size) ? MPI_SUCCESS : window_bad_rank(win, rank);
+}
+
+/* The hints that decide a window's memory. */
+#define ALIGNMENT_KEY "mpi_minimum_memory_alignment"
+#define GRANULARITY_KEY "mpi_accumulate_granularity"
+#define APART_KEY "alloc_shared_noncontig"
+
+/* `info` may be NULL. */
+void window_take_hints(struct win *win, struct info *info);
