@@ -11,7 +11,7 @@ enum { AGGREGATORS_ON_ONE_NODE = 4 };
 /* Runs of these lengths cost less in a call of their own than in an exchange. */
 enum { LONG_RUN_READ = 4 << 10, LONG_RUN_WRITTEN = 64 << 10, LONG_RUN_ACROSS_NODES = 4 << 20 };
 
-/* A rank's region in brief, and its place among the aggregators. Both sort by their first two numbers. */
+/* A summary of a rank's region, and its priority as an aggregator. Both sort by their first two numbers. */
 struct region_extent {
     int64_t low, high, run_bytes;
     int64_t declines;
@@ -67,7 +67,7 @@ static int broadcast_aggregators(struct file *file) {
     return error;
 }
 
-/* What the ranks' regions come to. */
+/* A summary of all ranks' regions. */
 struct access_summary {
     int64_t low, high, shortest_run;
     bool interleaves, is_declined;

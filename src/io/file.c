@@ -14,7 +14,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Between changing a file's hints and another thread's asking for them. */
+/* Lets one thread read a file's hints while another changes them. */
 static struct mutex hints_lock;
 
 struct object *file_as_owner(struct file *file) {
@@ -133,7 +133,7 @@ static int displacement_check(const struct file *file, int64_t displacement) {
     return MPI_SUCCESS;
 }
 
-/* After a barrier, and before the pointer is reset, which the agreement at the end keeps back. */
+/* Call after a barrier. Its own agreement keeps rank 0 from resetting the pointer before all have read it. */
 static int find_current_displacement(struct file *file, int64_t *displacement) {
     int64_t position;
     int error = shared_pointer_update(&file->shared_pointer, OP_SUM, 0, &position);

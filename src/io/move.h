@@ -1,5 +1,5 @@
-/* Moving bytes between memory and a region of a file, independently or collectively. No way of doing it ever
- * writes a byte that it was not given, so none needs a lock but for atomic mode. */
+/* Moving bytes between memory and a region of a file, independently or collectively. No method writes a byte
+ * that it was not given, so only atomic mode needs a lock. */
 #pragma once
 
 #include "io/file.h"

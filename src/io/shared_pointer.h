@@ -1,6 +1,5 @@
-/* A number that all ranks of a communicator can read and change without each other's help: the shared file
- * pointer. On one node it is a word of shared memory. Only across nodes does it need a window, and with that
- * a helper thread. */
+/* The shared file pointer, which each rank reads and changes without the others' help. On one node it is a
+ * word of shared memory. Only across nodes does it need a window, and with that a helper thread. */
 #pragma once
 
 #include "comm/comm.h"

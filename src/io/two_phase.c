@@ -309,7 +309,7 @@ static void serve_others(struct two_phase *rounds) {
     serve_batch(rounds, batch, count, bytes);
 }
 
-/* No transfer is under way during a call on the file, where it would stand still. */
+/* No message is in flight during a system call on the file, since it would get no progress there. */
 static int run_round(struct two_phase *rounds, int64_t *start) {
     plan_round(rounds, *start);
     TRY(coll_alltoall(rounds->sent, sizeof(struct round_header), datatype_byte, rounds->received,

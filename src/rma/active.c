@@ -9,14 +9,14 @@ int window_fence(int assertions, struct win *win) {
         return window_abandon_barrier(win, error);
     error = win->sends_ams && win->epoch == EPOCH_FENCE ? epoch_flush_all(win, true) : MPI_SUCCESS;
     error = first_error(error, coll_wait_for_all(win->comm));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     if (assertions & MPI_MODE_NOSUCCEED)
         epoch_end_for_all(win);
     else if (win->epoch == EPOCH_NONE)
         epoch_begin_for_all(win, EPOCH_FENCE);
     else
         epoch_forget_fenced_accesses(win);
-    window_unlock_state(win);
+    window_drop_mutex(win);
     return error;
 }
 
@@ -50,9 +50,9 @@ static int post(const struct group *group, struct win *win) {
 
 int window_post(struct group *group, int assertions, struct win *win) {
     TRY(epoch_check_assertions(assertions));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     int error = post(group, win);
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     return error;
 }
 
@@ -76,18 +76,18 @@ static int start(const struct group *group, struct win *win) {
 
 int window_start(struct group *group, int assertions, struct win *win) {
     TRY(epoch_check_assertions(assertions));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     int error = start(group, win);
-    window_unlock_state(win);
+    window_drop_mutex(win);
     return error;
 }
 
 static int announce_completion(struct win *win, struct target *target) {
     TRY(epoch_prepare_to_end(win, target));
     if (target->method == RMA_BY_AM) {
-        mutex_lock(&win->lock);
+        mutex_lock(&win->mutex);
         am_send_sync(win, target, AM_COMPLETE, target->checks_addresses);
-        mutex_unlock(&win->lock);
+        mutex_unlock(&win->mutex);
     } else {
         store_release(&window_own(win)->control->signals[window_rank_of(win, target)].completions,
                       target->starts);
@@ -104,11 +104,11 @@ int window_complete(struct win *win) {
         error = first_error(error, announce_completion(win, &win->targets[win->started[i]]));
     for (int i = 0; i < win->started_count; i++)
         error = first_error(error, epoch_await_completion(win, &win->targets[win->started[i]]));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     for (int i = 0; i < win->started_count; i++)
         epoch_end(win, &win->targets[win->started[i]]);
     win->epoch = EPOCH_NONE;
-    window_unlock_state(win);
+    window_drop_mutex(win);
     return error;
 }
 

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "derive/derive.h"
 #include "device/device.h"
-#include "engine/peer/memory.h"
 #include "object/errhandler.h"
 #include "object/tolerate.h"
 #include "rma/rma.h"
@@ -277,7 +276,7 @@ static int agree_on_needs(struct win *win, const struct window_info *infos, int 
 static int set_up(struct win *win, struct comm *comm, const void *base, int64_t size, int64_t unit,
                   struct window_info *infos) {
     static _Atomic uint32_t serial;
-    /* What will be attached to a dynamic window is not known when the origins choose their ways. */
+    /* What will be attached to a dynamic window is not known when the origins choose their methods. */
     bool may_be_on_device = !brings_memory(win) && !load_relaxed(&win->is_host_only) &&
                             devices_are_loaded() && (win->flavor == FLAVOR_DYNAMIC || device_knows(base));
     struct window_info own = {.size = size,
@@ -334,7 +333,7 @@ int window_create(enum flavor flavor, void *base, int64_t size, int64_t unit, st
         *result = win;
         return MPI_SUCCESS;
     }
-    /* A window that the helper could not let go of has a handle, and a second reference. */
+    /* A window that the helper still uses has a handle, and a second reference. */
     helper_remove_window(win);
     (win->object.class ? object_release : destroy)(&win->object);
     return error;
@@ -349,16 +348,16 @@ int window_allocate(enum flavor flavor, int64_t size, int64_t unit, struct info 
 
 static bool watch_has_ended(void *argument) {
     struct win *win = argument;
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     bool has_ended = !win->is_watching;
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     return has_ended;
 }
 
 static void close_window(struct win *win) {
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     epoch_end_for_all(win);
-    window_unlock_state(win);
+    window_drop_mutex(win);
     wait_until(win->lane, watch_has_ended, win, NULL);
     helper_remove_window(win);
     object_release(&win->object);
@@ -380,8 +379,7 @@ int window_free(struct win *win) {
     if (error)
         return window_abandon_barrier(win, error);
     epoch_flush_all(win, true); /* its errors have nobody to go to */
-    /* A member that refuses keeps the window alive for all, so that they can try again. A dead one does not.
-     */
+    /* If a member refuses, all keep the window and can try again. If one has died, they free it. */
     error = coll_wait_for_all(win->comm);
     if (error && !window_check_members(win))
         return error;

@@ -64,22 +64,22 @@ void window_take_hints(struct win *win, struct info *info) {
 }
 
 int window_set_info(struct win *win, struct info *info) {
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     window_take_hints(win, info);
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     return MPI_SUCCESS;
 }
 
 int window_get_info(struct win *win, struct info **info) {
     const char *memory_kinds = session_memory_kinds(win->comm->session);
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     int error = info_dup(win->hints, info);
     if (!error) {
         memory_kinds_report(*info, memory_kinds, win->asserted_memory_kinds);
         info_put(*info, "tern_lock_free_types",
                  win->uses_atomics ? "int8,int16,int32,int64,pair16,pair32,pair64" : "none");
     }
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     return error;
 }
 

@@ -32,19 +32,19 @@ int window_lock(int lock_type, int rank, int assertions, struct win *win) {
     enum lock_kind kind = assertions & MPI_MODE_NOCHECK  ? LOCK_NONE
                           : lock_type == MPI_LOCK_SHARED ? LOCK_SHARED
                                                          : LOCK_EXCLUSIVE;
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     int error = lock_one(win, &win->targets[rank], kind);
-    window_unlock_state(win);
+    window_drop_mutex(win);
     return error ? error : await_lock_if_exposed(win, &win->targets[rank]);
 }
 
 int window_lock_all(int assertions, struct win *win) {
     TRY(epoch_check_assertions(assertions));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     int error = win->epoch > EPOCH_FENCE ? epoch_conflict(win) : MPI_SUCCESS;
     if (!error)
         epoch_begin_locking_all(win, assertions & MPI_MODE_NOCHECK);
-    window_unlock_state(win);
+    window_drop_mutex(win);
     for (int rank = 0; !error && rank < win->size; rank++)
         if (rank != win->rank)
             error = await_lock_if_exposed(win, &win->targets[rank]);
@@ -55,12 +55,12 @@ static int release_lock(struct win *win, struct target *target) {
     if (target->lock_request.kind == LOCK_NONE)
         return epoch_request_ack(win, target);
     TRY(epoch_prepare_to_end(win, target));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     if (target->method == RMA_BY_AM)
         am_send_sync(win, target, AM_UNLOCK, true);
     else
         lock_release(&target->control->lock, &target->lock_request, win);
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     return MPI_SUCCESS;
 }
 
@@ -73,11 +73,11 @@ int window_unlock(int rank, struct win *win) {
         return error_new(MPI_ERR_RMA_SYNC, "this process has not locked rank %d with MPI_Win_lock", rank);
     int error = release_lock(win, target);
     error = first_error(error, epoch_await_completion(win, target));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     epoch_end(win, target);
     if (--win->locked_count == 0)
         win->epoch = EPOCH_NONE;
-    window_unlock_state(win);
+    window_drop_mutex(win);
     window_order_memory(win);
     return error;
 }
@@ -89,9 +89,9 @@ int window_unlock_all(struct win *win) {
     for (int rank = 0; rank < win->size; rank++)
         error = first_error(error, release_lock(win, &win->targets[rank]));
     error = first_error(error, epoch_flush_all(win, false));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     epoch_end_for_all(win);
-    window_unlock_state(win);
+    window_drop_mutex(win);
     window_order_memory(win);
     return error;
 }

@@ -7,7 +7,7 @@ enum { WINDOW_BYTES = 64 };
 
 static struct win *win;
 
-/* Sends the order with `extra` bytes of ones behind it. */
+/* Sends the header with `extra` bytes of ones behind it. */
 static enum am_ack ack_for(struct am_header am, int64_t extra) {
     struct {
         struct am_header am;

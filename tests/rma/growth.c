@@ -71,9 +71,9 @@ static void windows_reuse_their_memory(void) {
 
 static int64_t queued_at_helper(MPI_Win win) {
     struct win *inside = win_from_handle(win);
-    mutex_lock(&inside->lock);
+    mutex_lock(&inside->mutex);
     int64_t weight = inside->targets[1].weight_sent - inside->targets[1].weight_served;
-    mutex_unlock(&inside->lock);
+    mutex_unlock(&inside->mutex);
     return weight;
 }
 

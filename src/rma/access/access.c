@@ -2,7 +2,6 @@
 
 #include "base/cpu/copy.h"
 #include "datatype/twin.h"
-#include "engine/peer/memory.h"
 #include "object/error.h"
 #include "rma/access/regions.h"
 
@@ -132,11 +131,10 @@ static bool piece_changes(const struct accumulate_piece *piece, const char *valu
 }
 
 static void update_mapped(const struct accumulate_piece *piece, struct cursor *place) {
-    struct cursor rest = *place;
+    struct cursor reading = *place, rest = *place;
     place->position += piece->bytes;
     if (piece->old)
-        cursor_pack(&(struct cursor){rest.base, rest.type, rest.position, rest.bytes}, piece->old,
-                    piece->bytes);
+        cursor_pack(&reading, piece->old, piece->bytes);
     if (piece_changes(piece, piece->old))
         op_accumulate(piece->update->op, piece->operands, &rest, piece->bytes, piece->update->element);
 }

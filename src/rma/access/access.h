@@ -45,7 +45,7 @@ int access_check_bounds(const struct win *win, const struct target *target, cons
  * need it. Leaves the request alone. */
 int access_perform(struct win *win, struct target *target, const struct rma_access *access);
 
-/* If the target's memory may be on a device, gives `place` a twin, and returns that reference. Else NULL. */
+/* If the target's memory may be on a device, gives `place` a device datatype and returns it. Else NULL. */
 struct datatype *access_device_type(const struct target *target, struct cursor *place);
 
 /* The arithmetic of access_perform, on `place`, whose base is an address. With `is_exclusive`, no other
@@ -57,10 +57,12 @@ int access_accumulate(struct win *win, const struct target *target, const struct
 void access_update_real(struct win *win, const struct target *target, const struct update *update,
                         char *number, const void *operand, void *result);
 
-/* With the window's lock held: gives the outcome of an access whose call has returned to its request, or else
- * keeps it for the call that completes it. */
+/* With the window's mutex held: gives the outcome of an access whose call has returned to its request, or
+ * else keeps it for the call that completes it. */
 void access_report(struct target *target, const struct rma_access *access, int error);
 
+/* Retains or releases the types of an access that outlives its call. Releasing may run the user's callbacks.
+ */
 ALWAYS_INLINE void access_each_type(const struct rma_access *access, void (*visit)(struct object *)) {
     if (access->place.type)
         visit(&access->place.type->object);
@@ -68,13 +70,4 @@ ALWAYS_INLINE void access_each_type(const struct rma_access *access, void (*visi
         visit(&access->given.type->object);
     if (access->fetched.type)
         visit(&access->fetched.type->object);
-}
-
-/* For an access that outlives its call. Releasing may run the user's callbacks. */
-ALWAYS_INLINE void access_retain_types(const struct rma_access *access) {
-    access_each_type(access, object_retain);
-}
-
-ALWAYS_INLINE void access_release_types(const struct rma_access *access) {
-    access_each_type(access, object_release);
 }

@@ -1,19 +1,17 @@
-/* What an origin sends to a target's helper thread. The helper carries out one origin's active messages for
- * one window in turn, so a lock or a start that has to wait holds back the accesses behind it there, and not
- * at the origin. Nothing here is a constant of mpi.h.
+/* Active messages (AMs): what an origin sends to a target's helper thread. The helper serves one origin's AMs
+ * for one window in order, so a lock or a start that has to wait holds back the accesses behind it at the
+ * target. Nothing here is a constant of mpi.h, so both ABIs share the format.
  *
- * An active message is one message: the structure, then the description of the target's datatype, then the
- * data given, each of those only if it is small. What is left out follows in messages of its own, under the
- * window's tag. Back come the data fetched, and then an acknowledgement if the order asks for one.
+ * An AM is a header, the target's encoded datatype if that is small, and the origin's data if that is small.
+ * Larger ones follow as attachments, under the window's tag. The replies are the fetched data, and then an
+ * acknowledgement if the header asks for one.
  *
- * The helper takes every message at once, so that one which has to wait holds up no other origin or window.
- * The origin bounds that queue: each message has a weight, about the bytes that it takes there, and a reply
- * shows that the active messages before it are gone. An origin that gets no replies asks for one with
- * AM_CREDIT.
+ * The helper queues every AM at once, so that one which has to wait holds up no other origin or window. The
+ * origin bounds that queue: an AM's weight is about the bytes that it takes there, and a reply shows that the
+ * AMs before it have been served. An origin that gets no replies asks for one with AM_CREDIT.
  *
- * A large, contiguous put or get needs no message where the fabric can write and read remote memory. The
- * origin only has to ask for the window's key: once, and again behind each lock or start, whose turn the
- * reply shows to have come. */
+ * A large, contiguous put or get uses the fabric's RDMA where it can. The origin only asks for the window's
+ * remote key: once, and again after each lock or start, since the reply shows that the epoch is open. */
 #pragma once
 
 #include "rma/access/access.h"
@@ -44,8 +42,8 @@ struct am_header {
     int64_t description_bytes, offset, bytes;
 };
 
-/* That of an access is its own. That of any other message but AM_CREDIT also covers the earlier ones that
- * asked for none. */
+/* An access's acknowledgement covers only itself. That of any other AM but AM_CREDIT also reports the failure
+ * of earlier ones that asked for none. */
 enum am_ack {
     ACK_DONE,
     ACK_OUT_OF_RANGE,

@@ -87,17 +87,13 @@ ALWAYS_INLINE void update_words(const struct update *update, char *at, const cha
 }
 
 void atomic_update(const struct update *update, char *at, const char *operands, char *old, int64_t bytes) {
-    switch (update->element->size) {
-    case 8:
+    int64_t size = update->element->size;
+    if (size == 8)
         update_words(update, at, operands, old, bytes, 8);
-        break;
-    case 4:
+    else if (size == 4)
         update_words(update, at, operands, old, bytes, 4);
-        break;
-    case 2:
+    else if (size == 2)
         update_words(update, at, operands, old, bytes, 2);
-        break;
-    default:
+    else
         update_words(update, at, operands, old, bytes, 1);
-    }
 }

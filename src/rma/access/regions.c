@@ -1,8 +1,6 @@
 #include "rma/access/regions.h"
 
 #include "device/device.h"
-#include "engine/peer/memory.h"
-#include "engine/peer/peer.h"
 #include "object/error.h"
 #include "object/tolerate.h"
 #include "rma/access/access.h"

@@ -15,8 +15,8 @@ struct deferred_access {
     char data[]; /* a copy of what is given, and then of the value to compare with */
 };
 
-/* A copy completes the access locally, and serves programs that reuse a variable too early. An active message
- * has to take it inline, since it is freed when the order has been sent. */
+/* A copy completes the access locally, and serves programs that reuse a variable too early. It has to fit
+ * inline in an active message, since it is freed as soon as that is sent. */
 static int64_t bytes_to_copy(const struct win *win, const struct target *target,
                              const struct rma_access *access) {
     bool has_room = access->given.bytes <= ALWAYS_COPIED_BYTES ||
@@ -45,7 +45,7 @@ int backlog_add(struct win *win, struct target *target, const struct rma_access 
     }
     if (compare)
         deferred->access.update.compare = memcpy(deferred->data + bytes, compare, (size_t)bytes);
-    access_retain_types(&deferred->access);
+    access_each_type(&deferred->access, object_retain);
     struct backlog *backlog = &target->backlog;
     list_append(&backlog->accesses, &deferred->in_backlog);
     backlog->count++;
@@ -54,7 +54,7 @@ int backlog_add(struct win *win, struct target *target, const struct rma_access 
     return MPI_SUCCESS;
 }
 
-/* It stays valid until window_unlock_state. */
+/* It stays valid until window_drop_mutex. */
 ALWAYS_INLINE const struct rma_access *take_first(struct win *win, struct backlog *backlog) {
     struct deferred_access *deferred =
         container_of(backlog->accesses.next, struct deferred_access, in_backlog);
@@ -84,15 +84,15 @@ void backlog_fail(struct win *win, struct target *target, int error) {
         access_report(target, take_first(win, &target->backlog), error);
 }
 
-void window_unlock_state(struct win *win) {
+void window_drop_mutex(struct win *win) {
     struct list *node = win->finished.next;
     list_init(&win->finished);
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     /* The last one still points to the head. */
     while (unlikely(node != &win->finished)) {
         struct deferred_access *deferred = container_of(node, struct deferred_access, in_backlog);
         node = node->next;
-        access_release_types(&deferred->access);
+        access_each_type(&deferred->access, object_release);
         free(deferred);
     }
 }

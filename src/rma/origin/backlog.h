@@ -1,5 +1,5 @@
 /* An origin's accesses to one target that cannot start yet: the post has not come, the lock is not held, or
- * the target's helper has as much queued as it may. Call these with the window's lock held. */
+ * the target's helper has as much queued as it may. Call these with the window's mutex held. */
 #pragma once
 
 #include "rma/access/access.h"
@@ -20,5 +20,5 @@ static inline int64_t backlog_weight_limit(const struct win *win, const struct b
 void backlog_start(struct win *win, struct target *target, bool is_forced);
 void backlog_fail(struct win *win, struct target *target, int error);
 
-/* Releases win->lock, and then what the accesses that have left a backlog held. */
-void window_unlock_state(struct win *win);
+/* Releases win->mutex, and then what the accesses that have left a backlog held. */
+void window_drop_mutex(struct win *win);

@@ -9,7 +9,7 @@ enum { PATIENCE_NS_PER_WEIGHT = 128, PATIENCE_NS_PER_ACCESS = 12000 };
 #define LOCK_ALL_PATIENCE_NS INT64_C(20000000)
 #define DEADLOCK_PATIENCE_NS INT64_C(5000000000)
 
-/* What a call waits for. `holds` runs with the window's lock held. */
+/* What a call waits for. `holds` runs with the window's mutex held. */
 struct epoch_condition {
     struct win *win;
     struct target *target;
@@ -19,9 +19,9 @@ struct epoch_condition {
 
 static bool is_met(void *argument) {
     struct epoch_condition *condition = argument;
-    mutex_lock(&condition->win->lock);
+    mutex_lock(&condition->win->mutex);
     bool holds = condition->holds(condition);
-    window_unlock_state(condition->win);
+    window_drop_mutex(condition->win);
     return holds;
 }
 
@@ -37,10 +37,10 @@ static int await_lock(struct epoch_condition condition, bool includes_this) {
     if (window_poll_briefly(win, is_met, &condition))
         return MPI_SUCCESS;
     TRY(await_at_most(&condition, DEADLOCK_PATIENCE_NS));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     if (!condition.holds(&condition))
         lock_order_need(epoch_order_entry(win, condition.target), includes_this);
-    window_unlock_state(win);
+    window_drop_mutex(win);
     return window_wait_until(win, is_met, &condition);
 }
 
@@ -52,9 +52,9 @@ void epoch_await_short_backlog(struct win *win, struct target *target, int64_t c
     /* A failure is for the call that completes the accesses to report. */
     await_at_most(&(struct epoch_condition){win, target, .holds = has_short_backlog},
                   count * PATIENCE_NS_PER_ACCESS);
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     target->backlog.count_doublings += target->backlog.count >= backlog_count_limit(&target->backlog);
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
 }
 
 static bool has_opened(const struct epoch_condition *c) {
@@ -80,9 +80,9 @@ int epoch_await_own_lock(struct win *win) {
     if (load_acquire(&own->is_open))
         return MPI_SUCCESS;
     int error = await_at_most(&(struct epoch_condition){win, own, .holds = has_opened}, LOCK_ALL_PATIENCE_NS);
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     win->lock_all.is_in_call = false;
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     return error ? error : await_lock((struct epoch_condition){win, own, .holds = is_held}, false);
 }
 
@@ -99,10 +99,10 @@ int epoch_prepare_to_end(struct win *win, struct target *target) {
 
 int epoch_request_ack(struct win *win, struct target *target) {
     TRY(epoch_await_open(win, target));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     if (target->is_unacknowledged)
         am_send_sync(win, target, AM_FLUSH, true);
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     return MPI_SUCCESS;
 }
 
@@ -112,17 +112,17 @@ static bool has_completed(const struct epoch_condition *c) {
 
 int epoch_await_completion(struct win *win, struct target *target) {
     TRY(epoch_await_open(win, target));
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     uint64_t number = target->ams_sent;
     if (!am_are_complete(target, number)) {
-        mutex_unlock(&win->lock);
+        mutex_unlock(&win->mutex);
         /* Each of its transfers ends by itself if the target fails. */
         wait_until(win->lane, is_met, &(struct epoch_condition){win, target, has_completed, number}, NULL);
-        mutex_lock(&win->lock);
+        mutex_lock(&win->mutex);
     }
     int error = target->error;
     target->error = MPI_SUCCESS;
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     return error;
 }
 
@@ -138,14 +138,14 @@ static bool is_below_limit(const struct epoch_condition *c) {
 
 static int await_room(struct win *win, struct target *target) {
     struct epoch_condition room = {win, target, .holds = is_below_limit};
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     int64_t limit = backlog_weight_limit(win, &target->backlog);
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     int error = is_met(&room) ? MPI_SUCCESS : await_at_most(&room, limit * PATIENCE_NS_PER_WEIGHT);
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     while (!error && !is_below_limit(&room))
         target->backlog.weight_doublings++;
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     return error;
 }
 

@@ -18,13 +18,6 @@ static void open_target(struct win *win, struct target *target) {
     store_release(&target->is_open, true);
 }
 
-static void note_fenced_access(struct win *win, struct target *target) {
-    if (!load_relaxed(&win->has_fenced_access))
-        store_relaxed(&win->has_fenced_access, true);
-    if (load_relaxed(&target->open_bytes) != target->mapped_bytes)
-        store_release(&target->open_bytes, target->mapped_bytes);
-}
-
 void epoch_forget_fenced_accesses(struct win *win) {
     if (!load_relaxed(&win->has_fenced_access))
         return;
@@ -96,10 +89,10 @@ void epoch_try_to_open(struct win *win) {
 
 static enum task_result watch_waiting_targets(struct task *task) {
     struct win *win = container_of(task, struct win, watch);
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     epoch_try_to_open(win);
     bool goes_on = win->is_watching = !list_is_empty(&win->waiting) || win->lock_all.step != LOCK_ALL_IDLE;
-    window_unlock_state(win);
+    window_drop_mutex(win);
     if (goes_on)
         return TASK_WATCH;
     object_release(&win->object);
@@ -124,7 +117,7 @@ void epoch_begin(struct win *win, struct target *target, enum epoch epoch, enum 
     }
     list_append(&win->waiting, &target->in_waiting);
     try_to_open(win, target);
-    /* Others queue behind a request, so it has to move on even if nothing is deferred. */
+    /* Others queue behind a lock request, so it needs progress even if nothing is deferred. */
     if (waits_for != WAITS_FOR_POST && target->waits_for != WAITS_FOR_NOTHING) {
         lock_order_join(&target->order_entry);
         start_watching(win);
@@ -152,7 +145,7 @@ void epoch_begin_locking_all(struct win *win, bool is_unchecked) {
     }
 }
 
-/* For an epoch that its closing call has not seen through. */
+/* For an epoch that ends early. */
 COLD static void abandon(struct win *win, struct target *target) {
     if (target->waits_for == WAITS_FOR_ALL_LOCKS)
         stop_locking_all(win);
@@ -228,7 +221,7 @@ static int defer(struct win *win, struct target *target, const struct rma_access
     return MPI_SUCCESS;
 }
 
-/* Releases the window's lock. */
+/* Releases the window's mutex. */
 static int send_or_defer(struct win *win, struct target *target, const struct rma_access *access) {
     int error = MPI_SUCCESS;
     bool is_open = load_relaxed(&target->is_open);
@@ -240,7 +233,7 @@ static int send_or_defer(struct win *win, struct target *target, const struct rm
     bool needs_progress =
         queued ? queued % ACCESSES_PER_PROGRESS == 0 : ++target->accesses_sent % ACCESSES_PER_PROGRESS == 0;
     bool is_too_far_ahead = queued >= backlog_count_limit(&target->backlog);
-    window_unlock_state(win);
+    window_drop_mutex(win);
     if (is_too_far_ahead)
         epoch_await_short_backlog(win, target, queued);
     else if (needs_progress)
@@ -249,11 +242,15 @@ static int send_or_defer(struct win *win, struct target *target, const struct rm
 }
 
 int epoch_access(struct win *win, struct target *target, const struct rma_access *access) {
-    if (target->epoch == EPOCH_FENCE && access->place.bytes)
-        note_fenced_access(win, target);
+    if (target->epoch == EPOCH_FENCE && access->place.bytes) {
+        if (!load_relaxed(&win->has_fenced_access))
+            store_relaxed(&win->has_fenced_access, true);
+        if (load_relaxed(&target->open_bytes) != target->mapped_bytes)
+            store_release(&target->open_bytes, target->mapped_bytes);
+    }
     if (load_acquire(&target->is_open) && target->method != RMA_BY_AM)
         return perform_now(win, target, access);
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     if (!load_relaxed(&target->is_open))
         try_to_open(win, target);
     bool is_in_epoch = target->epoch != EPOCH_NONE;
@@ -263,7 +260,7 @@ int epoch_access(struct win *win, struct target *target, const struct rma_access
         return send_or_defer(win, target, access);
     int error =
         is_in_epoch || (is_beside_epoch && !access->place.bytes) ? MPI_SUCCESS : no_epoch(win, target);
-    window_unlock_state(win);
+    window_drop_mutex(win);
     if (is_beside_epoch && !error)
         tolerate("rank %d is not locked", window_rank_of(win, target));
     return error ? error : perform_now(win, target, access);

@@ -9,7 +9,7 @@
 #include "rma/origin/backlog.h"
 #include "rma/origin/send.h"
 
-/* With the window's lock held. */
+/* With the window's mutex held. */
 void epoch_begin(struct win *win, struct target *target, enum epoch epoch, enum epoch_wait waits_for);
 void epoch_end(struct win *win, struct target *target);
 void epoch_begin_for_all(struct win *win, enum epoch epoch);
@@ -24,7 +24,7 @@ void epoch_forget_fenced_accesses(struct win *win);
 /* MPI_ERR_RMA_SYNC, for a call that the window's current epoch does not allow. */
 COLD int epoch_conflict(const struct win *win);
 
-/* The rest take the window's lock themselves. */
+/* The rest take the window's mutex themselves. */
 
 /* Does the access, defers it or sends it, and finishes its request unless it fails. Waits only where the
  * backlog is at its limit, and never for good. */
@@ -48,7 +48,7 @@ int epoch_await_own_lock(struct win *win);
  * has room for another epoch. */
 int epoch_prepare_to_end(struct win *win, struct target *target);
 
-/* Asks a helper to confirm the active messages so far, once they have all been sent. */
+/* Asks a helper to acknowledge the active messages so far, once they have all been sent. */
 int epoch_request_ack(struct win *win, struct target *target);
 
 /* Waits until the buffers of all accesses are free and all replies have come. Gives the first error that has

@@ -34,7 +34,7 @@ static void ask_the_others(struct win *win, enum lock_all_step step) {
     }
 }
 
-/* The reply to a reservation is that the lock has been seen free. */
+/* A reservation counts as answered once its lock has been seen free. */
 static bool all_have_answered(struct win *win) {
     struct lock_all *all = &win->lock_all;
     for (; all->answered < win->size; all->answered++) {

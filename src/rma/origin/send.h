@@ -1,9 +1,9 @@
-/* Sending active messages to a target's helper. Call these with the window's lock held. */
+/* Sending active messages to a target's helper. Call these with the window's mutex held. */
 #pragma once
 
 #include "rma/access/am.h"
 
-/* Once it has none, it will have some again unless a lock or a post holds its active messages back. */
+/* A full queue drains by itself, unless it waits for a lock or a post. */
 bool helper_has_room(const struct win *win, const struct target *target);
 
 void am_send_access(struct win *win, struct target *target, const struct rma_access *access);

@@ -7,7 +7,7 @@
 /* Has the helper serve the window, and tells where active messages go. */
 int helper_add_window(struct win *win, struct context_id *context_id);
 
-/* Once no origin will send another message. Waits until the helper has let go of the window. */
+/* Once no origin will send another message. Waits until the helper is done with the window. */
 void helper_remove_window(struct win *win);
 
 /* On the helper's thread: queues an active message of `length` bytes, which is not trusted, and gets it

@@ -86,7 +86,7 @@ static bool is_valid_accumulate(const struct am_header *am, const struct datatyp
     return op_check_accumulate(op_predefined(am->op), element) == MPI_SUCCESS;
 }
 
-/* Whether the messages that belong to the order can even be told. */
+/* Only of a well-formed message is it known which attachments follow. */
 static bool is_well_formed(struct am_queue *queue, const struct am_header *am) {
     if (am->kind >= AM_KIND_LIMIT || am->bytes < 0 || am->description_bytes < 0 ||
         am_length(am) != first_am(queue)->length)
@@ -205,8 +205,7 @@ static void prepare(struct am_queue *queue, const struct am_header *am) {
         queue->fetched = memory_alloc(room);
 }
 
-/* An active message that was refused still takes its messages and gives its replies, with no bytes in them.
- */
+/* A refused message still receives its attachments and sends its replies, with no bytes in them. */
 static struct cursor piece_in(const struct am_queue *queue, char *buffer) {
     struct cursor place = queue->place;
     if (queue->ack != ACK_DONE)

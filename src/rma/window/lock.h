@@ -3,20 +3,20 @@
 
 #include "base/basics.h"
 
-/* The lock of MPI_Win_lock. Requests that find it taken pass a gate in the order of their tickets, so none
- * starves. Nothing here waits: a request is tried until it holds. */
+/* The lock of MPI_Win_lock. Requests that find it taken draw a ticket and are served in order, so none
+ * starves. Nothing here waits: the caller tries until it holds the lock. */
 struct epoch_lock {
     _Atomic uint32_t holders; /* how many share it, or LOCK_HELD_EXCLUSIVELY */
     _Atomic uint32_t next_ticket, now_serving;
     _Atomic uint32_t waiting, nested_waiting;
-    _Atomic uint32_t reservations; /* they keep new exclusive requests from the gate, but for nested ones */
+    _Atomic uint32_t reservations; /* while there are any, only nested exclusive requests get a ticket */
 };
 
 enum lock_kind {
     LOCK_NONE,
     LOCK_SHARED,
     LOCK_EXCLUSIVE,
-    LOCK_SHARED_WITH_ALL, /* never queues at the gate; see lock_all.h */
+    LOCK_SHARED_WITH_ALL, /* never draws a ticket; see lock_all.h */
     LOCK_KIND_LIMIT
 };
 

@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-/* Valid as zeros. Call these with the lock of the turn's window held. */
+/* Valid as zeros. Call these with the mutex of the entry's window held. */
 struct lock_order_entry {
     struct list in_queue;
     pthread_t thread;

@@ -1,7 +1,7 @@
 /* A window, and what each of its ranks keeps about the others.
  *
- * An origin reaches a target in one of three ways, fixed when the window is made. With the first two it does
- * all the work itself, and synchronises through the target's control record in shared memory. With the third
+ * An origin reaches a target by one of three methods, fixed when the window is made. With a mapping or CMA it
+ * does all the work itself, and synchronises through the target's control record in shared memory. Otherwise
  * it sends active messages to the target's helper thread, which does the same things on its behalf. */
 #pragma once
 
@@ -13,8 +13,7 @@
 
 enum flavor { FLAVOR_CREATED, FLAVOR_ALLOCATED, FLAVOR_SHARED, FLAVOR_DYNAMIC };
 
-/* RMA_ON_DEVICE is a rank's way to its own memory, if a GPU's driver may manage that. Others send it active
- * messages. */
+/* RMA_ON_DEVICE is for a rank's own memory, if a GPU's driver may manage it. Others use RMA_BY_AM. */
 enum rma_method { RMA_MAPPED, RMA_BY_CMA, RMA_BY_AM, RMA_ON_DEVICE };
 
 enum epoch { EPOCH_NONE, EPOCH_FENCE, EPOCH_START, EPOCH_LOCK, EPOCH_LOCK_ALL };
@@ -48,13 +47,13 @@ struct window_control {
     _Alignas(CACHE_PAIR) struct epoch_signals signals[]; /* to each rank */
 };
 
-/* What stands between an epoch and its target. */
+/* What an epoch waits for before its accesses can start. */
 enum epoch_wait {
     WAITS_FOR_NOTHING,
     WAITS_FOR_POST,
     WAITS_FOR_EARLIER_LOCK, /* see lock_order.h */
     WAITS_FOR_LOCK,
-    WAITS_FOR_ALL_LOCKS, /* see lock_all.h; the target is not on the list of obstructed ones */
+    WAITS_FOR_ALL_LOCKS, /* see lock_all.h; the target is not on the `waiting` list */
 };
 
 /* Who may touch a window's shared block, and so who frees it. */
@@ -77,13 +76,13 @@ enum lock_all_step { LOCK_ALL_IDLE, LOCK_ALL_QUEUED, LOCK_ALL_OWN, LOCK_ALL_TRYI
 
 struct lock_all {
     enum lock_all_step step;
-    int answered;    /* the ranks below this one have replied this step */
+    int answered;    /* the ranks below this one have answered in this step */
     bool is_refused; /* by some rank, in this round */
     bool is_in_call; /* the program cannot have loaded or stored yet */
     struct lock_order_entry order_entry;
 };
 
-/* Members below `is_open` are guarded by the window's lock. */
+/* Members below `is_open` are guarded by the window's mutex. */
 struct target {
     /* How much an origin may load and store with no further check: `mapped_bytes`, or 0. */
     _Atomic int64_t open_bytes;
@@ -93,8 +92,8 @@ struct target {
     struct window_control *control; /* NULL on another node */
     int peer;
     uint8_t method;
-    bool checks_addresses;   /* displacements are addresses, which `size` does not bound; see regions.h */
-    bool may_be_on_device;   /* its memory may be on a device */
+    bool checks_addresses; /* displacements are addresses, which `size` does not bound; see regions.h */
+    bool may_be_on_device;
     _Atomic bool is_flushed; /* in a passive epoch in which every access is complete when its call returns */
     _Atomic bool is_exclusive; /* no other process can be accessing it */
     _Atomic bool is_exposed;   /* the user has its address, so a lock also covers loads and stores */
@@ -117,7 +116,7 @@ struct target {
 
     /* For puts and gets that the fabric does; see am.h. */
     struct remote_key *key;      /* NULL until the helper has replied */
-    uint64_t barrier_am, key_am; /* the latest that may hold accesses back, and that the key replied */
+    uint64_t barrier_am, key_am; /* the latest that may hold accesses back; the latest that fetched the key */
     int fabric_accesses;         /* unfinished ones */
 
     struct region_tree regions;
@@ -134,7 +133,7 @@ struct win {
     struct comm *comm;
     int *neighbors, neighbor_count; /* the members on this node, as peers, this one included */
 
-    struct mutex lock; /* guards the members from here to `hints` */
+    struct mutex mutex; /* guards the members from here to `hints` */
     enum epoch epoch;
     int locked_count;
     int *started, started_count; /* the ranks that MPI_Win_start named */
@@ -143,7 +142,7 @@ struct win {
     _Atomic bool has_fenced_access; /* one that only the next fence completes */
     struct lock_all lock_all;
     struct list waiting; /* targets, oldest first */
-    struct task watch;   /* removes their obstacles inside progress */
+    struct task watch;   /* opens them inside progress */
     bool is_watching;
     struct list finished; /* deferred accesses that are done, until the lock is released */
     struct info *hints;
@@ -183,11 +182,11 @@ static inline uint32_t window_number(const struct win *win) {
     return object_handle(&win->object) & (HANDLE_INDEX_MASK | HANDLE_GENERATION_MASK);
 }
 
-/* Takes the window's lock, since other threads may be locking and unlocking other ranks. */
+/* Takes the window's mutex, since other threads may be locking and unlocking other ranks. */
 static inline bool window_is_locked(struct win *win) {
-    mutex_lock(&win->lock);
+    mutex_lock(&win->mutex);
     bool is_locked = win->epoch >= EPOCH_LOCK;
-    mutex_unlock(&win->lock);
+    mutex_unlock(&win->mutex);
     return is_locked;
 }
 
@@ -196,7 +195,7 @@ static inline int64_t window_queue_limit(const struct win *win) {
     return max64(16 * MIB / win->size, 256 * KIB);
 }
 
-/* Spins for about a microsecond, within which a neighbour usually replies. Returns whether it is ready. */
+/* Spins for about a microsecond, within which a neighbour usually answers. Returns whether it is ready. */
 bool window_poll_briefly(const struct win *win, bool (*ready)(void *), void *argument);
 
 /* The one wait, until `ready` or until a member fails. */
