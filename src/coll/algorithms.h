@@ -39,12 +39,15 @@ void fan_copy(struct schedule *schedule, const struct fan *fan, struct cursor am
 /* `mine` may be this rank's block of `all`. */
 typedef void allgather_algorithm(struct schedule *schedule, struct team *team, struct cursor mine,
                                  const struct blocks *all);
-allgather_algorithm allgather_run, allgatherv_run, allgather_bruck, allgather_doubling, allgather_ring,
-    allgather_flat, allgather_pairs, allgather_two_level, allgather_shared, allgather_direct,
-    allgather_measured;
+allgather_algorithm allgather_run, allgather_bruck, allgather_doubling, allgather_ring, allgather_flat,
+    allgather_pairs, allgather_two_level, allgather_shared, allgather_direct, allgather_measured;
 
 /* An allgather in place. Nothing is sent to rank `sated`, which has every block already; it may be -1. */
 void spread_by_bruck(struct schedule *schedule, const struct team *team, const struct blocks *run, int sated);
+
+/* Where each block would start in a run, and where the last would end. */
+int64_t *blocks_offsets(struct schedule *schedule, const struct blocks *blocks, int count);
+void blocks_copy(struct schedule *schedule, const struct blocks *to, const struct blocks *from, int count);
 
 /* The blocks as a run: themselves where they can be, else scratch memory that blocks_from_run empties. */
 struct blocks blocks_as_run(struct schedule *schedule, const struct blocks *blocks, int count);
@@ -54,9 +57,8 @@ void blocks_from_run(struct schedule *schedule, const struct blocks *blocks, con
 /* In place, the two are the same pointer. */
 typedef void alltoall_algorithm(struct schedule *schedule, struct team *team, const struct blocks *send,
                                 const struct blocks *receive);
-alltoall_algorithm alltoall_run, alltoallv_run, alltoall_bruck, alltoall_pairwise, alltoall_windowed,
-    alltoall_two_level, alltoall_shared, alltoall_direct, alltoall_measured, alltoallv_bruck,
-    alltoallv_two_level;
+alltoall_algorithm alltoall_run, alltoall_bruck, alltoall_pairwise, alltoall_windowed, alltoall_two_level,
+    alltoall_shared, alltoall_direct, alltoall_measured, alltoallv_bruck, alltoallv_two_level;
 
 /* Whether an alltoall takes Bruck's algorithm, among that many ranks whose layout is not known. */
 bool alltoall_bundles(int size, int64_t bytes);

@@ -1,38 +1,42 @@
 /* Allgather and allgatherv, as schedules. */
 #include "coll/algorithms.h"
 
-struct blocks blocks_as_run(struct schedule *schedule, const struct blocks *blocks, int count) {
-    const struct scattered *spread = blocks->spread;
-    if (!spread)
-        return *blocks;
-    int64_t *offsets = schedule_numbers(schedule, count + 1), elements = 0;
-    bool adjacent = true;
-    for (int i = 0; i < count; i++) {
-        adjacent &= spread->displacements[i] == spread->displacements[0] + elements;
-        offsets[i] = elements * spread->type->size;
-        elements += spread->counts[i];
-    }
-    offsets[count] = elements * spread->type->size;
-    const void *first = address_add(spread->buffer, spread->displacements[0] * spread->type->extent);
-    return (struct blocks){.whole = adjacent ? cursor_of(first, elements, spread->type)
-                                             : schedule_bytes(schedule, offsets[count]),
-                           .offsets = offsets};
+int64_t *blocks_offsets(struct schedule *schedule, const struct blocks *blocks, int count) {
+    int64_t *offsets = schedule_numbers(schedule, count + 1);
+    offsets[0] = 0;
+    for (int i = 0; i < count; i++)
+        offsets[i + 1] = offsets[i] + blocks_bytes_at(blocks, i);
+    return offsets;
 }
 
-/* A run that is the user's own buffer needs no copies. */
-static bool run_is_in_place(const struct blocks *blocks, int count) {
-    const struct scattered *spread = blocks->spread;
-    for (int i = 1; spread && i < count; i++)
+void blocks_copy(struct schedule *schedule, const struct blocks *to, const struct blocks *from, int count) {
+    for (int i = 0; i < count; i++)
+        schedule_copy(schedule, blocks_at(to, i), blocks_at(from, i));
+}
+
+static bool blocks_are_adjacent(const struct scattered *spread, int count) {
+    for (int i = 1; i < count; i++)
         if (spread->displacements[i] != spread->displacements[i - 1] + spread->counts[i - 1])
             return false;
     return true;
 }
 
+struct blocks blocks_as_run(struct schedule *schedule, const struct blocks *blocks, int count) {
+    const struct scattered *spread = blocks->spread;
+    if (!spread)
+        return *blocks;
+    const int64_t *offsets = blocks_offsets(schedule, blocks, count);
+    const void *first = address_add(spread->buffer, spread->displacements[0] * spread->type->extent);
+    return (struct blocks){blocks_are_adjacent(spread, count)
+                               ? cursor_of(first, offsets[count] / max64(spread->type->size, 1), spread->type)
+                               : schedule_bytes(schedule, offsets[count]),
+                           .offsets = offsets};
+}
+
 void blocks_from_run(struct schedule *schedule, const struct blocks *blocks, const struct blocks *run,
                      int count) {
-    if (!run_is_in_place(blocks, count))
-        for (int i = 0; i < count; i++)
-            schedule_copy(schedule, blocks_at(blocks, i), blocks_at(run, i));
+    if (blocks->spread && !blocks_are_adjacent(blocks->spread, count))
+        blocks_copy(schedule, blocks, run, count);
 }
 
 /* Blocks that go round the end travel as two messages, which saves rotating the buffer. */

@@ -61,7 +61,12 @@ int arguments_refuse(struct comm *comm, enum coll_kind kind, enum coll_form form
                      const void *receive) {
     bool are_aliased = error_class_of(error) == MPI_ERR_BUFFER && send && receive && send != MPI_IN_PLACE &&
                        receive != MPI_IN_PLACE;
-    return (are_aliased ? coll_abandon_aliased : coll_abandon)(comm, kind, form, error);
+    sequence_reject(sequence_of(comm), kind, form, are_aliased);
+    return error;
+}
+
+int coll_abandon(struct comm *comm, enum coll_kind kind, enum coll_form form, int error) {
+    return arguments_refuse(comm, kind, form, error, NULL, NULL);
 }
 
 int arguments_explain_total(const char *side, int64_t count, int block_count) {

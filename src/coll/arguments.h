@@ -4,7 +4,7 @@
 
 #include "base/settings.h"
 #include "coll/blocks.h"
-#include "coll/sequence.h"
+#include "coll/team.h"
 #include "object/error.h"
 #include "object/tolerate.h"
 

@@ -7,27 +7,24 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const char *kind_name(int kind) {
-    static const char *const names[COLL_KIND_COUNT] = {[COLL_BARRIER] = "a barrier",
-                                                       [COLL_BCAST] = "a broadcast",
-                                                       [COLL_GATHER] = "a gather",
-                                                       [COLL_GATHERV] = "a gatherv",
-                                                       [COLL_SCATTER] = "a scatter",
-                                                       [COLL_SCATTERV] = "a scatterv",
-                                                       [COLL_ALLGATHER] = "an allgather",
-                                                       [COLL_ALLGATHERV] = "an allgatherv",
-                                                       [COLL_ALLTOALL] = "an alltoall",
-                                                       [COLL_ALLTOALLV] = "an alltoallv or alltoallw",
-                                                       [COLL_REDUCE] = "a reduce",
-                                                       [COLL_ALLREDUCE] = "an allreduce",
-                                                       [COLL_REDUCE_SCATTER] = "a reduce_scatter",
-                                                       [COLL_SCAN] = "a scan",
-                                                       [COLL_EXSCAN] = "an exscan",
-                                                       [COLL_NEIGHBOR_ALLGATHER] =
-                                                           "a neighbourhood allgather",
-                                                       [COLL_NEIGHBOR_ALLTOALL] = "a neighbourhood alltoall"};
-    return names[kind];
-}
+/* By enum coll_kind. */
+static const char *const kind_names[COLL_KIND_COUNT] = {"a barrier",
+                                                        "a broadcast",
+                                                        "a gather",
+                                                        "a gatherv",
+                                                        "a scatter",
+                                                        "a scatterv",
+                                                        "an allgather",
+                                                        "an allgatherv",
+                                                        "an alltoall",
+                                                        "an alltoallv or alltoallw",
+                                                        "a reduce",
+                                                        "an allreduce",
+                                                        "a reduce_scatter",
+                                                        "a scan",
+                                                        "an exscan",
+                                                        "a neighbourhood allgather",
+                                                        "a neighbourhood alltoall"};
 
 static int explain(struct sequence *sequence, const struct notice *notice, const struct call_summary *mine) {
     struct inquiry theirs = inquiry_in(notice);
@@ -47,7 +44,7 @@ static int explain(struct sequence *sequence, const struct notice *notice, const
             MPI_ERR_OTHER,
             "%s %d called %s where this rank called %s; all ranks must call the same collectives "
             "in the same order",
-            who, rank, kind_name(theirs.kind), kind_name(mine->kind));
+            who, rank, kind_names[theirs.kind], kind_names[mine->kind]);
     if (theirs.root != mine->root)
         return error_new(MPI_ERR_ROOT, "%s %d has the root %d where this rank has %d; all ranks must agree",
                          who, rank, (int)theirs.root, mine->root);

@@ -86,7 +86,7 @@ static COLD void gather_into_more_room(struct schedule *schedule, const struct f
     int64_t each = cursor_left(&fan->mine);
     tight.all = blocks_even(schedule_bytes(schedule, schedule->comm->size * each), each);
     emit_fan(schedule, &tight, false);
-    unstage_blocks(schedule, &fan->all, &tight.all, schedule->comm->size);
+    blocks_copy(schedule, &fan->all, &tight.all, schedule->comm->size);
 }
 
 ALWAYS_INLINE int gather(struct side one, struct side all, int root, struct comm *comm, enum coll_form form,
@@ -177,7 +177,7 @@ static void emit_allgather(struct schedule *schedule, struct cursor mine, const 
     if (unlikely(comm_is_inter(schedule->comm)))
         inter_allgather(schedule, mine, all);
     else
-        (all->spread ? allgatherv_run : allgather_run)(schedule, team_of(schedule->comm), mine, all);
+        allgather_run(schedule, team_of(schedule->comm), mine, all);
 }
 
 /* Between two groups each way has a size of its own. */
@@ -283,7 +283,7 @@ static COLD void alltoall_into_more_room(struct schedule *schedule, const struct
                                          const struct blocks *in) {
     struct blocks tight = blocks_even(schedule_bytes(schedule, cursor_left(&out->whole)), out->each);
     alltoall_run(schedule, team_of(schedule->comm), out, &tight);
-    unstage_blocks(schedule, in, &tight, schedule->comm->size);
+    blocks_copy(schedule, in, &tight, schedule->comm->size);
 }
 
 ALWAYS_INLINE int alltoall(struct side send, struct side receive, struct comm *comm, enum coll_form form,
@@ -307,7 +307,7 @@ ALWAYS_INLINE int alltoall(struct side send, struct side receive, struct comm *c
     else if (unlikely(!receive.varies && shared.bytes < in.each))
         alltoall_into_more_room(schedule, &out, &in);
     else
-        (receive.varies ? alltoallv_run : alltoall_run)(schedule, team_of(comm), in_place ? &in : &out, &in);
+        alltoall_run(schedule, team_of(comm), in_place ? &in : &out, &in);
     return form_end(schedule, form, request);
 }
 

@@ -38,82 +38,59 @@ enum coll_kind {
  * themselves when they fail. */
 COLD int coll_abandon(struct comm *comm, enum coll_kind kind, enum coll_form form, int error);
 
-/* The same for a root whose two buffers are one. Programs that run on MPICH then call again on the root
- * alone, so a next call of the same kind takes the place of this one. */
-COLD int coll_abandon_aliased(struct comm *comm, enum coll_kind kind, enum coll_form form, int error);
-
 int coll_barrier(struct comm *comm, enum coll_form form, struct request **request);
 int coll_bcast(void *buffer, int64_t count, struct datatype *type, int root, struct comm *comm,
                enum coll_form form, struct request **request);
 
-int coll_gather(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
-                int64_t receive_count, struct datatype *receive_type, int root, struct comm *comm,
-                enum coll_form form, struct request **request);
+typedef int coll_rooted_call(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                             int64_t receive_count, struct datatype *receive_type, int root,
+                             struct comm *comm, enum coll_form form, struct request **request);
+coll_rooted_call coll_gather, coll_scatter;
+
 int coll_gatherv(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
                  const int64_t *receive_counts, const int64_t *receive_displacements,
                  struct datatype *receive_type, int root, struct comm *comm, enum coll_form form,
                  struct request **request);
-int coll_scatter(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
-                 int64_t receive_count, struct datatype *receive_type, int root, struct comm *comm,
-                 enum coll_form form, struct request **request);
 int coll_scatterv(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
                   struct datatype *send_type, void *receive, int64_t receive_count,
                   struct datatype *receive_type, int root, struct comm *comm, enum coll_form form,
                   struct request **request);
 
-int coll_allgather(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
-                   int64_t receive_count, struct datatype *receive_type, struct comm *comm,
-                   enum coll_form form, struct request **request);
-int coll_allgatherv(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
-                    const int64_t *receive_counts, const int64_t *receive_displacements,
-                    struct datatype *receive_type, struct comm *comm, enum coll_form form,
-                    struct request **request);
+/* The neighbourhood collectives follow comm->neighbors. */
+typedef int coll_even_call(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
+                           int64_t receive_count, struct datatype *receive_type, struct comm *comm,
+                           enum coll_form form, struct request **request);
+coll_even_call coll_allgather, coll_alltoall, coll_neighbor_allgather, coll_neighbor_alltoall;
 
-int coll_alltoall(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
-                  int64_t receive_count, struct datatype *receive_type, struct comm *comm,
-                  enum coll_form form, struct request **request);
-int coll_alltoallv(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
-                   struct datatype *send_type, void *receive, const int64_t *receive_counts,
-                   const int64_t *receive_displacements, struct datatype *receive_type, struct comm *comm,
-                   enum coll_form form, struct request **request);
-int coll_alltoallw(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
-                   struct datatype *const *send_types, void *receive, const int64_t *receive_counts,
-                   const int64_t *receive_displacements, struct datatype *const *receive_types,
-                   struct comm *comm, enum coll_form form, struct request **request);
+typedef int coll_allgatherv_call(const void *send, int64_t send_count, struct datatype *send_type,
+                                 void *receive, const int64_t *receive_counts,
+                                 const int64_t *receive_displacements, struct datatype *receive_type,
+                                 struct comm *comm, enum coll_form form, struct request **request);
+coll_allgatherv_call coll_allgatherv, coll_neighbor_allgatherv;
+
+typedef int coll_alltoallv_call(const void *send, const int64_t *send_counts,
+                                const int64_t *send_displacements, struct datatype *send_type, void *receive,
+                                const int64_t *receive_counts, const int64_t *receive_displacements,
+                                struct datatype *receive_type, struct comm *comm, enum coll_form form,
+                                struct request **request);
+coll_alltoallv_call coll_alltoallv, coll_neighbor_alltoallv;
+
+typedef int coll_alltoallw_call(const void *send, const int64_t *send_counts,
+                                const int64_t *send_displacements, struct datatype *const *send_types,
+                                void *receive, const int64_t *receive_counts,
+                                const int64_t *receive_displacements, struct datatype *const *receive_types,
+                                struct comm *comm, enum coll_form form, struct request **request);
+coll_alltoallw_call coll_alltoallw, coll_neighbor_alltoallw;
+
+typedef int coll_reduction_call(const void *send, void *receive, int64_t count, struct datatype *type,
+                                struct op *op, struct comm *comm, enum coll_form form,
+                                struct request **request);
+coll_reduction_call coll_allreduce, coll_reduce_scatter_block, coll_scan, coll_exscan;
 
 int coll_reduce(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
                 int root, struct comm *comm, enum coll_form form, struct request **request);
-int coll_allreduce(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
-                   struct comm *comm, enum coll_form form, struct request **request);
 int coll_reduce_scatter(const void *send, void *receive, const int64_t *counts, struct datatype *type,
                         struct op *op, struct comm *comm, enum coll_form form, struct request **request);
-int coll_reduce_scatter_block(const void *send, void *receive, int64_t count, struct datatype *type,
-                              struct op *op, struct comm *comm, enum coll_form form,
-                              struct request **request);
-int coll_scan(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
-              struct comm *comm, enum coll_form form, struct request **request);
-int coll_exscan(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
-                struct comm *comm, enum coll_form form, struct request **request);
-
-/* These follow comm->neighbors. */
-int coll_neighbor_allgather(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
-                            int64_t receive_count, struct datatype *receive_type, struct comm *comm,
-                            enum coll_form form, struct request **request);
-int coll_neighbor_allgatherv(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
-                             const int64_t *receive_counts, const int64_t *receive_displacements,
-                             struct datatype *receive_type, struct comm *comm, enum coll_form form,
-                             struct request **request);
-int coll_neighbor_alltoall(const void *send, int64_t send_count, struct datatype *send_type, void *receive,
-                           int64_t receive_count, struct datatype *receive_type, struct comm *comm,
-                           enum coll_form form, struct request **request);
-int coll_neighbor_alltoallv(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
-                            struct datatype *send_type, void *receive, const int64_t *receive_counts,
-                            const int64_t *receive_displacements, struct datatype *receive_type,
-                            struct comm *comm, enum coll_form form, struct request **request);
-int coll_neighbor_alltoallw(const void *send, const int64_t *send_counts, const int64_t *send_displacements,
-                            struct datatype *const *send_types, void *receive, const int64_t *receive_counts,
-                            const int64_t *receive_displacements, struct datatype *const *receive_types,
-                            struct comm *comm, enum coll_form form, struct request **request);
 
 /* For the library's own use. */
 

@@ -4,7 +4,8 @@ struct walk {
     struct schedule *schedule;
     struct fold *fold;
     struct tree tree;
-    int64_t count;
+    const void *packed, *own;
+    int64_t stride, count;
 };
 
 static void *spare_at(const struct walk *walk, int level) {
@@ -15,11 +16,10 @@ static void *spare_at(const struct walk *walk, int level) {
 }
 
 static inline const void *contribution(const struct walk *walk, int rank, int level) {
-    const struct fold *fold = walk->fold;
     struct datatype *type = walk->schedule->type;
-    if (rank == fold->own_rank)
-        return fold->own;
-    const void *packed = address_add(fold->packed, rank * fold->stride);
+    if (rank == walk->fold->own_rank)
+        return walk->own;
+    const void *packed = address_add(walk->packed, rank * walk->stride);
     if (likely(type->dense))
         return address_add(packed, -type->true_lb);
     void *unpacked = spare_at(walk, level);
@@ -48,7 +48,8 @@ static const void *value_of(const struct walk *walk, int leaf, int width, int le
     return sum;
 }
 
-void fold_into(struct schedule *schedule, struct fold *fold, int size, void *out, int64_t count) {
-    struct walk walk = {schedule, fold, tree_over(size), count};
-    combine(&walk, 0, walk.tree.leaves, 0, out);
+void fold_into(struct schedule *schedule, struct fold *fold, const void *packed, int64_t stride,
+               struct vector vector) {
+    struct walk walk = {schedule, fold, tree_over(fold->size), packed, vector.in, stride, vector.count};
+    combine(&walk, 0, walk.tree.leaves, 0, vector.out);
 }

@@ -37,22 +37,22 @@ static inline void copy_elements(struct schedule *schedule, void *to, const void
     schedule_copy(schedule, elements_of(schedule, to, 0, count), elements_of(schedule, from, 0, count));
 }
 
-/* Combining, on one rank, contributions that are all at hand. They lie packed, `stride` bytes apart, except
- * that of `own_rank`, which may be -1. None is written, unless it is also the output. */
+/* Combining, on one rank, contributions that are all at hand. */
 struct fold {
-    const char *packed;
-    int64_t stride;
-    int own_rank;
-    const void *own;
-    int64_t capacity; /* in elements: the most that one call combines */
-    int spare_count;  /* starts at 0 */
+    int size, own_rank; /* the second may be -1 */
+    int64_t capacity;   /* in elements: the most that one call combines */
+    int spare_count;
     void *spares[33]; /* one for each level of the tree */
 };
 
-static inline void fold_init(struct fold *fold, int own_rank, int64_t capacity) {
+static inline void fold_init(struct fold *fold, int size, int own_rank, int64_t capacity) {
+    fold->size = size;
     fold->own_rank = own_rank;
     fold->capacity = capacity;
     fold->spare_count = 0;
 }
 
-void fold_into(struct schedule *schedule, struct fold *fold, int size, void *out, int64_t count);
+/* The contributions lie packed, `stride` bytes apart, except that of `own_rank`, which is vector.in. None is
+ * written, unless it is also the output. */
+void fold_into(struct schedule *schedule, struct fold *fold, const void *packed, int64_t stride,
+               struct vector vector);

@@ -13,6 +13,7 @@
 enum {
     LEAST_CAPACITY = 64 * 1024,
     USUAL_MOST_CAPACITY = 264 * 1024,
+    SMALL_TEAM = 4, /* can afford the largest posts */
     RETRY_FACTOR = 16,
 };
 
@@ -30,8 +31,8 @@ static int64_t posts_bytes(int size, int64_t stride) {
 /* Posts grow with the team, so that an alltoall of a page for each pair takes one round, until they are
  * large. */
 static int64_t capacity_for(int64_t size) {
-    int64_t wanted = size <= NODE_SMALL_TEAM ? USUAL_MOST_CAPACITY
-                                             : min64(size * (4 * KIB + CACHE_LINE), USUAL_MOST_CAPACITY);
+    int64_t wanted =
+        size <= SMALL_TEAM ? USUAL_MOST_CAPACITY : min64(size * (4 * KIB + CACHE_LINE), USUAL_MOST_CAPACITY);
     return max64(max64(LEAST_CAPACITY, wanted), size * 2 * NODE_LARGEST_ELEMENT);
 }
 
@@ -85,8 +86,12 @@ static void node_forget(struct node *node, bool last) {
     if (node->header && last)
         shared_free(node->peers[0], node->block);
     atomic_fetch_sub(&nodes_joined, 1);
-    free(node->races);
+    free(node->tuning);
     free(node);
+}
+
+static void node_leave(struct node *node) {
+    node_forget(node, atomic_fetch_add(&node->header->departures.value, 1) + 1 == (uint64_t)node->size);
 }
 
 /* It succeeds on no rank unless all take part, so after a failure they all try again in the next call. */
@@ -114,6 +119,7 @@ static void join(struct schedule *schedule, struct team *team) {
     node->small_posts = (char *)node->header + header_bytes(node->size);
     node->large_posts = node->small_posts + posts_bytes(node->size, CACHE_PAIR);
     team->node = node;
+    team->leave_node = node_leave;
     log_verbose("the collectives of %d ranks use shared memory", node->size);
 }
 
@@ -123,11 +129,6 @@ void node_consider(struct schedule *schedule, struct team *team, bool at_once) {
                                       : (uint64_t)settings.coll_shared_after;
     if (schedule->call.number >= due && team->size <= NODE_MOST_RANKS)
         join(schedule, team);
-}
-
-void node_leave(struct node *node) {
-    if (node)
-        node_forget(node, atomic_fetch_add(&node->header->departures.value, 1) + 1 == (uint64_t)node->size);
 }
 
 static uint64_t last_round_of(uint64_t call) {
@@ -275,11 +276,9 @@ void barrier_shared(struct schedule *schedule, struct team *team) {
     struct node *node = team->node;
     if (node->size == 2) {
         node_swap(schedule, node, &(uint64_t){0});
-        return;
+    } else if (node_begin_writing(schedule, node)) {
+        node_shrink_round(node);
+        if (node_meet(schedule, node))
+            node_end_meeting(node);
     }
-    if (!node_begin_writing(schedule, node))
-        return;
-    node_shrink_round(node);
-    if (node_meet(schedule, node))
-        node_end_meeting(node);
 }

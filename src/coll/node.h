@@ -20,9 +20,6 @@ enum {
     NODE_ROUND_BITS = 24,
     NODE_LARGEST_ELEMENT = 1024, /* that a kernel reduces */
     NODE_MOST_RANKS = 1024,
-    NODE_SMALL_TEAM = 4, /* can afford to use the largest posts */
-    NODE_SMALLEST_SPREAD = 8 * 1024,
-    NODE_CALLS_BEFORE_SPREADING = 4096, /* by then it would have earned the page faults that it costs */
     NODE_SMALL_CAPACITY = CACHE_PAIR - 16,
 };
 
@@ -64,25 +61,19 @@ struct node {
     uint64_t written[2 * NODE_DEPTH]; /* by slot: the last round in which this rank wrote there */
     _Atomic uint64_t *arrivals;
     int64_t capacity;
-    int64_t share;       /* of the capacity for each rank, in whole lines */
-    int64_t spread_step; /* see node_spread */
-    uint32_t spread_count;
-    uint64_t long_calls; /* that were measured */
-    int64_t stride;      /* in this round, from a rank's post to the next rank's */
-    char *posts;         /* this round's */
+    int64_t share;  /* of the capacity for each rank, in whole lines */
+    int64_t stride; /* in this round, from a rank's post to the next rank's */
+    char *posts;    /* this round's */
     char *small_posts, *large_posts;
     struct node_header *header;
     struct shared_block block;
-    struct races *races; /* NULL until the first */
+    struct tuning *tuning; /* NULL until the first large call */
     int peers[];
 };
 
 /* For a blocking call on a team that lies on one node and has no shared memory: gives it some if the time has
  * come. Collective over the team. */
 void node_consider(struct schedule *schedule, struct team *team, bool at_once);
-
-/* Local. Takes NULL. */
-void node_leave(struct node *node);
 
 /* Tells writers that this rank will read no more in the call with that number. Takes NULL. */
 void node_skip_call(struct node *node, uint64_t number);
@@ -148,25 +139,6 @@ static inline int64_t node_piece_for_overlap(const struct node *node, int64_t by
     int64_t smallest = node->stores == COPY_CACHED ? COPY_SMALLEST_PIECE : 8 * KIB;
     return node->crowded ? node->capacity
                          : min64(node->capacity, max64(smallest, round_up(bytes / NODE_DEPTH, KIB)));
-}
-
-/* For a call with blocks of up to `largest` bytes, whose rounds each fill `used` of a post. Lines that a
- * reader still has in its cache are slow to write, so its data moves through the whole post from round to
- * round. */
-static inline void node_spread(struct node *node, int64_t largest, int64_t used) {
-    bool is_worth_it = largest >= NODE_SMALLEST_SPREAD && node->size <= NODE_SMALL_TEAM && !node->crowded &&
-                       node->long_calls >= NODE_CALLS_BEFORE_SPREADING;
-    node->spread_step = round_up(used, CACHE_LINE);
-    node->spread_count = is_worth_it ? (uint32_t)(node->capacity / node->spread_step) : 0;
-}
-
-/* After node_spread: how much further into its post this round's data lies. */
-static inline int64_t node_skip(const struct node *node) {
-    if (likely(!node->spread_count))
-        return 0;
-    uint64_t uses = node->slot < NODE_DEPTH ? node->call / NODE_DEPTH
-                                            : node->call + node_rounds_in_call(node) / NODE_DEPTH;
-    return (uint32_t)uses % node->spread_count * node->spread_step;
 }
 
 /* `rank` may be node->size, for the team's post. */

@@ -17,7 +17,7 @@ ALWAYS_INLINE void parcel_fill(struct node *node, struct parcel *parcel, struct 
                                int64_t piece) {
     struct cursor rest = slice_of(block, done, cursor_left(&block));
     parcel->left = cursor_left(&rest);
-    node_pack(node, slice_of(rest, 0, piece), parcel->data + node_skip(node));
+    node_pack(node, slice_of(rest, 0, piece), parcel->data);
 }
 
 NOINLINE static void read_long_piece(const struct schedule *schedule, struct cursor piece, const char *from) {
@@ -41,9 +41,9 @@ ALWAYS_INLINE void parcel_empty(struct schedule *schedule, const struct team *te
         schedule_check_length(schedule, team_member(team, source), parcel->left, cursor_left(&rest));
     rest = slice_of(rest, 0, min64(piece, parcel->left));
     if (likely(cursor_left(&rest) < COPY_SMALLEST_PIECE))
-        node_unpack(rest, parcel->data + node_skip(team->node));
+        node_unpack(rest, parcel->data);
     else
-        read_long_piece(schedule, rest, parcel->data + node_skip(team->node));
+        read_long_piece(schedule, rest, parcel->data);
 }
 
 /* How far apart the parcels of a post stand when there is one for each rank. */
@@ -82,7 +82,6 @@ ALWAYS_INLINE bool take_piece(struct schedule *schedule, struct team *team, int 
 
 void bcast_shared(struct schedule *schedule, struct team *team, struct cursor data, int root) {
     int64_t bytes = cursor_left(&data), piece = node_piece_for_overlap(team->node, bytes);
-    node_spread(team->node, bytes, piece);
     for (int64_t done = 0; done < bytes; done += piece)
         if (!(team->rank == root ? give_piece(schedule, team->node, data, done, piece)
                                  : take_piece(schedule, team, root, 0, data, done, piece)))
@@ -147,8 +146,6 @@ void fan_shared(struct schedule *schedule, struct team *team, const struct fan *
                         ? node_piece_for_overlap(team->node, largest)
                         : parcel_stride(team->node, largest) - (int64_t)sizeof(struct parcel);
     bool copies_first = fan->at_root == STEP_RECEIVE;
-    node_spread(team->node, largest,
-                copies_first ? piece : (team->size - 1) * (piece + (int64_t)sizeof(struct parcel)));
     if (team->rank == fan->root && copies_first)
         copy_own(schedule, blocks_at(&fan->all, team->rank), fan->mine);
     for (int64_t done = 0; done < largest; done += piece)
@@ -162,7 +159,6 @@ int64_t scatter_first_round(struct schedule *schedule, struct team *team, const 
     enum { LONGEST_BLOCK = 8 * KIB - sizeof(struct parcel) };
     struct node *node = team->node;
     int64_t each = fan->all.each;
-    node_spread(node, 0, 0);
     if (team->rank == fan->root) {
         if (each <= LONGEST_BLOCK)
             fan_shared(schedule, team, fan);
@@ -211,7 +207,6 @@ void allgather_shared(struct schedule *schedule, struct team *team, struct curso
                       const struct blocks *all) {
     struct node *node = team->node;
     int64_t largest = blocks_largest(all, team->size);
-    node_spread(node, largest, min64(largest, node->capacity));
     for (int64_t done = 0; done < largest; done += node->capacity) {
         struct post *post = node_begin_writing(schedule, node);
         if (!post)
@@ -232,7 +227,6 @@ int64_t alltoall_round(struct schedule *schedule, struct team *team, const struc
     int64_t first = known ? 0 : sizeof(int64_t);
     int64_t stride = parcel_stride(node, known ? send->each : node->capacity);
     int64_t piece = stride - (int64_t)sizeof(struct parcel);
-    node_spread(node, known ? send->each : 0, (team->size - 1) * stride);
     struct post *post = node_begin_writing(schedule, node);
     if (!post)
         return -1;

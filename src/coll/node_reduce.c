@@ -16,7 +16,7 @@ static bool folds_alone(const struct node *node, int64_t bytes) {
 }
 
 static void fit_round(struct node *node, int64_t bytes) {
-    if (bytes <= NODE_SMALL_CAPACITY && !node->spread_count)
+    if (bytes <= NODE_SMALL_CAPACITY)
         node_shrink_round(node);
 }
 
@@ -26,32 +26,22 @@ static struct post *post_elements(struct schedule *schedule, struct node *node, 
         return NULL;
     fit_round(node, in.bytes);
     struct post *post = node_post_of(node, node->rank);
-    node_pack(node, in, post->data + node_skip(node));
+    node_pack(node, in, post->data);
     return post;
 }
 
-static void fold_posts_by(struct fold *fold, struct schedule *schedule, const struct team *team,
-                          struct vector vector) {
-    const struct node *node = team->node;
-    fold->packed = node_post_of(node, 0)->data + node_skip(node);
-    fold->stride = node->stride;
-    fold->own = vector.in;
-    fold_into(schedule, fold, node->size, vector.out, vector.count);
-}
-
-static void fold_posts(struct schedule *schedule, const struct team *team, struct vector vector) {
-    struct fold fold;
-    fold_init(&fold, team->rank, vector.count);
-    fold_posts_by(&fold, schedule, team, vector);
+static void fold_posts(struct fold *fold, struct schedule *schedule, const struct node *node,
+                       struct vector vector) {
+    fold_into(schedule, fold, node_post_of(node, 0)->data, node->stride, vector);
 }
 
 /* The last to arrive folds for all, since it is the one that is running. */
-static bool fold_for_all(struct schedule *schedule, struct team *team, struct vector vector) {
-    struct node *node = team->node;
+static bool fold_for_all(struct fold *fold, struct schedule *schedule, struct node *node,
+                         struct vector vector) {
     struct post *result = node_post_of(node, node->size);
     struct cursor out = cursor_of(vector.out, vector.count, schedule->type);
     if (node_arrive(node)) {
-        fold_posts(schedule, team, vector);
+        fold_posts(fold, schedule, node, vector);
         if (schedule->is_abandoned)
             return false;
         node_pack(node, out, result->data);
@@ -83,7 +73,7 @@ static struct cursor piece_of(const struct sharing *sharing, const struct blocks
 }
 
 static char *place_in(const struct node *node, const struct sharing *sharing, int writer, int owner) {
-    return node_post_of(node, writer)->data + node_skip(node) + owner * sharing->stride;
+    return node_post_of(node, writer)->data + owner * sharing->stride;
 }
 
 static void fill_post(const struct team *team, const struct sharing *sharing, int64_t done) {
@@ -112,11 +102,9 @@ static struct cursor fold_piece(struct schedule *schedule, const struct team *te
                 : sharing->receiver == EVERY_RANK || sharing->receiver == team->rank
                     ? element_at(schedule, sharing->vector.out, first)
                     : spare;
-    fold->packed = place_in(team->node, sharing, 0, team->rank);
-    fold->stride = team->node->stride;
-    fold->own = element_at(schedule, sharing->vector.in, first);
     if (count > 0)
-        fold_into(schedule, fold, team->size, out, count);
+        fold_into(schedule, fold, place_in(team->node, sharing, 0, team->rank), team->node->stride,
+                  (struct vector){element_at(schedule, sharing->vector.in, first), out, count});
     return cursor_of(out, count, schedule->type);
 }
 
@@ -125,12 +113,11 @@ static void fold_in_shares(struct schedule *schedule, struct team *team, struct 
     int64_t size = schedule->type->size, largest = blocks_largest(sharing->shares, team->size);
     sharing->piece = min64(largest, node->share / size * size);
     sharing->stride = round_up(sharing->piece, CACHE_LINE);
-    node_spread(node, largest, team->size * sharing->stride);
     bool receives = sharing->receiver == EVERY_RANK || sharing->receiver == team->rank;
     bool hands_on = sharing->receiver != OWNERS && sharing->receiver != team->rank;
     void *spare = hands_on && !receives ? schedule_elements(schedule, sharing->piece / size) : NULL;
     struct fold fold;
-    fold_init(&fold, team->rank, sharing->piece / size);
+    fold_init(&fold, team->size, team->rank, sharing->piece / size);
 
     struct cursor folded = {0};
     int64_t end = largest + (sharing->receiver == OWNERS ? 0 : sharing->piece);
@@ -159,38 +146,30 @@ static void fold_in_even_shares(struct schedule *schedule, struct team *team, st
     fold_in_shares(schedule, team, &sharing);
 }
 
-static void swap_and_combine(struct schedule *schedule, struct team *team, struct vector vector) {
-    struct datatype *type = schedule->type;
-    struct cursor in = cursor_of(vector.in, vector.count, type);
+static void swap_and_combine(struct fold *fold, struct schedule *schedule, struct node *node,
+                             struct vector vector) {
+    struct cursor in = cursor_of(vector.in, vector.count, schedule->type);
     uint64_t word = 0;
     cursor_pack(&in, &word, in.bytes);
-    if ((cursor_has_twin(&in) && !schedule_check_device(schedule)) || !node_swap(schedule, team->node, &word))
-        return;
-    struct fold fold;
-    fold_init(&fold, team->rank, vector.count);
-    fold.packed = (const char *)&word;
-    fold.stride = 0;
-    fold.own = vector.in;
-    fold_into(schedule, &fold, 2, vector.out, vector.count);
+    if ((!cursor_has_twin(&in) || schedule_check_device(schedule)) && node_swap(schedule, node, &word))
+        fold_into(schedule, fold, &word, 0, vector);
 }
 
 void allreduce_shared(struct schedule *schedule, struct team *team, struct vector vector) {
     struct node *node = team->node;
-    if (node->size == 2 && vector.count * schedule->type->size <= (int64_t)sizeof(uint64_t)) {
-        swap_and_combine(schedule, team, vector);
-        return;
-    }
-    if (!folds_alone(node, vector.count * schedule->type->size)) {
+    int64_t bytes = vector.count * schedule->type->size;
+    struct fold fold;
+    fold_init(&fold, node->size, node->rank, vector.count);
+    if (node->size == 2 && bytes <= (int64_t)sizeof(uint64_t)) {
+        swap_and_combine(&fold, schedule, node, vector);
+    } else if (!folds_alone(node, bytes)) {
         fold_in_even_shares(schedule, team, vector, EVERY_RANK);
-        return;
+    } else if (post_elements(schedule, node, vector) &&
+               (node->crowded ? fold_for_all(&fold, schedule, node, vector) : node_meet(schedule, node))) {
+        if (!node->crowded)
+            fold_posts(&fold, schedule, node, vector);
+        node_end_meeting(node);
     }
-    node_spread(node, 0, 0);
-    if (!post_elements(schedule, node, vector) ||
-        !(node->crowded ? fold_for_all(schedule, team, vector) : node_meet(schedule, node)))
-        return;
-    if (!node->crowded)
-        fold_posts(schedule, team, vector);
-    node_end_meeting(node);
 }
 
 /* A round in which the root folds what the others post. */
@@ -204,7 +183,7 @@ static bool fold_at_root(struct fold *fold, struct schedule *schedule, struct te
             if (!node_await(schedule, node, team_shift(team, distance)))
                 return false;
         node_has_heard_all(node);
-        fold_posts_by(fold, schedule, team, vector);
+        fold_posts(fold, schedule, node, vector);
     } else {
         struct post *post = post_elements(schedule, node, vector);
         if (!post)
@@ -224,9 +203,8 @@ void reduce_shared(struct schedule *schedule, struct team *team, struct vector v
         return;
     }
     int64_t most = folds_alone(node, bytes) ? vector.count : node_piece_for_overlap(node, bytes) / size;
-    node_spread(node, bytes, most * size);
     struct fold fold;
-    fold_init(&fold, team->rank, most);
+    fold_init(&fold, team->size, team->rank, most);
     for (int64_t done = 0; done < vector.count; done += most) {
         struct vector piece = {element_at(schedule, vector.in, done), element_at(schedule, vector.out, done),
                                min64(most, vector.count - done)};

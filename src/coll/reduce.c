@@ -210,10 +210,8 @@ void reduce_scatter_halving(struct schedule *schedule, struct team *team, struct
 static void fold_run(struct schedule *schedule, const struct team *team, const struct blocks *run,
                      void *out) {
     struct fold fold;
-    fold_init(&fold, -1, run->each / schedule->type->size);
-    fold.packed = run->whole.base;
-    fold.stride = run->each;
-    fold_into(schedule, &fold, team->size, out, fold.capacity);
+    fold_init(&fold, team->size, -1, run->each / schedule->type->size);
+    fold_into(schedule, &fold, run->whole.base, run->each, (struct vector){NULL, out, fold.capacity});
 }
 
 void reduce_scatter_pairwise(struct schedule *schedule, struct team *team, struct vector vector,

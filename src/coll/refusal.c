@@ -6,14 +6,13 @@
  * call of the same kind, beyond those that its rank refused too, is taken to be the same call. */
 #include "base/memory.h"
 #include "coll/inquiry.h"
-#include "coll/team.h"
 #include "engine/progress/wait.h"
 
 enum { SETTLEMENTS_KEPT = 8 };
 
 struct refusals {
     struct refusal_counts open;       /* since the last call with a number */
-    struct refusal_counts repeatable; /* the same, for coll_abandon_aliased */
+    struct refusal_counts repeatable; /* the same, of calls that are repeatable */
     int64_t beyond[COLL_KIND_COUNT];  /* what `open` has no room for */
     bool has_asked_back;              /* about the next number; see refusals_ask_back */
 
@@ -250,9 +249,8 @@ void refusals_settle(struct sequence *sequence, enum coll_form form, enum coll_k
     mutex_unlock(&sequence->lock);
 }
 
-static int refuse(struct comm *comm, enum coll_kind kind, enum coll_form form, bool is_repeatable,
-                  int error) {
-    struct sequence *sequence = sequence_of(comm);
+void sequence_reject(struct sequence *sequence, enum coll_kind kind, enum coll_form form,
+                     bool is_repeatable) {
     struct series *series = &sequence->series[form];
     if (!series->recent)
         sequence_prepare(sequence, form);
@@ -268,13 +266,4 @@ static int refuse(struct comm *comm, enum coll_kind kind, enum coll_form form, b
             sequence, form,
             (struct inquiry){next_number(series), .type = INQUIRY_REFUSED, .refused = refusals->open});
     mutex_unlock(&sequence->lock);
-    return error;
-}
-
-int coll_abandon(struct comm *comm, enum coll_kind kind, enum coll_form form, int error) {
-    return refuse(comm, kind, form, false, error);
-}
-
-int coll_abandon_aliased(struct comm *comm, enum coll_kind kind, enum coll_form form, int error) {
-    return refuse(comm, kind, form, true, error);
 }

@@ -284,9 +284,11 @@ bool fanv_bundles(enum step_kind at_root, int size) {
     return choose_by_facts(fanv_rules, fanv_setting(at_root), 0, size, 0)->fan != fan_linear;
 }
 
-static void allgather_by(const int *setting, struct schedule *schedule, struct team *team, struct cursor mine,
-                         const struct blocks *all) {
+void allgather_run(struct schedule *schedule, struct team *team, struct cursor mine,
+                   const struct blocks *all) {
     int64_t bytes = blocks_total(all, team->size);
+    const int *setting =
+        blocks_are_even(all) ? &settings.allgather_algorithm : &settings.allgatherv_algorithm;
     if (team->size == 1)
         schedule_copy(schedule, blocks_at(all, 0), mine);
     else if (bytes > 0)
@@ -294,20 +296,13 @@ static void allgather_by(const int *setting, struct schedule *schedule, struct t
             ->allgather(schedule, team, mine, all);
 }
 
-void allgather_run(struct schedule *schedule, struct team *team, struct cursor mine,
-                   const struct blocks *all) {
-    allgather_by(&settings.allgather_algorithm, schedule, team, mine, all);
-}
-
-void allgatherv_run(struct schedule *schedule, struct team *team, struct cursor mine,
-                    const struct blocks *all) {
-    allgather_by(&settings.allgatherv_algorithm, schedule, team, mine, all);
-}
-
 void alltoall_run(struct schedule *schedule, struct team *team, const struct blocks *send,
                   const struct blocks *receive) {
     if (team->size == 1)
-        schedule_copy(schedule, receive->whole, send->whole);
+        schedule_copy(schedule, blocks_at(receive, 0), blocks_at(send, 0));
+    else if (!blocks_are_even(send))
+        choose(schedule, team, alltoallv_rules, &settings.alltoallv_algorithm, 0, 0)
+            ->alltoall(schedule, team, send, receive);
     else if (send->each > 0)
         choose(schedule, team, alltoall_rules, &settings.alltoall_algorithm, 0, send->each)
             ->alltoall(schedule, team, send, receive);
@@ -316,15 +311,6 @@ void alltoall_run(struct schedule *schedule, struct team *team, const struct blo
 bool alltoall_bundles(int size, int64_t bytes) {
     return choose_by_facts(alltoall_rules, &settings.alltoall_algorithm, 0, size, bytes)->alltoall ==
            alltoall_bruck;
-}
-
-void alltoallv_run(struct schedule *schedule, struct team *team, const struct blocks *send,
-                   const struct blocks *receive) {
-    if (team->size == 1)
-        schedule_copy(schedule, blocks_at(receive, 0), blocks_at(send, 0));
-    else
-        choose(schedule, team, alltoallv_rules, &settings.alltoallv_algorithm, 0, 0)
-            ->alltoall(schedule, team, send, receive);
 }
 
 /* NULL if there is nothing to combine, or nobody to combine with. */

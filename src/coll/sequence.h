@@ -153,6 +153,11 @@ void sequence_show_partners(struct numbered_call *call, const uint8_t *partners)
 /* Leaves the call for good, and with it all later runs. Transfers that have begun still have to end. */
 COLD void sequence_abandon(struct numbered_call *call);
 
+/* For a call with bad arguments. Programs that run on MPICH repeat a call with aliased buffers on the root
+ * alone, so if this one `is_repeatable`, a next call of the same kind takes its place. */
+COLD void sequence_reject(struct sequence *sequence, enum coll_kind kind, enum coll_form form,
+                          bool is_repeatable);
+
 /* For a message only: the bytes of a call whose stamp is `difference` more than this one's, or -1 unless that
  * is likely to be all that they differ in. */
 COLD int64_t sequence_guess_bytes(const struct numbered_call *call, uint64_t difference);

@@ -19,10 +19,7 @@ struct cursor stage_input(struct schedule *schedule, struct cursor input) {
 struct blocks stage_blocks(struct schedule *schedule, const struct blocks *input, int count) {
     if (blocks_are_even(input))
         return blocks_even(stage_input(schedule, input->whole), input->each);
-    int64_t *offsets = schedule_numbers(schedule, count + 1);
-    offsets[0] = 0;
-    for (int i = 0; i < count; i++)
-        offsets[i + 1] = offsets[i] + blocks_bytes_at(input, i);
+    const int64_t *offsets = blocks_offsets(schedule, input, count);
     struct blocks run = {schedule_bytes(schedule, offsets[count]), .offsets = offsets};
     for (int i = 0; i < count; i++)
         copy_input(schedule, blocks_at(&run, i), blocks_at(input, i));
@@ -38,10 +35,4 @@ const void *stage_elements(struct schedule *schedule, const void *input, int64_t
     void *copy = schedule_elements(schedule, count);
     copy_input(schedule, cursor_of(copy, count, schedule->type), elements);
     return copy;
-}
-
-void unstage_blocks(struct schedule *schedule, const struct blocks *output, const struct blocks *staged,
-                    int count) {
-    for (int i = 0; i < count; i++)
-        schedule_copy(schedule, blocks_at(output, i), blocks_at(staged, i));
 }

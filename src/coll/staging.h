@@ -22,7 +22,3 @@ static inline bool blocks_are_read_early(enum coll_form form, const struct block
 struct cursor stage_input(struct schedule *schedule, struct cursor input);
 struct blocks stage_blocks(struct schedule *schedule, const struct blocks *input, int count);
 const void *stage_elements(struct schedule *schedule, const void *input, int64_t count);
-
-/* Copies each block of `staged` to the start of its place in `output`. */
-void unstage_blocks(struct schedule *schedule, const struct blocks *output, const struct blocks *staged,
-                    int count);

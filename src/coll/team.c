@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/settings.h"
-#include "coll/node.h"
 #include "engine/peer/peer.h"
 
 #include <stdlib.h>
@@ -55,7 +54,7 @@ static bool order_by_node(struct placement *placement, int size, int node_count)
 }
 
 static void placement_free(struct placement *placement) {
-    node_leave(placement->local.node);
+    team_clear(&placement->local);
     free(placement->node_of);
     free(placement->starts);
     free(placement);
@@ -102,7 +101,8 @@ struct levels team_levels(const struct team *team, int root) {
 }
 
 void team_clear(struct team *team) {
-    node_leave(team->node);
+    if (team->node)
+        team->leave_node(team->node);
     if (team->placement)
         placement_free(team->placement);
 }

@@ -27,7 +27,8 @@ struct team {
     int guest_at, guest;         /* unless guest_at is 0: `guest` stands in for member guest_at - 1 */
     struct placement *placement; /* with FACT_TWO_LEVELS */
     struct node *node;           /* its shared memory, once it has some */
-    uint64_t next_attempt;       /* the number of the blocking call that tries for it again, or 0 */
+    void (*leave_node)(struct node *);
+    uint64_t next_attempt; /* the number of the blocking call that tries for it again, or 0 */
     uint64_t
         first_aware[COLL_FORM_COUNT]; /* calls with lower numbers do without FACT_CROWDED and FACT_ROOMY */
 };

@@ -149,7 +149,7 @@ void allgather_two_level(struct schedule *schedule, struct team *team, struct cu
     bool borrowed = give_memory(schedule, team, &grouped, &run);
     fan_run(schedule, levels.local, &(struct fan){STEP_RECEIVE, 0, mine, grouped.local});
     if (levels.leading)
-        allgatherv_run(schedule, &levels.leaders, grouped.local.whole, &grouped.nodes);
+        allgather_run(schedule, &levels.leaders, grouped.local.whole, &grouped.nodes);
     bcast_run(schedule, levels.local, grouped.nodes.whole, 0);
     if (borrowed)
         blocks_from_run(schedule, all, &run, team->size);

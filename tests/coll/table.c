@@ -70,8 +70,8 @@ static void run_sizes(MPI_Comm comm, const char *layout, enum collective collect
     run_trial(comm, layout, collective, algorithm, (enum form)(seed / 7 % forms), 0);
     for (int i = 0; i < (is_kernel(algorithm) ? 2 : 1); i++)
         run_trial(comm, layout, collective, algorithm, (enum form)(seed / 5 % forms), many_words(collective));
-    if (is_kernel(algorithm) && world_size <= NODE_SMALL_TEAM) /* so that the last piece is tiny */
-        run_trial(comm, layout, collective, algorithm, BLOCKING, NODE_SMALLEST_SPREAD / 4 + 1);
+    if (is_kernel(algorithm) && world_size <= 4) /* so that the last piece is tiny */
+        run_trial(comm, layout, collective, algorithm, BLOCKING, 2 * COPY_SMALLEST_PIECE / 4 + 1);
 }
 
 static bool all_but_two_level(const char *algorithm) {
@@ -126,12 +126,6 @@ static void on_one_node(void) {
         team->node->crowded = !team->node->crowded;
         team->facts ^= FACT_CROWDED | FACT_ROOMY;
         run_table(comm, "one node, in the other shape", is_kernel);
-    }
-    if (team->node && world_size <= NODE_SMALL_TEAM) {
-        team->node->crowded = false;
-        team->facts = (team->facts & ~(unsigned)FACT_CROWDED) | FACT_ROOMY;
-        team->node->long_calls = NODE_CALLS_BEFORE_SPREADING;
-        run_table(comm, "one node, with data spread over the posts", is_kernel);
     }
     MPI_Comm_free(&comm);
 }
