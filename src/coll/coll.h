@@ -112,13 +112,13 @@ static inline int coll_allgather_bytes(struct comm *comm, const void *mine, int6
 void coll_allgather_then(struct comm *comm, const void *mine, int64_t bytes, void *all,
                          void (*done)(void *argument, int error), void *argument);
 
-/* Processes that have no communicator of their own, and borrow a context. Parties that may run at the same
+/* Processes that have no communicator of their own, and borrow a context. Groups that may run at the same
  * time on one context, and share two members, need different tags. The calls block. They take no
- * scratch memory that could be refused, and go on after an error, so every member returns. */
+ * scratch memory that could be rejected, and go on after an error, so every member returns. */
 struct party {
     struct context *context;
     struct group *group;          /* has this process */
-    struct context_id context_id; /* of every member, when `context ids` is NULL */
+    struct context_id context_id; /* of every member, when `context_ids` is NULL */
     struct context_id *context_ids;
     int tag; /* see tags.h */
 };

@@ -2,14 +2,14 @@
  * leaves the next one sound. TEST_SEED and TEST_ROUNDS vary the cases. */
 #include "any_call.h"
 
-#include "coll/node.h"
+#include "coll/node/node.h"
 
 #include <unistd.h>
 
 static int rank, size, serial, rounds = 1;
 static struct random dice;
 
-/* Sizes in words on both sides of the thresholds of the tables, the posts and the protocol. */
+/* Sizes in words on both sides of the thresholds of the tables, the slots and the protocol. */
 static const int sizes[] = {0, 1, 2, 3, 17, 70, 300, 1100, 2100, 4200, 9000, 33000, 70000};
 
 static int any_size(void) {
@@ -25,8 +25,8 @@ static MPI_Comm ring(bool is_warm) {
         MPI_Barrier(comm);
     struct team *team = team_of(comm_from_handle(comm));
     if (team->node && getenv("TEST_OTHER_SHAPE")) {
-        team->node->crowded = !team->node->crowded;
-        team->facts ^= FACT_CROWDED | FACT_ROOMY;
+        team->node->oversubscribed = !team->node->oversubscribed;
+        team->flags ^= TEAM_OVERSUBSCRIBED | TEAM_OWN_CPUS;
     }
     return comm;
 }
@@ -99,7 +99,7 @@ static void unequal_roots_and_kinds(void) {
     MPI_Comm_free(&comm);
 }
 
-/* Every rank waits for the others, or offers what they do not take, and none has left. */
+/* Every rank waits for the others, or sends what they do not take, and none has left. */
 static void blocks_that_one_end_takes_for_empty(void) {
     enum { LONG = 70000 };
     static int in[ANY_MOST_RANKS * LONG], out[ANY_MOST_RANKS * LONG];
@@ -135,10 +135,10 @@ static void bad_argument_on_one_rank(void) {
         bool is_bad = rank == random_below(&dice, size), has_root = call.kind <= ANY_SCATTERV;
         if (is_bad)
             *(has_root && i % 2 ? &mine.root : &mine.words) = -77;
-        /* The others have refused as much before, or have not. */
+        /* The others have rejected as much before, or have not. */
         if (i % 3 == 0)
-            CHECK(run(comm, (struct any_call){call.kind, call.form, .words = -1}, "all refuse"));
-        int error = run(comm, mine, "one refuses");
+            CHECK(run(comm, (struct any_call){call.kind, call.form, .words = -1}, "all reject"));
+        int error = run(comm, mine, "one rejects");
         CHECK(error || !(is_bad || needs_every_rank(call.kind)));
         go_on(comm, call, ANY_KIND_COUNT);
         if (comm != warm)
@@ -147,7 +147,7 @@ static void bad_argument_on_one_rank(void) {
     MPI_Comm_free(&warm);
 }
 
-/* The rank that refuses them makes no call in between, and then waits elsewhere. The last rank does not wait
+/* The rank that rejects them makes no call in between, and then waits elsewhere. The last rank does not wait
  * for it in the broadcasts. */
 static void many_bad_arguments_in_a_row(void) {
     MPI_Comm comm = ring(true);
@@ -168,14 +168,14 @@ static void bad_argument_on_all_ranks(void) {
     MPI_Comm comm = ring(true);
     for (int i = 0; i < 3 * rounds * ANY_KIND_COUNT; i++) {
         struct any_call call = any_call((enum any_kind)(i % ANY_KIND_COUNT), -1);
-        CHECK_CLASS(run(comm, call, "all refuse"), MPI_ERR_COUNT);
+        CHECK_CLASS(run(comm, call, "all reject"), MPI_ERR_COUNT);
         if (random_below(&dice, 2))
             go_on(comm, call, ANY_KIND_COUNT);
     }
     MPI_Comm_free(&comm);
 }
 
-static void a_refused_call_that_nobody_else_makes(void) {
+static void a_rejected_call_that_nobody_else_makes(void) {
     MPI_Comm comm = ring(true);
     for (int i = 0; i < rounds * ANY_KIND_COUNT; i++) {
         struct any_call call = any_call((enum any_kind)(i % ANY_KIND_COUNT), -1), next = call;
@@ -324,7 +324,7 @@ static void between_two_groups(void) {
         if (i % 3)
             with_odd_count(comm, &call, odd_rank);
         else
-            run(comm, mine, "one refuses");
+            run(comm, mine, "one rejects");
         go_on(comm, call, ANY_REDUCE_SCATTER);
     }
     MPI_Comm_free(&comm);
@@ -338,7 +338,7 @@ int main(int argc, char **argv) {
                                              CASE(bad_argument_on_one_rank),
                                              CASE(many_bad_arguments_in_a_row),
                                              CASE(bad_argument_on_all_ranks),
-                                             CASE(a_refused_call_that_nobody_else_makes),
+                                             CASE(a_rejected_call_that_nobody_else_makes),
                                              CASE(a_root_may_repeat_an_aliased_call),
                                              CASE(the_others_need_no_more_of_the_rank_that_fails),
                                              CASE(the_rank_that_fails_may_free_the_communicator),

@@ -116,7 +116,7 @@ static void a_waiting_rank_moves_its_messages(void) {
     MPI_Comm_free(&other);
 }
 
-/* Roots and leaves run ahead by different amounts, so posts are reused while others still read. */
+/* Roots and leaves run ahead by different amounts, so slots are reused while others still read. */
 static void rooted_calls_may_run_ahead(void) {
     MPI_Comm comm = warm_comm();
     struct random random = {5};
@@ -198,7 +198,7 @@ static void a_finished_one_may_be_freed(void) {
     CHECK(request == MPI_REQUEST_NULL);
 }
 
-/* Their elements have padding, so the kernels cannot fold them where they lie. */
+/* Their elements have padding, so the kernels cannot reduce them where they lie. */
 static void pairs_with_padding(void) {
     enum { COUNT = 9000 };
     static struct {

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-/* Some of their labels would have passed through the dead rank. */
+/* Some of their headers would have passed through the dead rank. */
 static void long_blocks_go_on(int size) {
     enum { MOST_RANKS = 8, LONG = 50000 };
     static int mine[LONG], all[MOST_RANKS * LONG];

@@ -34,13 +34,13 @@ static void finish(const struct job *job, struct schedule *schedule, const struc
     check_bound("waits", tally->waits, job->waits, job->size, 1);
     check_bound("bytes", max64(tally->moved[STEP_SEND], tally->moved[STEP_RECEIVE]), job->moved, job->size,
                 job->unit);
-    schedule_free_scratch(schedule);
+    schedule_free_scratch(schedule, NULL);
 }
 
 /* The next transfer or wait. Returns false at the end. */
 static inline bool next_move(const struct job *job, int rank, struct schedule *schedule, struct tally *tally,
                              struct move *move) {
-    const struct step *step;
+    const struct schedule_step *step;
     while ((step = schedule_next(schedule)) && step->kind > STEP_WAIT)
         if (job->carries_data)
             schedule_run_step(schedule, step);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "check.h"
-#include "coll/algorithms.h"
+#include "coll/select/select.h"
 
 /* In terms of the ranks p and their logarithm L, rounded up. */
 struct bound {

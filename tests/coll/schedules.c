@@ -2,9 +2,9 @@
  * and bytes stay within the algorithm's bound. */
 #include "base/memory.h"
 #include "base/settings.h"
-#include "coll/bundle.h"
-#include "coll/inter.h"
-#include "coll/select.h"
+#include "coll/algorithms/aggregate.h"
+#include "coll/select/inter.h"
+#include "coll/select/select.h"
 #include "player.h"
 
 /* Where buffers are never touched, any address will do. */
@@ -40,16 +40,16 @@ static const struct collective {
 } collectives[COLLECTIVE_COUNT] = {
     [BARRIER] = {&settings.barrier_algorithm, barrier_rules},
     [BCAST] = {&settings.bcast_algorithm, bcast_rules},
-    [GATHER] = {&settings.gather_algorithm, fan_rules},
-    [SCATTER] = {&settings.scatter_algorithm, fan_rules},
+    [GATHER] = {&settings.gather_algorithm, rooted_rules},
+    [SCATTER] = {&settings.scatter_algorithm, rooted_rules},
     [ALLGATHER] = {&settings.allgather_algorithm, allgather_rules},
     [ALLTOALL] = {&settings.alltoall_algorithm, alltoall_rules},
     [REDUCE] = {&settings.reduce_algorithm, reduce_rules},
     [ALLREDUCE] = {&settings.allreduce_algorithm, allreduce_rules},
     [REDUCE_SCATTER] = {&settings.reduce_scatter_algorithm, reduce_scatter_rules},
     [SCAN] = {&settings.scan_algorithm, scan_rules},
-    [GATHERV] = {&settings.gatherv_algorithm, fanv_rules},
-    [SCATTERV] = {&settings.scatterv_algorithm, fanv_rules},
+    [GATHERV] = {&settings.gatherv_algorithm, rooted_v_rules},
+    [SCATTERV] = {&settings.scatterv_algorithm, rooted_v_rules},
     [ALLTOALLV] = {&settings.alltoallv_algorithm, alltoallv_rules},
     [ALLGATHERV] = {&settings.allgatherv_algorithm, allgather_rules},
 };
@@ -60,7 +60,7 @@ enum method { SUMS, SAMPLE, DATA };
 
 #define TWO_GROUPS "auto"
 
-/* Bounds on bytes count blocks, or vectors. A bundled block has at most 8 bytes and a label. */
+/* Bounds on bytes count blocks, or vectors. An aggregated block has at most 8 bytes and a header. */
 /* clang-format off */
 static const struct algorithm {
     enum kind kind;
@@ -154,8 +154,8 @@ static void record_within(const struct job *job, int rank, struct schedule *sche
     else if (kind == BCAST)
         bcast_run(schedule, team, one, subject->root);
     else if (kind == GATHER || kind == SCATTER)
-        fan_run(schedule, team,
-                &(struct fan){kind == GATHER ? STEP_RECEIVE : STEP_SEND, subject->root, one, receive});
+        rooted_run(schedule, team,
+                   &(struct rooted){kind == GATHER ? STEP_RECEIVE : STEP_SEND, subject->root, one, receive});
     else if (kind == ALLGATHER)
         allgather_run(schedule, team, one, &receive);
     else if (kind == ALLTOALL)
@@ -186,8 +186,8 @@ static void emit_between(struct schedule *schedule, enum kind kind, int64_t byte
     else if (kind == BCAST)
         inter_bcast(schedule, one, root);
     else if (kind == GATHER || kind == SCATTER)
-        inter_fan(schedule, &(struct fan){kind == GATHER ? STEP_RECEIVE : STEP_SEND, root, one, receive},
-                  true);
+        inter_rooted(schedule,
+                     &(struct rooted){kind == GATHER ? STEP_RECEIVE : STEP_SEND, root, one, receive}, true);
     else if (kind == ALLGATHER)
         inter_allgather(schedule, one, &receive);
     else if (kind == ALLTOALL)
@@ -233,17 +233,18 @@ static void record_with_data(const struct job *job, int rank, struct schedule *s
     if (kind == ALLTOALLV) {
         struct blocks send = blocks_even(sent, bytes), receive = blocks_even(received, bytes);
         int other = mirrored(rank, job->size);
-        struct bundle *bundle = bundle_new(schedule, team, rank, 8, (struct ends){&send, other, 1},
-                                           (struct ends){&receive, other, 1});
-        bundle_route(schedule, bundle, team, ROUTE_AROUND, 0, true);
-        bundle_deliver(schedule, bundle);
+        struct aggregate *aggregate =
+            aggregate_new(schedule, team, rank, 8, (struct block_ends){&send, other, 1},
+                          (struct block_ends){&receive, other, 1});
+        aggregate_route(schedule, aggregate, team, ROUTE_AROUND, 0, true);
+        aggregate_deliver(schedule, aggregate);
         return;
     }
     struct scattered all = {kind == GATHERV ? subject->received : subject->sent, subject->counts,
                             subject->displacements, .type = datatype_int64};
-    fanv_run(schedule, team,
-             &(struct fan){kind == GATHERV ? STEP_RECEIVE : STEP_SEND, subject->root,
-                           kind == GATHERV ? sent : received, blocks_scattered(&all)});
+    rooted_v_run(schedule, team,
+                 &(struct rooted){kind == GATHERV ? STEP_RECEIVE : STEP_SEND, subject->root,
+                                  kind == GATHERV ? sent : received, blocks_scattered(&all)});
 }
 
 static void play_with_data(struct job *job, struct subject *subject) {
@@ -340,7 +341,7 @@ static bool is_checked(const struct rule *rule) {
 static void every_builder_has_a_row(void) {
     for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++)
         for (const struct rule *rule = collectives[kind].rules; rule->name; rule++)
-            if (!(rule->needs & FACT_SHARED) && !is_checked(rule))
+            if (!(rule->needs & TEAM_SHARED) && !is_checked(rule))
                 FAIL("%s of kind %d has no row", rule->name, (int)kind);
 }
 

@@ -1,7 +1,7 @@
 /* Every collective, in every form, with every algorithm, on several layouts. It is linked with the library's
  * objects so that one job can change the settings as it goes. */
 #include "base/settings.h"
-#include "coll/node.h"
+#include "coll/node/node.h"
 #include "trial.h"
 
 static const struct row {
@@ -87,7 +87,7 @@ static bool automatic(const char *algorithm) {
 }
 
 /* These two also decide how blocks cross between groups. */
-static bool automatic_or_bundled(const char *algorithm) {
+static bool automatic_or_aggregated(const char *algorithm) {
     return automatic(algorithm) || strcmp(algorithm, "binomial") == 0 || strcmp(algorithm, "bruck") == 0;
 }
 
@@ -123,8 +123,8 @@ static void on_one_node(void) {
     struct team *team = team_from(comm);
     CHECK(world_size == 1 || team->node);
     if (team->node) {
-        team->node->crowded = !team->node->crowded;
-        team->facts ^= FACT_CROWDED | FACT_ROOMY;
+        team->node->oversubscribed = !team->node->oversubscribed;
+        team->flags ^= TEAM_OVERSUBSCRIBED | TEAM_OWN_CPUS;
         run_table(comm, "one node, in the other shape", is_kernel);
     }
     MPI_Comm_free(&comm);
@@ -134,8 +134,8 @@ static void on_two_levels(void) {
     static const char *const layouts[] = {"aabbbcddddeefffgh", "abacb"};
     for (size_t i = 0; i < count_of(layouts) && world_size > 2; i++) {
         MPI_Comm comm = comm_on(layouts[i]);
-        CHECK(team_from(comm)->facts & FACT_TWO_LEVELS);
-        CHECK_EQUAL(!(team_from(comm)->facts & FACT_CONSECUTIVE), i);
+        CHECK(team_from(comm)->flags & TEAM_TWO_LEVELS);
+        CHECK_EQUAL(!(team_from(comm)->flags & TEAM_CONSECUTIVE), i);
         run_table(comm, layouts[i], two_level);
         MPI_Comm_free(&comm);
     }
@@ -150,7 +150,7 @@ static void on_a_node_each(void) {
 
 /* Only of interest where the job really has several nodes. */
 static void across_the_network(void) {
-    if (!(team_from(MPI_COMM_WORLD)->facts & FACT_ONE_NODE))
+    if (!(team_from(MPI_COMM_WORLD)->flags & TEAM_ONE_NODE))
         run_table(MPI_COMM_WORLD, "the job's own nodes", automatic);
 }
 
@@ -164,7 +164,7 @@ static void between_two_groups(void) {
     settings.coll_pretend_nodes = world_size % 2 ? "aba" : NULL;
     MPI_Barrier(inter);
     settings.coll_pretend_nodes = NULL;
-    run_table(inter, "an intercommunicator", automatic_or_bundled);
+    run_table(inter, "an intercommunicator", automatic_or_aggregated);
     MPI_Comm_free(&inter);
     MPI_Comm_free(&half);
 }

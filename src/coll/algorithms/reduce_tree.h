@@ -1,0 +1,58 @@
+/* The order in which a team's contributions are combined. Every reduction but the ring follows this one tree,
+ * so a result's bits do not depend on the algorithm, the form, the count or the root, and rank order is kept.
+ *
+ * The tree is a perfect binary one. Where the ranks are not a power of two, its first leaves are pairs. */
+#pragma once
+
+#include "coll/algorithms/algorithms.h"
+
+struct reduce_tree {
+    int leaves, pairs;
+};
+
+static inline struct reduce_tree tree_over(int size) {
+    int leaves = 1 << (31 - __builtin_clz((unsigned)size));
+    return (struct reduce_tree){leaves, size - leaves};
+}
+
+/* Takes `leaves` too, for the end. */
+static inline int tree_first_rank(struct reduce_tree tree, int leaf) {
+    return leaf + (leaf < tree.pairs ? leaf : tree.pairs);
+}
+
+static inline int tree_leaf_of(struct reduce_tree tree, int rank) {
+    return rank < 2 * tree.pairs ? rank / 2 : rank - tree.pairs;
+}
+
+static inline void *element_at(const struct schedule *schedule, const void *elements, int64_t index) {
+    return address_add(elements, index * schedule->type->extent);
+}
+
+static inline struct cursor elements_of(const struct schedule *schedule, const void *elements, int64_t first,
+                                        int64_t count) {
+    return cursor_of(element_at(schedule, elements, first), count, schedule->type);
+}
+
+static inline void copy_elements(struct schedule *schedule, void *to, const void *from, int64_t count) {
+    schedule_copy(schedule, elements_of(schedule, to, 0, count), elements_of(schedule, from, 0, count));
+}
+
+/* Combining, on one rank, contributions that are all at hand. */
+struct reducer {
+    int size, own_rank; /* the second may be -1 */
+    int64_t capacity;   /* in elements: the most that one call combines */
+    int spare_count;
+    void *spares[33]; /* one for each level of the tree */
+};
+
+static inline void reducer_init(struct reducer *reducer, int size, int own_rank, int64_t capacity) {
+    reducer->size = size;
+    reducer->own_rank = own_rank;
+    reducer->capacity = capacity;
+    reducer->spare_count = 0;
+}
+
+/* The contributions lie packed, `stride` bytes apart, except that of `own_rank`, which is vector.in. None is
+ * written, unless it is also the output. */
+void reducer_run(struct schedule *schedule, struct reducer *reducer, const void *packed, int64_t stride,
+                 struct vector vector);

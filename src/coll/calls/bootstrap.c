@@ -1,0 +1,39 @@
+/* Collectives among processes that have no communicator. */
+#include "coll/select/select.h"
+
+static int run(const struct party *party, enum coll_kind kind, int root, const void *mine, int64_t bytes,
+               void *data) {
+    struct group *group = party->group;
+    struct comm comm = {.context = party->context,
+                        .rank = group->rank,
+                        .size = group->size,
+                        .target_count = group->size,
+                        .targets = group,
+                        .context_id = party->context_id,
+                        .context_ids = party->context_ids,
+                        .group = group};
+    struct team team = team_plain(group->size, group->rank);
+    struct blocks all = blocks_even(cursor_of_bytes(data, group->size * bytes), bytes);
+    struct schedule schedule;
+    schedule_init(&schedule, &comm, party->tag, false);
+    if (kind == COLL_BARRIER)
+        barrier_run(&schedule, &team);
+    else if (kind == COLL_ALLGATHER)
+        allgather_run(&schedule, &team, cursor_of_bytes(mine, bytes), &all);
+    else if (bytes > 0)
+        bcast_knomial(&schedule, &team, cursor_of_bytes(data, bytes), root);
+    schedule_free_scratch(&schedule, NULL);
+    return schedule_result(&schedule);
+}
+
+int party_barrier(const struct party *party) {
+    return run(party, COLL_BARRIER, 0, NULL, 0, NULL);
+}
+
+int party_bcast(const struct party *party, int root, void *data, int64_t bytes) {
+    return run(party, COLL_BCAST, root, NULL, bytes, data);
+}
+
+int party_allgather(const struct party *party, const void *mine, int64_t bytes, void *all) {
+    return run(party, COLL_ALLGATHER, 0, mine, bytes, all);
+}

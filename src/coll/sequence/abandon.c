@@ -1,0 +1,150 @@
+/* Leaving a collective early, and telling the peers that wait for this rank. See sequence.h. */
+#include "coll/sequence/control.h"
+#include "object/errhandler.h"
+
+#include <stdlib.h>
+
+enum { NEIGHBORS_TOLD = 32 };
+
+/* Notices that have to wait: questions, and whatever came before a communicator's first collective. */
+static struct list held = {&held, &held};
+static _Atomic bool holds_any;
+
+/* A fatal error is about to end the job, and the others' errors would only hide it. */
+static bool job_will_end(struct coll_sequence *sequence) {
+    return errhandler_is_fatal(&sequence->comm->object);
+}
+
+void tell_neighbors(struct coll_sequence *sequence, enum coll_form form, struct coll_control control) {
+    int count = sequence_member_count(sequence), told = (int)min64(count - 1, NEIGHBORS_TOLD);
+    for (int i = 0; i < told && !job_will_end(sequence); i++)
+        sequence_send(sequence, form,
+                      (sequence->comm->rank + count + (i % 2 ? 1 + i / 2 : -1 - i / 2)) % count, control);
+}
+
+void sequence_abandon(struct numbered_call *call) {
+    struct coll_sequence *sequence = call->sequence;
+    if (!sequence || call->summary.has_failed)
+        return;
+    struct call_series *series = &sequence->series[call->form];
+    mutex_lock(&sequence->lock);
+    call->summary.has_failed = true;
+    if (call->form == COLL_BLOCKING)
+        sequence_end_blocking(call);
+    if (calls_since(series, (uint32_t)call->number) < RECENT_CALLS / 2)
+        series->recent[call->number % RECENT_CALLS].has_failed = true;
+    struct call_state state = {CALL_OVER, (uint32_t)call->number, .summary = call->summary};
+    state.run = call->form == COLL_PERSISTENT && call->runs_begun ? call->runs_begun - 1 : 0;
+    tell_neighbors(sequence, call->form, report_of(CONTROL_LEFT, &state, comm_is_inter(sequence->comm)));
+    sequence_discard_leftovers(sequence);
+    mutex_unlock(&sequence->lock);
+    if (!job_will_end(sequence))
+        answer_questions(false);
+}
+
+static void reply(const struct notice *question, struct coll_control answer) {
+    notice_reply(question, control_in(question).context, &answer);
+}
+
+/* This and the next two return whether they are done with the notice. */
+static bool answer_waiter(struct coll_sequence *sequence, struct notice *notice) {
+    struct coll_control question = control_in(notice);
+    enum coll_form form = form_of_tag(notice->tag);
+    bool remote = is_remote(sequence, notice->tag);
+    rejections_compare(sequence, form, &question);
+    struct call_state state = sequence_state(sequence, form, question.number, question.run);
+    if (calls_since(&sequence->series[form], question.number) < -1)
+        rejections_ask_back(&sequence->series[form], notice);
+    if (state.stage == CALL_TO_COME)
+        return false;
+    bool is_over = state.stage == CALL_OVER, differs = state.summary.signatures[remote] != question.signature;
+    unsigned partner = PARTNER_RECEIVES | PARTNER_SENDS;
+    if (state.partners && remote == comm_is_inter(sequence->comm))
+        partner = state.partners[rank_of(sequence, notice->peer, notice->tag)];
+    if (is_over || differs || !(partner & PARTNER_SENDS))
+        messages_discard(notice->to, notice->peer, notice->tag, (int)(question.signature + question.run));
+    if (is_over) {
+        reply(notice, report_of(CONTROL_LEFT, &state, remote));
+    } else if (question.type == CONTROL_WAITING && (differs || !(partner & PARTNER_RECEIVES))) {
+        reply(notice, report_of(differs ? CONTROL_DIFFERS : CONTROL_NO_BLOCK, &state, remote));
+        notice->payload[offsetof(struct coll_control, type)] = CONTROL_WAITING_TOLD;
+    }
+    return is_over;
+}
+
+/* A call that must not block waits for this answer, so a rank that is stuck says that it does not know. */
+static bool answer_rejecter(struct coll_sequence *sequence, const struct notice *notice, bool is_idle) {
+    struct coll_control question = control_in(notice);
+    struct coll_control answer = {question.number, .type = CONTROL_UNKNOWN, .kind = KIND_UNKNOWN};
+    enum coll_form form = form_of_tag(notice->tag);
+    if (!(sequence && rejections_answer(sequence, form, &question, &answer)) &&
+        !(is_idle && form != COLL_BLOCKING))
+        return false;
+    reply(notice, answer);
+    return true;
+}
+
+static bool answer_for_nobody(const struct notice *notice, bool is_idle) {
+    struct coll_control question = control_in(notice);
+    if (context_is_open(notice->to))
+        return question.type == CONTROL_WHICH_CALL && answer_rejecter(NULL, notice, is_idle);
+    if (question.type <= CONTROL_WHICH_CALL)
+        reply(notice, (struct coll_control){question.number, question.run, .kind = KIND_UNKNOWN,
+                                            .type = question.type == CONTROL_WHICH_CALL ? CONTROL_UNKNOWN
+                                                                                        : CONTROL_LEFT});
+    return true;
+}
+
+/* Takes over the notice. One that has to wait goes before `place` among the held ones. */
+static void handle(struct notice *notice, bool is_idle, struct list *place) {
+    struct coll_sequence *sequence = sequence_find(notice->to, notice->tag);
+    struct coll_control control = control_in(notice);
+    bool is_done = true;
+    if (!sequence) {
+        is_done = answer_for_nobody(notice, is_idle);
+    } else {
+        mutex_lock(&sequence->lock);
+        if (control.type < CONTROL_WHICH_CALL) {
+            is_done = answer_waiter(sequence, notice);
+        } else if (control.type == CONTROL_WHICH_CALL) {
+            is_done = answer_rejecter(sequence, notice, is_idle);
+        } else if (control.type < CONTROL_MADE) {
+            take_answer(sequence, notice);
+            notice = NULL;
+        } else {
+            rejections_hear(sequence, form_of_tag(notice->tag), notice->peer, &control);
+        }
+        mutex_unlock(&sequence->lock);
+    }
+    if (is_done)
+        free(notice);
+    else
+        list_append(place, &notice->in_handler);
+}
+
+void answer_questions(bool is_idle) {
+    if (!load_acquire(&holds_any))
+        return;
+    mutex_lock(&sequences_lock);
+    list_each_safe (node, &held) {
+        struct list *place = node->next;
+        list_remove(node);
+        handle(notice_at(node), is_idle, place);
+    }
+    store_release(&holds_any, !list_is_empty(&held));
+    mutex_unlock(&sequences_lock);
+}
+
+static void notice_has_arrived(struct notice *notice) {
+    bool may_number_a_rejection = control_in(notice).type == CONTROL_MADE;
+    mutex_lock(&sequences_lock);
+    handle(notice, false, &held);
+    store_release(&holds_any, !list_is_empty(&held));
+    mutex_unlock(&sequences_lock);
+    if (may_number_a_rejection)
+        answer_questions(false);
+}
+
+__attribute__((constructor)) static void listen_for_notices(void) {
+    notice_handler = (struct notice_handler){notice_has_arrived, wait_has_stalled};
+}

@@ -1,0 +1,169 @@
+/* The order of a communicator's collectives, and the one way to leave one early.
+ *
+ * Each form numbers its calls apart, as MPICH does with the blocking ones. A call's *signature* is a hash of
+ * its number and of the arguments that all ranks must share. Every message and every slot carries it, so no
+ * rank takes data that was meant for another call, or for other arguments.
+ *
+ * A rank that meets an error drops the rest of its steps, and tells its neighbours in rank order. A rank
+ * whose wait lasts asks the peer that it waits for, who answers once it has left that call or sees other
+ * arguments (stall.c, abandon.c). The wait then fails, so the error spreads to just the ranks that depend on
+ * the first. A call with bad arguments gets a number only if the others turn out to have made it
+ * (reject.c). */
+#pragma once
+
+#include "coll/coll.h"
+#include "comm/tags.h"
+#include "engine/core/match.h"
+
+enum { COLL_FORM_COUNT = COLL_PERSISTENT + 1, RECENT_CALLS = 16, NUMBER_BITS = 26 };
+
+/* The arguments that all ranks of a call must share. */
+struct shared_arguments {
+    enum coll_kind kind;
+    int root;
+    int64_t bytes;
+    uint64_t others;       /* a hash of the rest */
+    uint64_t group_others; /* and of what only the local group of an intercommunicator shares */
+};
+
+/* What a rank can tell others of one of its calls. */
+struct call_summary {
+    int64_t bytes;
+    int root;
+    uint32_t signatures[2]; /* by whether the peer is in the remote group */
+    uint8_t kind;
+    bool has_failed;
+};
+
+enum partner_flag { PARTNER_RECEIVES = 1, PARTNER_SENDS = 2 };
+
+/* One call, as its schedule holds it. A persistent one has many runs, and the others have one. */
+struct numbered_call {
+    struct coll_sequence *sequence; /* NULL for a bootstrap group, which goes on after an error */
+    enum coll_form form;
+    bool is_indexed;        /* see `entry` */
+    uint64_t number, stamp; /* `stamp` is the signature in full length, for slots */
+    struct call_summary summary;
+    const uint8_t *partners; /* by target, flags for the blocks that are not empty; NULL if none is */
+
+    /* Not of a blocking call: */
+    struct match_entry entry; /* until it is indexed, `same_key` links it into `unindexed` */
+    struct request *request;
+    uint32_t runs_begun;
+    _Atomic uint32_t runs_ended;
+};
+
+/* The calls of one form. */
+struct call_series {
+    _Atomic uint64_t begun, ended; /* the second only for blocking calls */
+    bool has_rejections;
+    struct rejections *rejections; /* NULL until the first */
+    struct call_summary *recent;   /* RECENT_CALLS of them; NULL until the form is first used */
+};
+
+struct coll_sequence {
+    struct comm *comm;
+    struct call_series series[COLL_FORM_COUNT];
+    struct mutex lock;              /* for all that follows, the rejections, and the calls in `pending` */
+    struct match_table pending;     /* nonblocking calls until they end, and persistent ones until freed */
+    struct list unindexed;          /* the same, until somebody looks for one */
+    struct numbered_call *blocking; /* only if it has partners */
+    struct list answers;            /* notices of peers that will send no more in some call */
+    _Atomic bool has_answers;
+    uint64_t number_asked; /* by the latest wait in shared memory */
+    struct match_entry by_context[2];
+    struct call_summary recent_blocking[RECENT_CALLS];
+};
+
+void sequence_open(struct coll_sequence *sequence, struct comm *comm);
+void sequence_close(struct coll_sequence *sequence);
+
+/* An intercommunicator's calls also use the context of its local communicator, which has calls of its own. */
+static inline int sequence_tag(enum coll_form form, bool on_local_comm, uint64_t number) {
+    return tag_in(TAGS_SCHEDULE, 0) +
+           (int)((2 * (uint32_t)form + on_local_comm) << NUMBER_BITS | (number & ((1 << NUMBER_BITS) - 1)));
+}
+
+/* Odd, so that multiplying by them loses nothing. */
+#define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+#define NUMBER_FACTOR UINT64_C(0xd1342543de82ef95)
+#define BYTES_FACTOR UINT64_C(0xaf251af3b0f025b5)
+
+static inline uint64_t hash_onto(uint64_t hash, uint64_t word) {
+    return (hash + word) * HASH_FACTOR;
+}
+
+COLD void rejections_settle(struct coll_sequence *sequence, enum coll_form form, enum coll_kind next);
+void sequence_prepare(struct coll_sequence *sequence, enum coll_form form);
+
+static inline void sequence_begin_pending(struct numbered_call *call) {
+    struct coll_sequence *sequence = call->sequence;
+    call->request = NULL;
+    call->is_indexed = false;
+    call->runs_begun = call->form == COLL_NONBLOCKING;
+    store_relaxed(&call->runs_ended, 0);
+    mutex_lock(&sequence->lock);
+    list_append(&sequence->unindexed, &call->entry.same_key);
+    store_release(&sequence->series[call->form].begun, call->number + 1);
+    mutex_unlock(&sequence->lock);
+}
+
+ALWAYS_INLINE void sequence_begin(struct coll_sequence *sequence, struct numbered_call *call,
+                                  enum coll_form form, struct shared_arguments shared) {
+    struct call_series *series = &sequence->series[form];
+    if (form != COLL_BLOCKING && unlikely(!series->recent))
+        sequence_prepare(sequence, form);
+    if (unlikely(series->has_rejections))
+        rejections_settle(sequence, form, shared.kind);
+    uint64_t number = load_relaxed(&series->begun);
+    uint64_t hash = hash_onto(number * NUMBER_FACTOR + (uint64_t)shared.bytes * BYTES_FACTOR,
+                              shared.others + ((uint64_t)shared.root << 8) + shared.kind + 1);
+    call->sequence = sequence;
+    call->form = form;
+    call->number = number;
+    call->stamp = hash + shared.group_others;
+    series->recent[number % RECENT_CALLS] = call->summary =
+        (struct call_summary){shared.bytes,
+                              shared.root,
+                              {(uint32_t)(call->stamp >> 32), (uint32_t)(hash >> 32)},
+                              .kind = shared.kind};
+    if (form == COLL_BLOCKING)
+        store_release(&series->begun, number + 1);
+    else
+        sequence_begin_pending(call);
+}
+
+static inline void sequence_end_blocking(const struct numbered_call *call) {
+    store_release(&call->sequence->series[COLL_BLOCKING].ended, call->number + 1);
+}
+
+/* For a nonblocking call that has ended, or a persistent one that is freed. */
+void sequence_end_pending(struct numbered_call *call);
+
+/* Of a persistent call. */
+void sequence_begin_run(struct numbered_call *call);
+
+static inline void sequence_end_run(struct numbered_call *call) {
+    store_release(&call->runs_ended, call->runs_begun);
+}
+
+/* Lets a peer that waits for a block learn that this rank has none for it. Takes NULL, to withdraw them. */
+void sequence_show_partners(struct numbered_call *call, const uint8_t *partners);
+
+/* Leaves the call for good, and with it all later runs. Transfers that have begun still have to end. */
+COLD void sequence_abandon(struct numbered_call *call);
+
+/* For a call with bad arguments. Programs that run on MPICH repeat a call with aliased buffers on the root
+ * alone, so if this one `is_repeatable`, a next call of the same kind takes its place. */
+COLD void sequence_reject(struct coll_sequence *sequence, enum coll_kind kind, enum coll_form form,
+                          bool is_repeatable);
+
+/* For a message only: the bytes of a call whose stamp is `difference` more than this one's, or -1 unless that
+ * is likely to be all that they differ in. */
+COLD int64_t sequence_guess_bytes(const struct numbered_call *call, uint64_t difference);
+
+/* Waits for `ready`, which the peer, of the local group, makes true in the blocking call with that number.
+ * Returns an error if the peer shows that it never will. For the peer to have left is no error if
+ * `leaving_will_do`. */
+int sequence_wait(const struct numbered_call *call, int peer, uint64_t number, bool leaving_will_do,
+                  bool (*ready)(void *), void *argument, const struct peer_set *peers);
