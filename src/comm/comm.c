@@ -88,7 +88,7 @@ static void join_session(struct comm *comm) {
 }
 
 struct comm *comm_on_context(struct context *context, struct session *session, uint32_t lane_seq) {
-    /* Its own turns start half-way round the lanes, away from those of its siblings. */
+    /* Its children start half-way round the lanes, away from its siblings. */
     uint32_t last_lane_seq = lane_seq + (uint32_t)(settings.lanes - 1) / 2;
     struct comm *comm = memory_alloc(sizeof *comm);
     *comm = (struct comm){.context = context, .session = session, .last_lane_seq = last_lane_seq};
@@ -101,11 +101,7 @@ struct comm *comm_on_context(struct context *context, struct session *session, u
     return comm;
 }
 
-struct comm *comm_reserve(struct session *session, uint32_t lane_seq) {
-    return comm_reserve_on_stream(session, lane_seq, NULL);
-}
-
-struct comm *comm_reserve_on_stream(struct session *session, uint32_t lane_seq, struct stream *stream) {
+struct comm *comm_reserve(struct session *session, uint32_t lane_seq, struct stream *stream) {
     struct comm *comm =
         comm_on_context(context_open(stream ? stream->lane : lane_of_turn(lane_seq)), session, lane_seq);
     comm->stream = stream_retain(stream);

@@ -40,7 +40,7 @@ struct comm {
     int rank, size;               /* in the local group */
     int target_count;             /* how many ranks a send may name */
     struct group *targets;        /* the remote group of an intercommunicator, else the same as `group` */
-    struct context_id context_id; /* of every target, when `context ids` is NULL */
+    struct context_id context_id; /* of every target, when `context_ids` is NULL */
     struct context_id *context_ids;
     struct group *group;
     struct comm *local;                /* of an intercommunicator only: a private one over its local group */
@@ -87,25 +87,23 @@ static inline struct match_key comm_match_key(const struct comm *comm, int sourc
                               tag == MPI_ANY_TAG ? ANY_TAG : tag};
 }
 
-/* A lane_seq picks a new communicator's lane. Its members take the same one, so that a lane talks to one lane
- * of each peer, and not in the end to all. This gives the next lane_seq, as part of a collective call. */
+/* New communicators take the shared lanes round-robin, by a sequence number. All members use the same number,
+ * so that a lane talks to one lane of each peer, and not in the end to all. This gives the parent's next one,
+ * as part of a collective call. */
 static inline uint32_t comm_next_lane_seq(struct comm *parent) {
     return ++parent->last_lane_seq;
 }
 
-/* The same where there is no parent: a lane_seq for one process to propose to the others. */
+/* The same where there is no parent: a number for one process to propose to the others. */
 uint32_t comm_propose_lane_seq(void);
 
-/* Making one, for derive/ and process/. comm_reserve opens its context, so that the context id can be
- * announced, and gives a reference. It is usable once it has been given its members. `session` may be NULL.
- */
-struct comm *comm_reserve(struct session *session, uint32_t lane_seq);
+/* Making one, for derive/. comm_reserve opens its context, so that the id can be announced, and gives a
+ * reference. It is usable once it has been given its members. With a `stream` it is on that stream's lane.
+ * `session` and `stream` may be NULL. */
+struct comm *comm_reserve(struct session *session, uint32_t lane_seq, struct stream *stream);
 
 /* The same, with a context that is open already. */
 struct comm *comm_on_context(struct context *context, struct session *session, uint32_t lane_seq);
-
-/* The same, on the lane of a stream, which may be NULL. */
-struct comm *comm_reserve_on_stream(struct session *session, uint32_t lane_seq, struct stream *stream);
 
 /* The same, on the lane of `comm`: an intercommunicator and its local one share theirs. */
 struct comm *comm_reserve_beside(const struct comm *comm);

@@ -77,16 +77,11 @@ struct group *group_from_peers(struct session *session, int *peers, int size) {
     int first = size > 0 ? peers[0] : 0, stride = size > 1 ? peers[1] - peers[0] : 1;
     for (int rank = 2; rank < size; rank++)
         if (peers[rank] - peers[rank - 1] != stride)
-            return group_new((struct group){.session = session, .peers = peers, .size = size});
+            return group_new((struct group){.session = session,
+                                            .peers = memory_resize(peers, (size_t)size, sizeof *peers),
+                                            .size = size});
     free(peers);
     return group_from_range(session, first, stride, size);
-}
-
-struct group *group_select(const struct group *group, const int *ranks, int count) {
-    int *peers = memory_resize(NULL, (size_t)count, sizeof *peers);
-    for (int i = 0; i < count; i++)
-        peers[i] = group_peer(group, ranks[i]);
-    return group_from_peers(group->session, peers, count);
 }
 
 struct group *group_join(const struct group *first, const struct group *second) {

@@ -10,7 +10,7 @@ struct group {
     int rank;          /* of this process, or MPI_UNDEFINED */
     int first, stride; /* of the range, when there is no array */
     int *peers;
-    bool spans_jobs;                     /* members of other jobs */
+    bool spans_jobs;                     /* some member is of another job */
     struct group_entry *_Atomic by_peer; /* the array, sorted; made when it is first searched */
     struct session *session;             /* NULL in the world model */
     struct list in_session;
@@ -19,7 +19,7 @@ struct group {
 /* MPI_GROUP_EMPTY. */
 extern struct group group_empty;
 
-/* Both give a reference. `peers` comes from malloc, and is the group's from then on. */
+/* Both give a reference. `peers` comes from malloc, may be too long, and is the group's from then on. */
 struct group *group_from_range(struct session *session, int first, int stride, int size);
 struct group *group_from_peers(struct session *session, int *peers, int size);
 
@@ -35,9 +35,6 @@ static inline void group_visit_if_spans_jobs(const struct group *group, void (*v
 
 /* MPI_UNDEFINED if the peer is no member. */
 int group_rank_of(const struct group *group, int peer);
-
-/* Gives a reference: the members that have these ranks, in that order. The ranks are not checked. */
-struct group *group_select(const struct group *group, const int *ranks, int count);
 
 /* Gives a reference: the members of `first`, then those of `second`. They must have none in common. */
 struct group *group_join(const struct group *first, const struct group *second);
@@ -63,9 +60,12 @@ int group_translate_ranks(struct group *from, int count, const int *ranks, struc
 int group_compare(struct group *first, struct group *second, int *result);
 int group_free(struct group *group);
 int group_union(struct group *first, struct group *second, struct group **result);
-int group_intersection(struct group *first, struct group *second, struct group **result);
-int group_difference(struct group *first, struct group *second, struct group **result);
-int group_incl(struct group *group, int count, const int *ranks, struct group **result);
-int group_excl(struct group *group, int count, const int *ranks, struct group **result);
 int group_range_incl(struct group *group, int count, int ranges[][3], struct group **result);
 int group_range_excl(struct group *group, int count, int ranges[][3], struct group **result);
+
+/* The members of `group` that are in `other`, or those that are not. */
+int group_filter(const struct group *group, const struct group *other, bool keep_common,
+                 struct group **result);
+
+/* The members that have these ranks, or all the others. */
+int group_select_ranks(struct group *group, int count, const int *ranks, bool exclude, struct group **result);

@@ -3,14 +3,15 @@
 #include "comm/group.h"
 #include "comm/session.h"
 #include "object/error.h"
+#include "object/tolerate.h"
 
 #include <stdlib.h>
 
-/* Ranks that the user has named, in order and each once. */
+/* Members that the user has named, in order and each once. */
 struct rank_selection {
     const struct group *group;
     bool *is_chosen;
-    int *ranks;
+    int *peers;
     int count;
 };
 
@@ -34,29 +35,21 @@ int group_translate_ranks(struct group *from, int count, const int *ranks, struc
     return MPI_SUCCESS;
 }
 
-/* The members of `group` that are in `other`, or those that are not. */
-static struct group *group_filter(const struct group *group, const struct group *other, bool keep_common) {
+int group_filter(const struct group *group, const struct group *other, bool keep_common,
+                 struct group **result) {
     int *peers = memory_resize(NULL, (size_t)group->size, sizeof *peers), size = 0;
     for (int rank = 0; rank < group->size; rank++)
         if ((group_rank_of(other, group_peer(group, rank)) != MPI_UNDEFINED) == keep_common)
             peers[size++] = group_peer(group, rank);
-    return group_from_peers(group->session, memory_resize(peers, (size_t)size, sizeof *peers), size);
+    *result = group_from_peers(group->session, peers, size);
+    return MPI_SUCCESS;
 }
 
 int group_union(struct group *first, struct group *second, struct group **result) {
-    struct group *added = group_filter(second, first, false);
+    struct group *added;
+    group_filter(second, first, false, &added);
     *result = group_join(first, added);
     group_release(added);
-    return MPI_SUCCESS;
-}
-
-int group_intersection(struct group *first, struct group *second, struct group **result) {
-    *result = group_filter(first, second, true);
-    return MPI_SUCCESS;
-}
-
-int group_difference(struct group *first, struct group *second, struct group **result) {
-    *result = group_filter(first, second, false);
     return MPI_SUCCESS;
 }
 
@@ -71,43 +64,40 @@ static int selection_add(struct rank_selection *selection, int rank, int class_o
             selection->group->session,
             error_new(class_of_repeat, "rank %d is named twice; ranks must be distinct", rank));
     selection->is_chosen[rank] = true;
-    selection->ranks[selection->count++] = rank;
+    selection->peers[selection->count++] = group_peer(selection->group, rank);
     return MPI_SUCCESS;
 }
 
 /* Unless there was an error, makes the group of the chosen ranks or of all the others. */
 static int selection_finish(struct rank_selection *selection, int error, bool exclude,
                             struct group **result) {
+    const struct group *group = selection->group;
     if (exclude) {
         selection->count = 0;
-        for (int rank = 0; rank < selection->group->size; rank++)
+        for (int rank = 0; rank < group->size; rank++)
             if (!selection->is_chosen[rank])
-                selection->ranks[selection->count++] = rank;
+                selection->peers[selection->count++] = group_peer(group, rank);
     }
-    if (!error)
-        *result = group_select(selection->group, selection->ranks, selection->count);
     free(selection->is_chosen);
-    free(selection->ranks);
+    if (error)
+        free(selection->peers);
+    else
+        *result = group_from_peers(group->session, selection->peers, selection->count);
     return error;
 }
 
-static int select_ranks(struct group *group, int count, const int *ranks, bool exclude,
-                        struct group **result) {
+int group_select_ranks(struct group *group, int count, const int *ranks, bool exclude,
+                       struct group **result) {
     for (int i = 0; i < count; i++)
         TRY(check_rank(group, MPI_ERR_RANK, "ranks", i, ranks[i]));
     struct rank_selection selection = selection_start(group);
     int error = MPI_SUCCESS;
     for (int i = 0; i < count && !error; i++)
-        error = selection_add(&selection, ranks[i], MPI_ERR_RANK);
+        if (exclude && selection.is_chosen[ranks[i]])
+            tolerate("rank %d is named twice; ranks must be distinct", ranks[i]);
+        else
+            error = selection_add(&selection, ranks[i], MPI_ERR_RANK);
     return selection_finish(&selection, error, exclude, result);
-}
-
-int group_incl(struct group *group, int count, const int *ranks, struct group **result) {
-    return select_ranks(group, count, ranks, false, result);
-}
-
-int group_excl(struct group *group, int count, const int *ranks, struct group **result) {
-    return select_ranks(group, count, ranks, true, result);
 }
 
 enum { FIRST, LAST, STRIDE };

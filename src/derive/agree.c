@@ -12,6 +12,20 @@ int error_of_member(int position, int local_size) {
                      is_local ? position : position - local_size, is_local ? "" : " of the remote group");
 }
 
+int comm_allgather_both_groups(struct comm *comm, const void *mine, size_t bytes, void *all) {
+    if (!comm_is_inter(comm))
+        return coll_allgather_bytes(comm, mine, (int64_t)bytes, all);
+    TRY(coll_allgather_bytes(comm->local, mine, (int64_t)bytes, all));
+    return coll_allgather_bytes(comm, mine, (int64_t)bytes, address_add(all, (int64_t)bytes * comm->size));
+}
+
+int check_announced_ids(const struct context_id *ids, size_t stride, int count, int local_size) {
+    for (int i = 0; i < count; i++, ids = address_add(ids, (int64_t)stride))
+        if (ids->index == CONTEXT_NONE)
+            return error_of_member(i, local_size);
+    return MPI_SUCCESS;
+}
+
 int comm_agree(struct comm *comm, int error) {
     size_t count = (size_t)comm_total_size(comm);
     char *failures = memory_alloc(count);
@@ -21,39 +35,4 @@ int comm_agree(struct comm *comm, int error) {
         error = error_of_member((int)(first - failures), comm->size);
     free(failures);
     return first_error(error, lost);
-}
-
-int bootstrap_agree(const struct party *bootstrap, int error, int *leader) {
-    int size = bootstrap->group->size;
-    bool knows_leader = *leader >= 0 && *leader < size;
-    struct {
-        int32_t has_failed, leader;
-    } mine = {error != MPI_SUCCESS, knows_leader ? *leader : -1},
-      *all = memory_resize(NULL, (size_t)size, sizeof mine);
-    int lost = party_allgather(bootstrap, &mine, sizeof mine, all);
-    *leader = lost ? mine.leader : -1;
-    for (int rank = 0; !lost && rank < size; rank++) {
-        if (*leader < 0)
-            *leader = all[rank].leader;
-        if (!error && all[rank].has_failed)
-            error = error_of_member(rank, size);
-        if (!error && all[rank].leader != *leader)
-            error = error_new(MPI_ERR_ROOT,
-                              "rank %d takes rank %d for the root or leader, and a lower rank takes %d", rank,
-                              all[rank].leader, *leader);
-    }
-    free(all);
-    return first_error(error, lost);
-}
-
-int bootstrap_bcast_error(const struct party *bootstrap, int leader, int error, int error_class) {
-    char text[512] = ""; /* both ABIs' longest */
-    _Static_assert(sizeof text >= MPI_MAX_ERROR_STRING, "an error's text fits");
-    bool is_leader = bootstrap->group->rank == leader;
-    int32_t length = is_leader && error ? error_text(error, text) + 1 : 0;
-    TRY(party_bcast(bootstrap, leader, &length, sizeof length));
-    if (length == 0)
-        return MPI_SUCCESS;
-    TRY(party_bcast(bootstrap, leader, text, length));
-    return is_leader ? error : error_new(error_class, "at rank %d: %s", leader, text);
 }

@@ -1,5 +1,6 @@
-#include "derive/context_cache.h"
-
+/* The context-id cache: contexts that an intracommunicator's members have reserved and announced ahead, for
+ * its duplicates. A communicator that is duplicated again and again, as libraries do, then seldom needs an
+ * exchange. */
 #include "base/memory.h"
 #include "derive/derive.h"
 #include "engine/engine.h"
@@ -8,9 +9,6 @@
 #include <stdlib.h>
 
 enum { MOST_CONTEXTS = 16, MOST_IDS = 4096 };
-
-/* In the first context id of a member on which the call has failed. */
-#define LANE_OF_FAILURE UINT32_MAX
 
 struct context_cache {
     struct comm_part part;
@@ -33,7 +31,7 @@ static void cache_destroy(struct comm_part *part) {
     free(cache);
 }
 
-/* Takes as many as have been used so far, so that at most half are wasted. Every member counts the same. */
+/* Reserves as many as have been used so far, so that at most half are wasted. All members count alike. */
 static int refill(struct comm *comm, struct context_cache *cache, bool has_failed) {
     struct context_id mine[MOST_CONTEXTS];
     cache->count = (int)max64(1, min64(cache->dup_count, MOST_IDS / comm->size));
@@ -41,16 +39,13 @@ static int refill(struct comm *comm, struct context_cache *cache, bool has_faile
     cache->first_lane_seq = comm->last_lane_seq + 1;
     for (int i = 0; i < cache->count; i++) {
         cache->contexts[i] = context_open(lane_of_turn(comm_next_lane_seq(comm)));
-        mine[i] = cache->contexts[i]->id;
+        mine[i] = context_id_to_announce(cache->contexts[i], has_failed);
     }
-    if (has_failed)
-        mine[0].lane = LANE_OF_FAILURE;
-    cache->context_ids =
-        memory_resize(cache->context_ids, (size_t)comm->size, (size_t)cache->count * sizeof *mine);
-    int error = coll_allgather_bytes(comm, mine, cache->count * (int64_t)sizeof *mine, cache->context_ids);
-    for (int rank = 0; !error && rank < comm->size; rank++)
-        if (cache->context_ids[(ptrdiff_t)rank * cache->count].lane == LANE_OF_FAILURE)
-            error = error_of_member(rank, comm->size);
+    size_t bytes = (size_t)cache->count * sizeof *mine;
+    cache->context_ids = memory_resize(cache->context_ids, (size_t)comm->size, bytes);
+    int error = coll_allgather_bytes(comm, mine, (int64_t)bytes, cache->context_ids);
+    if (!error)
+        error = check_announced_ids(cache->context_ids, bytes, comm->size, comm->size);
     if (error)
         close_unused(cache);
     return error;

@@ -1,35 +1,28 @@
 /* Duplicating a communicator, at once or in the background. */
 #include "base/memory.h"
 #include "comm/topology.h"
-#include "derive/context_cache.h"
 #include "derive/derive.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 
 #include <stdlib.h>
 
-/* What each member tells the others. */
-struct announcement {
-    struct context_id context_id;
-    int32_t has_failed;
-};
-
 /* An exchange of context ids in the background. An intercommunicator has one for each of its two contexts. */
-struct exchange {
+struct id_exchange {
     struct background_dup *dup;
     struct comm *copy;
-    struct announcement mine, *all;
+    struct context_id mine, *all;
 };
 
 struct background_dup {
     struct request *request;
-    struct exchange exchanges[2];
+    struct id_exchange exchanges[2];
     _Atomic int pending, error;
 };
 
-/* Has everything but context ids. */
+/* A duplicate that lacks only the other members' context ids. */
 static struct comm *copy_shape(struct comm *comm, struct stream *stream) {
-    struct comm *copy = comm_reserve_on_stream(comm->session, comm_next_lane_seq(comm), stream);
+    struct comm *copy = comm_reserve(comm->session, comm_next_lane_seq(comm), stream);
     comm_set_group(copy, group_retain(comm->group));
     if (!comm_is_inter(comm))
         return copy;
@@ -40,17 +33,14 @@ static struct comm *copy_shape(struct comm *comm, struct stream *stream) {
 
 /* The context ids are set even after a failure, since the user holds the result of a nonblocking call
  * already. */
-static int take_context_ids(struct comm *copy, const struct announcement *all) {
-    comm_set_context_ids(copy, &all->context_id, sizeof *all);
-    for (int rank = 0; rank < copy->target_count; rank++)
-        if (all[rank].has_failed)
-            return error_of_member(comm_is_inter(copy) ? copy->size + rank : rank, copy->size);
-    return MPI_SUCCESS;
+static int take_context_ids(struct comm *copy, const struct context_id *all) {
+    comm_set_context_ids(copy, all, sizeof *all);
+    return check_announced_ids(all, sizeof *all, copy->target_count, comm_is_inter(copy) ? 0 : copy->size);
 }
 
 static int exchange_context_ids(struct comm *comm, struct comm *copy, bool has_failed) {
-    struct announcement mine = {copy->context->id, has_failed};
-    struct announcement *all = memory_resize(NULL, (size_t)comm->target_count, sizeof mine);
+    struct context_id mine = context_id_to_announce(copy->context, has_failed);
+    struct context_id *all = memory_resize(NULL, (size_t)comm->target_count, sizeof mine);
     int error = coll_allgather_bytes(comm, &mine, sizeof mine, all);
     if (!error)
         error = take_context_ids(copy, all);
@@ -58,7 +48,7 @@ static int exchange_context_ids(struct comm *comm, struct comm *copy, bool has_f
     return error;
 }
 
-/* Contexts in stock are on ordinary lanes, so they do not serve if any member may want a stream's. */
+/* Cached contexts are on shared lanes, so they do not serve if any member may want a stream's. */
 static int duplicate(struct comm *comm, bool may_have_streams, struct stream *stream, bool has_failed,
                      struct comm **result) {
     if (!may_have_streams && !comm_is_inter(comm))
@@ -68,11 +58,7 @@ static int duplicate(struct comm *comm, bool may_have_streams, struct stream *st
     int error = exchange_context_ids(comm, copy, has_failed);
     if (comm_is_inter(comm))
         error = first_error(error, exchange_context_ids(comm->local, copy->local, has_failed));
-    if (error)
-        comm_release(copy);
-    else
-        *result = copy;
-    return error;
+    return comm_hand_over(copy, error, result);
 }
 
 int comm_dup_private(struct comm *comm, struct comm **result) {
@@ -94,15 +80,10 @@ static int duplicate_for_user(struct comm *comm, struct info *info, bool may_hav
     struct comm *copy;
     *result = NULL;
     TRY(duplicate(comm, may_have_streams, stream, false, &copy));
-    int error = inherit(comm, info, copy);
-    if (error)
-        comm_release(copy);
-    else
-        *result = copy;
-    return error;
+    return comm_hand_over(copy, inherit(comm, info, copy), result);
 }
 
-int comm_dup_with_info(struct comm *comm, struct info *info, struct comm **result) {
+int comm_dup(struct comm *comm, struct info *info, struct comm **result) {
     return duplicate_for_user(comm, info, comm->may_have_streams, comm->stream, result);
 }
 
@@ -110,12 +91,8 @@ int comm_dup_on_stream(struct comm *comm, struct stream *stream, struct comm **r
     return duplicate_for_user(comm, NULL, true, stream, result);
 }
 
-int comm_dup(struct comm *comm, struct comm **result) {
-    return comm_dup_with_info(comm, NULL, result);
-}
-
 static void exchange_done(void *argument, int error) {
-    struct exchange *exchange = argument;
+    struct id_exchange *exchange = argument;
     struct background_dup *dup = exchange->dup;
     if (!error)
         error = take_context_ids(exchange->copy, exchange->all);
@@ -129,12 +106,10 @@ static void exchange_done(void *argument, int error) {
     free(dup);
 }
 
-static void exchange_start(struct exchange *exchange, struct background_dup *dup, struct comm *comm,
+static void exchange_start(struct id_exchange *exchange, struct background_dup *dup, struct comm *comm,
                            struct comm *copy, bool has_failed) {
-    *exchange = (struct exchange){dup,
-                                  copy,
-                                  {copy->context->id, has_failed},
-                                  memory_resize(NULL, (size_t)comm->target_count, sizeof *exchange->all)};
+    *exchange = (struct id_exchange){dup, copy, context_id_to_announce(copy->context, has_failed),
+                                     memory_resize(NULL, (size_t)comm->target_count, sizeof *exchange->all)};
     coll_allgather_then(comm, &exchange->mine, sizeof exchange->mine, exchange->all, exchange_done, exchange);
 }
 
@@ -158,8 +133,7 @@ static int abandon_in_background(struct comm *comm, struct comm *copy, int error
     return error;
 }
 
-int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **result,
-                        struct request **request) {
+int comm_idup(struct comm *comm, struct info *info, struct comm **result, struct request **request) {
     struct comm *copy = copy_shape(comm, comm->stream);
     copy->may_have_streams = comm->may_have_streams;
     int error = inherit(comm, info, copy);
@@ -170,11 +144,8 @@ int comm_idup_with_info(struct comm *comm, struct info *info, struct comm **resu
     return MPI_SUCCESS;
 }
 
-int comm_idup(struct comm *comm, struct comm **result, struct request **request) {
-    return comm_idup_with_info(comm, NULL, result, request);
-}
-
-/* It succeeds only if it takes a context from the stock, which tells nobody. */
+/* The duplication succeeds only if it takes a cached context, in which case the other members never learn of
+ * the error. */
 static int abandon(struct comm *comm, bool may_have_streams, int error) {
     struct comm *copy;
     if (duplicate(comm, may_have_streams, NULL, true, &copy) == MPI_SUCCESS)

@@ -8,7 +8,7 @@
 int comm_free(struct comm *comm) {
     TRY(attributes_delete_all(&comm->object, &comm->attributes));
     if (comm->send_buffer)
-        TRY(buffered_comm_flush(comm));
+        TRY(buffered_flush(&comm->object));
     comm_leave_session(comm);
     comm_release(comm);
     return MPI_SUCCESS;
@@ -21,7 +21,7 @@ int comm_disconnect(struct comm *comm) {
     if (error && errhandler_is_fatal(&comm->object))
         return error;
     error = comm_agree(comm, error);
-    if (error && error_class_of(error) != MPIX_ERR_PROC_FAILED) /* the dead need nothing either */
+    if (error && error_class_of(error) != MPIX_ERR_PROC_FAILED) /* a dead process needs nothing either */
         return error;
     return comm_free(comm);
 }

@@ -1,7 +1,7 @@
 /* Communicators of some of another's members: split, create and create_group. */
 #include "base/memory.h"
 #include "comm/tags.h"
-#include "derive/derive.h"
+#include "derive/bootstrap.h"
 #include "engine/peer/peer.h"
 #include "object/errhandler.h"
 #include "object/error.h"
@@ -17,19 +17,12 @@ struct split_entry {
     struct context_id intra, inter;
 };
 
-int comm_allgather_both_groups(struct comm *comm, const void *mine, size_t bytes, void *all) {
-    if (!comm_is_inter(comm))
-        return coll_allgather_bytes(comm, mine, (int64_t)bytes, all);
-    TRY(coll_allgather_bytes(comm->local, mine, (int64_t)bytes, all));
-    return coll_allgather_bytes(comm, mine, (int64_t)bytes, address_add(all, (int64_t)bytes * comm->size));
-}
-
 static int compare_entries(const void *first, const void *second) {
     const struct split_entry *a = first, *b = second;
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
 }
 
-/* Moves the entries of that color to the front, in their new order, and returns the group of their group.
+/* Moves the entries of that color to the front, in their new order, and returns the group of their members.
  * With a `node` that is not negative, takes only those on it. */
 static struct group *select_color(struct split_entry *entries, const struct group *group, int64_t color,
                                   int64_t node) {
@@ -65,7 +58,7 @@ static struct comm *assemble(struct comm *comm, struct split_entry *entries, boo
 
 int comm_split_by_color(struct comm *comm, int64_t color, int key, bool by_node, struct comm **result) {
     uint32_t lane_seq = comm_next_lane_seq(comm);
-    struct comm *intra = color < 0 ? NULL : comm_reserve(comm->session, lane_seq);
+    struct comm *intra = color < 0 ? NULL : comm_reserve(comm->session, lane_seq, NULL);
     struct comm *inter = intra && comm_is_inter(comm) ? comm_reserve_beside(intra) : NULL;
     struct split_entry mine = {.color = color, .key = key, .rank = comm->rank};
     if (intra)
@@ -95,7 +88,7 @@ int comm_abandon_division(struct comm *comm, int error) {
     return error;
 }
 
-/* Programs split by the hash of a host's name, so a negative color is one like any other, as on MPICH. */
+/* Programs split by the hash of a host's name, so a negative color is taken like any other, as on MPICH. */
 int comm_split(struct comm *comm, int color, int key, struct comm **result) {
     if (color < 0 && color != MPI_UNDEFINED)
         tolerate("color is %d; it must be MPI_UNDEFINED or not negative", color);
@@ -121,42 +114,11 @@ int comm_create(struct comm *comm, struct group *group, struct comm **result) {
     return comm_split_by_color(comm, color, group->rank, false, result);
 }
 
-struct party bootstrap_group_of(struct comm *comm) {
-    return (struct party){comm->context, comm->group, comm->context_id, comm->context_ids,
-                          tag_in(TAGS_COLLECTIVE, comm->bootstrap_count++)};
-}
-
-int comm_from_bootstrap(const struct party *bootstrap, int error, struct comm **result) {
-    uint32_t lane_seq = comm_propose_lane_seq();
-    int size = bootstrap->group->size;
-    *result = NULL;
-    int lost = party_bcast(bootstrap, 0, &lane_seq, sizeof lane_seq);
-    if (lost)
-        return first_error(error, lost);
-    struct comm *comm = comm_reserve(bootstrap->group->session, lane_seq);
-    struct {
-        struct context_id context_id;
-        int32_t has_failed;
-    } mine = {comm->context->id, error != MPI_SUCCESS}, *all = memory_resize(NULL, (size_t)size, sizeof mine);
-    comm_set_group(comm, group_retain(bootstrap->group));
-    error = first_error(error, party_allgather(bootstrap, &mine, sizeof mine, all));
-    for (int rank = 0; !error && rank < size; rank++)
-        if (all[rank].has_failed)
-            error = error_of_member(rank, size);
-    if (error)
-        comm_release(comm);
-    else
-        comm_set_context_ids(comm, &all->context_id, sizeof mine);
-    free(all);
-    *result = error ? NULL : comm;
-    return error;
-}
-
 static int create_group(struct comm *comm, struct group *group, int tag, int error, struct comm **result) {
     *result = NULL;
     if (group->rank == MPI_UNDEFINED)
         return error;
-    int outside = check_subgroup(comm, group); /* all who would wait find the same */
+    int outside = check_subgroup(comm, group); /* every member finds this error */
     if (outside)
         return first_error(error, outside);
     struct party bootstrap = {comm->context, group, comm->context_id, NULL,
@@ -178,7 +140,7 @@ int comm_create_group(struct comm *comm, struct group *group, int tag, struct co
     return create_group(comm, group, tag, MPI_SUCCESS, result);
 }
 
-/* Without a group or a tag, there is no telling who waits. */
+/* Without a group or a tag, this process cannot know which others wait for it. */
 int comm_abandon_create_group(struct comm *comm, struct group *group, int tag, int error) {
     return group && tag >= 0 && tag <= LARGEST_TAG
                ? create_group(comm, group, tag, error, &(struct comm *){NULL})

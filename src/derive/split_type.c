@@ -1,5 +1,5 @@
-/* Splitting by hardware or by process set. A process counts as using a piece of hardware only if it is bound
- * to CPUs inside that one piece. */
+/* Splitting by hardware or by process set. A process counts as using a hardware resource only if it is bound
+ * to CPUs inside one instance of it. */
 #include "base/cpu/topology.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -19,7 +19,6 @@
 
 enum { MOST_LEVELS = 16 };
 
-/* How to divide. */
 struct split_choice {
     int64_t color;
     bool by_node;
@@ -56,7 +55,7 @@ static int peer_at(const struct comm *comm, int position) {
                                  : group_peer(comm->targets, position - comm->size);
 }
 
-/* The largest piece of hardware that holds this process and not all the others. A node has `level` -1. */
+/* The largest hardware resource that holds this process and not all the others. A node has `level` -1. */
 static struct split_choice by_first_difference(const struct comm *comm,
                                                const struct hardware_position *positions, int count,
                                                int *level) {

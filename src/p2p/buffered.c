@@ -130,9 +130,11 @@ NOINLINE int buffered_send(struct comm *comm, const struct envelope *envelope, s
     return error;
 }
 
-/* With the lock held. With no buffer there is nothing to wait for. */
-static struct request *flush_start(struct send_buffer *buffer, struct lane *lane) {
+/* With no buffer there is nothing to wait for. */
+static struct request *flush_start(struct comm_part *const *slot, struct lane *lane) {
     struct request *request = request_new(lane, NULL, NULL, NULL);
+    mutex_lock(&buffers_lock);
+    struct send_buffer *buffer = buffer_of(*slot);
     if (!buffer || list_is_empty(&buffer->pending)) {
         request_finish(request, MPI_SUCCESS);
     } else {
@@ -140,30 +142,47 @@ static struct request *flush_start(struct send_buffer *buffer, struct lane *lane
         flush->flush = request;
         list_append(&buffer->pending, &flush->in_buffer);
     }
+    mutex_unlock(&buffers_lock);
     return request;
 }
 
-static int iflush(struct comm_part *const *slot, struct lane *lane, struct request **request) {
-    mutex_lock(&buffers_lock);
-    *request = flush_start(buffer_of(*slot), lane);
-    mutex_unlock(&buffers_lock);
+static struct comm_part **slot_of(struct object *owner) {
+    if (!owner)
+        return &process_buffer;
+    return owner->class->kind == KIND_COMM ? &((struct comm *)owner)->send_buffer
+                                           : &((struct session *)owner)->send_buffer;
+}
+
+static struct lane *lane_of(const struct object *owner) {
+    return owner && owner->class->kind == KIND_COMM ? ((const struct comm *)owner)->context->lane
+                                                    : lane_first();
+}
+
+int buffered_iflush(struct object *owner, struct request **request) {
+    *request = flush_start(slot_of(owner), lane_of(owner));
     return MPI_SUCCESS;
 }
 
-static int flush(struct comm_part *const *slot, struct lane *lane) {
-    struct request *request;
-    iflush(slot, lane, &request);
-    return request_wait_and_free(request, NULL);
+int buffered_flush(struct object *owner) {
+    return request_wait_and_free(flush_start(slot_of(owner), lane_of(owner)), NULL);
 }
 
 static void buffer_destroy(struct comm_part *part) {
-    flush(&part, buffer_of(part)->lane);
+    request_wait_and_free(flush_start(&part, buffer_of(part)->lane), NULL);
     mutex_lock(&buffers_lock); /* the last copy_release may still be looking at it */
     free(part);
     mutex_unlock(&buffers_lock);
 }
 
-static int attach(struct comm_part **slot, struct lane *lane, void *memory, int64_t bytes) {
+static void detach_at_finalize(void) {
+    buffered_detach(NULL, &(void *){NULL}, &(int64_t){0});
+}
+
+int buffered_attach(struct object *owner, void *memory, int64_t bytes) {
+    static struct finalize_hook hook = {.stage = FINALIZE_FLUSH, .run = detach_at_finalize};
+    struct comm_part **slot = slot_of(owner);
+    if (!owner)
+        finalize_hook_add(&hook);
     if (memory == MPI_BUFFER_AUTOMATIC)
         bytes = 0;
     if (bytes < 0)
@@ -176,7 +195,7 @@ static int attach(struct comm_part **slot, struct lane *lane, void *memory, int6
     if (!is_taken) {
         struct send_buffer *buffer = memory_alloc(sizeof *buffer);
         *buffer = (struct send_buffer){.part.destroy = buffer_destroy,
-                                       .lane = lane,
+                                       .lane = lane_of(owner),
                                        .memory = memory,
                                        .capacity = bytes,
                                        .is_on_device = is_on_device};
@@ -189,7 +208,8 @@ static int attach(struct comm_part **slot, struct lane *lane, void *memory, int6
 }
 
 /* With none attached it gives NULL and 0, as programs that save and restore the buffer expect. */
-static int detach(struct comm_part **slot, void *memory_address, int64_t *bytes) {
+int buffered_detach(struct object *owner, void *memory_address, int64_t *bytes) {
+    struct comm_part **slot = slot_of(owner);
     mutex_lock(&buffers_lock);
     struct send_buffer *buffer = buffer_of(*slot);
     *slot = NULL;
@@ -200,60 +220,4 @@ static int detach(struct comm_part **slot, void *memory_address, int64_t *bytes)
     if (buffer)
         buffer_destroy(&buffer->part);
     return MPI_SUCCESS;
-}
-
-static void detach_at_finalize(void) {
-    void *memory;
-    int64_t bytes;
-    detach(&process_buffer, &memory, &bytes);
-}
-
-int buffered_attach(void *memory, int64_t bytes) {
-    static struct finalize_hook hook = {.stage = FINALIZE_FLUSH, .run = detach_at_finalize};
-    finalize_hook_add(&hook);
-    return attach(&process_buffer, lane_first(), memory, bytes);
-}
-
-int buffered_detach(void *memory_address, int64_t *bytes) {
-    return detach(&process_buffer, memory_address, bytes);
-}
-
-int buffered_flush(void) {
-    return flush(&process_buffer, lane_first());
-}
-
-int buffered_iflush(struct request **request) {
-    return iflush(&process_buffer, lane_first(), request);
-}
-
-int buffered_comm_attach(struct comm *comm, void *memory, int64_t bytes) {
-    return attach(&comm->send_buffer, comm->context->lane, memory, bytes);
-}
-
-int buffered_comm_detach(struct comm *comm, void *memory_address, int64_t *bytes) {
-    return detach(&comm->send_buffer, memory_address, bytes);
-}
-
-int buffered_comm_flush(struct comm *comm) {
-    return flush(&comm->send_buffer, comm->context->lane);
-}
-
-int buffered_comm_iflush(struct comm *comm, struct request **request) {
-    return iflush(&comm->send_buffer, comm->context->lane, request);
-}
-
-int buffered_session_attach(struct session *session, void *memory, int64_t bytes) {
-    return attach(&session->send_buffer, lane_first(), memory, bytes);
-}
-
-int buffered_session_detach(struct session *session, void *memory_address, int64_t *bytes) {
-    return detach(&session->send_buffer, memory_address, bytes);
-}
-
-int buffered_session_flush(struct session *session) {
-    return flush(&session->send_buffer, lane_first());
-}
-
-int buffered_session_iflush(struct session *session, struct request **request) {
-    return iflush(&session->send_buffer, lane_first(), request);
 }

@@ -95,14 +95,8 @@ static int start(struct grequest_callbacks callbacks, void *state, struct reques
 }
 
 int generalized_start(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
-                      MPI_Grequest_cancel_function *cancel, void *state, struct request **request) {
-    return start((struct grequest_callbacks){query, release, cancel, NULL}, state, request);
-}
-
-int generalized_start_polled(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
-                             MPI_Grequest_cancel_function *cancel, MPIX_Grequest_poll_function *poll,
-                             MPIX_Grequest_wait_function *wait, void *state, struct request **request) {
-    (void)wait;
+                      MPI_Grequest_cancel_function *cancel, MPIX_Grequest_poll_function *poll, void *state,
+                      struct request **request) {
     return start((struct grequest_callbacks){query, release, cancel, poll}, state, request);
 }
 
@@ -116,9 +110,8 @@ int generalized_complete(struct request *request) {
 
 int generalized_class_create(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
                              MPI_Grequest_cancel_function *cancel, MPIX_Grequest_poll_function *poll,
-                             MPIX_Grequest_wait_function *wait, MPIX_Grequest_class *handle) {
+                             MPIX_Grequest_class *handle) {
     static const struct object_class never_freed = {.kind = KIND_GREQUEST_CLASS};
-    (void)wait;
     struct grequest_class *class = memory_zeroed(1, sizeof *class);
     class->callbacks = (struct grequest_callbacks){query, release, cancel, poll};
     object_init(&class->object, &never_freed);

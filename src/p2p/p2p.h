@@ -40,30 +40,22 @@ int p2p_isendrecv_replace(void *buffer, int64_t count, struct datatype *type, in
 
 /* probe.c. The matched receives null the handle themselves, even when they fail. */
 
-int p2p_probe(int source, int tag, struct comm *comm, MPI_Status *status);
-int p2p_iprobe(int source, int tag, struct comm *comm, int *flag, MPI_Status *status);
-int p2p_mprobe(int source, int tag, struct comm *comm, MPI_Message *message, MPI_Status *status);
-int p2p_improbe(int source, int tag, struct comm *comm, int *flag, MPI_Message *message, MPI_Status *status);
+/* With `flag` it does not wait. With `handle` it claims the message, as MPI_Mprobe does. */
+int p2p_probe(int source, int tag, struct comm *comm, int *flag, MPI_Message *handle, MPI_Status *status);
 int p2p_mrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *message, MPI_Status *status);
 int p2p_imrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *message,
                struct request **request);
 
-/* requests.c. These check the handles themselves. */
+/* requests.c. These check the handles themselves. Without `flag` they wait, and with it they test.
+ * `to_complete` is the handles again, or NULL to leave the requests as they are (MPI_Request_get_status). */
 
-int p2p_wait(MPI_Request *handle, MPI_Status *status);
-int p2p_waitany(int count, MPI_Request *handles, int *index, MPI_Status *status);
-int p2p_waitall(int count, MPI_Request *handles, MPI_Status *statuses);
-int p2p_waitsome(int count, MPI_Request *handles, int *done_count, int *indices, MPI_Status *statuses);
-int p2p_test(MPI_Request *handle, int *flag, MPI_Status *status);
-int p2p_testany(int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status);
-int p2p_testall(int count, MPI_Request *handles, int *flag, MPI_Status *statuses);
-int p2p_testsome(int count, MPI_Request *handles, int *done_count, int *indices, MPI_Status *statuses);
-int p2p_request_get_status(MPI_Request handle, int *flag, MPI_Status *status);
-int p2p_request_get_status_any(int count, const MPI_Request *handles, int *index, int *flag,
-                               MPI_Status *status);
-int p2p_request_get_status_all(int count, const MPI_Request *handles, int *flag, MPI_Status *statuses);
-int p2p_request_get_status_some(int count, const MPI_Request *handles, int *done_count, int *indices,
-                                MPI_Status *statuses);
+int p2p_complete_one(MPI_Request handle, MPI_Request *to_complete, int *flag, MPI_Status *status);
+int p2p_complete_any(int count, const MPI_Request *handles, MPI_Request *to_complete, int *index, int *flag,
+                     MPI_Status *status);
+int p2p_complete_all(int count, const MPI_Request *handles, MPI_Request *to_complete, int *flag,
+                     MPI_Status *statuses);
+int p2p_complete_some(int count, const MPI_Request *handles, MPI_Request *to_complete, bool waits,
+                      int *done_count, int *indices, MPI_Status *statuses);
 
 /* control.c. These check the handles themselves. */
 
@@ -75,32 +67,14 @@ int p2p_request_free(MPI_Request *handle);
 /* The error for a handle that names no request. `index` is its place in an array, or -1. */
 COLD int p2p_bad_request(MPI_Request handle, int index);
 
-/* status.c */
-
-int p2p_test_cancelled(const MPI_Status *status, int *flag);
-int p2p_status_set_cancelled(MPI_Status *status, int flag);
-int p2p_status_get_source(const MPI_Status *status, int *source);
-int p2p_status_set_source(MPI_Status *status, int source);
-int p2p_status_get_tag(const MPI_Status *status, int *tag);
-int p2p_status_set_tag(MPI_Status *status, int tag);
-int p2p_status_get_error(const MPI_Status *status, int *error);
-int p2p_status_set_error(MPI_Status *status, int error);
-
 /* buffered.c */
 
 /* Copies the message and sends the copy. Cancelling `stand_in`, which may be NULL, cancels the message. */
 int buffered_send(struct comm *comm, const struct envelope *envelope, struct cursor data,
                   struct request *stand_in);
 
-int buffered_attach(void *memory, int64_t bytes);
-int buffered_detach(void *memory_address, int64_t *bytes);
-int buffered_flush(void);
-int buffered_iflush(struct request **request);
-int buffered_comm_attach(struct comm *comm, void *memory, int64_t bytes);
-int buffered_comm_detach(struct comm *comm, void *memory_address, int64_t *bytes);
-int buffered_comm_flush(struct comm *comm);
-int buffered_comm_iflush(struct comm *comm, struct request **request);
-int buffered_session_attach(struct session *session, void *memory, int64_t bytes);
-int buffered_session_detach(struct session *session, void *memory_address, int64_t *bytes);
-int buffered_session_flush(struct session *session);
-int buffered_session_iflush(struct session *session, struct request **request);
+/* `owner` is a communicator, a session, or NULL for the process. */
+int buffered_attach(struct object *owner, void *memory, int64_t bytes);
+int buffered_detach(struct object *owner, void *memory_address, int64_t *bytes);
+int buffered_flush(struct object *owner);
+int buffered_iflush(struct object *owner, struct request **request);

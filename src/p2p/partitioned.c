@@ -1,13 +1,14 @@
-/* A receive opens a context of its own and, when it is made, tells the sender the context id. A send posts
- * the receive for that when it is made, so the two pair up in the order of their making, started or not.
- * Everything else goes to that context: once, how the sender has divided the data; then its partitions,
- * tagged with their numbers. */
+/* A receive opens a context of its own and, in MPI_Precv_init, sends its id to the sender. MPI_Psend_init
+ * posts the receive for that id, so the two pair up in the order in which they were made, started or not.
+ * Everything else goes to that context: once, the sender's partitioning; then its partitions, tagged with
+ * their numbers. A round is the time from one MPI_Start to its completion. */
 #include "p2p/partitioned.h"
 
 #include "base/memory.h"
 #include "comm/tags.h"
 #include "engine/progress/wait.h"
 #include "object/error.h"
+#include "p2p/status.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,7 +17,7 @@ enum { PARTITIONING_TAG = FIRST_INTERNAL_TAG };
 
 enum part_state { PART_IDLE, PART_READY, PART_IN_FLIGHT, PART_DONE };
 
-/* One message of a pair. */
+/* A partition of the sender, the context id or the partitioning. */
 struct part_message {
     struct task finished;
     struct completion completion;
@@ -28,21 +29,20 @@ struct partitioning {
     int64_t partitions, partition_bytes;
 };
 
-/* One side of a pair. */
+/* A partitioned send or receive. */
 struct partitioned {
     struct request *request;
     struct comm *comm;
     struct cursor data;
-    int rank, tag; /* the other side's rank */
+    int rank, tag; /* of the other process */
     struct partitioning own, senders;
-    struct context *own_context;  /* a receive's own context */
-    struct context_id context_id; /* to it */
+    struct context *own_context;  /* NULL for a send */
+    struct context_id context_id; /* of the receive's context */
     struct part_message id_message, partitioning_message;
-    struct part_message
-        *_Atomic messages;      /* one for each partition of the sender; a receive learns how many */
-    _Atomic int64_t unfinished; /* messages of this round */
-    _Atomic int error;          /* the first of this round */
-    _Atomic int references;     /* the request's, and the context id's until it has moved */
+    struct part_message *_Atomic messages; /* one for each partition of the sender */
+    _Atomic int64_t unfinished;            /* messages of this round */
+    _Atomic int error;                     /* the first of this round */
+    _Atomic int references;                /* the request's, and id_message's until it is done */
 };
 
 static void partitioned_release(struct partitioned *op) {
@@ -88,7 +88,7 @@ static void message_receive(struct part_message *message, struct context *contex
     message_seal(message);
 }
 
-/* The part of this side's buffer that a partition of the sender covers. A short buffer cuts it. */
+/* The part of this process's buffer that a partition of the sender covers. A short buffer cuts it. */
 static struct cursor partition_data(const struct partitioned *op, int64_t partition) {
     int64_t start = min64(partition * op->senders.partition_bytes, op->data.bytes);
     int64_t end = min64(start + op->senders.partition_bytes, op->data.bytes);
@@ -100,7 +100,7 @@ static void round_begin(struct partitioned *op, int64_t messages) {
     store_relaxed(&op->unfinished, messages);
 }
 
-/* After the last call the user may start again or free the request, so `op` is out of bounds. */
+/* After the last call the user may start again or free the request, so `op` must not be used any more. */
 static void round_count_down(struct partitioned *op, int error) {
     if (error)
         atomic_compare_exchange_strong(&op->error, &(int){MPI_SUCCESS}, error);
@@ -140,8 +140,7 @@ static bool context_id_is_known(const struct partitioned *op) {
     return atomic_load(&op->id_message.state) == PART_DONE;
 }
 
-/* A thread that marks a message and the task that learns the context id may both get here; one of them sends.
- */
+/* MPI_Pready and context_id_arrived may both get here for one message; only one of them sends it. */
 static void send_if_ready(struct partitioned *op, struct part_message *message) {
     if (!atomic_compare_exchange_strong(&message->state, &(int){PART_READY}, PART_IN_FLIGHT))
         return;
@@ -192,7 +191,7 @@ static int send_start(struct request *request) {
 
 /* Receiving. */
 
-/* Ends with the count that the caller holds, which keeps the round open meanwhile. */
+/* The caller holds one count of `unfinished`, which keeps the round open until this drops it. */
 static void receive_partitions(struct partitioned *op) {
     int64_t sent = op->senders.partitions * op->senders.partition_bytes;
     if (sent > op->data.bytes)
@@ -232,7 +231,7 @@ static int receive_start(struct request *request) {
     struct partitioned *op = request->state;
     round_begin(op, 1);
     if (op->rank == MPI_PROC_NULL) {
-        request->outcome = (struct outcome){.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG};
+        request->outcome = OUTCOME_PROC_NULL;
         request_finish(request, MPI_SUCCESS);
     } else if (op->messages) {
         messages_reset(op, op->messages);

@@ -1,4 +1,4 @@
-/* Requests that follow a transfers: persistent sends and receives, and a send and a receive in one. */
+/* Requests that save their arguments: persistent sends and receives, and send-receives. */
 #include "base/memory.h"
 #include "object/error.h"
 #include "p2p/p2p.h"

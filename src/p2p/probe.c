@@ -4,8 +4,7 @@
 #include "p2p/p2p.h"
 #include "p2p/status.h"
 
-/* With `flag` it does not wait; with `handle` it claims the message. */
-static int probe(int source, int tag, struct comm *comm, int *flag, MPI_Message *handle, MPI_Status *status) {
+int p2p_probe(int source, int tag, struct comm *comm, int *flag, MPI_Message *handle, MPI_Status *status) {
     struct outcome outcome = OUTCOME_PROC_NULL;
     struct unexpected *message = message_no_proc, **claimed = handle ? &message : NULL;
     bool found = true;
@@ -29,22 +28,6 @@ static int probe(int source, int tag, struct comm *comm, int *flag, MPI_Message 
     return MPI_SUCCESS;
 }
 
-int p2p_probe(int source, int tag, struct comm *comm, MPI_Status *status) {
-    return probe(source, tag, comm, NULL, NULL, status);
-}
-
-int p2p_iprobe(int source, int tag, struct comm *comm, int *flag, MPI_Status *status) {
-    return probe(source, tag, comm, flag, NULL, status);
-}
-
-int p2p_mprobe(int source, int tag, struct comm *comm, MPI_Message *message, MPI_Status *status) {
-    return probe(source, tag, comm, NULL, message, status);
-}
-
-int p2p_improbe(int source, int tag, struct comm *comm, int *flag, MPI_Message *message, MPI_Status *status) {
-    return probe(source, tag, comm, flag, message, status);
-}
-
 int p2p_imrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *message,
                struct request **request) {
     struct unexpected *claimed = message_from_handle(*message);
@@ -62,5 +45,5 @@ int p2p_mrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *m
     struct request *request = NULL;
     TRY(p2p_imrecv(buffer, count, type, message, &request));
     MPI_Request handle = handle_as(MPI_Request, object_handle(&request->object));
-    return p2p_wait(&handle, status);
+    return p2p_complete_one(handle, &handle, NULL, status);
 }

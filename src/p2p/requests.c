@@ -131,9 +131,7 @@ ALWAYS_INLINE int array_report(struct request_array *array, int first, int *done
     return first_code ? error_in_status(first_code, first_failed) : MPI_SUCCESS;
 }
 
-/* Without `flag` these wait; with it they test. */
-
-static int complete_one(MPI_Request handle, MPI_Request *to_complete, int *flag, MPI_Status *status) {
+int p2p_complete_one(MPI_Request handle, MPI_Request *to_complete, int *flag, MPI_Status *status) {
     struct request *request;
     TRY(find_active(handle, -1, &request));
     if (request && !flag)
@@ -148,8 +146,8 @@ static int complete_one(MPI_Request handle, MPI_Request *to_complete, int *flag,
     return MPI_SUCCESS;
 }
 
-static int complete_any(int count, const MPI_Request *handles, MPI_Request *to_complete, int *index,
-                        int *flag, MPI_Status *status) {
+int p2p_complete_any(int count, const MPI_Request *handles, MPI_Request *to_complete, int *index, int *flag,
+                     MPI_Status *status) {
     struct request_array array;
     TRY(array_open(&array, count, handles, to_complete));
     int done = array_first_done(&array), error = MPI_SUCCESS;
@@ -168,8 +166,8 @@ static int complete_any(int count, const MPI_Request *handles, MPI_Request *to_c
     return error;
 }
 
-static int complete_all(int count, const MPI_Request *handles, MPI_Request *to_complete, int *flag,
-                        MPI_Status *statuses) {
+int p2p_complete_all(int count, const MPI_Request *handles, MPI_Request *to_complete, int *flag,
+                     MPI_Status *statuses) {
     struct request_array array;
     TRY(array_open(&array, count, handles, to_complete));
     if (!flag) {
@@ -189,8 +187,8 @@ static int complete_all(int count, const MPI_Request *handles, MPI_Request *to_c
     return error;
 }
 
-static int complete_some(int count, const MPI_Request *handles, MPI_Request *to_complete, bool waits,
-                         int *done_count, int *indices, MPI_Status *statuses) {
+int p2p_complete_some(int count, const MPI_Request *handles, MPI_Request *to_complete, bool waits,
+                      int *done_count, int *indices, MPI_Status *statuses) {
     struct request_array array;
     TRY(array_open(&array, count, handles, to_complete));
     int error = MPI_SUCCESS;
@@ -204,54 +202,4 @@ static int complete_some(int count, const MPI_Request *handles, MPI_Request *to_
     }
     array_close(&array);
     return error;
-}
-
-int p2p_wait(MPI_Request *handle, MPI_Status *status) {
-    return complete_one(*handle, handle, NULL, status);
-}
-
-int p2p_test(MPI_Request *handle, int *flag, MPI_Status *status) {
-    return complete_one(*handle, handle, flag, status);
-}
-
-int p2p_request_get_status(MPI_Request handle, int *flag, MPI_Status *status) {
-    return complete_one(handle, NULL, flag, status);
-}
-
-int p2p_waitany(int count, MPI_Request *handles, int *index, MPI_Status *status) {
-    return complete_any(count, handles, handles, index, NULL, status);
-}
-
-int p2p_testany(int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status) {
-    return complete_any(count, handles, handles, index, flag, status);
-}
-
-int p2p_request_get_status_any(int count, const MPI_Request *handles, int *index, int *flag,
-                               MPI_Status *status) {
-    return complete_any(count, handles, NULL, index, flag, status);
-}
-
-int p2p_waitall(int count, MPI_Request *handles, MPI_Status *statuses) {
-    return complete_all(count, handles, handles, NULL, statuses);
-}
-
-int p2p_testall(int count, MPI_Request *handles, int *flag, MPI_Status *statuses) {
-    return complete_all(count, handles, handles, flag, statuses);
-}
-
-int p2p_request_get_status_all(int count, const MPI_Request *handles, int *flag, MPI_Status *statuses) {
-    return complete_all(count, handles, NULL, flag, statuses);
-}
-
-int p2p_waitsome(int count, MPI_Request *handles, int *done_count, int *indices, MPI_Status *statuses) {
-    return complete_some(count, handles, handles, true, done_count, indices, statuses);
-}
-
-int p2p_testsome(int count, MPI_Request *handles, int *done_count, int *indices, MPI_Status *statuses) {
-    return complete_some(count, handles, handles, false, done_count, indices, statuses);
-}
-
-int p2p_request_get_status_some(int count, const MPI_Request *handles, int *done_count, int *indices,
-                                MPI_Status *statuses) {
-    return complete_some(count, handles, NULL, false, done_count, indices, statuses);
 }

@@ -18,3 +18,14 @@ static inline void status_fill_empty(MPI_Status *status) {
     if (status)
         status->MPI_ERROR = MPI_SUCCESS;
 }
+
+/* For MPI_Status_get_source, MPI_Status_set_tag and their kin. */
+static inline int status_copy_field(int *to, int value) {
+    *to = value;
+    return MPI_SUCCESS;
+}
+
+static inline int status_mark_cancelled(MPI_Status *status, int flag) {
+    status_set_count(status, status_bytes(status), flag);
+    return MPI_SUCCESS;
+}

@@ -1,8 +1,6 @@
 /* Connecting groups that are running already. */
 #include "base/settings.h"
-#include "base/text.h"
 #include "boot/boot.h"
-#include "comm/tags.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "object/tolerate.h"
@@ -42,23 +40,6 @@ int dynamic_close_port(const char *name) {
     return MPI_SUCCESS;
 }
 
-int oob_intercomm(const struct party *bootstrap, int root, int fd, int error, int error_class,
-                  struct comm **result) {
-    struct line line = line_over(fd, error_class);
-    error = bootstrap_bcast_error(bootstrap, root, error, error_class);
-    if (!error)
-        error = intercomm_from_bootstrap(bootstrap, root, &line.bridge, MPI_SUCCESS, result);
-    if (fd >= 0)
-        close(fd);
-    return error;
-}
-
-struct party dynamic_bare_party(int first, int size) {
-    struct context *context = context_fixed(CONTEXT_BOOTSTRAP);
-    return (struct party){context, group_from_range(NULL, first, 1, size), context->id, NULL,
-                          tag_in(TAGS_PARTY, (uint32_t)text_hash("tern://parent"))};
-}
-
 int dynamic_abandon(struct comm *comm, int error) {
     struct party bootstrap = bootstrap_group_of(comm);
     return bootstrap_agree(&bootstrap, error, &(int){-1});
@@ -74,9 +55,12 @@ static int accept_or_connect(int (*reach)(const char *, int64_t, int *), int64_t
         seconds = info_find_number(info, "timeout", seconds);
         error = reach(name, seconds > 0 ? seconds : NO_TIME_LIMIT, &fd);
     }
-    TRY(oob_intercomm(&bootstrap, root, fd, error, MPI_ERR_PORT, result));
-    errhandler_inherit(&(*result)->object, &comm->object);
-    return MPI_SUCCESS;
+    error = oob_intercomm(&bootstrap, root, fd, error, MPI_ERR_PORT, result);
+    if (fd >= 0)
+        close(fd);
+    if (!error)
+        errhandler_inherit(&(*result)->object, &comm->object);
+    return error;
 }
 
 int dynamic_accept(const char *name, struct info *info, int root, struct comm *comm, struct comm **result) {
@@ -112,9 +96,8 @@ int dynamic_abandon_join(int fd, int error) {
 
 int dynamic_join(int fd, struct comm **result) {
     TRY(exchange_magic(fd, false));
-    struct line line = line_over(fd, MPI_ERR_OTHER);
-    struct party alone = dynamic_bare_party(job.rank, 1);
-    int error = intercomm_from_bootstrap(&alone, 0, &line.bridge, MPI_SUCCESS, result);
+    struct party alone = bootstrap_group_by_tag(group_from_range(NULL, job.rank, 1, 1), DYNAMIC_TAG);
+    int error = oob_intercomm(&alone, 0, fd, MPI_SUCCESS, MPI_ERR_OTHER, result);
     group_release(alone.group);
     if (!error && comm_from_handle(MPI_COMM_SELF))
         errhandler_inherit(&(*result)->object, &comm_self.object);

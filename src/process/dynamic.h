@@ -1,5 +1,5 @@
-/* Dynamic processes: spawning, connecting and published names. Every way to connect ends the same: two
- * leaders have a line (line.h), and intercomm_from_bootstrap does the rest. */
+/* Dynamic processes: spawning, connecting and published names. Spawn, connect and join all end with two
+ * leaders on a socket, and oob_intercomm (oob.h) does the rest. */
 #pragma once
 
 #include "derive/derive.h"
@@ -18,7 +18,8 @@ int dynamic_connect(const char *name, struct info *info, int root, struct comm *
 int dynamic_join(int fd, struct comm **result);
 
 /* Takes part in a spawn, an accept or a connect for a rank whose arguments were rejected, and returns
- * `error`. The group then starts and calls nobody, so the other side still waits for a call that is right. */
+ * `error`. The group then starts no process and connects to none, so the other side still waits for a valid
+ * call. */
 int dynamic_abandon(struct comm *comm, int error);
 
 /* The same for MPI_Comm_join, which fails at both ends. */
@@ -33,12 +34,8 @@ int names_lookup(const char *service, struct info *info, char *port);
 /* Collective over a spawned job; later calls, and those in other jobs, do nothing. */
 int dynamic_connect_parent(void);
 
-/* Connects the party over its root's socket, and closes that. If the root has an error instead, all fail. */
-int oob_intercomm(const struct party *bootstrap, int root, int fd, int error, int error_class,
-                  struct comm **result);
-
-/* A party of consecutive ranks, which needs no communicator. Release its group afterwards. */
-struct party dynamic_bare_party(int first, int size);
+/* The string tag of the bootstrap groups of a spawned job and of MPI_Comm_join. */
+#define DYNAMIC_TAG "tern://parent"
 
 /* Copies a port's name into the user's buffer, whose size is in the hint port_name_size. */
 int dynamic_give_port_name(const char *name, struct info *info, int error_class, char *buffer);

@@ -1,7 +1,5 @@
-/* Communicators with no parent. Members meet on the bootstrap context, under a hash of the string tag. */
-#include "base/text.h"
-#include "comm/tags.h"
-#include "derive/derive.h"
+/* Communicators with no parent. Their members use the bootstrap context, under a hash of the string tag. */
+#include "derive/bootstrap.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "object/tolerate.h"
@@ -31,11 +29,6 @@ static bool ends_job(int error, const struct errhandler *handler) {
     return handler == &errors_are_fatal || handler == &errors_abort;
 }
 
-static struct party bootstrap_party(struct group *group, const char *tag) {
-    struct context *context = context_fixed(CONTEXT_BOOTSTRAP);
-    return (struct party){context, group, context->id, NULL, tag_in(TAGS_PARTY, (uint32_t)text_hash(tag))};
-}
-
 /* Errors go to the handler that the communicator would have had. */
 static int finish(int error, struct info *info, struct errhandler *handler, struct comm *comm) {
     if (error) {
@@ -56,7 +49,7 @@ static int create_from_group(struct group *group, const char *tag, const struct 
         return first_error(error, unreachable);
     if (group->size > 1)
         runtime_connect();
-    struct party bootstrap = bootstrap_party(group, tag);
+    struct party bootstrap = bootstrap_group_by_tag(group, tag);
     return comm_from_bootstrap(&bootstrap, error, result);
 }
 
@@ -71,20 +64,11 @@ int comm_abandon_create_from_group(struct group *group, const char *tag, struct 
     return group && tag ? create_from_group(group, tag, handler, error, &(struct comm *){NULL}) : error;
 }
 
-/* A process that is in both groups calls only once, so they could never all meet. */
+/* A process that is in both groups calls only once, so the call could never complete. */
 static int check_disjoint(const struct group *local, const struct group *remote) {
     for (int rank = 0; remote && rank < remote->size; rank++)
         if (group_rank_of(local, group_peer(remote, rank)) != MPI_UNDEFINED)
             return error_new(MPI_ERR_GROUP, "the groups overlap: rank %d of remote_group is in both", rank);
-    return MPI_SUCCESS;
-}
-
-static int check_remote_leader(const struct group *remote, int leader) {
-    if (!remote)
-        return error_new(MPI_ERR_GROUP, "remote_group is no valid group, which it must be at the leader");
-    if (leader < 0 || leader >= remote->size)
-        return error_new(MPI_ERR_RANK, "remote_leader is %d; it must be from 0 to %d", leader,
-                         remote->size - 1);
     return MPI_SUCCESS;
 }
 
@@ -95,23 +79,13 @@ static int create_from_groups(struct group *local, int leader, struct group *rem
     if (local->size == 0 || (remote && remote->size == 0))
         return first_error(error, check_membership(&group_empty, tag));
     int unreachable = first_error(check_membership(local, tag), check_disjoint(local, remote));
-    if (!error && (leader < 0 || leader >= local->size))
-        error =
-            error_new(MPI_ERR_RANK, "local_leader is %d; it must be from 0 to %d", leader, local->size - 1);
+    if (!error)
+        error = check_leader("local_leader", leader, local);
     if (unreachable || ends_job(error, handler))
         return first_error(error, unreachable);
     runtime_connect();
-    struct party bootstrap = bootstrap_party(local, tag);
-    error = bootstrap_agree(&bootstrap, error, &leader);
-    if (leader < 0)
-        return error;
-    struct message_bridge bridge = {0};
-    unreachable = local->rank == leader ? check_remote_leader(remote, remote_leader) : MPI_SUCCESS;
-    if (local->rank == leader && !unreachable)
-        bridge = message_bridge_to((struct envelope){bootstrap.context, group_peer(remote, remote_leader),
-                                                     bootstrap.context_id, leader, bootstrap.tag});
-    return first_error(error, intercomm_from_bootstrap(&bootstrap, leader, unreachable ? NULL : &bridge.conn,
-                                                       first_error(error, unreachable), result));
+    struct party bootstrap = bootstrap_group_by_tag(local, tag), peers = bootstrap_group_by_tag(remote, tag);
+    return intercomm_by_messages(&bootstrap, leader, &peers, remote_leader, error, result);
 }
 
 /* `remote` may be NULL, except at the leader. */

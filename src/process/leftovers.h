@@ -1,6 +1,7 @@
 /* What the user did not free before finalizing a session. The standard forbids any later use, even to free
- * it. But that works on MPICH while MPI is still on, and destructors do it. So the leftovers of the last few
- * sessions stay usable, and the older ones are released, which keeps a loop of sessions from growing. */
+ * it. But that works on MPICH while MPI is still on, and destructors do it. So the unfreed objects of the
+ * last few sessions stay usable, and the older ones are released, which keeps a loop of sessions from
+ * growing. */
 #pragma once
 
 #include "comm/comm.h"
@@ -9,7 +10,7 @@
 extern void (*leftovers_observer)(const struct object *);
 
 /* Takes the oldest communicator off the session's list, and notes it, or the window or file that it serves,
- * as left over. NULL if there is none. */
+ * as unfreed. NULL if there is none. */
 struct comm *leftovers_take_comm(struct session *session);
 
 /* For a session that is finalized: notes its groups too, and releases what an older session left. */

@@ -62,14 +62,11 @@ static void *serve_lookups(void *argument) {
 
 /* Returns an errno. */
 static int start_server(struct publication *publication) {
-    struct sockaddr_un address = address_of(publication->service);
-    int fd = publication->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    int failure =
-        fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) != 0 || listen(fd, SOMAXCONN) != 0
-            ? errno
-            : threads_start_outsider(&publication->thread, "tern-name", serve_lookups, publication);
-    if (failure && fd >= 0) {
-        close(fd);
+    if ((publication->listener = oob_listen_locally(address_of(publication->service), 0)) < 0)
+        return errno;
+    int failure = threads_start_outsider(&publication->thread, "tern-name", serve_lookups, publication);
+    if (failure) {
+        close(publication->listener);
         publication->listener = -1;
     }
     return failure;
@@ -157,13 +154,11 @@ int names_unpublish(const char *service, const char *port) {
 
 /* NULL, or for free(). */
 static char *ask_this_machine(const char *service) {
-    struct sockaddr_un address = address_of(service);
     char port[PUBLISHED_PORT_BYTES + 1] = "";
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = oob_connect_locally(address_of(service));
     if (fd < 0)
         return NULL;
-    bool is_told = connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-                   handover_is_same_user(fd) &&
+    bool is_told = handover_is_same_user(fd) &&
                    oob_sendrecv(fd, NULL, 0, port, PUBLISHED_PORT_BYTES, settings.network_timeout) == 0;
     close(fd);
     return is_told ? memory_copy_text(port) : NULL;

@@ -11,10 +11,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 enum { SHORTEST_INTERVAL_NS = 50000, LONGEST_INTERVAL_NS = 10000000 };
 
-_Static_assert(LONGEST_INTERVAL_NS <= DEADLINE_STEP_NS, "a interval counts in full toward a deadline");
+_Static_assert(LONGEST_INTERVAL_NS <= DEADLINE_STEP_NS, "an interval counts in full toward a deadline");
 
 /* The engine sleeps on a futex, which cannot be waited for together with a socket. */
 void oob_poll(struct pollfd *watched, int count, int64_t *interval) {
@@ -55,22 +56,50 @@ int oob_sendrecv(int fd, const void *mine, int64_t my_bytes, void *theirs, int64
     }
 }
 
-static int exchange(const struct leader_conn *bridge, const void *mine, int64_t my_bytes, void *theirs,
+struct socket_conn {
+    struct leader_conn conn;
+    int fd, error_class;
+};
+
+static int sendrecv(const struct leader_conn *conn, const void *mine, int64_t my_bytes, void *theirs,
                     int64_t their_bytes) {
-    const struct line *line = (const struct line *)bridge;
-    int failure = oob_sendrecv(line->fd, mine, my_bytes, theirs, their_bytes, NO_TIME_LIMIT);
+    const struct socket_conn *socket = (const struct socket_conn *)conn;
+    int failure = oob_sendrecv(socket->fd, mine, my_bytes, theirs, their_bytes, NO_TIME_LIMIT);
     if (failure)
-        return error_new(line->error_class, "the other group went away while connecting: %s",
+        return error_new(socket->error_class, "the other group went away while connecting: %s",
                          strerror(failure));
     return MPI_SUCCESS;
 }
 
-struct line line_over(int fd, int error_class) {
-    return (struct line){{exchange}, fd, error_class};
+int oob_intercomm(const struct party *bootstrap, int root, int fd, int error, int error_class,
+                  struct comm **result) {
+    struct socket_conn socket = {{sendrecv}, fd, error_class};
+    TRY(bootstrap_bcast_error(bootstrap, root, error, error_class));
+    return intercomm_from_bootstrap(bootstrap, root, &socket.conn, MPI_SUCCESS, result);
 }
 
 struct sockaddr_un oob_local_address(const char *kind, uint64_t number) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "tern-%s-%016" PRIx64, kind, number);
     return address;
+}
+
+static int close_after_failure(int fd) {
+    int failure = errno;
+    close(fd);
+    errno = failure;
+    return -1;
+}
+
+int oob_listen_locally(struct sockaddr_un address, int flags) {
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+    if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, sizeof address) != 0 || listen(fd, SOMAXCONN) != 0))
+        return close_after_failure(fd);
+    return fd;
+}
+
+int oob_connect_locally(struct sockaddr_un address) {
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) != 0 ? close_after_failure(fd)
+                                                                                    : fd;
 }

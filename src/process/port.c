@@ -23,7 +23,7 @@
 
 #define PREFIX "tern:"
 
-/* Clients are taken from the kernel's queue one at a time, so only those who stay silent pile up. */
+/* Clients are taken from the kernel's queue one at a time, so only those that stay silent pile up. */
 enum { MOST_LISTENERS = 1 + MOST_ADDRESSES, MOST_CLIENTS = 16, MACHINE_DIGITS = 16 };
 
 _Static_assert(sizeof PREFIX + SECRET_TEXT_BYTES + MACHINE_DIGITS + NETWORK_ADDRESS_BYTES <=
@@ -50,7 +50,7 @@ struct open_port {
         int fd;
         size_t present;
         struct port_message greeting;
-    } clients[MOST_CLIENTS]; /* the oldest first; they belong to the thread that attends */
+    } clients[MOST_CLIENTS]; /* the oldest first; they belong to the thread that is accepting */
 };
 
 static struct list open_ports = LIST_INITIALIZER(open_ports);
@@ -62,10 +62,6 @@ static uint64_t mac_of(const uint8_t *secret, enum port_step step, const struct 
 
 static struct sockaddr_un local_address_of(const uint8_t *secret) {
     return oob_local_address("port", mac_of(secret, STEP_SOCKET_NAME, &(struct challenge){0}));
-}
-
-static int local_socket(void) {
-    return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
 /* Opening and closing */
@@ -126,25 +122,14 @@ static void close_all(void) {
         port_close(container_of(node, struct open_port, in_open)->name);
 }
 
-static int listen_locally(const uint8_t *secret, int *fd) {
-    struct sockaddr_un address = local_address_of(secret);
-    *fd = local_socket();
-    if (*fd >= 0 && bind(*fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-        listen(*fd, SOMAXCONN) == 0)
-        return MPI_SUCCESS;
-    int error = error_new(MPI_ERR_OTHER, "cannot open a socket for the port: %s", strerror(errno));
-    if (*fd >= 0)
-        close(*fd);
-    return error;
-}
-
 /* Where there is no network, the port still serves this machine. */
 int port_open(bool for_other_machines, char name[PORT_NAME_BYTES]) {
     static struct finalize_hook at_finalize = {.stage = FINALIZE_RELEASE, .run = close_all};
     struct open_port made = {.references = 1, .listener_count = 1};
     char secret[SECRET_TEXT_BYTES], addresses[NETWORK_ADDRESS_BYTES] = "";
     secret_random_bytes(made.secret, sizeof made.secret);
-    TRY(listen_locally(made.secret, &made.listeners[0]));
+    if ((made.listeners[0] = oob_listen_locally(local_address_of(made.secret), SOCK_NONBLOCK)) < 0)
+        return error_new(MPI_ERR_OTHER, "cannot open a socket for the port: %s", strerror(errno));
     if (for_other_machines)
         made.listener_count += socket_listen_some(&made.listeners[1], addresses, sizeof addresses, true);
     secret_format(made.secret, secret);
@@ -160,7 +145,7 @@ int port_open(bool for_other_machines, char name[PORT_NAME_BYTES]) {
     return MPI_SUCCESS;
 }
 
-/* Answering */
+/* Accepting */
 
 /* Reads what has come of a message. Returns 0 once it is whole, EAGAIN before, or else an errno. */
 static int read_message(int fd, struct port_message *message, size_t *present) {
@@ -189,7 +174,7 @@ static bool client_confirms(const struct open_port *port, const struct port_clie
            confirmation == mac_of(port->secret, STEP_CONFIRMATION, &answer.challenge);
 }
 
-/* Returns the socket of one who has committed, or -1. */
+/* Returns the socket of a client that has confirmed, or -1. */
 static int read_greetings(struct open_port *port) {
     for (int i = 0; i < port->client_count;) {
         int failure =
@@ -264,7 +249,7 @@ int port_accept(const char *name, int64_t seconds, int *fd) {
     return error;
 }
 
-/* Calling. All of the port's addresses are tried at once, and the first true answer wins. */
+/* Connecting. All of the port's addresses are tried at once, and the first that authenticates is used. */
 
 struct connect_attempt {
     uint8_t secret[BOOT_SECRET_BYTES];
@@ -273,7 +258,7 @@ struct connect_attempt {
     struct pollfd sockets[MOST_ADDRESSES]; /* POLLOUT until it has greeted; -1 once it has failed */
     struct port_message answers[MOST_ADDRESSES];
     size_t present[MOST_ADDRESSES];
-    int failure;  /* the most telling errno so far */
+    int failure;  /* the most informative errno so far */
     bool is_gone; /* a host has said that the port is not there */
 };
 
@@ -286,12 +271,11 @@ static void note_failure(struct connect_attempt *attempt, int index, int failure
         failure == ECONNREFUSED || failure == ECONNRESET || failure == EPIPE || failure == EPROTO;
 }
 
-static void connect_locally(struct connect_attempt *attempt) {
-    struct sockaddr_un address = local_address_of(attempt->secret);
-    int fd = local_socket();
+/* With an `fd` of -1, errno says why. */
+static void add_socket(struct connect_attempt *attempt, int fd) {
     attempt->sockets[attempt->count++] = (struct pollfd){.fd = fd, .events = POLLOUT};
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) != 0)
-        note_failure(attempt, 0, errno);
+    if (fd < 0)
+        note_failure(attempt, attempt->count - 1, errno);
 }
 
 static int start_connecting(const char *name, struct connect_attempt *attempt) {
@@ -304,18 +288,15 @@ static int start_connecting(const char *name, struct connect_attempt *attempt) {
     if (!end || end != rest + SECRET_TEXT_BYTES + MACHINE_DIGITS || *end != ':')
         return error_new(MPI_ERR_PORT, "\"%.256s\" is no name that Tern's MPI_Open_port gives", name);
     if (machine == site_of_machine()) {
-        connect_locally(attempt);
+        add_socket(attempt, oob_connect_locally(local_address_of(attempt->secret)));
         return MPI_SUCCESS;
     }
-    attempt->count = socket_parse_list(end + 1, addresses);
-    if (!attempt->count)
+    int count = socket_parse_list(end + 1, addresses);
+    if (!count)
         return error_new(MPI_ERR_PORT,
                          "the port is on another machine, and its name has no valid network address");
-    for (int i = 0; i < attempt->count; i++) {
-        attempt->sockets[i] = (struct pollfd){.fd = socket_dial(&addresses[i]), .events = POLLOUT};
-        if (attempt->sockets[i].fd < 0)
-            note_failure(attempt, i, errno);
-    }
+    for (int i = 0; i < count; i++)
+        add_socket(attempt, socket_dial(&addresses[i]));
     return MPI_SUCCESS;
 }
 

@@ -1,5 +1,6 @@
-/* Ports: where one leader calls another. A port is a local socket, and TCP listeners if callers may come from
- * other machines. Its name is tern:SECRET:MACHINE:ADDRESS,... and both sides prove knowledge of SECRET. */
+/* Ports: where one leader connects to another. A port is a local socket, and TCP listeners if clients may
+ * come from other machines. Its name is tern:SECRET:MACHINE:ADDRESS,... and both sides prove knowledge of
+ * SECRET. */
 #pragma once
 
 #include "process/oob.h"
@@ -12,6 +13,7 @@ int port_close(const char *name);
 /* Whether the text looks like what port_open gives. */
 bool port_is_name(const char *text);
 
-/* Both give a socket whose other end is committed to meeting. Their errors have the class MPI_ERR_PORT. */
+/* Both give a socket whose other end has confirmed the connection. Their errors have the class MPI_ERR_PORT.
+ */
 int port_accept(const char *name, int64_t seconds, int *fd);
 int port_connect(const char *name, int64_t seconds, int *fd);

@@ -96,7 +96,7 @@ int session_finalize(struct session *session) {
     errhandler_detach(&session->object);
     leftovers_keep(session);
     object_release(&session->object);
-    runtime_prepare_to_leave(FINALIZE_FLUSH); /* the last session's leftovers go at once */
+    runtime_prepare_to_leave(FINALIZE_FLUSH); /* the last session's unfreed objects go at once */
     runtime_leave();
     return MPI_SUCCESS;
 }

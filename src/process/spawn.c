@@ -1,4 +1,5 @@
-/* Spawning. The root opens a port, whose name the launcher hands to the children for MPI_Init to call. */
+/* Spawning. The root opens a port, whose name the launcher hands to the children for MPI_Init to connect to.
+ */
 #include "boot/spawn.h"
 #include "base/memory.h"
 #include "base/settings.h"
@@ -12,6 +13,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static int spawn_error(char *cause) {
     int error = cause ? error_new(MPI_ERR_SPAWN, "%s", cause) : MPI_SUCCESS;
@@ -77,6 +79,8 @@ int dynamic_spawn_multiple(int count, char **commands, char ***arguments, const 
         error = start_children(&args, &fd);
     int sharing_error = bcast_counts(&bootstrap, root, &args);
     error = oob_intercomm(&bootstrap, root, fd, first_error(error, sharing_error), MPI_ERR_SPAWN, result);
+    if (fd >= 0)
+        close(fd);
     if (codes != MPI_ERRCODES_IGNORE && codes && !sharing_error)
         fill_codes(&args, error, codes);
     spawn_args_free(&args);
@@ -110,8 +114,10 @@ static void connect_parent(void) {
     runtime_connect();
     boot_set_connected(true);
     int error = job.rank == 0 ? connect_to_port(&fd) : MPI_SUCCESS;
-    struct party everybody = dynamic_bare_party(0, job.size);
+    struct party everybody = bootstrap_group_by_tag(group_from_range(NULL, 0, 1, job.size), DYNAMIC_TAG);
     parent_error = oob_intercomm(&everybody, 0, fd, error, MPI_ERR_SPAWN, &parent);
+    if (fd >= 0)
+        close(fd);
     group_release(everybody.group);
     if (parent_error)
         return;

@@ -3,8 +3,7 @@
 #include "base/abort.h"
 #include "base/log.h"
 #include "boot/boot.h"
-
-#include "derive/derive.h"
+#include "derive/bootstrap.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "process/dynamic.h"

@@ -124,7 +124,7 @@ static void bad_ranks_are_refused(void) {
     MPI_Group group;
     int ranks[2];
     CHECK_CLASS(MPI_Group_incl(everybody, LIST(1, SIZE), &group), MPI_ERR_RANK);
-    CHECK_CLASS(MPI_Group_excl(everybody, LIST(3, 3), &group), MPI_ERR_RANK);
+    CHECK_CLASS(MPI_Group_incl(everybody, LIST(3, 3), &group), MPI_ERR_RANK);
     CHECK_CLASS(MPI_Group_range_incl(everybody, 1, (int[][3]){{0, 5, 0}}, &group), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Group_range_incl(everybody, 1, (int[][3]){{0, 5, -1}}, &group), MPI_ERR_ARG);
     CHECK_CLASS(MPI_Group_range_excl(everybody, 1, (int[][3]){{0, INT32_MAX, 1}}, &group), MPI_ERR_ARG);

@@ -60,6 +60,17 @@ static void string_tags_have_any_length(void) {
     MPI_Group_free(&all);
 }
 
+static void a_rank_may_be_excluded_twice(void) {
+    MPI_Group world, rest;
+    int ranks[2];
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    CHECK_SUCCESS(MPI_Group_excl(world, 2, (int[]){1, 1}, &rest));
+    CHECK_SUCCESS(MPI_Group_translate_ranks(rest, 2, (int[]){0, 1}, world, ranks));
+    CHECK(ranks[0] == 0 && ranks[1] == 2);
+    MPI_Group_free(&rest);
+    MPI_Group_free(&world);
+}
+
 static void local_calls(void) {
     int size, dims[] = {2, 1};
     void *memory;
@@ -75,9 +86,12 @@ static void local_calls(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {
-        CASE(negative_colors_are_colors), CASE(the_resource_wins_over_the_process_set),
-        CASE(a_line_has_null_neighbors_at_its_ends), CASE(string_tags_have_any_length), CASE(local_calls)};
+    static const struct test_case cases[] = {CASE(negative_colors_are_colors),
+                                             CASE(the_resource_wins_over_the_process_set),
+                                             CASE(a_line_has_null_neighbors_at_its_ends),
+                                             CASE(string_tags_have_any_length),
+                                             CASE(a_rank_may_be_excluded_twice),
+                                             CASE(local_calls)};
     start_returning_errors();
     me = rank_in(MPI_COMM_WORLD);
     RUN_CASES(cases, argc, argv);

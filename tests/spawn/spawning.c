@@ -168,7 +168,7 @@ static void a_group_outlives_its_job(void) {
 }
 
 /* In some rounds both sides forget each other, in some only one, and in some a message waits through the next
- * meeting. */
+ * connection. */
 static void meet_again_and_again(const char *port, bool is_server) {
     MPI_Comm kept = MPI_COMM_NULL;
     for (int round = 0; round < 8; round++) {
