@@ -6,8 +6,8 @@
 
 #include <stdlib.h>
 
-/* Returns `recipes` with the type's own in front, which still holds its types. */
-static struct recipe *free_type(struct datatype *type, struct recipe *recipes) {
+/* Returns the list `unused` with the type's contents in front, which still hold their types. */
+static struct type_contents *free_type(struct datatype *type, struct type_contents *unused) {
     /* The user can still attach attributes to a freed handle inside an operation's function. */
     if (type->attributes.newest)
         attributes_discard(&type->object, &type->attributes);
@@ -15,27 +15,27 @@ static struct recipe *free_type(struct datatype *type, struct recipe *recipes) {
     loop_release(type->loop);
     if (type->owns_signature)
         free(type->signature);
-    if (type->recipe) {
-        type->recipe->next_to_free = recipes;
-        recipes = type->recipe;
+    if (type->contents) {
+        type->contents->next_to_free = unused;
+        unused = type->contents;
     }
     free(type->name);
     free(type);
-    return recipes;
+    return unused;
 }
 
 /* Types may be nested to any depth, so this does not recurse. */
 static void datatype_destroy(struct object *object) {
-    struct recipe *recipes = free_type(container_of(object, struct datatype, object), NULL);
-    while (recipes) {
-        struct recipe *recipe = recipes;
-        recipes = recipe->next_to_free;
-        for (int64_t i = 0; i < recipe->type_count; i++) {
-            struct datatype *member = recipe->types[i];
+    struct type_contents *unused = free_type(container_of(object, struct datatype, object), NULL);
+    while (unused) {
+        struct type_contents *contents = unused;
+        unused = contents->next_to_free;
+        for (int64_t i = 0; i < contents->type_count; i++) {
+            struct datatype *member = contents->types[i];
             if (!member->object.predefined && object_count(&member->object.references, -1) == 0)
-                recipes = free_type(member, recipes);
+                unused = free_type(member, unused);
         }
-        free(recipe);
+        free(contents);
     }
 }
 
@@ -79,43 +79,44 @@ const char *datatype_describe(const struct datatype *type) {
         type = type->original;
     if (!type->object.predefined)
         return "a derived datatype";
-    if (!type->recipe)
+    if (!type->contents)
         return predefined_name(type);
     return type->family == FAMILY_PAIR ? "an unnamed value-index pair" : "an unnamed Fortran type";
 }
 
-static enum recipe_array argument_array(const struct call *call, const struct argument *argument) {
+static enum contents_array argument_array(const struct constructor_call *call,
+                                          const struct argument *argument) {
     if (argument->kind == ARGUMENT_INTEGER)
-        return RECIPE_INTEGERS;
+        return CONTENTS_INTEGERS;
     if (call->large)
-        return RECIPE_COUNTS;
-    return argument->kind == ARGUMENT_COUNT ? RECIPE_INTEGERS : RECIPE_ADDRESSES;
+        return CONTENTS_COUNTS;
+    return argument->kind == ARGUMENT_COUNT ? CONTENTS_INTEGERS : CONTENTS_ADDRESSES;
 }
 
-struct recipe *recipe_new(const struct call *call) {
+struct type_contents *contents_new(const struct constructor_call *call) {
     const struct argument *end = call->arguments + MOST_ARGUMENTS;
     size_t numbers = 0;
     for (const struct argument *argument = call->arguments; argument < end; argument++)
         numbers += (size_t)argument->length;
-    struct recipe *recipe =
-        malloc(sizeof *recipe + numbers * sizeof(int64_t) + (size_t)call->type_count * sizeof(void *));
-    if (!recipe)
+    struct type_contents *contents =
+        malloc(sizeof *contents + numbers * sizeof(int64_t) + (size_t)call->type_count * sizeof(void *));
+    if (!contents)
         return NULL;
-    *recipe = (struct recipe){.combiner = call->combiner, .type_count = call->type_count};
-    int64_t *next = (int64_t *)(recipe + 1);
-    for (enum recipe_array array = 0; array < RECIPE_ARRAYS; array++) {
-        recipe->numbers[array] = next;
+    *contents = (struct type_contents){.combiner = call->combiner, .type_count = call->type_count};
+    int64_t *next = (int64_t *)(contents + 1);
+    for (enum contents_array array = 0; array < CONTENTS_ARRAYS; array++) {
+        contents->numbers[array] = next;
         for (const struct argument *argument = call->arguments; argument < end; argument++)
             for (int64_t i = 0; i < argument->length && argument_array(call, argument) == array; i++)
                 *next++ = argument->integers ? argument->integers[i] : argument->values[i];
-        recipe->lengths[array] = next - recipe->numbers[array];
+        contents->lengths[array] = next - contents->numbers[array];
     }
-    recipe->types = (struct datatype **)next;
+    contents->types = (struct datatype **)next;
     for (int64_t i = 0; i < call->type_count; i++) {
-        recipe->types[i] = call->types[i];
+        contents->types[i] = call->types[i];
         object_retain(&call->types[i]->object);
     }
-    return recipe;
+    return contents;
 }
 
 static void builder_include(struct builder *builder, const struct datatype *type, struct bounds bounds) {
@@ -154,7 +155,7 @@ void builder_resize(struct builder *builder, int64_t lb, int64_t extent) {
     builder->lb_marked = builder->ub_marked = true;
 }
 
-static void settle_bounds(struct datatype *type, struct builder *builder) {
+static void finish_bounds(struct datatype *type, struct builder *builder) {
     struct hazards *hazards = &builder->hazards;
     type->lb_marked = builder->lb_marked;
     type->ub_marked = builder->ub_marked;
@@ -168,8 +169,8 @@ static void settle_bounds(struct datatype *type, struct builder *builder) {
     checked_add(type->lb, type->extent, hazards);
 }
 
-static void settle_structure_signature(struct datatype *type, struct builder *builder,
-                                       const struct call *call) {
+static void finish_structure_signature(struct datatype *type, struct builder *builder,
+                                       const struct constructor_call *call) {
     bool mixed = false;
     for (int64_t i = 0; i < call->type_count; i++) {
         if (!builder->member_lengths[i] || !call->types[i]->size)
@@ -187,25 +188,25 @@ static void settle_structure_signature(struct datatype *type, struct builder *bu
     builder->hazards.no_memory |= !type->signature;
 }
 
-static int settle(struct datatype *type, struct builder *builder, const struct call *call) {
+static int finish_type(struct datatype *type, struct builder *builder, const struct constructor_call *call) {
     struct hazards *hazards = &builder->hazards;
-    settle_bounds(type, builder);
+    finish_bounds(type, builder);
     datatype_set_loop(type, loop_list_finish(&builder->loops, hazards), hazards);
     if (hazards->overflow)
         return error_new(MPI_ERR_ARG, "the new datatype's size, extent or bounds do not fit in 64 bits");
     if (builder->member_lengths) {
-        settle_structure_signature(type, builder, call);
+        finish_structure_signature(type, builder, call);
     } else if (type->size) {
         type->element = call->types[0]->element;
         type->signature = call->types[0]->signature;
     }
-    type->recipe = recipe_new(call);
-    if (hazards->no_memory || !type->recipe)
+    type->contents = contents_new(call);
+    if (hazards->no_memory || !type->contents)
         return error_new(MPI_ERR_NO_MEM, "there is no memory for the new datatype's description");
     return MPI_SUCCESS;
 }
 
-int builder_finish(struct builder *builder, const struct call *call, struct datatype **type) {
+int builder_finish(struct builder *builder, const struct constructor_call *call, struct datatype **type) {
     struct datatype *made = datatype_new();
-    return datatype_deliver(made, settle(made, builder, call), type);
+    return datatype_deliver(made, finish_type(made, builder, call), type);
 }

@@ -12,18 +12,18 @@ struct datatype *datatype_new(void);
 int datatype_deliver(struct datatype *made, int error, struct datatype **type);
 
 /* The three arrays of numbers that MPI_Type_get_contents_c fills. */
-enum recipe_array { RECIPE_INTEGERS, RECIPE_ADDRESSES, RECIPE_COUNTS, RECIPE_ARRAYS };
+enum contents_array { CONTENTS_INTEGERS, CONTENTS_ADDRESSES, CONTENTS_COUNTS, CONTENTS_ARRAYS };
 
 /* A constructor's call, kept for decoding. Holds references on its types. */
-struct recipe {
+struct type_contents {
     int combiner;
-    int64_t lengths[RECIPE_ARRAYS], type_count;
-    int64_t *numbers[RECIPE_ARRAYS];
+    int64_t lengths[CONTENTS_ARRAYS], type_count;
+    int64_t *numbers[CONTENTS_ARRAYS];
     struct datatype **types;
-    struct recipe *next_to_free;
+    struct type_contents *next_to_free;
 };
 
-/* A numeric argument. Counts and addresses go to RECIPE_COUNTS if the call was a _c form. */
+/* A numeric argument. Counts and addresses go to CONTENTS_COUNTS if the call was a _c form. */
 struct argument {
     enum { ARGUMENT_INTEGER, ARGUMENT_COUNT, ARGUMENT_ADDRESS } kind;
     int64_t length;
@@ -37,7 +37,7 @@ struct argument {
 
 enum { MOST_ARGUMENTS = 6 };
 
-struct call {
+struct constructor_call {
     int combiner;
     bool large;
     int64_t type_count;
@@ -46,7 +46,7 @@ struct call {
 };
 
 /* NULL if memory is short. */
-struct recipe *recipe_new(const struct call *call);
+struct type_contents *contents_new(const struct constructor_call *call);
 
 /* A type under construction. Starts zeroed, and must reach builder_finish. */
 struct builder {
@@ -65,7 +65,7 @@ void builder_place(struct builder *builder, const struct datatype *type, int64_t
 /* Replaces all bounds, as MPI_Type_create_resized does. */
 void builder_resize(struct builder *builder, int64_t lb, int64_t extent);
 
-int builder_finish(struct builder *builder, const struct call *call, struct datatype **type);
+int builder_finish(struct builder *builder, const struct constructor_call *call, struct datatype **type);
 
 /* Takes over the loop, and sets what follows from it and from `extent`. */
 void datatype_set_loop(struct datatype *type, struct loop loop, struct hazards *hazards);
@@ -77,7 +77,7 @@ const char *predefined_name(const struct datatype *type);
 
 /* A basic type with the format of the named type `model`, or without one, the pair of the call's types. The
  * same call always gives the same type. */
-struct datatype *predefined_unnamed(const struct call *call, const struct datatype *model);
+struct datatype *predefined_unnamed(const struct constructor_call *call, const struct datatype *model);
 
 /* NULL if the types cannot form a value-index pair. */
 struct datatype *predefined_pair(struct datatype *value, struct datatype *index);

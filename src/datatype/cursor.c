@@ -16,16 +16,17 @@ enum {
 };
 
 /* Either copies, to or from `packed`, or calls `visit`. */
-struct walk {
+struct cursor_walk {
     char *packed;
     bool unpack;
     cursor_visitor *visit;
     void *context;
 };
 
-static bool walk_loop(struct walk *walk, const struct loop *loop, char *base, int64_t skip, int64_t bytes);
+static bool walk_loop(struct cursor_walk *walk, const struct loop *loop, char *base, int64_t skip,
+                      int64_t bytes);
 
-static void copy_column(const struct walk *walk, char *packed, int64_t packed_stride, char *first,
+static void copy_column(const struct cursor_walk *walk, char *packed, int64_t packed_stride, char *first,
                         int64_t stride, int64_t count, int64_t block) {
     if (walk->unpack)
         copy_strided(first, stride, packed, packed_stride, count, block);
@@ -33,7 +34,7 @@ static void copy_column(const struct walk *walk, char *packed, int64_t packed_st
         copy_strided(packed, packed_stride, first, stride, count, block);
 }
 
-static bool walk_runs(struct walk *walk, char *first, int64_t count, int64_t stride, int64_t block) {
+static bool walk_runs(struct cursor_walk *walk, char *first, int64_t count, int64_t stride, int64_t block) {
     if (walk->visit)
         return walk->visit(walk->context, first, count, stride, block);
     copy_column(walk, walk->packed, block, first, stride, count, block);
@@ -42,8 +43,8 @@ static bool walk_runs(struct walk *walk, char *first, int64_t count, int64_t str
 }
 
 /* Copies the runs from `index` on that lie wholly before the packed byte `end`. Returns the next index. */
-static int64_t copy_listed_runs(struct walk *walk, const struct layout *layout, char *base, int64_t index,
-                                int64_t end) {
+static int64_t copy_listed_runs(struct cursor_walk *walk, const struct layout *layout, char *base,
+                                int64_t index, int64_t end) {
     int64_t stop = end == layout->starts[layout->length] ? layout->length : layout_find(layout, end);
     if (layout->run_size)
         copy_indexed(walk->packed, base, layout->offsets + index, stop - index, layout->run_size,
@@ -55,7 +56,7 @@ static int64_t copy_listed_runs(struct walk *walk, const struct layout *layout, 
     return stop;
 }
 
-static bool walk_layout(struct walk *walk, const struct layout *layout, char *base, int64_t skip,
+static bool walk_layout(struct cursor_walk *walk, const struct layout *layout, char *base, int64_t skip,
                         int64_t bytes) {
     int64_t index = skip ? layout_find(layout, skip) : 0, end = skip + bytes;
     while (skip < end) {
@@ -94,10 +95,12 @@ static bool list_runs(void *context, char *first, int64_t count, int64_t stride,
 }
 
 /* An array of small structures: one strided copy per member is much faster than one walk per structure. */
-static NOINLINE void copy_by_columns(struct walk *walk, const struct loop *loop, char *first, int64_t count) {
+static NOINLINE void copy_by_columns(struct cursor_walk *walk, const struct loop *loop, char *first,
+                                     int64_t count) {
     struct iovec columns[MOST_COLUMNS];
     struct run_list list = {columns, 0, MOST_COLUMNS, 0};
-    walk_layout(&(struct walk){.visit = list_runs, .context = &list}, loop->inner, NULL, 0, loop->block);
+    walk_layout(&(struct cursor_walk){.visit = list_runs, .context = &list}, loop->inner, NULL, 0,
+                loop->block);
     int64_t batch = max64(COLUMN_BATCH_BYTES / loop->block, 8);
     for (int64_t row = 0; row < count; row += batch) {
         int64_t rows = min64(batch, count - row);
@@ -111,7 +114,7 @@ static NOINLINE void copy_by_columns(struct walk *walk, const struct loop *loop,
     }
 }
 
-static bool walk_whole_blocks(struct walk *walk, const struct loop *loop, char *first, int64_t count) {
+static bool walk_whole_blocks(struct cursor_walk *walk, const struct loop *loop, char *first, int64_t count) {
     if (!loop->inner)
         return walk_runs(walk, first, count, loop->stride, loop->block);
     if (!walk->visit && count >= 4 && layout_runs(loop->inner) <= MOST_COLUMNS) {
@@ -124,14 +127,15 @@ static bool walk_whole_blocks(struct walk *walk, const struct loop *loop, char *
     return true;
 }
 
-static bool walk_part_of_block(struct walk *walk, const struct loop *loop, char *block, int64_t skip,
+static bool walk_part_of_block(struct cursor_walk *walk, const struct loop *loop, char *block, int64_t skip,
                                int64_t bytes) {
     if (loop->inner)
         return walk_layout(walk, loop->inner, block, skip, bytes);
     return walk_runs(walk, address_add(block, skip), 1, 0, bytes);
 }
 
-static bool walk_loop(struct walk *walk, const struct loop *loop, char *base, int64_t skip, int64_t bytes) {
+static bool walk_loop(struct cursor_walk *walk, const struct loop *loop, char *base, int64_t skip,
+                      int64_t bytes) {
     char *at = address_add(base, loop->offset);
     if (skip) {
         at = address_add(at, skip / loop->block * loop->stride);
@@ -175,7 +179,7 @@ static struct walk_level next_entry(struct walk_level *level) {
 }
 
 /* Keeps the outer levels on the heap, and recurses only for the innermost. */
-static NOINLINE bool walk_deep_loop(struct walk *walk, struct walk_level whole) {
+static NOINLINE bool walk_deep_loop(struct cursor_walk *walk, struct walk_level whole) {
     struct walk_level *levels = memory_resize(NULL, (size_t)whole.loop.inner->depth, sizeof *levels);
     bool goes_on = true;
     levels[0] = whole;
@@ -194,14 +198,14 @@ static NOINLINE bool walk_deep_loop(struct walk *walk, struct walk_level whole) 
     return goes_on;
 }
 
-static bool walk_outer_loop(struct walk *walk, const struct loop *loop, const struct cursor *cursor,
+static bool walk_outer_loop(struct cursor_walk *walk, const struct loop *loop, const struct cursor *cursor,
                             int64_t bytes) {
     if (unlikely(is_deep(loop)))
         return walk_deep_loop(walk, (struct walk_level){*loop, cursor->base, cursor->position, bytes});
     return walk_loop(walk, loop, cursor->base, cursor->position, bytes);
 }
 
-static bool walk_cursor(struct walk *walk, const struct cursor *cursor, int64_t bytes) {
+static bool walk_cursor(struct cursor_walk *walk, const struct cursor *cursor, int64_t bytes) {
     struct datatype *type = cursor->type;
     if (!bytes)
         return true;
@@ -226,18 +230,18 @@ void cursor_pack_scattered(const struct cursor *cursor, void *packed, int64_t by
     if (cursor_has_twin(cursor))
         copy_with_twin(cursor_of_bytes(packed, bytes), *cursor, bytes);
     else
-        walk_cursor(&(struct walk){.packed = packed}, cursor, bytes);
+        walk_cursor(&(struct cursor_walk){.packed = packed}, cursor, bytes);
 }
 
 void cursor_unpack_scattered(const struct cursor *cursor, const void *packed, int64_t bytes) {
     if (cursor_has_twin(cursor))
         copy_with_twin(*cursor, cursor_of_bytes(packed, bytes), bytes);
     else
-        walk_cursor(&(struct walk){.packed = (char *)packed, .unpack = true}, cursor, bytes);
+        walk_cursor(&(struct cursor_walk){.packed = (char *)packed, .unpack = true}, cursor, bytes);
 }
 
 bool cursor_visit(const struct cursor *cursor, int64_t bytes, cursor_visitor *visit, void *context) {
-    return walk_cursor(&(struct walk){.visit = visit, .context = context}, cursor, bytes);
+    return walk_cursor(&(struct cursor_walk){.visit = visit, .context = context}, cursor, bytes);
 }
 
 int64_t cursor_runs(struct cursor *cursor, int64_t bytes, struct iovec *runs, int64_t most) {

@@ -65,10 +65,10 @@ struct datatype {
     struct datatype *value, *index; /* of a pair */
     int index_offset;
 
-    struct signature *signature; /* NULL if `element` is a basic type, or there is no data */
-    bool owns_signature;         /* else it is that of a type in the recipe */
-    struct recipe *recipe;       /* NULL for named types, and for those that came over the wire */
-    char *name;                  /* NULL until the user sets one */
+    struct signature *signature;    /* NULL if `element` is a basic type, or there is no data */
+    bool owns_signature;            /* else it is that of a type in `contents` */
+    struct type_contents *contents; /* NULL for named types, and for those that came over the wire */
+    char *name;                     /* NULL until the user sets one */
     struct attributes attributes;
 };
 

@@ -56,7 +56,7 @@ void device_work_move(struct device_work *work, const struct cursor *cursor, cha
     }
 }
 
-struct half {
+struct staging_chunk {
     struct device_work work; /* has no device until it is first needed */
     char *chunk;
 };
@@ -66,11 +66,11 @@ struct pipe {
     bool writes;
     int current;
     int64_t chunk_bytes, used; /* of the current half */
-    struct half halves[2];
+    struct staging_chunk halves[2];
 };
 
-static struct half *current_half(struct pipe *pipe) {
-    struct half *half = &pipe->halves[pipe->current];
+static struct staging_chunk *current_half(struct pipe *pipe) {
+    struct staging_chunk *half = &pipe->halves[pipe->current];
     if (!half->work.device) {
         device_work_begin(&half->work, pipe->buffer.device);
         half->chunk = device_work_memory(&half->work, MEMORY_PINNED, pipe->chunk_bytes);
@@ -83,7 +83,7 @@ static void pipe_turn(struct pipe *pipe) {
     struct cursor *cursor = &pipe->buffer.cursor;
     int64_t bytes = min64(pipe->used, cursor_left(cursor));
     if (bytes) {
-        struct half *half = current_half(pipe);
+        struct staging_chunk *half = current_half(pipe);
         device_work_move(&half->work, cursor, half->chunk, bytes, pipe->writes ? MOVE_UNPACK : MOVE_PACK);
         cursor->position += bytes;
     }
@@ -110,7 +110,7 @@ static char *pipe_next(struct pipe *pipe, int64_t *bytes) {
         device_work_wait(&current_half(pipe)->work);
         pipe->used = 0;
     }
-    struct half *half = current_half(pipe);
+    struct staging_chunk *half = current_half(pipe);
     *bytes = min64(*bytes, pipe->chunk_bytes - pipe->used);
     pipe->used += *bytes;
     return half->work.error ? NULL : half->chunk + pipe->used - *bytes;

@@ -183,16 +183,17 @@ struct datatype *datatype_for_no_data(const char *parameter, const struct dataty
     return datatype_byte;
 }
 
-static bool recipe_matches(const struct recipe *recipe, const struct call *call) {
-    bool same = recipe->combiner == call->combiner;
+static bool contents_matches(const struct type_contents *contents, const struct constructor_call *call) {
+    bool same = contents->combiner == call->combiner;
     for (int64_t i = 0; same && i < call->type_count; i++)
-        same = recipe->types[i] == call->types[i];
+        same = contents->types[i] == call->types[i];
     for (int64_t i = 0; same && i < call->arguments[0].length; i++)
-        same = recipe->numbers[RECIPE_INTEGERS][i] == call->arguments[0].integers[i];
+        same = contents->numbers[CONTENTS_INTEGERS][i] == call->arguments[0].integers[i];
     return same;
 }
 
-static void fill_unnamed(struct datatype *type, const struct call *call, const struct datatype *model) {
+static void fill_unnamed(struct datatype *type, const struct constructor_call *call,
+                         const struct datatype *model) {
     if (model) {
         fill_basic(type, &basic_rows[model->identity - PAIRS]);
         type->identity = model->identity;
@@ -200,15 +201,15 @@ static void fill_unnamed(struct datatype *type, const struct call *call, const s
         fill_pair(type, call->types[0], call->types[1]);
         type->identity = type->value->identity << IDENTITY_BITS | type->index->identity;
     }
-    type->recipe = recipe_new(call);
-    if (!type->recipe)
+    type->contents = contents_new(call);
+    if (!type->contents)
         log_fatal("out of memory for a predefined datatype");
     type->object.predefined = true;
     object_init(&type->object, &datatype_class);
 }
 
 /* Locked at every thread level, since the one-sided helper thread looks up pairs. */
-struct datatype *predefined_unnamed(const struct call *call, const struct datatype *model) {
+struct datatype *predefined_unnamed(const struct constructor_call *call, const struct datatype *model) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct unnamed_type {
         struct datatype type;
@@ -216,7 +217,7 @@ struct datatype *predefined_unnamed(const struct call *call, const struct dataty
     } * newest;
     pthread_mutex_lock(&lock);
     struct unnamed_type *found = newest;
-    while (found && !recipe_matches(found->type.recipe, call))
+    while (found && !contents_matches(found->type.contents, call))
         found = found->next;
     if (!found) {
         found = memory_zeroed(1, sizeof *found);
@@ -236,7 +237,8 @@ struct datatype *predefined_pair(struct datatype *value, struct datatype *index)
             return &named[i];
     struct datatype *members[] = {value, index};
     return predefined_unnamed(
-        &(struct call){.combiner = MPI_COMBINER_VALUE_INDEX, .type_count = 2, .types = members}, NULL);
+        &(struct constructor_call){.combiner = MPI_COMBINER_VALUE_INDEX, .type_count = 2, .types = members},
+        NULL);
 }
 
 struct datatype *datatype_from_identity(int identity) {
@@ -247,7 +249,7 @@ struct datatype *datatype_from_identity(int identity) {
 }
 
 const char *predefined_name(const struct datatype *type) {
-    if (!type->object.predefined || type->recipe)
+    if (!type->object.predefined || type->contents)
         return "";
     return type->identity < PAIRS ? pair_rows[type->identity].name : basic_rows[type->identity - PAIRS].name;
 }

@@ -6,7 +6,7 @@
 
 enum { LEVELS_ON_STACK = 8 };
 
-struct member {
+struct signature_member {
     const struct datatype *type;
     int64_t start[MEASURE_LIMIT];
 };
@@ -15,16 +15,16 @@ struct member {
 struct signature {
     int64_t length;
     int depth; /* how many levels of signatures lie below it */
-    struct member members[];
+    struct signature_member members[];
 };
 
 static int64_t basic_measure(const struct datatype *basic, enum measure measure) {
     return measure == MEASURE_BYTES ? basic->size : measure == MEASURE_ELEMENTS ? 1 : basic->external_size;
 }
 
-static const struct member *member_at(const struct signature *signature, int64_t amount,
-                                      enum measure measure) {
-    const struct member *first = signature->members;
+static const struct signature_member *member_at(const struct signature *signature, int64_t amount,
+                                                enum measure measure) {
+    const struct signature_member *first = signature->members;
     for (int64_t length = signature->length; length > 1; length -= length / 2)
         if (first[length / 2].start[measure] <= amount)
             first += length / 2;
@@ -38,7 +38,7 @@ int64_t signature_convert(const struct datatype *type, int64_t amount, enum meas
         const int64_t *period = type->signature->members[type->signature->length].start;
         result += amount / period[from] * period[to];
         amount %= period[from];
-        const struct member *member = member_at(type->signature, amount, from);
+        const struct signature_member *member = member_at(type->signature, amount, from);
         result += member->start[to];
         amount -= member->start[from];
         type = member->type;
@@ -55,13 +55,13 @@ int64_t signature_convert(const struct datatype *type, int64_t amount, enum meas
 /* What is left to visit of one signature: `bytes`, from `skip` bytes into `member` on. */
 struct visit_level {
     const struct signature *signature;
-    const struct member *member;
+    const struct signature_member *member;
     int64_t skip, bytes;
 };
 
 static struct visit_level level_at(const struct signature *signature, int64_t position, int64_t bytes) {
     position %= signature->members[signature->length].start[MEASURE_BYTES];
-    const struct member *member = member_at(signature, position, MEASURE_BYTES);
+    const struct signature_member *member = member_at(signature, position, MEASURE_BYTES);
     return (struct visit_level){signature, member, position - member->start[MEASURE_BYTES], bytes};
 }
 
@@ -72,7 +72,7 @@ static void visit_levels(struct visit_level *levels, signature_visitor *visit, v
             top--;
             continue;
         }
-        const struct member *member = level->member, *first = level->signature->members;
+        const struct signature_member *member = level->member, *first = level->signature->members;
         int64_t skip = level->skip;
         int64_t piece =
             min64(level->bytes, member[1].start[MEASURE_BYTES] - member->start[MEASURE_BYTES] - skip);
@@ -105,13 +105,14 @@ void signature_visit(const struct datatype *type, int64_t position, int64_t byte
 }
 
 struct signature *signature_new(int64_t length, const int64_t *counts, struct datatype *const *types) {
-    struct signature *signature = calloc(1, sizeof *signature + ((size_t)length + 1) * sizeof(struct member));
+    struct signature *signature =
+        calloc(1, sizeof *signature + ((size_t)length + 1) * sizeof(struct signature_member));
     if (!signature)
         return NULL;
     for (int64_t i = 0; i < length; i++) {
         if (!counts[i] || !types[i]->size)
             continue;
-        struct member *member = &signature->members[signature->length++];
+        struct signature_member *member = &signature->members[signature->length++];
         member->type = types[i];
         if (types[i]->signature && types[i]->signature->depth >= signature->depth)
             signature->depth = types[i]->signature->depth + 1;

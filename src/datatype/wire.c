@@ -17,7 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct writer {
+struct wire_writer {
     int64_t *words;
     int64_t length, capacity, lists;
     void *written; /* a search tree, so that a layout that is shared is written once */
@@ -28,7 +28,7 @@ struct written_layout {
     int64_t number;
 };
 
-static void put(struct writer *writer, int64_t word) {
+static void put(struct wire_writer *writer, int64_t word) {
     if (writer->length == writer->capacity) {
         writer->capacity = max64(2 * writer->capacity, 32);
         writer->words = memory_resize(writer->words, (size_t)writer->capacity, sizeof word);
@@ -43,12 +43,12 @@ static int compare_written(const void *left, const void *right) {
 }
 
 /* NULL if it has not been written. */
-static const struct written_layout *find_written(struct writer *writer, const struct layout *layout) {
+static const struct written_layout *find_written(struct wire_writer *writer, const struct layout *layout) {
     struct written_layout key = {layout, 0}, **found = tfind(&key, &writer->written, compare_written);
     return found ? *found : NULL;
 }
 
-static void put_entry(struct writer *writer, struct loop loop) {
+static void put_entry(struct wire_writer *writer, struct loop loop) {
     put(writer, loop_is_run(&loop) ? loop.block : 0);
     put(writer, loop.offset);
     if (loop_is_run(&loop))
@@ -58,7 +58,7 @@ static void put_entry(struct writer *writer, struct loop loop) {
     put(writer, loop.inner ? -find_written(writer, loop.inner)->number : loop.block);
 }
 
-static void put_list(struct writer *writer, const struct layout *layout) {
+static void put_list(struct wire_writer *writer, const struct layout *layout) {
     put(writer, layout->length);
     for (int64_t i = 0; i < layout->length; i++)
         put_entry(writer, layout_entry(layout, i));
@@ -68,7 +68,7 @@ static void put_list(struct writer *writer, const struct layout *layout) {
 }
 
 /* Writes each layout after those below it, without recursing. */
-static void put_layouts(struct writer *writer, const struct layout *outermost) {
+static void put_layouts(struct wire_writer *writer, const struct layout *outermost) {
     struct unwritten {
         const struct layout *layout;
         int64_t next_entry;
@@ -89,7 +89,7 @@ static void put_layouts(struct writer *writer, const struct layout *outermost) {
 }
 
 void *datatype_encode(const struct datatype *type, int64_t *bytes) {
-    struct writer writer = {0};
+    struct wire_writer writer = {0};
     put(&writer, (type->element ? type->element : datatype_byte)->identity);
     put(&writer, type->lb);
     put(&writer, type->extent);
@@ -103,7 +103,7 @@ void *datatype_encode(const struct datatype *type, int64_t *bytes) {
     return writer.words;
 }
 
-struct reader {
+struct wire_reader {
     const char *next;
     int64_t left; /* bytes */
     bool malformed;
@@ -112,7 +112,7 @@ struct reader {
     int64_t list_count, capacity;
 };
 
-static int64_t take(struct reader *reader) {
+static int64_t take(struct wire_reader *reader) {
     int64_t word = 0;
     if (reader->left < (int64_t)sizeof word) {
         reader->malformed = true;
@@ -125,7 +125,7 @@ static int64_t take(struct reader *reader) {
 }
 
 /* Everything is rebuilt by the constructors' own functions, which check for overflow. */
-static struct loop take_entry(struct reader *reader) {
+static struct loop take_entry(struct wire_reader *reader) {
     int64_t what = take(reader), offset = take(reader), count = 1, stride = 0;
     reader->malformed |= what < 0;
     if (!what) {
@@ -141,7 +141,7 @@ static struct loop take_entry(struct reader *reader) {
     return loop_repeat(loop_share(&reader->lists[-what]), offset, count, stride, &reader->hazards);
 }
 
-static void take_list(struct reader *reader) {
+static void take_list(struct wire_reader *reader) {
     struct loop_list entries = {0};
     int64_t length = take(reader);
     for (int64_t i = 0; i < length && !reader->malformed; i++)
@@ -154,7 +154,7 @@ static void take_list(struct reader *reader) {
     reader->lists[reader->list_count++] = loop_list_finish(&entries, &reader->hazards);
 }
 
-static int take_type(struct reader *reader, struct datatype *type) {
+static int take_type(struct wire_reader *reader, struct datatype *type) {
     int64_t identity = take(reader);
     type->lb = take(reader);
     type->extent = take(reader);
@@ -177,7 +177,7 @@ static int take_type(struct reader *reader, struct datatype *type) {
 }
 
 int datatype_decode(const void *encoded, int64_t bytes, struct datatype **type) {
-    struct reader reader = {.next = encoded, .left = bytes};
+    struct wire_reader reader = {.next = encoded, .left = bytes};
     struct datatype *made = datatype_new();
     int error = take_type(&reader, made);
     while (reader.list_count)

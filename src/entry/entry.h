@@ -20,15 +20,15 @@
 /* Weak, so that a profiling tool can define the MPI_ name and call the PMPI_ one. */
 #define ALIAS(name) EXPORTED extern __typeof__(P##name)(name) __attribute__((weak, alias("P" #name)))
 
-#define NOTE_CALL(name, subject) (own_call = (struct call){name, __builtin_return_address(0), subject})
+#define RECORD_CALL(name, subject) (own_call = (struct call){name, __builtin_return_address(0), subject})
 
-/* The arguments have passed their checks. Only tests/api/census.h takes an interest. */
+/* The arguments have passed their checks. Only tests/api/census.h defines this, to count the calls. */
 #ifndef ACCEPT_CALL
 #define ACCEPT_CALL(name)
 #endif
 
 /* Hides from the compiler which function is called, so that a rare path does not inline it once more. */
-#define UNSEEN(function)                  \
+#define NOT_INLINED(function)             \
     ({                                    \
         __auto_type unseen = &(function); \
         __asm__("" : "+r"(unseen));       \

@@ -8,28 +8,29 @@
 
 enum { SCRATCH_WORDS = 256 };
 
-struct scratch {
+struct entry_scratch {
     int64_t used;
     int64_t lacked; /* words */
     struct scratch_block *blocks;
     int64_t words[SCRATCH_WORDS];
 };
 
-static inline void scratch_start(struct scratch *scratch) {
+static inline void scratch_start(struct entry_scratch *scratch) {
     scratch->used = scratch->lacked = 0;
     scratch->blocks = NULL;
 }
 
-void scratch_end(struct scratch *scratch);
-COLD int scratch_error(const struct scratch *scratch);
+void scratch_end(struct entry_scratch *scratch);
+COLD int scratch_error(const struct entry_scratch *scratch);
 
-const int64_t *scratch_widen(struct scratch *scratch, const int *values, int64_t length);
+const int64_t *scratch_widen(struct entry_scratch *scratch, const int *values, int64_t length);
 
 /* An array of object pointers, with NULL for each handle that does not resolve. */
-void *scratch_resolve(struct scratch *scratch, enum object_kind kind, const void *handles, int64_t length);
+void *scratch_resolve(struct entry_scratch *scratch, enum object_kind kind, const void *handles,
+                      int64_t length);
 
 /* An array of null pointers. */
-void *scratch_zeroed(struct scratch *scratch, int64_t length);
+void *scratch_zeroed(struct entry_scratch *scratch, int64_t length);
 
 /* Reads an array of the user's, whose elements have the size of a handle_t but another type. */
 static inline handle_t handle_at(const void *handles, int64_t position) {

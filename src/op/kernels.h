@@ -15,5 +15,5 @@ kernel *kernel_scalar(enum op_code code, enum primitive primitive);
 kernel *kernel_complex_product(enum primitive primitive);
 
 /* MPI_MINLOC or MPI_MAXLOC on pairs that are `packed`, or else laid out as their type says. */
-void kernel_locate(enum op_code code, const char *left, const char *right, char *out, int64_t count,
-                   const struct datatype *pair, bool packed);
+void kernel_minloc_maxloc(enum op_code code, const char *left, const char *right, char *out, int64_t count,
+                          const struct datatype *pair, bool packed);

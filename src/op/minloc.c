@@ -31,7 +31,7 @@ static comparison *const less[PRIMITIVE_LIMIT] = {
     less_u64, less_f16, less_bf16, less_f32, less_f64,  less_long_double, less_f128,
 };
 
-struct pairs {
+struct pair_operands {
     const char *left, *right;
     char *out;
     int64_t count, stride, index_offset;
@@ -39,7 +39,7 @@ struct pairs {
 };
 
 /* A NaN ties with everything. */
-ALWAYS_INLINE void locate(struct pairs pairs, enum primitive value, enum primitive index) {
+ALWAYS_INLINE void reduce_pairs(struct pair_operands pairs, enum primitive value, enum primitive index) {
     const char *wins_if_less = pairs.largest_wins ? pairs.right : pairs.left;
     const char *other = pairs.largest_wins ? pairs.left : pairs.right;
     for (int64_t at = 0, end = pairs.count * pairs.stride; at < end; at += pairs.stride) {
@@ -55,23 +55,23 @@ ALWAYS_INLINE void locate(struct pairs pairs, enum primitive value, enum primiti
     }
 }
 
-void kernel_locate(enum op_code code, const char *left, const char *right, char *out, int64_t count,
-                   const struct datatype *pair, bool packed) {
-    struct pairs pairs = {.left = left, .right = right, .out = out, .count = count};
+void kernel_minloc_maxloc(enum op_code code, const char *left, const char *right, char *out, int64_t count,
+                          const struct datatype *pair, bool packed) {
+    struct pair_operands pairs = {.left = left, .right = right, .out = out, .count = count};
     pairs.stride = packed ? pair->size : pair->extent;
     pairs.index_offset = packed ? pair->value->size : pair->index_offset;
     pairs.largest_wins = code == OP_MAXLOC;
     enum primitive value = pair->value->primitive, index = pair->index->primitive;
     if (index == PRIMITIVE_INT32 && value == PRIMITIVE_FLOAT64)
-        locate(pairs, PRIMITIVE_FLOAT64, PRIMITIVE_INT32);
+        reduce_pairs(pairs, PRIMITIVE_FLOAT64, PRIMITIVE_INT32);
     else if (index == PRIMITIVE_INT32 && value == PRIMITIVE_FLOAT32)
-        locate(pairs, PRIMITIVE_FLOAT32, PRIMITIVE_INT32);
+        reduce_pairs(pairs, PRIMITIVE_FLOAT32, PRIMITIVE_INT32);
     else if (index == PRIMITIVE_INT32 && value == PRIMITIVE_INT32)
-        locate(pairs, PRIMITIVE_INT32, PRIMITIVE_INT32);
+        reduce_pairs(pairs, PRIMITIVE_INT32, PRIMITIVE_INT32);
     else if (index == PRIMITIVE_INT32 && value == PRIMITIVE_INT64)
-        locate(pairs, PRIMITIVE_INT64, PRIMITIVE_INT32);
+        reduce_pairs(pairs, PRIMITIVE_INT64, PRIMITIVE_INT32);
     else if (index == PRIMITIVE_INT32 && value == PRIMITIVE_UINT64)
-        locate(pairs, PRIMITIVE_UINT64, PRIMITIVE_INT32);
+        reduce_pairs(pairs, PRIMITIVE_UINT64, PRIMITIVE_INT32);
     else
-        locate(pairs, value, index);
+        reduce_pairs(pairs, value, index);
 }

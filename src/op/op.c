@@ -88,7 +88,7 @@ static kernel *vector_kernel(enum op_code code, enum primitive primitive, int64_
 static void reduce_packed(enum op_code code, const char *left, const char *right, char *out, int64_t bytes,
                           const struct datatype *element) {
     if (unlikely(element->family == FAMILY_PAIR)) {
-        kernel_locate(code, left, right, out, bytes / element->size, element, true);
+        kernel_minloc_maxloc(code, left, right, out, bytes / element->size, element, true);
         return;
     }
     kernel *run = element->family == FAMILY_COMPLEX && code == OP_PROD
@@ -127,7 +127,7 @@ void op_reduce_into(struct op *op, const void *left, const void *right, void *ou
     else if (op->code == OP_USER)
         op_reduce_user(op, left, right, out, count, type);
     else if (type->family == FAMILY_PAIR)
-        kernel_locate(op->code, left, right, out, count, type, false);
+        kernel_minloc_maxloc(op->code, left, right, out, count, type, false);
     else
         reduce_scattered(op->code, left, right, out, count, type);
 }

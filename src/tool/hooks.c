@@ -17,57 +17,56 @@
 enum { TOOL_CHECK = 1, TOOL_PROFILE = 2, TOOL_TRACE = 4, TOOL_ABORT = 8 };
 enum { DEEPEST_NESTING = 8 };
 
-/* A thread that ends leaves its own to the next. */
-struct caller {
-    struct caller *next_spare;
-    struct tally *tally;
+/* One thread's calls in progress. When the thread ends, the next new one reuses it. */
+struct call_stack {
+    struct call_stack *next_spare;
+    struct profile_counters *counters;
     int depth;
     struct budget budget;
-    struct call_facts no_facts;               /* zeros: copying them is quicker than a string instruction */
-    struct frame frames[DEEPEST_NESTING + 1]; /* deeper calls share the last, and are not followed */
+    struct call_facts no_facts; /* zeros: copying them is quicker than a string instruction */
+    struct call_frame frames[DEEPEST_NESTING + 1]; /* deeper calls share the last, and are not followed */
 };
 
 _Atomic int tools_in_use;
 
 static bool may_skip; /* the checker is the only tool, and may take samples */
-static _Thread_local struct caller *own_caller;
-static pthread_key_t caller_key;
+static _Thread_local struct call_stack *own_stack;
+static pthread_key_t stack_key;
 static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct caller *spare_callers;
+static struct call_stack *spare_stacks;
 
 static bool uses(int tool) {
     return tools_are_on() & tool;
 }
 
-static void caller_retire(void *ended) {
-    struct caller *caller = ended;
-    own_caller = NULL;
+static void call_stack_retire(void *ended) {
+    struct call_stack *stack = ended;
+    own_stack = NULL;
     pthread_mutex_lock(&spares_lock);
-    caller->next_spare = spare_callers;
-    spare_callers = caller;
+    stack->next_spare = spare_stacks;
+    spare_stacks = stack;
     pthread_mutex_unlock(&spares_lock);
 }
 
-COLD static struct caller *caller_new(void) {
+COLD static struct call_stack *call_stack_new(void) {
     pthread_mutex_lock(&spares_lock);
-    struct caller *caller = spare_callers;
-    spare_callers = caller ? caller->next_spare : NULL;
+    struct call_stack *stack = spare_stacks;
+    spare_stacks = stack ? stack->next_spare : NULL;
     pthread_mutex_unlock(&spares_lock);
-    if (!caller) {
-        caller = memory_aligned(sizeof *caller);
-        caller->tally = uses(TOOL_PROFILE) ? tally_new() : NULL;
+    if (!stack) {
+        stack = memory_aligned(sizeof *stack);
+        stack->counters = uses(TOOL_PROFILE) ? profile_counters_new() : NULL;
     }
-    caller->depth = 0;
-    budget_open(&caller->budget);
-    pthread_setspecific(caller_key, caller);
-    return own_caller = caller;
+    stack->depth = 0;
+    budget_open(&stack->budget);
+    pthread_setspecific(stack_key, stack);
+    return own_stack = stack;
 }
 
-static struct frame *innermost_frame(void) {
-    struct caller *caller = thread_local_fast(own_caller);
-    return caller && caller->depth > 0 && caller->depth <= DEEPEST_NESTING
-               ? &caller->frames[caller->depth - 1]
-               : NULL;
+static struct call_frame *innermost_frame(void) {
+    struct call_stack *stack = thread_local_fast(own_stack);
+    return stack && stack->depth > 0 && stack->depth <= DEEPEST_NESTING ? &stack->frames[stack->depth - 1]
+                                                                        : NULL;
 }
 
 /* Unsigned, since a collective's counts may be any numbers. */
@@ -98,19 +97,19 @@ static uint64_t bytes_sent(const struct call_facts *facts) {
 }
 
 static void forget_request(MPI_Request request) {
-    struct operation *operation = operation_find(handle_from(request));
+    struct tracked_operation *operation = operation_find(handle_from(request));
     if (operation)
         operation_free(operation);
 }
 
-/* tool_leave does nothing at depth 0, so only there can a call go unmentioned. */
-static bool is_skippable(const struct caller *caller) {
-    return may_skip && caller && caller->depth == 0 && !uses(TOOL_ABORT);
+/* tool_leave does nothing at depth 0, so only there can tool_enter be left out. */
+static bool is_skippable(const struct call_stack *stack) {
+    return may_skip && stack && stack->depth == 0 && !uses(TOOL_ABORT);
 }
 
 static bool exceeds_budget(const void *return_address) {
-    struct caller *caller = thread_local_fast(own_caller);
-    return is_skippable(caller) && !budget_allows(&caller->budget, return_address);
+    struct call_stack *stack = thread_local_fast(own_stack);
+    return is_skippable(stack) && !budget_allows(&stack->budget, return_address);
 }
 
 bool tool_skips(const void *return_address) {
@@ -118,8 +117,8 @@ bool tool_skips(const void *return_address) {
 }
 
 bool tool_skips_completion(int count, const MPI_Request *requests) {
-    struct caller *caller = thread_local_fast(own_caller);
-    return is_skippable(caller) && budget_is_spent(&caller->budget) &&
+    struct call_stack *stack = thread_local_fast(own_stack);
+    return is_skippable(stack) && budget_is_spent(&stack->budget) &&
            !operations_may_be_pending(count, requests);
 }
 
@@ -137,45 +136,45 @@ static struct lane *watch_lane_of(const struct call_facts *facts) {
 }
 
 struct call_facts *tool_new_facts(void) {
-    struct caller *caller = thread_local_fast(own_caller);
-    if (unlikely(!caller))
-        caller = caller_new();
-    struct call_facts *facts = &caller->frames[min64(caller->depth, DEEPEST_NESTING)].facts;
-    *facts = caller->no_facts;
+    struct call_stack *stack = thread_local_fast(own_stack);
+    if (unlikely(!stack))
+        stack = call_stack_new();
+    struct call_facts *facts = &stack->frames[min64(stack->depth, DEEPEST_NESTING)].facts;
+    *facts = stack->no_facts;
     return facts;
 }
 
-void tool_note_array(struct call_facts *facts, const void *array, size_t bytes) {
-    container_of(facts, struct frame, facts)->arrays[facts->array_count++] =
+void tool_add_array(struct call_facts *facts, const void *array, size_t bytes) {
+    container_of(facts, struct call_frame, facts)->arrays[facts->array_count++] =
         (struct call_array){array, bytes};
 }
 
-NOINLINE static void caller_enter(const char *name, const void *return_address,
-                                  const struct call_facts *facts) {
+NOINLINE static void call_stack_enter(const char *name, const void *return_address,
+                                      const struct call_facts *facts) {
     if (!facts)
         facts = tool_new_facts();
-    own_caller->depth++;
-    struct frame *frame = innermost_frame();
+    own_stack->depth++;
+    struct call_frame *frame = innermost_frame();
     if (!frame)
         return;
     frame->name = name;
-    frame->is_outermost = own_caller->depth == 1;
+    frame->is_outermost = own_stack->depth == 1;
     frame->bytes = uses(TOOL_PROFILE | TOOL_TRACE) ? bytes_sent(facts) : 0;
     frame->watched = watch_lane_of(facts);
     frame->operation = NULL;
     if (uses(TOOL_PROFILE)) {
         frame->comm_handle = facts->comm ? object_handle(&facts->comm->object) : 0;
-        frame->started = stopwatch_read();
+        frame->started = tsc_nanoseconds();
     }
     if (uses(TOOL_TRACE))
         trace_enter(frame);
     if (uses(TOOL_CHECK))
-        check_enter(frame, return_address, &own_caller->budget);
+        check_enter(frame, return_address, &own_stack->budget);
     else if (facts->frees_request)
         forget_request(*facts->requests);
 }
 
-/* A blocking collective loses nothing by going only in the ledger; the others lose the checks of buffers. */
+/* Logging alone checks a blocking collective fully, so only the others count as left out. */
 static bool skips_collective(const struct call_facts *facts, const void *return_address) {
     return facts->form == FORM_BLOCKING ? exceeds_budget(return_address) : tool_skips(return_address);
 }
@@ -189,13 +188,13 @@ void tool_enter(const char *name, const void *return_address, const struct call_
     }
     if (facts && facts->role == ROLE_COLLECTIVE && !facts->makes_object &&
         skips_collective(facts, return_address))
-        check_collective_in_passing(name, return_address, facts);
+        check_collective_log_only(name, return_address, facts);
     else
-        caller_enter(name, return_address, facts);
+        call_stack_enter(name, return_address, facts);
 }
 
-NOINLINE static void caller_leave(struct caller *caller, int error, struct object *made) {
-    struct frame *frame = innermost_frame();
+NOINLINE static void call_stack_leave(struct call_stack *stack, int error, struct object *made) {
+    struct call_frame *frame = innermost_frame();
     if (frame) {
         if (frame->watched)
             watch_end(frame->watched);
@@ -204,17 +203,17 @@ NOINLINE static void caller_leave(struct caller *caller, int error, struct objec
         else if (frame->facts.form == FORM_PERSISTENT && made)
             operation_bind(operation_new(frame), object_handle(made));
         if (uses(TOOL_PROFILE))
-            tally_call(caller->tally, frame, error);
+            profile_count_call(stack->counters, frame, error);
         if (uses(TOOL_TRACE))
             trace_leave(frame, error);
     }
-    caller->depth--;
+    stack->depth--;
 }
 
 void tool_leave(int error, struct object *made) {
-    struct caller *caller = thread_local_fast(own_caller);
-    if (caller && caller->depth > 0 && !uses(TOOL_ABORT))
-        caller_leave(caller, error, error ? NULL : made);
+    struct call_stack *stack = thread_local_fast(own_stack);
+    if (stack && stack->depth > 0 && !uses(TOOL_ABORT))
+        call_stack_leave(stack, error, error ? NULL : made);
 }
 
 void tool_peek(MPI_Request request) {
@@ -231,34 +230,34 @@ static bool is_own_message(const struct call_facts *facts, const struct envelope
            own.remote.index == envelope->remote.index && own.remote.lane == envelope->remote.lane;
 }
 
-static void on_sending(const struct request *send, const struct envelope *envelope, struct piggyback *note,
-                       bool *synchronous) {
+static void on_sending(const struct request *send, const struct envelope *envelope,
+                       struct piggyback *piggyback, bool *synchronous) {
     static _Atomic uint32_t serials;
-    struct frame *frame = innermost_frame();
+    struct call_frame *frame = innermost_frame();
     if (!frame)
         return;
-    const struct operation *operation =
+    const struct tracked_operation *operation =
         frame->facts.role == ROLE_START ? operation_find(object_handle(&send->object)) : frame->operation;
     if (!is_own_message(&frame->facts, envelope) &&
         !(frame->facts.role == ROLE_START && operation && operation->send.type))
         return;
-    note->serial = atomic_fetch_add(&serials, 1) + 1;
+    piggyback->serial = atomic_fetch_add(&serials, 1) + 1;
     if (uses(TOOL_CHECK) && operation)
-        check_sending(operation, note, synchronous);
+        check_sending(operation, piggyback, synchronous);
     if (uses(TOOL_TRACE))
-        trace_send(envelope->peer, note->serial);
+        trace_send(envelope->peer, piggyback->serial);
 }
 
 static void on_receiving(const struct request *receive, const struct context *context) {
-    struct frame *frame = innermost_frame();
-    struct operation *operation = frame ? frame->operation : NULL;
+    struct call_frame *frame = innermost_frame();
+    struct tracked_operation *operation = frame ? frame->operation : NULL;
     if (operation && operation->receive.type && !operation->handle &&
         (!frame->facts.comm || frame->facts.comm->context == context))
         operation_bind(operation, object_handle(&receive->object));
 }
 
 static void on_matched(const struct request *receive, const struct watched_message *message) {
-    struct frame *frame = innermost_frame();
+    struct call_frame *frame = innermost_frame();
     if (uses(TOOL_CHECK))
         check_match(object_handle(&receive->object), message);
     if (uses(TOOL_TRACE) && frame) {
@@ -284,12 +283,12 @@ static void on_world_closed(void) {
         check_world_closed();
 }
 
-static void bar_calls(void) {
+static void refuse_communication(void) {
     atomic_fetch_or(&tools_in_use, TOOL_ABORT);
 }
 
 __attribute__((constructor)) static void watch_for_abort(void) {
-    abort_set_hook(bar_calls);
+    abort_set_hook(refuse_communication);
 }
 
 static void start_tools(void) {
@@ -306,7 +305,7 @@ static void start_tools(void) {
     }
     if (!tools)
         return;
-    pthread_key_create(&caller_key, caller_retire);
+    pthread_key_create(&stack_key, call_stack_retire);
     if (settings.check)
         findings_start();
     world_observer = &world;

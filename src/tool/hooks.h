@@ -22,7 +22,7 @@ bool tool_skips_completion(int count, const MPI_Request *requests);
 struct call_facts *tool_new_facts(void);
 
 /* An array argument of a nonblocking collective, as the user gave it. */
-void tool_note_array(struct call_facts *facts, const void *array, size_t bytes);
+void tool_add_array(struct call_facts *facts, const void *array, size_t bytes);
 
 /* Around the implementation. `facts` may be NULL, and so may `made`: the request or object that the call
  * gives. tool_leave does nothing while the tools are off. */

@@ -1,4 +1,4 @@
-/* The _c and _x twins of the datatype and status calls, with values that do not fit 32 bits. */
+/* The _c and _x forms of the datatype and status calls, with values that do not fit 32 bits. */
 #include "check.h"
 
 static const MPI_Count big = (MPI_Count)1 << 33;

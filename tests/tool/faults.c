@@ -1,4 +1,4 @@
-/* For the checker: `faults CASE` makes that mistake, and `faults` alone runs the correct twin of each.
+/* For the checker: `faults CASE` makes that mistake, and `faults` alone runs the correct version of each.
  * test_check.py finds the lines that findings must name by the comments at their ends. */
 #include "check.h"
 
@@ -72,7 +72,7 @@ static void types_that_only_look_wrong(void) {
 
 /* Has no faulty form. The partition is ready before its receive exists, so it leaves inside a call of another
  * type. */
-static void partition_in_passing(void) {
+static void partition_inside_another_call(void) {
     MPI_Request request;
     float other = 0;
     for (int turn = 0; turn < 2 && rank < 2; turn++) {
@@ -321,7 +321,7 @@ static void changed_in_collective(void) {
 
 static const int ones[] = {1, 1, 1}, spaced[] = {0, 4, 8};
 
-/* The correct twins write between the blocks. */
+/* The correct versions write between the blocks. */
 static void changed_in_blocks(void) {
     MPI_Request request;
     MPI_Ialltoallv(numbers, ones, spaced, MPI_INT, results, ones, spaced, MPI_INT, WORLD,
@@ -454,7 +454,7 @@ int main(int argc, char **argv) {
         CASE(struct_types),
         CASE(probed_types),
         CASE(types_that_only_look_wrong),
-        CASE(partition_in_passing),
+        CASE(partition_inside_another_call),
         CASE(kinds),
         CASE(skipped),
         CASE(order),
@@ -494,7 +494,7 @@ int main(int argc, char **argv) {
         CASE(two_threads),
         CASE(leaks_in_sessions), /* last, since a session ends the checks of threads */
     };
-    faulty = argc > 1 && !getenv("TWIN");
+    faulty = argc > 1 && !getenv("CORRECT");
     bool is_serialized = argc == 1 || strcmp(argv[1], "two_threads") == 0;
     int provided;
     MPI_Init_thread(&argc, &argv, is_serialized ? MPI_THREAD_SERIALIZED : MPI_THREAD_FUNNELED, &provided);

@@ -1,4 +1,4 @@
-"""mpiexec --check: each finding has a faulty program that shows it, and a correct twin."""
+"""mpiexec --check: each finding has a faulty program that shows it, and a correct version."""
 
 import re
 import unittest
@@ -28,9 +28,9 @@ class Findings(unittest.TestCase):
             self.assertIn(part, result.stderr)
         return result
 
-    def test_the_correct_twins_stay_quiet(self):
+    def test_the_correct_versions_stay_quiet(self):
         runs = [checked(ranks=3, abi=abi) for abi in ABIS]
-        for result in [*runs, checked(TERN_NO_LOCAL=1), checked("other_thread", TWIN=1)]:
+        for result in [*runs, checked(TERN_NO_LOCAL=1), checked("other_thread", CORRECT=1)]:
             self.assertEqual((result.returncode, result.stderr), (0, ""))
 
     def test_types(self):
@@ -88,7 +88,7 @@ class Findings(unittest.TestCase):
         self.assert_error("batched_operations", "MPI_Allreduce with MPI_MAX", TERN_CHECK_EVERY_CALL=0)
         self.assert_error("late_kinds", "rank 1 calls MPI_Bcast", TERN_CHECK_EVERY_CALL=0)
         self.assert_error("changed_in_large", "was changed", ranks=1, TERN_CHECK_EVERY_CALL=0)
-        result = checked("rare_types", ranks=1, TWIN=1, TERN_CHECK_EVERY_CALL=0)
+        result = checked("rare_types", ranks=1, CORRECT=1, TERN_CHECK_EVERY_CALL=0)
         self.assertEqual(result.returncode, 0)
         # How many calls are followed depends on the machine's speed. Those left out make no other check.
         calls = re.search(r"took samples .* left out (\d+) of 100000 calls", result.stderr)
@@ -97,7 +97,7 @@ class Findings(unittest.TestCase):
         )
         self.assertGreater(skipped, 0)
         self.assertEqual(sends + (int(calls[1]) if calls else 0), 100000)
-        self.assertEqual(checked("types", TWIN=1, TERN_CHECK_EVERY_CALL=0).stderr, "")
+        self.assertEqual(checked("types", CORRECT=1, TERN_CHECK_EVERY_CALL=0).stderr, "")
 
     def test_a_program_that_needs_buffering(self):
         run(MPIEXEC, "-n", 2, program("faults"), "buffering")

@@ -175,9 +175,9 @@ def allow_any_type_for_no_data(body: Body, parameter: Parameter) -> None:
     test = " && ".join(
         [f"unlikely({rare})", f"({other})", *conditions(parameter), *significance(body.function, buffer)]
     )
-    noting = f'NOTE_CALL("{body.function.name}", NULL);'
+    recording = f'RECORD_CALL("{body.function.name}", NULL);'
     standing_in = f'{name}_ = datatype_for_no_data("{name}", {name}_);'
-    body.checks.append((Stage.HANDLES, f"if ({test}) {{\n        {noting}\n        {standing_in}\n    }}"))
+    body.checks.append((Stage.HANDLES, f"if ({test}) {{\n        {recording}\n        {standing_in}\n    }}"))
 
 
 def add_number(body: Body, parameter: Parameter) -> None:

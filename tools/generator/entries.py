@@ -58,7 +58,7 @@ def can_block(function: Function) -> bool:
     return not gives_request(function) or "hot" not in function.flags
 
 
-def abandoning(body: Body, noting: str, subject: str) -> list[str]:
+def abandoning(body: Body, recording: str, subject: str) -> list[str]:
     """The statements by which a rejected collective call lets the other ranks return."""
     function = body.function
     if not function.abandon:
@@ -76,7 +76,7 @@ def abandoning(body: Body, noting: str, subject: str) -> list[str]:
                 conditions.append(f"{negation}comm_is_inter({parameter.name}_)")
         conditions.append(f"!errhandler_is_fatal({subject})")
     expression = body.expand(re.sub(r"\w+", lambda word: words.get(word[0], word[0]), function.abandon))
-    return [f"if ({' && '.join(conditions)}) {{", f"    {noting}", f"    failure = {expression};", "}"]
+    return [f"if ({' && '.join(conditions)}) {{", f"    {recording}", f"    failure = {expression};", "}"]
 
 
 def checked_statements(body: Body, name: str) -> list[str]:
@@ -84,7 +84,7 @@ def checked_statements(body: Body, name: str) -> list[str]:
     raising = f'errhandler_raise({subject}, failure, "{name}")'
     lines = ["int failure;", *body.variables]
     if body.needs_scratch:
-        lines += ["struct scratch scratch;", "scratch_start(&scratch);"]
+        lines += ["struct entry_scratch scratch;", "scratch_start(&scratch);"]
     cleanup = ["scratch_end(&scratch);"] if body.needs_scratch else []
     if "anytime" not in body.function.flags:
         lines.append("if (unlikely(!runtime_is_active()))\n        REJECT(runtime_inactive_error());")
@@ -93,15 +93,15 @@ def checked_statements(body: Body, name: str) -> list[str]:
         lines.append("if (unlikely(scratch.lacked))\n        REJECT(scratch_error(&scratch));")
     can_reject = any("REJECT" in line or "goto rejected" in line for line in lines)
     lines.append(f"ACCEPT_CALL({name});")
-    noting = f'NOTE_CALL("{name}", {subject});'
+    recording = f'RECORD_CALL("{name}", {subject});'
     if can_block(body.function):
-        lines.append(noting)
+        lines.append(recording)
     lines += [*hooks.entering(body), *twins.calling(body, call(body))]
     undoing = "".join(f"        {statement}\n" for statement in body.on_failure)
     lines += hooks.leaving(body, f"{undoing}        goto end;\n")
     lines += [*body.on_success, *cleanup, "return MPI_SUCCESS;"]
     if can_reject:
-        lines += ["rejected:", *abandoning(body, noting, subject), *body.on_rejection]
+        lines += ["rejected:", *abandoning(body, recording, subject), *body.on_rejection]
     return [*lines, "end:", *cleanup, f"return {raising};"]
 
 

@@ -1,4 +1,4 @@
-"""What an entry point tells the checker, the profile and the trace: a `struct call_facts` (src/tool/hooks.h).
+"""What an entry point tells the built-in tools: a `struct call_facts` (src/tool/call/facts.h).
 
 The facts follow from the names that the standard gives to parameters.
 """
@@ -156,10 +156,10 @@ def skipping(facts: Facts) -> Optional[str]:
     return None
 
 
-def noting_arrays(body: Body) -> list[str]:
+def adding_arrays(body: Body) -> list[str]:
     """An array that is not significant on this rank has no converted form."""
     return [
-        body.expand(f"if ({each.name})\n            tool_note_array(facts, ${each.name}, {size});")
+        body.expand(f"if ({each.name})\n            tool_add_array(facts, ${each.name}, {size});")
         for each in body.function.parameters
         if each.length in LENGTHS
         for size in [f"(size_t){LENGTHS[str(each.length)]} * sizeof *${each.name}"]
@@ -180,7 +180,7 @@ def entering(body: Body) -> list[str]:
     name = f'"{function.name}"'
     if facts.get("role") == "ROLE_COLLECTIVE":
         lines.append(f"static const char padded_name[COLLECTIVE_NAME_BYTES] = {name};")
-        lines += noting_arrays(body) if facts.get("form") == "FORM_NONBLOCKING" else []
+        lines += adding_arrays(body) if facts.get("form") == "FORM_NONBLOCKING" else []
         name = "padded_name"
         if function.name in CONSTRUCTORS or facts.get("form") == "FORM_PERSISTENT":
             lines.append("facts->makes_object = true;")

@@ -34,7 +34,7 @@ def additions(body: Body) -> list[str]:
 
 
 def calling(body: Body, call: str) -> list[str]:
-    """The statements that set `failure`. The ways part before the call, so the usual one saves nothing."""
+    """The statements that set `failure`. The branch precedes the call, so the fast path saves no state."""
     function = body.function
     adding = [] if "stream_ordered" in function.flags else additions(body)
     if not adding:
@@ -43,9 +43,9 @@ def calling(body: Body, call: str) -> list[str]:
     promise = body.expand(f" && !load_relaxed(&{PROMISES[owner.name]})") if owner else ""
     name, _, arguments = call.partition("(")
     rare = ["struct twins twins;", "twins_begin(&twins);", *adding]
-    if "&request_" in arguments:  # or it could not stay in a register on the usual way either
+    if "&request_" in arguments:  # or it could not stay in a register on the fast path either
         rare.append("struct request *made = NULL;")
-    rare.append(f"failure = twins_end(&twins, UNSEEN({name})({arguments.replace('&request_', '&made')});")
+    rare.append(f"failure = twins_end(&twins, NOT_INLINED({name})({arguments.replace('&request_', '&made')});")
     if "&request_" in arguments:
         rare.append("request_ = made;")
     return [

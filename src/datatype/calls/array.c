@@ -8,7 +8,7 @@
 
 /* What one dimension of `size` takes: `blocks` of `length`, `period` apart from `first` on, and then, where
  * the next would start, a shorter one of `rest`. */
-struct selection {
+struct dimension_part {
     int64_t size, first, blocks, length, period, rest;
 };
 
@@ -35,7 +35,7 @@ static void array_place(struct array *array, struct loop_list *list, int64_t fir
     loop_list_add(list, loop_repeat(block, offset, blocks, stride, hazards), hazards);
 }
 
-static void array_select(struct array *array, struct selection taken) {
+static void array_select(struct array *array, struct dimension_part taken) {
     struct loop_list list = {0};
     array_place(array, &list, taken.first, taken.blocks, taken.length, taken.period);
     if (taken.rest)
@@ -45,7 +45,7 @@ static void array_select(struct array *array, struct selection taken) {
     array->stride = checked_multiply(array->stride, taken.size, &array->builder.hazards);
 }
 
-static int array_finish(struct array *array, const struct call *call, struct datatype **type) {
+static int array_finish(struct array *array, const struct constructor_call *call, struct datatype **type) {
     loop_list_add(&array->builder.loops, array->loop, &array->builder.hazards);
     builder_resize(&array->builder, 0, array->stride);
     return builder_finish(&array->builder, call, type);
@@ -73,15 +73,16 @@ int datatype_subarray(int dimensions, const int64_t *sizes, const int64_t *subsi
     struct array array = array_start(old);
     for (int step = 0; step < dimensions; step++) {
         int i = order == MPI_ORDER_C ? dimensions - 1 - step : step;
-        array_select(&array, (struct selection){
+        array_select(&array, (struct dimension_part){
                                  .size = sizes[i], .first = starts[i], .blocks = 1, .length = subsizes[i]});
     }
-    struct call call = {MPI_COMBINER_SUBARRAY,
-                        large,
-                        1,
-                        &old,
-                        {INTEGERS(1, &dimensions), COUNTS(dimensions, sizes), COUNTS(dimensions, subsizes),
-                         COUNTS(dimensions, starts), INTEGERS(1, &order)}};
+    struct constructor_call call = {MPI_COMBINER_SUBARRAY,
+                                    large,
+                                    1,
+                                    &old,
+                                    {INTEGERS(1, &dimensions), COUNTS(dimensions, sizes),
+                                     COUNTS(dimensions, subsizes), COUNTS(dimensions, starts),
+                                     INTEGERS(1, &order)}};
     return array_finish(&array, &call, type);
 }
 
@@ -129,13 +130,14 @@ static int grid_check(int size, int rank, int dimensions, const int *grid, int *
     return MPI_SUCCESS;
 }
 
-/* Every distribution deals blocks out in turn; they differ in the block's length. */
-static struct selection deal(int64_t size, int distribution, int argument, int processes, int place) {
+/* Every distribution is block-cyclic; they differ in the block's length. */
+static struct dimension_part distribute(int64_t size, int distribution, int argument, int processes,
+                                        int place) {
     int64_t length = argument;
     if (distribution == MPI_DISTRIBUTE_NONE || argument == MPI_DISTRIBUTE_DFLT_DARG)
         length = distribution == MPI_DISTRIBUTE_CYCLIC ? 1 : max64(divide_up(size, processes), 1);
     int64_t full = size / length;
-    struct selection taken = {.size = size, .length = length};
+    struct dimension_part taken = {.size = size, .length = length};
     if (place > full)
         return taken;
     taken.first = place * length;
@@ -158,16 +160,17 @@ int datatype_darray(int size, int rank, int dimensions, const int64_t *sizes, co
     for (int step = 0, seen = 1; step < dimensions; step++) {
         int i = order == MPI_ORDER_C ? dimensions - 1 - step : step;
         int ranks_per_place = order == MPI_ORDER_C ? seen * copies : size / seen / grid[i];
-        array_select(&array, deal(sizes[i], distributions[i], arguments[i], grid[i],
-                                  rank / ranks_per_place % grid[i]));
+        array_select(&array, distribute(sizes[i], distributions[i], arguments[i], grid[i],
+                                        rank / ranks_per_place % grid[i]));
         seen *= grid[i];
     }
     int leading[] = {size, rank, dimensions};
-    struct call call = {MPI_COMBINER_DARRAY,
-                        large,
-                        1,
-                        &old,
-                        {INTEGERS(3, leading), COUNTS(dimensions, sizes), INTEGERS(dimensions, distributions),
-                         INTEGERS(dimensions, arguments), INTEGERS(dimensions, grid), INTEGERS(1, &order)}};
+    struct constructor_call call = {MPI_COMBINER_DARRAY,
+                                    large,
+                                    1,
+                                    &old,
+                                    {INTEGERS(3, leading), COUNTS(dimensions, sizes),
+                                     INTEGERS(dimensions, distributions), INTEGERS(dimensions, arguments),
+                                     INTEGERS(dimensions, grid), INTEGERS(1, &order)}};
     return array_finish(&array, &call, type);
 }

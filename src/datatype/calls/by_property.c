@@ -14,7 +14,7 @@ int datatype_f90_integer(int range, struct datatype **type) {
                          : range > 4 ? MPI_INTEGER4
                          : range > 2 ? MPI_INTEGER2
                                      : MPI_INTEGER1;
-    struct call call = {.combiner = MPI_COMBINER_F90_INTEGER, .arguments = {INTEGERS(1, &range)}};
+    struct constructor_call call = {.combiner = MPI_COMBINER_F90_INTEGER, .arguments = {INTEGERS(1, &range)}};
     *type = predefined_unnamed(&call, datatype_from_handle(model));
     return MPI_SUCCESS;
 }
@@ -36,7 +36,7 @@ int datatype_f90_floating(int combiner, int precision, int range, struct datatyp
         if (precision > kinds[i].precision || range > kinds[i].range)
             continue;
         int both[] = {precision, range};
-        struct call call = {.combiner = combiner, .arguments = {INTEGERS(2, both)}};
+        struct constructor_call call = {.combiner = combiner, .arguments = {INTEGERS(2, both)}};
         MPI_Datatype model = combiner == MPI_COMBINER_F90_REAL ? kinds[i].real : kinds[i].complex_number;
         *type = predefined_unnamed(&call, datatype_from_handle(model));
         return MPI_SUCCESS;

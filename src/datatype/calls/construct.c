@@ -9,7 +9,7 @@ static int64_t elements_to_bytes(struct builder *builder, int64_t elements, cons
 }
 
 int datatype_contiguous(int64_t count, struct datatype *old, struct datatype **type, bool large) {
-    struct call call = {MPI_COMBINER_CONTIGUOUS, large, 1, &old, {COUNTS(1, &count)}};
+    struct constructor_call call = {MPI_COMBINER_CONTIGUOUS, large, 1, &old, {COUNTS(1, &count)}};
     struct builder builder = {0};
     builder_place(&builder, old, 0, 1, 0, count);
     return builder_finish(&builder, &call, type);
@@ -17,7 +17,7 @@ int datatype_contiguous(int64_t count, struct datatype *old, struct datatype **t
 
 int datatype_vector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
                     struct datatype **type, bool large) {
-    struct call call = {
+    struct constructor_call call = {
         MPI_COMBINER_VECTOR, large, 1, &old, {COUNTS(1, &count), COUNTS(1, &length), COUNTS(1, &stride)}};
     struct builder builder = {0};
     builder_place(&builder, old, 0, count, count > 1 ? elements_to_bytes(&builder, stride, old) : 0, length);
@@ -26,7 +26,7 @@ int datatype_vector(int64_t count, int64_t length, int64_t stride, struct dataty
 
 int datatype_hvector(int64_t count, int64_t length, int64_t stride, struct datatype *old,
                      struct datatype **type, bool large) {
-    struct call call = {
+    struct constructor_call call = {
         MPI_COMBINER_HVECTOR, large, 1, &old, {COUNTS(1, &count), COUNTS(1, &length), ADDRESSES(1, &stride)}};
     struct builder builder = {0};
     builder_place(&builder, old, 0, count, stride, length);
@@ -38,7 +38,7 @@ static int place_blocks(int combiner, struct argument lengths, struct argument d
                         struct datatype *const *types, struct datatype **type, bool large) {
     int64_t count = displacements.length;
     bool is_struct = combiner == MPI_COMBINER_STRUCT;
-    struct call call = {
+    struct constructor_call call = {
         combiner, large, is_struct ? count : 1, types, {COUNTS(1, &count), lengths, displacements}};
     struct builder builder = {.member_lengths = is_struct ? lengths.values : NULL};
     for (int64_t i = 0; i < count; i++) {
@@ -82,7 +82,8 @@ int datatype_struct(int64_t count, const int64_t *lengths, const int64_t *displa
 }
 
 int datatype_resized(struct datatype *old, int64_t lb, int64_t extent, struct datatype **type, bool large) {
-    struct call call = {MPI_COMBINER_RESIZED, large, 1, &old, {ADDRESSES(1, &lb), ADDRESSES(1, &extent)}};
+    struct constructor_call call = {
+        MPI_COMBINER_RESIZED, large, 1, &old, {ADDRESSES(1, &lb), ADDRESSES(1, &extent)}};
     struct builder builder = {0};
     builder_place(&builder, old, 0, 1, 0, 1);
     builder_resize(&builder, lb, extent);
@@ -90,7 +91,7 @@ int datatype_resized(struct datatype *old, int64_t lb, int64_t extent, struct da
 }
 
 int datatype_dup(struct datatype *old, struct datatype **type) {
-    struct call call = {.combiner = MPI_COMBINER_DUP, .type_count = 1, .types = &old};
+    struct constructor_call call = {.combiner = MPI_COMBINER_DUP, .type_count = 1, .types = &old};
     struct builder builder = {0};
     struct datatype *copy;
     builder_place(&builder, old, 0, 1, 0, 1);
@@ -108,7 +109,7 @@ int datatype_commit(struct datatype *type) {
 }
 
 int datatype_free(struct datatype *type) {
-    if (type->object.predefined && (!type->recipe || type->family == FAMILY_PAIR))
+    if (type->object.predefined && (!type->contents || type->family == FAMILY_PAIR))
         return error_new(MPI_ERR_TYPE, "datatype (%s) is a predefined datatype, which cannot be freed",
                          datatype_describe(type));
     if (type->object.predefined) {

@@ -8,19 +8,19 @@
 
 int datatype_get_envelope_large(struct datatype *type, int64_t *integers, int64_t *addresses, int64_t *counts,
                                 int64_t *types, int *combiner) {
-    const struct recipe *recipe =
-        type->recipe ? type->recipe : &(struct recipe){.combiner = MPI_COMBINER_NAMED};
-    *integers = recipe->lengths[RECIPE_INTEGERS];
-    *addresses = recipe->lengths[RECIPE_ADDRESSES];
-    *counts = recipe->lengths[RECIPE_COUNTS];
-    *types = recipe->type_count;
-    *combiner = recipe->combiner;
+    const struct type_contents *contents =
+        type->contents ? type->contents : &(struct type_contents){.combiner = MPI_COMBINER_NAMED};
+    *integers = contents->lengths[CONTENTS_INTEGERS];
+    *addresses = contents->lengths[CONTENTS_ADDRESSES];
+    *counts = contents->lengths[CONTENTS_COUNTS];
+    *types = contents->type_count;
+    *combiner = contents->combiner;
     return MPI_SUCCESS;
 }
 
 static int plain_form_check(const struct datatype *type) {
-    if (type->recipe &&
-        (type->recipe->lengths[RECIPE_COUNTS] || type->recipe->lengths[RECIPE_INTEGERS] > INT_MAX))
+    if (type->contents &&
+        (type->contents->lengths[CONTENTS_COUNTS] || type->contents->lengths[CONTENTS_INTEGERS] > INT_MAX))
         return error_new(MPI_ERR_TYPE, "the datatype was made with large counts; decode it with "
                                        "MPI_Type_get_envelope_c and MPI_Type_get_contents_c");
     return MPI_SUCCESS;
@@ -46,22 +46,22 @@ static int room_check(const char *parameter, int64_t room, int64_t needed) {
 int datatype_get_contents_large(struct datatype *type, int64_t most_integers, int64_t most_addresses,
                                 int64_t most_counts, int64_t most_types, int *integers, int64_t *addresses,
                                 int64_t *counts, struct datatype **types) {
-    const struct recipe *recipe = type->recipe;
-    if (!recipe)
+    const struct type_contents *contents = type->contents;
+    if (!contents)
         return error_new(MPI_ERR_TYPE, "%s is a named type, so it has no contents", datatype_describe(type));
-    TRY(room_check("max_integers", most_integers, recipe->lengths[RECIPE_INTEGERS]));
-    TRY(room_check("max_addresses", most_addresses, recipe->lengths[RECIPE_ADDRESSES]));
-    TRY(room_check("max_large_counts", most_counts, recipe->lengths[RECIPE_COUNTS]));
-    TRY(room_check("max_datatypes", most_types, recipe->type_count));
-    for (int64_t i = 0; i < recipe->lengths[RECIPE_INTEGERS]; i++)
-        integers[i] = (int)recipe->numbers[RECIPE_INTEGERS][i];
-    for (int64_t i = 0; i < recipe->lengths[RECIPE_ADDRESSES]; i++)
-        addresses[i] = recipe->numbers[RECIPE_ADDRESSES][i];
-    for (int64_t i = 0; i < recipe->lengths[RECIPE_COUNTS]; i++)
-        counts[i] = recipe->numbers[RECIPE_COUNTS][i];
-    for (int64_t i = 0; i < recipe->type_count; i++) {
-        object_retain(&recipe->types[i]->object);
-        types[i] = recipe->types[i];
+    TRY(room_check("max_integers", most_integers, contents->lengths[CONTENTS_INTEGERS]));
+    TRY(room_check("max_addresses", most_addresses, contents->lengths[CONTENTS_ADDRESSES]));
+    TRY(room_check("max_large_counts", most_counts, contents->lengths[CONTENTS_COUNTS]));
+    TRY(room_check("max_datatypes", most_types, contents->type_count));
+    for (int64_t i = 0; i < contents->lengths[CONTENTS_INTEGERS]; i++)
+        integers[i] = (int)contents->numbers[CONTENTS_INTEGERS][i];
+    for (int64_t i = 0; i < contents->lengths[CONTENTS_ADDRESSES]; i++)
+        addresses[i] = contents->numbers[CONTENTS_ADDRESSES][i];
+    for (int64_t i = 0; i < contents->lengths[CONTENTS_COUNTS]; i++)
+        counts[i] = contents->numbers[CONTENTS_COUNTS][i];
+    for (int64_t i = 0; i < contents->type_count; i++) {
+        object_retain(&contents->types[i]->object);
+        types[i] = contents->types[i];
     }
     return MPI_SUCCESS;
 }

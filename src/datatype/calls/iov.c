@@ -6,13 +6,13 @@
 #include <inttypes.h>
 
 /* The start of a run. */
-struct place {
+struct run_start {
     int64_t run, position;
 };
 
 /* The run that holds a packed byte, or the end. */
-static struct place place_of_byte(struct loop loop, int64_t position) {
-    struct place place = {0, 0};
+static struct run_start place_of_byte(struct loop loop, int64_t position) {
+    struct run_start place = {0, 0};
     while (loop.count) {
         const struct layout *layout = loop.inner;
         int64_t blocks = (position - place.position) / loop.block;
@@ -44,7 +44,8 @@ int datatype_iov_length(struct datatype *type, int64_t most_bytes, int64_t *leng
     if (most_bytes < -1)
         return error_new(MPI_ERR_ARG, "max_iov_bytes is %" PRId64 ", but must be -1 (no limit) or more",
                          most_bytes);
-    struct place end = place_of_byte(type->loop, most_bytes < 0 ? type->size : min64(most_bytes, type->size));
+    struct run_start end =
+        place_of_byte(type->loop, most_bytes < 0 ? type->size : min64(most_bytes, type->size));
     *length = end.run;
     *bytes = end.position;
     return MPI_SUCCESS;

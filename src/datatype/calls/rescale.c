@@ -21,38 +21,38 @@ struct rebuilt {
     struct datatype *rescaled;
 };
 
-/* Reads a recipe's numbers in the order of its call's arguments. */
-struct reader {
-    const int64_t *next[RECIPE_ARRAYS];
-    enum recipe_array counts, addresses;
+/* Reads the recorded numbers in the order of its call's arguments. */
+struct contents_reader {
+    const int64_t *next[CONTENTS_ARRAYS];
+    enum contents_array counts, addresses;
 };
 
-static struct reader reader_of(const struct recipe *recipe) {
-    bool large = recipe->lengths[RECIPE_COUNTS] > 0;
-    return (struct reader){{recipe->numbers[0], recipe->numbers[1], recipe->numbers[2]},
-                           large ? RECIPE_COUNTS : RECIPE_INTEGERS,
-                           large ? RECIPE_COUNTS : RECIPE_ADDRESSES};
+static struct contents_reader reader_of(const struct type_contents *contents) {
+    bool large = contents->lengths[CONTENTS_COUNTS] > 0;
+    return (struct contents_reader){{contents->numbers[0], contents->numbers[1], contents->numbers[2]},
+                                    large ? CONTENTS_COUNTS : CONTENTS_INTEGERS,
+                                    large ? CONTENTS_COUNTS : CONTENTS_ADDRESSES};
 }
 
-static const int64_t *take(struct reader *reader, enum recipe_array array, int64_t length) {
+static const int64_t *take(struct contents_reader *reader, enum contents_array array, int64_t length) {
     reader->next[array] += length;
     return reader->next[array] - length;
 }
 
-static int repeat_subarray(struct reader *reader, struct datatype *old, struct datatype **type) {
-    int64_t dimensions = *take(reader, RECIPE_INTEGERS, 1);
+static int repeat_subarray(struct contents_reader *reader, struct datatype *old, struct datatype **type) {
+    int64_t dimensions = *take(reader, CONTENTS_INTEGERS, 1);
     const int64_t *sizes = take(reader, reader->counts, 3 * dimensions);
     return datatype_subarray((int)dimensions, sizes, sizes + dimensions, sizes + 2 * dimensions,
-                             (int)*take(reader, RECIPE_INTEGERS, 1), old, type, true);
+                             (int)*take(reader, CONTENTS_INTEGERS, 1), old, type, true);
 }
 
-static int repeat_darray(struct reader *reader, struct datatype *old, struct datatype **type) {
-    const int64_t *leading = take(reader, RECIPE_INTEGERS, 3);
+static int repeat_darray(struct contents_reader *reader, struct datatype *old, struct datatype **type) {
+    const int64_t *leading = take(reader, CONTENTS_INTEGERS, 3);
     int64_t dimensions = leading[2];
     const int64_t *sizes = take(reader, reader->counts, dimensions);
     int *rest = memory_zeroed(3 * (size_t)dimensions + 1, sizeof *rest);
     for (int64_t i = 0; i <= 3 * dimensions; i++)
-        rest[i] = (int)*take(reader, RECIPE_INTEGERS, 1);
+        rest[i] = (int)*take(reader, CONTENTS_INTEGERS, 1);
     int error =
         datatype_darray((int)leading[0], (int)leading[1], (int)dimensions, sizes, rest, rest + dimensions,
                         rest + 2 * dimensions, rest[3 * dimensions], old, type, true);
@@ -60,7 +60,7 @@ static int repeat_darray(struct reader *reader, struct datatype *old, struct dat
     return error;
 }
 
-static int repeat_blocks(struct reader *reader, int combiner, struct datatype *const *old,
+static int repeat_blocks(struct contents_reader *reader, int combiner, struct datatype *const *old,
                          struct datatype **type) {
     int64_t count = *take(reader, reader->counts, 1);
     bool is_listed = combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_HINDEXED ||
@@ -85,11 +85,11 @@ static int repeat_blocks(struct reader *reader, int combiner, struct datatype *c
     }
 }
 
-static NOINLINE int repeat_call(const struct recipe *recipe, struct datatype *const *old,
+static NOINLINE int repeat_call(const struct type_contents *contents, struct datatype *const *old,
                                 struct datatype **type) {
-    struct reader reader = reader_of(recipe);
+    struct contents_reader reader = reader_of(contents);
     const int64_t *bounds = reader.next[reader.addresses];
-    switch (recipe->combiner) {
+    switch (contents->combiner) {
     case MPI_COMBINER_DUP:
         return datatype_dup(*old, type);
     case MPI_COMBINER_CONTIGUOUS:
@@ -101,7 +101,7 @@ static NOINLINE int repeat_call(const struct recipe *recipe, struct datatype *co
     case MPI_COMBINER_DARRAY:
         return repeat_darray(&reader, *old, type);
     default:
-        return repeat_blocks(&reader, recipe->combiner, old, type);
+        return repeat_blocks(&reader, contents->combiner, old, type);
     }
 }
 
@@ -132,11 +132,11 @@ static struct datatype *find_rebuilt(struct rescaling *rescaling, struct datatyp
 }
 
 static int64_t member_count(const struct datatype *type) {
-    return !type->object.predefined ? type->recipe->type_count : type->family == FAMILY_PAIR ? 2 : 0;
+    return !type->object.predefined ? type->contents->type_count : type->family == FAMILY_PAIR ? 2 : 0;
 }
 
 static struct datatype *member_of(const struct datatype *type, int64_t index) {
-    return !type->object.predefined ? type->recipe->types[index] : index ? type->index : type->value;
+    return !type->object.predefined ? type->contents->types[index] : index ? type->index : type->value;
 }
 
 /* Its members have been rebuilt. */
@@ -147,7 +147,7 @@ static int rebuild_one(struct rescaling *rescaling, struct datatype *original) {
         members[i] = find_rebuilt(rescaling, member_of(original, i));
     int error;
     if (!original->object.predefined)
-        error = repeat_call(original->recipe, members, &rebuilt.rescaled);
+        error = repeat_call(original->contents, members, &rebuilt.rescaled);
     else if (original->family == FAMILY_PAIR)
         error = datatype_struct(2, (int64_t[]){1, 1}, (int64_t[]){0, members[0]->size}, members,
                                 &rebuilt.rescaled, true);

@@ -42,7 +42,7 @@ struct call_facts {
     bool is_buffered, is_fetch, frees_request;
     bool makes_object;                         /* a collective that gives the user something to free later */
     bool scatters_result, has_no_first_result; /* of a reduction */
-    uint8_t array_count;                       /* see tool_note_array */
+    uint8_t array_count;                       /* see tool_add_array */
     int root, request_count;
     struct comm *comm;
     const struct op *op;

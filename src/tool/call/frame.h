@@ -10,7 +10,7 @@ struct call_array {
     size_t bytes;
 };
 
-struct frame {
+struct call_frame {
     const char *name;
     struct call_facts facts;
     bool is_outermost; /* and not made by a callback */
@@ -29,11 +29,11 @@ struct frame {
     /* For the checker */
     const void *return_address;
     struct budget *budget;
-    uint64_t site;               /* 0 until it is needed */
-    bool is_counted;             /* among the threads that are in MPI */
-    struct operation *operation; /* that it starts */
-    struct operation **awaited;  /* one or NULL for each of its requests */
-    struct operation *few_awaited[FEW_REQUESTS];
+    uint64_t site;                       /* 0 until it is needed */
+    bool is_counted;                     /* among the threads that are in MPI */
+    struct tracked_operation *operation; /* that it starts */
+    struct tracked_operation **awaited;  /* one or NULL for each of its requests */
+    struct tracked_operation *few_awaited[FEW_REQUESTS];
     struct call_array arrays[MOST_ARRAYS];
 };
 

@@ -6,7 +6,7 @@
 
 /* Taken under a lane's lock too. */
 static struct mutex lock;
-static struct operation **table;
+static struct tracked_operation **table;
 static uint32_t capacity;
 
 /* How many are pending, by the low bits of their handles. */
@@ -21,7 +21,7 @@ static struct call_data hold(struct call_data data) {
 }
 
 /* Only what is sure to be in use: the first block. */
-static void hold_collective_output(struct operation *operation, const struct call_facts *facts) {
+static void hold_collective_output(struct tracked_operation *operation, const struct call_facts *facts) {
     const struct call_data *receive = &facts->receive;
     if (comm_is_inter(facts->comm) || facts->flow == FLOW_NEIGHBORS)
         return;
@@ -45,7 +45,7 @@ static int input_block_count(const struct call_facts *facts) {
     return facts->scatters_result ? facts->comm->size : send->blocks;
 }
 
-void operation_hold_inputs(struct operation *operation, const struct call_facts *facts) {
+void operation_hold_inputs(struct tracked_operation *operation, const struct call_facts *facts) {
     const struct call_data *send = &facts->send;
     int count = input_block_count(facts);
     struct collective_inputs *inputs =
@@ -64,15 +64,15 @@ void operation_hold_inputs(struct operation *operation, const struct call_facts 
     operation->inputs = inputs;
 }
 
-struct operation *operation_new(const struct frame *frame) {
+struct tracked_operation *operation_new(const struct call_frame *frame) {
     const struct call_facts *facts = &frame->facts;
-    struct operation *operation = memory_alloc(sizeof *operation);
-    *operation = (struct operation){.name = frame->name,
-                                    .site = frame->site,
-                                    .is_persistent = facts->form == FORM_PERSISTENT,
-                                    .is_buffered = facts->is_buffered,
-                                    .bytes = frame->bytes,
-                                    .peer = call_peer(facts)};
+    struct tracked_operation *operation = memory_alloc(sizeof *operation);
+    *operation = (struct tracked_operation){.name = frame->name,
+                                            .site = frame->site,
+                                            .is_persistent = facts->form == FORM_PERSISTENT,
+                                            .is_buffered = facts->is_buffered,
+                                            .bytes = frame->bytes,
+                                            .peer = call_peer(facts)};
     if (facts->role == ROLE_MESSAGE) {
         operation->send = hold(facts->send);
         operation->receive = hold(facts->receive);
@@ -82,7 +82,7 @@ struct operation *operation_new(const struct frame *frame) {
     return operation;
 }
 
-void operation_bind(struct operation *operation, handle_t handle) {
+void operation_bind(struct tracked_operation *operation, handle_t handle) {
     uint32_t index = handle & HANDLE_INDEX_MASK;
     mutex_lock(&lock);
     if (index >= capacity)
@@ -92,7 +92,7 @@ void operation_bind(struct operation *operation, handle_t handle) {
     mutex_unlock(&lock);
 }
 
-void operation_set_pending(struct operation *operation, bool is_pending) {
+void operation_set_pending(struct tracked_operation *operation, bool is_pending) {
     if (operation->is_pending != is_pending)
         object_count(&pending[operation->handle % PENDING_BUCKETS], is_pending ? 1 : -1);
     operation->is_pending = is_pending;
@@ -105,7 +105,7 @@ bool operations_may_be_pending(int count, const MPI_Request *requests) {
     return any;
 }
 
-void operation_free(struct operation *operation) {
+void operation_free(struct tracked_operation *operation) {
     operation_set_pending(operation, false);
     uint32_t index = operation->handle & HANDLE_INDEX_MASK;
     mutex_lock(&lock);
@@ -122,19 +122,19 @@ void operation_free(struct operation *operation) {
     free(operation);
 }
 
-static struct operation *look_up(handle_t handle) {
+static struct tracked_operation *look_up(handle_t handle) {
     uint32_t index = handle & HANDLE_INDEX_MASK;
     return index < capacity && table[index] && table[index]->handle == handle ? table[index] : NULL;
 }
 
-struct operation *operation_find(handle_t handle) {
+struct tracked_operation *operation_find(handle_t handle) {
     mutex_lock(&lock);
-    struct operation *found = look_up(handle);
+    struct tracked_operation *found = look_up(handle);
     mutex_unlock(&lock);
     return found;
 }
 
-void operation_inspect(handle_t handle, void (*inspect)(const struct operation *, const void *),
+void operation_inspect(handle_t handle, void (*inspect)(const struct tracked_operation *, const void *),
                        const void *argument) {
     mutex_lock(&lock);
     if (look_up(handle))
@@ -142,7 +142,7 @@ void operation_inspect(handle_t handle, void (*inspect)(const struct operation *
     mutex_unlock(&lock);
 }
 
-void operations_visit(void (*visit)(const struct operation *)) {
+void operations_visit(void (*visit)(const struct tracked_operation *)) {
     for (uint32_t i = 0; i < capacity; i++)
         if (table[i])
             visit(table[i]);

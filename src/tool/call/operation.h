@@ -12,7 +12,7 @@ struct collective_inputs {
     struct call_data blocks[]; /* with references on their types */
 };
 
-struct operation {
+struct tracked_operation {
     handle_t handle; /* 0 until it is bound */
     const char *name;
     uint64_t site;
@@ -31,31 +31,31 @@ struct operation {
     } range; /* of its receive buffer */
 };
 
-struct operation *operation_new(const struct frame *frame);
+struct tracked_operation *operation_new(const struct call_frame *frame);
 
 /* For a collective whose arguments have been accepted. */
-void operation_hold_inputs(struct operation *operation, const struct call_facts *facts);
+void operation_hold_inputs(struct tracked_operation *operation, const struct call_facts *facts);
 
 /* Binding ends that of an earlier operation whose request had the same place in the table of handles. */
-void operation_bind(struct operation *operation, handle_t handle);
+void operation_bind(struct tracked_operation *operation, handle_t handle);
 
 /* May run the user's destructors, so no lock may be held. */
-void operation_free(struct operation *operation);
+void operation_free(struct tracked_operation *operation);
 
 /* NULL if there is none. It lives for as long as its request does. */
-struct operation *operation_find(handle_t handle);
+struct tracked_operation *operation_find(handle_t handle);
 
 /* For a request that another thread may be freeing. Does nothing if there is no operation. */
-void operation_inspect(handle_t handle, void (*inspect)(const struct operation *, const void *),
+void operation_inspect(handle_t handle, void (*inspect)(const struct tracked_operation *, const void *),
                        const void *argument);
 
 /* A pending operation is one whose completion the checker has to see. The test takes no lock, and may err
  * towards true. */
-void operation_set_pending(struct operation *operation, bool is_pending);
+void operation_set_pending(struct tracked_operation *operation, bool is_pending);
 bool operations_may_be_pending(int count, const MPI_Request *requests);
 
 /* For when no thread is in MPI. */
-void operations_visit(void (*visit)(const struct operation *));
+void operations_visit(void (*visit)(const struct tracked_operation *));
 
 /* The peer that a message or a one-sided call addresses, or -1. */
 static inline int call_peer(const struct call_facts *facts) {

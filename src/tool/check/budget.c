@@ -9,7 +9,7 @@ enum {
     LARGEST_BALANCE = 10000,
     RESERVE = LARGEST_BALANCE / 4,
     NANOSECONDS_PER_UNIT = 5000,
-    CALLS_PER_LOOK = 256
+    CALLS_PER_REFILL = 256
 };
 
 _Atomic uint64_t sampled_counts[SAMPLED_KINDS][2];
@@ -32,19 +32,19 @@ void sampling_report(void) {
 }
 
 void budget_open(struct budget *budget) {
-    *budget = (struct budget){.balance = LARGEST_BALANCE, .looked = clock_nanoseconds()};
+    *budget = (struct budget){.balance = LARGEST_BALANCE, .refilled_at = clock_nanoseconds()};
 }
 
-void budget_collect(struct budget *budget) {
-    int64_t earned = (clock_nanoseconds() - budget->looked) / NANOSECONDS_PER_UNIT;
-    budget->looked += earned * NANOSECONDS_PER_UNIT;
+void budget_refill(struct budget *budget) {
+    int64_t earned = (clock_nanoseconds() - budget->refilled_at) / NANOSECONDS_PER_UNIT;
+    budget->refilled_at += earned * NANOSECONDS_PER_UNIT;
     budget->balance = min64(budget->balance + earned, LARGEST_BALANCE);
-    budget->calls_until_look = CALLS_PER_LOOK;
+    budget->calls_until_refill = CALLS_PER_REFILL;
 }
 
 bool budget_affords(struct budget *budget, int64_t price) {
     if (price > 0 && budget->balance - price < RESERVE)
-        budget_collect(budget);
+        budget_refill(budget);
     if (price > 0 && budget->balance - price < RESERVE)
         return false;
     budget->balance -= price;

@@ -5,15 +5,15 @@
 
 #include "base/threads.h"
 
-/* A unit takes five microseconds to earn, and pays for up to one of work. */
+/* The bucket gains a token every five microseconds. A token pays for up to one microsecond of checking. */
 enum { PRICE_OF_CALL = 1, PRICE_OF_EXCHANGE = 3, PRICE_OF_WALK = 4, BYTES_SUMMED_PER_UNIT = 4096 };
 
 enum { BUDGET_PLACES = 4096, FREE_CALLS_PER_PLACE = 100 };
 
 struct budget {
     int64_t balance;
-    int calls_until_look;
-    int64_t looked; /* at the clock */
+    int calls_until_refill;
+    int64_t refilled_at;
     uint8_t free_calls_used[BUDGET_PLACES];
 };
 
@@ -36,7 +36,7 @@ static inline bool sampled(enum sampled_check check, bool is_made) {
 void sampling_report(void);
 
 void budget_open(struct budget *budget);
-void budget_collect(struct budget *budget);
+void budget_refill(struct budget *budget);
 
 static inline bool budget_is_spent(const struct budget *budget) {
     return budget->balance <= 0;
@@ -46,13 +46,13 @@ static inline void budget_spend(struct budget *budget, int64_t price) {
     budget->balance -= budget_is_spent(budget) ? 0 : price;
 }
 
-/* Pays, if the balance reaches for it with plenty left for calls. */
+/* Takes the tokens, unless that would leave too few for following calls. */
 bool budget_affords(struct budget *budget, int64_t price);
 
-/* Whether to follow a call from that address; pays for it if so. */
+/* Whether to follow a call from that address. Takes its token if so. */
 static inline bool budget_allows(struct budget *budget, const void *address) {
-    if (unlikely(--budget->calls_until_look < 0))
-        budget_collect(budget);
+    if (unlikely(--budget->calls_until_refill < 0))
+        budget_refill(budget);
     if (!budget_is_spent(budget)) {
         budget->balance -= PRICE_OF_CALL;
         return true;

@@ -6,7 +6,7 @@
 
 #include <search.h>
 
-/* Where the budget does not reach for all pieces of a buffer, a few stand for it. */
+/* When sampling cannot afford the checksum of a whole buffer, a few evenly spaced pieces are summed. */
 enum { PIECE_BYTES = 1024, FEW_PIECES = 16, LANES_OF_SUM = 4 };
 
 /* The receive buffers in use, which are disjoint. */
@@ -26,13 +26,13 @@ static uint64_t checksum_piece(struct cursor data, uint64_t sum) {
 }
 
 /* What the operation reads, as a list. */
-static const struct call_data *blocks_sent(const struct operation *operation, int *count) {
+static const struct call_data *blocks_sent(const struct tracked_operation *operation, int *count) {
     bool is_replaced = operation->receive.type && operation->receive.buffer == operation->send.buffer;
     *count = operation->inputs ? operation->inputs->block_count : operation->send.type && !is_replaced;
     return operation->inputs ? operation->inputs->blocks : &operation->send;
 }
 
-static int64_t pay_for_step(const struct call_data *blocks, int count, struct budget *budget) {
+static int64_t choose_step(const struct call_data *blocks, int count, struct budget *budget) {
     int64_t bytes = 0;
     for (int i = 0; i < count; i++)
         bytes += blocks[i].count * blocks[i].type->size;
@@ -56,7 +56,7 @@ static uint64_t checksum_block(const struct call_data *block, int64_t step, uint
     return sum;
 }
 
-static uint64_t checksum_of(const struct operation *operation) {
+static uint64_t checksum_of(const struct tracked_operation *operation) {
     int count;
     const struct call_data *blocks = blocks_sent(operation, &count);
     uint64_t sum = 0;
@@ -76,7 +76,7 @@ static uint64_t checksum_arrays(const struct collective_inputs *inputs) {
 }
 
 /* A binding may pass copies, which end with the call. */
-void buffers_take_arrays(struct operation *operation, const struct frame *frame) {
+void buffers_take_arrays(struct tracked_operation *operation, const struct call_frame *frame) {
     struct collective_inputs *inputs = operation->inputs;
     if (site_of_address(frame->return_address) == SITE_IN_BINDING)
         return;
@@ -91,7 +91,8 @@ static int ranges_compare(struct address_range left, struct address_range right)
 }
 
 static int by_place(const void *left, const void *right) {
-    return ranges_compare(((const struct operation *)left)->range, ((const struct operation *)right)->range);
+    return ranges_compare(((const struct tracked_operation *)left)->range,
+                          ((const struct tracked_operation *)right)->range);
 }
 
 /* Buffers with gaps may interleave, so only their first run of bytes stands for them. */
@@ -105,7 +106,7 @@ static struct address_range first_run(const struct call_data *data) {
 }
 
 /* Sets the operation's range, and returns false if it receives nothing. */
-static bool find_receive_range(struct operation *operation) {
+static bool find_receive_range(struct tracked_operation *operation) {
     struct address_range received = operation->range = first_run(&operation->receive);
     if (received.end <= received.first)
         return false;
@@ -118,11 +119,11 @@ static bool find_receive_range(struct operation *operation) {
 }
 
 /* Returns whether the buffer is free, and with `keeps` takes it if so. */
-static bool claim_receive(struct operation *operation, bool keeps) {
+static bool claim_receive(struct tracked_operation *operation, bool keeps) {
     mutex_lock(&lock);
-    struct operation **node =
+    struct tracked_operation **node =
         keeps ? tsearch(operation, &receive_tree, by_place) : tfind(operation, &receive_tree, by_place);
-    const struct operation *other = node && *node != operation ? *node : NULL;
+    const struct tracked_operation *other = node && *node != operation ? *node : NULL;
     const char *other_name = other ? other->name : NULL;
     uint64_t other_site = other ? other->site : 0;
     mutex_unlock(&lock);
@@ -133,24 +134,24 @@ static bool claim_receive(struct operation *operation, bool keeps) {
     return node && !other_name;
 }
 
-void buffers_check_receive(const struct operation *operation) {
-    struct operation copy = *operation;
+void buffers_check_receive(const struct tracked_operation *operation) {
+    struct tracked_operation copy = *operation;
     if (find_receive_range(&copy))
         claim_receive(&copy, false);
 }
 
-void buffers_take(struct operation *operation, struct budget *budget) {
+void buffers_take(struct tracked_operation *operation, struct budget *budget) {
     int count;
     const struct call_data *blocks = blocks_sent(operation, &count);
     operation->has_checksum = count > 0 || operation->inputs;
     if (operation->has_checksum) {
-        operation->checksum_step = pay_for_step(blocks, count, budget);
+        operation->checksum_step = choose_step(blocks, count, budget);
         operation->checksum = checksum_of(operation);
     }
     operation->is_in_tree = find_receive_range(operation) && claim_receive(operation, true);
 }
 
-void buffers_return(struct operation *operation, bool is_checked) {
+void buffers_return(struct tracked_operation *operation, bool is_checked) {
     mutex_lock(&lock);
     bool has_checksum = operation->has_checksum;
     if (operation->is_in_tree)

@@ -20,13 +20,13 @@ void check_start(bool is_world) {
     *(is_world ? &has_world : &has_sessions) = true;
 }
 
-static bool is_exempt(const struct frame *frame) {
+static bool is_exempt(const struct call_frame *frame) {
     return threads_own_is_librarys() || strcmp(frame->name, "MPI_Query_thread") == 0 ||
            strcmp(frame->name, "MPI_Is_thread_main") == 0;
 }
 
 /* Returns whether the call is counted among threads_inside. */
-static bool check_thread(const struct frame *frame) {
+static bool check_thread(const struct call_frame *frame) {
     if (!has_world || has_sessions || thread_level == MPI_THREAD_MULTIPLE || !frame->is_outermost)
         return false;
     bool is_serialized = thread_level == MPI_THREAD_SERIALIZED;
@@ -44,12 +44,12 @@ static bool check_thread(const struct frame *frame) {
 }
 
 /* Looked up beforehand, since another thread may get the same handles as soon as they are completed. */
-static void find_awaited(struct frame *frame) {
+static void find_awaited(struct call_frame *frame) {
     int count = frame->facts.request_count;
     frame->awaited =
         count <= FEW_REQUESTS ? frame->few_awaited : memory_resize(NULL, (size_t)count, sizeof(void *));
     for (int i = 0; i < count; i++) {
-        struct operation *operation = operation_find(handle_from(frame->facts.requests[i]));
+        struct tracked_operation *operation = operation_find(handle_from(frame->facts.requests[i]));
         bool is_taken = !operation || operation->is_awaited; /* it may stand in the array twice */
         frame->awaited[i] = is_taken ? NULL : operation;
         if (!is_taken)
@@ -57,9 +57,9 @@ static void find_awaited(struct frame *frame) {
     }
 }
 
-static void settle_awaited(struct frame *frame) {
+static void settle_awaited(struct call_frame *frame) {
     for (int i = 0; i < frame->facts.request_count; i++) {
-        struct operation *operation = frame->awaited[i];
+        struct tracked_operation *operation = frame->awaited[i];
         if (!operation)
             continue;
         MPI_Request handle = frame->facts.requests[i];
@@ -77,13 +77,13 @@ static void settle_awaited(struct frame *frame) {
 }
 
 void check_peek(MPI_Request request) {
-    struct operation *operation = operation_find(handle_from(request));
+    struct tracked_operation *operation = operation_find(handle_from(request));
     if (operation)
         buffers_return(operation, false);
 }
 
 /* The walk up the stack, to find a call that came through a binding, costs more than all else. */
-static uint64_t pay_for_site(const struct frame *frame) {
+static uint64_t find_site_of(const struct call_frame *frame) {
     uint64_t site = site_of_address(frame->return_address);
     if (site != SITE_IN_BINDING)
         return site;
@@ -91,11 +91,11 @@ static uint64_t pay_for_site(const struct frame *frame) {
     return site_of_call(frame->return_address);
 }
 
-void check_enter(struct frame *frame, const void *return_address, struct budget *budget) {
+void check_enter(struct call_frame *frame, const void *return_address, struct budget *budget) {
     const struct call_facts *facts = &frame->facts;
     frame->return_address = return_address;
     frame->budget = budget;
-    frame->site = facts->role == ROLE_MESSAGE || facts->role == ROLE_COLLECTIVE ? pay_for_site(frame) : 0;
+    frame->site = facts->role == ROLE_MESSAGE || facts->role == ROLE_COLLECTIVE ? find_site_of(frame) : 0;
     frame->is_counted = check_thread(frame);
     if (facts->role == ROLE_MESSAGE)
         frame->operation = operation_new(frame);
@@ -111,13 +111,13 @@ void check_enter(struct frame *frame, const void *return_address, struct budget 
         check_peek(facts->requests[i]);
 }
 
-static void follow_operation(const struct frame *frame, struct operation *operation) {
+static void follow_operation(const struct call_frame *frame, struct tracked_operation *operation) {
     buffers_take(operation, frame->budget);
     operation_set_pending(operation, true);
 }
 
-static void follow_request(struct frame *frame, const struct object *request) {
-    struct operation *operation = frame->operation ? frame->operation : operation_new(frame);
+static void follow_request(struct call_frame *frame, const struct object *request) {
+    struct tracked_operation *operation = frame->operation ? frame->operation : operation_new(frame);
     frame->operation = NULL;
     if (frame->facts.role == ROLE_COLLECTIVE) {
         operation_hold_inputs(operation, &frame->facts);
@@ -128,22 +128,22 @@ static void follow_request(struct frame *frame, const struct object *request) {
         follow_operation(frame, operation);
 }
 
-void check_leave(struct frame *frame, struct object *made, int error) {
+void check_leave(struct call_frame *frame, struct object *made, int error) {
     const struct call_facts *facts = &frame->facts;
     if (made && !frame->site)
         frame->site = site_of_call(frame->return_address);
     if (made && made->class->kind == KIND_REQUEST)
         follow_request(frame, made);
     else if (made)
-        leaks_note_object(frame, made);
-    struct operation *finished = frame->operation;
+        leaks_add_object(frame, made);
+    struct tracked_operation *finished = frame->operation;
     frame->operation = NULL;
     if (finished)
         operation_free(finished);
     if (facts->role == ROLE_COMPLETE)
         settle_awaited(frame);
     for (int i = 0; facts->role == ROLE_START && !error && i < facts->request_count; i++) {
-        struct operation *started = operation_find(handle_from(facts->requests[i]));
+        struct tracked_operation *started = operation_find(handle_from(facts->requests[i]));
         if (started)
             follow_operation(frame, started);
     }
@@ -154,6 +154,6 @@ void check_leave(struct frame *frame, struct object *made, int error) {
 void check_world_closing(void) {
     static const char name[COLLECTIVE_NAME_BYTES] = "MPI_Finalize";
     collective_check(name, site_of_call(own_call.return_address), &(struct call_facts){.comm = &comm_world});
-    ledgers_send_all();
-    ledger_settle(ledger_of(&comm_world), true);
+    collective_logs_flush_all();
+    collective_log_flush(collective_log_of(&comm_world), true);
 }

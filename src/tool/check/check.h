@@ -11,12 +11,11 @@ void findings_start(void);
 /* For each MPI_Init and MPI_Session_init. */
 void check_start(bool is_world);
 
-void check_enter(struct frame *frame, const void *return_address, struct budget *budget);
-void check_leave(struct frame *frame, struct object *made, int error);
+void check_enter(struct call_frame *frame, const void *return_address, struct budget *budget);
+void check_leave(struct call_frame *frame, struct object *made, int error);
 
-/* In place of both, for a collective that the budget does not pay for: it only goes in the ledger. */
-void check_collective_in_passing(const char *name, const void *return_address,
-                                 const struct call_facts *facts);
+/* In place of both, for a collective that sampling leaves out: it only enters the collective log. */
+void check_collective_log_only(const char *name, const void *return_address, const struct call_facts *facts);
 
 void check_peek(MPI_Request request);
 
@@ -25,6 +24,6 @@ void check_world_closing(void);
 void check_world_closed(void);
 
 /* messages.c. These run under a lane's lock. */
-void check_sending(const struct operation *send, struct piggyback *note, bool *synchronous);
+void check_sending(const struct tracked_operation *send, struct piggyback *piggyback, bool *synchronous);
 void check_match(handle_t receive, const struct watched_message *message);
 void check_dropped(const struct watched_message *message);

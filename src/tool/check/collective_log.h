@@ -1,39 +1,41 @@
-/* Each rank keeps a ledger of its collectives on a communicator, sends it to the next rank, and compares it
+/* Each rank keeps a log of its collectives on a communicator, sends it to the next rank, and compares it
  * with that of the rank before. If all neighbours agree, all ranks do. The two groups of an intercommunicator
  * form one ring. Entries that come fast travel in batches, at the latest before the rank sleeps. */
 #pragma once
 
 #include "tool/check/call_signature.h"
 
-struct ledger *ledger_of(struct comm *comm);
+struct collective_log *collective_log_of(struct comm *comm);
 
 /* Returns how many came before it. Unless it `is_urgent`, the next rank may hear of it later. */
-uint64_t ledger_add(struct ledger *ledger, const struct intent *intent, bool is_urgent);
+uint64_t collective_log_add(struct collective_log *log, const struct call_signature *signature,
+                            bool is_urgent);
 
-/* What the last call from one place was, so that describing the same again costs little. */
-struct habit {
+/* An entry of the call-site cache: the last call from one place, whose signature a repetition reuses. */
+struct cached_call {
     const void *return_address;
     const char *name;
     const struct op *op;
     int root;
-    struct habit_data {
+    struct cached_data {
         const struct datatype *type;
         int64_t count;
     } send, receive;
-    struct intent intent;
+    struct call_signature signature;
 };
 
-/* The one for that address, which others may share. */
-struct habit *ledger_habit(struct ledger *ledger, const void *return_address);
+/* The entry for that address, which other addresses may share. */
+struct cached_call *collective_log_cached_call(struct collective_log *log, const void *return_address);
 
-/* Sends what waits and, with `waits`, returns once every entry has been compared. */
-void ledger_settle(struct ledger *ledger, bool waits);
+/* Sends the unsent entries and, with `waits`, returns once every entry has been compared. */
+void collective_log_flush(struct collective_log *log, bool waits);
 
 /* Counts a call of that name, and returns how many came before it, or more. All ranks get the same. */
-uint32_t ledger_count_kind(struct ledger *ledger, const char *name);
+uint32_t collective_log_count_kind(struct collective_log *log, const char *name);
 
 /* For when this process may not make progress again. */
-void ledgers_send_all(void);
+void collective_logs_flush_all(void);
 
 /* pairs.c: compares the blocks that each pair of ranks gives and takes, where the ring cannot. */
-void pairs_check(const struct intent *own, const struct call_facts *facts, uint64_t serial, bool waits);
+void pairs_check(const struct call_signature *own, const struct call_facts *facts, uint64_t serial,
+                 bool waits);

@@ -5,29 +5,30 @@
 #include <stdlib.h>
 
 static enum task_result conclude(struct task *task) {
-    struct errand *errand = container_of(task, struct errand, task);
-    struct request *request = errand->request;
-    if (errand->finish)
-        errand->finish(errand);
-    free(errand);
+    struct check_exchange *exchange = container_of(task, struct check_exchange, task);
+    struct request *request = exchange->request;
+    if (exchange->finish)
+        exchange->finish(exchange);
+    free(exchange);
     request_finish_and_reap(request, MPI_SUCCESS);
     return TASK_DONE;
 }
 
-struct errand *errand_new(struct comm *comm, size_t bytes, void (*finish)(struct errand *)) {
-    struct errand *errand = memory_alloc(sizeof *errand + bytes);
-    errand->task.run = conclude;
-    errand->request = request_new(comm->context->lane, comm->context, NULL, NULL);
-    errand->comm = comm;
-    errand->finish = finish;
-    completion_open(&errand->completion, &errand->task);
-    return errand;
+struct check_exchange *check_exchange_new(struct comm *comm, size_t bytes,
+                                          void (*finish)(struct check_exchange *)) {
+    struct check_exchange *exchange = memory_alloc(sizeof *exchange + bytes);
+    exchange->task.run = conclude;
+    exchange->request = request_new(comm->context->lane, comm->context, NULL, NULL);
+    exchange->comm = comm;
+    exchange->finish = finish;
+    completion_open(&exchange->completion, &exchange->task);
+    return exchange;
 }
 
-void errand_run(struct errand *errand, bool waits) {
-    struct request *request = errand->request;
-    if (completion_seal(&errand->completion, request->lane))
-        conclude(&errand->task);
+void check_exchange_run(struct check_exchange *exchange, bool waits) {
+    struct request *request = exchange->request;
+    if (completion_seal(&exchange->completion, request->lane))
+        conclude(&exchange->task);
     if (waits)
         request_wait_and_free(request, NULL);
     else

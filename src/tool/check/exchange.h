@@ -3,18 +3,19 @@
 
 #include "comm/comm.h"
 
-struct errand {
+struct check_exchange {
     struct task task;
     struct completion completion;
     struct request *request; /* keeps the communicator */
     struct comm *comm;
-    void (*finish)(
-        struct errand *); /* runs with no lock held, if at all; completion.error says how it went */
+    /* Runs with no lock held. `completion.error` tells whether the transfers failed. */
+    void (*finish)(struct check_exchange *);
     max_align_t data[];
 };
 
-/* Start its transfers on its completion. `finish` may be NULL. */
-struct errand *errand_new(struct comm *comm, size_t bytes, void (*finish)(struct errand *));
+/* Start its transfers on its completion counter. `finish` may be NULL. */
+struct check_exchange *check_exchange_new(struct comm *comm, size_t bytes,
+                                          void (*finish)(struct check_exchange *));
 
 /* Runs `finish` once they are done, perhaps at once, and then frees it. */
-void errand_run(struct errand *errand, bool waits);
+void check_exchange_run(struct check_exchange *exchange, bool waits);

@@ -27,7 +27,7 @@ static _Atomic bool has_errors;
 static pid_t own_pid;
 
 /* The C library goes on with the remaining handlers when one calls exit, and takes the later status. */
-static void exit_with_verdict(int status, void *unused) {
+static void exit_with_findings(int status, void *unused) {
     (void)unused;
     if (getpid() != own_pid || abort_is_under_way())
         return;
@@ -50,7 +50,7 @@ void findings_start(void) {
     own_pid = getpid();
     sites_start();
     leftovers_observer = leaks_add_leftover;
-    on_exit(exit_with_verdict, NULL);
+    on_exit(exit_with_findings, NULL);
 }
 
 bool finding_is_new(enum finding_kind kind, uint64_t site) {

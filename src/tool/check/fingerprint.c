@@ -10,20 +10,20 @@
 
 enum { MOST_MIXED_ELEMENTS = 65536, FINGERPRINT_BROKEN = 2 };
 
-struct sequence {
+struct type_sequence {
     uint64_t hash, power; /* the radix to the power of its length */
     bool matches_anything;
 };
 
-#define EMPTY_SEQUENCE ((struct sequence){0, 1, false})
+#define EMPTY_SEQUENCE ((struct type_sequence){0, 1, false})
 
-static struct sequence joined(struct sequence first, struct sequence second) {
-    return (struct sequence){first.hash * second.power + second.hash, first.power * second.power,
-                             first.matches_anything || second.matches_anything};
+static struct type_sequence joined(struct type_sequence first, struct type_sequence second) {
+    return (struct type_sequence){first.hash * second.power + second.hash, first.power * second.power,
+                                  first.matches_anything || second.matches_anything};
 }
 
-static struct sequence repeated(struct sequence part, int64_t count) {
-    struct sequence whole = EMPTY_SEQUENCE;
+static struct type_sequence repeated(struct type_sequence part, int64_t count) {
+    struct type_sequence whole = EMPTY_SEQUENCE;
     for (; count > 0; count /= 2, part = joined(part, part))
         if (count % 2)
             whole = joined(whole, part);
@@ -31,22 +31,22 @@ static struct sequence repeated(struct sequence part, int64_t count) {
 }
 
 /* Programs send anything as MPI_BYTE, and on one kind of machine that works. */
-static struct sequence run_of(const struct datatype *basic, int64_t count) {
-    struct sequence one = {(uint64_t)basic->family * PRIMITIVE_LIMIT + basic->primitive, RADIX,
-                           basic->family == FAMILY_BYTE || basic->family == FAMILY_OPAQUE};
+static struct type_sequence run_of(const struct datatype *basic, int64_t count) {
+    struct type_sequence one = {(uint64_t)basic->family * PRIMITIVE_LIMIT + basic->primitive, RADIX,
+                                basic->family == FAMILY_BYTE || basic->family == FAMILY_OPAQUE};
     return count == 1 ? one : repeated(one, count);
 }
 
 static void add_run(void *sequence, const struct datatype *basic, int64_t count) {
-    *(struct sequence *)sequence = joined(*(struct sequence *)sequence, run_of(basic, count));
+    *(struct type_sequence *)sequence = joined(*(struct type_sequence *)sequence, run_of(basic, count));
 }
 
-static uint64_t fingerprint_from(struct sequence sequence) {
+static uint64_t fingerprint_from(struct type_sequence sequence) {
     return sequence.matches_anything ? FINGERPRINT_ANY : sequence.hash * 2 + 1;
 }
 
-static struct sequence sequence_of(const struct datatype *type, int64_t bytes) {
-    struct sequence sequence = EMPTY_SEQUENCE;
+static struct type_sequence sequence_of(const struct datatype *type, int64_t bytes) {
+    struct type_sequence sequence = EMPTY_SEQUENCE;
     signature_visit(type, 0, bytes, add_run, &sequence);
     return sequence;
 }
@@ -55,7 +55,7 @@ uint64_t fingerprint_of(const struct datatype *type, int64_t bytes) {
     if (bytes == 0 || type->size == 0 ||
         (type->signature && signature_measure(type, MEASURE_ELEMENTS) > MOST_MIXED_ELEMENTS))
         return FINGERPRINT_ANY;
-    struct sequence one = sequence_of(type, type->size);
+    struct type_sequence one = sequence_of(type, type->size);
     if (one.matches_anything)
         return FINGERPRINT_ANY;
     bool is_whole = true;

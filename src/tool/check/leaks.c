@@ -4,7 +4,7 @@
 #include "process/runtime.h"
 #include "tool/check/parts.h"
 
-struct origin {
+struct object_origin {
     handle_t handle;
     const char *name; /* of the call; NULL if the user got the handle at several sites */
     uint64_t site;
@@ -18,29 +18,29 @@ struct leak {
 };
 
 static struct mutex lock;
-static struct origins {
-    struct origin *by_index;
+static struct origin_table {
+    struct object_origin *by_index;
     uint32_t capacity;
 } origins[KIND_LIMIT];
 
 static struct leak *leaks;
 static size_t leak_count;
 
-void leaks_note_object(const struct frame *frame, const struct object *made) {
+void leaks_add_object(const struct call_frame *frame, const struct object *made) {
     /* Infos and error handlers may outlive MPI. Sessions and matched messages are not freed like objects. */
     enum object_kind kind = made->class->kind;
     if (made->predefined || kind == KIND_INFO || kind == KIND_ERRHANDLER || kind == KIND_SESSION ||
         kind == KIND_MESSAGE)
         return;
-    struct origins *table = &origins[kind];
+    struct origin_table *table = &origins[kind];
     handle_t handle = object_handle(made);
     uint32_t index = handle & HANDLE_INDEX_MASK;
     mutex_lock(&lock);
     if (index >= table->capacity)
-        table->by_index = memory_grow(table->by_index, &table->capacity, index, sizeof(struct origin));
-    struct origin *origin = &table->by_index[index];
+        table->by_index = memory_grow(table->by_index, &table->capacity, index, sizeof(struct object_origin));
+    struct object_origin *origin = &table->by_index[index];
     if (load_relaxed(&made->user_references) == 0)
-        *origin = (struct origin){handle, frame->name, frame->site};
+        *origin = (struct object_origin){handle, frame->name, frame->site};
     else if (origin->site != frame->site)
         origin->name = NULL;
     mutex_unlock(&lock);
@@ -64,16 +64,16 @@ static void add_leak(const char *noun, const char *name, uint64_t site) {
     leaks[at].count++;
 }
 
-static void add_request(const struct operation *operation) {
+static void add_request(const struct tracked_operation *operation) {
     add_leak("request", operation->name, operation->site);
 }
 
-static void add_object(enum object_kind kind, const struct origin *origin) {
+static void add_object(enum object_kind kind, const struct object_origin *origin) {
     add_leak(object_kind_name(kind), origin->name ? origin->name : "this call or a later one", origin->site);
 }
 
 void leaks_add_leftover(const struct object *object) {
-    const struct origins *table = &origins[object->class->kind];
+    const struct origin_table *table = &origins[object->class->kind];
     uint32_t index = object_handle(object) & HANDLE_INDEX_MASK;
     mutex_lock(&lock);
     if (index < table->capacity && table->by_index[index].handle == object_handle(object)) {
@@ -90,7 +90,7 @@ void leaks_report(void) {
     operations_visit(add_request);
     for (enum object_kind kind = 0; kind < KIND_LIMIT; kind++)
         for (uint32_t i = 0; i < origins[kind].capacity; i++) {
-            const struct origin *origin = &origins[kind].by_index[i];
+            const struct object_origin *origin = &origins[kind].by_index[i];
             const struct object *object = origin->handle ? object_find(kind, origin->handle) : NULL;
             if (object && load_relaxed(&object->user_references) > 0)
                 add_object(kind, origin);

@@ -1,20 +1,20 @@
-/* Checks of single messages, whose notes tell the receiver the sender's types and source line. */
+/* Checks of single messages, whose piggybacks tell the receiver the sender's types and source line. */
 #include "base/settings.h"
 #include "engine/progress/wait.h"
 #include "tool/check/parts.h"
 
 /* A correct program may not count on buffering. Without any, one that does stops in a deadlock, which is then
  * reported. */
-void check_sending(const struct operation *send, struct piggyback *note, bool *synchronous) {
-    note->site = send->site;
-    note->element = element_of(send->send.type);
-    note->signature = fingerprint_of_elements(send->send.type, send->send.count);
+void check_sending(const struct tracked_operation *send, struct piggyback *piggyback, bool *synchronous) {
+    piggyback->site = send->site;
+    piggyback->element = element_of(send->send.type);
+    piggyback->signature = fingerprint_of_elements(send->send.type, send->send.count);
     *synchronous |= !send->is_buffered &&
                     (settings.check_every_call || sampled(SAMPLED_SEND_WAIT, site_should_wait(send->site)));
 }
 
-static void compare_types(const struct operation *operation, const void *sighting) {
-    const struct watched_message *message = sighting;
+static void compare_types(const struct tracked_operation *operation, const void *matched) {
+    const struct watched_message *message = matched;
     const struct datatype *type = operation->receive.type;
     /* A message that is too long is an error of the receive itself. */
     if (!type || message->bytes > operation->receive.count * type->size)
@@ -47,14 +47,15 @@ static void report_unreceived(const struct context *context, const struct watche
     struct comm *comm = (struct comm *)context->owner;
     if (!comm || comm->object.class->kind != KIND_COMM || comm->session)
         return;
-    /* One with no note may be the library's own, on a communicator that the user never had. */
-    bool is_noted = message->piggyback.serial;
-    if ((is_noted || comm->object.predefined || load_relaxed(&comm->object.user_references) > 0) &&
+    /* One with no piggyback may be the library's own, on a communicator that the user never had. */
+    bool has_piggyback = message->piggyback.serial;
+    if ((has_piggyback || comm->object.predefined || load_relaxed(&comm->object.user_references) > 0) &&
         finding_is_new(NEVER_RECEIVED, message->piggyback.site))
         finding_report(
             FINDING_ERROR, message->piggyback.site,
             "the message that rank %d sent here, %s with tag %d on %s, was never received", message->source,
-            data_phrase(is_noted ? message->piggyback.element : datatype_byte->identity, message->bytes).text,
+            data_phrase(has_piggyback ? message->piggyback.element : datatype_byte->identity, message->bytes)
+                .text,
             message->tag, comm_phrase(comm).text);
 }
 

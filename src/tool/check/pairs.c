@@ -1,77 +1,78 @@
 /* A rank tells its partners in a collective which block it has for each, and they compare that with their
- * own. In a call with a root, the root is the one who hears from all, whichever way the data goes. */
+ * own. In a call with a root, the root compares for all, whichever way the data goes. */
 #include "comm/tags.h"
 #include "tool/check/collective_log.h"
 #include "tool/check/exchange.h"
 
 #include <stdio.h>
 
-struct pair {
+struct block_pair {
     int rank;
-    bool is_heard, sends; /* whether this rank compares, and whether the block is one that it sends */
-    struct intent own, theirs;
+    bool compares, sends; /* whether this rank compares, and whether the block is one that it sends */
+    struct call_signature own, theirs;
 };
 
-struct pairs {
+struct block_pairs {
     int count, tag;
-    struct pair list[];
+    struct block_pair list[];
 };
 
 struct pairing {
-    struct errand *errand;
-    const struct intent *own;
+    struct check_exchange *exchange;
+    const struct call_signature *own;
     const struct call_facts *facts;
 };
 
-static struct phrase deed(const struct intent *intent, bool sends) {
+static struct phrase transfer_phrase(const struct call_signature *signature, bool sends) {
     struct phrase phrase;
     (void)snprintf(phrase.text, sizeof phrase.text, "%s %.100s in %.*s", sends ? "sends" : "receives",
-                   block_phrase(intent->block).text, COLLECTIVE_NAME_BYTES, intent->name);
+                   block_phrase(signature->block).text, COLLECTIVE_NAME_BYTES, signature->name);
     return phrase;
 }
 
 /* Other differences are for the ring to report. */
-static void compare_pair(struct comm *comm, const struct pair *pair) {
-    const struct intent *own = &pair->own, *theirs = &pair->theirs;
+static void compare_pair(struct comm *comm, const struct block_pair *pair) {
+    const struct call_signature *own = &pair->own, *theirs = &pair->theirs;
     bool is_remote = comm_is_inter(comm);
     if (memcmp(own->name, theirs->name, COLLECTIVE_NAME_BYTES) != 0)
         return;
     if (is_remote && theirs->root >= 0 && (theirs->root == comm->rank) != (own->root == ROOT_IS_HERE))
-        intents_report(comm, own, root_phrase(own).text, theirs, root_phrase(theirs).text, pair->rank, true);
+        call_signatures_report(comm, own, root_phrase(own).text, theirs, root_phrase(theirs).text, pair->rank,
+                               true);
     if (blocks_differ(&own->block, &theirs->block))
-        intents_report(comm, own, deed(own, pair->sends).text, theirs, deed(theirs, !pair->sends).text,
-                       pair->rank, is_remote);
+        call_signatures_report(comm, own, transfer_phrase(own, pair->sends).text, theirs,
+                               transfer_phrase(theirs, !pair->sends).text, pair->rank, is_remote);
 }
 
-static void compare_pairs(struct errand *errand) {
-    const struct pairs *pairs = (const struct pairs *)errand->data;
-    for (int i = 0; i < pairs->count && !errand->completion.error; i++)
-        if (pairs->list[i].is_heard)
-            compare_pair(errand->comm, &pairs->list[i]);
+static void compare_pairs(struct check_exchange *exchange) {
+    const struct block_pairs *pairs = (const struct block_pairs *)exchange->data;
+    for (int i = 0; i < pairs->count && !exchange->completion.error; i++)
+        if (pairs->list[i].compares)
+            compare_pair(exchange->comm, &pairs->list[i]);
 }
 
 /* The block that this rank sends, or else receives, at that place in its buffer. */
-static struct block own_block(const struct call_facts *facts, bool sends, int index) {
+static struct block_signature own_block(const struct call_facts *facts, bool sends, int index) {
     if (!(sends ? collective_sends(facts) : collective_receives(facts)))
         return BLOCK_UNKNOWN;
     bool is_swapped = facts->send.buffer == MPI_IN_PLACE && facts->flow == FLOW_AMONG_ALL;
     return block_at(sends && !is_swapped ? &facts->send : &facts->receive, index);
 }
 
-static void add_pair(const struct pairing *pairing, int rank, int index, bool sends, bool is_heard) {
-    struct errand *errand = pairing->errand;
-    struct pairs *pairs = (struct pairs *)errand->data;
+static void add_pair(const struct pairing *pairing, int rank, int index, bool sends, bool compares) {
+    struct check_exchange *exchange = pairing->exchange;
+    struct block_pairs *pairs = (struct block_pairs *)exchange->data;
     if (rank == MPI_PROC_NULL)
         return;
-    struct pair *pair = &pairs->list[pairs->count++];
-    *pair = (struct pair){.rank = rank, .is_heard = is_heard, .sends = sends, .own = *pairing->own};
+    struct block_pair *pair = &pairs->list[pairs->count++];
+    *pair = (struct block_pair){.rank = rank, .compares = compares, .sends = sends, .own = *pairing->own};
     pair->own.block = own_block(pairing->facts, sends, index);
-    if (is_heard) {
-        struct match_key key = comm_match_key(errand->comm, rank, pairs->tag);
-        completion_receive(&errand->completion, &key, cursor_of_bytes(&pair->theirs, sizeof pair->theirs));
+    if (compares) {
+        struct match_key key = comm_match_key(exchange->comm, rank, pairs->tag);
+        completion_receive(&exchange->completion, &key, cursor_of_bytes(&pair->theirs, sizeof pair->theirs));
     } else {
-        struct envelope envelope = comm_envelope(errand->comm, rank, pairs->tag);
-        completion_send(&errand->completion, &envelope, cursor_of_bytes(&pair->own, sizeof pair->own));
+        struct envelope envelope = comm_envelope(exchange->comm, rank, pairs->tag);
+        completion_send(&exchange->completion, &envelope, cursor_of_bytes(&pair->own, sizeof pair->own));
     }
 }
 
@@ -112,7 +113,8 @@ static void pair_with_neighbors(const struct pairing *pairing, const struct neig
     }
 }
 
-void pairs_check(const struct intent *own, const struct call_facts *facts, uint64_t serial, bool waits) {
+void pairs_check(const struct call_signature *own, const struct call_facts *facts, uint64_t serial,
+                 bool waits) {
     struct comm *comm = facts->comm;
     const struct neighbors *neighbors = facts->flow == FLOW_NEIGHBORS ? comm->neighbors : NULL;
     if (facts->flow == FLOW_NEIGHBORS && !neighbors)
@@ -120,15 +122,17 @@ void pairs_check(const struct intent *own, const struct call_facts *facts, uint6
     size_t most = neighbors ? (size_t)neighbors->source_count + (size_t)neighbors->destination_count
                             : (size_t)comm->target_count * (facts->flow == FLOW_AMONG_ALL ? 2 : 1) + 1;
     struct pairing pairing = {
-        errand_new(comm, sizeof(struct pairs) + most * sizeof(struct pair), compare_pairs), own, facts};
+        check_exchange_new(comm, sizeof(struct block_pairs) + most * sizeof(struct block_pair),
+                           compare_pairs),
+        own, facts};
     /* Never the ring's tag. */
-    struct pairs *pairs = (void *)pairing.errand->data;
-    *pairs = (struct pairs){.tag = tag_in(TAGS_CHECKER, (uint32_t)serial % (1U << 24) + 1)};
+    struct block_pairs *pairs = (void *)pairing.exchange->data;
+    *pairs = (struct block_pairs){.tag = tag_in(TAGS_CHECKER, (uint32_t)serial % (1U << 24) + 1)};
     if (neighbors)
         pair_with_neighbors(&pairing, neighbors);
     else if (facts->flow == FLOW_AMONG_ALL)
         pair_all(&pairing);
     else
         pair_with_root(&pairing);
-    errand_run(pairing.errand, waits);
+    check_exchange_run(pairing.exchange, waits);
 }

@@ -75,14 +75,14 @@ struct phrase data_phrase(int element, int64_t bytes);
 
 /* From the start of a nonblocking operation until the user may know that it is done. With `is_checked`, the
  * user cannot have known so far. */
-void buffers_take(struct operation *operation, struct budget *budget);
-void buffers_return(struct operation *operation, bool is_checked);
+void buffers_take(struct tracked_operation *operation, struct budget *budget);
+void buffers_return(struct tracked_operation *operation, bool is_checked);
 
 /* The same for the array arguments of a collective, which buffers_return looks at too. */
-void buffers_take_arrays(struct operation *operation, const struct frame *frame);
+void buffers_take_arrays(struct tracked_operation *operation, const struct call_frame *frame);
 
 /* For a blocking one. */
-void buffers_check_receive(const struct operation *operation);
+void buffers_check_receive(const struct tracked_operation *operation);
 
 /* collectives.c */
 
@@ -92,5 +92,5 @@ void collective_check(const char *name, uint64_t site, const struct call_facts *
 
 /* For an object that its session releases. */
 void leaks_add_leftover(const struct object *object);
-void leaks_note_object(const struct frame *frame, const struct object *made);
+void leaks_add_object(const struct call_frame *frame, const struct object *made);
 void leaks_report(void);

@@ -11,7 +11,7 @@
 
 enum { KNOWN_SITES = 1024, CALLS_THAT_ALL_WAIT = 1000, CALLS_PER_WAIT = 97 };
 
-struct search {
+struct module_search {
     uintptr_t address;
     uint64_t site;
     const char *path;
@@ -26,7 +26,7 @@ static const char *path_of(const struct dl_phdr_info *module) {
 
 static int find_by_address(struct dl_phdr_info *module, size_t size, void *argument) {
     (void)size;
-    struct search *search = argument;
+    struct module_search *search = argument;
     uintptr_t offset = search->address - module->dlpi_addr;
     for (int i = 0; i < module->dlpi_phnum && offset <= UINT32_MAX; i++)
         if (module->dlpi_phdr[i].p_type == PT_LOAD &&
@@ -37,7 +37,7 @@ static int find_by_address(struct dl_phdr_info *module, size_t size, void *argum
 
 static int find_by_site(struct dl_phdr_info *module, size_t size, void *argument) {
     (void)size;
-    struct search *search = argument;
+    struct module_search *search = argument;
     if ((uint32_t)text_hash(path_of(module)) != search->site >> 32)
         return 0;
     search->address = module->dlpi_addr + (uint32_t)search->site;
@@ -51,7 +51,7 @@ void sites_start(void) {
 }
 
 COLD static uint64_t find_site(const void *address) {
-    struct search search = {.address = (uintptr_t)address};
+    struct module_search search = {.address = (uintptr_t)address};
     if (call_is_in_mpi_library(address))
         return SITE_IN_BINDING;
     dl_iterate_phdr(find_by_address, &search);
@@ -98,7 +98,7 @@ bool site_should_wait(uint64_t site) {
 
 struct phrase site_describe(uint64_t site) {
     struct phrase phrase = {"an unknown place"};
-    struct search search = {.site = site};
+    struct module_search search = {.site = site};
     dl_iterate_phdr(find_by_site, &search);
     if (search.path && !source_line_of_call((const void *)search.address, phrase.text, sizeof phrase.text))
         (void)snprintf(phrase.text, sizeof phrase.text, "%s+0x%" PRIx32, basename(search.path),

@@ -32,7 +32,7 @@ static const MPI_T_cb_safety safeties[SAFETY_COUNT] = {MPI_T_CB_REQUIRE_NONE, MP
                                                        MPI_T_CB_REQUIRE_THREAD_SAFE,
                                                        MPI_T_CB_REQUIRE_ASYNC_SIGNAL_SAFE};
 
-struct event {
+struct mpit_event {
     enum queue_event type;
     int64_t time;
     struct queued_message message;
@@ -58,11 +58,11 @@ struct registration {
 /* Guards all below. It is taken under a lane's lock, so it cannot be the lock of the rest of MPI_T. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list registrations = LIST_INITIALIZER(registrations);
-static struct event *queue;
+static struct mpit_event *queue;
 static uint64_t queued, delivered;
 static bool task_is_posted, is_delivering;
 
-static _Thread_local const struct event *event_in_callback;
+static _Thread_local const struct mpit_event *event_in_callback;
 
 /* Progress may run on any thread once there are several. */
 static int level_required(void) {
@@ -91,7 +91,7 @@ static void report_dropped(struct registration *registration) {
     pthread_mutex_lock(&lock);
 }
 
-static void deliver_to(struct registration *registration, struct event *event) {
+static void deliver_to(struct registration *registration, struct mpit_event *event) {
     struct callback callback = callback_for(registration, level_required());
     if (!callback.function) {
         count_dropped(registration);
@@ -105,7 +105,7 @@ static void deliver_to(struct registration *registration, struct event *event) {
     pthread_mutex_lock(&lock);
 }
 
-static void bury(struct registration *registration) {
+static void registration_destroy(struct registration *registration) {
     report_dropped(registration);
     list_remove(&registration->node);
     if (list_is_empty(&registrations))
@@ -126,7 +126,7 @@ static struct registration *first_freed(void) {
 }
 
 static void deliver_oldest(void) {
-    struct event event = queue[delivered++ % QUEUE_CAPACITY];
+    struct mpit_event event = queue[delivered++ % QUEUE_CAPACITY];
     list_each (node, &registrations) {
         struct registration *registration = (struct registration *)node;
         if (registration->type == event.type && registration->since <= event.time && !registration->is_freed)
@@ -144,7 +144,7 @@ static void deliver_all(void) {
         if (delivered < queued)
             deliver_oldest();
         else
-            bury(first_freed());
+            registration_destroy(first_freed());
     is_delivering = false;
 }
 
@@ -157,11 +157,11 @@ static enum task_result run_delivery(struct task *task) {
     return TASK_DONE;
 }
 
-static struct task *note_event(enum queue_event type, struct queued_message message) {
+static struct task *enqueue_event(enum queue_event type, struct queued_message message) {
     static struct task delivery = {.run = run_delivery};
     pthread_mutex_lock(&lock);
     if (queued - delivered < QUEUE_CAPACITY)
-        queue[queued++ % QUEUE_CAPACITY] = (struct event){type, clock_nanoseconds(), message};
+        queue[queued++ % QUEUE_CAPACITY] = (struct mpit_event){type, clock_nanoseconds(), message};
     else
         list_each (node, &registrations)
             if (((struct registration *)node)->type == type)
@@ -239,7 +239,7 @@ int event_handle_alloc(int index, MPI_T_event_registration *handle) {
     if (!queue)
         queue = memory_zeroed(QUEUE_CAPACITY, sizeof *queue);
     list_append(&registrations, &made->node);
-    store_relaxed(&queue_watcher, note_event);
+    store_relaxed(&queue_watcher, enqueue_event);
     pthread_mutex_unlock(&lock);
     *handle = (MPI_T_event_registration)made;
     return MPI_SUCCESS;

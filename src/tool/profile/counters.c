@@ -17,8 +17,8 @@ struct function_slot {
     int64_t time;
 };
 
-struct tally {
-    struct tally *next;
+struct profile_counters {
+    struct profile_counters *next;
     int64_t origin;
     int bin_shift; /* bins grow wider as the run goes on */
     int64_t bins[TIME_BINS];
@@ -26,72 +26,72 @@ struct tally {
     struct recent_communicator {
         handle_t handle;
         const char *name;
-        struct row *row;
+        struct profile_row *row;
     } recent[RECENT_COMMUNICATORS];
     int communicator_count;
-    struct row communicators[MOST_COMMUNICATORS];
+    struct profile_row communicators[MOST_COMMUNICATORS];
     struct function_slot functions[FUNCTION_SLOTS];
 };
 
-static struct tally *_Atomic tallies;
+static struct profile_counters *_Atomic all_counters;
 
-struct tally *tally_new(void) {
-    struct tally *tally = memory_zeroed(1, sizeof *tally);
-    tally->origin = stopwatch_read();
-    tally->bin_shift = NARROWEST_BIN_SHIFT;
-    while (!atomic_compare_exchange_weak(&tallies, &tally->next, tally)) {
+struct profile_counters *profile_counters_new(void) {
+    struct profile_counters *counters = memory_zeroed(1, sizeof *counters);
+    counters->origin = tsc_nanoseconds();
+    counters->bin_shift = NARROWEST_BIN_SHIFT;
+    while (!atomic_compare_exchange_weak(&all_counters, &counters->next, counters)) {
     }
-    return tally;
+    return counters;
 }
 
 /* By the address of the name. There are more slots than entry points. */
-static struct function_slot *slot_for(struct tally *tally, const char *name) {
+static struct function_slot *slot_for(struct profile_counters *counters, const char *name) {
     size_t index = (uintptr_t)name / 8 % FUNCTION_SLOTS;
-    while (tally->functions[index].name && tally->functions[index].name != name)
+    while (counters->functions[index].name && counters->functions[index].name != name)
         index = (index + 1) % FUNCTION_SLOTS;
-    tally->functions[index].name = name;
-    return &tally->functions[index];
+    counters->functions[index].name = name;
+    return &counters->functions[index];
 }
 
-COLD static struct row *row_for_name(struct tally *tally, struct comm *comm) {
+COLD static struct profile_row *row_for_name(struct profile_counters *counters, struct comm *comm) {
     char given[MPI_MAX_OBJECT_NAME];
     int length;
     comm_get_name(comm, given, &length);
     const char *name = length ? given : "(unnamed)";
-    for (int i = 0; i < tally->communicator_count; i++)
-        if (strcmp(tally->communicators[i].name, name) == 0)
-            return &tally->communicators[i];
-    if (tally->communicator_count < MOST_COMMUNICATORS)
-        tally->communicator_count++;
-    struct row *row = &tally->communicators[tally->communicator_count - 1];
+    for (int i = 0; i < counters->communicator_count; i++)
+        if (strcmp(counters->communicators[i].name, name) == 0)
+            return &counters->communicators[i];
+    if (counters->communicator_count < MOST_COMMUNICATORS)
+        counters->communicator_count++;
+    struct profile_row *row = &counters->communicators[counters->communicator_count - 1];
     row->is_communicator = true;
     (void)snprintf(row->name, sizeof row->name, "%s",
-                   tally->communicator_count == MOST_COMMUNICATORS ? "(others)" : name);
+                   counters->communicator_count == MOST_COMMUNICATORS ? "(others)" : name);
     return row;
 }
 
-static struct row *row_for(struct tally *tally, struct comm *comm) {
+static struct profile_row *row_for(struct profile_counters *counters, struct comm *comm) {
     handle_t handle = object_handle(&comm->object);
-    struct recent_communicator *recent = &tally->recent[handle % RECENT_COMMUNICATORS];
+    struct recent_communicator *recent = &counters->recent[handle % RECENT_COMMUNICATORS];
     if (unlikely(recent->handle != handle || recent->name != comm->name))
-        *recent = (struct recent_communicator){handle, comm->name, row_for_name(tally, comm)};
+        *recent = (struct recent_communicator){handle, comm->name, row_for_name(counters, comm)};
     return recent->row;
 }
 
-COLD static void widen_bins(struct tally *tally) {
+COLD static void widen_bins(struct profile_counters *counters) {
     for (size_t i = 0; i < TIME_BINS; i++)
-        tally->bins[i] = i < TIME_BINS / 2 ? tally->bins[2 * i] + tally->bins[2 * i + 1] : 0;
-    tally->bin_shift++;
+        counters->bins[i] = i < TIME_BINS / 2 ? counters->bins[2 * i] + counters->bins[2 * i + 1] : 0;
+    counters->bin_shift++;
 }
 
-static void add_time(struct tally *tally, int64_t from, int64_t to) {
-    from = max64(0, from - tally->origin);
-    to -= tally->origin;
-    while (unlikely(to >> tally->bin_shift >= TIME_BINS))
-        widen_bins(tally);
-    for (int64_t bin = from >> tally->bin_shift; from < to; bin++) {
-        int64_t until = min64(to, (bin + 1) << tally->bin_shift);
-        tally->bins[bin] += until - from;
+static void add_time(struct profile_counters *counters, int64_t from, int64_t to) {
+    from = max64(0, from - counters->origin);
+    to -= counters->origin;
+    while (unlikely(to >> counters->bin_shift >= TIME_BINS))
+        widen_bins(counters);
+    for (int64_t bin = from >> counters->bin_shift; from < to; bin++) {
+        int64_t until = min64(to, (bin + 1) << counters->bin_shift);
+        counters->bins[bin] += until - from;
         from = until;
     }
 }
@@ -105,36 +105,36 @@ static void add_message(struct traffic *traffic, int peer, uint64_t bytes, bool 
 }
 
 /* Returns the bytes that the call has sent. Those of a persistent request count each time that it starts. */
-static uint64_t add_traffic(struct tally *tally, const struct frame *frame) {
+static uint64_t add_traffic(struct profile_counters *counters, const struct call_frame *frame) {
     const struct call_facts *facts = &frame->facts;
     if (facts->form == FORM_PERSISTENT)
         return 0;
     uint64_t bytes = frame->bytes;
-    add_message(&tally->traffic, call_peer(facts), bytes, facts->is_fetch);
+    add_message(&counters->traffic, call_peer(facts), bytes, facts->is_fetch);
     for (int i = 0; facts->role == ROLE_START && i < facts->request_count; i++) {
-        const struct operation *operation = operation_find(handle_from(facts->requests[i]));
+        const struct tracked_operation *operation = operation_find(handle_from(facts->requests[i]));
         if (operation) {
-            add_message(&tally->traffic, operation->peer, operation->bytes, false);
+            add_message(&counters->traffic, operation->peer, operation->bytes, false);
             bytes += operation->bytes;
         }
     }
     return bytes;
 }
 
-void tally_call(struct tally *tally, const struct frame *frame, int error) {
-    int64_t now = max64(frame->started, stopwatch_read());
+void profile_count_call(struct profile_counters *counters, const struct call_frame *frame, int error) {
+    int64_t now = max64(frame->started, tsc_nanoseconds());
     const struct call_facts *facts = &frame->facts;
-    struct function_slot *slot = slot_for(tally, frame->name);
-    uint64_t bytes = error ? 0 : add_traffic(tally, frame);
+    struct function_slot *slot = slot_for(counters, frame->name);
+    uint64_t bytes = error ? 0 : add_traffic(counters, frame);
     slot->calls++;
     slot->bytes += bytes;
     if (frame->is_outermost) {
         slot->time += now - frame->started;
-        add_time(tally, frame->started, now);
+        add_time(counters, frame->started, now);
     }
     /* Another thread, or a callback, may have freed the communicator while the call was waiting. */
     if (facts->role != ROLE_ACCESS && facts->comm && object_find(KIND_COMM, frame->comm_handle)) {
-        struct row *row = row_for(tally, facts->comm);
+        struct profile_row *row = row_for(counters, facts->comm);
         row->calls++;
         row->bytes += bytes;
     }
@@ -159,34 +159,37 @@ static void sum_traffic(struct traffic *sum, const struct traffic *part) {
         sum->sizes[i] += part->sizes[i];
 }
 
-static struct row *append_row(struct rank_summary *sum, struct row *rows, struct row row) {
+static struct profile_row *append_row(struct rank_summary *sum, struct profile_row *rows,
+                                      struct profile_row row) {
     rows = memory_resize(rows, (size_t)sum->row_count + 1, sizeof row);
     rows[sum->row_count++] = row;
     return rows;
 }
 
-static struct row *append_function(struct rank_summary *sum, struct row *rows, struct function_slot slot) {
-    struct row row = {.calls = slot.calls, .bytes = slot.bytes, .time = slot.time};
+static struct profile_row *append_function(struct rank_summary *sum, struct profile_row *rows,
+                                           struct function_slot slot) {
+    struct profile_row row = {.calls = slot.calls, .bytes = slot.bytes, .time = slot.time};
     (void)snprintf(row.name, sizeof row.name, "%s", slot.name);
     sum->time_in_mpi += slot.time;
     sum->bytes += slot.bytes;
     return append_row(sum, rows, row);
 }
 
-struct row *tallies_sum(struct rank_summary *sum, int64_t start, int64_t finished, int64_t end) {
-    struct row *rows = NULL;
-    for (const struct tally *tally = tallies; tally; tally = tally->next) {
+struct profile_row *profile_counters_sum(struct rank_summary *sum, int64_t start, int64_t finished,
+                                         int64_t end) {
+    struct profile_row *rows = NULL;
+    for (const struct profile_counters *counters = all_counters; counters; counters = counters->next) {
         for (int64_t bin = 0; bin < TIME_BINS; bin++) {
-            int64_t from = tally->origin + (bin << tally->bin_shift);
-            int64_t to = min64(finished, from + (INT64_C(1) << tally->bin_shift));
-            spread(sum, end - start, from - start, to - start, tally->bins[bin]);
+            int64_t from = counters->origin + (bin << counters->bin_shift);
+            int64_t to = min64(finished, from + (INT64_C(1) << counters->bin_shift));
+            spread(sum, end - start, from - start, to - start, counters->bins[bin]);
         }
-        sum_traffic(&sum->traffic, &tally->traffic);
+        sum_traffic(&sum->traffic, &counters->traffic);
         for (int i = 0; i < FUNCTION_SLOTS; i++)
-            if (tally->functions[i].name)
-                rows = append_function(sum, rows, tally->functions[i]);
-        for (int i = 0; i < tally->communicator_count; i++)
-            rows = append_row(sum, rows, tally->communicators[i]);
+            if (counters->functions[i].name)
+                rows = append_function(sum, rows, counters->functions[i]);
+        for (int i = 0; i < counters->communicator_count; i++)
+            rows = append_row(sum, rows, counters->communicators[i]);
     }
     spread(sum, end - start, finished - start, end - start, end - finished);
     return end > finished

@@ -25,7 +25,7 @@ static const char opening[] =
 /* The size of a map in its own units, and the room for its labels. */
 enum { MAP_WIDTH = 500, MAP_HEIGHT = 220, MARGIN_LEFT = 40, MARGIN_TOP = 18, MOST_LABELS = 8 };
 
-struct map {
+struct heat_map {
     int rows, columns;
     double cell_width, cell_height;
 };
@@ -69,7 +69,7 @@ static void write_rows(const struct summary *summary, bool of_communicators, FIL
     fputs(of_communicators ? "<table><tr><th>name<th>calls<th>sent\n"
                            : "<table><tr><th>call<th>time<th><th>calls<th>sent\n",
           to);
-    for (const struct row *row = summary->rows; row < summary->rows + summary->row_count; row++) {
+    for (const struct profile_row *row = summary->rows; row < summary->rows + summary->row_count; row++) {
         if (row->is_communicator != of_communicators)
             continue;
         fputs("<tr><td>", to);
@@ -100,9 +100,9 @@ static struct amount group_name(const struct summary *summary, int group) {
 }
 
 /* With a row for each group of ranks. */
-static struct map open_map(const struct summary *summary, int columns, FILE *to) {
+static struct heat_map open_map(const struct summary *summary, int columns, FILE *to) {
     int rows = group_count(summary);
-    struct map map = {rows, columns, (double)MAP_WIDTH / columns, (double)MAP_HEIGHT / rows};
+    struct heat_map map = {rows, columns, (double)MAP_WIDTH / columns, (double)MAP_HEIGHT / rows};
     fprintf(to, "<svg role=img viewBox=\"%d %d %d %d\"><rect width=%d height=%d style=\"fill:#f1f4f7\" />\n",
             -MARGIN_LEFT, -MARGIN_TOP, MAP_WIDTH + MARGIN_LEFT, MAP_HEIGHT + MARGIN_TOP + 4, MAP_WIDTH,
             MAP_HEIGHT);
@@ -117,7 +117,7 @@ static void write_column_label(double x, const char *anchor, const char *label, 
 }
 
 /* The caller writes the tooltip, and then calls close_cell. */
-static void open_cell(const struct map *map, int row, int column, double share, FILE *to) {
+static void open_cell(const struct heat_map *map, int row, int column, double share, FILE *to) {
     int left = (int)(column * map->cell_width), top = (int)(row * map->cell_height);
     fprintf(to, "<rect x=%d y=%d width=%d height=%d opacity=%.0f%%><title>", left, top,
             (int)((column + 1) * map->cell_width) - left, (int)((row + 1) * map->cell_height) - top, share);
@@ -129,7 +129,7 @@ static void close_cell(FILE *to) {
 
 static void write_timeline(const struct summary *summary, FILE *to) {
     open_section("timeline", "Time in MPI", "Each rank, over the run. Darker is more time in MPI.", to);
-    struct map map = open_map(summary, TIME_COLUMNS, to);
+    struct heat_map map = open_map(summary, TIME_COLUMNS, to);
     write_column_label(0, "start", "0", to);
     write_column_label(MAP_WIDTH, "end", amount_of_time(summary->duration).text, to);
     for (int row = 0; row < map.rows; row++)
@@ -158,7 +158,7 @@ static void write_traffic(const struct summary *summary, FILE *to) {
         }
     open_section("traffic", "Traffic",
                  "Bytes from the rank of a row to that of a column, without collectives.", to);
-    struct map map = open_map(summary, groups, to);
+    struct heat_map map = open_map(summary, groups, to);
     for (int column = 0; column < groups; column += (groups + MOST_LABELS - 1) / MOST_LABELS)
         write_column_label((column + 0.5) * map.cell_width, "middle", group_name(summary, column).text, to);
     for (int row = 0; row < groups; row++)

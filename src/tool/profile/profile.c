@@ -59,9 +59,9 @@ static void report_alone(void) {
     if (is_reported || runtime_is_active() || abort_is_under_way())
         return;
     struct rank_summary own = {.rank = job.rank};
-    int64_t now = stopwatch_read();
+    int64_t now = tsc_nanoseconds();
     struct summary summary = {.duration = now - started, .rank_count = 1, .ranks = &own};
-    summary.rows = tallies_sum(&own, started, now, now);
+    summary.rows = profile_counters_sum(&own, started, now, now);
     summary.row_count = own.row_count;
     summary_analyse(&summary);
     write_screen(&summary);
@@ -84,12 +84,12 @@ void profile_start(void) {
         page_path = text_format("%s.%" PRIx64 ".html", parents_path, job.id);
         free(parents_path);
     }
-    stopwatch_calibrate();
-    started = stopwatch_read();
+    tsc_calibrate();
+    started = tsc_nanoseconds();
     (void)atexit(report_alone);
 }
 
-static int gather(struct summary *summary, const struct rank_summary *own, const struct row *rows) {
+static int gather(struct summary *summary, const struct rank_summary *own, const struct profile_row *rows) {
     size_t count = comm_world.rank == 0 ? (size_t)comm_world.size : 0;
     summary->rank_count = (int)count;
     summary->ranks = memory_zeroed(count + 1, sizeof *own);
@@ -110,14 +110,14 @@ static int gather(struct summary *summary, const struct rank_summary *own, const
 
 /* The run lasts from the first return from MPI_Init until just after the last call of MPI_Finalize. */
 static int summarise_world(struct summary *summary) {
-    int64_t finished = stopwatch_read();
+    int64_t finished = tsc_nanoseconds();
     int64_t offset = clock_nanoseconds() - finished + clock_time_of_day_offset();
     int64_t bounds[] = {-(started + offset), finished + offset + 1};
     TRY(coll_allreduce(MPI_IN_PLACE, bounds, 2, datatype_int64, op_predefined(OP_MAX), &comm_world,
                        COLL_BLOCKING, NULL));
     summary->duration = bounds[1] + bounds[0];
     struct rank_summary own = {.rank = job.rank};
-    struct row *rows = tallies_sum(&own, -bounds[0] - offset, finished, bounds[1] - offset);
+    struct profile_row *rows = profile_counters_sum(&own, -bounds[0] - offset, finished, bounds[1] - offset);
     int error = gather(summary, &own, rows);
     free(rows);
     return error;

@@ -1,12 +1,12 @@
-/* The profile. Each thread tallies its own calls; in MPI_Finalize rank 0 gathers the sums, and reports. */
+/* The profile. Each thread counts its own calls; in MPI_Finalize rank 0 gathers the sums, and reports. */
 #pragma once
 
 #include "tool/call/frame.h"
 
 void profile_start(void);
 
-struct tally *tally_new(void);
-void tally_call(struct tally *tally, const struct frame *frame, int error);
+struct profile_counters *profile_counters_new(void);
+void profile_count_call(struct profile_counters *counters, const struct call_frame *frame, int error);
 
 /* Collective over MPI_COMM_WORLD. */
 void profile_report_world(void);

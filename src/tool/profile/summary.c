@@ -14,19 +14,19 @@ static int order(int64_t first, int64_t second) {
 }
 
 static int by_name(const void *left, const void *right) {
-    const struct row *first = left, *second = right;
+    const struct profile_row *first = left, *second = right;
     int by_kind = order(first->is_communicator, second->is_communicator);
     return by_kind ? by_kind : strcmp(first->name, second->name);
 }
 
 static int by_weight(const void *left, const void *right) {
-    const struct row *first = left, *second = right;
+    const struct profile_row *first = left, *second = right;
     int by_time = order(second->time, first->time);
     return by_time ? by_time : order((int64_t)second->bytes, (int64_t)first->bytes);
 }
 
 static void merge_rows(struct summary *summary) {
-    struct row *rows = summary->rows;
+    struct profile_row *rows = summary->rows;
     int kept = 0;
     qsort(rows, (size_t)summary->row_count, sizeof *rows, by_name);
     for (int i = 0; i < summary->row_count; i++) {
@@ -42,36 +42,36 @@ static void merge_rows(struct summary *summary) {
     qsort(rows, (size_t)kept, sizeof *rows, by_weight);
 }
 
-struct standing {
+struct rank_time {
     int64_t time;
     struct rank_summary *rank;
 };
 
 static int by_time(const void *left, const void *right) {
-    return order(((const struct standing *)left)->time, ((const struct standing *)right)->time);
+    return order(((const struct rank_time *)left)->time, ((const struct rank_time *)right)->time);
 }
 
-static struct standing *ranks_by_time(const struct summary *summary, int column) {
-    struct standing *standings = memory_zeroed((size_t)summary->rank_count, sizeof *standings);
+static struct rank_time *ranks_by_time(const struct summary *summary, int column) {
+    struct rank_time *times = memory_zeroed((size_t)summary->rank_count, sizeof *times);
     for (int i = 0; i < summary->rank_count; i++) {
         struct rank_summary *rank = &summary->ranks[i];
-        standings[i] = (struct standing){column < 0 ? rank->time_in_mpi : rank->columns[column], rank};
+        times[i] = (struct rank_time){column < 0 ? rank->time_in_mpi : rank->columns[column], rank};
     }
-    qsort(standings, (size_t)summary->rank_count, sizeof *standings, by_time);
-    return standings;
+    qsort(times, (size_t)summary->rank_count, sizeof *times, by_time);
+    return times;
 }
 
 /* Takes a column as if all ranks computed first, and then met: while some still compute, they share the blame
  * for the time that the others are in MPI. */
 static void blame_column(const struct summary *summary, int column) {
-    struct standing *standings = ranks_by_time(summary, column);
+    struct rank_time *times = ranks_by_time(summary, column);
     int64_t blame = 0;
     for (int computing = summary->rank_count - 1; computing > 0; computing--) {
-        int64_t span = standings[computing].time - standings[computing - 1].time;
+        int64_t span = times[computing].time - times[computing - 1].time;
         blame += span * (summary->rank_count - computing) / computing;
-        standings[computing - 1].rank->waiting_caused += blame;
+        times[computing - 1].rank->waiting_caused += blame;
     }
-    free(standings);
+    free(times);
 }
 
 void summary_analyse(struct summary *summary) {
@@ -116,22 +116,22 @@ static void write_rank(const struct summary *summary, const struct rank_summary 
 /* Of many ranks, those with the least and the most time in MPI. */
 static void write_ranks(const struct summary *summary, FILE *to) {
     int count = summary->rank_count;
-    struct standing *standings = ranks_by_time(summary, -1);
+    struct rank_time *times = ranks_by_time(summary, -1);
     fprintf(to, "%6s %10s %37s %18s\n", "rank", "in MPI", "sent", "makes others wait");
     for (int i = 0; i < count; i++)
         if (count <= RANKS_ON_SCREEN)
             write_rank(summary, &summary->ranks[i], to);
         else if (i < RANKS_ON_SCREEN / 2 || i >= count - RANKS_ON_SCREEN / 2)
-            write_rank(summary, standings[i].rank, to);
+            write_rank(summary, times[i].rank, to);
         else if (i == RANKS_ON_SCREEN / 2)
             fprintf(to, "%6s %d more between these\n", "...", count - RANKS_ON_SCREEN);
-    free(standings);
+    free(times);
 }
 
 static void write_calls(const struct summary *summary, FILE *to) {
     fprintf(to, "  %-32s %10s %5s %12s %10s\n", "call", "time", "", "calls", "sent");
     for (int i = 0, shown = 0; i < summary->row_count && shown < CALLS_ON_SCREEN; i++) {
-        const struct row *row = &summary->rows[i];
+        const struct profile_row *row = &summary->rows[i];
         if (row->is_communicator)
             continue;
         fprintf(to, "  %-32s %10s %4.0f%% %12" PRIu64 " %10s\n", row->name, amount_of_time(row->time).text,

@@ -14,7 +14,7 @@ enum {
 };
 
 /* The calls of one function, or those on the communicators of one name. */
-struct UNPADDED row {
+struct UNPADDED profile_row {
     char name[ROW_NAME_BYTES];
     bool is_communicator;
     uint64_t calls, bytes;
@@ -38,7 +38,7 @@ struct summary {
     int64_t duration, time_in_mpi;
     int rank_count, row_count;
     struct rank_summary *ranks;
-    struct row *rows;
+    struct profile_row *rows;
     const struct rank_summary *culprit; /* who makes the others wait most */
 };
 
@@ -50,9 +50,10 @@ static inline double percent(int64_t part, int64_t whole) {
     return whole > 0 ? 100 * (double)part / (double)whole : 0;
 }
 
-/* tally.c: adds up this process's threads, for a run between two times of the stopwatch. `finished` is
+/* counters.c: adds up this process's threads, for a run between two times of tsc_nanoseconds. `finished` is
  * when it began to wait for the others to end. The rows go to free(). */
-struct row *tallies_sum(struct rank_summary *sum, int64_t start, int64_t finished, int64_t end);
+struct profile_row *profile_counters_sum(struct rank_summary *sum, int64_t start, int64_t finished,
+                                         int64_t end);
 
 /* summary.c: merges and sorts the rows, and works out the rest. */
 void summary_analyse(struct summary *summary);

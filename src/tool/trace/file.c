@@ -19,12 +19,12 @@
 
 /* Two bytes of the file serve as locks: one for changing its length, and one that its users share. */
 enum { GROWTH_LOCK, USE_LOCK };
-enum { LONGEST_STRETCH = 1024 * 1024, HEADER_BYTES = 128 };
+enum { LONGEST_CHUNK = 1024 * 1024, HEADER_BYTES = 128 };
 
 static struct mutex lock;
 static int fd = -1;
-static char *stretch;
-static size_t stretch_bytes, stretch_used;
+static char *chunk;
+static size_t chunk_bytes, chunk_used;
 
 static bool lock_byte(off_t byte, short type) {
     struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
@@ -55,7 +55,7 @@ static bool cut_at(off_t length) {
 }
 
 /* Writes the text, blanks up to `bytes`, and then the bracket. */
-static bool write_stretch(off_t offset, const char *text, size_t bytes) {
+static bool write_chunk(off_t offset, const char *text, size_t bytes) {
     char *blanks = memset(memory_alloc(bytes + 1), ' ', bytes);
     memcpy(blanks, text, strlen(text)); /* NOLINT(bugprone-not-null-terminated-result): blanks follow */
     blanks[bytes] = ']';
@@ -86,7 +86,7 @@ static bool join_file(int64_t *origin) {
     }
     *origin = clock_nanoseconds() + clock_time_of_day_offset();
     (void)snprintf(header + length, sizeof header - length, "%" PRId64 "\"}}", *origin);
-    return cut_at(0) && write_stretch(0, header, (size_t)sysconf(_SC_PAGESIZE));
+    return cut_at(0) && write_chunk(0, header, (size_t)sysconf(_SC_PAGESIZE));
 }
 
 static bool open_file(const char *path, int flags, int64_t *origin) {
@@ -116,31 +116,31 @@ bool trace_file_open(const char *path, int64_t *origin) {
     return is_open;
 }
 
-static bool take_stretch(void) {
-    if (stretch)
-        munmap(stretch, stretch_bytes);
-    stretch_bytes =
-        stretch ? (size_t)min64(2 * (int64_t)stretch_bytes, LONGEST_STRETCH) : (size_t)sysconf(_SC_PAGESIZE);
-    stretch_used = 0;
+static bool take_chunk(void) {
+    if (chunk)
+        munmap(chunk, chunk_bytes);
+    chunk_bytes =
+        chunk ? (size_t)min64(2 * (int64_t)chunk_bytes, LONGEST_CHUNK) : (size_t)sysconf(_SC_PAGESIZE);
+    chunk_used = 0;
     struct stat status;
     if (!lock_byte(GROWTH_LOCK, F_WRLCK) || fstat(fd, &status) != 0 ||
-        !write_stretch(status.st_size - 1, "", stretch_bytes) || !lock_byte(GROWTH_LOCK, F_UNLCK))
+        !write_chunk(status.st_size - 1, "", chunk_bytes) || !lock_byte(GROWTH_LOCK, F_UNLCK))
         return false;
-    stretch = mmap(NULL, stretch_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, status.st_size - 1);
-    return stretch != MAP_FAILED;
+    chunk = mmap(NULL, chunk_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, status.st_size - 1);
+    return chunk != MAP_FAILED;
 }
 
 void trace_file_append(const char *text, size_t length) {
     mutex_lock(&lock);
-    if (fd >= 0 && stretch_used + length > stretch_bytes && !take_stretch()) {
+    if (fd >= 0 && chunk_used + length > chunk_bytes && !take_chunk()) {
         log_warning("the trace ends here, since its file cannot grow: %m");
         lock_byte(GROWTH_LOCK, F_UNLCK);
         close(fd);
         fd = -1;
     }
     if (fd >= 0) {
-        memcpy(stretch + stretch_used, text, length);
-        stretch_used += length;
+        memcpy(chunk + chunk_used, text, length);
+        chunk_used += length;
     }
     mutex_unlock(&lock);
 }

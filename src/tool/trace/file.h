@@ -1,6 +1,6 @@
-/* The trace's file: one JSON array, which is complete at every moment. A process appends a stretch of blanks
+/* The trace's file: one JSON array, which is complete at every moment. A process appends a chunk of blanks
  * before the closing bracket, maps it, and writes its events over the blanks. So they are in the file as soon
- * as they are written, however the process ends, and it holds no more memory than one stretch. */
+ * as they are written, however the process ends, and it holds no more memory than one chunk. */
 #pragma once
 
 #include "base/basics.h"

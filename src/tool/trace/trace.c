@@ -11,7 +11,7 @@
 /* A name may grow sixfold as it is escaped. */
 enum { EVENT_BYTES = 6 * MPI_MAX_OBJECT_NAME + 512 };
 
-struct event {
+struct trace_event {
     size_t length;
     char text[EVENT_BYTES];
 };
@@ -26,7 +26,7 @@ static int own_thread(void) {
     return number;
 }
 
-PRINTF_LIKE(2, 3) static void event_add(struct event *event, const char *format, ...) {
+PRINTF_LIKE(2, 3) static void event_add(struct trace_event *event, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     event->length +=
@@ -34,7 +34,7 @@ PRINTF_LIKE(2, 3) static void event_add(struct event *event, const char *format,
     va_end(arguments);
 }
 
-static void event_begin(struct event *event, char phase, int64_t time) {
+static void event_begin(struct trace_event *event, char phase, int64_t time) {
     time = max64(0, time + clock_shift);
     event->length = 0;
     /* Viewers take process 0 for the kernel's idle task, and thread numbers for unique. */
@@ -43,7 +43,7 @@ static void event_begin(struct event *event, char phase, int64_t time) {
               (int)(time % 1000));
 }
 
-static void event_end(struct event *event) {
+static void event_end(struct trace_event *event) {
     event->text[event->length++] = '}';
     trace_file_append(event->text, event->length);
 }
@@ -62,7 +62,7 @@ static int character_length(const unsigned char *text) {
 
 /* Perfetto shows a \u escape as it stands, so that is the last resort. A byte that is no UTF-8 counts as
  * Latin-1. */
-static void event_add_odd_byte(struct event *event, unsigned char byte) {
+static void event_add_odd_byte(struct trace_event *event, unsigned char byte) {
     if (byte >= 0x80)
         event_add(event, "%c%c", 0xc0 | byte >> 6, 0x80 | (byte & 0x3f));
     else if (byte == '"' || byte == '\\' || byte == '\n' || byte == '\t')
@@ -71,7 +71,7 @@ static void event_add_odd_byte(struct event *event, unsigned char byte) {
         event_add(event, "\\u%04x", byte);
 }
 
-static void event_add_escaped(struct event *event, const char *text) {
+static void event_add_escaped(struct trace_event *event, const char *text) {
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
         int length = *at >= ' ' && *at < 0x7f && *at != '"' && *at != '\\' ? 1 : character_length(at);
         if (!length)
@@ -86,16 +86,16 @@ bool trace_start(const char *path) {
     if (!trace_file_open(path, &origin))
         return false;
     clock_shift = clock_time_of_day_offset() - origin;
-    struct event event;
+    struct trace_event event;
     event_begin(&event, 'M', 0);
     event_add(&event, ",\"name\":\"process_name\",\"args\":{\"name\":\"rank %d\"}", job.rank);
     event_end(&event);
     return true;
 }
 
-static void write_beginning(const struct frame *frame) {
+static void write_beginning(const struct call_frame *frame) {
     const struct call_facts *facts = &frame->facts;
-    struct event event;
+    struct trace_event event;
     event_begin(&event, 'B', frame->began);
     event_add(&event, ",\"name\":\"%s\",\"args\":{\"bytes\":%" PRIu64, frame->name, frame->bytes);
     if (facts->comm && facts->role != ROLE_COLLECTIVE && call_data_moves(&facts->send))
@@ -116,33 +116,34 @@ static void write_beginning(const struct frame *frame) {
 
 /* A call is written as it begins, so that the one in which a job ends shows. A poll is written only once it
  * has found something. */
-void trace_enter(struct frame *frame) {
+void trace_enter(struct call_frame *frame) {
     frame->began = clock_nanoseconds();
     frame->has_arrow = false;
     if (!frame->facts.found)
         write_beginning(frame);
 }
 
-void trace_leave(const struct frame *frame, int error) {
+void trace_leave(const struct call_frame *frame, int error) {
     if (frame->facts.found) {
         if (!error && !*frame->facts.found && !frame->has_arrow)
             return;
         write_beginning(frame);
     }
-    struct event event;
+    struct trace_event event;
     event_begin(&event, 'E', clock_nanoseconds());
     event_end(&event);
 }
 
 /* Each end is a slice of its own inside the call: Perfetto points an arrow at the slice that began later, and
  * a receive often begins before its send. Other jobs have traces of their own, so arrows stay within one. */
-static void write_arrow_end(const char *name, const char *way, int sender, int receiver, uint32_t serial) {
+static void write_arrow_end(const char *name, const char *direction, int sender, int receiver,
+                            uint32_t serial) {
     if (sender >= job.size || receiver >= job.size)
         return;
-    struct event event;
+    struct trace_event event;
     event_begin(&event, 'X', clock_nanoseconds());
-    event_add(&event, ",\"dur\":0,\"name\":\"%s\",\"flow_%s\":true,\"bind_id\":\"0x%" PRIx64 "\"", name, way,
-              (uint64_t)serial * (uint64_t)job.size + (uint64_t)sender);
+    event_add(&event, ",\"dur\":0,\"name\":\"%s\",\"flow_%s\":true,\"bind_id\":\"0x%" PRIx64 "\"", name,
+              direction, (uint64_t)serial * (uint64_t)job.size + (uint64_t)sender);
     event_end(&event);
 }
 
