@@ -3,6 +3,8 @@
 
 #include "datatype/datatype.h"
 
+#include <string.h>
+
 extern const struct object_class datatype_class;
 
 /* Zeroed, with a handle and one reference. */
@@ -69,6 +71,11 @@ int builder_finish(struct builder *builder, const struct constructor_call *call,
 
 /* Takes over the loop, and sets what follows from it and from `extent`. */
 void datatype_set_loop(struct datatype *type, struct loop loop, struct hazards *hazards);
+
+/* For tsearch, over structures that start with a pointer as their key. */
+static inline int compare_first_pointers(const void *left, const void *right) {
+    return memcmp(left, right, sizeof(void *));
+}
 
 /* predefined.c */
 

@@ -49,16 +49,13 @@ int datatype_get_contents_large(struct datatype *type, int64_t most_integers, in
                                 int64_t *counts, struct datatype **types);
 
 /* query.c */
-int datatype_get_size(struct datatype *type, int64_t *size);
 int datatype_get_extent(struct datatype *type, int64_t *lb, int64_t *extent);
 int datatype_get_true_extent(struct datatype *type, int64_t *lb, int64_t *extent);
-int datatype_get_ub(struct datatype *type, int64_t *ub);
 int datatype_get_count(const MPI_Status *status, struct datatype *type, int64_t *count);
 int datatype_get_elements(const MPI_Status *status, struct datatype *type, int64_t *count);
 int datatype_set_elements(MPI_Status *status, struct datatype *type, int64_t count);
 int datatype_set_name(struct datatype *type, const char *name);
 int datatype_get_name(struct datatype *type, char *name, int *length);
-int address_get(const void *location, int64_t *address);
 int64_t address_sum(int64_t base, int64_t displacement);
 int64_t address_difference(int64_t first, int64_t second);
 
@@ -66,13 +63,11 @@ int64_t address_difference(int64_t first, int64_t second);
 int datatype_iov_length(struct datatype *type, int64_t most_bytes, int64_t *length, int64_t *bytes);
 int datatype_iov(struct datatype *type, int64_t first, MPIX_Iov *segments, int64_t most, int64_t *length);
 
-/* pack.c */
-int datatype_pack(const void *buffer, int64_t count, struct datatype *type, void *packed, int64_t room,
-                  int64_t *position);
-int datatype_unpack(const void *packed, int64_t room, int64_t *position, void *buffer, int64_t count,
-                    struct datatype *type);
+/* pack.c. Without `packs` these unpack. */
+int datatype_pack(bool packs, const void *buffer, int64_t count, struct datatype *type, const void *packed,
+                  int64_t room, int64_t *position);
 int datatype_packed_size(int64_t count, const struct datatype *type, enum measure measure, int64_t *size);
-int datatype_convert_external(bool packs, const char *representation, const void *buffer, int64_t count,
-                              struct datatype *type, const void *packed, int64_t room, int64_t *position);
+int datatype_pack_external(bool packs, const char *representation, const void *buffer, int64_t count,
+                           struct datatype *type, const void *packed, int64_t room, int64_t *position);
 int datatype_pack_external_size(const char *representation, int64_t count, struct datatype *type,
                                 int64_t *size);

@@ -13,6 +13,7 @@ enum { PIECE_BYTES = 4096, X87_SIGNIFICANT_BYTES = 10 };
 struct conversion {
     const char *from;
     char *to;
+    bool packs;
     int error;
 };
 
@@ -104,30 +105,21 @@ static void logicals_unpack(const struct conversion *conversion, int64_t size, i
             conversion->to[at - at % size] = 1;
 }
 
-static void pack_basics(void *context, const struct datatype *basic, int64_t count) {
+static void convert_basics(void *context, const struct datatype *basic, int64_t count) {
     struct conversion *conversion = context;
-    if (basic->external_size != basic->size)
+    bool packs = conversion->packs;
+    if (basic->external_size != basic->size && packs)
         integers_narrow(conversion, basic, count);
-    else if (basic->primitive == PRIMITIVE_LONG_DOUBLE)
-        long_doubles_convert(conversion->to, conversion->from, count * basic->size, true);
-    else
-        reverse(conversion->to, conversion->from, count * basic->size, primitive_size(basic->primitive));
-    conversion->from += count * basic->size;
-    conversion->to += count * basic->external_size;
-}
-
-static void unpack_basics(void *context, const struct datatype *basic, int64_t count) {
-    struct conversion *conversion = context;
-    if (basic->external_size != basic->size)
+    else if (basic->external_size != basic->size)
         integers_widen(conversion, basic, count);
-    else if (basic->family == FAMILY_LOGICAL)
+    else if (basic->family == FAMILY_LOGICAL && !packs)
         logicals_unpack(conversion, basic->size, count);
     else if (basic->primitive == PRIMITIVE_LONG_DOUBLE)
-        long_doubles_convert(conversion->to, conversion->from, count * basic->size, false);
+        long_doubles_convert(conversion->to, conversion->from, count * basic->size, packs);
     else
         reverse(conversion->to, conversion->from, count * basic->size, primitive_size(basic->primitive));
-    conversion->from += count * basic->external_size;
-    conversion->to += count * basic->size;
+    conversion->from += count * (packs ? basic->size : basic->external_size);
+    conversion->to += count * (packs ? basic->external_size : basic->size);
 }
 
 /* The native bytes to convert next: whole basic elements that fit both a piece and the external `room`. */
@@ -144,9 +136,9 @@ int external32_pack(struct cursor *cursor, const struct datatype *type, void *ex
     char native[PIECE_BYTES];
     *used = 0;
     for (int64_t piece; (piece = next_piece(cursor, type, bytes - *used)) > 0;) {
-        struct conversion conversion = {.from = native, .to = (char *)external + *used};
+        struct conversion conversion = {.from = native, .to = (char *)external + *used, .packs = true};
         cursor_pack(cursor, native, piece);
-        signature_visit(type, cursor->position - piece, piece, pack_basics, &conversion);
+        signature_visit(type, cursor->position - piece, piece, convert_basics, &conversion);
         TRY(conversion.error);
         *used = conversion.to - (char *)external;
     }
@@ -159,7 +151,7 @@ int64_t external32_unpack(struct cursor *cursor, const struct datatype *type, co
     int64_t used = 0;
     for (int64_t piece; (piece = next_piece(cursor, type, bytes - used)) > 0;) {
         struct conversion conversion = {.from = (const char *)external + used, .to = native};
-        signature_visit(type, cursor->position, piece, unpack_basics, &conversion);
+        signature_visit(type, cursor->position, piece, convert_basics, &conversion);
         cursor_unpack(cursor, native, piece);
         used = conversion.from - (const char *)external;
     }

@@ -144,12 +144,6 @@ int pipe_close(struct pipe *pipe) {
     return error;
 }
 
-static int copy_with_host(struct located buffer, struct cursor host, int64_t bytes, bool writes) {
-    struct pipe *pipe = pipe_open(buffer, bytes, writes);
-    pipe_move(pipe, &host, bytes);
-    return pipe_close(pipe);
-}
-
 /* A kernel on one device may not be able to reach the other. */
 static int copy_through_host(struct located to, struct located from, int64_t bytes) {
     struct pipe *out = pipe_open(from, bytes, false), *in = pipe_open(to, bytes, true);
@@ -176,10 +170,11 @@ static void repack(struct device_work *work, struct cursor to, struct cursor fro
 int located_copy(struct located to, struct located from, int64_t bytes) {
     if (!bytes)
         return MPI_SUCCESS;
-    if (!from.device)
-        return copy_with_host(to, from.cursor, bytes, true);
-    if (!to.device)
-        return copy_with_host(from, to.cursor, bytes, false);
+    if (!from.device || !to.device) {
+        struct pipe *pipe = pipe_open(from.device ? from : to, bytes, !from.device);
+        pipe_move(pipe, from.device ? &to.cursor : &from.cursor, bytes);
+        return pipe_close(pipe);
+    }
     if (to.device != from.device && (to.cursor.type || from.cursor.type))
         return copy_through_host(to, from, bytes);
     struct device_work work;

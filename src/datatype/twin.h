@@ -1,7 +1,7 @@
 /* Buffers that a GPU's driver manages.
  *
  * An entry point that is given one passes on a *twin* of its datatype: the same layout, but never dense. So
- * no cursor over it is one run, no short way or system call takes its memory, and every copy comes to
+ * no cursor over it is one run, no fast path or system call takes its memory, and every copy comes to
  * cursor.c, which asks the driver where the bytes are. A twin may therefore describe host memory too, such as
  * the scratch space of a reduction. */
 #pragma once

@@ -15,7 +15,6 @@
 
 #include <search.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct wire_writer {
     int64_t *words;
@@ -36,15 +35,9 @@ static void put(struct wire_writer *writer, int64_t word) {
     writer->words[writer->length++] = word;
 }
 
-static int compare_written(const void *left, const void *right) {
-    uintptr_t a = (uintptr_t)((const struct written_layout *)left)->layout;
-    uintptr_t b = (uintptr_t)((const struct written_layout *)right)->layout;
-    return (a > b) - (a < b);
-}
-
 /* NULL if it has not been written. */
 static const struct written_layout *find_written(struct wire_writer *writer, const struct layout *layout) {
-    struct written_layout key = {layout, 0}, **found = tfind(&key, &writer->written, compare_written);
+    struct written_layout key = {layout, 0}, **found = tfind(&key, &writer->written, compare_first_pointers);
     return found ? *found : NULL;
 }
 
@@ -63,7 +56,7 @@ static void put_list(struct wire_writer *writer, const struct layout *layout) {
     for (int64_t i = 0; i < layout->length; i++)
         put_entry(writer, layout_entry(layout, i));
     struct written_layout written = {layout, writer->lists++};
-    if (!tsearch(memory_copy(&written, sizeof written), &writer->written, compare_written))
+    if (!tsearch(memory_copy(&written, sizeof written), &writer->written, compare_first_pointers))
         log_fatal("out of memory while encoding a datatype");
 }
 

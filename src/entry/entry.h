@@ -83,6 +83,12 @@ static inline int entry_dimension_count(const struct comm *comm) {
     return comm->neighbors && comm->neighbors->cartesian ? comm->neighbors->source_count / 2 : 0;
 }
 
+/* The whole of a call that gives one number. */
+static inline int entry_give(int64_t *output, int64_t value) {
+    *output = value;
+    return MPI_SUCCESS;
+}
+
 /* Takes the user's reference for a call that frees the object. False if there is none to take. */
 static inline bool entry_take(struct object *object, bool predefined_too) {
     return object->predefined ? predefined_too : object_take_from_user(object);

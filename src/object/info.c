@@ -61,10 +61,6 @@ static void lock_for(struct info *info) {
     }
 }
 
-static void unlock(void) {
-    pthread_mutex_unlock(&lock);
-}
-
 void info_put(struct info *info, const char *key, const char *value) {
     lock_for(info);
     struct info_entry *entry = entry_find(info, key);
@@ -75,7 +71,7 @@ void info_put(struct info *info, const char *key, const char *value) {
     } else {
         entry_append(info, key, value);
     }
-    unlock();
+    pthread_mutex_unlock(&lock);
 }
 
 void info_put_flag(struct info *info, const char *key, bool value) {
@@ -94,7 +90,7 @@ const char *info_find(struct info *info, const char *key) {
     lock_for(info);
     const struct info_entry *entry = entry_find(info, key);
     const char *value = entry ? entry->value : NULL;
-    unlock();
+    pthread_mutex_unlock(&lock);
     return value;
 }
 
@@ -154,7 +150,7 @@ int info_dup(struct info *info, struct info **copy) {
     lock_for(info);
     for (int i = 0; i < info->count; i++)
         entry_append(*copy, info->entries[i].key, info->entries[i].value);
-    unlock();
+    pthread_mutex_unlock(&lock);
     return MPI_SUCCESS;
 }
 
@@ -213,7 +209,7 @@ int info_delete(struct info *info, const char *key) {
         free(entry->value);
         memmove(entry, entry + 1, (size_t)(&info->entries[--info->count] - entry) * sizeof *entry);
     }
-    unlock();
+    pthread_mutex_unlock(&lock);
     return entry ? MPI_SUCCESS : error_new(MPI_ERR_INFO_NOKEY, "the info object has no key \"%s\"", key);
 }
 
@@ -226,7 +222,7 @@ int info_get_string(struct info *info, const char *key, int *capacity, char *val
     *found = entry != NULL;
     if (entry)
         info_copy_out(entry->value, value, capacity);
-    unlock();
+    pthread_mutex_unlock(&lock);
     return MPI_SUCCESS;
 }
 
@@ -248,7 +244,7 @@ int info_get_valuelen(struct info *info, const char *key, int *length, int *foun
 int info_get_nkeys(struct info *info, int *count) {
     lock_for(info);
     *count = info->count;
-    unlock();
+    pthread_mutex_unlock(&lock);
     return MPI_SUCCESS;
 }
 
@@ -258,7 +254,7 @@ int info_get_nthkey(struct info *info, int position, char *key) {
     bool exists = position >= 0 && position < count;
     if (exists)
         copy_at_most(key, info->entries[position].key, MPI_MAX_INFO_KEY - 1);
-    unlock();
+    pthread_mutex_unlock(&lock);
     return exists ? MPI_SUCCESS
                   : error_new(MPI_ERR_ARG, "n is %d, but the info object has %d keys", position, count);
 }

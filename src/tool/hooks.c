@@ -96,12 +96,6 @@ static uint64_t bytes_sent(const struct call_facts *facts) {
     return bytes_of_blocks(&own);
 }
 
-static void forget_request(MPI_Request request) {
-    struct tracked_operation *operation = operation_find(handle_from(request));
-    if (operation)
-        operation_free(operation);
-}
-
 /* tool_leave does nothing at depth 0, so only there can tool_enter be left out. */
 static bool is_skippable(const struct call_stack *stack) {
     return may_skip && stack && stack->depth == 0 && !uses(TOOL_ABORT);
@@ -171,7 +165,7 @@ NOINLINE static void call_stack_enter(const char *name, const void *return_addre
     if (uses(TOOL_CHECK))
         check_enter(frame, return_address, &own_stack->budget);
     else if (facts->frees_request)
-        forget_request(*facts->requests);
+        operation_free(operation_find(handle_from(*facts->requests)));
 }
 
 /* Logging alone checks a blocking collective fully, so only the others count as left out. */

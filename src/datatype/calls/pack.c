@@ -38,33 +38,20 @@ static int room_check(const void *packed, int64_t room, int64_t position, int64_
     return MPI_SUCCESS;
 }
 
-/* With a twin, the packed buffer may be on a device too. */
-static struct located locate_packed(const void *packed, int64_t position, int64_t size) {
-    return locate_unknown(cursor_of_bytes(address_add(packed, position), size));
-}
-
-int datatype_pack(const void *buffer, int64_t count, struct datatype *type, void *packed, int64_t room,
-                  int64_t *position) {
+int datatype_pack(bool packs, const void *buffer, int64_t count, struct datatype *type, const void *packed,
+                  int64_t room, int64_t *position) {
     int64_t size = 0;
     TRY(room_check(packed, room, *position, count, type, MEASURE_BYTES, &size));
-    struct cursor cursor = cursor_of(buffer, count, type);
-    if (unlikely(type->original))
-        TRY(located_copy(locate_packed(packed, *position, size), locate(cursor), size));
-    else
-        cursor_pack(&cursor, address_add(packed, *position), size);
-    *position += size;
-    return MPI_SUCCESS;
-}
-
-int datatype_unpack(const void *packed, int64_t room, int64_t *position, void *buffer, int64_t count,
-                    struct datatype *type) {
-    int64_t size = 0;
-    TRY(room_check(packed, room, *position, count, type, MEASURE_BYTES, &size));
-    struct cursor cursor = cursor_of(buffer, count, type);
-    if (unlikely(type->original))
-        TRY(located_copy(locate(cursor), locate_packed(packed, *position, size), size));
-    else
-        cursor_unpack(&cursor, address_add(packed, *position), size);
+    struct cursor data = cursor_of(buffer, count, type);
+    struct cursor bytes = cursor_of_bytes(address_add(packed, *position), size);
+    if (unlikely(type->original)) { /* the packed buffer may be on a device too */
+        struct located user = locate(data), other = locate_unknown(bytes);
+        TRY(packs ? located_copy(other, user, size) : located_copy(user, other, size));
+    } else if (packs) {
+        cursor_pack(&data, bytes.base, size);
+    } else {
+        cursor_unpack(&data, bytes.base, size);
+    }
     *position += size;
     return MPI_SUCCESS;
 }
@@ -102,8 +89,8 @@ static int convert_anywhere(bool packs, const void *buffer, int64_t count, struc
     return error;
 }
 
-int datatype_convert_external(bool packs, const char *representation, const void *buffer, int64_t count,
-                              struct datatype *type, const void *packed, int64_t room, int64_t *position) {
+int datatype_pack_external(bool packs, const char *representation, const void *buffer, int64_t count,
+                           struct datatype *type, const void *packed, int64_t room, int64_t *position) {
     int64_t size = 0;
     representation_check(representation);
     TRY(room_check(packed, room, *position, count, type, MEASURE_EXTERNAL32, &size));

@@ -7,11 +7,6 @@
 
 #include <inttypes.h>
 
-int datatype_get_size(struct datatype *type, int64_t *size) {
-    *size = type->size;
-    return MPI_SUCCESS;
-}
-
 int datatype_get_extent(struct datatype *type, int64_t *lb, int64_t *extent) {
     *lb = type->lb;
     *extent = type->extent;
@@ -21,11 +16,6 @@ int datatype_get_extent(struct datatype *type, int64_t *lb, int64_t *extent) {
 int datatype_get_true_extent(struct datatype *type, int64_t *lb, int64_t *extent) {
     *lb = type->true_lb;
     *extent = type->true_extent;
-    return MPI_SUCCESS;
-}
-
-int datatype_get_ub(struct datatype *type, int64_t *ub) {
-    *ub = type->lb + type->extent;
     return MPI_SUCCESS;
 }
 
@@ -64,11 +54,6 @@ int datatype_get_name(struct datatype *type, char *name, int *length) {
         name_get(&type->name, predefined_name(type), name, length);
     else
         name_get(&(char *){NULL}, "MPI_DATATYPE_NULL", name, length);
-    return MPI_SUCCESS;
-}
-
-int address_get(const void *location, int64_t *address) {
-    *address = (intptr_t)location;
     return MPI_SUCCESS;
 }
 

@@ -117,17 +117,11 @@ static int make_basic(const struct rescaling *rescaling, struct datatype *basic,
     return MPI_SUCCESS;
 }
 
-static int compare_originals(const void *left, const void *right) {
-    const struct rebuilt *a = left, *b = right;
-    return ((uintptr_t)a->original > (uintptr_t)b->original) -
-           ((uintptr_t)a->original < (uintptr_t)b->original);
-}
-
 /* NULL if it has not been rebuilt yet. The tree holds the reference. */
 static struct datatype *find_rebuilt(struct rescaling *rescaling, struct datatype *original) {
     if (original->object.predefined && !original->size)
         return original;
-    struct rebuilt key = {original, NULL}, **found = tfind(&key, &rescaling->done, compare_originals);
+    struct rebuilt key = {original, NULL}, **found = tfind(&key, &rescaling->done, compare_first_pointers);
     return found ? (*found)->rescaled : NULL;
 }
 
@@ -154,7 +148,7 @@ static int rebuild_one(struct rescaling *rescaling, struct datatype *original) {
     else
         error = make_basic(rescaling, original, &rebuilt.rescaled);
     free(members);
-    if (!error && !tsearch(memory_copy(&rebuilt, sizeof rebuilt), &rescaling->done, compare_originals))
+    if (!error && !tsearch(memory_copy(&rebuilt, sizeof rebuilt), &rescaling->done, compare_first_pointers))
         log_fatal("out of memory while rescaling a datatype");
     return error;
 }

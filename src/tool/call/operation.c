@@ -106,6 +106,8 @@ bool operations_may_be_pending(int count, const MPI_Request *requests) {
 }
 
 void operation_free(struct tracked_operation *operation) {
+    if (!operation)
+        return;
     operation_set_pending(operation, false);
     uint32_t index = operation->handle & HANDLE_INDEX_MASK;
     mutex_lock(&lock);

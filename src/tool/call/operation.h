@@ -39,7 +39,7 @@ void operation_hold_inputs(struct tracked_operation *operation, const struct cal
 /* Binding ends that of an earlier operation whose request had the same place in the table of handles. */
 void operation_bind(struct tracked_operation *operation, handle_t handle);
 
-/* May run the user's destructors, so no lock may be held. */
+/* Takes NULL. May run the user's destructors, so no lock may be held. */
 void operation_free(struct tracked_operation *operation);
 
 /* NULL if there is none. It lives for as long as its request does. */

@@ -138,8 +138,7 @@ void check_leave(struct call_frame *frame, struct object *made, int error) {
         leaks_add_object(frame, made);
     struct tracked_operation *finished = frame->operation;
     frame->operation = NULL;
-    if (finished)
-        operation_free(finished);
+    operation_free(finished);
     if (facts->role == ROLE_COMPLETE)
         settle_awaited(frame);
     for (int i = 0; facts->role == ROLE_START && !error && i < facts->request_count; i++) {
