@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/threads.h"
 #include "boot/launcher.h"
-#include "boot/secret.h"
+#include "boot/wire/secret.h"
 
 #include <stdio.h>
 #include <string.h>

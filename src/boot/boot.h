@@ -1,7 +1,7 @@
 /* Who this process is, and where the others of its job are: alone, or as told by a launcher. */
 #pragma once
 
-#include "boot/secret.h"
+#include "boot/wire/secret.h"
 
 enum { BOOT_KEY_BYTES = 64, BOOT_VALUE_BYTES = 768 };
 

@@ -8,7 +8,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "boot/launcher.h"
-#include "boot/secret.h"
+#include "boot/wire/secret.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -3,11 +3,11 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "boot/pmi_channel.h"
-#include "boot/rights.h"
-#include "boot/secret.h"
 #include "boot/wire/admission.h"
 #include "boot/wire/layout.h"
 #include "boot/wire/open_mpi.h"
+#include "boot/wire/rights.h"
+#include "boot/wire/secret.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,12 +1,12 @@
-/* This rank's side of deadlock detection. Only mpiexec can see a deadlock (mpiexec/hangs.c). A rank tells it
- * once it has slept for a while, and then answers each snapshot that mpiexec takes; boot/hang_lines.h has the
- * lines. */
+/* This rank's side of deadlock detection. Only mpiexec can see a deadlock (mpiexec/root/deadlock.c). A rank
+ * tells it once it has slept for a while, and then answers each snapshot that mpiexec takes;
+ * boot/wire/deadlock_lines.h has the lines. */
 #include "base/settings.h"
 #include "base/stack/call.h"
 #include "base/text.h"
 #include "base/threads.h"
-#include "boot/hang_lines.h"
 #include "boot/pmi_channel.h"
+#include "boot/wire/deadlock_lines.h"
 #include "diagnose/describe.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/other_threads.h"
@@ -46,7 +46,7 @@ static void count_stalled(struct listed_thread *self, int change) {
     /* Each further thread says it again, since that starts a new snapshot, which this thread too will
      * answer. */
     if (is_stalled || (stalled.was_told && change < 0)) {
-        pmi_tell(HANG_LINE "%s", is_stalled ? "stalled" : "moving");
+        pmi_tell(DEADLOCK_LINE "%s", is_stalled ? "stalled" : "moving");
         stalled.was_told = is_stalled;
     }
     stalled.answers = 0;
@@ -73,10 +73,10 @@ static void answer(uint32_t snapshot) {
     uint64_t balance = 0;
     bool is_held_back = inspect_network(add_to_balance, &balance) || atomic_load(&reasons_to_hold_back) > 0 ||
                         jobs_are_in_use() || stalled.of_library != threads_inside_count();
-    enum certainty certainty = is_held_back                                    ? STALL_EXCUSED
+    enum certainty certainty = is_held_back                                    ? STALL_HELD_BACK
                                : other_threads_wait_for_good(&stalled.threads) ? STALL_CERTAIN
                                                                                : STALL_SUSPECTED;
-    pmi_tell(HANG_LINE "answer\t%u\t%d\t%" PRIu64, snapshot, certainty, balance);
+    pmi_tell(DEADLOCK_LINE "answer\t%u\t%d\t%" PRIu64, snapshot, certainty, balance);
 }
 
 /* Every stalled thread must speak for itself, since one may have been woken and not yet have run. */
@@ -96,12 +96,12 @@ struct snapshot_reply {
 
 static void tell_wait(const struct wait_text *wait, void *argument) {
     const struct snapshot_reply *reply = argument;
-    pmi_tell(HANG_LINE "wait\t%u\t%s\t%s\t%d\t%s\t%s", reply->snapshot, own_call.name ? own_call.name : "MPI",
-             reply->site, wait->peer, wait->before, wait->after);
+    pmi_tell(DEADLOCK_LINE "wait\t%u\t%s\t%s\t%d\t%s\t%s", reply->snapshot,
+             own_call.name ? own_call.name : "MPI", reply->site, wait->peer, wait->before, wait->after);
 }
 
 static void tell_note(const char *text, void *argument) {
-    pmi_tell(HANG_LINE "note\t%u\t%s", ((const struct snapshot_reply *)argument)->snapshot, text);
+    pmi_tell(DEADLOCK_LINE "note\t%u\t%s", ((const struct snapshot_reply *)argument)->snapshot, text);
 }
 
 static void tell_details(const struct wait *wait, uint32_t snapshot) {

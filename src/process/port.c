@@ -6,8 +6,8 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "boot/secret.h"
-#include "boot/site.h"
+#include "boot/locality.h"
+#include "boot/wire/secret.h"
 #include "diagnose/diagnose.h"
 #include "object/error.h"
 #include "object/finalize.h"
@@ -133,7 +133,7 @@ int port_open(bool for_other_machines, char name[PORT_NAME_BYTES]) {
     if (for_other_machines)
         made.listener_count += socket_listen_some(&made.listeners[1], addresses, sizeof addresses, true);
     secret_format(made.secret, secret);
-    snprintf(made.name, sizeof made.name, PREFIX "%s:%016" PRIx64 ":%s", secret, site_of_machine(),
+    snprintf(made.name, sizeof made.name, PREFIX "%s:%016" PRIx64 ":%s", secret, locality_machine(),
              addresses);
     memcpy(name, made.name, PORT_NAME_BYTES);
     struct open_port *port = memory_copy(&made, sizeof made);
@@ -287,7 +287,7 @@ static int start_connecting(const char *name, struct connect_attempt *attempt) {
         machine = strtoull(rest + SECRET_TEXT_BYTES, &end, 16);
     if (!end || end != rest + SECRET_TEXT_BYTES + MACHINE_DIGITS || *end != ':')
         return error_new(MPI_ERR_PORT, "\"%.256s\" is no name that Tern's MPI_Open_port gives", name);
-    if (machine == site_of_machine()) {
+    if (machine == locality_machine()) {
         add_socket(attempt, oob_connect_locally(local_address_of(attempt->secret)));
         return MPI_SUCCESS;
     }

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "boot/secret.h"
+#include "boot/wire/secret.h"
 #include "transport/tcp/stream.h"
 
 #include <stdlib.h>

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "boot/address.h"
-#include "boot/secret.h"
+#include "boot/wire/secret.h"
 #include "transport/fabric.h"
 #include "transport/plugin.h"
 #include "transport/tcp/connect.h"

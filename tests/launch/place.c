@@ -3,7 +3,7 @@
 #include "base/cpu/topology.h"
 #include "base/log.h"
 #include "boot/address.h"
-#include "boot/secret.h"
+#include "boot/wire/secret.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -2,8 +2,9 @@
  * MPI program, or a wrapper has closed them. The k-th programs of all ranks form generation k of the world,
  * which has its own id, shared memory and addresses.
  *
- * The program connects to its host's agent, and sends its rank as an int. The answer, by boot/rights.h, is
- * the generation with the node's segment and the lifeline. The connection is the PMI channel from then on. */
+ * The program connects to its host's agent, and sends its rank as an int. The answer, by boot/wire/rights.h,
+ * is the generation with the node's segment and the lifeline. The connection is the PMI channel from then on.
+ */
 #pragma once
 
 #include <inttypes.h>

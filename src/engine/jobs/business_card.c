@@ -1,6 +1,6 @@
 /* Getting to know the processes of another job. */
 #include "base/memory.h"
-#include "boot/site.h"
+#include "boot/locality.h"
 #include "engine/jobs/conns.h"
 #include "engine/jobs/jobs.h"
 #include "engine/progress/wait.h"
@@ -17,8 +17,8 @@ uint32_t job_serial(int peer) {
 
 struct business_card business_card_make(void) {
     segment_attend(own_segment, job.local_rank);
-    return (struct business_card){.machine = site_of_machine(),
-                                  .domain = site_of_node(),
+    return (struct business_card){.machine = locality_machine(),
+                                  .domain = locality_domain(),
                                   .segment_inode = segment_inode(own_segment),
                                   .pid = getpid(),
                                   .segment_fd = own_segment->fd,
@@ -61,12 +61,12 @@ static int introduce(int peer, const struct business_card *card, uint32_t serial
     struct other_job *other = other_job_of(peer);
     struct other_process *process = other_process_of(peer);
     if (!process->domain) {
-        if (card->domain == site_of_node()) {
+        if (card->domain == locality_domain()) {
             TRY(share_memory(other, card));
             process->place = (struct segment_place){other->segment, card->local_rank};
         }
         process->domain = card->domain;
-        process->is_on_machine = card->machine == site_of_machine();
+        process->is_on_machine = card->machine == locality_machine();
         count_process(process, 1);
     }
     if (process->serial_there == serial)

@@ -28,7 +28,7 @@ void peer_unpin(int peer);
 
 /* What a process tells those of other jobs about itself. */
 struct business_card {
-    uint64_t machine, domain; /* see boot/site.h */
+    uint64_t machine, domain; /* see boot/locality.h */
     uint64_t segment_inode;
     int32_t pid, segment_fd;
     int32_t local_rank, local_size;

@@ -10,7 +10,7 @@ static struct waiter *waiter_of(const struct wait *wait) {
 }
 
 uint32_t wait_snapshot_number(void) {
-    return load_acquire(&own_segment->header->roll_call);
+    return load_acquire(&own_segment->header->snapshot);
 }
 
 static bool loses_patience(struct waiter *waiter) {

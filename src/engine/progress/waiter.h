@@ -56,7 +56,7 @@ void waiter_check_slowly(struct waiter *waiter);
 /* For a waiter that is awake, now and then. */
 static inline void waiter_check(struct waiter *waiter) {
     if (unlikely(settings.progress_timeout || waiter->patience ||
-                 load_relaxed(&own_segment->header->roll_call) != waiter->wait.history.snapshot_seen))
+                 load_relaxed(&own_segment->header->snapshot) != waiter->wait.history.snapshot_seen))
         waiter_check_slowly(waiter);
 }
 

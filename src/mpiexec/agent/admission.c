@@ -1,8 +1,8 @@
 #include "mpiexec/agent/admission.h"
 
 #include "base/memory.h"
-#include "boot/rights.h"
 #include "boot/wire/admission.h"
+#include "boot/wire/rights.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -102,7 +102,7 @@ static void handle_for_world(struct local_world *world, const struct tree_frame 
     } else if (frame->kind == FRAME_SNAPSHOT) {
         for (int node = 0; node < world->plan.node_count; node++)
             if (world->overseen[node])
-                oversight_call_roll(world->overseen[node], (uint32_t)frame->value);
+                oversight_request_snapshot(world->overseen[node], (uint32_t)frame->value);
     } else if (frame->kind == FRAME_WORLD_ENDED) {
         world->has_ended = true;
         if (frame->value)

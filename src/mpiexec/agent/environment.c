@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "boot/secret.h"
 #include "boot/wire/layout.h"
 #include "boot/wire/open_mpi.h"
+#include "boot/wire/secret.h"
 #include "mpiexec/wire/tree.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* Assigns the ranks to hosts. */
 #include "base/memory.h"
 #include "base/text.h"
-#include "boot/site.h"
+#include "boot/locality.h"
 #include "boot/wire/layout.h"
 #include "mpiexec/binding/binding.h"
 #include "mpiexec/cli/launch.h"
@@ -34,7 +34,7 @@ static void check(const char *error) {
 }
 
 static bool is_own_host(const struct host *host) {
-    return site_is_named(host->name, placement.machine.nodename);
+    return locality_is_named(host->name, placement.machine.nodename);
 }
 
 static struct host_entry *next_slot(struct slot_cursor *cursor) {

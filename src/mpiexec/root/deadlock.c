@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "boot/hang_lines.h"
+#include "boot/wire/deadlock_lines.h"
 #include "mpiexec/io/output.h"
 #include "mpiexec/root/exit_policy.h"
 #include "mpiexec/root/wait_report.h"
@@ -61,7 +61,7 @@ static void start_snapshot(bool with_details) {
 
 static void start_plain_snapshot(struct timer *timer) {
     (void)timer;
-    detector.certainty_before = STALL_EXCUSED;
+    detector.certainty_before = STALL_HELD_BACK;
     start_snapshot(false);
 }
 
@@ -97,7 +97,7 @@ static void report_deadlock(void) {
 }
 
 static void judge_snapshot(void) {
-    enum certainty certainty = detector.balance ? STALL_EXCUSED : detector.certainty;
+    enum certainty certainty = detector.balance ? STALL_HELD_BACK : detector.certainty;
     bool has_details = detector.snapshot % 2;
     bool is_suspect = certainty == STALL_SUSPECTED && !detector.has_suspected &&
                       clock_nanoseconds() - detector.stalled_since >= settings.suspicion_seconds * 1000000000;
@@ -122,7 +122,7 @@ static void take_answer(struct rank *rank, char **fields) {
     int certainty;
     if (!detector.stalled_since || detector.after_report || !rank->is_stalled ||
         rank->answered_snapshot == detector.snapshot ||
-        !text_to_int(fields[2], STALL_EXCUSED, STALL_CERTAIN, &certainty))
+        !text_to_int(fields[2], STALL_HELD_BACK, STALL_CERTAIN, &certainty))
         return;
     rank->answered_snapshot = detector.snapshot;
     detector.certainty = (enum certainty)min64(detector.certainty, certainty);
@@ -163,8 +163,8 @@ void deadlock_world_added(struct world *world) {
 }
 
 bool deadlock_take_line(struct rank *rank, const char *line, size_t length) {
-    size_t skipped = strlen(HANG_LINE);
-    if (length < skipped || memcmp(line, HANG_LINE, skipped) != 0)
+    size_t skipped = strlen(DEADLOCK_LINE);
+    if (length < skipped || memcmp(line, DEADLOCK_LINE, skipped) != 0)
         return false;
     char *text = text_format("%.*s", (int)(length - skipped), line + skipped), *rest = text,
          *fields[MOST_FIELDS];

@@ -1,4 +1,4 @@
-/* Finds deadlocks, from what the ranks say about their waits (boot/hang_lines.h).
+/* Finds deadlocks, from what the ranks say about their waits (boot/wire/deadlock_lines.h).
  *
  * Once every rank has stalled, the root takes snapshots. A deadlock is two in a row that every rank answers,
  * none having moved, none able to act, and no packet being on its way. */

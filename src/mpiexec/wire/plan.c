@@ -1,8 +1,8 @@
 #include "mpiexec/wire/plan.h"
 
 #include "base/memory.h"
-#include "boot/secret.h"
 #include "boot/wire/layout.h"
+#include "boot/wire/secret.h"
 
 #include <stdlib.h>
 

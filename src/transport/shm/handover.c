@@ -11,8 +11,8 @@
 #include "base/settings.h"
 #include "base/threads.h"
 #include "boot/boot.h"
-#include "boot/rights.h"
-#include "boot/site.h"
+#include "boot/locality.h"
+#include "boot/wire/rights.h"
 #include "transport/shm/search.h"
 
 #include <errno.h>
@@ -125,7 +125,7 @@ static void meet_other_ranks(void) {
 
 static void serve_until_all_have_come(struct segment *segment) {
     pthread_t server;
-    is_apart_from_launcher = site_is_apart_from_launcher();
+    is_apart_from_launcher = locality_is_apart_from_launcher();
     if (atomic_fetch_add(&segment->header->attached, 1) + 1 == job.local_size) {
         shutdown(held.listener, SHUT_RDWR); /* ends every rank's serving */
         close(held.listener);

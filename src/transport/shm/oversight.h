@@ -12,5 +12,5 @@ void oversight_end(struct segment *segment);
 /* Tells the ranks that one of them has died, and wakes them all. */
 void oversight_report_failure(struct segment *segment, int local_rank);
 
-/* Has the ranks that wait speak up (boot/hang_lines.h). It rings no doorbell. */
-void oversight_call_roll(struct segment *segment, uint32_t roll);
+/* Has the ranks that wait speak up (boot/wire/deadlock_lines.h). It rings no doorbell. */
+void oversight_request_snapshot(struct segment *segment, uint32_t snapshot);

@@ -279,8 +279,8 @@ void oversight_report_failure(struct segment *segment, int local_rank) {
         doorbell_ring(&segment->header->members[i].doorbell, UINT32_MAX);
 }
 
-void oversight_call_roll(struct segment *segment, uint32_t roll) {
-    atomic_store(&segment->header->roll_call, roll);
+void oversight_request_snapshot(struct segment *segment, uint32_t snapshot) {
+    atomic_store(&segment->header->snapshot, snapshot);
     for (int i = 0; i < segment->member_count; i++)
         doorbell_nudge(&segment->header->members[i].doorbell, UINT32_MAX);
 }

@@ -23,7 +23,7 @@ struct member {
 };
 
 struct segment_header {
-    _Atomic uint32_t failures, departures, roll_call;
+    _Atomic uint32_t failures, departures, snapshot;
     _Alignas(CACHE_PAIR) _Atomic int64_t handed_out; /* all beyond is free */
     _Atomic int64_t extents_used;                    /* the rest of the table is empty */
     _Atomic int attached;

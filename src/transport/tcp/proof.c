@@ -1,6 +1,6 @@
 #include "transport/tcp/proof.h"
 
-#include "boot/secret.h"
+#include "boot/wire/secret.h"
 
 #include <string.h>
 

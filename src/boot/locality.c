@@ -1,4 +1,4 @@
-#include "boot/site.h"
+#include "boot/locality.h"
 
 #include "base/settings.h"
 #include "base/text.h"
@@ -20,7 +20,7 @@
 static uint64_t machine, node;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-bool site_is_named(const char *name, const char *own_name) {
+bool locality_is_named(const char *name, const char *own_name) {
     size_t length = (size_t)min64((int64_t)strlen(name), (int64_t)strlen(own_name));
     const char *rest = name[length] ? name + length : own_name + length;
     bool is_short = strcspn(name, ".") >= length && !isdigit((unsigned char)name[0]);
@@ -51,7 +51,7 @@ static uint64_t hash_of_alias(const char *own_name) {
     for (size_t i = 0; i < count_of(variables); i++) {
         const char *name = getenv(variables[i]);
         if (name)
-            return site_is_named(name, own_name) ? 0 : text_hash(name);
+            return locality_is_named(name, own_name) ? 0 : text_hash(name);
     }
     return 0;
 }
@@ -90,7 +90,7 @@ static bool launcher_has_other_network(void) {
 
 /* A socket that was inherited stays in the launcher's namespace, and one that was connected leads to an
  * address of that namespace. */
-bool site_is_apart_from_launcher(void) {
+bool locality_is_apart_from_launcher(void) {
     struct sockaddr_in6 far = {0};
     int channel = pmi_channel_fd();
     if (getpeername(channel, (struct sockaddr *)&far, &(socklen_t){sizeof far}) != 0)
@@ -104,12 +104,12 @@ bool site_is_apart_from_launcher(void) {
     return is_apart || launcher_has_other_network();
 }
 
-uint64_t site_of_machine(void) {
+uint64_t locality_machine(void) {
     pthread_once(&once, identify);
     return machine;
 }
 
-uint64_t site_of_node(void) {
+uint64_t locality_domain(void) {
     pthread_once(&once, identify);
     return node;
 }

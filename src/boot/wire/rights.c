@@ -1,4 +1,4 @@
-#include "boot/rights.h"
+#include "boot/wire/rights.h"
 
 #include <errno.h>
 #include <string.h>

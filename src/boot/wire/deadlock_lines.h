@@ -1,5 +1,6 @@
 /* What a rank tells Tern's mpiexec about a wait that does not end. The lines go over the PMI socket, start
- * with HANG_LINE and a word, and have tabs between their fields. Ranks in them are those of MPI_COMM_WORLD.
+ * with DEADLOCK_LINE and a word, and have tabs between their fields. Ranks in them are those of
+ * MPI_COMM_WORLD.
  *
  *   stalled                          a thread of the user's has slept for a while, and so have all of Tern's
  *   moving                           one of those has woken
@@ -10,10 +11,10 @@
  * mpiexec asks for a snapshot through shared memory. An odd number asks for `wait` and `note` lines too. */
 #pragma once
 
-#define HANG_LINE "tern_hang\t"
+#define DEADLOCK_LINE "tern_hang\t"
 
 enum certainty {
-    STALL_EXCUSED,   /* something in the process may still act */
+    STALL_HELD_BACK, /* something in the process may still act */
     STALL_SUSPECTED, /* only other threads of the user's may */
     STALL_CERTAIN,
 };

@@ -1,4 +1,4 @@
-#include "boot/secret.h"
+#include "boot/wire/secret.h"
 
 #include "base/log.h"
 

@@ -4,14 +4,14 @@
 #include "base/basics.h"
 
 /* Equal for processes that run on one kernel and in one network namespace. */
-uint64_t site_of_machine(void);
+uint64_t locality_machine(void);
 
 /* The shared-memory domain: equal for processes that can share memory, whatever their jobs. The nodes of one
  * job all differ. */
-uint64_t site_of_node(void);
+uint64_t locality_domain(void);
 
 /* Whether this process is known to be in another network namespace than its launcher's agent on this host. */
-bool site_is_apart_from_launcher(void);
+bool locality_is_apart_from_launcher(void);
 
 /* By name alone, since nothing may wait for a name server. "a" and "a.example.org" are taken for the same. */
-bool site_is_named(const char *name, const char *own_name);
+bool locality_is_named(const char *name, const char *own_name);
