@@ -115,7 +115,7 @@ void coll_allgather_then(struct comm *comm, const void *mine, int64_t bytes, voi
 /* Processes that have no communicator of their own, and borrow a context. Groups that may run at the same
  * time on one context, and share two members, need different tags. The calls block. They take no
  * scratch memory that could be rejected, and go on after an error, so every member returns. */
-struct party {
+struct bootstrap_group {
     struct context *context;
     struct group *group;          /* has this process */
     struct context_id context_id; /* of every member, when `context_ids` is NULL */
@@ -123,6 +123,6 @@ struct party {
     int tag; /* see tags.h */
 };
 
-int party_barrier(const struct party *party);
-int party_bcast(const struct party *party, int root, void *data, int64_t bytes);
-int party_allgather(const struct party *party, const void *mine, int64_t bytes, void *all);
+int bootstrap_barrier(const struct bootstrap_group *bootstrap);
+int bootstrap_bcast(const struct bootstrap_group *bootstrap, int root, void *data, int64_t bytes);
+int bootstrap_allgather(const struct bootstrap_group *bootstrap, const void *mine, int64_t bytes, void *all);

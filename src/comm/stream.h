@@ -10,7 +10,7 @@ struct stream {
     struct lane *lane;
     struct device *device; /* if it was made from a CUDA stream */
     void *device_stream;
-    struct stream_queue *queue; /* see coll/stream_queue.h; it goes to free() */
+    struct stream_queue *queue; /* see stream/queue.h; it goes to free() */
 };
 
 static inline struct lane *stream_lane(const struct stream *stream) {

@@ -4,9 +4,9 @@
 #include "base/basics.h"
 
 enum tag_space {
-    TAGS_PARTY = 0,       /* numbered by the user's tag, or by the hash of a string tag */
+    TAGS_BOOTSTRAP = 0,   /* numbered by the user's tag, or by the hash of a string tag */
     TAGS_PARTITIONED = 2, /* numbered as partitioned communication likes */
-    TAGS_COLLECTIVE = 4,  /* numbered by party_of */
+    TAGS_COLLECTIVE = 4,  /* numbered by bootstrap_group_of */
     TAGS_SCHEDULE = 5,    /* and 6: numbered by sequence_tag */
     TAGS_CHECKER = 7,
 };

@@ -7,24 +7,25 @@
 
 #include <stdlib.h>
 
-struct party bootstrap_group_of(struct comm *comm) {
-    return (struct party){comm->context, comm->group, comm->context_id, comm->context_ids,
-                          tag_in(TAGS_COLLECTIVE, comm->bootstrap_count++)};
+struct bootstrap_group bootstrap_group_of(struct comm *comm) {
+    return (struct bootstrap_group){comm->context, comm->group, comm->context_id, comm->context_ids,
+                                    tag_in(TAGS_COLLECTIVE, comm->bootstrap_count++)};
 }
 
-struct party bootstrap_group_by_tag(struct group *group, const char *tag) {
+struct bootstrap_group bootstrap_group_by_tag(struct group *group, const char *tag) {
     struct context *context = context_fixed(CONTEXT_BOOTSTRAP);
-    return (struct party){context, group, context->id, NULL, tag_in(TAGS_PARTY, (uint32_t)text_hash(tag))};
+    return (struct bootstrap_group){context, group, context->id, NULL,
+                                    tag_in(TAGS_BOOTSTRAP, (uint32_t)text_hash(tag))};
 }
 
-int bootstrap_agree(const struct party *bootstrap, int error, int *leader) {
+int bootstrap_agree(const struct bootstrap_group *bootstrap, int error, int *leader) {
     int size = bootstrap->group->size;
     bool knows_leader = *leader >= 0 && *leader < size;
     struct {
         int32_t has_failed, leader;
     } mine = {error != MPI_SUCCESS, knows_leader ? *leader : -1},
       *all = memory_resize(NULL, (size_t)size, sizeof mine);
-    int lost = party_allgather(bootstrap, &mine, sizeof mine, all);
+    int lost = bootstrap_allgather(bootstrap, &mine, sizeof mine, all);
     *leader = lost ? mine.leader : -1;
     for (int rank = 0; !lost && rank < size; rank++) {
         if (*leader < 0)
@@ -40,30 +41,30 @@ int bootstrap_agree(const struct party *bootstrap, int error, int *leader) {
     return first_error(error, lost);
 }
 
-int bootstrap_bcast_error(const struct party *bootstrap, int leader, int error, int error_class) {
+int bootstrap_bcast_error(const struct bootstrap_group *bootstrap, int leader, int error, int error_class) {
     char text[512] = ""; /* both ABIs' longest */
     _Static_assert(sizeof text >= MPI_MAX_ERROR_STRING, "an error's text fits");
     bool is_leader = bootstrap->group->rank == leader;
     int32_t length = is_leader && error ? error_text(error, text) + 1 : 0;
-    TRY(party_bcast(bootstrap, leader, &length, sizeof length));
+    TRY(bootstrap_bcast(bootstrap, leader, &length, sizeof length));
     if (length == 0)
         return MPI_SUCCESS;
-    TRY(party_bcast(bootstrap, leader, text, length));
+    TRY(bootstrap_bcast(bootstrap, leader, text, length));
     return is_leader ? error : error_new(error_class, "at rank %d: %s", leader, text);
 }
 
-int comm_from_bootstrap(const struct party *bootstrap, int error, struct comm **result) {
+int comm_from_bootstrap(const struct bootstrap_group *bootstrap, int error, struct comm **result) {
     uint32_t lane_seq = comm_propose_lane_seq();
     int size = bootstrap->group->size;
     *result = NULL;
-    int lost = party_bcast(bootstrap, 0, &lane_seq, sizeof lane_seq);
+    int lost = bootstrap_bcast(bootstrap, 0, &lane_seq, sizeof lane_seq);
     if (lost)
         return first_error(error, lost);
     struct comm *comm = comm_reserve(bootstrap->group->session, lane_seq, NULL);
     struct context_id mine = context_id_to_announce(comm->context, error);
     struct context_id *all = memory_resize(NULL, (size_t)size, sizeof mine);
     comm_set_group(comm, group_retain(bootstrap->group));
-    error = first_error(error, party_allgather(bootstrap, &mine, sizeof mine, all));
+    error = first_error(error, bootstrap_allgather(bootstrap, &mine, sizeof mine, all));
     if (!error)
         error = check_announced_ids(all, sizeof mine, size, size);
     if (!error)

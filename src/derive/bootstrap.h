@@ -6,20 +6,20 @@
 #include "derive/derive.h"
 
 /* An intracommunicator's members. Collective: it takes the communicator's next tag for bootstrap groups. */
-struct party bootstrap_group_of(struct comm *comm);
+struct bootstrap_group bootstrap_group_of(struct comm *comm);
 
 /* The group on the bootstrap context, under a hash of the string tag. It takes no reference. */
-struct party bootstrap_group_by_tag(struct group *group, const char *tag);
+struct bootstrap_group bootstrap_group_by_tag(struct group *group, const char *tag);
 
 /* A barrier, after which all members have an error if one had, or if they name different leaders. Even after
  * an error, `*leader` becomes the one that the lowest member has named validly, or -1 if none has. */
-int bootstrap_agree(const struct party *bootstrap, int error, int *leader);
+int bootstrap_agree(const struct bootstrap_group *bootstrap, int error, int *leader);
 
 /* Has all members succeed or fail as the leader did. The others get the leader's text, in that class. */
-int bootstrap_bcast_error(const struct party *bootstrap, int leader, int error, int error_class);
+int bootstrap_bcast_error(const struct bootstrap_group *bootstrap, int leader, int error, int error_class);
 
 /* One member's `error` fails all. */
-int comm_from_bootstrap(const struct party *bootstrap, int error, struct comm **result);
+int comm_from_bootstrap(const struct bootstrap_group *bootstrap, int error, struct comm **result);
 
 /* How a leader reaches the other group's: by messages, or over a socket. */
 struct leader_conn {
@@ -29,13 +29,14 @@ struct leader_conn {
 
 /* The leader exchange. Only the leader's `conn` and `error` count. If that is not MPI_SUCCESS the whole group
  * fails, and so does the other, unless `conn` is NULL. */
-int intercomm_from_bootstrap(const struct party *bootstrap, int leader, const struct leader_conn *conn,
-                             int error, struct comm **result);
+int intercomm_from_bootstrap(const struct bootstrap_group *bootstrap, int leader,
+                             const struct leader_conn *conn, int error, struct comm **result);
 
 /* The same by messages, to the process that has the rank `remote_leader` in `peers`. Both count only at the
  * leader, and `peers` has no group if the user's is not valid. One member's `error` fails both groups. */
-int intercomm_by_messages(const struct party *bootstrap, int leader, const struct party *peers,
-                          int remote_leader, int error, struct comm **result);
+int intercomm_by_messages(const struct bootstrap_group *bootstrap, int leader,
+                          const struct bootstrap_group *peers, int remote_leader, int error,
+                          struct comm **result);
 
 /* Fails unless `rank`, the argument of that name, is one of the group's. */
 int check_leader(const char *name, int rank, const struct group *group);

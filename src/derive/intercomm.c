@@ -28,7 +28,7 @@ int check_leader(const char *name, int rank, const struct group *group) {
     return MPI_SUCCESS;
 }
 
-static int find_remote_leader(const struct group *local, const struct party *peers, int rank,
+static int find_remote_leader(const struct group *local, const struct bootstrap_group *peers, int rank,
                               struct envelope *envelope) {
     if (!peers->context)
         return error_new(MPI_ERR_COMM, "peer_comm is no valid communicator, which it must be at the leader");
@@ -43,8 +43,9 @@ static int find_remote_leader(const struct group *local, const struct party *pee
     return MPI_SUCCESS;
 }
 
-int intercomm_by_messages(const struct party *bootstrap, int leader, const struct party *peers,
-                          int remote_leader, int error, struct comm **result) {
+int intercomm_by_messages(const struct bootstrap_group *bootstrap, int leader,
+                          const struct bootstrap_group *peers, int remote_leader, int error,
+                          struct comm **result) {
     struct message_conn conn = {.conn.sendrecv = sendrecv};
     int unreachable = MPI_SUCCESS;
     error = bootstrap_agree(bootstrap, error, &leader);
@@ -60,10 +61,10 @@ static int create(struct comm *local, int leader, struct comm *peer, int remote_
                   struct comm **result) {
     if (error && errhandler_is_fatal(&local->object))
         return error;
-    struct party bootstrap = bootstrap_group_of(local), peers = {0};
+    struct bootstrap_group bootstrap = bootstrap_group_of(local), peers = {0};
     if (peer)
-        peers = (struct party){peer->context, peer->targets, peer->context_id, peer->context_ids,
-                               tag_in(TAGS_PARTY, (uint32_t)tag)};
+        peers = (struct bootstrap_group){peer->context, peer->targets, peer->context_id, peer->context_ids,
+                                         tag_in(TAGS_BOOTSTRAP, (uint32_t)tag)};
     TRY(intercomm_by_messages(&bootstrap, leader, &peers, remote_leader, error, result));
     errhandler_inherit(&(*result)->object, &local->object);
     return MPI_SUCCESS;

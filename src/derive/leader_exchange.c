@@ -12,7 +12,7 @@
 enum { MOST_EARLY_CONNECTIONS = 8 };
 
 struct leader_exchange {
-    const struct party *bootstrap;
+    const struct bootstrap_group *bootstrap;
     int leader;
     const struct leader_conn *conn;
     int our_count, their_count;
@@ -20,14 +20,14 @@ struct leader_exchange {
 };
 
 static int gather_into(const struct leader_exchange *exchange, const void *mine, int64_t bytes, char *all) {
-    const struct party *bootstrap = exchange->bootstrap;
+    const struct bootstrap_group *bootstrap = exchange->bootstrap;
     int64_t our_bytes = exchange->our_count * bytes, their_bytes = exchange->their_count * bytes;
     int error = MPI_SUCCESS;
-    TRY(party_allgather(bootstrap, mine, bytes, all));
+    TRY(bootstrap_allgather(bootstrap, mine, bytes, all));
     if (bootstrap->group->rank == exchange->leader)
         error = exchange->conn->sendrecv(exchange->conn, all, our_bytes, all + our_bytes, their_bytes);
     TRY(bootstrap_bcast_error(bootstrap, exchange->leader, error, MPI_ERR_OTHER));
-    return party_bcast(bootstrap, exchange->leader, all + our_bytes, their_bytes);
+    return bootstrap_bcast(bootstrap, exchange->leader, all + our_bytes, their_bytes);
 }
 
 static int member_count(const struct leader_exchange *exchange) {
@@ -180,7 +180,7 @@ static int begin_exchange(struct leader_exchange *exchange, int leader_error, ui
     if (exchange->bootstrap->group->rank == exchange->leader && exchange->conn)
         leader_error = exchange_headers(exchange, leader_error, &header);
     TRY(bootstrap_bcast_error(exchange->bootstrap, exchange->leader, leader_error, MPI_ERR_OTHER));
-    TRY(party_bcast(exchange->bootstrap, exchange->leader, &header, sizeof header));
+    TRY(bootstrap_bcast(exchange->bootstrap, exchange->leader, &header, sizeof header));
     exchange->their_count = header.count;
     *lane_seq = header.lane_seq;
     return MPI_SUCCESS;
@@ -221,8 +221,8 @@ static void set_members(const struct leader_exchange *exchange, const struct mem
     comm_set_context_ids(inter, &theirs->inter, sizeof *theirs);
 }
 
-int intercomm_from_bootstrap(const struct party *bootstrap, int leader, const struct leader_conn *conn,
-                             int error, struct comm **result) {
+int intercomm_from_bootstrap(const struct bootstrap_group *bootstrap, int leader,
+                             const struct leader_conn *conn, int error, struct comm **result) {
     struct leader_exchange exchange = {bootstrap, leader, conn, bootstrap->group->size, 0, NULL};
     uint32_t lane_seq = 0;
     *result = NULL;

@@ -121,8 +121,8 @@ static int create_group(struct comm *comm, struct group *group, int tag, int err
     int outside = check_subgroup(comm, group); /* every member finds this error */
     if (outside)
         return first_error(error, outside);
-    struct party bootstrap = {comm->context, group, comm->context_id, NULL,
-                              tag_in(TAGS_PARTY, (uint32_t)tag)};
+    struct bootstrap_group bootstrap = {comm->context, group, comm->context_id, NULL,
+                                        tag_in(TAGS_BOOTSTRAP, (uint32_t)tag)};
     if (comm->context_ids) {
         bootstrap.context_ids = memory_resize(NULL, (size_t)group->size, sizeof *bootstrap.context_ids);
         for (int rank = 0; rank < group->size; rank++)

@@ -41,14 +41,14 @@ int dynamic_close_port(const char *name) {
 }
 
 int dynamic_abandon(struct comm *comm, int error) {
-    struct party bootstrap = bootstrap_group_of(comm);
+    struct bootstrap_group bootstrap = bootstrap_group_of(comm);
     return bootstrap_agree(&bootstrap, error, &(int){-1});
 }
 
 /* A time of 0 or less is no limit. */
 static int accept_or_connect(int (*reach)(const char *, int64_t, int *), int64_t seconds, const char *name,
                              struct info *info, int root, struct comm *comm, struct comm **result) {
-    struct party bootstrap = bootstrap_group_of(comm);
+    struct bootstrap_group bootstrap = bootstrap_group_of(comm);
     TRY(bootstrap_agree(&bootstrap, MPI_SUCCESS, &root));
     int fd = -1, error = MPI_SUCCESS;
     if (comm->rank == root) {
@@ -96,7 +96,8 @@ int dynamic_abandon_join(int fd, int error) {
 
 int dynamic_join(int fd, struct comm **result) {
     TRY(exchange_magic(fd, false));
-    struct party alone = bootstrap_group_by_tag(group_from_range(NULL, job.rank, 1, 1), DYNAMIC_TAG);
+    struct bootstrap_group alone =
+        bootstrap_group_by_tag(group_from_range(NULL, job.rank, 1, 1), DYNAMIC_TAG);
     int error = oob_intercomm(&alone, 0, fd, MPI_SUCCESS, MPI_ERR_OTHER, result);
     group_release(alone.group);
     if (!error && comm_from_handle(MPI_COMM_SELF))

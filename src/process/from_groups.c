@@ -49,7 +49,7 @@ static int create_from_group(struct group *group, const char *tag, const struct 
         return first_error(error, unreachable);
     if (group->size > 1)
         runtime_connect();
-    struct party bootstrap = bootstrap_group_by_tag(group, tag);
+    struct bootstrap_group bootstrap = bootstrap_group_by_tag(group, tag);
     return comm_from_bootstrap(&bootstrap, error, result);
 }
 
@@ -84,7 +84,8 @@ static int create_from_groups(struct group *local, int leader, struct group *rem
     if (unreachable || ends_job(error, handler))
         return first_error(error, unreachable);
     runtime_connect();
-    struct party bootstrap = bootstrap_group_by_tag(local, tag), peers = bootstrap_group_by_tag(remote, tag);
+    struct bootstrap_group bootstrap = bootstrap_group_by_tag(local, tag),
+                           peers = bootstrap_group_by_tag(remote, tag);
     return intercomm_by_messages(&bootstrap, leader, &peers, remote_leader, error, result);
 }
 

@@ -71,7 +71,7 @@ static int sendrecv(const struct leader_conn *conn, const void *mine, int64_t my
     return MPI_SUCCESS;
 }
 
-int oob_intercomm(const struct party *bootstrap, int root, int fd, int error, int error_class,
+int oob_intercomm(const struct bootstrap_group *bootstrap, int root, int fd, int error, int error_class,
                   struct comm **result) {
     struct socket_conn socket = {{sendrecv}, fd, error_class};
     TRY(bootstrap_bcast_error(bootstrap, root, error, error_class));

@@ -19,7 +19,7 @@ int oob_sendrecv(int fd, const void *mine, int64_t my_bytes, void *theirs, int64
 
 /* Makes an intercommunicator over the root's socket, which stays open. If the root has an error instead, all
  * fail with `error_class`, as they do if the socket breaks. */
-int oob_intercomm(const struct party *bootstrap, int root, int fd, int error, int error_class,
+int oob_intercomm(const struct bootstrap_group *bootstrap, int root, int fd, int error, int error_class,
                   struct comm **result);
 
 /* Abstract, so it vanishes with its socket. */

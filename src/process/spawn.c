@@ -47,11 +47,12 @@ static int start_children(const struct spawn_args *args, int *fd) {
 }
 
 /* Only the root knows how many codes there are. */
-static int bcast_counts(const struct party *bootstrap, int root, struct spawn_args *args) {
-    TRY(party_bcast(bootstrap, root, &args->command_count, sizeof args->command_count));
+static int bcast_counts(const struct bootstrap_group *bootstrap, int root, struct spawn_args *args) {
+    TRY(bootstrap_bcast(bootstrap, root, &args->command_count, sizeof args->command_count));
     if (bootstrap->group->rank != root)
         args->counts = memory_zeroed((size_t)args->command_count, sizeof *args->counts);
-    return party_bcast(bootstrap, root, args->counts, args->command_count * (int64_t)sizeof *args->counts);
+    return bootstrap_bcast(bootstrap, root, args->counts,
+                           args->command_count * (int64_t)sizeof *args->counts);
 }
 
 static void fill_codes(const struct spawn_args *args, int error, int *codes) {
@@ -70,7 +71,7 @@ int dynamic_spawn_multiple(int count, char **commands, char ***arguments, const 
                            struct info *const *infos, int root, struct comm *comm, struct comm **result,
                            int *codes) {
     struct spawn_args args = {0};
-    struct party bootstrap = bootstrap_group_of(comm);
+    struct bootstrap_group bootstrap = bootstrap_group_of(comm);
     int fd = -1, error = MPI_SUCCESS;
     TRY(bootstrap_agree(&bootstrap, MPI_SUCCESS, &root));
     if (comm->rank == root)
@@ -114,7 +115,8 @@ static void connect_parent(void) {
     runtime_connect();
     boot_set_connected(true);
     int error = job.rank == 0 ? connect_to_port(&fd) : MPI_SUCCESS;
-    struct party everybody = bootstrap_group_by_tag(group_from_range(NULL, 0, 1, job.size), DYNAMIC_TAG);
+    struct bootstrap_group everybody =
+        bootstrap_group_by_tag(group_from_range(NULL, 0, 1, job.size), DYNAMIC_TAG);
     parent_error = oob_intercomm(&everybody, 0, fd, error, MPI_ERR_SPAWN, &parent);
     if (fd >= 0)
         close(fd);

@@ -63,8 +63,8 @@ int world_finalize(void) {
     runtime_prepare_to_leave(FINALIZE_FLUSH);
     if (world_observer)
         world_observer->closing();
-    struct party everybody = bootstrap_group_of(&comm_world);
-    int barrier_error = party_barrier(&everybody);
+    struct bootstrap_group everybody = bootstrap_group_of(&comm_world);
+    int barrier_error = bootstrap_barrier(&everybody);
     if (barrier_error && !error)
         error = errhandler_raise(&comm_world.object, barrier_error, "MPI_Finalize");
     if (world_observer && !barrier_error)

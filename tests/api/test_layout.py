@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import SOURCE, run
 
-LAYERS = "base boot transport abi object device datatype op engine diagnose comm p2p coll".split()
+LAYERS = "base boot transport abi object device datatype op engine diagnose comm p2p coll stream".split()
 LAYERS += "derive rma io process tool entry".split()
 LAST_WITHOUT_MPI_H = "transport"
 

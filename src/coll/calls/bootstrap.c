@@ -1,21 +1,21 @@
 /* Collectives among processes that have no communicator. */
 #include "coll/select/select.h"
 
-static int run(const struct party *party, enum coll_kind kind, int root, const void *mine, int64_t bytes,
-               void *data) {
-    struct group *group = party->group;
-    struct comm comm = {.context = party->context,
+static int run(const struct bootstrap_group *bootstrap, enum coll_kind kind, int root, const void *mine,
+               int64_t bytes, void *data) {
+    struct group *group = bootstrap->group;
+    struct comm comm = {.context = bootstrap->context,
                         .rank = group->rank,
                         .size = group->size,
                         .target_count = group->size,
                         .targets = group,
-                        .context_id = party->context_id,
-                        .context_ids = party->context_ids,
+                        .context_id = bootstrap->context_id,
+                        .context_ids = bootstrap->context_ids,
                         .group = group};
     struct team team = team_plain(group->size, group->rank);
     struct blocks all = blocks_even(cursor_of_bytes(data, group->size * bytes), bytes);
     struct schedule schedule;
-    schedule_init(&schedule, &comm, party->tag, false);
+    schedule_init(&schedule, &comm, bootstrap->tag, false);
     if (kind == COLL_BARRIER)
         barrier_run(&schedule, &team);
     else if (kind == COLL_ALLGATHER)
@@ -26,14 +26,14 @@ static int run(const struct party *party, enum coll_kind kind, int root, const v
     return schedule_result(&schedule);
 }
 
-int party_barrier(const struct party *party) {
-    return run(party, COLL_BARRIER, 0, NULL, 0, NULL);
+int bootstrap_barrier(const struct bootstrap_group *bootstrap) {
+    return run(bootstrap, COLL_BARRIER, 0, NULL, 0, NULL);
 }
 
-int party_bcast(const struct party *party, int root, void *data, int64_t bytes) {
-    return run(party, COLL_BCAST, root, NULL, bytes, data);
+int bootstrap_bcast(const struct bootstrap_group *bootstrap, int root, void *data, int64_t bytes) {
+    return run(bootstrap, COLL_BCAST, root, NULL, bytes, data);
 }
 
-int party_allgather(const struct party *party, const void *mine, int64_t bytes, void *all) {
-    return run(party, COLL_ALLGATHER, 0, mine, bytes, all);
+int bootstrap_allgather(const struct bootstrap_group *bootstrap, const void *mine, int64_t bytes, void *all) {
+    return run(bootstrap, COLL_ALLGATHER, 0, mine, bytes, all);
 }

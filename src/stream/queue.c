@@ -1,4 +1,4 @@
-#include "coll/stream_queue.h"
+#include "stream/queue.h"
 
 #include "base/memory.h"
 #include "engine/progress/wait.h"
@@ -17,12 +17,12 @@ static void step_arrive(struct device_callback *callback) {
     struct stream_queue *queue = step->queue;
     mutex_lock(&queue->lock);
     list_append(&queue->steps, &step->in_steps);
-    bool posts = !queue->is_posted;
+    bool is_first = !queue->is_posted;
     queue->is_posted = true;
-    if (posts)
+    if (is_first)
         stream_retain(queue->stream);
     mutex_unlock(&queue->lock);
-    if (posts)
+    if (is_first)
         task_post(queue->stream->lane, &queue->task);
     else
         wake_own_waiters();

@@ -1,12 +1,12 @@
 /* The calls: each puts host memory in the place of its buffers, and gives the stream's queue an operation. */
-#include "coll/enqueue.h"
+#include "stream/enqueue.h"
 
 #include "base/memory.h"
-#include "coll/stream_queue.h"
 #include "object/errhandler.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
 #include "p2p/status.h"
+#include "stream/queue.h"
 
 #include <stdlib.h>
 
@@ -16,25 +16,25 @@ int enqueue_free_stream(struct stream *stream) {
     return stream_free(stream);
 }
 
-static void stand_in_move(struct device_work *work, const struct stand_in *stand_in, unsigned move) {
-    const struct cursor *user = &stand_in->user.cursor;
-    if (stand_in->user.device)
-        device_work_move(work, user, stand_in->pinned, user->bytes, move | stand_in->layout);
+static void host_copy_move(struct device_work *work, const struct host_copy *host_copy, unsigned move) {
+    const struct cursor *user = &host_copy->user.cursor;
+    if (host_copy->user.device)
+        device_work_move(work, user, host_copy->pinned, user->bytes, move | host_copy->layout);
 }
 
 /* Returns the buffer for the operation to use. */
-static void *stand_in_make(struct device_work *work, struct stand_in *stand_in, const void *buffer,
-                           int64_t count, struct datatype *type, unsigned layout) {
-    *stand_in = (struct stand_in){locate_unknown(cursor_of(buffer, count, type)), NULL, layout};
-    const struct cursor *user = &stand_in->user.cursor;
-    if (!stand_in->user.device)
+static void *host_copy_make(struct device_work *work, struct host_copy *host_copy, const void *buffer,
+                            int64_t count, struct datatype *type, unsigned layout) {
+    *host_copy = (struct host_copy){locate_unknown(cursor_of(buffer, count, type)), NULL, layout};
+    const struct cursor *user = &host_copy->user.cursor;
+    if (!host_copy->user.device)
         return (void *)buffer;
-    if (user->type && stand_in->user.device != work->device && !work->error)
+    if (user->type && host_copy->user.device != work->device && !work->error)
         work->error =
             error_new(MPI_ERR_BUFFER, "the buffer has gaps, and is not in the CUDA stream's context");
     struct span room = layout ? datatype_room(type, count) : (struct span){0, user->bytes};
     char *copy = address_add(device_work_memory(work, MEMORY_PINNED, room.bytes), -room.low);
-    stand_in->pinned = layout ? address_add(copy, (intptr_t)user->base - (intptr_t)buffer) : copy;
+    host_copy->pinned = layout ? address_add(copy, (intptr_t)user->base - (intptr_t)buffer) : copy;
     return copy;
 }
 
@@ -72,7 +72,7 @@ static int await(struct device_work *work, struct stream_queue *queue, struct ga
             continue;
         struct queued_operation *operation = gate->requests[i]->state;
         operation->is_awaited = true;
-        stand_in_move(work, &operation->result, MOVE_UNPACK);
+        host_copy_move(work, &operation->result, MOVE_UNPACK);
     }
     queue_retire_gate(queue, work, gate);
     return work->error;
@@ -118,10 +118,10 @@ static int enqueue_message(bool receives, const void *buffer, int64_t count, str
                            int tag, struct comm *comm, MPI_Status *status, struct request **request) {
     struct device_work work;
     struct queued_operation plan = {.type = type};
-    struct stand_in data;
+    struct host_copy data;
     TRY(queue_enter(comm->stream, &work));
-    void *host = stand_in_make(&work, &data, buffer, rank == MPI_PROC_NULL ? 0 : count, type, 0);
-    stand_in_move(&work, &data, MOVE_PACK);
+    void *host = host_copy_make(&work, &data, buffer, rank == MPI_PROC_NULL ? 0 : count, type, 0);
+    host_copy_move(&work, &data, MOVE_PACK);
     if (data.user.device) {
         count *= type->size;
         type = datatype_byte;
@@ -152,18 +152,18 @@ int enqueue_allreduce(const void *send, void *receive, int64_t count, struct dat
     int error = queue_enter(comm->stream, &work);
     if (error)
         return coll_abandon(comm, COLL_ALLREDUCE, COLL_PERSISTENT, error);
-    void *out = stand_in_make(&work, &plan.result, receive, count, type, MOVE_KEEP_LAYOUT);
-    struct stand_in given = plan.result;
+    void *out = host_copy_make(&work, &plan.result, receive, count, type, MOVE_KEEP_LAYOUT);
+    struct host_copy given = plan.result;
     const void *in = send == MPI_IN_PLACE ? send
                      : send == receive    ? out
-                                          : stand_in_make(&work, &given, send, count, type, MOVE_KEEP_LAYOUT);
-    stand_in_move(&work, &given, MOVE_PACK);
+                                       : host_copy_make(&work, &given, send, count, type, MOVE_KEEP_LAYOUT);
+    host_copy_move(&work, &given, MOVE_PACK);
     work.error = work.error ? coll_abandon(comm, COLL_ALLREDUCE, COLL_PERSISTENT, work.error)
                             : coll_allreduce(in, out, count, type, op, comm, COLL_PERSISTENT, &plan.inner);
     return submit(&work, plan, comm, NULL, NULL);
 }
 
-static int refuse(const struct request *request, int index, const char *reason) {
+static int reject(const struct request *request, int index, const char *reason) {
     if (request_owner(request))
         errhandler_redirect(request_owner(request));
     return error_new(MPI_ERR_REQUEST, "request %d %s", index, reason);
@@ -178,11 +178,11 @@ static int gate_fill(struct gate *gate, const MPI_Request *handles, struct strea
             return p2p_bad_request(handles[i], i);
         struct queued_operation *operation = request->class == &operation_class ? request->state : NULL;
         if (!operation)
-            return refuse(request, i, "is not from MPIX_Isend_enqueue or MPIX_Irecv_enqueue");
+            return reject(request, i, "is not from MPIX_Isend_enqueue or MPIX_Irecv_enqueue");
         if (operation->is_awaited)
-            return refuse(request, i, "has been given to a stream-ordered wait already");
+            return reject(request, i, "has been given to a stream-ordered wait already");
         if (*queue && *queue != operation->start.queue)
-            return refuse(request, i, "is on another stream than those before it");
+            return reject(request, i, "is on another stream than those before it");
         *queue = operation->start.queue;
         operation->is_awaited = true;
         gate->requests[i] = request;

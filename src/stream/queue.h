@@ -31,7 +31,7 @@ struct queue_step {
 };
 
 /* A buffer, and what the operation uses in its place. */
-struct stand_in {
+struct host_copy {
     struct located user; /* no device if the buffer is used as it is */
     char *pinned;
     unsigned layout;
@@ -43,7 +43,7 @@ struct queued_operation {
     struct list in_running;
     struct request *request, *inner; /* the inner one is persistent, and does the work */
     struct datatype *type;
-    struct stand_in result;
+    struct host_copy result;
     bool is_awaited; /* by the CUDA stream, which then delivers the result */
     struct device_block *blocks;
 };
