@@ -4,9 +4,12 @@
 #include "workout.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <malloc.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -62,12 +65,23 @@ static void say_usage(void) {
         waitpid(-1, NULL, WNOHANG) >= 0);
 }
 
+static void wait_until_ended(pid_t process) {
+    struct pollfd ended = {.fd = (int)syscall(SYS_pidfd_open, process, 0), .events = POLLIN};
+    CHECK(ended.fd < 0 ? errno == ESRCH : poll(&ended, 1, -1) == 1 && close(ended.fd) == 0);
+}
+
+/* Each child must send its id. Until it has ended, it may hold a page of this process's shared memory. */
 static void spawn_rounds(int rounds) {
+    pid_t *children = calloc((size_t)rounds, sizeof *children);
     for (int round = 0; round < rounds; round++) {
         CHECK_SUCCESS(spawn(program, 1));
         greet_remote_group(other, 1);
+        CHECK_SUCCESS(MPI_Recv(&children[round], 1, MPI_INT, 0, 0, other, MPI_STATUS_IGNORE));
         MPI_Comm_disconnect(&other);
     }
+    for (int round = 0; round < rounds; round++)
+        wait_until_ended(children[round]);
+    free(children);
 }
 
 static void set_hint(char *pair) {
@@ -159,6 +173,8 @@ static bool talk_as_told(const char *word, const char *text) {
         say("size %d, %s\n", size_of(MPI_COMM_WORLD), other == MPI_COMM_NULL ? "no parent" : "spawned");
     else if (!strcmp(word, "host"))
         say_host();
+    else if (!strcmp(word, "send_id"))
+        CHECK_SUCCESS(MPI_Send(&(int){getpid()}, 1, MPI_INT, 0, 0, other));
     else if (!strcmp(word, "usage"))
         say_usage();
     else

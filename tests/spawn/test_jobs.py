@@ -1,6 +1,7 @@
 """Jobs that are launched apart, start alone, span hosts, or die. actor.c lists the steps."""
 
 import os
+import resource
 import shlex
 import socket
 import unittest
@@ -200,7 +201,7 @@ class Rounds(JobTest):
             "say=done",
             f"await={self.fifo}",
         )
-        with acting(limited, *steps, "--", "greet", "disconnect", env=env) as job:
+        with acting(limited, *steps, "--", "greet", "send_id", "disconnect", env=env) as job:
             early, late = (
                 [int(word) for word in line.split()]
                 for line in read_until(job.stdout, b"done\n").splitlines()[1:3]
@@ -209,7 +210,8 @@ class Rounds(JobTest):
             self.fifo.write_text("")
             self.assert_finishes(job)
         names = ("descriptors", "mappings", "heap", "shared memory", "children")
-        for name, before, after, slack in zip(names, early, late, (2, 2, 4096, 0, 0)):
+        # The list of free shared memory gets its page when two children first end out of order.
+        for name, before, after, slack in zip(names, early, late, (2, 2, 4096, resource.getpagesize(), 0)):
             self.assertLessEqual(after, before + slack, name)
         self.assertEqual(late[-1], 0)
         self.assertLess(launcher_descriptors, 40)
