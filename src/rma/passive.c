@@ -96,13 +96,18 @@ int window_unlock_all(struct win *win) {
     return error;
 }
 
-/* An epoch of MPI_Win_start is left alone, since its post may never come. */
+/* A lock epoch goes on without its lock, since a destructor may still end it. An epoch of MPI_Win_start is
+ * left alone, since its post may never come. */
 void window_quiesce(struct win *win) {
-    if (win->epoch == EPOCH_LOCK_ALL)
+    if (win->epoch == EPOCH_LOCK_ALL) {
         window_unlock_all(win);
-    for (int rank = 0; win->epoch == EPOCH_LOCK && rank < win->size; rank++)
-        if (win->targets[rank].epoch == EPOCH_LOCK)
+        window_lock_all(MPI_MODE_NOCHECK, win);
+    }
+    for (int rank = 0; rank < win->size; rank++)
+        if (win->targets[rank].epoch == EPOCH_LOCK) {
             window_unlock(rank, win);
+            window_lock(MPI_LOCK_SHARED, rank, MPI_MODE_NOCHECK, win);
+        }
     if (win->epoch != EPOCH_START)
         epoch_flush_all(win, true);
 }

@@ -8,7 +8,7 @@
 /* window_create makes the flavors over the user's memory, and window_allocate the others. `base_out` is the
  * address of the user's pointer. */
 int window_create(enum flavor flavor, void *base, int64_t size, int64_t unit, struct info *info,
-                  struct comm *comm, struct win **win);
+                  struct comm *comm, struct win **result);
 int window_allocate(enum flavor flavor, int64_t size, int64_t unit, struct info *info, struct comm *comm,
                     void *base_out, struct win **win);
 int window_free(struct win *win);

@@ -27,6 +27,8 @@ static void finalize_inside(enum epoch_kind epoch) {
         MPI_Put(given, BYTES, MPI_CHAR, 0, 0, BYTES, MPI_CHAR, win);
     CHECK_SUCCESS(MPI_Session_finalize(&session));
     CHECK(rank || !memcmp(memory[epoch], given, BYTES));
+    if (epoch != FENCE) /* as a destructor would */
+        CHECK_SUCCESS(epoch == LOCK_ALL ? MPI_Win_unlock_all(win) : MPI_Win_unlock(0, win));
 }
 
 int main(void) {
