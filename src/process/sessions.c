@@ -144,11 +144,3 @@ int session_get_pset_info(struct session *session, const char *name, struct info
     group_release(group);
     return MPI_SUCCESS;
 }
-
-int session_set_errhandler(struct session *session, struct errhandler *handler) {
-    return errhandler_set(&session->object, handler);
-}
-
-int session_get_errhandler(struct session *session, struct errhandler **handler) {
-    return errhandler_get(&session->object, handler);
-}

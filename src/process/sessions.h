@@ -12,8 +12,6 @@ int session_get_num_psets(struct session *session, int *count);
 int session_get_nth_pset(struct session *session, int position, int *capacity, char *name);
 int session_get_pset_info(struct session *session, const char *name, struct info **info);
 int session_group_from_pset(struct session *session, const char *name, struct group **group);
-int session_set_errhandler(struct session *session, struct errhandler *handler);
-int session_get_errhandler(struct session *session, struct errhandler **handler);
 
 int comm_create_from_group(struct group *group, const char *tag, struct info *info,
                            struct errhandler *handler, struct comm **result);
