@@ -107,6 +107,20 @@ class Kinds(FlagsTest):
         self.run_source(REALS.format(declaration="real", datatype="MPI_REAL"), "-freal-4-real-8")
         doubles = REALS.format(declaration="double precision", datatype="MPI_DOUBLE_PRECISION")
         self.run_source(doubles, "-freal-8-real-4")
+        sized = REALS.format(declaration="real(4)", datatype="MPI_REAL4")
+        self.run_source(sized, "-freal-4-real-8")
+
+    def test_datatypes_follow_a_kind_that_is_wider_than_double(self):
+        for declaration, datatype, flags in [
+            ("real", "MPI_REAL", "-freal-4-real-16"),
+            ("double complex", "MPI_DOUBLE_COMPLEX", "-freal-8-real-16"),
+            ("real(8)", "MPI_REAL8", "-freal-8-real-16"),
+            ("real", "MPI_REAL8", "-freal-4-real-8 -freal-8-real-16"),
+        ]:
+            with self.subTest(datatype=datatype, flags=flags):
+                lines = REALS.format(declaration=declaration, datatype=datatype).splitlines()
+                text = "\n".join(line for line in lines if "Sizeof" not in line)
+                self.run_source(text.replace(" .or. bytes /= kind(x)", ""), *flags.split())
 
     def test_wide_default_integers_work_with_narrow_variables(self):
         result = self.run_sentinels(INCLUDE_FILE, "-fdefault-integer-8", "-fallow-argument-mismatch")

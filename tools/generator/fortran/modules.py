@@ -17,13 +17,18 @@ SIZEOF_KINDS = {
     **{f"R{kind}": ("REAL", kind) for kind in (4, 8)},
     **{f"CX{2 * kind}": ("COMPLEX", kind) for kind in (4, 8)},
 }
-SINGLE_AND_DOUBLE = {
-    "MPI_REAL": "MPI_DOUBLE_PRECISION",
-    "MPI_COMPLEX": "MPI_DOUBLE_COMPLEX",
-    "MPI_2REAL": "MPI_2DOUBLE_PRECISION",
+# The datatypes for reals of the kinds 4, 8, 10 and 16, by the name of their table in mpif.h.
+DATATYPES_BY_KIND = {
+    "R": "REAL DOUBLE_PRECISION LONG_DOUBLE REAL16",
+    "C": "COMPLEX DOUBLE_COMPLEX C_LONG_DOUBLE_COMPLEX COMPLEX32",
+    "P": "2REAL 2DOUBLE_PRECISION DATATYPE_NULL DATATYPE_NULL",
+    "RS": "REAL4 REAL8 LONG_DOUBLE REAL16",
+    "CS": "COMPLEX8 COMPLEX16 C_LONG_DOUBLE_COMPLEX COMPLEX32",
 }
 
 # What the compiler's flags have made of the kinds. src/fortran/kinds.c reads the sizes of the blocks.
+# K4 and K8 are the places in those tables of what the kinds 4 and 8 have become. S4 and S8 are for the
+# datatypes with a size in their names, which keep their meaning while any real has that size.
 KIND_PROBES = """\
 INTEGER MPIPRIV_INTEGER
 INTEGER(KIND=4) MPIPRIV_INTEGER4
@@ -32,9 +37,11 @@ COMMON /MPIKINDI/ MPIPRIV_INTEGER
 COMMON /MPIKIND4/ MPIPRIV_INTEGER4
 COMMON /MPIKIND8/ MPIPRIV_REAL8
 SAVE /MPIKINDI/, /MPIKIND4/, /MPIKIND8/
-INTEGER MPIPRIV_4AS8, MPIPRIV_8AS4
-PARAMETER (MPIPRIV_4AS8=1-MIN(1,ABS(KIND(0.0_4)-8)))
-PARAMETER (MPIPRIV_8AS4=1-MIN(1,ABS(KIND(0.0_8)-4)))""".splitlines()
+INTEGER MPIK_K4, MPIK_K8, MPIK_S4, MPIK_S8
+PARAMETER (MPIK_K4=INT((KIND(0.0_4)+2)/4.0))
+PARAMETER (MPIK_K8=INT((KIND(0.0_8)+2)/4.0))
+PARAMETER (MPIK_S4=1+(MPIK_K4-1)*MIN(1,MPIK_K8-1))
+PARAMETER (MPIK_S8=2+(MPIK_K8-2)*MIN(1,ABS(MPIK_K4-2)))""".splitlines()
 
 SENTINELS = (
     """\
@@ -115,15 +122,17 @@ def constants(abi: str, sections: list[Section], f08: bool) -> list[str]:
 
 
 def following_real_kinds(abi: str, sections: list[Section], lines: list[str]) -> list[str]:
-    """Under -freal-4-real-8 no real of four bytes is left for MPI_REAL to mean, and likewise in reverse."""
+    """Under -freal-4-real-8 and its kin no real of the old size is left, so the datatypes change too."""
     values = {name: value for section in sections for name, value in section.values[abi].items()}
-    changed = {}
-    for single, double in SINGLE_AND_DOUBLE.items():
-        for name, other, switch in [(single, double, "MPIPRIV_4AS8"), (double, single, "MPIPRIV_8AS4")]:
-            value = signed(values[name])
-            step = signed(values[other]) - value
-            changed[f"PARAMETER ({name}={value})"] = f"PARAMETER ({name}={value}{step:+}*{switch})"
-    return [changed.get(line, line) for line in lines]
+    tables, changed = [], {}
+    for table, names in DATATYPES_BY_KIND.items():
+        handles = [signed(values[f"MPI_{name}"]) for name in names.split()]
+        steps = ",".join(str(handle - handles[0]) for handle in handles)  # short enough for fixed form
+        tables += [f"INTEGER MPIK_{table}(4)", f"PARAMETER (MPIK_{table}=(/{steps}/))"]
+        for kind, name, handle in zip((4, 8), names.split(), handles):
+            step = f"MPIK_{table}(MPIK_{table[1:] or 'K'}{kind})"
+            changed[f"PARAMETER (MPI_{name}={handle})"] = f"PARAMETER (MPI_{name}={handles[0]}+{step})"
+    return tables + [changed.get(line, line) for line in lines]
 
 
 def sizeof_interface() -> list[str]:
