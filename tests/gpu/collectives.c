@@ -263,6 +263,21 @@ static void errors_of_the_driver_reach_every_form(void) {
     buffer_free(in), buffer_free(out);
 }
 
+/* The first count takes the swap of a pair, and the others posts. */
+static void a_failure_of_one_ranks_driver_reaches_the_others(void) {
+    if (!controls)
+        return;
+    struct buffer in = buffer_new(DEVICE, 4000), out = buffer_new(DEVICE, 4000);
+    controls->failing = rank == 0 ? "cuMemcpyAsync" : NULL;
+    for (int count = 1; count <= 1000; count *= 10) {
+        CHECK(MPI_Allreduce(in.data, out.data, count, MPI_INT, MPI_SUM, ring) != MPI_SUCCESS);
+        CHECK(MPI_Bcast(in.data, count, MPI_INT, 0, ring) != MPI_SUCCESS);
+    }
+    controls->failing = NULL;
+    CHECK_SUCCESS(MPI_Allreduce(in.data, out.data, 1, MPI_INT, MPI_SUM, ring));
+    buffer_free(in), buffer_free(out);
+}
+
 /* On the second device, for which nothing has been compiled yet. */
 static void a_driver_without_a_compiler_will_do(void) {
     if (!controls)
@@ -284,6 +299,7 @@ int main(int argc, char **argv) {
                                              CASE(a_nan_is_ordered_as_on_the_host),
                                              CASE(a_users_function_gets_host_memory),
                                              CASE(errors_of_the_driver_reach_every_form),
+                                             CASE(a_failure_of_one_ranks_driver_reaches_the_others),
                                              CASE(a_driver_without_a_compiler_will_do)};
     gpu_start(MPI_THREAD_SINGLE);
     MPI_Cart_create(MPI_COMM_WORLD, 1, &size, &(int){1}, 0, &ring);
