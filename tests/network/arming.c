@@ -1,7 +1,7 @@
 /* One thread arms a lane and sleeps, and another takes what it waits for before the keeper gets a CPU. */
 #include "bare.h"
-#include "transport/fabric.h"
-#include "transport/keeper.h"
+#include "transport/fabric/fabric.h"
+#include "transport/net/thread.h"
 
 enum { TURNS = 100, BULK_ID = 1 };
 

@@ -1,7 +1,7 @@
 /* A lane that has not heard of its peer's fabric yet fills room in the TCP stream, while the keeper takes a
  * parcel from that peer, and would like to confirm it in the same stream. */
 #include "bare.h"
-#include "transport/plugin.h"
+#include "transport/fabric/plugin.h"
 
 enum { BYTES = 64 };
 

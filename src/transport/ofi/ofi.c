@@ -1,5 +1,5 @@
 /* The driver for libfabric: one reliable, unconnected endpoint for each lane, in a domain of its own. */
-#include "transport/driver.h"
+#include "transport/fabric/driver.h"
 
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
@@ -144,6 +144,7 @@ static const char *ofi_endpoint_open(struct endpoint **opened, struct endpoint_f
     facts->address = endpoint->address;
     facts->address_bytes = endpoint->address_bytes;
     facts->largest_message = chosen->ep_attr->max_msg_size;
+    facts->has_remote_access = has_remote_access;
     return NULL;
 }
 
@@ -206,10 +207,6 @@ static const char *register_buffer(struct endpoint *endpoint, struct operation *
     return register_memory(endpoint, operation->buffer,
                            operation->lasting_bytes ? operation->lasting_bytes : operation->bytes,
                            accesses[operation->kind], &operation->registration);
-}
-
-static bool ofi_has_remote_access(void) {
-    return has_remote_access;
 }
 
 static const char *ofi_expose(struct endpoint *endpoint, void *memory, size_t bytes, void **region,
@@ -303,7 +300,6 @@ DRIVER_EXPORT const struct driver tern_driver = {
     .disconnect = ofi_disconnect,
     .post = ofi_post,
     .cancel = ofi_cancel,
-    .has_remote_access = ofi_has_remote_access,
     .expose = ofi_expose,
     .conceal = ofi_conceal,
     .progress = ofi_progress,

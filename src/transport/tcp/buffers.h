@@ -6,7 +6,7 @@
 
 enum {
     BUFFER_BYTES = 4 * (sizeof(struct packet) + PACKET_LARGEST_PAYLOAD),
-    BUFFER_SPARE_BYTES = 8 * sizeof(struct packet), /* past its end, for stream_add_frame */
+    BUFFER_SPARE_BYTES = 16 * sizeof(struct packet), /* past its end, for stream_add_frame */
 };
 
 char *tcp_buffer_take(void);

@@ -10,7 +10,7 @@
 enum { NONCE_BYTES = 16 };
 
 /* Changes with the protocol. */
-#define PROOF_MAGIC UINT64_C(0x3230544e6e726554)
+#define PROOF_MAGIC UINT64_C(0x3330544e6e726554)
 
 struct challenge {
     uint64_t magic;

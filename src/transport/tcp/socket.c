@@ -223,18 +223,6 @@ int socket_listen_some(int fds[MOST_ADDRESSES], char *names, size_t capacity, bo
     return listeners.count;
 }
 
-int socket_listen_all(int fds[MOST_ADDRESSES], char *names, size_t capacity) {
-    int count = socket_listen_some(fds, names, capacity, boot_may_span_machines());
-    if (count)
-        return count;
-    if (errno)
-        log_fatal("cannot listen for other ranks on a port in %s: %m",
-                  settings.port_range ? settings.port_range : "the system's range");
-    if (settings.interface)
-        log_fatal("this host has no interface \"%s\" that is up and has an address", settings.interface);
-    log_fatal("this host has no network interface that is up, not even loopback");
-}
-
 enum promise { PROMISE_NEAR, PROMISE_FAR, PROMISE_OWN };
 
 static enum promise promise_of(const union socket_address *address, const struct ifaddrs *entries) {

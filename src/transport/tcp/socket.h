@@ -24,11 +24,8 @@ void socket_name_peer(int fd, char name[SOCKET_NAME_BYTES]);
 /* Reads names with commas between. Returns how many, or 0 if the text is anything else. */
 int socket_parse_list(const char *text, union socket_address addresses[MOST_ADDRESSES]);
 
-/* Listens on the addresses that the settings allow, as many as fit in `names`, and returns how many. Ends the
- * process if there is none. */
-int socket_listen_all(int fds[MOST_ADDRESSES], char *names, size_t capacity);
-
-/* The same, but returns 0 for none, with errno set: to 0 if there is no interface. */
+/* Listens on the addresses that the settings allow, as many as fit in `names`, and returns how many. For
+ * none, errno says why, or is 0 if there is no interface. */
 int socket_listen_some(int fds[MOST_ADDRESSES], char *names, size_t capacity, bool for_other_machines);
 
 /* Moves the addresses on a network of this host's to the front, and those that are its own to the back. */

@@ -1,16 +1,15 @@
 #include "transport/tcp/stream.h"
 
-#include "transport/fabric.h"
 #include "transport/tcp/buffers.h"
+#include "transport/tcp/zerocopy.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    HEADER = sizeof(struct packet),
     LARGEST_PIECE = 4 * 1024 * 1024, /* packets overtake a bulk payload only between its pieces */
-    LOOK_AHEAD = 1024,               /* the most of a bulk payload that is read before its header is seen */
+    LOOK_AHEAD = sizeof(struct payload_frame) + 1024, /* of a payload, so much is read with its frame */
     SMALLEST_LENT = 256 * 1024,
     READS_PER_TURN = 8,
 };
@@ -47,16 +46,19 @@ uint32_t stream_commit(struct channel *channel, struct packet packet) {
     return out->end - out->start;
 }
 
-bool stream_add_frame(struct channel *channel, struct packet header, const void *payload) {
-    struct outflow *out = &channel->out;
-    if (channel->is_filling)
+static void append_frame(struct channel *channel, enum net_frame_kind kind, const void *payload,
+                         size_t bytes) {
+    if (bytes)
+        memcpy(channel->out.buffer + channel->out.end + HEADER, payload, bytes);
+    stream_commit(channel,
+                  (struct packet){.kind = (uint16_t)(NETWORK_PACKET_KINDS + kind), .bytes = (uint16_t)bytes});
+}
+
+bool stream_add_frame(struct channel *channel, enum net_frame_kind kind, const void *payload, size_t bytes) {
+    if (channel->is_filling || (!stream_reserve(channel, (uint32_t)bytes) &&
+                                channel->out.end + HEADER + bytes > BUFFER_BYTES + BUFFER_SPARE_BYTES))
         return false;
-    if (!stream_reserve(channel, header.bytes) &&
-        out->end + HEADER + header.bytes > BUFFER_BYTES + BUFFER_SPARE_BYTES)
-        return false;
-    if (header.bytes)
-        memcpy(out->buffer + out->end + HEADER, payload, header.bytes);
-    stream_commit(channel, header);
+    append_frame(channel, kind, payload, bytes);
     return true;
 }
 
@@ -69,17 +71,20 @@ static void add_own_frames(struct channel *channel) {
     struct outflow *out = &channel->out;
     if (unlikely(owes_state(channel)) && stream_reserve(channel, 0)) {
         out->told_stopped = !out->told_stopped;
-        stream_commit(channel, packet_make(FRAME_STATE, 0, 0, 0, out->told_stopped));
+        append_frame(channel, out->told_stopped ? FRAME_STOPPED : FRAME_RESTARTED, NULL, 0);
     }
-    if (out->returns_owed && stream_reserve(channel, 0)) {
-        stream_commit(channel, packet_make(FRAME_RETURN, 0, out->returns_owed, 0, 0));
+    if (out->returns_owed && stream_reserve(channel, sizeof(struct zerocopy_ack_frame))) {
+        struct zerocopy_ack_frame frame = {out->returns_owed};
+        append_frame(channel, FRAME_ZEROCOPY_ACK, &frame, sizeof frame);
         out->returns_owed = 0;
     }
-    if (!list_is_empty(&out->bulks) && !out->piece_left && stream_reserve(channel, 0)) {
+    if (!list_is_empty(&out->bulks) && !out->piece_left &&
+        stream_reserve(channel, sizeof(struct payload_frame))) {
         struct bulk *bulk = bulk_of(out->bulks.next);
         bulk->is_lent |= bulk->left >= SMALLEST_LENT;
         out->piece_left = (uint32_t)min64(bulk->left, LARGEST_PIECE);
-        stream_commit(channel, packet_make(FRAME_BULK, 0, bulk->receive, out->piece_left, bulk->is_lent));
+        struct payload_frame frame = {bulk->receive, bulk->is_lent, out->piece_left};
+        append_frame(channel, FRAME_PAYLOAD, &frame, sizeof frame);
         out->piece_at = out->end;
     }
 }
@@ -132,7 +137,7 @@ static void discard_output(struct channel *channel) {
     lender_forget(&channel->port->lender, channel->fd);
 }
 
-bool stream_write(struct channel *channel) {
+static bool stream_write(struct channel *channel) {
     struct outflow *out = &channel->out;
     bool wrote = false;
     while (channel->fd >= 0 && !channel->is_broken) {
@@ -166,8 +171,23 @@ bool stream_write(struct channel *channel) {
 }
 
 bool stream_has_unsent(const struct channel *channel) {
-    return !channel->is_broken && (channel->out.end || !list_is_empty(&channel->out.bulks) ||
-                                   channel->out.returns_owed || owes_state(channel));
+    return channel->fd >= 0 && !channel->is_broken &&
+           (channel->out.end || !list_is_empty(&channel->out.bulks) || channel->out.returns_owed ||
+            owes_state(channel));
+}
+
+bool stream_flush(struct channel *channel) {
+    channel->is_flush_owed = channel->is_filling;
+    if (channel->is_filling)
+        return false;
+    bool wrote = stream_write(channel);
+    if (!list_is_empty(&channel->finished_bulks))
+        channel_post_news(channel);
+    if (stream_has_unsent(channel)) {
+        channel_note_unsent(channel);
+        port_call_keeper(channel->port);
+    }
+    return wrote;
 }
 
 /* An exit with unread input resets the connection, which discards whatever the peer's kernel has not got. The
@@ -207,7 +227,7 @@ static void note_filled(struct channel *channel, uint32_t bytes) {
     if (bulk->is_lent) {
         pthread_mutex_lock(&channel->port->lock);
         channel->out.returns_owed++;
-        channel_flush(channel);
+        stream_flush(channel);
         pthread_mutex_unlock(&channel->port->lock);
     }
     network_handlers->bulk_received(channel->owner, bulk->receive);
@@ -215,17 +235,19 @@ static void note_filled(struct channel *channel, uint32_t bytes) {
 }
 
 /* Payloads come in the order in which they were asked for. */
-static bool begin_piece(struct channel *channel, const struct packet *header) {
+bool stream_expects_payload(const struct channel *channel, const struct net_frame *frame) {
+    const struct bulk *next = list_is_empty(&channel->in.bulks) ? NULL : bulk_of(channel->in.bulks.next);
+    return next && next->receive == frame->payload.receive && !frame->rest_bytes &&
+           frame->payload.bytes > 0 && frame->payload.bytes <= min64(next->left, LARGEST_PIECE);
+}
+
+bool stream_handle_payload(struct channel *channel, const struct net_frame *frame) {
+    const struct payload_frame *piece = &frame->payload;
     struct inflow *in = &channel->in;
-    if (list_is_empty(&in->bulks))
-        return false;
     in->filling = bulk_of(in->bulks.next);
-    if (in->filling->receive != header->words[0] || header->words[1] == 0 ||
-        header->words[1] > in->filling->left)
-        return false;
-    in->piece_left = header->words[1];
-    in->filling->is_lent = header->words[2];
-    if (header->words[2] && !in->is_wide) {
+    in->piece_left = (uint32_t)piece->bytes;
+    in->filling->is_lent = piece->is_zerocopy;
+    if (piece->is_zerocopy && !in->is_wide) {
         socket_widen_window(channel->fd);
         in->is_wide = true;
     }
@@ -236,7 +258,8 @@ static bool begin_piece(struct channel *channel, const struct packet *header) {
     return true;
 }
 
-static bool take_back_lent(struct channel *channel, uint32_t count) {
+bool stream_handle_zerocopy_ack(struct channel *channel, const struct net_frame *frame) {
+    uint32_t count = frame->zerocopy_ack.payloads;
     struct list *lent = &channel->out.lent_bulks;
     pthread_mutex_lock(&channel->port->lock);
     for (; count > 0 && !list_is_empty(lent); count--) {
@@ -249,22 +272,8 @@ static bool take_back_lent(struct channel *channel, uint32_t count) {
     return count == 0;
 }
 
-static bool handle_frame(struct channel *channel, const struct packet *header, const void *payload) {
-    if (likely(header->kind < NETWORK_PACKET_KINDS))
-        return channel_deliver(channel, header, payload);
-    if (header->kind == FRAME_RETURN)
-        return take_back_lent(channel, header->words[0]);
-    if (header->kind != FRAME_STATE) /* an endpoint that gets no answer leaves the channel on TCP */
-        return channel->path ? fabric_handle_frame(channel, header, payload) : header->kind == FRAME_ENDPOINT;
-    channel->peer_has_stopped = header->words[2];
-    if (header->words[2])
-        atomic_fetch_add(&network_departures, 1);
-    socket_acknowledge_now(channel->fd);
-    return true;
-}
-
 /* Returns how many more bytes the next frame needs, or 0 for one that is malformed. */
-static uint32_t parse_frames(struct channel *channel) {
+static uint32_t parse_frames(struct channel *channel, frame_dispatcher *dispatch) {
     struct inflow *in = &channel->in;
     for (struct packet header; in->end - in->start >= HEADER;) {
         memcpy(&header, in->buffer + in->start, HEADER);
@@ -275,8 +284,8 @@ static uint32_t parse_frames(struct channel *channel) {
             return bytes - (in->end - in->start);
         const char *payload = in->buffer + in->start + HEADER;
         in->start += bytes;
-        if (!(header.kind == FRAME_BULK ? begin_piece(channel, &header)
-                                        : handle_frame(channel, &header, payload)))
+        if (!(likely(header.kind < NETWORK_PACKET_KINDS) ? channel_deliver(channel, &header, payload)
+                                                         : dispatch(channel, &header, payload)))
             return 0;
     }
     return HEADER - (in->end - in->start);
@@ -300,7 +309,7 @@ static size_t list_rooms(struct inflow *in, struct iovec rooms[2]) {
     return count;
 }
 
-static enum stream_result read_frames(struct channel *channel, int *failure) {
+static enum stream_result read_frames(struct channel *channel, frame_dispatcher *dispatch, int *failure) {
     struct inflow *in = &channel->in;
     for (int reads = 0; reads < READS_PER_TURN; reads++) {
         struct iovec rooms[2];
@@ -316,7 +325,7 @@ static enum stream_result read_frames(struct channel *channel, int *failure) {
         if (of_piece)
             note_filled(channel, of_piece);
         in->end += buffered;
-        in->needed = parse_frames(channel);
+        in->needed = parse_frames(channel, dispatch);
         if (!in->needed) {
             *failure = EPROTO;
             return STREAM_ENDED;
@@ -327,8 +336,8 @@ static enum stream_result read_frames(struct channel *channel, int *failure) {
     return STREAM_READ;
 }
 
-enum stream_result stream_read(struct channel *channel, int *failure) {
-    enum stream_result result = read_frames(channel, failure);
+enum stream_result stream_read(struct channel *channel, frame_dispatcher *dispatch, int *failure) {
+    enum stream_result result = read_frames(channel, dispatch, failure);
     if (channel->in.start == channel->in.end)
         tcp_buffer_offer(&channel->in.buffer);
     return result;

@@ -1,7 +1,8 @@
 /* A channel's frames on its TCP connection: each is a `struct packet` and its payload. */
 #pragma once
 
-#include "transport/channel.h"
+#include "transport/net/channel.h"
+#include "transport/tcp/socket.h"
 
 /* Writing, with the port's lock. */
 
@@ -13,10 +14,11 @@ uint32_t stream_commit(struct channel *channel, struct packet packet);
 
 /* For the few frames that cannot wait. They fit, unless the peer asks for more of them than it may, or the
  * keeper comes while the lane is filling its room. */
-bool stream_add_frame(struct channel *channel, struct packet header, const void *payload);
+bool stream_add_frame(struct channel *channel, enum net_frame_kind kind, const void *payload, size_t bytes);
 
-/* Returns whether anything went. Finished bulks move to `finished_bulks`. */
-bool stream_write(struct channel *channel);
+/* Writes what the socket takes, and leaves the rest to the lane's next poll or to the network thread. Returns
+ * whether anything went. */
+bool stream_flush(struct channel *channel);
 bool stream_has_unsent(const struct channel *channel);
 
 /* The lane's, with the port's lock. */
@@ -27,5 +29,11 @@ void stream_close(struct channel *channel);
 
 enum stream_result { STREAM_EMPTY, STREAM_READ, STREAM_ENDED };
 
-/* Hands over what has come. At the end `failure` is an errno, EPROTO for a malformed frame, or 0. */
-enum stream_result stream_read(struct channel *channel, int *failure);
+/* Takes a frame of net/frames.h. Returns false if it is malformed. */
+typedef bool frame_dispatcher(struct channel *channel, const struct packet *header, const char *payload);
+
+/* Delivers what has come. At the end `failure` is an errno, EPROTO for a malformed frame, or 0. */
+enum stream_result stream_read(struct channel *channel, frame_dispatcher *dispatch, int *failure);
+
+bool stream_expects_payload(const struct channel *channel, const struct net_frame *frame);
+frame_handler stream_handle_payload, stream_handle_zerocopy_ack;

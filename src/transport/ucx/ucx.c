@@ -1,5 +1,5 @@
 /* The driver for UCX: one worker for each lane. UCX registers memory, and queues what it cannot send yet. */
-#include "transport/driver.h"
+#include "transport/fabric/driver.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -57,7 +57,7 @@ static const char *ucx_endpoint_open(struct endpoint **endpoint, struct endpoint
     status = ucp_worker_query(worker, &got);
     if (status == UCS_OK && got.thread_mode == UCS_THREAD_MODE_SINGLE)
         return "this UCX serves only one thread";
-    *facts = (struct endpoint_facts){got.address, got.address_length, SIZE_MAX, -1};
+    *facts = (struct endpoint_facts){got.address, got.address_length, SIZE_MAX, -1, has_remote_access};
     if (ucp_worker_get_efd(worker, &facts->fd) != UCS_OK)
         facts->fd = -1;
     return failure_of(status);
@@ -90,10 +90,16 @@ static void ucx_disconnect(struct endpoint *endpoint, uint64_t peer) {
         ucp_request_free(request);
 }
 
-static void on_sent(void *request, ucs_status_t status, void *argument) {
-    struct operation *operation = argument;
-    ucp_request_free(request);
+static void finish(struct operation *operation, ucs_status_t status) {
+    if (operation->registration)
+        ucp_rkey_destroy(operation->registration);
+    operation->registration = NULL;
     operation->finish(operation, 0, failure_of(status));
+}
+
+static void on_finished(void *request, ucs_status_t status, void *operation) {
+    ucp_request_free(request);
+    finish(operation, status);
 }
 
 static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info, void *argument) {
@@ -116,11 +122,11 @@ static ucp_request_param_t calling(ucp_send_nbx_callback_t callback, struct oper
 }
 
 static void post_send(struct operation *operation) {
-    ucp_request_param_t how = calling(on_sent, operation);
+    ucp_request_param_t how = calling(on_finished, operation);
     ucs_status_ptr_t request =
         ucp_tag_send_nbx(peer_of(operation), operation->buffer, operation->bytes, operation->tag, &how);
     if (!UCS_PTR_IS_PTR(request))
-        operation->finish(operation, 0, failure_of(UCS_PTR_STATUS(request)));
+        finish(operation, UCS_PTR_STATUS(request));
 }
 
 /* The callback may run, and free the operation, before the call returns. */
@@ -139,10 +145,6 @@ static void post_receive(struct endpoint *endpoint, struct operation *operation)
     operation->scratch[REQUEST] = request;
     if (UCS_PTR_IS_ERR(request))
         operation->finish(operation, 0, failure_of(UCS_PTR_STATUS(request)));
-}
-
-static bool ucx_has_remote_access(void) {
-    return has_remote_access;
 }
 
 static void ucx_conceal(void *region) {
@@ -181,25 +183,13 @@ static const char *ucx_expose(struct endpoint *endpoint, void *memory, size_t by
     return failure;
 }
 
-static void finish_access(struct operation *operation, ucs_status_t status) {
-    if (operation->registration)
-        ucp_rkey_destroy(operation->registration);
-    operation->registration = NULL;
-    operation->finish(operation, 0, failure_of(status));
-}
-
-static void on_accessed(void *request, ucs_status_t status, void *operation) {
-    ucp_request_free(request);
-    finish_access(operation, status);
-}
-
 /* A put is complete when its buffer is free, and only a flush says that the data has arrived. */
 static void flush_put(struct operation *operation, ucs_status_t status) {
-    ucp_request_param_t how = calling(on_accessed, operation);
+    ucp_request_param_t how = calling(on_finished, operation);
     ucs_status_ptr_t request =
         status == UCS_OK ? ucp_ep_flush_nbx(peer_of(operation), &how) : UCS_STATUS_PTR(status);
     if (!UCS_PTR_IS_PTR(request))
-        finish_access(operation, UCS_PTR_STATUS(request));
+        finish(operation, UCS_PTR_STATUS(request));
 }
 
 static void on_put(void *request, ucs_status_t status, void *operation) {
@@ -213,18 +203,18 @@ static void post_access(struct operation *operation) {
     ucp_rkey_h key;
     ucs_status_t status = ucp_ep_rkey_unpack(peer, operation->key->library, &key);
     if (status != UCS_OK) {
-        finish_access(operation, status);
+        finish(operation, status);
         return;
     }
     operation->registration = key;
     uint64_t there = operation->key->start + operation->offset;
     bool writes = operation->kind == OPERATION_WRITE;
-    ucp_request_param_t how = calling(writes ? on_put : on_accessed, operation);
+    ucp_request_param_t how = calling(writes ? on_put : on_finished, operation);
     ucs_status_ptr_t request = writes
                                    ? ucp_put_nbx(peer, operation->buffer, operation->bytes, there, key, &how)
                                    : ucp_get_nbx(peer, operation->buffer, operation->bytes, there, key, &how);
     if (!UCS_PTR_IS_PTR(request))
-        (writes ? flush_put : finish_access)(operation, UCS_PTR_STATUS(request));
+        (writes ? flush_put : finish)(operation, UCS_PTR_STATUS(request));
 }
 
 static bool ucx_post(struct endpoint *endpoint, struct operation *operation) {
@@ -259,7 +249,6 @@ DRIVER_EXPORT const struct driver tern_driver = {
     .disconnect = ucx_disconnect,
     .post = ucx_post,
     .cancel = ucx_cancel,
-    .has_remote_access = ucx_has_remote_access,
     .expose = ucx_expose,
     .conceal = ucx_conceal,
     .progress = ucx_progress,

@@ -1,23 +1,20 @@
 /* Calling a peer: finding its addresses, and racing them, each with a head start on the next. If both sides
  * call at once, the call of the lower name serves. */
-#include "transport/tcp/connect.h"
+#include "transport/connect/connect.h"
 
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "boot/address.h"
-#include "transport/plugin.h"
+#include "transport/fabric/plugin.h"
 #include "transport/tcp/proof.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define HEAD_START (250 * MILLISECOND)
 #define PAUSE_BEFORE_REDIAL (20 * MILLISECOND)
-
-enum { CUT_CHECKS_PER_TIMEOUT = 4 };
 
 struct attempt {
     struct chore chore; /* scheduled until it has a descriptor, and then watching that */
@@ -41,47 +38,7 @@ struct dial {
     struct attempt attempts[MOST_ADDRESSES];
 };
 
-struct introduction {
-    struct process_name peer;
-    char address[NETWORK_ADDRESS_BYTES];
-    uint8_t secret[BOOT_SECRET_BYTES];
-    struct introduction *next;
-};
-
-static pthread_mutex_t introductions_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct introduction *introductions;
 static struct list lookups = LIST_INITIALIZER(lookups);
-
-static struct introduction **introduction_to(struct process_name peer) {
-    struct introduction **place = &introductions;
-    while (*place && !name_equals((*place)->peer, peer))
-        place = &(*place)->next;
-    return place;
-}
-
-void network_introduce(struct process_name peer, const char *address,
-                       const uint8_t secret[BOOT_SECRET_BYTES]) {
-    pthread_mutex_lock(&introductions_lock);
-    struct introduction **place = introduction_to(peer);
-    if (!*place)
-        *place = memory_zeroed(1, sizeof **place);
-    (*place)->peer = peer;
-    snprintf((*place)->address, sizeof(*place)->address, "%s", address);
-    memcpy((*place)->secret, secret, sizeof(*place)->secret);
-    pthread_mutex_unlock(&introductions_lock);
-}
-
-void network_forget(uint64_t job_id) {
-    pthread_mutex_lock(&introductions_lock);
-    for (struct introduction **place = &introductions, *known; (known = *place);)
-        if (known->peer.job == job_id) {
-            *place = known->next;
-            free(known);
-        } else {
-            place = &known->next;
-        }
-    pthread_mutex_unlock(&introductions_lock);
-}
 
 static void attempt_close(struct attempt *attempt) {
     keeper_cancel(&attempt->chore);
@@ -107,38 +64,10 @@ void dial_end(struct channel *channel) {
     free(dial);
 }
 
-static struct channel *take_cut_channel(struct port *port) {
-    struct channel *cut = NULL;
-    pthread_mutex_lock(&port->lock);
-    for (struct list *node = port->channels.next; node != &port->channels && !cut; node = node->next) {
-        struct channel *channel = container_of(node, struct channel, in_port);
-        if (channel->fd >= 0 && !channel->failure && socket_is_cut(channel->fd)) {
-            channel->failure = ETIMEDOUT;
-            shutdown(channel->fd, SHUT_RDWR);
-            cut = channel;
-        }
-    }
-    pthread_mutex_unlock(&port->lock);
-    return cut;
-}
-
-/* A lane that only sends would be slow to find out. */
-static void look_for_cuts(struct port *port) {
-    for (struct channel *cut; (cut = take_cut_channel(port));)
-        channel_lose_link(cut, ETIMEDOUT);
-}
-
-static void check_connections(struct chore *chore) {
-    ports_each(look_for_cuts);
-    keeper_schedule(chore, settings.network_timeout * SECOND / CUT_CHECKS_PER_TIMEOUT);
-}
-
 void dial_succeed(struct channel *channel, int fd) {
-    static struct chore check = {.run = check_connections};
     dial_end(channel);
     socket_tune(fd);
     channel_connect(channel, fd);
-    keeper_schedule(&check, settings.network_timeout * SECOND / CUT_CHECKS_PER_TIMEOUT);
 }
 
 bool dial_has_priority(const struct channel *channel) {
@@ -334,10 +263,7 @@ static void dial_start(struct chore *chore) {
 }
 
 void connect_dial(struct channel *channel) {
-    pthread_mutex_lock(&introductions_lock);
-    const struct introduction *known = *introduction_to(channel->peer);
-    channel->introduction = known ? memory_copy(known, sizeof *known) : NULL;
-    pthread_mutex_unlock(&introductions_lock);
+    channel->introduction = introduction_copy(channel->peer);
     channel->start_dial.run = dial_start;
     keeper_schedule(&channel->start_dial, 0);
 }

@@ -6,6 +6,8 @@
 #include "base/deadline.h"
 #include "base/list.h"
 
+#include <sys/epoll.h>
+
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
@@ -18,8 +20,8 @@ struct chore {
     struct deadline timeout; /* has passed, unless the chore waits for it */
 };
 
-/* Returns an errno, and may be called again. */
-int keeper_start(void);
+/* False before network_start_thread, and in a forked child. */
+bool network_thread_is_ours(void);
 
 /* For the end of the process: it cannot start again. */
 void keeper_end(void);

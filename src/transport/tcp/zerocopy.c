@@ -1,22 +1,30 @@
-#include "transport/tcp/lend.h"
+#include "transport/tcp/zerocopy.h"
 
+#include "base/memory.h"
 #include "boot/boot.h"
 #include "transport/tcp/socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 
 /* All of a user's pipes share one allowance, and past it every new pipe is tiny. */
 enum { ROOMY_PIPE_BYTES = 256 * 1024, MOST_RANKS_WITH_ROOMY_PIPES = 32 };
 
-static bool lender_open(struct lender *lender) {
-    if (lender->is_open)
-        return true;
-    lender->is_open = pipe2(lender->ends, O_CLOEXEC | O_NONBLOCK) == 0;
-    if (lender->is_open && job.host_size <= MOST_RANKS_WITH_ROOMY_PIPES)
-        fcntl(lender->ends[1], F_SETPIPE_SZ, ROOMY_PIPE_BYTES);
-    return lender->is_open;
+struct lender {
+    int ends[2];
+    int borrower; /* the socket for which the pipe holds `held` bytes */
+    size_t held;
+};
+
+static struct lender *lender_open(void) {
+    struct lender lender = {0};
+    if (pipe2(lender.ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        return NULL;
+    if (job.host_size <= MOST_RANKS_WITH_ROOMY_PIPES)
+        fcntl(lender.ends[1], F_SETPIPE_SZ, ROOMY_PIPE_BYTES);
+    return memory_copy(&lender, sizeof lender);
 }
 
 static bool fill_pipe(struct lender *lender, int fd, char *data, size_t bytes) {
@@ -44,8 +52,9 @@ static ssize_t pour(struct lender *lender, int fd, char *data, size_t bytes) {
 }
 
 /* splice has no MSG_NOSIGNAL, so the signal of a closed connection is blocked, and taken if it came. */
-ssize_t lender_send(struct lender *lender, int fd, char *data, size_t bytes) {
-    if (!lender_open(lender) || !fill_pipe(lender, fd, data, bytes))
+ssize_t lender_send(struct lender **shared, int fd, char *data, size_t bytes) {
+    struct lender *lender = *shared = *shared ? *shared : lender_open();
+    if (!lender || !fill_pipe(lender, fd, data, bytes))
         return socket_send(fd, &(struct iovec){data, bytes}, 1, 0);
     sigset_t broken_pipe, before;
     sigemptyset(&broken_pipe);
@@ -62,10 +71,12 @@ ssize_t lender_send(struct lender *lender, int fd, char *data, size_t bytes) {
     return sent;
 }
 
-void lender_forget(struct lender *lender, int fd) {
-    if (!lender->held || lender->borrower != fd)
+void lender_forget(struct lender **shared, int fd) {
+    struct lender *lender = *shared;
+    if (!lender || !lender->held || lender->borrower != fd)
         return;
     close(lender->ends[0]);
     close(lender->ends[1]);
-    *lender = (struct lender){0};
+    free(lender);
+    *shared = NULL;
 }

@@ -1,20 +1,18 @@
-/* Making ports and channels, and what the keeper tells a lane about them. */
-#include "transport/channel.h"
+#include "transport/net/channel.h"
 
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "transport/fabric.h"
-#include "transport/tcp/connect.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 
 enum { BUCKETS = 4096 };
 
-/* When a rank dies, its launcher gets this long to end the job and name the true cause. */
-#define LOSS_GRACE (500 * MILLISECOND)
+const struct network_handlers *network_handlers;
+void (*port_send_rest)(struct chore *);
+_Atomic bool network_is_stopped;
+_Atomic uint32_t network_departures;
 
 static pthread_mutex_t tables_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct port *_Atomic ports[NETWORK_LANES];
@@ -102,39 +100,6 @@ void channel_supersede(struct channel *channel) {
     pthread_mutex_unlock(&tables_lock);
 }
 
-bool channel_is_dialling(struct channel *channel) {
-    pthread_mutex_lock(&channel->port->lock);
-    bool is_dialling = channel->fd < 0 && !channel->is_broken && !channel->loss;
-    pthread_mutex_unlock(&channel->port->lock);
-    return is_dialling;
-}
-
-static void bury(struct chore *chore) {
-    struct channel *channel = container_of(chore, struct channel, burial);
-    dial_end(channel);
-    keeper_cancel(&channel->start_dial);
-    keeper_cancel(&channel->report);
-    keeper_cancel(&channel->mourning);
-    keeper_cancel(&channel->fabric_check);
-    if (channel->fd >= 0) /* it connected at the last moment */
-        close(channel->fd);
-    list_each_safe (node, &channel->finished_bulks)
-        free(container_of(node, struct bulk, in_queue));
-    free(channel->introduction);
-    free(channel->loss);
-    free(channel);
-}
-
-void channel_release(struct channel *channel) {
-    pthread_mutex_lock(&channel->port->lock);
-    channel->is_released = true;
-    list_remove(&channel->in_port);
-    list_leave(&channel->in_news);
-    pthread_mutex_unlock(&channel->port->lock);
-    channel->burial.run = bury;
-    keeper_schedule(&channel->burial, 0);
-}
-
 void channel_post_news(struct channel *channel) {
     struct port *port = channel->port;
     if (list_is_empty(&channel->in_news) && !channel->is_released)
@@ -143,16 +108,16 @@ void channel_post_news(struct channel *channel) {
     network_handlers->wake(port->lane);
 }
 
-void channel_connect(struct channel *channel, int fd) {
-    struct port *port = channel->port;
-    pthread_mutex_lock(&port->lock);
-    channel->fd = fd;
-    socket_name_peer(fd, channel->host);
-    channel_flush(channel);
-    channel_post_news(channel);
-    if (port->fabric)
-        fabric_call_deputy(port);
-    pthread_mutex_unlock(&port->lock);
+void channel_note_unsent(struct channel *channel) {
+    if (!list_is_empty(&channel->in_unsent) || channel->fd < 0)
+        return;
+    list_append(&channel->port->unsent, &channel->in_unsent);
+    store_relaxed(&channel->port->has_unsent, true);
+}
+
+void port_call_keeper(struct port *port) {
+    if (!load_relaxed(&port->send_rest.due))
+        keeper_schedule(&port->send_rest, LANE_PATIENCE);
 }
 
 static void report_loss(struct chore *chore) {
@@ -177,27 +142,6 @@ void channel_lose(struct channel *channel, char *reason) {
     pthread_mutex_lock(&channel->port->lock);
     channel_note_loss(channel, reason);
     pthread_mutex_unlock(&channel->port->lock);
-}
-
-/* A connection ends by itself, unless a child of the dead process holds it open. */
-static void mourn(struct chore *chore) {
-    struct channel *channel = container_of(chore, struct channel, mourning);
-    pthread_mutex_lock(&channel->port->lock);
-    if (channel->fd < 0) {
-        channel_note_loss(channel, memory_copy_text("mpiexec has seen it end"));
-        keeper_schedule(&channel->report, 0);
-    } else if (socket_unread_bytes(channel->fd)) {
-        keeper_schedule_timeout(chore, LOSS_GRACE);
-    } else {
-        shutdown(channel->fd, SHUT_RD);
-    }
-    pthread_mutex_unlock(&channel->port->lock);
-}
-
-void channel_mourn(struct channel *channel) {
-    channel->peer_has_failed = true;
-    channel->mourning.run = mourn;
-    keeper_schedule_timeout(&channel->mourning, LOSS_GRACE);
 }
 
 void channel_lose_contact(struct channel *channel, char *reason) {

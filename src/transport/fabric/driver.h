@@ -9,7 +9,7 @@
 
 #include "transport/remote_access.h"
 
-enum { DRIVER_VERSION = 2, DRIVER_TAG_BITS = 44, DRIVER_NAME_BYTES = 32 };
+enum { DRIVER_VERSION = 3, DRIVER_TAG_BITS = 44, DRIVER_NAME_BYTES = 32 };
 
 struct endpoint;
 
@@ -35,6 +35,7 @@ struct endpoint_facts {
     const void *address;
     size_t address_bytes, largest_message;
     int fd; /* readable after `arm` when there is work, or -1 if the endpoint can only be polled */
+    bool has_remote_access;
 };
 
 struct driver_options {
@@ -58,7 +59,6 @@ struct driver {
     void (*cancel)(struct endpoint *endpoint, struct operation *operation);
 
     /* `expose` fills in the key's `start` and `library`, and sets `region` only on success. */
-    bool (*has_remote_access)(void);
     const char *(*expose)(struct endpoint *endpoint, void *memory, size_t bytes, void **region,
                           struct remote_key *key);
     void (*conceal)(void *region); /* counts as a call on its endpoint */

@@ -1,5 +1,5 @@
 /* Large data over a fabric, from and into the user's memory: tagged messages, remote reads and writes. */
-#include "transport/path.h"
+#include "transport/fabric/state.h"
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -75,10 +75,6 @@ static void start(struct channel *channel, struct bulk *bulk, struct operation o
 
 void fabric_post_bulk(struct channel *channel, struct bulk *bulk) {
     start(channel, bulk, (struct operation){.kind = bulk->send ? OPERATION_SEND : OPERATION_RECEIVE});
-}
-
-bool network_has_remote_access(void) {
-    return driver && driver->has_remote_access();
 }
 
 bool channel_has_remote_access(const struct channel *channel) {

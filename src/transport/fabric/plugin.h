@@ -1,13 +1,13 @@
 /* Choosing the transport, and loading its plug-in. */
 #pragma once
 
-#include "transport/driver.h"
+#include "transport/fabric/driver.h"
 
 /* NULL for TCP alone. */
 extern const struct driver *driver;
 
 /* Sets `driver`. Ends the process if the settings ask for one that fails. */
-void plugin_choose(void (*at_exit)(void));
+void plugin_choose(void);
 
 const char *plugin_name(void);
 

@@ -1,5 +1,5 @@
 /* The listeners. A caller is a stranger until it has proved itself, and costs a bounded amount meanwhile. */
-#include "transport/tcp/connect.h"
+#include "transport/connect/connect.h"
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -140,7 +140,15 @@ static void listener_accept(struct chore *chore) {
 void connect_prepare(const char *transport) {
     int fds[MOST_ADDRESSES];
     size_t used = (size_t)snprintf(own_address, sizeof own_address, "%s/", transport);
-    listener_count = socket_listen_all(fds, own_address + used, sizeof own_address - used);
+    listener_count =
+        socket_listen_some(fds, own_address + used, sizeof own_address - used, boot_may_span_machines());
+    if (!listener_count && errno)
+        log_fatal("cannot listen for other ranks on a port in %s: %m",
+                  settings.port_range ? settings.port_range : "the system's range");
+    if (!listener_count && settings.interface)
+        log_fatal("this host has no interface \"%s\" that is up and has an address", settings.interface);
+    if (!listener_count)
+        log_fatal("this host has no network interface that is up, not even loopback");
     for (int i = 0; i < listener_count; i++) {
         listeners[i].chore.run = listener_accept;
         listeners[i].fd = fds[i];

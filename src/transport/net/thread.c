@@ -1,12 +1,12 @@
-#include "transport/keeper.h"
+#include "transport/net/thread.h"
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/sync/fence.h"
 #include "base/threads.h"
+#include "transport/network.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -16,7 +16,8 @@ static struct {
     int epoll, timer;
     struct chore on_timer, to_end;
     pthread_t thread;
-    bool is_started, has_ended;
+    pid_t process; /* 0 until it is started */
+    bool has_ended;
 } keeper = {.lock = PTHREAD_MUTEX_INITIALIZER, .schedule = LIST_INITIALIZER(keeper.schedule)};
 
 static struct chore *chore_of(const struct list *node) {
@@ -148,12 +149,17 @@ static int start(void) {
     return failure;
 }
 
-int keeper_start(void) {
+int network_start_thread(void) {
     pthread_mutex_lock(&keeper.lock);
-    int failure = keeper.is_started ? 0 : start();
-    keeper.is_started = !failure;
+    int failure = keeper.process ? 0 : start();
+    if (!failure && !keeper.process)
+        keeper.process = getpid();
     pthread_mutex_unlock(&keeper.lock);
     return failure;
+}
+
+bool network_thread_is_ours(void) {
+    return keeper.process == getpid();
 }
 
 static void end_keeping(struct chore *unused) {

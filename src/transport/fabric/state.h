@@ -1,10 +1,10 @@
-/* The state behind fabric.h. Private to fabric.c, parcel.c and bulk.c. */
+/* The state behind fabric.h, and what the files of this folder share. */
 #pragma once
 
-#include "transport/fabric.h"
-#include "transport/plugin.h"
+#include "transport/fabric/fabric.h"
+#include "transport/fabric/plugin.h"
 
-enum { HEADER = sizeof(struct packet) };
+#define LARGEST_MESSAGE (1024 * MIB)
 
 struct label {
     uint32_t path, number;
@@ -37,16 +37,9 @@ struct parcel_copy {
     char contents[];
 };
 
-/* The payload of FRAME_ENDPOINT, before the endpoint's address. */
-struct directions {
-    uint64_t transport; /* a hash of its name */
-    uint64_t salt, largest_message;
-    uint64_t path;
-};
-
 struct path {
     struct channel *channel;
-    struct directions to;
+    struct endpoint_frame to;
     uint64_t peer;
     bool is_connected, has_switched, is_abandoned, is_refused;
 
@@ -77,8 +70,9 @@ struct fabric {
     bool has_finished_any, is_armed;
     struct path **paths;
     uint32_t path_count;
+    void (*on_malformed)(struct channel *);
 
-    /* The keeper as the deputy of a lane that is away; see parcel.c. */
+    /* For background.c */
     struct chore deputy;
     int sockets;       /* the port's epoll set once more, since the keeper has one chore for a descriptor */
     _Atomic int debts; /* paths that owe a confirmation */
@@ -92,20 +86,21 @@ static inline struct errand *errand_of(const struct list *node) {
     return container_of(node, struct errand, in_queue);
 }
 
-/* With the port's lock. */
-
-void errand_post(struct errand *errand);
-
-/* For use inside a call of the driver. */
-void errand_post_later(struct errand *errand);
-
-void path_fail(struct path *path, const char *failure);
-
-/* Sends a frame by TCP. Returns false if there is no room. */
-bool path_tell(struct path *path, enum frame_kind kind, uint32_t count);
-
-void path_owe_confirmation(struct path *path, bool owes);
-void parcel_has_come(struct operation *operation, size_t received, const char *failure);
+struct fabric *fabric_new(struct port *port);
+void deputize(struct chore *chore);
 
 /* The lane's, with no lock. Returns false if one is malformed. */
 bool path_deliver_early_parcels(struct path *path);
+
+/* The rest needs the set's lock. */
+
+void errand_post(struct errand *errand);
+void errand_post_later(struct errand *errand); /* for use inside a call of the driver */
+void post_waiting(struct fabric *fabric);
+
+struct errand *parcel_new(struct fabric *fabric, bool is_send);
+void keep_copy(struct list *queue, const void *contents, size_t bytes);
+
+void path_fail(struct path *path, const char *failure);
+void path_confirm(struct path *path);
+void await_first_parcel(struct channel *channel);

@@ -1,10 +1,10 @@
-#include "transport/plugin.h"
+#include "transport/fabric/plugin.h"
 
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "base/threads.h"
-#include "boot/boot.h"
+#include "transport/fabric/fabric.h"
 
 #include <dlfcn.h>
 #include <glob.h>
@@ -64,7 +64,7 @@ static void *load(const char *kind) {
     return library;
 }
 
-static const char *open_driver(const char *kind, void (*at_exit)(void)) {
+static const char *open_driver(const char *kind) {
     void *library = load(kind);
     const struct driver *found = library ? dlsym(library, "tern_driver") : NULL;
     if (!found)
@@ -72,7 +72,7 @@ static const char *open_driver(const char *kind, void (*at_exit)(void)) {
     if (found->version != DRIVER_VERSION)
         return "its plug-in is from another version of Tern";
     struct driver_options options = {boot_may_span_machines(), settings.remote_access, settings.interface,
-                                     at_exit};
+                                     fabric_close_at_exit};
     const char *failure = found->open(&options, transport_name);
     if (!failure)
         failure = found->endpoint_open(&spare_endpoint, &spare_facts);
@@ -80,9 +80,9 @@ static const char *open_driver(const char *kind, void (*at_exit)(void)) {
     return failure;
 }
 
-static bool try_driver(const char *kind, void (*at_exit)(void)) {
+static bool try_driver(const char *kind) {
     signals_save();
-    const char *failure = open_driver(kind, at_exit);
+    const char *failure = open_driver(kind);
     signals_restore();
     if (failure && settings.transport != CHOICE_AUTO)
         log_fatal("TERN_TRANSPORT is %s, which cannot be used here: %s", kind, failure);
@@ -106,25 +106,29 @@ static bool any_file_says(const char *pattern, const char *text) {
 }
 
 /* UCX is made for NVIDIA's adapters. The other makers write providers for libfabric. */
-static void choose_by_hardware(void (*at_exit)(void)) {
+static void choose_by_hardware(void) {
     static const char active[] = "4:";
     if (any_file_says("/sys/class/infiniband/mlx*/ports/*/state", active)) {
-        if (!try_driver("ucx", at_exit))
-            try_driver("ofi", at_exit);
+        if (!try_driver("ucx"))
+            try_driver("ofi");
     } else if (any_file_says("/sys/class/infiniband/*/ports/*/state", active) ||
                any_file_says("/sys/class/cxi/*", "")) {
-        if (!try_driver("ofi", at_exit))
-            try_driver("ucx", at_exit);
+        if (!try_driver("ofi"))
+            try_driver("ucx");
     }
 }
 
-void plugin_choose(void (*at_exit)(void)) {
+void plugin_choose(void) {
     if (settings.transport == CHOICE_AUTO && boot_may_span_machines())
-        choose_by_hardware(at_exit);
+        choose_by_hardware();
     else if (settings.transport >= CHOICE_OFI)
-        try_driver(settings.transport == CHOICE_OFI ? "ofi" : "ucx", at_exit);
+        try_driver(settings.transport == CHOICE_OFI ? "ofi" : "ucx");
     for (char *odd; (odd = strpbrk(transport_name, " \t\n=;/"));) /* it becomes part of an address */
         *odd = '+';
+}
+
+bool network_has_remote_access(void) {
+    return driver && spare_facts.has_remote_access;
 }
 
 const char *plugin_name(void) {

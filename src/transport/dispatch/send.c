@@ -1,10 +1,8 @@
 /* When a channel's output is written, and whether by the lane or by the keeper. */
-#include "transport/channel.h"
+#include "transport/dispatch/dispatch.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "transport/fabric.h"
-#include "transport/tcp/stream.h"
 
 /* A write costs as much as a hundred small packets. So once several have come in a row with no poll between,
  * the next ones wait for the lane's next poll, for enough company, or at the longest for the keeper. */
@@ -12,36 +10,15 @@ enum { BURST_BEFORE_HOLDING = 3, MOST_BYTES_HELD = 16 * 1024 };
 #define LONGEST_GAP_IN_BURST (2 * MICROSECOND)
 #define LONGEST_HOLD (200 * MICROSECOND)
 
-/* How long the keeper leaves a full socket to a lane that is polling. */
-#define LANE_PATIENCE (4 * MILLISECOND)
-
-static void note_unsent(struct channel *channel) {
-    if (!list_is_empty(&channel->in_unsent) || channel->fd < 0)
-        return;
-    list_append(&channel->port->unsent, &channel->in_unsent);
-    store_relaxed(&channel->port->has_unsent, true);
-}
-
-void port_call_keeper(struct port *port) {
-    if (!load_relaxed(&port->send_rest.due))
-        keeper_schedule(&port->send_rest, LANE_PATIENCE);
-}
-
 bool channel_flush(struct channel *channel) {
     struct port *port = channel->port;
-    channel->is_flush_owed = channel->is_filling;
+    bool wrote = stream_flush(channel);
     if (channel->is_filling)
         return false;
     channel->is_held = false;
-    bool wrote = stream_write(channel);
     if (channel->path)
         wrote |= fabric_flush(channel);
-    if (!list_is_empty(&channel->finished_bulks))
-        channel_post_news(channel);
-    if (stream_has_unsent(channel) && channel->fd >= 0) {
-        note_unsent(channel);
-        port_call_keeper(port);
-    } else if (!list_is_empty(&channel->in_unsent)) {
+    if (!list_is_empty(&channel->in_unsent) && !stream_has_unsent(channel)) {
         list_leave(&channel->in_unsent);
         store_relaxed(&port->has_unsent, !list_is_empty(&port->unsent));
     }
@@ -63,7 +40,7 @@ void port_watch_full_sockets(struct port *port) {
     }
 }
 
-void port_send_rest(struct chore *chore) {
+void send_in_background(struct chore *chore) {
     struct port *port = container_of(chore, struct port, send_rest);
     if (pthread_mutex_trylock(&port->lock) != 0) {
         keeper_schedule(chore, LONGEST_HOLD);
@@ -112,12 +89,12 @@ void channel_commit(struct channel *channel, struct packet packet, bool more) {
     uint32_t held = fabric_carries(channel) ? fabric_commit(channel, packet) : stream_commit(channel, packet);
     bool may_wait = held < MOST_BYTES_HELD && !channel->is_flush_owed;
     if (more || (may_wait && port->is_delivering)) {
-        note_unsent(channel);
+        channel_note_unsent(channel);
     } else if (may_wait && continues_burst(channel)) {
         if (!channel->is_held)
             keeper_schedule(&port->send_rest, LONGEST_HOLD);
         channel->is_held = true;
-        note_unsent(channel);
+        channel_note_unsent(channel);
     } else {
         channel_flush(channel);
     }
@@ -139,4 +116,13 @@ void channel_send_bulk(struct channel *channel, uint32_t receive, const void *fr
     if (list_is_empty(&channel->in_unsent))
         channel_flush(channel);
     pthread_mutex_unlock(&channel->port->lock);
+}
+
+void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes) {
+    struct bulk *bulk =
+        memory_copy(&(struct bulk){.data = to, .left = bytes, .receive = receive}, sizeof *bulk);
+    if (fabric_reaches(channel))
+        fabric_post_bulk(channel, bulk);
+    else
+        list_append(&channel->in.bulks, &bulk->in_queue);
 }

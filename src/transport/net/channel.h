@@ -1,27 +1,21 @@
-/* The state behind network.h. Private to the transports.
+/* The state behind network.h, which all networks share.
  *
- * A port holds the channels of one lane. Only the lane reads; the lane and the keeper both write, under the
- * port's lock. */
+ * A channel set holds the channels of one lane. Only the lane reads from them. The lane and the network
+ * thread both write, under the set's lock. */
 #pragma once
 
-#include "transport/keeper.h"
-#include "transport/network.h"
-#include "transport/tcp/lend.h"
-#include "transport/tcp/socket.h"
+#include "transport/net/frames.h"
+#include "transport/net/thread.h"
 
 #include <pthread.h>
 
-/* What travels beside the engine's packets, with the same header. */
-enum frame_kind {
-    FRAME_BULK = NETWORK_PACKET_KINDS, /* `source` bytes follow for the receive in `target`; lent if `tag` */
-    FRAME_STATE,                       /* whether the sender has stopped, in `tag` */
-    FRAME_RETURN,                      /* `target` more of the bulks that were lent have come */
-    /* Beside a fabric: */
-    FRAME_ENDPOINT,  /* how to reach the sender there */
-    FRAME_SWITCH,    /* its further packets come that way */
-    FRAME_CONFIRM,   /* asks for an answer once `target` of its messages have arrived */
-    FRAME_CONFIRMED, /* `target` have; it may also come unasked */
-};
+enum { HEADER = sizeof(struct packet) };
+
+/* When a rank dies, its launcher gets this long to end the job and name the true cause. */
+#define LOSS_GRACE (500 * MILLISECOND)
+
+/* How long the keeper leaves a full socket to a lane that is polling. */
+#define LANE_PATIENCE (4 * MILLISECOND)
 
 /* A bulk payload on its way. */
 struct bulk {
@@ -67,7 +61,7 @@ struct channel {
 
     /* Under the port's lock */
     int fd;
-    char host[SOCKET_NAME_BYTES];
+    char host[64];  /* the peer's address, once connected */
     int failure;    /* an errno that the reader is to report */
     bool is_broken; /* what is written goes nowhere */
     bool is_held;   /* the keeper has been told to flush it soon */
@@ -99,7 +93,7 @@ struct port {
 
     pthread_mutex_t lock;
     struct list channels, unsent, news;
-    struct lender lender;
+    struct lender *lender;
     struct fabric *fabric;
     _Atomic bool has_unsent, has_news;
 
@@ -117,55 +111,40 @@ struct port {
 };
 
 extern const struct network_handlers *network_handlers;
+extern void (*port_send_rest)(struct chore *); /* set at the start; it runs for each set's `send_rest` */
 extern _Atomic bool network_is_stopped;
 
-/* channel.c. Any thread may call these, with no port's lock. */
+/* Any thread may call these, with no set's lock. */
 
 struct port *port_of(uint32_t lane);
 void ports_each(void (*visit)(struct port *));
 struct channel *channel_find(uint32_t lane, struct process_name peer, uint32_t remote_lane);
 
-/* For a channel that is superseded and closed. */
-void channel_release(struct channel *channel);
-
-/* Has a later channel_find make a new channel. */
+/* Makes a later channel_find create a new channel. */
 void channel_supersede(struct channel *channel);
 
-/* The keeper hands over an authenticated socket. */
-void channel_connect(struct channel *channel, int fd);
-
-/* Has the lane told that the peer has failed. Takes over `reason`. */
+/* Reports to the lane that the peer has failed. Takes over `reason`. */
 void channel_lose(struct channel *channel, char *reason);
 
-/* For a peer that may well be alive. No part of a job can go on without the rest, so that ends it. */
+/* The same for a peer that may well be alive. If it is of this job, that ends the job, since no part of it
+ * can go on without the rest. */
 void channel_lose_contact(struct channel *channel, char *reason);
 
-/* The same for a connection that has ended with this errno. */
+/* channel_lose_contact for a connection that has ended with this errno. */
 void channel_lose_link(struct channel *channel, int failure);
 
-/* The keeper's, when the launcher says that the peer has failed. What it has sent still counts. */
-void channel_mourn(struct channel *channel);
+/* The rest needs the set's lock. */
 
-/* With the port's lock: the same as channel_lose, and waking the lane to look at the channel. */
-void channel_note_loss(struct channel *channel, char *reason);
+void channel_note_loss(struct channel *channel, char *reason); /* as channel_lose */
+
+/* Puts the channel on the ready list, and wakes the lane. */
 void channel_post_news(struct channel *channel);
 
-/* network.c */
+/* Has the lane's next poll flush the channel. */
+void channel_note_unsent(struct channel *channel);
 
-/* The lane's, with no lock: closes the connection. `failure` is as for stream_read. */
-void channel_end(struct channel *channel, int failure);
-
-/* sending.c. All but the keeper's chore need the port's lock. */
-
-void port_send_rest(struct chore *chore);
-
-/* Has the keeper go on with sending soon, unless the lane does. */
+/* Has the network thread go on with sending soon, unless the lane does. */
 void port_call_keeper(struct port *port);
-void port_watch_full_sockets(struct port *port);
-
-/* They write what they can, and arrange for the rest. They return whether anything went. */
-bool channel_flush(struct channel *channel);
-bool port_flush(struct port *port);
 
 /* Returns false if the packet is malformed. */
 static inline bool channel_deliver(struct channel *channel, const struct packet *packet,

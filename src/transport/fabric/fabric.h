@@ -5,17 +5,16 @@
  * packets travel in numbered parcels, and bulk payloads as tagged messages of their own. */
 #pragma once
 
-#include "transport/channel.h"
+#include "transport/net/channel.h"
 
 void fabric_close_at_exit(void);
 
 /* The lane's, with no lock. */
 
 /* Gives the channel its `path`. It must come before the channel's first packet. */
-void fabric_open_path(struct channel *channel);
+void fabric_open_path(struct channel *channel, void (*on_malformed)(struct channel *));
 
-/* Returns false if the frame is malformed. */
-bool fabric_handle_frame(struct channel *channel, const struct packet *header, const void *payload);
+frame_handler fabric_handle_endpoint, fabric_handle_switch, fabric_handle_ack_request, fabric_handle_ack;
 
 /* Whether both ends are on the same fabric. It is settled before the channel's first packet is delivered. */
 bool fabric_reaches(const struct channel *channel);

@@ -1,0 +1,193 @@
+/* Starting and stopping the network, and opening and closing channels. */
+#include "transport/dispatch/dispatch.h"
+
+#include "base/abort.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "boot/address.h"
+#include "boot/wire/secret.h"
+#include "transport/connect/connect.h"
+#include "transport/fabric/plugin.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* Valgrind reports the memory of a thread that still runs as possibly lost. */
+__attribute__((destructor)) static void end_keeper_at_exit(void) {
+    if (network_thread_is_ours() && atomic_load(&network_is_stopped) && !abort_is_under_way())
+        keeper_end();
+}
+
+void network_start(const struct network_handlers *handlers) {
+    network_handlers = handlers;
+    port_send_rest = send_in_background;
+    if ((errno = network_start_thread()))
+        log_fatal("cannot start the thread that keeps the network's connections: %m");
+    plugin_choose();
+    connect_prepare(plugin_label());
+    if (job.node_count > 1) {
+        boot_address_publish(network_address());
+        connect_hear_launcher();
+    } else { /* only other jobs will call, and they get each process's secret with its address */
+        secret_random_bytes(job.secret, sizeof job.secret);
+    }
+    connect_start_answering(); /* only now is the secret known under every launcher */
+    if (job.rank == 0)
+        log_verbose("transport between nodes: %s", network_address());
+}
+
+static void end_as_malformed(struct channel *channel) {
+    channel_end(channel, EPROTO);
+}
+
+struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_t remote_lane, void *owner) {
+    struct channel *channel = channel_find(lane, peer, remote_lane);
+    channel->owner = owner;
+    if (driver)
+        fabric_open_path(channel, end_as_malformed);
+    connect_dial(channel);
+    return channel;
+}
+
+static void close_connection(struct channel *channel) {
+    struct port *port = channel->port;
+    channel_stop_reading(channel);
+    pthread_mutex_lock(&port->lock);
+    stream_close(channel);
+    channel_flush(channel);
+    pthread_mutex_unlock(&port->lock);
+}
+
+void channel_abandon(struct channel *channel) {
+    close_connection(channel);
+    pthread_mutex_lock(&channel->port->lock);
+    if (channel->path)
+        fabric_abandon(channel);
+    pthread_mutex_unlock(&channel->port->lock);
+}
+
+void channel_end(struct channel *channel, int failure) {
+    if (failure == EPROTO) {
+        channel_abandon(channel);
+        channel->peer_has_stopped = false;
+    } else {
+        close_connection(channel); /* what it sent over a fabric may still be on its way */
+    }
+    failure = failure ? failure : channel->failure;
+    if (failure == EPROTO)
+        channel_lose(channel, text_format("it sent a malformed packet from %s", channel->host));
+    else if (failure && failure != ECONNRESET && failure != EPIPE)
+        channel_lose_link(channel, failure);
+    else if (!channel_peer_may_leave(channel))
+        channel_lose(channel,
+                     text_format("it closed its connection from %s without finalizing", channel->host));
+    atomic_fetch_add(&network_departures, 1);
+}
+
+static void bury(struct chore *chore) {
+    struct channel *channel = container_of(chore, struct channel, burial);
+    dial_end(channel);
+    keeper_cancel(&channel->start_dial);
+    keeper_cancel(&channel->report);
+    keeper_cancel(&channel->mourning);
+    keeper_cancel(&channel->fabric_check);
+    if (channel->fd >= 0) /* it connected at the last moment */
+        close(channel->fd);
+    list_each_safe (node, &channel->finished_bulks)
+        free(container_of(node, struct bulk, in_queue));
+    free(channel->introduction);
+    free(channel->loss);
+    free(channel);
+}
+
+static void channel_release(struct channel *channel) {
+    pthread_mutex_lock(&channel->port->lock);
+    channel->is_released = true;
+    list_remove(&channel->in_port);
+    list_leave(&channel->in_news);
+    pthread_mutex_unlock(&channel->port->lock);
+    channel->burial.run = bury;
+    keeper_schedule(&channel->burial, 0);
+}
+
+static bool channel_is_drained(struct channel *channel) {
+    return (!channel->path || fabric_is_drained(channel)) && stream_is_drained(channel);
+}
+
+static void release_if_drained(struct channel *channel) {
+    struct port *port = channel->port;
+    pthread_mutex_lock(&port->lock);
+    /* One that is dialling waits, or the peer might take a connection that ends at once for a failure. */
+    bool is_done = channel_is_drained(channel) && (channel->fd >= 0 || channel->is_broken || channel->loss);
+    pthread_mutex_unlock(&port->lock);
+    if (!is_done)
+        return;
+    channel_abandon(channel);
+    pthread_mutex_lock(&port->lock);
+    is_done = !channel->path || fabric_close_path(channel);
+    pthread_mutex_unlock(&port->lock);
+    if (is_done) {
+        list_remove(&channel->in_lingering);
+        channel_release(channel);
+    }
+}
+
+void release_lingering(struct port *port) {
+    list_each_safe (node, &port->lingering)
+        release_if_drained(container_of(node, struct channel, in_lingering));
+}
+
+void channel_hang_up(struct channel *channel) {
+    channel_supersede(channel);
+    channel->owner = NULL;
+    list_append(&channel->port->lingering, &channel->in_lingering);
+    pthread_mutex_lock(&channel->port->lock);
+    channel->is_hung_up = true;
+    channel_flush(channel);
+    pthread_mutex_unlock(&channel->port->lock);
+}
+
+static void tell_state(struct port *port) {
+    pthread_mutex_lock(&port->lock);
+    list_each (node, &port->channels) {
+        struct channel *channel = container_of(node, struct channel, in_port);
+        channel_flush(channel);
+        if (channel->fd >= 0)
+            socket_acknowledge_now(channel->fd);
+    }
+    pthread_mutex_unlock(&port->lock);
+}
+
+void network_set_stopped(bool is_stopped) {
+    if (atomic_exchange(&network_is_stopped, is_stopped) != is_stopped)
+        ports_each(tell_state);
+}
+
+bool channel_peer_has_stopped(const struct channel *channel) {
+    return channel->peer_has_stopped;
+}
+
+bool channel_has_ended(struct channel *channel, bool for_good) {
+    pthread_mutex_lock(&channel->port->lock);
+    bool has_ended = channel->peer_has_stopped && (channel->is_broken || (!for_good && !channel->path));
+    pthread_mutex_unlock(&channel->port->lock);
+    return has_ended;
+}
+
+bool channel_has_connected(struct channel *channel) {
+    pthread_mutex_lock(&channel->port->lock);
+    bool has_connected = channel->host[0] != '\0';
+    pthread_mutex_unlock(&channel->port->lock);
+    return has_connected;
+}
+
+bool network_is_drained(uint32_t lane) {
+    struct port *port = port_of(lane);
+    bool is_drained = true;
+    pthread_mutex_lock(&port->lock);
+    port->polls_until_read = 0;
+    list_each (node, &port->channels)
+        is_drained &= channel_is_drained(container_of(node, struct channel, in_port));
+    pthread_mutex_unlock(&port->lock);
+    return is_drained;
+}
