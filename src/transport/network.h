@@ -1,7 +1,7 @@
-/* The way to processes on other nodes, whichever transport carries it.
+/* Communication with processes on other nodes, over TCP or a fabric.
  *
- * A channel is an ordered stream of packets between a lane here and a lane of a peer. Beside the packets it
- * carries bulk payloads, from the sender's buffer straight into the receiver's. It connects on first use, and
+ * A channel is an ordered stream of packets between a lane here and a lane of a peer. It also carries
+ * rendezvous payloads, from the sender's buffer straight into the receiver's. It connects on first use, and
  * no call waits for that. What has been committed goes out even if the lane is never polled again.
  *
  * Calls for one lane and its channels must not overlap; the engine holds the lane's lock. */
@@ -14,22 +14,22 @@
 
 enum {
     NETWORK_LANES = 60,
-    /* A `remote_lane` has a multiple of this added, on which both sides agree. So a late call from before two
-     * jobs parted cannot take the place of a new channel. */
+    /* A `remote_lane` has the connection's generation times this added. So a late connection from before two
+     * jobs disconnected cannot take the place of a new channel. */
     NETWORK_ERA = 64,
     NETWORK_PACKET_KINDS = 0xf0, /* the kinds above are the transports' own */
-    NETWORK_ADDRESS_BYTES = 176, /* so that an address, a name and a secret fit in the name of a port */
+    NETWORK_ADDRESS_BYTES = 176, /* so that an address, a name and a secret fit in an MPI port name */
 };
 
 struct channel;
 
 /* All but `wake` are called from network_poll. `owner` is what was given to network_channel. */
 struct network_handlers {
-    void (*called)(uint32_t lane, struct process_name peer,
-                   uint32_t remote_lane); /* unless it takes the channel, that is hung up */
+    /* A peer has connected first. The channel is closed unless this calls network_channel for it. */
+    void (*accepted)(uint32_t lane, struct process_name peer, uint32_t remote_lane);
     bool (*packet)(void *owner, const struct packet *packet, const void *payload); /* false if malformed */
-    void (*bulk_sent)(void *owner, uint32_t send);
-    void (*bulk_received)(void *owner, uint32_t receive);
+    void (*payload_sent)(void *owner, uint32_t send);
+    void (*payload_received)(void *owner, uint32_t receive);
     void (*lost)(void *owner, const char *reason); /* the reason lives as long as the channel */
     void (*wake)(uint32_t lane);                   /* from any thread: the lane has something to poll for */
 };
@@ -37,21 +37,21 @@ struct network_handlers {
 /* Call once. Chooses the transport, starts listening, and publishes this rank's address (boot/address.h). */
 void network_start(const struct network_handlers *handlers);
 
-/* The part of that which may fail for want of a thread, for callers that can return an error. Returns an
- * errno, and may be called again. */
+/* The part of network_start that may fail for want of a thread, for callers that can return an error. Returns
+ * an errno, and may be called again. */
 int network_start_thread(void);
 
-/* A text with no white space. With job.secret it is all that another process needs to call this one. */
+/* A text with no white space. With job.secret it is all that another process needs to connect here. */
 const char *network_address(void);
 
 /* Says how to reach a process of another job. Ranks of this job are looked up. Any thread may call it. */
 void network_introduce(struct process_name peer, const char *address,
                        const uint8_t secret[BOOT_SECRET_BYTES]);
 
-/* Drops the introductions to a job. Channels that exist keep theirs. */
+/* Drops the addresses of a job's processes. Existing channels keep theirs. */
 void network_forget(uint64_t job_id);
 
-/* Lives until it is hung up. */
+/* Lives until it is closed. */
 struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_t remote_lane, void *owner);
 
 /* Room for a payload, or NULL until the lane is woken. channel_commit must come next. With `more`, another
@@ -59,7 +59,8 @@ struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_
 void *channel_reserve(struct channel *channel, uint32_t bytes);
 void channel_commit(struct channel *channel, struct packet packet, bool more);
 
-/* The receiver expects a payload, and then says so by a packet. Both give the same `bytes`, above 0. */
+/* The receiver calls the first before it sends its CTS, and the sender then the second. Both give the same
+ * `bytes`, above 0. */
 void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes);
 void channel_send_bulk(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
                        uint32_t send);
@@ -67,31 +68,33 @@ void channel_send_bulk(struct channel *channel, uint32_t receive, const void *fr
 /* Whether the transport can read and write remote memory. Any thread may call this and the next two. */
 bool network_has_remote_access(void);
 
-/* Lets those who have the key, which starts as zeros, reach the memory by their channels to that lane. Some
- * fabrics need the lane to be polled for that. Returns NULL, and leaves the key invalid, if it cannot. */
+/* Registers memory for remote access over channels to that lane, and fills in the key, which starts as zeros.
+ * Some fabrics need the lane to be polled for an access. On failure returns NULL, and leaves the key
+ * invalid. */
 struct exposure *network_expose(uint32_t lane, void *memory, int64_t bytes, struct remote_key *key);
 void network_conceal(struct exposure *exposure);
 
 /* The answer is final once a packet has come by the channel. */
 bool channel_has_remote_access(const struct channel *channel);
 
-/* bulk_sent tells when the data is in its place, here or there. */
+/* payload_sent is called when the data has reached its destination. */
 void channel_access(struct channel *channel, const struct remote_access *access, uint32_t send);
 
-/* Ends the channel to a peer that has failed, and lets go of the buffers of its bulk payloads. */
+/* Ends the channel to a peer that has failed, and lets go of the buffers of its rendezvous payloads. */
 void channel_abandon(struct channel *channel);
 
 /* Whether it has neither connected nor failed yet. The lane is woken when that changes. */
 bool channel_is_dialling(struct channel *channel);
 
-/* Gives the channel back; no handler is called for it again. What was committed still goes
- * out, and the peer then sees this side as stopped. Bulk payloads must have finished, or been abandoned. */
+/* No handler is called for the channel after this. What was committed still goes out, and the peer then sees
+ * this side as stopped. Rendezvous payloads must have finished, or been abandoned. */
 void channel_hang_up(struct channel *channel);
 
 /* Returns whether anything happened. */
 bool network_poll(uint32_t lane);
 
-/* Before sleeping: has the lane woken once there is something to poll for, even if there is already. */
+/* Call before sleeping: `wake` is then called once there is something to poll for, even if there is
+ * already. */
 void network_arm(uint32_t lane);
 
 /* Tells every peer whether this process has stopped: it may then read nothing more, and its exit is no
@@ -106,7 +109,7 @@ bool channel_has_ended(struct channel *channel, bool for_good);
 /* Changes whenever channel_has_ended may have become true. */
 extern _Atomic uint32_t network_departures;
 
-/* At any time so far. */
+/* Whether it has ever been connected. */
 bool channel_has_connected(struct channel *channel);
 
 /* Whether an exit now would lose nothing that a running peer can want. No event announces it. */

@@ -1,9 +1,9 @@
-/* Reading and writing memory that a process on another node has exposed, where a fabric offers that. */
+/* Reading and writing memory that a process on another node has registered, where a fabric offers that. */
 #pragma once
 
 #include "base/basics.h"
 
-/* Such memory, as its owner holds it. */
+/* Registered memory, as its owner holds it. */
 struct exposure;
 
 /* How others reach it. It crosses the wire as it is. */

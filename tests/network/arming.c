@@ -1,23 +1,24 @@
-/* One thread arms a lane and sleeps, and another takes what it waits for before the keeper gets a CPU. */
+/* One thread arms a lane and sleeps, and another takes what it waits for before the network thread gets a
+ * CPU. */
 #include "bare.h"
 #include "transport/fabric/fabric.h"
 #include "transport/net/thread.h"
 
-enum { TURNS = 100, BULK_ID = 1 };
+enum { TURNS = 100, PAYLOAD_ID = 1 };
 
-static enum { KEEPER_RUNS, KEEPER_IS_HELD, KEEPER_MAY_GO } _Atomic keeper_state;
+static enum { THREAD_RUNS, THREAD_IS_HELD, THREAD_MAY_GO } _Atomic thread_state;
 
-static void stand_still(struct chore *unused) {
+static void stand_still(struct net_event *unused) {
     (void)unused;
-    keeper_state = KEEPER_IS_HELD;
-    while (keeper_state == KEEPER_IS_HELD)
+    thread_state = THREAD_IS_HELD;
+    while (thread_state == THREAD_IS_HELD)
         sched_yield();
 }
 
-static void hold_keeper(void) {
-    static struct chore hold = {.run = stand_still};
-    keeper_schedule(&hold, 0);
-    while (keeper_state != KEEPER_IS_HELD)
+static void hold_network_thread(void) {
+    static struct net_event hold = {.run = stand_still};
+    net_event_schedule(&hold, 0);
+    while (thread_state != THREAD_IS_HELD)
         sched_yield();
 }
 
@@ -26,34 +27,35 @@ static void read_packets(void) {
         there_and_back(turn);
 }
 
-/* Writing finishes a bulk payload on TCP. */
-static void write_a_bulk(void) {
+/* Writing finishes a rendezvous payload on TCP. */
+static void write_a_payload(void) {
     char data[8] = "payload";
     if (job.rank == 0) {
-        channel_send_bulk(channel, BULK_ID, data, sizeof data, BULK_ID);
+        channel_send_bulk(channel, PAYLOAD_ID, data, sizeof data, PAYLOAD_ID);
         CHECK(wakes > 0);
     } else {
-        channel_expect_bulk(channel, BULK_ID, data, sizeof data);
+        channel_expect_bulk(channel, PAYLOAD_ID, data, sizeof data);
     }
-    while (!finished_bulks)
+    while (!finished_payloads)
         poll_once();
 }
 
-/* With too many parcels in flight, reserving takes the fabric's completions. */
-static void send_many_parcels(void) {
+/* With too many batches in flight, reserving takes the fabric's completions. */
+static void send_many_batches(void) {
     for (int turn = TURNS; job.rank == 0 && turn < 2 * TURNS; turn++) {
         void *room;
         while (!(room = channel_reserve(channel, PACKET_LARGEST_PAYLOAD)))
             sched_yield();
         memset(room, FILLER, PACKET_LARGEST_PAYLOAD);
-        channel_commit(channel, packet_make(0, PACKET_LARGEST_PAYLOAD, 0, 0, (uint32_t)turn), false);
+        channel_commit(channel, (struct packet){.bytes = PACKET_LARGEST_PAYLOAD, .envelope.tag = turn},
+                       false);
     }
     if (job.rank == 1)
         hear(2 * TURNS - 1);
 }
 
 static void send_without_polling(void) {
-    (fabric_reaches(channel) ? send_many_parcels : write_a_bulk)();
+    (fabric_reaches(channel) ? send_many_batches : write_a_payload)();
 }
 
 static void expect_wake_from(void (*act)(void)) {
@@ -62,13 +64,13 @@ static void expect_wake_from(void (*act)(void)) {
         there_and_back(turn);
     boot_barrier();
     if (job.rank == 0) {
-        hold_keeper();
+        hold_network_thread();
         network_arm(0);
         wakes = 0;
     }
     act();
     CHECK(job.rank != 0 || wakes > 0);
-    keeper_state = KEEPER_MAY_GO;
+    thread_state = THREAD_MAY_GO;
     part();
 }
 

@@ -10,10 +10,10 @@
 enum { FILLER = 0x5a };
 
 static struct channel *channel;
-static int received, finished_bulks;
+static int received, finished_payloads;
 static _Atomic int wakes;
 
-static void on_called(uint32_t lane, struct process_name peer, uint32_t remote_lane) {
+static void on_accepted(uint32_t lane, struct process_name peer, uint32_t remote_lane) {
     CHECK(!channel);
     channel = network_channel(lane, peer, remote_lane, &received);
 }
@@ -26,9 +26,9 @@ static bool on_packet(void *owner, const struct packet *packet, const void *payl
     return true;
 }
 
-static void on_bulk_finished(void *owner, uint32_t id) {
+static void on_payload_finished(void *owner, uint32_t id) {
     (void)owner, (void)id;
-    finished_bulks++;
+    finished_payloads++;
 }
 
 static void on_lost(void *owner, const char *reason) {
@@ -42,8 +42,8 @@ static void on_wake(uint32_t lane) {
 }
 
 static void start_bare_network(void) {
-    static const struct network_handlers handlers = {on_called,        on_packet, on_bulk_finished,
-                                                     on_bulk_finished, on_lost,   on_wake};
+    static const struct network_handlers handlers = {on_accepted,         on_packet, on_payload_finished,
+                                                     on_payload_finished, on_lost,   on_wake};
     boot_start();
     network_start(&handlers);
 }
@@ -67,7 +67,7 @@ static void call_from_rank_0(void) {
 static void say(int turn) {
     while (!channel_reserve(channel, 0))
         poll_once();
-    channel_commit(channel, packet_make(0, 0, 0, 0, (uint32_t)turn), false);
+    channel_commit(channel, (struct packet){.envelope.tag = turn}, false);
 }
 
 static void hear(int turn) {

@@ -1,5 +1,5 @@
-/* A lane that has not heard of its peer's fabric yet fills room in the TCP stream, while the keeper takes a
- * parcel from that peer, and would like to confirm it in the same stream. */
+/* A lane that has not heard of its peer's fabric yet fills room in the TCP stream, while the network thread
+ * takes a batch from that peer, and would like to acknowledge it in the same stream. */
 #include "bare.h"
 #include "transport/fabric/plugin.h"
 
@@ -15,7 +15,7 @@ static void fill_slowly(void) {
     while (driver && !wakes)
         sched_yield();
     boot_barrier();
-    channel_commit(channel, packet_make(0, BYTES, 0, 0, 1), false);
+    channel_commit(channel, (struct packet){.bytes = BYTES, .envelope.tag = 1}, false);
     hear(0);
 }
 

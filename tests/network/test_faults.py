@@ -1,4 +1,4 @@
-"""Strangers, dead peers, cut links and bad settings."""
+"""Unauthenticated connections, dead peers, cut links and bad settings."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from launching import PATIENCE, all_ending, mpiexec, read_pids, started
 
 isolate()
 
-CHALLENGE_BYTES, GREETING_BYTES, REFUSED = 24, 72, 3
+CHALLENGE_BYTES, REQUEST_BYTES, REFUSED = 24, 72, 3
 IMPATIENT = {"TERN_NETWORK_TIMEOUT": "2", "TERN_DEADLOCK": "ignore"}
 
 
@@ -23,7 +23,7 @@ def call(stack):
     return stack.enter_context(socket.create_connection(("127.0.0.1", FIRST_PORT), timeout=PATIENCE))
 
 
-class Strangers(NetworkTest):
+class Unauthenticated(NetworkTest):
     def test_they_neither_get_in_nor_stall_the_job(self):
         chance = random.Random(1)
         late = f'while [ ! -e go ]; do sleep 0.01; done; exec "{PAIR}" sizes_cross'
@@ -45,11 +45,11 @@ class Strangers(NetworkTest):
             while b"transport between nodes" not in job.stderr.readline():
                 self.assertIsNone(job.poll())
             for _ in range(20):
-                stranger = call(stack)
-                challenge = stranger.recv(CHALLENGE_BYTES, socket.MSG_WAITALL)
-                stranger.sendall(challenge + chance.randbytes(GREETING_BYTES - CHALLENGE_BYTES))
-                self.assertEqual(stranger.makefile("rb").read(), struct.pack("<QQ", REFUSED, 0))
-            for length in (1, GREETING_BYTES - 1, GREETING_BYTES + 1, 5000):
+                client = call(stack)
+                challenge = client.recv(CHALLENGE_BYTES, socket.MSG_WAITALL)
+                client.sendall(challenge + chance.randbytes(REQUEST_BYTES - CHALLENGE_BYTES))
+                self.assertEqual(client.makefile("rb").read(), struct.pack("<QQ", REFUSED, 0))
+            for length in (1, REQUEST_BYTES - 1, REQUEST_BYTES + 1, 5000):
                 call(stack).sendall(chance.randbytes(length))
             silent = [call(stack) for _ in range(200)]
             self.assertEqual(len(silent[0].makefile("rb").read()), CHALLENGE_BYTES)  # and then it was dropped
@@ -200,11 +200,11 @@ class Links(NetworkTest):
         self.a_dead_peer_is_an_error("ucx")
 
     def others_survive(self, ranks, case):
-        words = ["-disable-auto-cleanup", "-wdir", self.folder, "-n", ranks, program("bereaved"), case]
+        words = ["-disable-auto-cleanup", "-wdir", self.folder, "-n", ranks, program("survivors"), case]
         result = mpiexec(*words, env={"TERN_NO_LOCAL": 1}, check=False)
         self.assertEqual(result.stdout, "survived\n" * (ranks - 1), result.stderr)
 
-    def a_stranger_dies(self, _):
+    def a_rank_with_no_connection_dies(self, _):
         self.others_survive(8, "with_or_without_contact")
 
     def a_child_outlives_its_rank(self, _):
@@ -218,7 +218,11 @@ class Links(NetworkTest):
 
         scenes = [self.only_ipv6, self.the_last_of_several_addresses_works, self.no_address_works]
         scenes += [self.an_idle_link_is_cut, self.a_link_in_use_is_cut, self.a_busy_peer_is_not_a_cut]
-        scenes += [self.a_stranger_dies, self.a_child_outlives_its_rank, self.a_rank_dies_early]
+        scenes += [
+            self.a_rank_with_no_connection_dies,
+            self.a_child_outlives_its_rank,
+            self.a_rank_dies_early,
+        ]
         scenes += [self.the_fabric_has_no_route] * is_built("ofi")
 
         def play(scene):

@@ -48,9 +48,9 @@ class Promises:
         self.run_quietly(*self.pair, "a_stopped_peer_is_not_waited_for")
 
     def test_channels_that_are_hung_up_leave_nothing_open(self):
-        self.run_quietly("-n", 2, program("parting"))
+        self.run_quietly("-n", 2, program("closing"))
 
-    def test_the_keeper_leaves_reserved_room_alone(self):
+    def test_the_network_thread_leaves_reserved_space_alone(self):
         self.run_quietly("-n", 2, program("filling"))
 
     def test_random_traffic_in_a_mixed_layout(self):

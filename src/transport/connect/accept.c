@@ -1,4 +1,5 @@
-/* The listeners. A caller is a stranger until it has proved itself, and costs a bounded amount meanwhile. */
+/* Accepting connections. Until its handshake succeeds, a connection costs a bounded amount of time and
+ * memory. */
 #include "transport/connect/connect.h"
 
 #include "base/log.h"
@@ -10,28 +11,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Past this many the oldest is dropped. A rank that is dropped calls again. */
-enum { MOST_STRANGERS = 64 };
+/* Past this many the oldest is dropped. A rank that is dropped connects again. */
+enum { MOST_UNAUTHENTICATED = 64 };
 
-struct listener {
-    struct chore chore;
+struct tcp_listener {
+    struct net_event event;
     int fd;
 };
 
-struct stranger {
-    struct chore readable, deadline;
-    struct list in_strangers;
+struct pending_connection {
+    struct net_event readable, deadline;
+    struct list in_unauthenticated;
     int fd;
     struct challenge challenge;
-    struct greeting greeting;
+    struct handshake_request request;
     size_t present;
 };
 
-static struct listener listeners[MOST_ADDRESSES];
+static struct tcp_listener listeners[MOST_ADDRESSES];
 static int listener_count;
 static char own_address[NETWORK_ADDRESS_BYTES];
-static struct list strangers = LIST_INITIALIZER(strangers);
-static int stranger_count;
+static struct list unauthenticated = LIST_INITIALIZER(unauthenticated);
+static int unauthenticated_count;
 
 int connect_read(int fd, void *message, size_t bytes, size_t *present) {
     ssize_t got = recv(fd, (char *)message + *present, bytes - *present, 0);
@@ -46,98 +47,97 @@ bool connect_write(int fd, const void *message, size_t bytes) {
 }
 
 /* Returns its descriptor. */
-static int stranger_release(struct stranger *stranger) {
-    int fd = stranger->fd;
-    keeper_forget(fd);
-    keeper_cancel(&stranger->deadline);
-    list_remove(&stranger->in_strangers);
-    stranger_count--;
-    free(stranger);
+static int pending_release(struct pending_connection *pending) {
+    int fd = pending->fd;
+    net_event_unwatch(fd);
+    net_event_cancel(&pending->deadline);
+    list_remove(&pending->in_unauthenticated);
+    unauthenticated_count--;
+    free(pending);
     return fd;
 }
 
-static void drop_oldest_stranger(void) {
-    close(stranger_release(container_of(strangers.next, struct stranger, in_strangers)));
+static void drop_oldest_pending(void) {
+    close(pending_release(container_of(unauthenticated.next, struct pending_connection, in_unauthenticated)));
 }
 
-static void stranger_time_out(struct chore *chore) {
-    close(stranger_release(container_of(chore, struct stranger, deadline)));
+static void pending_time_out(struct net_event *event) {
+    close(pending_release(container_of(event, struct pending_connection, deadline)));
 }
 
-static bool greeting_is_good(const struct greeting *greeting, const struct challenge *challenge) {
-    struct process_name caller = greeting->caller;
-    return greeting->challenge.magic == PROOF_MAGIC &&
-           greeting->proof == greeting_proof(greeting, challenge, job.secret) &&
-           name_equals(greeting->callee, own_name()) && caller.rank >= 0 && caller.rank < caller.job_size &&
-           (caller.job != job.id || (caller.job_size == job.size && boot_node_of(caller.rank) != job.node)) &&
-           greeting->caller_lane % NETWORK_ERA < NETWORK_LANES && greeting->callee_lane < NETWORK_LANES;
+static bool request_is_good(const struct handshake_request *request, const struct challenge *challenge) {
+    struct process_name client = request->client;
+    return request->challenge.magic == PROOF_MAGIC &&
+           request->mac == handshake_request_mac(request, challenge, job.secret) &&
+           name_equals(request->server, own_name()) && client.rank >= 0 && client.rank < client.job_size &&
+           (client.job != job.id || (client.job_size == job.size && boot_node_of(client.rank) != job.node)) &&
+           request->client_lane % NETWORK_ERA < NETWORK_LANES && request->server_lane < NETWORK_LANES;
 }
 
-static void judge(struct stranger *stranger) {
-    const struct greeting *greeting = &stranger->greeting;
-    struct verdict verdict = {VERDICT_REFUSED, 0};
+static void reply_to(struct pending_connection *pending) {
+    const struct handshake_request *request = &pending->request;
+    struct handshake_reply reply = {HANDSHAKE_REFUSED, 0};
     struct channel *channel = NULL;
-    if (greeting_is_good(greeting, &stranger->challenge)) {
-        channel = channel_find(greeting->callee_lane, greeting->caller, greeting->caller_lane);
-        verdict.kind =
-            channel->is_answered || dial_has_priority(channel) ? VERDICT_DUPLICATE : VERDICT_ACCEPTED;
-        verdict.proof = verdict_proof(&verdict, greeting, job.secret);
+    if (request_is_good(request, &pending->challenge)) {
+        channel = channel_find(request->server_lane, request->client, request->client_lane);
+        reply.kind = channel->is_connect_over || connect_has_priority(channel) ? HANDSHAKE_DUPLICATE
+                                                                               : HANDSHAKE_ACCEPTED;
+        reply.mac = handshake_reply_mac(&reply, request, job.secret);
     }
-    int fd = stranger_release(stranger);
-    if (connect_write(fd, &verdict, sizeof verdict) && verdict.kind == VERDICT_ACCEPTED)
-        dial_succeed(channel, fd);
+    int fd = pending_release(pending);
+    if (connect_write(fd, &reply, sizeof reply) && reply.kind == HANDSHAKE_ACCEPTED)
+        connect_succeed(channel, fd);
     else
         close(fd);
 }
 
-static void stranger_read(struct chore *chore) {
-    struct stranger *stranger = container_of(chore, struct stranger, readable);
-    int failure =
-        connect_read(stranger->fd, &stranger->greeting, sizeof stranger->greeting, &stranger->present);
+static void pending_read(struct net_event *event) {
+    struct pending_connection *pending = container_of(event, struct pending_connection, readable);
+    int failure = connect_read(pending->fd, &pending->request, sizeof pending->request, &pending->present);
     if (failure == EAGAIN)
-        keeper_watch(chore, stranger->fd, EPOLLIN);
+        net_event_watch(event, pending->fd, EPOLLIN);
     else if (failure)
-        close(stranger_release(stranger));
+        close(pending_release(pending));
     else
-        judge(stranger);
+        reply_to(pending);
 }
 
-static void stranger_admit(int fd) {
-    if (stranger_count == MOST_STRANGERS)
-        drop_oldest_stranger();
-    struct stranger *stranger = memory_zeroed(1, sizeof *stranger);
-    stranger->fd = fd;
-    stranger->readable.run = stranger_read;
-    stranger->deadline.run = stranger_time_out;
-    stranger->challenge = challenge_new();
-    list_append(&strangers, &stranger->in_strangers);
-    stranger_count++;
-    connect_write(fd, &stranger->challenge, sizeof stranger->challenge);
-    keeper_schedule_timeout(&stranger->deadline, settings.network_timeout * SECOND);
-    keeper_watch(&stranger->readable, fd, EPOLLIN);
+static void start_handshake(int fd) {
+    if (unauthenticated_count == MOST_UNAUTHENTICATED)
+        drop_oldest_pending();
+    struct pending_connection *pending = memory_zeroed(1, sizeof *pending);
+    pending->fd = fd;
+    pending->readable.run = pending_read;
+    pending->deadline.run = pending_time_out;
+    pending->challenge = challenge_new();
+    list_append(&unauthenticated, &pending->in_unauthenticated);
+    unauthenticated_count++;
+    connect_write(fd, &pending->challenge, sizeof pending->challenge);
+    net_event_schedule_timeout(&pending->deadline, settings.network_timeout * SECOND);
+    net_event_watch(&pending->readable, fd, EPOLLIN);
 }
 
-static void listener_accept(struct chore *chore) {
-    const struct listener *listener = container_of(chore, struct listener, chore);
+static void listener_accept(struct net_event *event) {
+    const struct tcp_listener *listener = container_of(event, struct tcp_listener, event);
     int fd = socket_accept(listener->fd);
     bool is_short_of_room =
         fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM);
     if (fd >= 0) {
-        stranger_admit(fd);
-    } else if (is_short_of_room && stranger_count) {
-        drop_oldest_stranger();
+        start_handshake(fd);
+    } else if (is_short_of_room && unauthenticated_count) {
+        drop_oldest_pending();
     } else if (is_short_of_room) {
         static bool has_warned;
         if (!has_warned)
             log_warning("cannot accept a connection: %m");
         has_warned = true;
-        keeper_schedule(chore, 100 * MILLISECOND);
+        net_event_schedule(event, 100 * MILLISECOND);
         return;
     }
-    keeper_watch(chore, listener->fd, EPOLLIN);
+    net_event_watch(event, listener->fd, EPOLLIN);
 }
 
-void connect_prepare(const char *transport) {
+void connect_listen(const char *transport) {
     int fds[MOST_ADDRESSES];
     size_t used = (size_t)snprintf(own_address, sizeof own_address, "%s/", transport);
     listener_count =
@@ -150,14 +150,14 @@ void connect_prepare(const char *transport) {
     if (!listener_count)
         log_fatal("this host has no network interface that is up, not even loopback");
     for (int i = 0; i < listener_count; i++) {
-        listeners[i].chore.run = listener_accept;
+        listeners[i].event.run = listener_accept;
         listeners[i].fd = fds[i];
     }
 }
 
-void connect_start_answering(void) {
+void connect_start_accepting(void) {
     for (int i = 0; i < listener_count; i++)
-        keeper_schedule(&listeners[i].chore, 0);
+        net_event_schedule(&listeners[i].event, 0);
 }
 
 const char *network_address(void) {

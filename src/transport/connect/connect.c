@@ -1,5 +1,5 @@
-/* Calling a peer: finding its addresses, and racing them, each with a head start on the next. If both sides
- * call at once, the call of the lower name serves. */
+/* Connecting to a peer: looking up its addresses and trying them in parallel, each with a head start on the
+ * next. If both sides connect at once, the connection made by the lower name is kept. */
 #include "transport/connect/connect.h"
 
 #include "base/memory.h"
@@ -14,256 +14,259 @@
 #include <string.h>
 
 #define HEAD_START (250 * MILLISECOND)
-#define PAUSE_BEFORE_REDIAL (20 * MILLISECOND)
+#define PAUSE_BEFORE_RETRY (20 * MILLISECOND)
 
-struct attempt {
-    struct chore chore; /* scheduled until it has a descriptor, and then watching that */
-    struct dial *dial;
+struct connect_attempt {
+    struct net_event event; /* scheduled until it has a descriptor, and then watching that */
+    struct connector *connector;
     int fd;
     const char *failure;
-    bool is_refused, has_greeted;
+    bool is_refused, has_sent_request;
     size_t present;
     struct challenge challenge;
-    struct greeting greeting;
-    struct verdict verdict;
+    struct handshake_request request;
+    struct handshake_reply reply;
 };
 
-struct dial {
+struct connector {
     struct channel *channel;
     struct list in_lookups; /* linked to itself once the addresses are known */
-    struct chore deadline;
+    struct net_event deadline;
     uint8_t secret[BOOT_SECRET_BYTES];
     int count;
     union socket_address addresses[MOST_ADDRESSES];
-    struct attempt attempts[MOST_ADDRESSES];
+    struct connect_attempt attempts[MOST_ADDRESSES];
 };
 
 static struct list lookups = LIST_INITIALIZER(lookups);
 
-static void attempt_close(struct attempt *attempt) {
-    keeper_cancel(&attempt->chore);
+static void attempt_close(struct connect_attempt *attempt) {
+    net_event_cancel(&attempt->event);
     if (attempt->fd >= 0) {
-        keeper_forget(attempt->fd);
+        net_event_unwatch(attempt->fd);
         close(attempt->fd);
     }
     attempt->fd = -1;
-    attempt->has_greeted = false;
+    attempt->has_sent_request = false;
     attempt->present = 0;
 }
 
-void dial_end(struct channel *channel) {
-    struct dial *dial = channel->dial;
-    channel->is_answered = true;
-    channel->dial = NULL;
-    if (!dial)
+void connect_cancel(struct channel *channel) {
+    struct connector *connector = channel->connector;
+    channel->is_connect_over = true;
+    channel->connector = NULL;
+    if (!connector)
         return;
-    for (int i = 0; i < dial->count; i++)
-        attempt_close(&dial->attempts[i]);
-    keeper_cancel(&dial->deadline);
-    list_remove(&dial->in_lookups);
-    free(dial);
+    for (int i = 0; i < connector->count; i++)
+        attempt_close(&connector->attempts[i]);
+    net_event_cancel(&connector->deadline);
+    list_remove(&connector->in_lookups);
+    free(connector);
 }
 
-void dial_succeed(struct channel *channel, int fd) {
-    dial_end(channel);
+void connect_succeed(struct channel *channel, int fd) {
+    connect_cancel(channel);
     socket_tune(fd);
     channel_connect(channel, fd);
 }
 
-bool dial_has_priority(const struct channel *channel) {
-    return channel->dial && channel->dial->count && name_precedes(own_name(), channel->peer);
+bool connect_has_priority(const struct channel *channel) {
+    return channel->connector && channel->connector->count && name_precedes(own_name(), channel->peer);
 }
 
-/* A host that refuses the call is there, so it is the process that has gone. */
-static void dial_fail(struct dial *dial) {
-    struct channel *channel = dial->channel;
+/* A host that refuses the connection is up, so it is the process that has gone. */
+static void connector_fail(struct connector *connector) {
+    struct channel *channel = connector->channel;
     char *reason = memory_copy_text("tried");
     bool has_gone = false;
-    for (int i = 0; i < dial->count; i++) {
-        const struct attempt *attempt = &dial->attempts[i];
+    for (int i = 0; i < connector->count; i++) {
+        const struct connect_attempt *attempt = &connector->attempts[i];
         char name[SOCKET_NAME_BYTES], *before = reason;
-        socket_format(&dial->addresses[i], name);
+        socket_format(&connector->addresses[i], name);
         reason = text_format("%s%s %s (%s)", before, i ? "," : "", name,
                              attempt->failure ? attempt->failure : "no answer within TERN_NETWORK_TIMEOUT");
         free(before);
         has_gone |= attempt->is_refused;
     }
-    dial_end(channel);
+    connect_cancel(channel);
     if (has_gone)
         channel_lose(channel, reason);
     else
         channel_lose_contact(channel, reason);
 }
 
-static void dial_time_out(struct chore *chore) {
-    dial_fail(container_of(chore, struct dial, deadline));
+static void connector_time_out(struct net_event *event) {
+    connector_fail(container_of(event, struct connector, deadline));
 }
 
-static void attempt_fail(struct attempt *attempt, const char *failure) {
-    struct dial *dial = attempt->dial;
+static void attempt_fail(struct connect_attempt *attempt, const char *failure) {
+    struct connector *connector = attempt->connector;
     attempt_close(attempt);
     attempt->failure = failure;
     int failed = 0;
-    for (int i = 0; i < dial->count; i++)
-        failed += dial->attempts[i].failure != NULL;
-    if (failed == dial->count)
-        dial_fail(dial);
-    else if (attempt + 1 < dial->attempts + dial->count && load_relaxed(&attempt[1].chore.due))
-        keeper_schedule(&attempt[1].chore, 0);
+    for (int i = 0; i < connector->count; i++)
+        failed += connector->attempts[i].failure != NULL;
+    if (failed == connector->count)
+        connector_fail(connector);
+    else if (attempt + 1 < connector->attempts + connector->count && load_relaxed(&attempt[1].event.due))
+        net_event_schedule(&attempt[1].event, 0);
 }
 
-static void attempt_again(struct attempt *attempt, int64_t pause) {
+static void attempt_again(struct connect_attempt *attempt, int64_t pause) {
     attempt_close(attempt);
-    keeper_schedule(&attempt->chore, pause);
+    net_event_schedule(&attempt->event, pause);
 }
 
-static void attempt_greet(struct attempt *attempt) {
-    const struct channel *channel = attempt->dial->channel;
+static void attempt_send_request(struct connect_attempt *attempt) {
+    const struct channel *channel = attempt->connector->channel;
     if (attempt->challenge.magic != PROOF_MAGIC) {
         attempt_fail(attempt, "not a process of this version of Tern");
         return;
     }
-    attempt->greeting = (struct greeting){.challenge = challenge_new(),
-                                          .caller = own_name(),
-                                          .callee = channel->peer,
-                                          .caller_lane = channel->port->lane +
-                                                         channel->remote_lane / NETWORK_ERA * NETWORK_ERA,
-                                          .callee_lane = channel->remote_lane % NETWORK_ERA};
-    attempt->greeting.proof = greeting_proof(&attempt->greeting, &attempt->challenge, attempt->dial->secret);
-    attempt->has_greeted = true;
+    attempt->request = (struct handshake_request){
+        .challenge = challenge_new(),
+        .client = own_name(),
+        .server = channel->peer,
+        .client_lane = channel->set->lane + channel->remote_lane / NETWORK_ERA * NETWORK_ERA,
+        .server_lane = channel->remote_lane % NETWORK_ERA};
+    attempt->request.mac =
+        handshake_request_mac(&attempt->request, &attempt->challenge, attempt->connector->secret);
+    attempt->has_sent_request = true;
     attempt->present = 0;
-    connect_write(attempt->fd, &attempt->greeting, sizeof attempt->greeting);
-    keeper_watch(&attempt->chore, attempt->fd, EPOLLIN);
+    connect_write(attempt->fd, &attempt->request, sizeof attempt->request);
+    net_event_watch(&attempt->event, attempt->fd, EPOLLIN);
 }
 
-static void attempt_conclude(struct attempt *attempt) {
-    const struct verdict *verdict = &attempt->verdict;
+static void attempt_check_reply(struct connect_attempt *attempt) {
+    const struct handshake_reply *reply = &attempt->reply;
     int fd = attempt->fd;
-    if (verdict->proof != verdict_proof(verdict, &attempt->greeting, attempt->dial->secret)) {
+    if (reply->mac != handshake_reply_mac(reply, &attempt->request, attempt->connector->secret)) {
         attempt_fail(attempt, "another process answers there");
-    } else if (verdict->kind == VERDICT_ACCEPTED) {
-        keeper_forget(fd);
+    } else if (reply->kind == HANDSHAKE_ACCEPTED) {
+        net_event_unwatch(fd);
         attempt->fd = -1;
-        dial_succeed(attempt->dial->channel, fd);
+        connect_succeed(attempt->connector->channel, fd);
     } else {
-        attempt_again(attempt, HEAD_START); /* in case the peer dies before its own call gets here */
+        attempt_again(attempt, HEAD_START); /* in case the peer dies before it connects here */
     }
 }
 
-/* The callee speaks first, so a socket that is readable has also finished connecting. */
-static int attempt_advance(struct attempt *attempt) {
+/* The server speaks first, so a socket that is readable has also finished connecting. */
+static int attempt_advance(struct connect_attempt *attempt) {
     if (attempt->fd < 0) {
-        attempt->fd = socket_dial(&attempt->dial->addresses[attempt - attempt->dial->attempts]);
+        attempt->fd = socket_dial(&attempt->connector->addresses[attempt - attempt->connector->attempts]);
         return attempt->fd < 0 ? errno : EINPROGRESS;
     }
     int failure =
-        attempt->has_greeted
-            ? connect_read(attempt->fd, &attempt->verdict, sizeof attempt->verdict, &attempt->present)
+        attempt->has_sent_request
+            ? connect_read(attempt->fd, &attempt->reply, sizeof attempt->reply, &attempt->present)
             : connect_read(attempt->fd, &attempt->challenge, sizeof attempt->challenge, &attempt->present);
     return failure == EAGAIN ? EINPROGRESS : failure;
 }
 
-static void attempt_run(struct chore *chore) {
-    struct attempt *attempt = container_of(chore, struct attempt, chore);
+static void attempt_run(struct net_event *event) {
+    struct connect_attempt *attempt = container_of(event, struct connect_attempt, event);
     int failure = attempt_advance(attempt);
     attempt->is_refused = failure == ECONNREFUSED;
     if (failure == EINPROGRESS)
-        keeper_watch(chore, attempt->fd, EPOLLIN);
+        net_event_watch(event, attempt->fd, EPOLLIN);
     else if (failure == ECONNRESET)
-        attempt_again(attempt, PAUSE_BEFORE_REDIAL); /* it was crowded out by strangers */
+        attempt_again(attempt, PAUSE_BEFORE_RETRY); /* see MOST_UNAUTHENTICATED */
     else if (failure)
         attempt_fail(attempt, strerror(failure));
-    else if (attempt->has_greeted)
-        attempt_conclude(attempt);
+    else if (attempt->has_sent_request)
+        attempt_check_reply(attempt);
     else
-        attempt_greet(attempt);
+        attempt_send_request(attempt);
 }
 
-static void dial_give_up(struct channel *channel, const char *reason) {
-    dial_end(channel);
+static void give_up(struct channel *channel, const char *reason) {
+    connect_cancel(channel);
     channel_lose(channel, memory_copy_text(reason));
 }
 
-static void dial_address(struct dial *dial, const char *address, const uint8_t secret[BOOT_SECRET_BYTES]) {
-    struct channel *channel = dial->channel;
+static void connector_race(struct connector *connector, const char *address,
+                           const uint8_t secret[BOOT_SECRET_BYTES]) {
+    struct channel *channel = connector->channel;
     int other = (int)strcspn(address, "/");
-    list_remove(&dial->in_lookups);
-    list_init(&dial->in_lookups);
+    list_remove(&connector->in_lookups);
+    list_init(&connector->in_lookups);
     if (address[other])
-        dial->count = socket_parse_list(address + other + 1, dial->addresses);
-    if (!dial->count) {
-        dial_give_up(channel, *address ? "its address is malformed" : "it ended without starting MPI");
+        connector->count = socket_parse_list(address + other + 1, connector->addresses);
+    if (!connector->count) {
+        give_up(channel, *address ? "its address is malformed" : "it ended without starting MPI");
         return;
     }
-    for (int i = 0; i < dial->count; i++)
-        dial->attempts[i] = (struct attempt){.chore.run = attempt_run, .dial = dial, .fd = -1};
+    for (int i = 0; i < connector->count; i++)
+        connector->attempts[i] =
+            (struct connect_attempt){.event.run = attempt_run, .connector = connector, .fd = -1};
     if (!plugin_agrees_with(address)) {
-        dial_end(channel);
+        connect_cancel(channel);
         channel_lose_contact(channel, text_format("it uses the transport %.*s, and this rank %s; set "
                                                   "TERN_TRANSPORT to one that every host has",
                                                   other, address, plugin_label()));
         return;
     }
-    memcpy(dial->secret, secret, sizeof dial->secret);
-    socket_sort_by_promise(dial->addresses, dial->count);
+    memcpy(connector->secret, secret, sizeof connector->secret);
+    socket_sort_by_proximity(connector->addresses, connector->count);
     int64_t timeout = settings.network_timeout * SECOND;
-    for (int i = 0; i < dial->count; i++)
-        keeper_schedule(&dial->attempts[i].chore, i * min64(HEAD_START, timeout / MOST_ADDRESSES));
-    keeper_schedule_timeout(&dial->deadline, timeout);
+    for (int i = 0; i < connector->count; i++)
+        net_event_schedule(&connector->attempts[i].event, i * min64(HEAD_START, timeout / MOST_ADDRESSES));
+    net_event_schedule_timeout(&connector->deadline, timeout);
 }
 
 static void take_address(int rank, const char *address) {
     list_each_safe (node, &lookups) {
-        struct dial *dial = container_of(node, struct dial, in_lookups);
-        if (dial->channel->peer.rank == rank)
-            dial_address(dial, address, job.secret);
+        struct connector *connector = container_of(node, struct connector, in_lookups);
+        if (connector->channel->peer.rank == rank)
+            connector_race(connector, address, job.secret);
     }
 }
 
 /* One channel is enough to tell the engine, and the first lane is the one that always gets progress. */
 static void take_failure(int rank) {
     struct channel *channel = channel_find(0, (struct process_name){job.id, rank, job.size}, 0);
-    dial_end(channel);
-    channel_mourn(channel);
+    connect_cancel(channel);
+    channel_peer_failed(channel);
 }
 
-/* No clock runs while a peer has yet to start MPI. */
-static void take_addresses(struct chore *chore) {
+/* No timeout applies while a peer has yet to start MPI. */
+static void take_addresses(struct net_event *event) {
     char address[BOOT_VALUE_BYTES];
     for (int rank; boot_address_next(&rank, address);)
         if (strcmp(address, BOOT_ADDRESS_OF_FAILED) == 0)
             take_failure(rank);
         else
             take_address(rank, address);
-    keeper_watch(chore, boot_address_fd(), EPOLLIN);
+    net_event_watch(event, boot_address_fd(), EPOLLIN);
 }
 
-void connect_hear_launcher(void) {
-    static struct chore on_address = {.run = take_addresses};
-    keeper_watch(&on_address, boot_address_fd(), EPOLLIN);
+void connect_watch_launcher(void) {
+    static struct net_event on_address = {.run = take_addresses};
+    net_event_watch(&on_address, boot_address_fd(), EPOLLIN);
 }
 
-static void dial_start(struct chore *chore) {
-    struct channel *channel = container_of(chore, struct channel, start_dial);
-    if (channel->is_answered)
+static void connector_start(struct net_event *event) {
+    struct channel *channel = container_of(event, struct channel, start_connect);
+    if (channel->is_connect_over)
         return;
-    struct dial *dial = channel->dial = memory_zeroed(1, sizeof *dial);
-    dial->channel = channel;
-    dial->deadline.run = dial_time_out;
-    list_append(&lookups, &dial->in_lookups);
+    struct connector *connector = channel->connector = memory_zeroed(1, sizeof *connector);
+    connector->channel = channel;
+    connector->deadline.run = connector_time_out;
+    list_append(&lookups, &connector->in_lookups);
     if (channel->peer.job == job.id) {
         boot_address_request(channel->peer.rank);
         return;
     }
-    const struct introduction *known = channel->introduction;
+    const struct peer_contact *known = channel->contact;
     if (known)
-        dial_address(dial, known->address, known->secret);
+        connector_race(connector, known->address, known->secret);
     else
-        dial_give_up(channel, "its address is not known here");
+        give_up(channel, "its address is not known here");
 }
 
-void connect_dial(struct channel *channel) {
-    channel->introduction = introduction_copy(channel->peer);
-    channel->start_dial.run = dial_start;
-    keeper_schedule(&channel->start_dial, 0);
+void connect_start(struct channel *channel) {
+    channel->contact = contact_copy(channel->peer);
+    channel->start_connect.run = connector_start;
+    net_event_schedule(&channel->start_connect, 0);
 }

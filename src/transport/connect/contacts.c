@@ -7,11 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static pthread_mutex_t introductions_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct introduction *introductions;
+static pthread_mutex_t contacts_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct peer_contact *contacts;
 
-static struct introduction **introduction_to(struct process_name peer) {
-    struct introduction **place = &introductions;
+static struct peer_contact **place_of_contact(struct process_name peer) {
+    struct peer_contact **place = &contacts;
     while (*place && !name_equals((*place)->peer, peer))
         place = &(*place)->next;
     return place;
@@ -19,32 +19,32 @@ static struct introduction **introduction_to(struct process_name peer) {
 
 void network_introduce(struct process_name peer, const char *address,
                        const uint8_t secret[BOOT_SECRET_BYTES]) {
-    pthread_mutex_lock(&introductions_lock);
-    struct introduction **place = introduction_to(peer);
+    pthread_mutex_lock(&contacts_lock);
+    struct peer_contact **place = place_of_contact(peer);
     if (!*place)
         *place = memory_zeroed(1, sizeof **place);
     (*place)->peer = peer;
     snprintf((*place)->address, sizeof(*place)->address, "%s", address);
     memcpy((*place)->secret, secret, sizeof(*place)->secret);
-    pthread_mutex_unlock(&introductions_lock);
+    pthread_mutex_unlock(&contacts_lock);
 }
 
 void network_forget(uint64_t job_id) {
-    pthread_mutex_lock(&introductions_lock);
-    for (struct introduction **place = &introductions, *known; (known = *place);)
+    pthread_mutex_lock(&contacts_lock);
+    for (struct peer_contact **place = &contacts, *known; (known = *place);)
         if (known->peer.job == job_id) {
             *place = known->next;
             free(known);
         } else {
             place = &known->next;
         }
-    pthread_mutex_unlock(&introductions_lock);
+    pthread_mutex_unlock(&contacts_lock);
 }
 
-struct introduction *introduction_copy(struct process_name peer) {
-    pthread_mutex_lock(&introductions_lock);
-    const struct introduction *known = *introduction_to(peer);
-    struct introduction *copy = known ? memory_copy(known, sizeof *known) : NULL;
-    pthread_mutex_unlock(&introductions_lock);
+struct peer_contact *contact_copy(struct process_name peer) {
+    pthread_mutex_lock(&contacts_lock);
+    const struct peer_contact *known = *place_of_contact(peer);
+    struct peer_contact *copy = known ? memory_copy(known, sizeof *known) : NULL;
+    pthread_mutex_unlock(&contacts_lock);
     return copy;
 }

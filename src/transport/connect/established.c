@@ -8,72 +8,72 @@
 
 #include <errno.h>
 
-enum { CUT_CHECKS_PER_TIMEOUT = 4 };
+enum { CHECKS_PER_TIMEOUT = 4 };
 
-static struct channel *take_cut_channel(struct port *port) {
-    struct channel *cut = NULL;
-    pthread_mutex_lock(&port->lock);
-    for (struct list *node = port->channels.next; node != &port->channels && !cut; node = node->next) {
-        struct channel *channel = container_of(node, struct channel, in_port);
-        if (channel->fd >= 0 && !channel->failure && socket_is_cut(channel->fd)) {
+static struct channel *take_timed_out_channel(struct channel_set *set) {
+    struct channel *timed_out = NULL;
+    pthread_mutex_lock(&set->lock);
+    for (struct list *node = set->channels.next; node != &set->channels && !timed_out; node = node->next) {
+        struct channel *channel = container_of(node, struct channel, in_set);
+        if (channel->fd >= 0 && !channel->failure && socket_has_timed_out(channel->fd)) {
             channel->failure = ETIMEDOUT;
             shutdown(channel->fd, SHUT_RDWR);
-            cut = channel;
+            timed_out = channel;
         }
     }
-    pthread_mutex_unlock(&port->lock);
-    return cut;
+    pthread_mutex_unlock(&set->lock);
+    return timed_out;
 }
 
-/* A lane that only sends would be slow to find out. */
-static void look_for_cuts(struct port *port) {
-    for (struct channel *cut; (cut = take_cut_channel(port));)
-        channel_lose_link(cut, ETIMEDOUT);
+/* The network thread checks, since a lane that only sends would notice a cut link late. */
+static void check_channels(struct channel_set *set) {
+    for (struct channel *timed_out; (timed_out = take_timed_out_channel(set));)
+        channel_lose_connection(timed_out, ETIMEDOUT);
 }
 
-static void check_connections(struct chore *chore) {
-    ports_each(look_for_cuts);
-    keeper_schedule(chore, settings.network_timeout * SECOND / CUT_CHECKS_PER_TIMEOUT);
+static void check_connections(struct net_event *event) {
+    channel_sets_each(check_channels);
+    net_event_schedule(event, settings.network_timeout * SECOND / CHECKS_PER_TIMEOUT);
 }
 
 void channel_connect(struct channel *channel, int fd) {
-    static struct chore check = {.run = check_connections};
-    struct port *port = channel->port;
-    pthread_mutex_lock(&port->lock);
+    static struct net_event check = {.run = check_connections};
+    struct channel_set *set = channel->set;
+    pthread_mutex_lock(&set->lock);
     channel->fd = fd;
     socket_name_peer(fd, channel->host);
     stream_flush(channel);
-    channel_post_news(channel);
-    if (port->fabric)
-        fabric_call_deputy(port);
-    pthread_mutex_unlock(&port->lock);
-    keeper_schedule(&check, settings.network_timeout * SECOND / CUT_CHECKS_PER_TIMEOUT);
+    channel_mark_ready(channel);
+    if (set->fabric)
+        fabric_schedule_background(set);
+    pthread_mutex_unlock(&set->lock);
+    net_event_schedule(&check, settings.network_timeout * SECOND / CHECKS_PER_TIMEOUT);
 }
 
 bool channel_is_dialling(struct channel *channel) {
-    pthread_mutex_lock(&channel->port->lock);
-    bool is_dialling = channel->fd < 0 && !channel->is_broken && !channel->loss;
-    pthread_mutex_unlock(&channel->port->lock);
-    return is_dialling;
+    pthread_mutex_lock(&channel->set->lock);
+    bool is_connecting = channel->fd < 0 && !channel->is_broken && !channel->loss;
+    pthread_mutex_unlock(&channel->set->lock);
+    return is_connecting;
 }
 
-/* A connection ends by itself, unless a child of the dead process holds it open. */
-static void mourn(struct chore *chore) {
-    struct channel *channel = container_of(chore, struct channel, mourning);
-    pthread_mutex_lock(&channel->port->lock);
+/* A dead peer's connection ends by itself, unless a child of that process holds it open. */
+static void check_failed_peer(struct net_event *event) {
+    struct channel *channel = container_of(event, struct channel, failure_check);
+    pthread_mutex_lock(&channel->set->lock);
     if (channel->fd < 0) {
         channel_note_loss(channel, memory_copy_text("mpiexec has seen it end"));
-        keeper_schedule(&channel->report, 0);
+        net_event_schedule(&channel->report, 0);
     } else if (socket_unread_bytes(channel->fd)) {
-        keeper_schedule_timeout(chore, LOSS_GRACE);
+        net_event_schedule_timeout(event, LOSS_GRACE);
     } else {
         shutdown(channel->fd, SHUT_RD);
     }
-    pthread_mutex_unlock(&channel->port->lock);
+    pthread_mutex_unlock(&channel->set->lock);
 }
 
-void channel_mourn(struct channel *channel) {
+void channel_peer_failed(struct channel *channel) {
     channel->peer_has_failed = true;
-    channel->mourning.run = mourn;
-    keeper_schedule_timeout(&channel->mourning, LOSS_GRACE);
+    channel->failure_check.run = check_failed_peer;
+    net_event_schedule_timeout(&channel->failure_check, LOSS_GRACE);
 }

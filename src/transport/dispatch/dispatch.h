@@ -4,18 +4,18 @@
 #include "transport/fabric/fabric.h"
 #include "transport/tcp/stream.h"
 
-void send_in_background(struct chore *chore);
+void send_in_background(struct net_event *event);
 
-/* The lane's, with no lock. */
+/* For the lane, with no lock. */
 
 frame_dispatcher frame_dispatch;
 void channel_stop_reading(struct channel *channel);
 void channel_end(struct channel *channel, int failure); /* `failure` is as for stream_read */
-void release_lingering(struct port *port);
+void release_lingering(struct channel_set *set);
 
 /* With the set's lock. A flush writes what it can, arranges for the rest, and returns whether anything went.
  */
 
 bool channel_flush(struct channel *channel);
-bool port_flush(struct port *port);
-void port_watch_full_sockets(struct port *port);
+bool channel_set_flush(struct channel_set *set);
+void channel_set_watch_full_sockets(struct channel_set *set);

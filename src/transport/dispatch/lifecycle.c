@@ -13,25 +13,25 @@
 #include <stdlib.h>
 
 /* Valgrind reports the memory of a thread that still runs as possibly lost. */
-__attribute__((destructor)) static void end_keeper_at_exit(void) {
+__attribute__((destructor)) static void end_thread_at_exit(void) {
     if (network_thread_is_ours() && atomic_load(&network_is_stopped) && !abort_is_under_way())
-        keeper_end();
+        network_end_thread();
 }
 
 void network_start(const struct network_handlers *handlers) {
     network_handlers = handlers;
-    port_send_rest = send_in_background;
+    channel_set_send_later = send_in_background;
     if ((errno = network_start_thread()))
         log_fatal("cannot start the thread that keeps the network's connections: %m");
     plugin_choose();
-    connect_prepare(plugin_label());
+    connect_listen(plugin_label());
     if (job.node_count > 1) {
         boot_address_publish(network_address());
-        connect_hear_launcher();
-    } else { /* only other jobs will call, and they get each process's secret with its address */
+        connect_watch_launcher();
+    } else { /* only other jobs connect, and they are sent the secret */
         secret_random_bytes(job.secret, sizeof job.secret);
     }
-    connect_start_answering(); /* only now is the secret known under every launcher */
+    connect_start_accepting(); /* only now is the secret known under every launcher */
     if (job.rank == 0)
         log_verbose("transport between nodes: %s", network_address());
 }
@@ -45,25 +45,25 @@ struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_
     channel->owner = owner;
     if (driver)
         fabric_open_path(channel, end_as_malformed);
-    connect_dial(channel);
+    connect_start(channel);
     return channel;
 }
 
 static void close_connection(struct channel *channel) {
-    struct port *port = channel->port;
+    struct channel_set *set = channel->set;
     channel_stop_reading(channel);
-    pthread_mutex_lock(&port->lock);
+    pthread_mutex_lock(&set->lock);
     stream_close(channel);
     channel_flush(channel);
-    pthread_mutex_unlock(&port->lock);
+    pthread_mutex_unlock(&set->lock);
 }
 
 void channel_abandon(struct channel *channel) {
     close_connection(channel);
-    pthread_mutex_lock(&channel->port->lock);
+    pthread_mutex_lock(&channel->set->lock);
     if (channel->path)
         fabric_abandon(channel);
-    pthread_mutex_unlock(&channel->port->lock);
+    pthread_mutex_unlock(&channel->set->lock);
 }
 
 void channel_end(struct channel *channel, int failure) {
@@ -77,37 +77,37 @@ void channel_end(struct channel *channel, int failure) {
     if (failure == EPROTO)
         channel_lose(channel, text_format("it sent a malformed packet from %s", channel->host));
     else if (failure && failure != ECONNRESET && failure != EPIPE)
-        channel_lose_link(channel, failure);
+        channel_lose_connection(channel, failure);
     else if (!channel_peer_may_leave(channel))
         channel_lose(channel,
                      text_format("it closed its connection from %s without finalizing", channel->host));
     atomic_fetch_add(&network_departures, 1);
 }
 
-static void bury(struct chore *chore) {
-    struct channel *channel = container_of(chore, struct channel, burial);
-    dial_end(channel);
-    keeper_cancel(&channel->start_dial);
-    keeper_cancel(&channel->report);
-    keeper_cancel(&channel->mourning);
-    keeper_cancel(&channel->fabric_check);
+static void destroy_channel(struct net_event *event) {
+    struct channel *channel = container_of(event, struct channel, destroy);
+    connect_cancel(channel);
+    net_event_cancel(&channel->start_connect);
+    net_event_cancel(&channel->report);
+    net_event_cancel(&channel->failure_check);
+    net_event_cancel(&channel->fabric_check);
     if (channel->fd >= 0) /* it connected at the last moment */
         close(channel->fd);
-    list_each_safe (node, &channel->finished_bulks)
-        free(container_of(node, struct bulk, in_queue));
-    free(channel->introduction);
+    list_each_safe (node, &channel->finished_payloads)
+        free(container_of(node, struct rndv_payload, in_queue));
+    free(channel->contact);
     free(channel->loss);
     free(channel);
 }
 
 static void channel_release(struct channel *channel) {
-    pthread_mutex_lock(&channel->port->lock);
+    pthread_mutex_lock(&channel->set->lock);
     channel->is_released = true;
-    list_remove(&channel->in_port);
-    list_leave(&channel->in_news);
-    pthread_mutex_unlock(&channel->port->lock);
-    channel->burial.run = bury;
-    keeper_schedule(&channel->burial, 0);
+    list_remove(&channel->in_set);
+    list_leave(&channel->in_ready);
+    pthread_mutex_unlock(&channel->set->lock);
+    channel->destroy.run = destroy_channel;
+    net_event_schedule(&channel->destroy, 0);
 }
 
 static bool channel_is_drained(struct channel *channel) {
@@ -115,52 +115,52 @@ static bool channel_is_drained(struct channel *channel) {
 }
 
 static void release_if_drained(struct channel *channel) {
-    struct port *port = channel->port;
-    pthread_mutex_lock(&port->lock);
-    /* One that is dialling waits, or the peer might take a connection that ends at once for a failure. */
+    struct channel_set *set = channel->set;
+    pthread_mutex_lock(&set->lock);
+    /* A channel that is still connecting is kept: the peer would take an immediate close for a failure. */
     bool is_done = channel_is_drained(channel) && (channel->fd >= 0 || channel->is_broken || channel->loss);
-    pthread_mutex_unlock(&port->lock);
+    pthread_mutex_unlock(&set->lock);
     if (!is_done)
         return;
     channel_abandon(channel);
-    pthread_mutex_lock(&port->lock);
+    pthread_mutex_lock(&set->lock);
     is_done = !channel->path || fabric_close_path(channel);
-    pthread_mutex_unlock(&port->lock);
+    pthread_mutex_unlock(&set->lock);
     if (is_done) {
         list_remove(&channel->in_lingering);
         channel_release(channel);
     }
 }
 
-void release_lingering(struct port *port) {
-    list_each_safe (node, &port->lingering)
+void release_lingering(struct channel_set *set) {
+    list_each_safe (node, &set->lingering)
         release_if_drained(container_of(node, struct channel, in_lingering));
 }
 
 void channel_hang_up(struct channel *channel) {
     channel_supersede(channel);
     channel->owner = NULL;
-    list_append(&channel->port->lingering, &channel->in_lingering);
-    pthread_mutex_lock(&channel->port->lock);
-    channel->is_hung_up = true;
+    list_append(&channel->set->lingering, &channel->in_lingering);
+    pthread_mutex_lock(&channel->set->lock);
+    channel->is_closed = true;
     channel_flush(channel);
-    pthread_mutex_unlock(&channel->port->lock);
+    pthread_mutex_unlock(&channel->set->lock);
 }
 
-static void tell_state(struct port *port) {
-    pthread_mutex_lock(&port->lock);
-    list_each (node, &port->channels) {
-        struct channel *channel = container_of(node, struct channel, in_port);
+static void tell_state(struct channel_set *set) {
+    pthread_mutex_lock(&set->lock);
+    list_each (node, &set->channels) {
+        struct channel *channel = container_of(node, struct channel, in_set);
         channel_flush(channel);
         if (channel->fd >= 0)
             socket_acknowledge_now(channel->fd);
     }
-    pthread_mutex_unlock(&port->lock);
+    pthread_mutex_unlock(&set->lock);
 }
 
 void network_set_stopped(bool is_stopped) {
     if (atomic_exchange(&network_is_stopped, is_stopped) != is_stopped)
-        ports_each(tell_state);
+        channel_sets_each(tell_state);
 }
 
 bool channel_peer_has_stopped(const struct channel *channel) {
@@ -168,26 +168,26 @@ bool channel_peer_has_stopped(const struct channel *channel) {
 }
 
 bool channel_has_ended(struct channel *channel, bool for_good) {
-    pthread_mutex_lock(&channel->port->lock);
+    pthread_mutex_lock(&channel->set->lock);
     bool has_ended = channel->peer_has_stopped && (channel->is_broken || (!for_good && !channel->path));
-    pthread_mutex_unlock(&channel->port->lock);
+    pthread_mutex_unlock(&channel->set->lock);
     return has_ended;
 }
 
 bool channel_has_connected(struct channel *channel) {
-    pthread_mutex_lock(&channel->port->lock);
+    pthread_mutex_lock(&channel->set->lock);
     bool has_connected = channel->host[0] != '\0';
-    pthread_mutex_unlock(&channel->port->lock);
+    pthread_mutex_unlock(&channel->set->lock);
     return has_connected;
 }
 
 bool network_is_drained(uint32_t lane) {
-    struct port *port = port_of(lane);
+    struct channel_set *set = channel_set_of(lane);
     bool is_drained = true;
-    pthread_mutex_lock(&port->lock);
-    port->polls_until_read = 0;
-    list_each (node, &port->channels)
-        is_drained &= channel_is_drained(container_of(node, struct channel, in_port));
-    pthread_mutex_unlock(&port->lock);
+    pthread_mutex_lock(&set->lock);
+    set->polls_until_read = 0;
+    list_each (node, &set->channels)
+        is_drained &= channel_is_drained(container_of(node, struct channel, in_set));
+    pthread_mutex_unlock(&set->lock);
     return is_drained;
 }

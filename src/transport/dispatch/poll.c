@@ -16,28 +16,28 @@ enum {
 
 static void watch_socket(struct channel *channel) {
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = channel};
-    if (epoll_ctl(channel->port->epoll, EPOLL_CTL_ADD, channel->fd, &event) != 0)
+    if (epoll_ctl(channel->set->epoll, EPOLL_CTL_ADD, channel->fd, &event) != 0)
         log_fatal("cannot watch the connection to rank %d: %m", channel->peer.rank);
 }
 
-static void forget_busy(struct port *port) {
-    if (port->busy && port->busy_streak == STREAK_TO_LEAVE_EPOLL)
-        watch_socket(port->busy);
-    port->busy = NULL;
-    port->busy_streak = 0;
+static void forget_busy(struct channel_set *set) {
+    if (set->busy && set->busy_streak == STREAK_TO_LEAVE_EPOLL)
+        watch_socket(set->busy);
+    set->busy = NULL;
+    set->busy_streak = 0;
 }
 
-/* A socket that is in an epoll set pays for that with each packet, even if nobody asks the set. Beside a
- * fabric it stays, since the keeper watches the set for a lane that is away. */
+/* Being in an epoll set slows each packet of a socket, so a busy one is taken out. With a fabric it stays in,
+ * since the network thread watches the epoll set while the lane is not polled. */
 static void note_busy(struct channel *channel) {
-    struct port *port = channel->port;
-    if (port->busy != channel)
-        forget_busy(port);
-    port->busy = channel;
-    port->polls_when_busy = load_relaxed(&port->polls);
-    if (!port->fabric && port->busy_streak < STREAK_TO_LEAVE_EPOLL &&
-        ++port->busy_streak == STREAK_TO_LEAVE_EPOLL)
-        epoll_ctl(port->epoll, EPOLL_CTL_DEL, channel->fd, NULL);
+    struct channel_set *set = channel->set;
+    if (set->busy != channel)
+        forget_busy(set);
+    set->busy = channel;
+    set->polls_when_busy = load_relaxed(&set->polls);
+    if (!set->fabric && set->busy_streak < STREAK_TO_LEAVE_EPOLL &&
+        ++set->busy_streak == STREAK_TO_LEAVE_EPOLL)
+        epoll_ctl(set->epoll, EPOLL_CTL_DEL, channel->fd, NULL);
 }
 
 static bool channel_read(struct channel *channel) {
@@ -53,118 +53,118 @@ static bool channel_read(struct channel *channel) {
 void channel_stop_reading(struct channel *channel) {
     if (!channel->is_read)
         return;
-    forget_busy(channel->port);
-    epoll_ctl(channel->port->epoll, EPOLL_CTL_DEL, channel->fd, NULL);
+    forget_busy(channel->set);
+    epoll_ctl(channel->set->epoll, EPOLL_CTL_DEL, channel->fd, NULL);
     channel->is_read = false;
-    channel->port->read_count--;
+    channel->set->read_count--;
 }
 
 static void start_reading(struct channel *channel) {
     watch_socket(channel);
     channel->is_read = true;
-    channel->port->read_count++;
+    channel->set->read_count++;
 }
 
-/* Called and returns with the port's lock. */
-static void channel_take_news(struct channel *channel) {
-    struct port *port = channel->port;
+/* Called and returns with the set's lock. */
+static void take_ready_channel(struct channel *channel) {
+    struct channel_set *set = channel->set;
     bool is_new = channel->fd >= 0 && !channel->is_read,
          is_lost = channel->loss_is_due && !channel_peer_may_leave(channel);
     struct list finished;
     if (channel->path)
-        fabric_confirm_if_due(channel);
-    list_move_all(&channel->finished_bulks, &finished);
+        fabric_ack_if_due(channel);
+    list_move_all(&channel->finished_payloads, &finished);
     channel->loss_is_due = false;
-    list_leave(&channel->in_news);
-    pthread_mutex_unlock(&port->lock);
+    list_leave(&channel->in_ready);
+    pthread_mutex_unlock(&set->lock);
 
-    if (!channel->owner && !channel->is_hung_up)
-        network_handlers->called(port->lane, channel->peer, channel->remote_lane);
-    if (!channel->owner && !channel->is_hung_up)
+    if (!channel->owner && !channel->is_closed)
+        network_handlers->accepted(set->lane, channel->peer, channel->remote_lane);
+    if (!channel->owner && !channel->is_closed)
         channel_hang_up(channel);
     if (is_new)
         start_reading(channel);
     list_each_safe (node, &finished) {
-        struct bulk *bulk = container_of(node, struct bulk, in_queue);
-        if (channel->owner && bulk->send)
-            network_handlers->bulk_sent(channel->owner, bulk->send);
+        struct rndv_payload *payload = container_of(node, struct rndv_payload, in_queue);
+        if (channel->owner && payload->send)
+            network_handlers->payload_sent(channel->owner, payload->send);
         else if (channel->owner)
-            network_handlers->bulk_received(channel->owner, bulk->receive);
-        free(bulk);
+            network_handlers->payload_received(channel->owner, payload->receive);
+        free(payload);
     }
     if (is_lost && channel->owner)
         network_handlers->lost(channel->owner, channel->loss);
-    pthread_mutex_lock(&port->lock);
+    pthread_mutex_lock(&set->lock);
 }
 
-static bool port_do_chores(struct port *port) {
-    if (likely(!load_relaxed(&port->has_unsent) && !load_acquire(&port->has_news)))
+static bool flush_and_take_ready(struct channel_set *set) {
+    if (likely(!load_relaxed(&set->has_unsent) && !load_acquire(&set->has_ready)))
         return false;
-    pthread_mutex_lock(&port->lock);
-    bool moved = port_flush(port);
-    for (; !list_is_empty(&port->news); moved = true)
-        channel_take_news(container_of(port->news.next, struct channel, in_news));
-    store_relaxed(&port->has_news, false);
-    pthread_mutex_unlock(&port->lock);
+    pthread_mutex_lock(&set->lock);
+    bool moved = channel_set_flush(set);
+    for (; !list_is_empty(&set->ready); moved = true)
+        take_ready_channel(container_of(set->ready.next, struct channel, in_ready));
+    store_relaxed(&set->has_ready, false);
+    pthread_mutex_unlock(&set->lock);
     return moved;
 }
 
 /* Reading the busy channel directly saves a system call on the path of each message. */
-static bool port_read(struct port *port, uint32_t polls) {
-    if (port->read_count > 1 && polls - port->polls_when_busy > POLLS_UNTIL_NOT_BUSY)
-        forget_busy(port);
-    bool moved = port->busy && channel_read(port->busy);
-    if (port->read_count == (port->busy != NULL) || (moved && polls % POLLS_PER_FULL_LOOK))
+static bool read_sockets(struct channel_set *set, uint32_t polls) {
+    if (set->read_count > 1 && polls - set->polls_when_busy > POLLS_UNTIL_NOT_BUSY)
+        forget_busy(set);
+    bool moved = set->busy && channel_read(set->busy);
+    if (set->read_count == (set->busy != NULL) || (moved && polls % POLLS_PER_FULL_LOOK))
         return moved;
     struct epoll_event events[EVENTS_PER_POLL];
-    int count = socket_poll(port->epoll, events, EVENTS_PER_POLL);
+    int count = socket_poll(set->epoll, events, EVENTS_PER_POLL);
     for (int i = 0; i < count; i++)
         moved |= channel_read(events[i].data.ptr);
     return moved;
 }
 
-static bool port_read_beside_fabric(struct port *port, uint32_t polls) {
+static bool read_sockets_and_fabric(struct channel_set *set, uint32_t polls) {
     bool moved = false;
-    if (port->unswitched_count || --port->polls_until_read <= 0) {
-        moved = port_read(port, polls);
-        port->polls_until_read = moved ? 0 : POLLS_PER_READ_BESIDE_FABRIC;
+    if (set->unswitched_count || --set->polls_until_read <= 0) {
+        moved = read_sockets(set, polls);
+        set->polls_until_read = moved ? 0 : POLLS_PER_READ_BESIDE_FABRIC;
     }
-    return fabric_poll(port) || moved;
+    return fabric_poll(set) || moved;
 }
 
-/* Reading takes a busy socket out of the watched set, and undoes a fabric's arming. If the keeper has had no
- * CPU meanwhile it never sees that anything came, so the reader tells whoever armed the lane. */
-static void end_arming(struct port *port) {
-    port->is_armed = false;
-    network_handlers->wake(port->lane);
+/* Reading takes a busy socket out of the epoll set, and undoes a fabric's arming. If the network thread has
+ * not run meanwhile it misses the input, so the reader itself wakes the thread that armed the lane. */
+static void end_arming(struct channel_set *set) {
+    set->is_armed = false;
+    network_handlers->wake(set->lane);
 }
 
 bool network_poll(uint32_t lane) {
-    struct port *port = port_of(lane);
-    uint32_t polls = load_relaxed(&port->polls) + 1;
-    store_relaxed(&port->polls, polls);
-    bool moved = port_do_chores(port);
-    port->is_delivering = true;
-    bool has_read = port->fabric ? port_read_beside_fabric(port, polls) : port_read(port, polls);
-    port->is_delivering = false;
+    struct channel_set *set = channel_set_of(lane);
+    uint32_t polls = load_relaxed(&set->polls) + 1;
+    store_relaxed(&set->polls, polls);
+    bool moved = flush_and_take_ready(set);
+    set->is_delivering = true;
+    bool has_read = set->fabric ? read_sockets_and_fabric(set, polls) : read_sockets(set, polls);
+    set->is_delivering = false;
     if (has_read)
-        port_do_chores(port);
-    if (has_read && unlikely(port->is_armed))
-        end_arming(port);
-    if (unlikely(!list_is_empty(&port->lingering)) && (has_read || polls % POLLS_PER_LOOK_AT_LINGERING == 0))
-        release_lingering(port);
+        flush_and_take_ready(set);
+    if (has_read && unlikely(set->is_armed))
+        end_arming(set);
+    if (unlikely(!list_is_empty(&set->lingering)) && (has_read || polls % POLLS_PER_LOOK_AT_LINGERING == 0))
+        release_lingering(set);
     return moved || has_read;
 }
 
 void network_arm(uint32_t lane) {
-    struct port *port = port_of(lane);
-    port->is_armed = true;
-    forget_busy(port);
-    keeper_watch(&port->wake, port->epoll, EPOLLIN);
-    pthread_mutex_lock(&port->lock);
-    port_watch_full_sockets(port);
-    port->polls_until_read = 0;
-    if (port->fabric)
-        fabric_arm(port);
-    pthread_mutex_unlock(&port->lock);
+    struct channel_set *set = channel_set_of(lane);
+    set->is_armed = true;
+    forget_busy(set);
+    net_event_watch(&set->wake, set->epoll, EPOLLIN);
+    pthread_mutex_lock(&set->lock);
+    channel_set_watch_full_sockets(set);
+    set->polls_until_read = 0;
+    if (set->fabric)
+        fabric_arm(set);
+    pthread_mutex_unlock(&set->lock);
 }

@@ -7,69 +7,70 @@
 
 #include <poll.h>
 
-#define MOST_SHELVED_BYTES (16 * MIB)
-#define FIRST_PAUSE (4 * MILLISECOND) /* mostly the lane has come by then */
+#define MOST_BACKLOG_BYTES (16 * MIB)
+#define FIRST_PAUSE (4 * MILLISECOND) /* usually the lane has polled by then */
 #define SHORTEST_PAUSE (500 * MICROSECOND)
 #define LONGEST_PAUSE (100 * MILLISECOND)
 
-static bool shelve_parcels(struct fabric *fabric) {
-    bool moved = fabric_progress(fabric->port);
+static bool fill_backlog(struct fabric *fabric) {
+    bool moved = fabric_progress(fabric->set);
     for (; !list_is_empty(&fabric->arrived); moved = true) {
-        struct errand *parcel = errand_of(fabric->arrived.next);
-        list_leave(&parcel->in_queue);
-        keep_copy(&fabric->shelf, parcel->operation.buffer, parcel->received);
-        fabric->shelved_bytes += (int64_t)(sizeof(struct parcel_copy) + parcel->received);
-        errand_post_later(parcel);
+        struct fabric_request *batch = request_in_queue(fabric->arrived.next);
+        list_leave(&batch->in_queue);
+        batch_keep_copy(&fabric->backlog, batch->operation.buffer, batch->received);
+        fabric->backlog_bytes += (int64_t)(sizeof(struct batch_copy) + batch->received);
+        fabric_post_later(batch);
     }
     return moved;
 }
 
-/* With a full shelf, even a peer of which nothing has come hears so once, or it would blame the fabric. */
-static void confirm_unasked(struct fabric *fabric) {
-    bool is_full = fabric->shelved_bytes >= MOST_SHELVED_BYTES;
+/* With a full backlog every peer gets at least one acknowledgement, or it would report the fabric as
+ * broken. */
+static void send_unasked_acks(struct fabric *fabric) {
+    bool is_full = fabric->backlog_bytes >= MOST_BACKLOG_BYTES;
     for (uint32_t i = 0; i < fabric->path_count; i++) {
-        struct path *path = fabric->paths[i];
-        if (path && (path->told != path->received || (is_full && !path->has_told)))
-            path_confirm(path);
+        struct fabric_path *path = fabric->paths[i];
+        if (path && (path->last_ack != path->received || (is_full && !path->has_sent_ack)))
+            path_send_ack(path);
     }
 }
 
-/* A new connection is news until the lane has put it in the set. */
+/* A new connection is on the ready list until the lane adds it to the epoll set. */
 static bool may_be_awaited(const struct fabric *fabric) {
-    return fabric->debts || load_acquire(&fabric->port->has_news) ||
+    return fabric->acks_owed || load_acquire(&fabric->set->has_ready) ||
            poll(&(struct pollfd){fabric->sockets, POLLIN, 0}, 1, 0);
 }
 
 /* Nobody waits for a process that has stopped, and its libraries may be closing down. */
-static bool stand_in(struct fabric *fabric) {
-    if (atomic_load(&network_is_stopped) || pthread_mutex_trylock(&fabric->port->lock) != 0)
+static bool receive_for_lane(struct fabric *fabric) {
+    if (atomic_load(&network_is_stopped) || pthread_mutex_trylock(&fabric->set->lock) != 0)
         return false;
-    bool moved = fabric->shelved_bytes < MOST_SHELVED_BYTES && shelve_parcels(fabric);
-    confirm_unasked(fabric);
-    pthread_mutex_unlock(&fabric->port->lock);
+    bool moved = fabric->backlog_bytes < MOST_BACKLOG_BYTES && fill_backlog(fabric);
+    send_unasked_acks(fabric);
+    pthread_mutex_unlock(&fabric->set->lock);
     if (moved)
-        network_handlers->wake(fabric->port->lane);
+        network_handlers->wake(fabric->set->lane);
     return moved;
 }
 
-void deputize(struct chore *chore) {
-    struct fabric *fabric = container_of(chore, struct fabric, deputy);
-    uint32_t polls = load_relaxed(&fabric->port->polls);
+void fabric_run_in_background(struct net_event *event) {
+    struct fabric *fabric = container_of(event, struct fabric, background);
+    uint32_t polls = load_relaxed(&fabric->set->polls);
     if (!fabric->pause)
         fabric->pause = FIRST_PAUSE;
     else if (!may_be_awaited(fabric))
         fabric->pause = 0;
-    else if (polls == fabric->polls_seen && stand_in(fabric))
+    else if (polls == fabric->polls_seen && receive_for_lane(fabric))
         fabric->pause = SHORTEST_PAUSE;
     else
         fabric->pause = min64(2 * fabric->pause, LONGEST_PAUSE);
     fabric->polls_seen = polls;
     if (fabric->pause)
-        keeper_schedule(chore, fabric->pause);
+        net_event_schedule(event, fabric->pause);
     else
-        keeper_watch(chore, fabric->sockets, EPOLLIN);
+        net_event_watch(event, fabric->sockets, EPOLLIN);
 }
 
-void fabric_call_deputy(struct port *port) {
-    keeper_schedule(&port->fabric->deputy, FIRST_PAUSE);
+void fabric_schedule_background(struct channel_set *set) {
+    net_event_schedule(&set->fabric->background, FIRST_PAUSE);
 }

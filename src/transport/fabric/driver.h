@@ -3,8 +3,8 @@
  *
  * A plug-in exports one `struct driver` by the name tern_driver, and calls nothing of Tern's by name.
  *
- * Calls on one endpoint never overlap, but may come from different threads. Failures are texts that live for
- * good, and NULL is success. */
+ * Calls on one endpoint never overlap, but may come from different threads. A failure is a text that is never
+ * freed, and NULL is success. */
 #pragma once
 
 #include "transport/remote_access.h"
@@ -16,8 +16,8 @@ struct endpoint;
 /* A write is finished once its data is in the target's memory. */
 enum operation_kind { OPERATION_RECEIVE, OPERATION_SEND, OPERATION_READ, OPERATION_WRITE };
 
-struct operation {
-    void *scratch[8];   /* the library's while it is posted; first, so that it can stand for the whole */
+struct driver_operation {
+    void *scratch[8];   /* the library's while posted; first, so that its address is the operation's */
     void *registration; /* the driver's; NULL at first */
     enum operation_kind kind;
     uint64_t peer, tag;
@@ -25,10 +25,10 @@ struct operation {
     uint64_t offset;
     void *buffer;
     size_t bytes;
-    size_t lasting_bytes; /* not 0 if the operation and that much buffer live for good */
+    size_t lasting_bytes; /* if not 0, the operation and that much buffer are never freed */
 
     /* Called once for each post that returned true, inside a call on the endpoint. It calls no driver. */
-    void (*finish)(struct operation *, size_t received, const char *failure);
+    void (*finish)(struct driver_operation *, size_t received, const char *failure);
 };
 
 struct endpoint_facts {
@@ -55,13 +55,13 @@ struct driver {
     void (*disconnect)(struct endpoint *endpoint, uint64_t peer); /* with no send to it posted */
 
     /* Returns false if it has to be tried again after progress. */
-    bool (*post)(struct endpoint *endpoint, struct operation *operation);
-    void (*cancel)(struct endpoint *endpoint, struct operation *operation);
+    bool (*post)(struct endpoint *endpoint, struct driver_operation *operation);
+    void (*cancel)(struct endpoint *endpoint, struct driver_operation *operation);
 
-    /* `expose` fills in the key's `start` and `library`, and sets `region` only on success. */
-    const char *(*expose)(struct endpoint *endpoint, void *memory, size_t bytes, void **region,
-                          struct remote_key *key);
-    void (*conceal)(void *region); /* counts as a call on its endpoint */
+    /* `register_region` fills in the key's `start` and `library`, and sets `region` only on success. */
+    const char *(*register_region)(struct endpoint *endpoint, void *memory, size_t bytes, void **region,
+                                   struct remote_key *key);
+    void (*deregister_region)(void *region); /* counts as a call on its endpoint */
 
     /* Returns true if the library is known to have done something. */
     bool (*progress)(struct endpoint *endpoint);

@@ -8,57 +8,57 @@
 
 #include <fcntl.h>
 
-enum { PARCELS_POSTED = 32 };
+enum { BATCHES_POSTED = 32 };
 
-/* Of a lane whose endpoint cannot wake it. */
-#define SHORTEST_NAP (250 * MICROSECOND)
-#define LONGEST_NAP (16 * MILLISECOND)
+/* How long a lane sleeps if its endpoint cannot wake it. */
+#define SHORTEST_SLEEP (250 * MICROSECOND)
+#define LONGEST_SLEEP (16 * MILLISECOND)
 
-static bool try_post(struct errand *errand) {
-    return errand->fabric->endpoint && driver->post(errand->fabric->endpoint, &errand->operation);
+static bool try_post(struct fabric_request *request) {
+    return request->fabric->endpoint && driver->post(request->fabric->endpoint, &request->operation);
 }
 
-void errand_post_later(struct errand *errand) {
-    list_append(&errand->fabric->waiting, &errand->in_queue);
-    if (errand->path)
-        errand->path->waiting_count++;
+void fabric_post_later(struct fabric_request *request) {
+    list_append(&request->fabric->waiting, &request->in_queue);
+    if (request->path)
+        request->path->waiting_count++;
 }
 
-void errand_post(struct errand *errand) {
-    if ((errand->path && errand->path->waiting_count) || !try_post(errand))
-        errand_post_later(errand);
-    if (fabric_is_sending(errand->fabric->port))
-        port_call_keeper(errand->fabric->port);
+void fabric_post(struct fabric_request *request) {
+    if ((request->path && request->path->waiting_count) || !try_post(request))
+        fabric_post_later(request);
+    if (fabric_is_sending(request->fabric->set))
+        channel_set_schedule_send(request->fabric->set);
 }
 
-/* A peer that takes nothing for now holds up only what is for itself. */
-void post_waiting(struct fabric *fabric) {
+/* A peer that refuses a post delays only the requests for that peer. */
+void fabric_post_waiting(struct fabric *fabric) {
     struct list turn;
     list_move_all(&fabric->waiting, &turn);
     list_each (node, &turn)
-        if (errand_of(node)->path)
-            errand_of(node)->path->is_refused = false;
+        if (request_in_queue(node)->path)
+            request_in_queue(node)->path->is_refused = false;
     while (!list_is_empty(&turn)) {
-        struct errand *errand = errand_of(turn.next);
-        struct path *path = errand->path;
-        list_leave(&errand->in_queue);
+        struct fabric_request *request = request_in_queue(turn.next);
+        struct fabric_path *path = request->path;
+        list_leave(&request->in_queue);
         if (path)
             path->waiting_count--;
         if (path && path->is_abandoned) {
-            errand->operation.finish(&errand->operation, 0, "it was given up");
-        } else if ((path && path->is_refused) || !try_post(errand)) {
-            errand_post_later(errand);
+            request->operation.finish(&request->operation, 0, "it was given up");
+        } else if ((path && path->is_refused) || !try_post(request)) {
+            fabric_post_later(request);
             if (path)
                 path->is_refused = true;
         }
     }
 }
 
-bool fabric_progress(struct port *port) {
-    struct fabric *fabric = port->fabric;
+bool fabric_progress(struct channel_set *set) {
+    struct fabric *fabric = set->fabric;
     bool moved = fabric->endpoint && driver->progress(fabric->endpoint);
     if (!list_is_empty(&fabric->waiting))
-        post_waiting(fabric);
+        fabric_post_waiting(fabric);
     moved |= fabric->has_finished_any;
     fabric->has_finished_any = false;
     if (moved)
@@ -66,39 +66,39 @@ bool fabric_progress(struct port *port) {
     return moved;
 }
 
-bool fabric_is_sending(const struct port *port) {
-    return port->fabric && port->fabric->endpoint &&
-           (port->fabric->sends || !list_is_empty(&port->fabric->waiting));
+bool fabric_is_sending(const struct channel_set *set) {
+    return set->fabric && set->fabric->endpoint &&
+           (set->fabric->sends || !list_is_empty(&set->fabric->waiting));
 }
 
-/* Naps grow with the time that nothing has come, so a long wait costs little and ends a little late. */
-static int64_t next_nap(struct fabric *fabric) {
+/* Sleeps grow with the time that nothing has come, so a long wait costs little and ends a little late. */
+static int64_t next_sleep(struct fabric *fabric) {
     int64_t now = clock_nanoseconds();
     fabric->idle_since = fabric->idle_since ? fabric->idle_since : now;
-    return max64(SHORTEST_NAP,
-                 min64((now - fabric->idle_since) / 4, fabric->silent_work ? MILLISECOND : LONGEST_NAP));
+    return max64(SHORTEST_SLEEP, min64((now - fabric->idle_since) / 4,
+                                       fabric->unsignalled_work ? MILLISECOND : LONGEST_SLEEP));
 }
 
-void fabric_arm(struct port *port) {
-    struct fabric *fabric = port->fabric;
+void fabric_arm(struct channel_set *set) {
+    struct fabric *fabric = set->fabric;
     fabric->is_armed = true;
     if (fabric->facts.fd < 0 || !list_is_empty(&fabric->waiting))
-        keeper_schedule(&port->wake, next_nap(fabric));
+        net_event_schedule(&set->wake, next_sleep(fabric));
     else if (driver->arm(fabric->endpoint))
-        keeper_watch(&port->wake, fabric->facts.fd, EPOLLIN);
+        net_event_watch(&set->wake, fabric->facts.fd, EPOLLIN);
     else
-        network_handlers->wake(port->lane);
+        network_handlers->wake(set->lane);
 }
 
-struct fabric *fabric_new(struct port *port) {
+struct fabric *fabric_new(struct channel_set *set) {
     struct fabric *fabric = memory_aligned(sizeof *fabric);
-    fabric->port = port;
-    fabric->deputy.run = deputize;
-    fabric->sockets = fcntl(port->epoll, F_DUPFD_CLOEXEC, 0);
+    fabric->set = set;
+    fabric->background.run = fabric_run_in_background;
+    fabric->sockets = fcntl(set->epoll, F_DUPFD_CLOEXEC, 0);
     if (fabric->sockets < 0)
         log_fatal("cannot watch the network connections: %m");
     fabric->endpoint = plugin_open_endpoint(&fabric->facts);
-    if (fabric->facts.largest_message < sizeof(struct contents) ||
+    if (fabric->facts.largest_message < sizeof(struct batch_buffer) ||
         fabric->facts.address_bytes > PACKET_LARGEST_PAYLOAD - sizeof(struct endpoint_frame))
         log_fatal("the fabric's messages are too short, or its addresses too long; set TERN_TRANSPORT=tcp");
     if (fabric->facts.largest_message > LARGEST_MESSAGE)
@@ -107,24 +107,24 @@ struct fabric *fabric_new(struct port *port) {
     fabric->salt >>= 64 - DRIVER_TAG_BITS;
     list_init(&fabric->waiting);
     list_init(&fabric->arrived);
-    list_init(&fabric->shelf);
+    list_init(&fabric->backlog);
     list_init(&fabric->spare);
-    list_init(&fabric->parcels);
-    for (int i = 0; i < PARCELS_POSTED; i++)
-        errand_post_later(parcel_new(fabric, false));
+    list_init(&fabric->batches);
+    for (int i = 0; i < BATCHES_POSTED; i++)
+        fabric_post_later(batch_new(fabric, false));
     return fabric;
 }
 
-static void close_endpoint(struct port *port) {
-    pthread_mutex_lock(&port->lock);
-    if (port->fabric && port->fabric->endpoint) {
-        driver->endpoint_close(port->fabric->endpoint);
-        port->fabric->endpoint = NULL;
+static void close_endpoint(struct channel_set *set) {
+    pthread_mutex_lock(&set->lock);
+    if (set->fabric && set->fabric->endpoint) {
+        driver->endpoint_close(set->fabric->endpoint);
+        set->fabric->endpoint = NULL;
     }
-    pthread_mutex_unlock(&port->lock);
+    pthread_mutex_unlock(&set->lock);
 }
 
 void fabric_close_at_exit(void) {
     if (network_thread_is_ours() && atomic_load(&network_is_stopped))
-        ports_each(close_endpoint);
+        channel_sets_each(close_endpoint);
 }

@@ -10,65 +10,65 @@
 enum { BUCKETS = 4096 };
 
 const struct network_handlers *network_handlers;
-void (*port_send_rest)(struct chore *);
+void (*channel_set_send_later)(struct net_event *);
 _Atomic bool network_is_stopped;
 _Atomic uint32_t network_departures;
 
 static pthread_mutex_t tables_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct port *_Atomic ports[NETWORK_LANES];
+static struct channel_set *_Atomic sets[NETWORK_LANES];
 static struct channel *buckets[BUCKETS];
 
-static void wake_lane(struct chore *chore) {
-    network_handlers->wake(container_of(chore, struct port, wake)->lane);
+static void wake_lane(struct net_event *event) {
+    network_handlers->wake(container_of(event, struct channel_set, wake)->lane);
 }
 
-static struct port *port_new(uint32_t lane) {
-    struct port *port = memory_aligned(sizeof *port);
-    port->lane = lane;
-    port->epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (port->epoll < 0)
+static struct channel_set *set_new(uint32_t lane) {
+    struct channel_set *set = memory_aligned(sizeof *set);
+    set->lane = lane;
+    set->epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (set->epoll < 0)
         log_fatal("cannot make a set of network connections: %m");
-    port->wake.run = wake_lane;
-    port->send_rest.run = port_send_rest;
-    pthread_mutex_init(&port->lock, NULL);
-    list_init(&port->channels);
-    list_init(&port->unsent);
-    list_init(&port->news);
-    list_init(&port->lingering);
-    return port;
+    set->wake.run = wake_lane;
+    set->send_later.run = channel_set_send_later;
+    pthread_mutex_init(&set->lock, NULL);
+    list_init(&set->channels);
+    list_init(&set->unsent);
+    list_init(&set->ready);
+    list_init(&set->lingering);
+    return set;
 }
 
-struct port *port_of(uint32_t lane) {
-    if (unlikely(!load_acquire(&ports[lane]))) {
+struct channel_set *channel_set_of(uint32_t lane) {
+    if (unlikely(!load_acquire(&sets[lane]))) {
         pthread_mutex_lock(&tables_lock);
-        if (!load_relaxed(&ports[lane]))
-            atomic_store(&ports[lane], port_new(lane));
+        if (!load_relaxed(&sets[lane]))
+            atomic_store(&sets[lane], set_new(lane));
         pthread_mutex_unlock(&tables_lock);
     }
-    return load_relaxed(&ports[lane]);
+    return load_relaxed(&sets[lane]);
 }
 
-void ports_each(void (*visit)(struct port *)) {
+void channel_sets_each(void (*visit)(struct channel_set *)) {
     for (int lane = 0; lane < NETWORK_LANES; lane++)
-        if (atomic_load(&ports[lane]))
-            visit(load_relaxed(&ports[lane]));
+        if (atomic_load(&sets[lane]))
+            visit(load_relaxed(&sets[lane]));
 }
 
-static struct channel *channel_new(struct port *port, struct process_name peer, uint32_t remote_lane) {
+static struct channel *channel_new(struct channel_set *set, struct process_name peer, uint32_t remote_lane) {
     struct channel *channel = memory_aligned(sizeof *channel);
-    channel->port = port;
+    channel->set = set;
     channel->peer = peer;
     channel->remote_lane = remote_lane;
     channel->fd = -1;
-    list_init(&channel->out.bulks);
-    list_init(&channel->out.lent_bulks);
-    list_init(&channel->in.bulks);
+    list_init(&channel->out.payloads);
+    list_init(&channel->out.unacked_payloads);
+    list_init(&channel->in.payloads);
     list_init(&channel->in_unsent);
-    list_init(&channel->in_news);
-    list_init(&channel->finished_bulks);
-    pthread_mutex_lock(&port->lock);
-    list_append(&port->channels, &channel->in_port);
-    pthread_mutex_unlock(&port->lock);
+    list_init(&channel->in_ready);
+    list_init(&channel->finished_payloads);
+    pthread_mutex_lock(&set->lock);
+    list_append(&set->channels, &channel->in_set);
+    pthread_mutex_unlock(&set->lock);
     return channel;
 }
 
@@ -77,14 +77,14 @@ static struct channel **bucket_of(uint32_t lane, struct process_name peer) {
 }
 
 struct channel *channel_find(uint32_t lane, struct process_name peer, uint32_t remote_lane) {
-    struct port *port = port_of(lane);
+    struct channel_set *set = channel_set_of(lane);
     pthread_mutex_lock(&tables_lock);
     struct channel **place = bucket_of(lane, peer);
-    while (*place && !((*place)->port == port && name_equals((*place)->peer, peer) &&
+    while (*place && !((*place)->set == set && name_equals((*place)->peer, peer) &&
                        (*place)->remote_lane == remote_lane))
         place = &(*place)->same_hash;
     if (!*place)
-        *place = channel_new(port, peer, remote_lane);
+        *place = channel_new(set, peer, remote_lane);
     struct channel *channel = *place;
     pthread_mutex_unlock(&tables_lock);
     return channel;
@@ -92,7 +92,7 @@ struct channel *channel_find(uint32_t lane, struct process_name peer, uint32_t r
 
 void channel_supersede(struct channel *channel) {
     pthread_mutex_lock(&tables_lock);
-    struct channel **place = bucket_of(channel->port->lane, channel->peer);
+    struct channel **place = bucket_of(channel->set->lane, channel->peer);
     while (*place && *place != channel)
         place = &(*place)->same_hash;
     if (*place)
@@ -100,32 +100,32 @@ void channel_supersede(struct channel *channel) {
     pthread_mutex_unlock(&tables_lock);
 }
 
-void channel_post_news(struct channel *channel) {
-    struct port *port = channel->port;
-    if (list_is_empty(&channel->in_news) && !channel->is_released)
-        list_append(&port->news, &channel->in_news);
-    store_release(&port->has_news, true);
-    network_handlers->wake(port->lane);
+void channel_mark_ready(struct channel *channel) {
+    struct channel_set *set = channel->set;
+    if (list_is_empty(&channel->in_ready) && !channel->is_released)
+        list_append(&set->ready, &channel->in_ready);
+    store_release(&set->has_ready, true);
+    network_handlers->wake(set->lane);
 }
 
 void channel_note_unsent(struct channel *channel) {
     if (!list_is_empty(&channel->in_unsent) || channel->fd < 0)
         return;
-    list_append(&channel->port->unsent, &channel->in_unsent);
-    store_relaxed(&channel->port->has_unsent, true);
+    list_append(&channel->set->unsent, &channel->in_unsent);
+    store_relaxed(&channel->set->has_unsent, true);
 }
 
-void port_call_keeper(struct port *port) {
-    if (!load_relaxed(&port->send_rest.due))
-        keeper_schedule(&port->send_rest, LANE_PATIENCE);
+void channel_set_schedule_send(struct channel_set *set) {
+    if (!load_relaxed(&set->send_later.due))
+        net_event_schedule(&set->send_later, BACKGROUND_SEND_DELAY);
 }
 
-static void report_loss(struct chore *chore) {
-    struct channel *channel = container_of(chore, struct channel, report);
-    pthread_mutex_lock(&channel->port->lock);
+static void report_loss(struct net_event *event) {
+    struct channel *channel = container_of(event, struct channel, report);
+    pthread_mutex_lock(&channel->set->lock);
     channel->loss_is_due = true;
-    channel_post_news(channel);
-    pthread_mutex_unlock(&channel->port->lock);
+    channel_mark_ready(channel);
+    pthread_mutex_unlock(&channel->set->lock);
 }
 
 void channel_note_loss(struct channel *channel, char *reason) {
@@ -135,13 +135,13 @@ void channel_note_loss(struct channel *channel, char *reason) {
     }
     channel->loss = reason;
     channel->report.run = report_loss;
-    keeper_schedule_timeout(&channel->report, LOSS_GRACE);
+    net_event_schedule_timeout(&channel->report, LOSS_GRACE);
 }
 
 void channel_lose(struct channel *channel, char *reason) {
-    pthread_mutex_lock(&channel->port->lock);
+    pthread_mutex_lock(&channel->set->lock);
     channel_note_loss(channel, reason);
-    pthread_mutex_unlock(&channel->port->lock);
+    pthread_mutex_unlock(&channel->set->lock);
 }
 
 void channel_lose_contact(struct channel *channel, char *reason) {
@@ -150,7 +150,7 @@ void channel_lose_contact(struct channel *channel, char *reason) {
     channel_lose(channel, reason);
 }
 
-void channel_lose_link(struct channel *channel, int failure) {
+void channel_lose_connection(struct channel *channel, int failure) {
     if (!channel->peer_has_stopped)
         channel_lose_contact(
             channel, text_format("the connection to %s was lost: %s", channel->host, strerror(failure)));

@@ -13,8 +13,8 @@
 #include <string.h>
 #include <sys/random.h>
 
-_Static_assert(sizeof(struct fi_context2) <= sizeof(((struct operation *)0)->scratch) &&
-                   offsetof(struct operation, scratch) == 0,
+_Static_assert(sizeof(struct fi_context2) <= sizeof(((struct driver_operation *)0)->scratch) &&
+                   offsetof(struct driver_operation, scratch) == 0,
                "an operation is its own context");
 
 enum { COMPLETIONS_PER_READ = 16, QUEUE_ENTRIES = 8192, ADDRESS_BYTES = 256, KEY_TRIES = 64 };
@@ -197,7 +197,7 @@ static const char *register_memory(struct endpoint *endpoint, void *memory, size
     return failure;
 }
 
-static const char *register_buffer(struct endpoint *endpoint, struct operation *operation) {
+static const char *register_buffer(struct endpoint *endpoint, struct driver_operation *operation) {
     static const uint64_t accesses[] = {[OPERATION_RECEIVE] = FI_RECV,
                                         [OPERATION_SEND] = FI_SEND,
                                         [OPERATION_READ] = FI_READ,
@@ -209,8 +209,8 @@ static const char *register_buffer(struct endpoint *endpoint, struct operation *
                            accesses[operation->kind], &operation->registration);
 }
 
-static const char *ofi_expose(struct endpoint *endpoint, void *memory, size_t bytes, void **region,
-                              struct remote_key *key) {
+static const char *ofi_register_region(struct endpoint *endpoint, void *memory, size_t bytes, void **region,
+                                       struct remote_key *key) {
     const char *failure = register_memory(endpoint, memory, bytes, FI_REMOTE_READ | FI_REMOTE_WRITE, region);
     if (failure)
         return failure;
@@ -219,11 +219,11 @@ static const char *ofi_expose(struct endpoint *endpoint, void *memory, size_t by
     return NULL;
 }
 
-static void ofi_conceal(void *region) {
+static void ofi_deregister_region(void *region) {
     fi_close(&((struct fid_mr *)region)->fid);
 }
 
-static void finish(struct operation *operation, size_t received, const char *failure) {
+static void finish(struct driver_operation *operation, size_t received, const char *failure) {
     struct fid_mr *region = operation->registration;
     if (region && !operation->lasting_bytes) {
         fi_close(&region->fid);
@@ -232,7 +232,7 @@ static void finish(struct operation *operation, size_t received, const char *fai
     operation->finish(operation, received, failure);
 }
 
-static ssize_t start(struct fid_ep *handle, struct operation *operation) {
+static ssize_t start(struct fid_ep *handle, struct driver_operation *operation) {
     void *descriptor = operation->registration ? fi_mr_desc(operation->registration) : NULL;
     if (operation->kind == OPERATION_SEND)
         return fi_tsend(handle, operation->buffer, operation->bytes, descriptor, operation->peer,
@@ -254,7 +254,7 @@ static ssize_t start(struct fid_ep *handle, struct operation *operation) {
                : fi_writemsg(handle, &access, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
-static bool ofi_post(struct endpoint *endpoint, struct operation *operation) {
+static bool ofi_post(struct endpoint *endpoint, struct driver_operation *operation) {
     const char *failure = register_buffer(endpoint, operation);
     if (!failure) {
         ssize_t result = start(endpoint->handle, operation);
@@ -266,7 +266,7 @@ static bool ofi_post(struct endpoint *endpoint, struct operation *operation) {
     return true;
 }
 
-static void ofi_cancel(struct endpoint *endpoint, struct operation *operation) {
+static void ofi_cancel(struct endpoint *endpoint, struct driver_operation *operation) {
     fi_cancel(&endpoint->handle->fid, operation);
 }
 
@@ -300,8 +300,8 @@ DRIVER_EXPORT const struct driver tern_driver = {
     .disconnect = ofi_disconnect,
     .post = ofi_post,
     .cancel = ofi_cancel,
-    .expose = ofi_expose,
-    .conceal = ofi_conceal,
+    .register_region = ofi_register_region,
+    .deregister_region = ofi_deregister_region,
     .progress = ofi_progress,
     .arm = ofi_arm,
     .endpoint_close = ofi_endpoint_close,

@@ -44,23 +44,23 @@ struct challenge challenge_new(void) {
     return challenge;
 }
 
-/* The two texts differ in length, so one proof cannot stand in for the other. */
+/* The two inputs differ in length, so one MAC cannot stand in for the other. */
 
-uint64_t greeting_proof(const struct greeting *greeting, const struct challenge *challenge,
-                        const uint8_t secret[BOOT_SECRET_BYTES]) {
+uint64_t handshake_request_mac(const struct handshake_request *request, const struct challenge *challenge,
+                               const uint8_t secret[BOOT_SECRET_BYTES]) {
     struct {
-        struct greeting greeting;
+        struct handshake_request request;
         struct challenge challenge;
-    } text = {*greeting, *challenge};
-    text.greeting.proof = 0;
+    } text = {*request, *challenge};
+    text.request.mac = 0;
     return keyed_hash(secret, &text, sizeof text);
 }
 
-uint64_t verdict_proof(const struct verdict *verdict, const struct greeting *greeting,
-                       const uint8_t secret[BOOT_SECRET_BYTES]) {
+uint64_t handshake_reply_mac(const struct handshake_reply *reply, const struct handshake_request *request,
+                             const uint8_t secret[BOOT_SECRET_BYTES]) {
     struct {
-        struct greeting greeting;
+        struct handshake_request request;
         uint64_t kind;
-    } text = {*greeting, verdict->kind};
+    } text = {*request, reply->kind};
     return keyed_hash(secret, &text, sizeof text);
 }

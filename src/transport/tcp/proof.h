@@ -1,7 +1,8 @@
-/* What the two ends of a new connection say, to prove that they know the callee's secret without showing it.
+/* The handshake, in which both ends of a new connection show that they know the server's secret without
+ * sending it.
  *
- * The callee sends a challenge, the caller a greeting, and the callee a verdict. Each of the last two carries
- * a keyed hash over itself and the other side's random nonce, so neither can be replayed. */
+ * The server sends a challenge, the client a request, and the server a reply. Each of the last two carries a
+ * MAC over itself and the other side's random nonce, so neither can be replayed. */
 #pragma once
 
 #include "boot/boot.h"
@@ -17,29 +18,29 @@ struct challenge {
     uint8_t nonce[NONCE_BYTES];
 };
 
-struct greeting {
-    struct challenge challenge; /* the caller's own */
-    struct process_name caller, callee;
-    uint32_t caller_lane, callee_lane;
-    uint64_t proof;
+struct handshake_request {
+    struct challenge challenge; /* the client's own */
+    struct process_name client, server;
+    uint32_t client_lane, server_lane;
+    uint64_t mac;
 };
 
-enum verdict_kind {
-    VERDICT_ACCEPTED = 1,
-    VERDICT_DUPLICATE, /* another connection serves, or will serve, the channel */
-    VERDICT_REFUSED,   /* comes with no proof */
+enum handshake_result {
+    HANDSHAKE_ACCEPTED = 1,
+    HANDSHAKE_DUPLICATE, /* another connection serves, or will serve, the channel */
+    HANDSHAKE_REFUSED,   /* has no MAC */
 };
 
-struct verdict {
-    uint64_t kind, proof;
+struct handshake_reply {
+    uint64_t kind, mac;
 };
 
 struct challenge challenge_new(void);
 
-uint64_t greeting_proof(const struct greeting *greeting, const struct challenge *challenge,
-                        const uint8_t secret[BOOT_SECRET_BYTES]);
-uint64_t verdict_proof(const struct verdict *verdict, const struct greeting *greeting,
-                       const uint8_t secret[BOOT_SECRET_BYTES]);
+uint64_t handshake_request_mac(const struct handshake_request *request, const struct challenge *challenge,
+                               const uint8_t secret[BOOT_SECRET_BYTES]);
+uint64_t handshake_reply_mac(const struct handshake_reply *reply, const struct handshake_request *request,
+                             const uint8_t secret[BOOT_SECRET_BYTES]);
 
 /* SipHash-2-4. */
 uint64_t keyed_hash(const uint8_t key[BOOT_SECRET_BYTES], const void *message, size_t bytes);

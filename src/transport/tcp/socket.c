@@ -175,13 +175,13 @@ static bool is_wanted(const struct ifaddrs *entry, bool wants_loopback) {
     return ((entry->ifa_flags & IFF_LOOPBACK) != 0) == wants_loopback;
 }
 
-struct listeners {
+struct listener_list {
     int *fds, count, failure;
     char *names;
     size_t capacity;
 };
 
-static void listen_on_entry(struct listeners *listeners, const struct ifaddrs *entry) {
+static void listen_on_entry(struct listener_list *listeners, const struct ifaddrs *entry) {
     union socket_address address = address_from(entry->ifa_addr, entry->ifa_addr->sa_family);
     int fd = listen_in_range(&address);
     if (fd < 0) {
@@ -199,7 +199,7 @@ static void listen_on_entry(struct listeners *listeners, const struct ifaddrs *e
     listeners->fds[listeners->count++] = fd;
 }
 
-static void listen_on_entries(struct listeners *listeners, const struct ifaddrs *entries, bool loopback) {
+static void listen_on_entries(struct listener_list *listeners, const struct ifaddrs *entries, bool loopback) {
     static const sa_family_t families[] = {AF_INET, AF_INET6};
     int most = loopback ? 1 : MOST_ADDRESSES;
     for (size_t i = 0; i < count_of(families); i++)
@@ -209,7 +209,7 @@ static void listen_on_entries(struct listeners *listeners, const struct ifaddrs 
 }
 
 int socket_listen_some(int fds[MOST_ADDRESSES], char *names, size_t capacity, bool for_other_machines) {
-    struct listeners listeners = {.fds = fds, .names = names, .capacity = capacity};
+    struct listener_list listeners = {.fds = fds, .names = names, .capacity = capacity};
     struct ifaddrs *entries;
     names[0] = '\0';
     if (getifaddrs(&entries) != 0)
@@ -223,10 +223,10 @@ int socket_listen_some(int fds[MOST_ADDRESSES], char *names, size_t capacity, bo
     return listeners.count;
 }
 
-enum promise { PROMISE_NEAR, PROMISE_FAR, PROMISE_OWN };
+enum proximity { SAME_SUBNET, OTHER_SUBNET, THIS_HOST };
 
-static enum promise promise_of(const union socket_address *address, const struct ifaddrs *entries) {
-    enum promise promise = PROMISE_FAR;
+static enum proximity proximity_of(const union socket_address *address, const struct ifaddrs *entries) {
+    enum proximity proximity = OTHER_SUBNET;
     sa_family_t family = address->any.sa_family;
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
         if (!is_usable(entry, family) || !entry->ifa_netmask)
@@ -239,27 +239,27 @@ static enum promise promise_of(const union socket_address *address, const struct
             network_differs |= (host_in(address)[i] ^ host_in(&own)[i]) & host_in(&mask)[i];
         }
         if (!differs)
-            return PROMISE_OWN;
-        promise = network_differs ? promise : PROMISE_NEAR;
+            return THIS_HOST;
+        proximity = network_differs ? proximity : SAME_SUBNET;
     }
-    return promise;
+    return proximity;
 }
 
-void socket_sort_by_promise(union socket_address *addresses, int count) {
-    static struct ifaddrs *entries; /* only the keeper comes here */
+void socket_sort_by_proximity(union socket_address *addresses, int count) {
+    static struct ifaddrs *entries; /* only the network thread comes here */
     if (count < 2 || (!entries && getifaddrs(&entries) != 0))
         return;
     for (int i = 1; i < count; i++)
-        for (int k = i; k > 0 && promise_of(&addresses[k], entries) < promise_of(&addresses[k - 1], entries);
-             k--) {
+        for (int k = i;
+             k > 0 && proximity_of(&addresses[k], entries) < proximity_of(&addresses[k - 1], entries); k--) {
             union socket_address better = addresses[k];
             addresses[k] = addresses[k - 1];
             addresses[k - 1] = better;
         }
 }
 
-/* Keepalive covers an idle connection, and socket_is_cut one with data on its way. TCP_USER_TIMEOUT would
- * also end a connection whose peer is merely computing while its buffer is full. */
+/* Keepalive covers an idle connection, and socket_has_timed_out one with data on its way. TCP_USER_TIMEOUT
+ * would also end a connection whose peer is merely computing while its buffer is full. */
 void socket_tune(int fd) {
     int64_t interval = min64(max64(1, settings.network_timeout / (KEEPALIVE_PROBES + 1)), INT16_MAX);
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -283,7 +283,7 @@ static struct tcp_info socket_info(int fd) {
     return info;
 }
 
-bool socket_is_cut(int fd) {
+bool socket_has_timed_out(int fd) {
     struct tcp_info info = socket_info(fd);
     int64_t silence = min64(info.tcpi_last_ack_recv, info.tcpi_last_data_recv);
     return (info.tcpi_retransmits > 1 || info.tcpi_probes > 1) && silence >= settings.network_timeout * 750;

@@ -28,21 +28,21 @@ int socket_parse_list(const char *text, union socket_address addresses[MOST_ADDR
  * none, errno says why, or is 0 if there is no interface. */
 int socket_listen_some(int fds[MOST_ADDRESSES], char *names, size_t capacity, bool for_other_machines);
 
-/* Moves the addresses on a network of this host's to the front, and those that are its own to the back. */
-void socket_sort_by_promise(union socket_address *addresses, int count);
+/* Sorts addresses on a subnet of this host first, and this host's own last. */
+void socket_sort_by_proximity(union socket_address *addresses, int count);
 
 /* Both return a descriptor that never blocks, or -1 with errno set. */
 int socket_dial(const union socket_address *address);
 int socket_accept(int listener);
 
-/* For a connection whose peer has proved who it is. */
+/* For an authenticated connection. */
 void socket_tune(int fd);
 
 /* For a connection that large payloads come by. */
 void socket_widen_window(int fd);
 
-/* Whether the peer's host has ignored this one for the time that the settings allow. */
-bool socket_is_cut(int fd);
+/* Whether the peer's host has acknowledged nothing for most of TERN_NETWORK_TIMEOUT. */
+bool socket_has_timed_out(int fd);
 
 int socket_unread_bytes(int fd);
 int socket_unacknowledged_bytes(int fd);

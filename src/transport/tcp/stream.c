@@ -8,24 +8,25 @@
 #include <string.h>
 
 enum {
-    LARGEST_PIECE = 4 * 1024 * 1024, /* packets overtake a bulk payload only between its pieces */
-    LOOK_AHEAD = sizeof(struct payload_frame) + 1024, /* of a payload, so much is read with its frame */
-    SMALLEST_LENT = 256 * 1024,
+    LARGEST_PIECE = 4 * 1024 * 1024, /* packets overtake a rendezvous payload only between its pieces */
+    LOOK_AHEAD =
+        sizeof(struct payload_frame) + 1024, /* the most of a payload read before its frame is seen */
+    SMALLEST_ZEROCOPY = 256 * 1024,
     READS_PER_TURN = 8,
 };
 
-static struct bulk *bulk_of(const struct list *node) {
-    return container_of(node, struct bulk, in_queue);
+static struct rndv_payload *payload_of(const struct list *node) {
+    return container_of(node, struct rndv_payload, in_queue);
 }
 
-static void bulks_free(struct list *bulks) {
-    list_each_safe (node, bulks)
-        free(bulk_of(node));
-    list_init(bulks);
+static void payloads_free(struct list *payloads) {
+    list_each_safe (node, payloads)
+        free(payload_of(node));
+    list_init(payloads);
 }
 
 void *stream_reserve(struct channel *channel, uint32_t bytes) {
-    struct outflow *out = &channel->out;
+    struct tcp_output *out = &channel->out;
     if (unlikely(!out->buffer))
         out->buffer = tcp_buffer_take();
     if (unlikely(out->end + HEADER + bytes > BUFFER_BYTES)) {
@@ -40,7 +41,7 @@ void *stream_reserve(struct channel *channel, uint32_t bytes) {
 }
 
 uint32_t stream_commit(struct channel *channel, struct packet packet) {
-    struct outflow *out = &channel->out;
+    struct tcp_output *out = &channel->out;
     memcpy(out->buffer + out->end, &packet, HEADER);
     out->end += (uint32_t)HEADER + packet.bytes;
     return out->end - out->start;
@@ -63,45 +64,45 @@ bool stream_add_frame(struct channel *channel, enum net_frame_kind kind, const v
 }
 
 static bool owes_state(const struct channel *channel) {
-    return channel->out.told_stopped != (channel->is_hung_up || atomic_load(&network_is_stopped));
+    return channel->out.told_stopped != (channel->is_closed || atomic_load(&network_is_stopped));
 }
 
 /* These frames are made from the channel's state whenever there is room, so they never wait in a queue. */
 static void add_own_frames(struct channel *channel) {
-    struct outflow *out = &channel->out;
+    struct tcp_output *out = &channel->out;
     if (unlikely(owes_state(channel)) && stream_reserve(channel, 0)) {
         out->told_stopped = !out->told_stopped;
         append_frame(channel, out->told_stopped ? FRAME_STOPPED : FRAME_RESTARTED, NULL, 0);
     }
-    if (out->returns_owed && stream_reserve(channel, sizeof(struct zerocopy_ack_frame))) {
-        struct zerocopy_ack_frame frame = {out->returns_owed};
+    if (out->zerocopy_acks_owed && stream_reserve(channel, sizeof(struct zerocopy_ack_frame))) {
+        struct zerocopy_ack_frame frame = {out->zerocopy_acks_owed};
         append_frame(channel, FRAME_ZEROCOPY_ACK, &frame, sizeof frame);
-        out->returns_owed = 0;
+        out->zerocopy_acks_owed = 0;
     }
-    if (!list_is_empty(&out->bulks) && !out->piece_left &&
+    if (!list_is_empty(&out->payloads) && !out->piece_left &&
         stream_reserve(channel, sizeof(struct payload_frame))) {
-        struct bulk *bulk = bulk_of(out->bulks.next);
-        bulk->is_lent |= bulk->left >= SMALLEST_LENT;
-        out->piece_left = (uint32_t)min64(bulk->left, LARGEST_PIECE);
-        struct payload_frame frame = {bulk->receive, bulk->is_lent, out->piece_left};
+        struct rndv_payload *payload = payload_of(out->payloads.next);
+        payload->is_zerocopy |= payload->left >= SMALLEST_ZEROCOPY;
+        out->piece_left = (uint32_t)min64(payload->left, LARGEST_PIECE);
+        struct payload_frame frame = {payload->receive, payload->is_zerocopy, out->piece_left};
         append_frame(channel, FRAME_PAYLOAD, &frame, sizeof frame);
         out->piece_at = out->end;
     }
 }
 
-/* One system call's worth: the buffer, with the piece in its place unless that is lent. */
+/* One system call's worth: the buffer, with the piece in its place unless that is zero-copy. */
 static ssize_t write_some(struct channel *channel, bool *is_full) {
-    const struct outflow *out = &channel->out;
-    const struct bulk *bulk = out->piece_left ? bulk_of(out->bulks.next) : NULL;
-    struct iovec parts[3] = {{out->buffer + out->start, (bulk ? out->piece_at : out->end) - out->start}};
+    const struct tcp_output *out = &channel->out;
+    const struct rndv_payload *payload = out->piece_left ? payload_of(out->payloads.next) : NULL;
+    struct iovec parts[3] = {{out->buffer + out->start, (payload ? out->piece_at : out->end) - out->start}};
     ssize_t written;
-    if (likely(!bulk) || (bulk->is_lent && parts[0].iov_len)) {
-        written = socket_send(channel->fd, parts, 1, bulk ? MSG_MORE : 0);
-    } else if (bulk->is_lent) {
+    if (likely(!payload) || (payload->is_zerocopy && parts[0].iov_len)) {
+        written = socket_send(channel->fd, parts, 1, payload ? MSG_MORE : 0);
+    } else if (payload->is_zerocopy) {
         parts[1].iov_len = out->piece_left;
-        written = lender_send(&channel->port->lender, channel->fd, bulk->data, out->piece_left);
+        written = zerocopy_send(&channel->set->splicer, channel->fd, payload->data, out->piece_left);
     } else {
-        parts[1] = (struct iovec){bulk->data, out->piece_left};
+        parts[1] = (struct iovec){payload->data, out->piece_left};
         parts[2] = (struct iovec){out->buffer + out->piece_at, out->end - out->piece_at};
         written = socket_send(channel->fd, parts, 3, 0);
     }
@@ -110,17 +111,18 @@ static ssize_t write_some(struct channel *channel, bool *is_full) {
 }
 
 static void note_written(struct channel *channel, uint32_t bytes) {
-    struct outflow *out = &channel->out;
+    struct tcp_output *out = &channel->out;
     if (out->piece_left && bytes > out->piece_at - out->start) {
-        struct bulk *bulk = bulk_of(out->bulks.next);
+        struct rndv_payload *payload = payload_of(out->payloads.next);
         uint32_t of_piece = (uint32_t)min64(bytes - (out->piece_at - out->start), out->piece_left);
         bytes -= of_piece;
         out->piece_left -= of_piece;
-        bulk->data += of_piece;
-        bulk->left -= of_piece;
-        if (!bulk->left) {
-            list_remove(&bulk->in_queue);
-            list_append(bulk->is_lent ? &out->lent_bulks : &channel->finished_bulks, &bulk->in_queue);
+        payload->data += of_piece;
+        payload->left -= of_piece;
+        if (!payload->left) {
+            list_remove(&payload->in_queue);
+            list_append(payload->is_zerocopy ? &out->unacked_payloads : &channel->finished_payloads,
+                        &payload->in_queue);
         }
     }
     out->start += bytes;
@@ -130,15 +132,15 @@ static void note_written(struct channel *channel, uint32_t bytes) {
 
 /* The reading side finds out why, once it has read all that came before. */
 static void discard_output(struct channel *channel) {
-    struct outflow *out = &channel->out;
+    struct tcp_output *out = &channel->out;
     channel->is_broken = true;
     out->start = out->end = out->piece_left = 0;
-    bulks_free(&out->bulks);
-    lender_forget(&channel->port->lender, channel->fd);
+    payloads_free(&out->payloads);
+    zerocopy_forget(&channel->set->splicer, channel->fd);
 }
 
 static bool stream_write(struct channel *channel) {
-    struct outflow *out = &channel->out;
+    struct tcp_output *out = &channel->out;
     bool wrote = false;
     while (channel->fd >= 0 && !channel->is_broken) {
         add_own_frames(channel);
@@ -172,7 +174,7 @@ static bool stream_write(struct channel *channel) {
 
 bool stream_has_unsent(const struct channel *channel) {
     return channel->fd >= 0 && !channel->is_broken &&
-           (channel->out.end || !list_is_empty(&channel->out.bulks) || channel->out.returns_owed ||
+           (channel->out.end || !list_is_empty(&channel->out.payloads) || channel->out.zerocopy_acks_owed ||
             owes_state(channel));
 }
 
@@ -181,11 +183,11 @@ bool stream_flush(struct channel *channel) {
     if (channel->is_filling)
         return false;
     bool wrote = stream_write(channel);
-    if (!list_is_empty(&channel->finished_bulks))
-        channel_post_news(channel);
+    if (!list_is_empty(&channel->finished_payloads))
+        channel_mark_ready(channel);
     if (stream_has_unsent(channel)) {
         channel_note_unsent(channel);
-        port_call_keeper(channel->port);
+        channel_set_schedule_send(channel->set);
     }
     return wrote;
 }
@@ -205,48 +207,49 @@ bool stream_is_drained(const struct channel *channel) {
 
 void stream_close(struct channel *channel) {
     if (channel->fd >= 0) {
-        keeper_forget(channel->fd);
+        net_event_unwatch(channel->fd);
         close(channel->fd);
     }
     discard_output(channel);
     channel->fd = -1;
-    bulks_free(&channel->out.lent_bulks);
-    bulks_free(&channel->in.bulks);
+    payloads_free(&channel->out.unacked_payloads);
+    payloads_free(&channel->in.payloads);
     tcp_buffer_give_back(&channel->out.buffer);
     tcp_buffer_give_back(&channel->in.buffer);
 }
 
 static void note_filled(struct channel *channel, uint32_t bytes) {
-    struct bulk *bulk = channel->in.filling;
+    struct rndv_payload *payload = channel->in.filling;
     channel->in.piece_left -= bytes;
-    bulk->data += bytes;
-    bulk->left -= bytes;
-    if (bulk->left)
+    payload->data += bytes;
+    payload->left -= bytes;
+    if (payload->left)
         return;
-    list_remove(&bulk->in_queue);
-    if (bulk->is_lent) {
-        pthread_mutex_lock(&channel->port->lock);
-        channel->out.returns_owed++;
+    list_remove(&payload->in_queue);
+    if (payload->is_zerocopy) {
+        pthread_mutex_lock(&channel->set->lock);
+        channel->out.zerocopy_acks_owed++;
         stream_flush(channel);
-        pthread_mutex_unlock(&channel->port->lock);
+        pthread_mutex_unlock(&channel->set->lock);
     }
-    network_handlers->bulk_received(channel->owner, bulk->receive);
-    free(bulk);
+    network_handlers->payload_received(channel->owner, payload->receive);
+    free(payload);
 }
 
 /* Payloads come in the order in which they were asked for. */
 bool stream_expects_payload(const struct channel *channel, const struct net_frame *frame) {
-    const struct bulk *next = list_is_empty(&channel->in.bulks) ? NULL : bulk_of(channel->in.bulks.next);
+    const struct rndv_payload *next =
+        list_is_empty(&channel->in.payloads) ? NULL : payload_of(channel->in.payloads.next);
     return next && next->receive == frame->payload.receive && !frame->rest_bytes &&
            frame->payload.bytes > 0 && frame->payload.bytes <= min64(next->left, LARGEST_PIECE);
 }
 
 bool stream_handle_payload(struct channel *channel, const struct net_frame *frame) {
     const struct payload_frame *piece = &frame->payload;
-    struct inflow *in = &channel->in;
-    in->filling = bulk_of(in->bulks.next);
+    struct tcp_input *in = &channel->in;
+    in->filling = payload_of(in->payloads.next);
     in->piece_left = (uint32_t)piece->bytes;
-    in->filling->is_lent = piece->is_zerocopy;
+    in->filling->is_zerocopy = piece->is_zerocopy;
     if (piece->is_zerocopy && !in->is_wide) {
         socket_widen_window(channel->fd);
         in->is_wide = true;
@@ -260,21 +263,21 @@ bool stream_handle_payload(struct channel *channel, const struct net_frame *fram
 
 bool stream_handle_zerocopy_ack(struct channel *channel, const struct net_frame *frame) {
     uint32_t count = frame->zerocopy_ack.payloads;
-    struct list *lent = &channel->out.lent_bulks;
-    pthread_mutex_lock(&channel->port->lock);
+    struct list *lent = &channel->out.unacked_payloads;
+    pthread_mutex_lock(&channel->set->lock);
     for (; count > 0 && !list_is_empty(lent); count--) {
         struct list *oldest = lent->next;
         list_remove(oldest);
-        list_append(&channel->finished_bulks, oldest);
-        channel_post_news(channel);
+        list_append(&channel->finished_payloads, oldest);
+        channel_mark_ready(channel);
     }
-    pthread_mutex_unlock(&channel->port->lock);
+    pthread_mutex_unlock(&channel->set->lock);
     return count == 0;
 }
 
 /* Returns how many more bytes the next frame needs, or 0 for one that is malformed. */
 static uint32_t parse_frames(struct channel *channel, frame_dispatcher *dispatch) {
-    struct inflow *in = &channel->in;
+    struct tcp_input *in = &channel->in;
     for (struct packet header; in->end - in->start >= HEADER;) {
         memcpy(&header, in->buffer + in->start, HEADER);
         uint32_t bytes = (uint32_t)HEADER + header.bytes;
@@ -292,7 +295,7 @@ static uint32_t parse_frames(struct channel *channel, frame_dispatcher *dispatch
 }
 
 /* Where to read to: the rest of a piece, and then the buffer. Returns how many parts. */
-static size_t list_rooms(struct inflow *in, struct iovec rooms[2]) {
+static size_t list_destinations(struct tcp_input *in, struct iovec parts[2]) {
     if (unlikely(!in->buffer))
         in->buffer = tcp_buffer_take();
     if (in->start == in->end || in->start > BUFFER_BYTES / 2) {
@@ -302,19 +305,19 @@ static size_t list_rooms(struct inflow *in, struct iovec rooms[2]) {
     }
     size_t count = 0, room = BUFFER_BYTES - in->end;
     if (in->piece_left)
-        rooms[count++] = (struct iovec){in->filling->data, in->piece_left};
-    if (!list_is_empty(&in->bulks))
+        parts[count++] = (struct iovec){in->filling->data, in->piece_left};
+    if (!list_is_empty(&in->payloads))
         room = (size_t)min64((int64_t)room, in->needed + LOOK_AHEAD);
-    rooms[count++] = (struct iovec){in->buffer + in->end, room};
+    parts[count++] = (struct iovec){in->buffer + in->end, room};
     return count;
 }
 
 static enum stream_result read_frames(struct channel *channel, frame_dispatcher *dispatch, int *failure) {
-    struct inflow *in = &channel->in;
+    struct tcp_input *in = &channel->in;
     for (int reads = 0; reads < READS_PER_TURN; reads++) {
-        struct iovec rooms[2];
-        size_t count = list_rooms(in, rooms);
-        ssize_t got = socket_receive(channel->fd, rooms, count);
+        struct iovec parts[2];
+        size_t count = list_destinations(in, parts);
+        ssize_t got = socket_receive(channel->fd, parts, count);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
             return reads ? STREAM_READ : STREAM_EMPTY;
         if (got <= 0) {
@@ -330,7 +333,7 @@ static enum stream_result read_frames(struct channel *channel, frame_dispatcher 
             *failure = EPROTO;
             return STREAM_ENDED;
         }
-        if (buffered < rooms[count - 1].iov_len)
+        if (buffered < parts[count - 1].iov_len)
             break;
     }
     return STREAM_READ;

@@ -4,7 +4,7 @@
 #include "transport/net/channel.h"
 #include "transport/tcp/socket.h"
 
-/* Writing, with the port's lock. */
+/* Writing, with the set's lock. */
 
 /* NULL if the buffer is full. */
 void *stream_reserve(struct channel *channel, uint32_t bytes);
@@ -13,7 +13,7 @@ void *stream_reserve(struct channel *channel, uint32_t bytes);
 uint32_t stream_commit(struct channel *channel, struct packet packet);
 
 /* For the few frames that cannot wait. They fit, unless the peer asks for more of them than it may, or the
- * keeper comes while the lane is filling its room. */
+ * lane is filling reserved space. */
 bool stream_add_frame(struct channel *channel, enum net_frame_kind kind, const void *payload, size_t bytes);
 
 /* Writes what the socket takes, and leaves the rest to the lane's next poll or to the network thread. Returns
@@ -21,7 +21,7 @@ bool stream_add_frame(struct channel *channel, enum net_frame_kind kind, const v
 bool stream_flush(struct channel *channel);
 bool stream_has_unsent(const struct channel *channel);
 
-/* The lane's, with the port's lock. */
+/* For the lane, with the set's lock. */
 bool stream_is_drained(const struct channel *channel);
 void stream_close(struct channel *channel);
 

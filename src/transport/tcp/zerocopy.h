@@ -6,10 +6,11 @@
 
 #include <sys/types.h>
 
-struct lender;
+struct splicer;
 
-/* Like send. The next call for that socket must go on where this one ended. It copies if it cannot lend. */
-ssize_t lender_send(struct lender **shared, int fd, char *data, size_t bytes);
+/* Like send. The next call for that socket must go on where this one ended. It copies if the pipe is
+ * unavailable. */
+ssize_t zerocopy_send(struct splicer **shared, int fd, char *data, size_t bytes);
 
 /* For a socket that takes nothing more. */
-void lender_forget(struct lender **shared, int fd);
+void zerocopy_forget(struct splicer **shared, int fd);

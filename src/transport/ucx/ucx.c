@@ -90,7 +90,7 @@ static void ucx_disconnect(struct endpoint *endpoint, uint64_t peer) {
         ucp_request_free(request);
 }
 
-static void finish(struct operation *operation, ucs_status_t status) {
+static void finish(struct driver_operation *operation, ucs_status_t status) {
     if (operation->registration)
         ucp_rkey_destroy(operation->registration);
     operation->registration = NULL;
@@ -103,7 +103,7 @@ static void on_finished(void *request, ucs_status_t status, void *operation) {
 }
 
 static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info, void *argument) {
-    struct operation *operation = argument;
+    struct driver_operation *operation = argument;
     if (operation->scratch[FINISHED_FLAG])
         *(bool *)operation->scratch[FINISHED_FLAG] = true;
     size_t received = status == UCS_OK ? info->length : 0;
@@ -111,17 +111,17 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
     operation->finish(operation, received, failure_of(status));
 }
 
-static ucp_ep_h peer_of(const struct operation *operation) {
+static ucp_ep_h peer_of(const struct driver_operation *operation) {
     return (ucp_ep_h)(uintptr_t)operation->peer;
 }
 
-static ucp_request_param_t calling(ucp_send_nbx_callback_t callback, struct operation *operation) {
+static ucp_request_param_t calling(ucp_send_nbx_callback_t callback, struct driver_operation *operation) {
     return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                  .cb.send = callback,
                                  .user_data = operation};
 }
 
-static void post_send(struct operation *operation) {
+static void post_send(struct driver_operation *operation) {
     ucp_request_param_t how = calling(on_finished, operation);
     ucs_status_ptr_t request =
         ucp_tag_send_nbx(peer_of(operation), operation->buffer, operation->bytes, operation->tag, &how);
@@ -130,7 +130,7 @@ static void post_send(struct operation *operation) {
 }
 
 /* The callback may run, and free the operation, before the call returns. */
-static void post_receive(struct endpoint *endpoint, struct operation *operation) {
+static void post_receive(struct endpoint *endpoint, struct driver_operation *operation) {
     bool has_finished = false;
     ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
                                                UCP_OP_ATTR_FLAG_NO_IMM_CMPL,
@@ -147,7 +147,7 @@ static void post_receive(struct endpoint *endpoint, struct operation *operation)
         operation->finish(operation, 0, failure_of(UCS_PTR_STATUS(request)));
 }
 
-static void ucx_conceal(void *region) {
+static void ucx_deregister_region(void *region) {
     ucp_mem_unmap(context, region);
 }
 
@@ -163,8 +163,8 @@ static const char *pack_key(ucp_mem_h region, struct remote_key *key) {
     return bytes <= sizeof key->library ? NULL : "its key is too long";
 }
 
-static const char *ucx_expose(struct endpoint *endpoint, void *memory, size_t bytes, void **exposed,
-                              struct remote_key *key) {
+static const char *ucx_register_region(struct endpoint *endpoint, void *memory, size_t bytes,
+                                       void **registered, struct remote_key *key) {
     (void)endpoint;
     ucp_mem_map_params_t wanted = {.field_mask =
                                        UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
@@ -179,12 +179,12 @@ static const char *ucx_expose(struct endpoint *endpoint, void *memory, size_t by
     if (failure)
         ucp_mem_unmap(context, region);
     else
-        *exposed = region;
+        *registered = region;
     return failure;
 }
 
 /* A put is complete when its buffer is free, and only a flush says that the data has arrived. */
-static void flush_put(struct operation *operation, ucs_status_t status) {
+static void flush_put(struct driver_operation *operation, ucs_status_t status) {
     ucp_request_param_t how = calling(on_finished, operation);
     ucs_status_ptr_t request =
         status == UCS_OK ? ucp_ep_flush_nbx(peer_of(operation), &how) : UCS_STATUS_PTR(status);
@@ -198,7 +198,7 @@ static void on_put(void *request, ucs_status_t status, void *operation) {
 }
 
 /* An unpacked key must go before the connection does, so each operation has its own. */
-static void post_access(struct operation *operation) {
+static void post_access(struct driver_operation *operation) {
     ucp_ep_h peer = peer_of(operation);
     ucp_rkey_h key;
     ucs_status_t status = ucp_ep_rkey_unpack(peer, operation->key->library, &key);
@@ -217,7 +217,7 @@ static void post_access(struct operation *operation) {
         (writes ? flush_put : finish)(operation, UCS_PTR_STATUS(request));
 }
 
-static bool ucx_post(struct endpoint *endpoint, struct operation *operation) {
+static bool ucx_post(struct endpoint *endpoint, struct driver_operation *operation) {
     if (operation->kind == OPERATION_SEND)
         post_send(operation);
     else if (operation->kind == OPERATION_RECEIVE)
@@ -228,7 +228,7 @@ static bool ucx_post(struct endpoint *endpoint, struct operation *operation) {
 }
 
 /* UCX cancels only receives; anything else fails by itself if the peer is dead. */
-static void ucx_cancel(struct endpoint *endpoint, struct operation *operation) {
+static void ucx_cancel(struct endpoint *endpoint, struct driver_operation *operation) {
     if (operation->kind == OPERATION_RECEIVE)
         ucp_request_cancel(worker_of(endpoint), operation->scratch[REQUEST]);
 }
@@ -249,8 +249,8 @@ DRIVER_EXPORT const struct driver tern_driver = {
     .disconnect = ucx_disconnect,
     .post = ucx_post,
     .cancel = ucx_cancel,
-    .expose = ucx_expose,
-    .conceal = ucx_conceal,
+    .register_region = ucx_register_region,
+    .deregister_region = ucx_deregister_region,
     .progress = ucx_progress,
     .arm = ucx_arm,
 };

@@ -11,24 +11,25 @@ static void the_hash_is_siphash(void) {
     CHECK_EQUAL(keyed_hash(counting, counting, 15), UINT64_C(0xa129ca6149be45e5));
 }
 
-static void a_proof_covers_every_byte(void) {
+static void a_mac_covers_every_byte(void) {
     uint8_t secret[BOOT_SECRET_BYTES] = {1};
     struct challenge challenge = challenge_new();
-    struct greeting greeting = {.challenge = challenge_new()};
-    struct verdict verdict = {.kind = VERDICT_ACCEPTED};
-    uint64_t greeted = greeting_proof(&greeting, &challenge, secret);
-    uint64_t judged = verdict_proof(&verdict, &greeting, secret);
-    for (size_t i = 0; i < offsetof(struct greeting, proof); i++) {
-        struct greeting other = greeting;
+    struct handshake_request request = {.challenge = challenge_new()};
+    struct handshake_reply reply = {.kind = HANDSHAKE_ACCEPTED};
+    uint64_t of_request = handshake_request_mac(&request, &challenge, secret);
+    uint64_t of_reply = handshake_reply_mac(&reply, &request, secret);
+    for (size_t i = 0; i < offsetof(struct handshake_request, mac); i++) {
+        struct handshake_request other = request;
         ((uint8_t *)&other)[i] ^= 1;
-        CHECK(greeting_proof(&other, &challenge, secret) != greeted);
-        CHECK(verdict_proof(&verdict, &other, secret) != judged);
+        CHECK(handshake_request_mac(&other, &challenge, secret) != of_request);
+        CHECK(handshake_reply_mac(&reply, &other, secret) != of_reply);
     }
     struct challenge later = challenge_new();
-    CHECK(greeting_proof(&greeting, &later, secret) != greeted);
-    CHECK(verdict_proof(&(struct verdict){.kind = VERDICT_DUPLICATE}, &greeting, secret) != judged);
+    CHECK(handshake_request_mac(&request, &later, secret) != of_request);
+    CHECK(handshake_reply_mac(&(struct handshake_reply){.kind = HANDSHAKE_DUPLICATE}, &request, secret) !=
+          of_reply);
     secret[BOOT_SECRET_BYTES - 1] ^= 1;
-    CHECK(greeting_proof(&greeting, &challenge, secret) != greeted);
+    CHECK(handshake_request_mac(&request, &challenge, secret) != of_request);
 }
 
 static void addresses_are_read_strictly(void) {
@@ -54,7 +55,7 @@ static void addresses_are_read_strictly(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {CASE(the_hash_is_siphash), CASE(a_proof_covers_every_byte),
+    static const struct test_case cases[] = {CASE(the_hash_is_siphash), CASE(a_mac_covers_every_byte),
                                              CASE(addresses_are_read_strictly)};
     RUN_CASES(cases, argc, argv);
     return 0;

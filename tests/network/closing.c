@@ -1,11 +1,11 @@
-/* Channels that are made and hung up again and again. */
+/* Channels that are made and closed again and again. */
 #include "bare.h"
 
 #include <fcntl.h>
 
 enum { ROUNDS = 12, WARM_ROUNDS = 2, TURNS = 4, MOST_DESCRIPTORS = 512, STRAGGLERS = 6 };
 
-/* With one turn, the caller hangs up while it is still dialling. */
+/* With one turn, the caller hangs up while it is still connecting. */
 static void meet(int turns) {
     call_from_rank_0();
     for (int turn = 0; turn + 1 < turns; turn++)
