@@ -1,4 +1,5 @@
-/* Blocks come in powers of two. They go back to the driver only when it runs out, and at finalization. */
+/* Pools of pinned and device memory. Blocks come in powers of two, and go back to the driver only when it
+ * runs out, and at finalization. */
 #include "base/memory.h"
 #include "device/vendor.h"
 #include "object/error.h"

@@ -95,9 +95,9 @@ static int name_primary_context(int ordinal, struct allocation *allocation) {
     return name_context(context, allocation);
 }
 
-/* Makes the context's later copies complete when they return. Nothing says that the flag covers those under
- * way, so it waits once for the default streams, where they run; without the flag, each time that the program
- * comes. */
+/* Makes the context's later copies complete when they return. The flag is not documented to cover copies
+ * under way, so this waits once for the default streams, where they run. If the driver lacks the flag, it
+ * waits in every call from one of the program's threads. */
 static void complete_copies_in(void *context) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (!context || cuda.cuCtxPushCurrent_v2(context))
@@ -274,7 +274,8 @@ const struct vendor vendor_cuda = {
     .kind = "cuda",
     .restrictors = "host:device:managed",
     .library = "libcuda.so",
-    .traces = (const char *const[]){"/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg", "/dev/nvmap", NULL},
+    .driver_files =
+        (const char *const[]){"/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg", "/dev/nvmap", NULL},
     .variable = "CUDA_VISIBLE_DEVICES",
     .load = load,
     .inspect = inspect,

@@ -1,4 +1,4 @@
-/* The contexts that the program's memory has been found in. They are remembered for good. */
+/* The driver contexts in which the program's memory has been found. They are never freed. */
 #include "base/memory.h"
 #include "device/vendor.h"
 #include "object/finalize.h"

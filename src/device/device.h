@@ -11,10 +11,10 @@ struct device;
 
 /* watch.c */
 
-/* Points to NULL until the process loads another library, and never again once that was the driver. */
+/* Points to NULL until the process loads another library. Once the driver is loaded it never does. */
 extern void *const *_Atomic device_watch __attribute__((visibility("hidden")));
 
-/* All that a program without a GPU pays. If it is true, ask devices_are_loaded. */
+/* The only cost for a program without a GPU. If it is true, ask devices_are_loaded. */
 static inline bool devices_may_be_loaded(void) {
     return __atomic_load_n(load_relaxed(&device_watch), __ATOMIC_RELAXED) != NULL;
 }
@@ -31,7 +31,7 @@ int device_is_supported(int gpu_type);
 
 /* device.c. All that follows needs devices_are_loaded. */
 
-/* Whether the driver allocated or pinned that memory, which keeps it from the kernel and networks. */
+/* Whether the driver allocated or pinned that memory. Such memory is not given to CMA or to a network. */
 bool device_knows(const void *address);
 
 /* NULL for memory of the host, pinned or not. Managed memory counts as a device's. */
@@ -139,7 +139,7 @@ void device_work_wait(struct device_work *work);
 /* Finds the device of a user's stream, and prepares it. */
 int device_of_stream(void *stream, struct device **device);
 
-/* Nobody waits for work on a user's stream, so its maker gives the blocks back. */
+/* Nobody waits for work on a user's stream, so the caller gives the blocks back. */
 void device_work_begin_on(struct device_work *work, struct device *device, void *stream);
 
 /* Runs on a thread of the driver, even after a failure. It may neither call the driver nor wait. */

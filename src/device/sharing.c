@@ -1,6 +1,6 @@
-/* Reaching the device memory of other processes on the node. Opening a handle takes far longer than most
- * copies, so it stays open. An allocation's id is never used again, so one that was freed is told from a
- * later one at the same address, and is closed then. */
+/* CUDA IPC: the device memory of other processes on the node. Opening a handle takes far longer than most
+ * copies, so handles are cached. Allocation ids are never reused, so a new allocation at the same address is
+ * recognized, and the old handle closed. */
 #include "base/list.h"
 #include "base/memory.h"
 #include "base/settings.h"

@@ -1,4 +1,5 @@
-/* What one maker's driver provides. Private to this folder; another kind of GPU is another one of these.
+/* The interface to one vendor's GPU driver, private to this folder. Another kind of GPU needs another `struct
+ * vendor`.
  *
  * A function that returns an int returns an error code with the driver's text. One that takes a context makes
  * it current for just that call, so any thread may call it. */
@@ -17,9 +18,9 @@ struct allocation {
 
 struct vendor {
     const char *kind, *restrictors;
-    const char *library;       /* its file name, up to the version */
-    const char *const *traces; /* files that a machine with the driver has; NULL ends them */
-    const char *variable;      /* of the environment, by which a scheduler hands out the devices */
+    const char *library;             /* its file name, up to the version */
+    const char *const *driver_files; /* files that a machine with the driver has; NULL ends them */
+    const char *variable;            /* of the environment, by which a scheduler hands out the devices */
 
     /* Neither starts the driver. `inspect` returns false for memory that it does not know. */
     bool (*load)(void);
@@ -63,8 +64,8 @@ struct device {
 
 struct device *device_of_allocation(const struct allocation *allocation);
 
-/* 0 if the driver does not know the address. By this, one can tell that a reset of the device has taken an
- * allocation, and with it the context. */
+/* 0 if the driver does not know the address. A changed id shows that a device reset has destroyed the
+ * allocation and its context. */
 uint64_t allocation_id(const void *address);
 
 void devices_free_pools_at_finalize(void);

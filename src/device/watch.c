@@ -35,13 +35,13 @@ static int note_library(struct dl_phdr_info *library, size_t size, void *argumen
 }
 
 static bool machine_may_have_driver(void) {
-    for (const char *const *trace = vendor->traces; *trace; trace++)
-        if (access(*trace, F_OK) == 0)
+    for (const char *const *file = vendor->driver_files; *file; file++)
+        if (access(*file, F_OK) == 0)
             return true;
     return getenv(vendor->variable) != NULL;
 }
 
-/* The library is kept loaded for good, since other threads read its link with no lock. */
+/* The library is never unloaded, since other threads read its link with no lock. */
 static void *const *link_after(const char *library) {
     struct link_map *map;
     void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);

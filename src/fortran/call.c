@@ -24,24 +24,24 @@ void *allocate_items(int64_t count, size_t size) {
     return memory;
 }
 
-static void add_temporary(struct call *call, void *memory, MPI_Datatype datatype) {
+static void add_temporary(struct fortran_call *call, void *memory, MPI_Datatype datatype) {
     struct temporary *temporary = allocate_items(1, sizeof *temporary);
     *temporary = (struct temporary){call->temporaries, memory, datatype};
     call->temporaries = temporary;
 }
 
-void *call_allocate(struct call *call, int64_t count, size_t size) {
+void *call_allocate(struct fortran_call *call, int64_t count, size_t size) {
     void *memory = allocate_items(count, size);
     add_temporary(call, memory, MPI_DATATYPE_NULL);
     return memory;
 }
 
-MPI_Datatype call_own_datatype(struct call *call, MPI_Datatype datatype) {
+MPI_Datatype call_own_datatype(struct fortran_call *call, MPI_Datatype datatype) {
     add_temporary(call, NULL, datatype);
     return datatype;
 }
 
-void call_set_fault(struct call *call, const char *format, ...) {
+void call_set_fault(struct fortran_call *call, const char *format, ...) {
     char *text = call_allocate(call, MPI_MAX_ERROR_STRING, 1);
     va_list arguments;
     va_start(arguments, format);
@@ -60,31 +60,7 @@ int error_with_text(int error_class, const char *name, const char *cause) {
     return code;
 }
 
-int call_raise_on_comm(const struct call *call, const char *name, MPI_Comm comm) {
-    int code = error_with_text(MPI_ERR_BUFFER, name, call->fault);
-    PMPI_Comm_call_errhandler(comm, code);
-    return code;
-}
-
-int call_raise_on_win(const struct call *call, const char *name, MPI_Win win) {
-    int code = error_with_text(MPI_ERR_BUFFER, name, call->fault);
-    PMPI_Win_call_errhandler(win, code);
-    return code;
-}
-
-int call_raise_on_file(const struct call *call, const char *name, MPI_File file) {
-    int code = error_with_text(MPI_ERR_BUFFER, name, call->fault);
-    PMPI_File_call_errhandler(file, code);
-    return code;
-}
-
-int call_raise_on_session(const struct call *call, const char *name, MPI_Session session) {
-    int code = error_with_text(MPI_ERR_BUFFER, name, call->fault);
-    PMPI_Session_call_errhandler(session, code);
-    return code;
-}
-
-void call_release(struct call *call, const int *request) {
+void call_release(struct fortran_call *call, const int *request) {
     staging_hand_over(call->stagings, request);
     for (struct temporary *temporary = call->temporaries, *next; temporary; temporary = next) {
         next = temporary->next;

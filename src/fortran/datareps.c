@@ -9,7 +9,7 @@ typedef void convert_procedure(void *memory, int *datatype, void *count, void *f
                                MPI_Aint *extra_state, int *ierror);
 typedef void extent_procedure(int *datatype, MPI_Aint *extent, MPI_Aint *extra_state, int *ierror);
 
-struct datarep {
+struct datarep_proxy {
     procedure *read, *write, *extent;
     MPI_Aint extra_state;
 };
@@ -40,7 +40,7 @@ static bool is_no_conversion(procedure *function) {
 }
 
 static int convert(procedure *function, void *memory, MPI_Datatype datatype, void *count, void *file,
-                   MPI_Offset position, struct datarep *datarep) {
+                   MPI_Offset position, struct datarep_proxy *datarep) {
     int error = MPI_SUCCESS;
     ((convert_procedure *)function)(memory, &(int){HANDLE_TO_FORTRAN(Type, datatype)}, count, file, &position,
                                     &datarep->extra_state, &error);
@@ -48,33 +48,33 @@ static int convert(procedure *function, void *memory, MPI_Datatype datatype, voi
 }
 
 static int read_items(void *memory, MPI_Datatype type, int count, void *file, MPI_Offset at, void *state) {
-    return convert(((struct datarep *)state)->read, memory, type, &count, file, at, state);
+    return convert(((struct datarep_proxy *)state)->read, memory, type, &count, file, at, state);
 }
 
 static int write_items(void *memory, MPI_Datatype type, int count, void *file, MPI_Offset at, void *state) {
-    return convert(((struct datarep *)state)->write, memory, type, &count, file, at, state);
+    return convert(((struct datarep_proxy *)state)->write, memory, type, &count, file, at, state);
 }
 
 static int read_large(void *memory, MPI_Datatype type, MPI_Count count, void *file, MPI_Offset at,
                       void *state) {
-    return convert(((struct datarep *)state)->read, memory, type, &count, file, at, state);
+    return convert(((struct datarep_proxy *)state)->read, memory, type, &count, file, at, state);
 }
 
 static int write_large(void *memory, MPI_Datatype type, MPI_Count count, void *file, MPI_Offset at,
                        void *state) {
-    return convert(((struct datarep *)state)->write, memory, type, &count, file, at, state);
+    return convert(((struct datarep_proxy *)state)->write, memory, type, &count, file, at, state);
 }
 
 static int extent_in_file(MPI_Datatype datatype, MPI_Aint *extent, void *state) {
-    struct datarep *datarep = state;
+    struct datarep_proxy *datarep = state;
     int error = MPI_SUCCESS;
     ((extent_procedure *)datarep->extent)(&(int){HANDLE_TO_FORTRAN(Type, datatype)}, extent,
                                           &datarep->extra_state, &error);
     return error;
 }
 
-static int register_datarep(const char *name, struct datarep model, bool is_large) {
-    struct datarep *datarep = allocate_items(1, sizeof *datarep);
+static int register_datarep(const char *name, struct datarep_proxy model, bool is_large) {
+    struct datarep_proxy *datarep = allocate_items(1, sizeof *datarep);
     *datarep = model;
     bool reads = !is_no_conversion(model.read), writes = !is_no_conversion(model.write);
     int error = is_large ? PMPI_Register_datarep_c(name, reads ? read_large : NULL,
@@ -88,10 +88,10 @@ static int register_datarep(const char *name, struct datarep model, bool is_larg
 
 int proxy_register_datarep(const char *name, procedure *read, procedure *write, procedure *extent,
                            MPI_Aint extra_state) {
-    return register_datarep(name, (struct datarep){read, write, extent, extra_state}, false);
+    return register_datarep(name, (struct datarep_proxy){read, write, extent, extra_state}, false);
 }
 
 int proxy_register_large_datarep(const char *name, procedure *read, procedure *write, procedure *extent,
                                  MPI_Aint extra_state) {
-    return register_datarep(name, (struct datarep){read, write, extent, extra_state}, true);
+    return register_datarep(name, (struct datarep_proxy){read, write, extent, extra_state}, true);
 }

@@ -14,8 +14,7 @@
     EXPORT_AS(function, lower##_);    \
     EXPORT_AS(function, lower##__)
 
-/* The same, and as other compilers spell it. `upper` lacks its `MPI`, so as not to be a
- * macro. */
+/* The same, and as other compilers spell it. `upper` lacks its `MPI`, so as not to be a macro. */
 #define EXPORT_EXTERNAL(function, lower, prefix, upper) \
     EXPORT_LOWER(function, lower);                      \
     EXPORT_AS(function, prefix##upper)

@@ -1,20 +1,20 @@
 #include "fortran/handles.h"
 
-MPI_Datatype *datatypes_to_c(struct call *call, const int *values, int64_t length) {
+MPI_Datatype *datatypes_to_c(struct fortran_call *call, const int *values, int64_t length) {
     MPI_Datatype *handles = call_allocate(call, length, sizeof(MPI_Datatype));
     for (int64_t i = 0; i < length; i++)
         handles[i] = HANDLE_TO_C(Type, values[i]);
     return handles;
 }
 
-MPI_Info *infos_to_c(struct call *call, const int *values, int64_t length) {
+MPI_Info *infos_to_c(struct fortran_call *call, const int *values, int64_t length) {
     MPI_Info *handles = call_allocate(call, length, sizeof(MPI_Info));
     for (int64_t i = 0; i < length; i++)
         handles[i] = HANDLE_TO_C(Info, values[i]);
     return handles;
 }
 
-MPI_Request *requests_to_c(struct call *call, const int *values, int64_t length) {
+MPI_Request *requests_to_c(struct fortran_call *call, const int *values, int64_t length) {
     MPI_Request *handles = call_allocate(call, length, sizeof(MPI_Request));
     for (int64_t i = 0; i < length; i++)
         handles[i] = HANDLE_TO_C(Request, values[i]);
@@ -74,7 +74,7 @@ void indices_to_fortran(int *indices, int count) {
         indices[i] += indices[i] != MPI_UNDEFINED;
 }
 
-MPI_Aint *addresses_to_c(struct call *call, const int *values, int64_t length) {
+MPI_Aint *addresses_to_c(struct fortran_call *call, const int *values, int64_t length) {
     MPI_Aint *addresses = call_allocate(call, length, sizeof *addresses);
     for (int64_t i = 0; i < length; i++)
         addresses[i] = values[i];

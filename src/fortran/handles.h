@@ -17,9 +17,9 @@
 #endif
 
 /* The arrays last for the call only: the library reads them before it returns, in a nonblocking call too. */
-MPI_Datatype *datatypes_to_c(struct call *call, const int *values, int64_t length);
-MPI_Info *infos_to_c(struct call *call, const int *values, int64_t length);
-MPI_Request *requests_to_c(struct call *call, const int *values, int64_t length);
+MPI_Datatype *datatypes_to_c(struct fortran_call *call, const int *values, int64_t length);
+MPI_Info *infos_to_c(struct fortran_call *call, const int *values, int64_t length);
+MPI_Request *requests_to_c(struct fortran_call *call, const int *values, int64_t length);
 void datatypes_to_fortran(int *values, const MPI_Datatype *handles, int64_t length);
 void requests_to_fortran(int *values, const MPI_Request *handles, int64_t length);
 
@@ -35,5 +35,5 @@ void indices_to_fortran(int *indices, int count);
 
 /* The functions that the standard has removed take and give addresses as default integers. One that does not
  * fit keeps its low bits, which still serve for differences; that error is returned but not raised. */
-MPI_Aint *addresses_to_c(struct call *call, const int *values, int64_t length);
+MPI_Aint *addresses_to_c(struct fortran_call *call, const int *values, int64_t length);
 int address_to_fortran(int *value, MPI_Aint address);

@@ -16,7 +16,7 @@ typedef void copy_procedure(int *object, int *key, union number *extra_state, un
 typedef void delete_procedure(int *object, int *key, union number *value, union number *extra_state,
                               int *ierror);
 
-struct keyval {
+struct keyval_proxy {
     copy_procedure *copy;
     delete_procedure *delete;
     union number extra_state;
@@ -30,21 +30,22 @@ static union number number_of(MPI_Aint value, bool is_narrow) {
     return number;
 }
 
-static struct keyval *keyval_new(procedure *copy, procedure *delete, MPI_Aint extra_state, bool is_narrow) {
-    struct keyval *keyval = allocate_items(1, sizeof *keyval);
-    *keyval = (struct keyval){(copy_procedure *)copy, (delete_procedure *)delete,
-                              number_of(extra_state, is_narrow), is_narrow};
+static struct keyval_proxy *keyval_new(procedure *copy, procedure *delete, MPI_Aint extra_state,
+                                       bool is_narrow) {
+    struct keyval_proxy *keyval = allocate_items(1, sizeof *keyval);
+    *keyval = (struct keyval_proxy){(copy_procedure *)copy, (delete_procedure *)delete,
+                                    number_of(extra_state, is_narrow), is_narrow};
     return keyval;
 }
 
 /* A key that was never made runs no destructor. */
-static int free_on_failure(struct keyval *keyval, int error) {
+static int free_on_failure(struct keyval_proxy *keyval, int error) {
     if (error)
         free(keyval);
     return error;
 }
 
-static int copy_value(int object, int key, struct keyval *keyval, void *value, void **copy, int *keep) {
+static int copy_value(int object, int key, struct keyval_proxy *keyval, void *value, void **copy, int *keep) {
     union number in = number_of((MPI_Aint)value, keyval->is_narrow), out = {0};
     int error = MPI_SUCCESS;
     *keep = false;
@@ -53,7 +54,7 @@ static int copy_value(int object, int key, struct keyval *keyval, void *value, v
     return error;
 }
 
-static int delete_value(int object, int key, void *value, struct keyval *keyval) {
+static int delete_value(int object, int key, void *value, struct keyval_proxy *keyval) {
     union number number = number_of((MPI_Aint)value, keyval->is_narrow);
     int error = MPI_SUCCESS;
     keyval->delete (&object, &key, &number, &keyval->extra_state, &error);
@@ -80,7 +81,7 @@ static int delete_of_win(MPI_Win win, int key, void *value, void *state) {
     return delete_value(HANDLE_TO_FORTRAN(Win, win), key, value, state);
 }
 
-static int create_comm_keyval(struct keyval *keyval, int *key) {
+static int create_comm_keyval(struct keyval_proxy *keyval, int *key) {
     return free_on_failure(keyval,
                            PMPIX_Comm_create_keyval_x(copy_of_comm, delete_of_comm, free, key, keyval));
 }
@@ -94,14 +95,14 @@ int proxy_create_integer_keyval(procedure *copy, procedure *delete, int *key, in
 }
 
 int proxy_create_type_keyval(procedure *copy, procedure *delete, int *key, MPI_Aint extra_state) {
-    struct keyval *keyval = keyval_new(copy, delete, extra_state, false);
+    struct keyval_proxy *keyval = keyval_new(copy, delete, extra_state, false);
     return free_on_failure(keyval,
                            PMPIX_Type_create_keyval_x(copy_of_type, delete_of_type, free, key, keyval));
 }
 
 /* Windows are never duplicated. */
 int proxy_create_win_keyval(procedure *copy, procedure *delete, int *key, MPI_Aint extra_state) {
-    struct keyval *keyval = keyval_new(copy, delete, extra_state, false);
+    struct keyval_proxy *keyval = keyval_new(copy, delete, extra_state, false);
     return free_on_failure(keyval,
                            PMPIX_Win_create_keyval_x(MPI_WIN_NULL_COPY_FN, delete_of_win, free, key, keyval));
 }

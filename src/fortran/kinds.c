@@ -35,17 +35,15 @@ __attribute__((constructor)) static void measure_kinds(void) {
 void kinds_check_integers(void) {
     if (all_integers_are_wide) {
         (void)fputs("tern: this program was compiled with -finteger-4-integer-8, so it has none of the "
-                    "4-byte integers "
-                    "that MPI's procedures take\n",
+                    "4-byte integers that MPI's procedures take\n",
                     stderr);
         PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_ARG);
     }
     if (default_integers_are_wide)
-        (void)fputs(
-            "tern: warning: this program includes mpif.h under -fdefault-integer-8; its results are wrong "
-            "unless "
-            "every integer variable that it gives to MPI is INTEGER(4), which `use mpi` would check\n",
-            stderr);
+        (void)fputs("tern: warning: this program includes mpif.h under -fdefault-integer-8; its results "
+                    "are wrong unless every integer variable that it gives to MPI is INTEGER(4), which "
+                    "`use mpi` would check\n",
+                    stderr);
 }
 
 void kinds_check_reals(const char *name) {

@@ -4,19 +4,19 @@
 
 /* A section as a grid of items of one datatype. The first dimension is that within a run. */
 struct grid {
-    struct call *call;
+    struct fortran_call *call;
     MPI_Datatype item;
     int top;                              /* the last dimension */
     int64_t strides[LARGEST_RANK + 1];    /* in bytes */
     int64_t step_items[LARGEST_RANK + 1]; /* how many items one step along a dimension passes */
 };
 
-struct bounds {
+struct item_bounds {
     MPI_Count extent, true_lower, true_extent;
 };
 
 /* False if the call is to go to C as it is: with nothing to move, or to have its arguments refused there. */
-static bool read_bounds(struct bounds *bounds, MPI_Count count, MPI_Datatype datatype) {
+static bool read_bounds(struct item_bounds *bounds, MPI_Count count, MPI_Datatype datatype) {
     MPI_Count lower;
     return count > 0 && datatype != MPI_DATATYPE_NULL &&
            PMPI_Type_get_extent_c(datatype, &lower, &bounds->extent) == MPI_SUCCESS &&
@@ -24,8 +24,8 @@ static bool read_bounds(struct bounds *bounds, MPI_Count count, MPI_Datatype dat
            bounds->true_extent > 0;
 }
 
-static bool check_fit(struct call *call, const struct section *section, const struct bounds *bounds,
-                      MPI_Count count) {
+static bool check_fit(struct fortran_call *call, const struct array_section *section,
+                      const struct item_bounds *bounds, MPI_Count count) {
     __int128 last = (__int128)(count - 1) * bounds->extent;
     __int128 low = bounds->true_lower + (last < 0 ? last : 0);
     __int128 high = bounds->true_lower + (last > 0 ? last : 0) + bounds->true_extent;
@@ -39,7 +39,8 @@ static bool check_fit(struct call *call, const struct section *section, const st
 }
 
 /* False if an item may straddle a gap. */
-static bool lay_grid(struct grid *grid, const struct section *section, const struct bounds *bounds) {
+static bool grid_of_section(struct grid *grid, const struct array_section *section,
+                            const struct item_bounds *bounds) {
     if (bounds->true_lower < 0 || bounds->true_lower + bounds->true_extent > bounds->extent ||
         section->run_bytes % bounds->extent != 0)
         return false;
@@ -77,7 +78,7 @@ static bool is_basic(MPI_Datatype datatype, MPI_Count lengths[4]) {
 }
 
 /* The one predefined type that the datatype is made of, or MPI_BYTE if there are several. */
-static MPI_Datatype basic_type_of(struct call *call, MPI_Datatype datatype) {
+static MPI_Datatype basic_type_of(struct fortran_call *call, MPI_Datatype datatype) {
     MPI_Count lengths[4], part_lengths[4];
     if (is_basic(datatype, lengths))
         return datatype;
@@ -95,13 +96,13 @@ static MPI_Datatype basic_type_of(struct call *call, MPI_Datatype datatype) {
     return common;
 }
 
-struct pieces {
+struct section_pieces {
     MPI_Count count;
     MPI_Count *lengths, *offsets; /* NULL while they are only counted */
 };
 
-static void cut_at_gaps(struct pieces *pieces, const struct section *section, const MPIX_Iov *segments,
-                        MPI_Count segment_count) {
+static void cut_at_gaps(struct section_pieces *pieces, const struct array_section *section,
+                        const MPIX_Iov *segments, MPI_Count segment_count) {
     pieces->count = 0;
     for (MPI_Count i = 0; i < segment_count; i++) {
         int64_t position = (intptr_t)segments[i].iov_base, end = position + segments[i].iov_len;
@@ -116,7 +117,7 @@ static void cut_at_gaps(struct pieces *pieces, const struct section *section, co
 }
 
 /* Turns the lengths from bytes into items, unless an item has padding or a gap cuts one. */
-static bool count_in_items(struct pieces *pieces, MPI_Datatype basic) {
+static bool count_in_items(struct section_pieces *pieces, MPI_Datatype basic) {
     MPI_Count size, lower, extent;
     PMPI_Type_size_c(basic, &size);
     PMPI_Type_get_extent_c(basic, &lower, &extent);
@@ -129,8 +130,8 @@ static bool count_in_items(struct pieces *pieces, MPI_Datatype basic) {
 }
 
 /* The general case, which lists every piece. */
-static MPI_Datatype list_pieces(struct call *call, const struct section *section, MPI_Count count,
-                                MPI_Datatype datatype) {
+static MPI_Datatype list_pieces(struct fortran_call *call, const struct array_section *section,
+                                MPI_Count count, MPI_Datatype datatype) {
     MPI_Datatype all, listed;
     MPI_Count bytes, segment_count;
     PMPI_Type_contiguous_c(count, datatype, &all);
@@ -140,7 +141,7 @@ static MPI_Datatype list_pieces(struct call *call, const struct section *section
     MPIX_Iov *segments = call_allocate(call, segment_count, sizeof *segments);
     PMPIX_Type_iov(all, 0, segments, segment_count, &segment_count);
 
-    struct pieces pieces = {0};
+    struct section_pieces pieces = {0};
     cut_at_gaps(&pieces, section, segments, segment_count);
     pieces.lengths = call_allocate(call, pieces.count, sizeof(MPI_Count));
     pieces.offsets = call_allocate(call, pieces.count, sizeof(MPI_Count));
@@ -168,15 +169,15 @@ static MPI_Datatype partition_type(const struct grid *grid, int64_t count, int p
     return MPI_DATATYPE_NULL;
 }
 
-static void skip_gaps(struct call *call, const struct section *section, struct message *message,
-                      int partitions) {
-    struct bounds bounds;
+static void skip_gaps(struct fortran_call *call, const struct array_section *section,
+                      struct section_message *message, int partitions) {
+    struct item_bounds bounds;
     MPI_Count total;
     if (__builtin_mul_overflow(message->count, partitions, &total) || partitions <= 0 ||
         !read_bounds(&bounds, total, message->datatype) || !check_fit(call, section, &bounds, total))
         return;
     struct grid grid = {.call = call, .item = message->datatype};
-    bool is_grid = lay_grid(&grid, section, &bounds);
+    bool is_grid = grid_of_section(&grid, section, &bounds);
     if (partitions > 1)
         message->datatype = is_grid ? partition_type(&grid, message->count, partitions) : MPI_DATATYPE_NULL;
     else if (is_grid)
@@ -191,16 +192,11 @@ static void skip_gaps(struct call *call, const struct section *section, struct m
         PMPI_Type_commit(&message->datatype);
 }
 
-struct message partition_in_section(struct call *call, const struct descriptor *descriptor, MPI_Count count,
-                                    MPI_Datatype datatype, int partitions) {
-    struct message message = {section_start(descriptor), count, datatype};
-    struct section section;
+struct section_message message_in_section(struct fortran_call *call, const struct descriptor *descriptor,
+                                          MPI_Count count, MPI_Datatype datatype, int partitions) {
+    struct section_message message = {section_start(descriptor), count, datatype};
+    struct array_section section;
     if (section_read(&section, descriptor))
         skip_gaps(call, &section, &message, partitions);
     return message;
-}
-
-struct message message_in_section(struct call *call, const struct descriptor *descriptor, MPI_Count count,
-                                  MPI_Datatype datatype) {
-    return partition_in_section(call, descriptor, count, datatype, 1);
 }

@@ -4,16 +4,13 @@
 
 #include "fortran/section.h"
 
-struct message {
+struct section_message {
     void *buffer;
     MPI_Count count;
     MPI_Datatype datatype; /* lasts until the call ends */
 };
 
-/* A contiguous buffer keeps its count and its datatype. */
-struct message message_in_section(struct call *call, const struct descriptor *descriptor, MPI_Count count,
-                                  MPI_Datatype datatype);
-
-/* The same for one of several partitions, which must all have one shape and lie at one distance. */
-struct message partition_in_section(struct call *call, const struct descriptor *descriptor, MPI_Count count,
-                                    MPI_Datatype datatype, int partitions);
+/* A contiguous buffer keeps its count and its datatype. With several partitions it describes one, and all
+ * must have one shape and lie at one distance. */
+struct section_message message_in_section(struct fortran_call *call, const struct descriptor *descriptor,
+                                          MPI_Count count, MPI_Datatype datatype, int partitions);

@@ -68,59 +68,46 @@ int proxy_create_session_errhandler(procedure *function, MPI_Errhandler *errhand
     return PMPIX_Session_create_errhandler_x(handle_session_error, NULL, (void *)function, errhandler);
 }
 
-typedef void query_procedure(MPI_Aint *extra_state, MPI_Status *status, int *ierror);
-typedef void release_procedure(MPI_Aint *extra_state, int *ierror);
-typedef void cancel_procedure(MPI_Aint *extra_state, int *is_complete, int *ierror);
-
-struct generalized {
-    query_procedure *query;
-    release_procedure *release;
-    cancel_procedure *cancel;
+struct grequest_proxy {
+    procedure *query, *release, *cancel;
     MPI_Aint extra_state;
     MPI_Aint *variable; /* where the extra state came from, which may be gone by now */
 };
 
-/* MPICH passes callbacks the program's own variable, and programs count on seeing what they store in it. */
-static void store_change(struct generalized *generalized, MPI_Aint extra_state) {
-    if (extra_state != generalized->extra_state)
-        *generalized->variable = generalized->extra_state = extra_state;
+/* Calls back with `argument`, if there is one, between the extra state and the error. MPICH passes the
+ * program's own variable as the state, and programs count on seeing what their callbacks store in it. */
+static int call_back(struct grequest_proxy *proxy, procedure *callback, void *argument) {
+    MPI_Aint extra_state = proxy->extra_state;
+    int error = MPI_SUCCESS;
+    if (argument)
+        ((void (*)(MPI_Aint *, void *, int *))callback)(&extra_state, argument, &error);
+    else
+        ((void (*)(MPI_Aint *, int *))callback)(&extra_state, &error);
+    if (extra_state != proxy->extra_state)
+        *proxy->variable = proxy->extra_state = extra_state;
+    return error;
 }
 
 static int query_request(void *state, MPI_Status *status) {
-    struct generalized *generalized = state;
-    MPI_Aint extra_state = generalized->extra_state;
-    int error = MPI_SUCCESS;
-    generalized->query(&extra_state, status, &error);
-    store_change(generalized, extra_state);
-    return error;
+    return call_back(state, ((struct grequest_proxy *)state)->query, status);
 }
 
 static int cancel_request(void *state, int is_complete) {
-    struct generalized *generalized = state;
-    MPI_Aint extra_state = generalized->extra_state;
-    int error = MPI_SUCCESS;
-    generalized->cancel(&extra_state, &(int){is_complete != 0}, &error);
-    store_change(generalized, extra_state);
-    return error;
+    return call_back(state, ((struct grequest_proxy *)state)->cancel, &(int){is_complete != 0});
 }
 
 static int release_request(void *state) {
-    struct generalized *generalized = state;
-    MPI_Aint extra_state = generalized->extra_state;
-    int error = MPI_SUCCESS;
-    generalized->release(&extra_state, &error);
-    store_change(generalized, extra_state);
-    free(generalized);
+    int error = call_back(state, ((struct grequest_proxy *)state)->release, NULL);
+    free(state);
     return error;
 }
 
 int proxy_start_request(procedure *query, procedure *release, procedure *cancel, MPI_Aint *extra_state,
                         MPI_Request *request) {
-    struct generalized *generalized = allocate_items(1, sizeof *generalized);
-    *generalized = (struct generalized){(query_procedure *)query, (release_procedure *)release,
-                                        (cancel_procedure *)cancel, *extra_state, extra_state};
-    int error = PMPI_Grequest_start(query_request, release_request, cancel_request, generalized, request);
+    struct grequest_proxy *proxy = allocate_items(1, sizeof *proxy);
+    *proxy = (struct grequest_proxy){query, release, cancel, *extra_state, extra_state};
+    int error = PMPI_Grequest_start(query_request, release_request, cancel_request, proxy, request);
     if (error)
-        free(generalized);
+        free(proxy);
     return error;
 }

@@ -2,7 +2,7 @@
 
 #include "fortran/sentinels.h"
 
-static void add_dimension(struct section *section, int64_t length, int64_t stride) {
+static void add_dimension(struct array_section *section, int64_t length, int64_t stride) {
     struct dimension *next = &section->dimensions[section->rank];
     section->bytes *= length;
     if (length == 1)
@@ -15,7 +15,7 @@ static void add_dimension(struct section *section, int64_t length, int64_t strid
         section->dimensions[section->rank++] = (struct dimension){length, stride};
 }
 
-bool section_read(struct section *section, const struct descriptor *descriptor) {
+bool section_read(struct array_section *section, const struct descriptor *descriptor) {
     int64_t element_bytes = (int64_t)descriptor->element_bytes;
     section->base = descriptor->base;
     section->run_bytes = section->bytes = element_bytes;
@@ -30,7 +30,7 @@ bool section_read(struct section *section, const struct descriptor *descriptor) 
     return section->rank > 0;
 }
 
-int64_t section_offset(const struct section *section, int64_t position) {
+int64_t section_offset(const struct array_section *section, int64_t position) {
     int64_t offset = position % section->run_bytes, run = position / section->run_bytes;
     for (int i = 0; i < section->rank; i++) {
         offset += run % section->dimensions[i].length * section->dimensions[i].stride;
@@ -43,8 +43,8 @@ void *section_start(const struct descriptor *descriptor) {
     return buffer_to_c(descriptor->base);
 }
 
-void *section_as_memory(struct call *call, const struct descriptor *descriptor) {
-    struct section section;
+void *section_as_memory(struct fortran_call *call, const struct descriptor *descriptor) {
+    struct array_section section;
     if (section_read(&section, descriptor))
         call_set_fault(call, "the buffer is an array section with gaps; it must be contiguous");
     return section_start(descriptor);

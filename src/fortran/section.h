@@ -22,7 +22,7 @@ struct descriptor {
 };
 
 /* Runs of adjacent bytes, in as few dimensions as will do: none if it is contiguous. */
-struct section {
+struct array_section {
     char *base;
     int64_t run_bytes, bytes;
     int rank;
@@ -32,13 +32,13 @@ struct section {
 };
 
 /* Returns whether it has gaps. */
-bool section_read(struct section *section, const struct descriptor *descriptor);
+bool section_read(struct array_section *section, const struct descriptor *descriptor);
 
 /* How far from the base the byte at that position is. */
-int64_t section_offset(const struct section *section, int64_t position);
+int64_t section_offset(const struct array_section *section, int64_t position);
 
 /* The address of the first element, or C's constant for a sentinel. */
 void *section_start(const struct descriptor *descriptor);
 
 /* The same, for memory that MPI takes over: gaps are a fault. */
-void *section_as_memory(struct call *call, const struct descriptor *descriptor);
+void *section_as_memory(struct fortran_call *call, const struct descriptor *descriptor);

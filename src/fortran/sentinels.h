@@ -1,4 +1,4 @@
-/* Fortran's special constants are variables, which are told by their addresses. Each function gives C's
+/* Fortran's special constants are variables, which are recognized by their addresses. Each function gives C's
  * constant for one of them, from whichever binding, and any other address as it is. */
 #pragma once
 

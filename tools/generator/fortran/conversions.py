@@ -74,10 +74,8 @@ def convert_handle(body: Body, parameter: Parameter) -> str:
 def convert_message(body: Body, parameter: Parameter, count: str, datatype: str) -> str:
     """Takes over the count and the datatype, which follow the buffer."""
     arguments = f"&call, {parameter.name}, *{count}, {handle_to_c('MPI_Datatype', '*' + datatype)}"
-    if body.find("partitions"):
-        message = body.hold(parameter, "struct message", f"partition_in_section({arguments}, *partitions)")
-    else:
-        message = body.hold(parameter, "struct message", f"message_in_section({arguments})")
+    partitions = "*partitions" if body.find("partitions") else "1"
+    message = body.hold(parameter, "struct section_message", f"message_in_section({arguments}, {partitions})")
     count_parameter = body.find(count)
     assert count_parameter
     body.values[count] = f"({element_type(count_parameter, body.procedure.large)}){message}.count"

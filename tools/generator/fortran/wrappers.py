@@ -31,7 +31,7 @@ def raising(body: Body) -> str:
         if parameter.kind.c_type in OWNERS and parameter.direction == "in":
             owner, value = OWNERS[parameter.kind.c_type], body.values[parameter.name]
             break
-    return f'call_raise_on_{owner}(&call, "{body.procedure.name}", {value})'
+    return f'CALL_RAISE({owner.title()}, &call, "{body.procedure.name}", {value})'
 
 
 def follow_stagings(body: Body) -> None:
@@ -42,7 +42,7 @@ def follow_stagings(body: Body) -> None:
     requests = next(each for each in body.procedure.function.parameters if each.kind_name == "request")
     count = f"*{requests.length}" if requests.is_array else "1"
     starts = str(name.startswith("MPI_Start")).lower()
-    body.before.append(f"struct staging *taken = staging_take({requests.name}, {count}, {starts});")
+    body.before.append(f"struct section_copy *taken = staging_take({requests.name}, {count}, {starts});")
     body.after.append(f"staging_return(taken, {requests.name});")
 
 
@@ -67,7 +67,7 @@ def definition(procedure: Procedure, profiling: bool) -> str:
     lines = [*body.before, f"{start}{call};", *body.after]
     if any("&call" in line for line in lines):
         request = "error ? NULL : request" if procedure.gives_request else "NULL"
-        lines = ["struct call call = {0};", *lines, f"call_end(&call, {request});"]
+        lines = ["struct fortran_call call = {0};", *lines, f"call_end(&call, {request});"]
     if procedure.has_ierror:
         body.declarations.append("int *ierror")
         lines.append("give_error(ierror, error);")
