@@ -9,7 +9,6 @@
 #include "object/tolerate.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 /* A handler of the user's has a function, whose true type follows from `kind` and `has_state`. */
@@ -62,19 +61,18 @@ int errhandler_new(enum object_kind kind, any_function *function, bool has_state
     return MPI_SUCCESS;
 }
 
-const char *errhandler_initial_name(void) {
+static struct errhandler *initial_handler(void) {
     /* Before MPI starts, `job` is still empty. */
     const char *asked = job.size ? job.initial_errhandler : getenv("TERN_JOB_ERRHANDLER");
     if (asked && !strcasecmp(asked, "mpi_errors_return"))
-        return "mpi_errors_return";
-    return asked && !strcasecmp(asked, "mpi_errors_abort") ? "mpi_errors_abort" : "mpi_errors_are_fatal";
+        return &errors_return;
+    return asked && !strcasecmp(asked, "mpi_errors_abort") ? &errors_abort : &errors_are_fatal;
 }
 
-static struct errhandler *initial_handler(void) {
-    const char *name = errhandler_initial_name();
-    if (!strcmp(name, "mpi_errors_return"))
-        return &errors_return;
-    return !strcmp(name, "mpi_errors_abort") ? &errors_abort : &errors_are_fatal;
+const char *errhandler_initial_name(void) {
+    if (initial_handler() == &errors_return)
+        return "mpi_errors_return";
+    return initial_handler() == &errors_abort ? "mpi_errors_abort" : "mpi_errors_are_fatal";
 }
 
 /* With a reference; NULL if the owner has the initial handler. */

@@ -45,7 +45,8 @@ def calling(body: Body, call: str) -> list[str]:
     rare = ["struct twins twins;", "twins_begin(&twins);", *adding]
     if "&request_" in arguments:  # or it could not stay in a register on the fast path either
         rare.append("struct request *made = NULL;")
-    rare.append(f"failure = twins_end(&twins, NOT_INLINED({name})({arguments.replace('&request_', '&made')});")
+    passed = arguments.replace("&request_", "&made")
+    rare.append(f"failure = twins_end(&twins, NOT_INLINED({name})({passed});")
     if "&request_" in arguments:
         rare.append("request_ = made;")
     return [

@@ -57,3 +57,7 @@ void call_signatures_report(struct comm *comm, const struct call_signature *own,
                             bool is_remote);
 
 struct phrase root_phrase(const struct call_signature *signature);
+
+/* pairs.c: compares the blocks that each pair of ranks gives and takes, where the collective log cannot. */
+void pairs_check(const struct call_signature *own, const struct call_facts *facts, uint64_t serial,
+                 bool waits);

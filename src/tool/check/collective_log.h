@@ -35,7 +35,3 @@ uint32_t collective_log_count_kind(struct collective_log *log, const char *name)
 
 /* For when this process may not make progress again. */
 void collective_logs_flush_all(void);
-
-/* pairs.c: compares the blocks that each pair of ranks gives and takes, where the ring cannot. */
-void pairs_check(const struct call_signature *own, const struct call_facts *facts, uint64_t serial,
-                 bool waits);

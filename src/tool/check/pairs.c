@@ -1,7 +1,7 @@
 /* A rank tells its partners in a collective which block it has for each, and they compare that with their
  * own. In a call with a root, the root compares for all, whichever way the data goes. */
 #include "comm/tags.h"
-#include "tool/check/collective_log.h"
+#include "tool/check/call_signature.h"
 #include "tool/check/exchange.h"
 
 #include <stdio.h>
