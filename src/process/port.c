@@ -251,7 +251,7 @@ int port_accept(const char *name, int64_t seconds, int *fd) {
 
 /* Connecting. All of the port's addresses are tried at once, and the first that authenticates is used. */
 
-struct connect_attempt {
+struct port_attempt {
     uint8_t secret[BOOT_SECRET_BYTES];
     struct port_message greeting;
     int count;
@@ -262,7 +262,7 @@ struct connect_attempt {
     bool is_gone; /* a host has said that the port is not there */
 };
 
-static void note_failure(struct connect_attempt *attempt, int index, int failure) {
+static void note_failure(struct port_attempt *attempt, int index, int failure) {
     if (attempt->sockets[index].fd >= 0)
         close(attempt->sockets[index].fd);
     attempt->sockets[index].fd = -1;
@@ -272,13 +272,13 @@ static void note_failure(struct connect_attempt *attempt, int index, int failure
 }
 
 /* With an `fd` of -1, errno says why. */
-static void add_socket(struct connect_attempt *attempt, int fd) {
+static void add_socket(struct port_attempt *attempt, int fd) {
     attempt->sockets[attempt->count++] = (struct pollfd){.fd = fd, .events = POLLOUT};
     if (fd < 0)
         note_failure(attempt, attempt->count - 1, errno);
 }
 
-static int start_connecting(const char *name, struct connect_attempt *attempt) {
+static int start_connecting(const char *name, struct port_attempt *attempt) {
     const char *rest = name;
     union socket_address addresses[MOST_ADDRESSES];
     char *end = NULL;
@@ -301,7 +301,7 @@ static int start_connecting(const char *name, struct connect_attempt *attempt) {
 }
 
 /* Returns 0 once this socket has committed, EAGAIN before, or else an errno. */
-static int advance(struct connect_attempt *attempt, int index) {
+static int advance(struct port_attempt *attempt, int index) {
     struct pollfd *socket = &attempt->sockets[index];
     struct port_message *answer = &attempt->answers[index];
     if (socket->events == POLLOUT) {
@@ -316,7 +316,7 @@ static int advance(struct connect_attempt *attempt, int index) {
     return oob_sendrecv(socket->fd, &confirmation, sizeof confirmation, NULL, 0, NO_TIME_LIMIT);
 }
 
-static int count_sockets(const struct connect_attempt *attempt, short events) {
+static int count_sockets(const struct port_attempt *attempt, short events) {
     int count = 0;
     for (int i = 0; i < attempt->count; i++)
         count += attempt->sockets[i].fd >= 0 && attempt->sockets[i].events & events;
@@ -324,7 +324,7 @@ static int count_sockets(const struct connect_attempt *attempt, short events) {
 }
 
 /* An address that stays silent gets little time once another has said that the port is gone. */
-static int await_answer(struct connect_attempt *attempt, int64_t seconds, int *fd) {
+static int await_answer(struct port_attempt *attempt, int64_t seconds, int *fd) {
     struct deadline to_accept = deadline_after_seconds(seconds);
     struct deadline to_reach = deadline_after_seconds(min64(seconds, settings.network_timeout));
     struct deadline after_refusal = deadline_after_seconds(1);
@@ -357,7 +357,7 @@ static int await_answer(struct connect_attempt *attempt, int64_t seconds, int *f
 }
 
 int port_connect(const char *name, int64_t seconds, int *fd) {
-    struct connect_attempt attempt = {.greeting.challenge = challenge_new(), .failure = ETIMEDOUT};
+    struct port_attempt attempt = {.greeting.challenge = challenge_new(), .failure = ETIMEDOUT};
     TRY(start_connecting(name, &attempt));
     attempt.greeting.mac = mac_of(attempt.secret, STEP_GREETING, &attempt.greeting.challenge);
     int error = await_answer(&attempt, seconds, fd);
