@@ -103,7 +103,7 @@ struct comm *comm_on_context(struct context *context, struct session *session, u
 
 struct comm *comm_reserve(struct session *session, uint32_t lane_seq, struct stream *stream) {
     struct comm *comm =
-        comm_on_context(context_open(stream ? stream->lane : lane_of_turn(lane_seq)), session, lane_seq);
+        comm_on_context(context_open(stream ? stream->lane : lane_round_robin(lane_seq)), session, lane_seq);
     comm->stream = stream_retain(stream);
     return comm;
 }
@@ -148,14 +148,14 @@ void comm_set_group(struct comm *comm, struct group *group) {
     comm->size = comm->target_count = group->size;
 }
 
-void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *remote, bool is_low_side) {
+void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *remote, bool is_low_group) {
     comm_set_group(comm, group_retain(local->group));
     comm_leave_session(local);
     comm->local = local;
     group_visit_if_spans_jobs(remote, job_retain);
     comm->targets = remote;
     comm->target_count = remote->size;
-    comm->is_low_side = is_low_side;
+    comm->is_low_group = is_low_group;
 }
 
 static struct context_id context_id_at(const struct context_id *context_ids, size_t stride, int position) {

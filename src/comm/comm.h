@@ -44,7 +44,7 @@ struct comm {
     struct context_id *context_ids;
     struct group *group;
     struct comm *local;                /* of an intercommunicator only: a private one over its local group */
-    bool is_low_side;                  /* of an intercommunicator: true in exactly one of its groups */
+    bool is_low_group;                 /* of an intercommunicator: true in exactly one of its groups */
     bool is_parent;                    /* what MPI_Comm_get_parent gives */
     const struct neighbors *neighbors; /* NULL without a topology */
     uint32_t bootstrap_count;          /* see bootstrap_group_of */
@@ -110,7 +110,7 @@ struct comm *comm_reserve_beside(const struct comm *comm);
 
 /* Both take over the reference to the group. `local` is a finished communicator, which is taken over too. */
 void comm_set_group(struct comm *comm, struct group *group);
-void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *remote, bool is_low_side);
+void comm_set_remote_group(struct comm *comm, struct comm *local, struct group *remote, bool is_low_group);
 
 /* One context id for each target, each `stride` bytes after the last. */
 void comm_set_context_ids(struct comm *comm, const struct context_id *context_ids, size_t stride);

@@ -6,7 +6,7 @@
 
 struct comm_part;
 struct group;
-struct leftover;
+struct unfreed_object;
 
 /* Its groups and communicators hold references, so it may outlive its finalization, but its handle does not.
  */
@@ -18,8 +18,8 @@ struct session {
     struct mutex lock;
     struct list comms; /* those that the user has not freed */
     struct list groups;
-    struct leftover *leftovers;    /* see process/leftovers.h */
-    struct comm_part *send_buffer; /* destroyed when the session is finalized, before anything else */
+    struct unfreed_object *unfreed; /* see process/unfreed.h */
+    struct comm_part *send_buffer;  /* destroyed when the session is finalized, before anything else */
 };
 
 /* The value of mpi_memory_alloc_kinds. NULL stands for the world model. */

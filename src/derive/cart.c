@@ -70,7 +70,7 @@ int cart_create(struct comm *comm, int dimension_count, const int *extents, cons
     int size = 0;
     int error = check_grid(comm, dimension_count, extents, &size);
     if (error)
-        return comm_abandon_division(comm, error);
+        return comm_abandon_split(comm, error);
     TRY(topology_split(comm, comm->rank < size ? 0 : NO_COLOR, MPI_CART,
                        INTS_PER_DIMENSION * (int64_t)dimension_count, result));
     if (*result)
@@ -88,7 +88,7 @@ int cart_map(struct comm *comm, int dimension_count, const int *extents, int *ra
 int cart_sub(struct comm *comm, const int *kept, struct comm **result) {
     int error = topology_require(comm, MPI_CART);
     if (error)
-        return comm_abandon_division(comm, error);
+        return comm_abandon_split(comm, error);
     const struct topology *topology = comm->topology;
     int64_t color = 0;
     for (int i = 0; i < topology->grid.dimension_count; i++)

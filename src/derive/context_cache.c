@@ -38,7 +38,7 @@ static int refill(struct comm *comm, struct context_cache *cache, bool has_faile
     cache->next = 0;
     cache->first_lane_seq = comm->last_lane_seq + 1;
     for (int i = 0; i < cache->count; i++) {
-        cache->contexts[i] = context_open(lane_of_turn(comm_next_lane_seq(comm)));
+        cache->contexts[i] = context_open(lane_round_robin(comm_next_lane_seq(comm)));
         mine[i] = context_id_to_announce(cache->contexts[i], has_failed);
     }
     size_t bytes = (size_t)cache->count * sizeof *mine;

@@ -23,7 +23,7 @@ int comm_split(struct comm *comm, int color, int key, struct comm **result);
 int comm_split_type(struct comm *comm, int type, int key, struct info *info, struct comm **result);
 int comm_create(struct comm *comm, struct group *group, struct comm **result);
 int comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **result);
-int comm_abandon_division(struct comm *comm, int error); /* for all that use comm_split_by_color */
+int comm_abandon_split(struct comm *comm, int error); /* for all that use comm_split_by_color */
 int comm_abandon_split_type(struct comm *comm, int error);
 int comm_abandon_create_group(struct comm *comm, struct group *group, int tag, int error);
 

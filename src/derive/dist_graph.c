@@ -81,12 +81,12 @@ int dist_graph_create_adjacent(struct comm *comm, int source_count, const int *s
         error = check_neighbors(comm, destination_count, destinations, "destinations", destination_weights,
                                 "destweights");
     if (error)
-        return comm_abandon_division(comm, error);
+        return comm_abandon_split(comm, error);
     int64_t count = (int64_t)source_count + destination_count,
             bytes = count * (int64_t)sizeof(struct edge_end);
     struct edge_end *ends = malloc((size_t)max64(bytes, 1)), *next = ends;
     if (!ends)
-        return comm_abandon_division(comm, topology_lacks_memory(bytes));
+        return comm_abandon_split(comm, topology_lacks_memory(bytes));
     for (int i = 0; i < source_count; i++)
         *next++ = (struct edge_end){sources[i], weight_at(source_weights, i), true};
     for (int i = 0; i < destination_count; i++)

@@ -27,7 +27,7 @@ static struct comm *copy_shape(struct comm *comm, struct stream *stream) {
     if (!comm_is_inter(comm))
         return copy;
     struct comm *inter = comm_reserve_beside(copy);
-    comm_set_remote_group(inter, copy, group_retain(comm->targets), comm->is_low_side);
+    comm_set_remote_group(inter, copy, group_retain(comm->targets), comm->is_low_group);
     return inter;
 }
 

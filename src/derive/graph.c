@@ -25,7 +25,7 @@ int graph_create(struct comm *comm, int node_count, const int *edge_ends, const 
                  struct comm **result) {
     int error = check_graph(comm, node_count, edge_ends, edges);
     if (error)
-        return comm_abandon_division(comm, error);
+        return comm_abandon_split(comm, error);
     int edge_count = first_edge(edge_ends, node_count);
     TRY(topology_split(comm, comm->rank < node_count ? 0 : NO_COLOR, MPI_GRAPH,
                        (int64_t)node_count + edge_count, result));

@@ -96,7 +96,7 @@ static int merge(struct comm *comm, bool is_high, int error, struct comm **resul
         error = check_announced_ids(&local->id, sizeof mine, comm_total_size(comm), comm->size);
     if (!error) {
         struct merge_entry *remote = local + comm->size;
-        bool is_first = local->is_high == remote->is_high ? comm->is_low_side : remote->is_high;
+        bool is_first = local->is_high == remote->is_high ? comm->is_low_group : remote->is_high;
         memcpy(remote + comm->target_count, local, (size_t)comm->size * sizeof mine);
         comm_set_group(merged, is_first ? group_join(comm->group, comm->targets)
                                         : group_join(comm->targets, comm->group));

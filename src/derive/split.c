@@ -47,7 +47,7 @@ static struct comm *assemble(struct comm *comm, struct split_entry *entries, boo
     if (!inter)
         return intra;
     struct split_entry *remote = entries + comm->size;
-    comm_set_remote_group(inter, intra, select_color(remote, comm->targets, color, node), comm->is_low_side);
+    comm_set_remote_group(inter, intra, select_color(remote, comm->targets, color, node), comm->is_low_group);
     if (inter->target_count == 0) {
         comm_release(inter);
         return NULL;
@@ -82,7 +82,7 @@ int comm_split_by_color(struct comm *comm, int64_t color, int key, bool by_node,
     return error;
 }
 
-int comm_abandon_division(struct comm *comm, int error) {
+int comm_abandon_split(struct comm *comm, int error) {
     if (!errhandler_is_fatal(&comm->object))
         comm_split_by_color(comm, COLOR_OF_FAILURE, 0, false, &(struct comm *){NULL});
     return error;
@@ -107,7 +107,7 @@ static int check_subgroup(const struct comm *comm, const struct group *group) {
 int comm_create(struct comm *comm, struct group *group, struct comm **result) {
     int error = check_subgroup(comm, group);
     if (error)
-        return comm_abandon_division(comm, error);
+        return comm_abandon_split(comm, error);
     int64_t color = group->rank == MPI_UNDEFINED ? NO_COLOR
                     : comm_is_inter(comm)        ? 0
                                                  : group_rank_of(comm->group, group_peer(group, 0));

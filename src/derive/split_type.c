@@ -124,7 +124,7 @@ int comm_abandon_split_type(struct comm *comm, int error) {
     if (errhandler_is_fatal(&comm->object) ||
         compare_positions(comm, MPI_UNDEFINED, NULL, NULL) != MPI_SUCCESS)
         return error;
-    return comm_abandon_division(comm, error);
+    return comm_abandon_split(comm, error);
 }
 
 int comm_split_type(struct comm *comm, int type, int key, struct info *info, struct comm **result) {

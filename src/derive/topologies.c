@@ -9,7 +9,7 @@
 int topology_split(struct comm *comm, int64_t color, int kind, int64_t ints, struct comm **result) {
     struct topology *topology = calloc(1, sizeof *topology + (size_t)ints * sizeof(int));
     if (!topology)
-        return comm_abandon_division(comm, topology_lacks_memory(ints * (int64_t)sizeof(int)));
+        return comm_abandon_split(comm, topology_lacks_memory(ints * (int64_t)sizeof(int)));
     topology->kind = kind;
     int error = comm_split_by_color(comm, color, 0, false, result);
     if (*result)

@@ -31,7 +31,7 @@ struct lane *lane_first(void) {
     return lanes[0];
 }
 
-struct lane *lane_of_turn(uint32_t turn) {
+struct lane *lane_round_robin(uint32_t turn) {
     static struct lane *shared[MOST_SHARED_LANES];
     if (!threads_enabled())
         return lanes[0];

@@ -19,7 +19,7 @@ void engine_stop(void);
 struct lane *lane_first(void);
 
 /* The lane for a new communicator: lane 0 until threads are enabled, then one of TERN_LANES. */
-struct lane *lane_of_turn(uint32_t turn);
+struct lane *lane_round_robin(uint32_t turn);
 
 /* A lane that makes progress only when it is named: for a stream, or a helper thread. NULL if none is
  * left (errno is EBUSY), or there is no shared memory for it. */

@@ -6,8 +6,8 @@
 #include "device/memory_kinds.h"
 #include "object/errhandler.h"
 #include "object/error.h"
-#include "process/leftovers.h"
 #include "process/runtime.h"
+#include "process/unfreed.h"
 #include "rma/rma.h"
 
 #include <stdlib.h>
@@ -71,7 +71,7 @@ static int wait_for_connected_processes(struct session *session) {
     struct request **barriers = NULL;
     size_t count = 0;
     int error = MPI_SUCCESS;
-    for (struct comm *comm; !error && (comm = leftovers_take_comm(session));) {
+    for (struct comm *comm; !error && (comm = unfreed_take_comm(session));) {
         if (comm->holder && comm->holder->class->kind == KIND_WIN)
             window_quiesce((struct win *)comm->holder);
         barriers = memory_resize(barriers, count + 1, sizeof(struct request *));
@@ -94,7 +94,7 @@ int session_finalize(struct session *session) {
     store_release(&session->is_finalized, true);
     object_retire(&session->object);
     errhandler_detach(&session->object);
-    leftovers_keep(session);
+    unfreed_keep(session);
     object_release(&session->object);
     runtime_prepare_to_leave(FINALIZE_FLUSH); /* the last session's unfreed objects go at once */
     runtime_leave();

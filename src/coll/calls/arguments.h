@@ -93,7 +93,7 @@ static inline struct shared_arguments shared_with_root(const struct comm *comm, 
     if (likely(!comm_is_inter(comm)))
         return (struct shared_arguments){kind, root, .bytes = bytes};
     return (struct shared_arguments){kind, root == MPI_ROOT ? comm->rank : root, bytes,
-                                     .others = (uint64_t)((root == MPI_ROOT) == comm->is_low_side) << 63};
+                                     .others = (uint64_t)((root == MPI_ROOT) == comm->is_low_group) << 63};
 }
 
 /* For a send and a receive buffer that are the same memory. As on MPICH that is an error only if the two have

@@ -185,7 +185,8 @@ static void emit_allgather(struct schedule *schedule, struct cursor mine, const 
 static struct shared_arguments shared_between(const struct comm *comm, enum coll_kind kind, int64_t sent,
                                               int64_t received) {
     return (struct shared_arguments){kind, .bytes = sent + received,
-                                     .others = hash_onto(0, (uint64_t)(comm->is_low_side ? sent : received))};
+                                     .others =
+                                         hash_onto(0, (uint64_t)(comm->is_low_group ? sent : received))};
 }
 
 ALWAYS_INLINE struct shared_arguments shared_by_allgather(const struct comm *comm, struct cursor mine,

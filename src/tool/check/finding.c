@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "boot/boot.h"
 #include "object/tolerate.h"
-#include "process/leftovers.h"
+#include "process/unfreed.h"
 #include "tool/check/parts.h"
 
 #include <stdarg.h>
@@ -49,7 +49,7 @@ void findings_start(void) {
     tolerate_observer = report_tolerated;
     own_pid = getpid();
     sites_start();
-    leftovers_observer = leaks_add_leftover;
+    unfreed_observer = leaks_add_leftover;
     on_exit(exit_with_findings, NULL);
 }
 

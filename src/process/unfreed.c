@@ -1,4 +1,4 @@
-#include "process/leftovers.h"
+#include "process/unfreed.h"
 
 #include "base/memory.h"
 #include "comm/session.h"
@@ -8,16 +8,16 @@
 
 enum { SESSIONS_KEPT = 4 };
 
-struct leftover {
-    struct leftover *next;
+struct unfreed_object {
+    struct unfreed_object *next;
     struct object *object;            /* with a reference */
     void (*discard)(struct object *); /* drops one of the user's */
 };
 
-void (*leftovers_observer)(const struct object *);
+void (*unfreed_observer)(const struct object *);
 
 static struct mutex lock;
-static struct leftover *kept[SESSIONS_KEPT];
+static struct unfreed_object *kept[SESSIONS_KEPT];
 static unsigned oldest;
 
 /* No delete callback runs: the library that it belongs to may be gone by now. */
@@ -30,12 +30,12 @@ static bool note_if_users(struct session *session, struct object *object, void (
     if (load_relaxed(&object->user_references) == 0)
         return false;
     object_retain(object);
-    struct leftover leftover = {session->leftovers, object, discard};
-    session->leftovers = memory_copy(&leftover, sizeof leftover);
+    struct unfreed_object unfreed = {session->unfreed, object, discard};
+    session->unfreed = memory_copy(&unfreed, sizeof unfreed);
     return true;
 }
 
-struct comm *leftovers_take_comm(struct session *session) {
+struct comm *unfreed_take_comm(struct session *session) {
     struct comm *taken = NULL;
     mutex_lock(&session->lock);
     while (!taken && !list_is_empty(&session->comms)) {
@@ -50,22 +50,22 @@ struct comm *leftovers_take_comm(struct session *session) {
     return taken;
 }
 
-static void release(struct leftover *leftover) {
-    for (struct leftover *next; leftover; leftover = next) {
-        struct object *object = leftover->object;
-        if (leftovers_observer && load_relaxed(&object->user_references) > 0)
-            leftovers_observer(object);
+static void release(struct unfreed_object *unfreed) {
+    for (struct unfreed_object *next; unfreed; unfreed = next) {
+        struct object *object = unfreed->object;
+        if (unfreed_observer && load_relaxed(&object->user_references) > 0)
+            unfreed_observer(object);
         while (object_take_from_user(object))
-            leftover->discard(object);
+            unfreed->discard(object);
         object_release(object);
-        next = leftover->next;
-        free(leftover);
+        next = unfreed->next;
+        free(unfreed);
     }
 }
 
-static void replace_oldest(struct leftover *newest) {
+static void replace_oldest(struct unfreed_object *newest) {
     mutex_lock(&lock);
-    struct leftover *replaced = kept[oldest];
+    struct unfreed_object *replaced = kept[oldest];
     kept[oldest] = newest;
     oldest = (oldest + 1) % SESSIONS_KEPT;
     mutex_unlock(&lock);
@@ -77,14 +77,14 @@ static void release_all(void) {
         replace_oldest(NULL);
 }
 
-void leftovers_keep(struct session *session) {
+void unfreed_keep(struct session *session) {
     static struct finalize_hook at_finalize = {.stage = FINALIZE_FLUSH, .run = release_all};
     mutex_lock(&session->lock);
     list_each (node, &session->groups)
         note_if_users(session, &container_of(node, struct group, in_session)->object, object_release);
     mutex_unlock(&session->lock);
-    if (!session->leftovers)
+    if (!session->unfreed)
         return;
-    replace_oldest(session->leftovers);
+    replace_oldest(session->unfreed);
     finalize_hook_add(&at_finalize);
 }

@@ -7,11 +7,11 @@
 #include "comm/comm.h"
 
 /* Told of each object as it is released; may be NULL. */
-extern void (*leftovers_observer)(const struct object *);
+extern void (*unfreed_observer)(const struct object *);
 
 /* Takes the oldest communicator off the session's list, and notes it, or the window or file that it serves,
  * as unfreed. NULL if there is none. */
-struct comm *leftovers_take_comm(struct session *session);
+struct comm *unfreed_take_comm(struct session *session);
 
 /* For a session that is finalized: notes its groups too, and releases what an older session left. */
-void leftovers_keep(struct session *session);
+void unfreed_keep(struct session *session);

@@ -4,7 +4,7 @@
 
 enum { ROUNDS = 30, MOST_KEPT = 4 };
 
-struct leftovers {
+struct unfreed {
     MPI_Session session;
     MPI_Group group;
     MPI_Comm comm, copy;
@@ -20,8 +20,8 @@ static int count_deletion(MPI_Comm comm, int key, void *value, void *state) {
     return MPI_SUCCESS;
 }
 
-static struct leftovers leave_some(void) {
-    struct leftovers left;
+static struct unfreed leave_some(void) {
+    struct unfreed left;
     MPI_Session session;
     MPI_Request request;
     void *base;
@@ -44,7 +44,7 @@ static struct leftovers leave_some(void) {
     return left;
 }
 
-static void check_released(const struct leftovers *left) {
+static void check_released(const struct unfreed *left) {
     int number;
     MPI_Group group;
     CHECK_CLASS(MPI_Group_size(left->group, &number), MPI_ERR_GROUP);
@@ -55,7 +55,7 @@ static void check_released(const struct leftovers *left) {
 }
 
 static void a_loop_of_sessions_does_not_grow(void) {
-    struct leftovers left[ROUNDS];
+    struct unfreed left[ROUNDS];
     int descriptors = 0;
     for (int round = 0; round < ROUNDS; round++) {
         left[round] = leave_some();
@@ -69,7 +69,7 @@ static void a_loop_of_sessions_does_not_grow(void) {
 }
 
 static void they_can_be_freed_just_afterwards(void) {
-    struct leftovers left = leave_some();
+    struct unfreed left = leave_some();
     CHECK_SUCCESS(MPI_Win_unlock_all(left.window));
     CHECK_SUCCESS(MPI_Win_free(&left.window));
     CHECK_SUCCESS(MPI_File_close(&left.file));
@@ -83,7 +83,7 @@ static void they_can_be_freed_just_afterwards(void) {
 static void a_finalized_session_is_gone(void) {
     char buffer[256];
     int count;
-    struct leftovers left = leave_some();
+    struct unfreed left = leave_some();
     CHECK_CLASS(MPI_Session_attach_buffer(left.session, buffer, sizeof buffer), MPI_ERR_SESSION);
     CHECK_CLASS(MPI_Session_flush_buffer(left.session), MPI_ERR_SESSION);
     CHECK_CLASS(MPI_Session_get_num_psets(left.session, MPI_INFO_NULL, &count), MPI_ERR_SESSION);
@@ -94,7 +94,7 @@ int main(int argc, char **argv) {
     static const struct test_case cases[] = {CASE(they_can_be_freed_just_afterwards),
                                              CASE(a_finalized_session_is_gone),
                                              CASE(a_loop_of_sessions_does_not_grow)};
-    struct leftovers of_last_session = leave_some();
+    struct unfreed of_last_session = leave_some();
     start_returning_errors();
     check_released(&of_last_session);
     RUN_CASES(cases, argc, argv);
