@@ -55,23 +55,23 @@ int datatype_deliver(struct datatype *made, int error, struct datatype **type) {
     return error;
 }
 
-void datatype_set_loop(struct datatype *type, struct loop loop, struct hazards *hazards) {
-    struct bounds bounds = loop_bounds(&loop, hazards);
+void datatype_set_loop(struct datatype *type, struct loop loop, struct build_errors *errors) {
+    struct byte_bounds bounds = loop_bounds(&loop, errors);
     type->loop = loop;
     type->size = loop_size(&loop);
     type->true_lb = bounds.low;
-    type->true_extent = checked_subtract(bounds.high, bounds.low, hazards);
+    type->true_extent = checked_subtract(bounds.high, bounds.low, errors);
     type->dense = !type->size || (loop_is_run(&loop) && type->size == type->extent);
 }
 
 struct span datatype_span(const struct datatype *type, int64_t count) {
     if (!count || !type->size)
         return (struct span){0, 0};
-    struct hazards hazards = {0};
-    struct bounds all =
-        bounds_repeat((struct bounds){0, type->true_extent}, type->true_lb, count, type->extent, &hazards);
-    int64_t bytes = checked_subtract(all.high, all.low, &hazards);
-    return hazards.overflow ? (struct span){0, INT64_MAX} : (struct span){all.low, bytes};
+    struct build_errors errors = {0};
+    struct byte_bounds all = bounds_repeat((struct byte_bounds){0, type->true_extent}, type->true_lb, count,
+                                           type->extent, &errors);
+    int64_t bytes = checked_subtract(all.high, all.low, &errors);
+    return errors.overflow ? (struct span){0, INT64_MAX} : (struct span){all.low, bytes};
 }
 
 const char *datatype_describe(const struct datatype *type) {
@@ -119,7 +119,7 @@ struct type_contents *contents_new(const struct constructor_call *call) {
     return contents;
 }
 
-static void builder_include(struct builder *builder, const struct datatype *type, struct bounds bounds) {
+static void builder_include(struct builder *builder, const struct datatype *type, struct byte_bounds bounds) {
     /* MPI_LB says nothing of the upper bound, nor MPI_UB of the lower. */
     if (type->size || (!type->lb_marked && !type->ub_marked)) {
         builder->entries.low = builder->has_entries ? min64(builder->entries.low, bounds.low) : bounds.low;
@@ -138,35 +138,35 @@ static void builder_include(struct builder *builder, const struct datatype *type
 
 void builder_place(struct builder *builder, const struct datatype *type, int64_t offset, int64_t blocks,
                    int64_t stride, int64_t length) {
-    struct hazards *hazards = &builder->hazards;
+    struct build_errors *errors = &builder->errors;
     /* An empty member still stretches a structure, as it does in MPICH and Open MPI. */
     bool has_bounds = type->size || type->lb || type->extent || type->lb_marked || type->ub_marked;
     if (!blocks || !length || (!has_bounds && !builder->member_lengths))
         return;
-    struct bounds bounds = {type->lb, type->lb + type->extent};
-    bounds = bounds_repeat(bounds, 0, length, type->extent, hazards);
-    builder_include(builder, type, bounds_repeat(bounds, offset, blocks, stride, hazards));
-    struct loop block = loop_repeat(loop_share(&type->loop), 0, length, type->extent, hazards);
-    loop_list_add(&builder->loops, loop_repeat(block, offset, blocks, stride, hazards), hazards);
+    struct byte_bounds bounds = {type->lb, type->lb + type->extent};
+    bounds = bounds_repeat(bounds, 0, length, type->extent, errors);
+    builder_include(builder, type, bounds_repeat(bounds, offset, blocks, stride, errors));
+    struct loop block = loop_repeat(loop_share(&type->loop), 0, length, type->extent, errors);
+    loop_list_add(&builder->loops, loop_repeat(block, offset, blocks, stride, errors), errors);
 }
 
 void builder_resize(struct builder *builder, int64_t lb, int64_t extent) {
-    builder->markers = (struct bounds){lb, checked_add(lb, extent, &builder->hazards)};
+    builder->markers = (struct byte_bounds){lb, checked_add(lb, extent, &builder->errors)};
     builder->lb_marked = builder->ub_marked = true;
 }
 
 static void finish_bounds(struct datatype *type, struct builder *builder) {
-    struct hazards *hazards = &builder->hazards;
+    struct build_errors *errors = &builder->errors;
     type->lb_marked = builder->lb_marked;
     type->ub_marked = builder->ub_marked;
     type->alignment = (int)max64(builder->alignment, 1);
     type->lb = type->lb_marked ? builder->markers.low : builder->entries.low;
     int64_t ub = type->ub_marked ? builder->markers.high : builder->entries.high;
-    type->extent = checked_subtract(ub, type->lb, hazards);
+    type->extent = checked_subtract(ub, type->lb, errors);
     /* As in MPICH, only a structure is padded. */
     if (builder->member_lengths && !type->ub_marked && type->extent % type->alignment > 0)
-        type->extent = checked_add(type->extent, type->alignment - type->extent % type->alignment, hazards);
-    checked_add(type->lb, type->extent, hazards);
+        type->extent = checked_add(type->extent, type->alignment - type->extent % type->alignment, errors);
+    checked_add(type->lb, type->extent, errors);
 }
 
 static void finish_structure_signature(struct datatype *type, struct builder *builder,
@@ -185,14 +185,14 @@ static void finish_structure_signature(struct datatype *type, struct builder *bu
     type->element = NULL;
     type->signature = signature_new(call->type_count, builder->member_lengths, call->types);
     type->owns_signature = true;
-    builder->hazards.no_memory |= !type->signature;
+    builder->errors.no_memory |= !type->signature;
 }
 
 static int finish_type(struct datatype *type, struct builder *builder, const struct constructor_call *call) {
-    struct hazards *hazards = &builder->hazards;
+    struct build_errors *errors = &builder->errors;
     finish_bounds(type, builder);
-    datatype_set_loop(type, loop_list_finish(&builder->loops, hazards), hazards);
-    if (hazards->overflow)
+    datatype_set_loop(type, loop_list_finish(&builder->loops, errors), errors);
+    if (errors->overflow)
         return error_new(MPI_ERR_ARG, "the new datatype's size, extent or bounds do not fit in 64 bits");
     if (builder->member_lengths) {
         finish_structure_signature(type, builder, call);
@@ -201,7 +201,7 @@ static int finish_type(struct datatype *type, struct builder *builder, const str
         type->signature = call->types[0]->signature;
     }
     type->contents = contents_new(call);
-    if (hazards->no_memory || !type->contents)
+    if (errors->no_memory || !type->contents)
         return error_new(MPI_ERR_NO_MEM, "there is no memory for the new datatype's description");
     return MPI_SUCCESS;
 }

@@ -52,9 +52,9 @@ struct type_contents *contents_new(const struct constructor_call *call);
 
 /* A type under construction. Starts zeroed, and must reach builder_finish. */
 struct builder {
-    struct hazards hazards;
+    struct build_errors errors;
     struct loop_list loops;
-    struct bounds entries, markers;
+    struct byte_bounds entries, markers;
     bool has_entries, lb_marked, ub_marked;
     int alignment;
     const int64_t *member_lengths; /* of a structure: how many of each of the call's types */
@@ -70,7 +70,7 @@ void builder_resize(struct builder *builder, int64_t lb, int64_t extent);
 int builder_finish(struct builder *builder, const struct constructor_call *call, struct datatype **type);
 
 /* Takes over the loop, and sets what follows from it and from `extent`. */
-void datatype_set_loop(struct datatype *type, struct loop loop, struct hazards *hazards);
+void datatype_set_loop(struct datatype *type, struct loop loop, struct build_errors *errors);
 
 /* For tsearch, over structures that start with a pointer as their key. */
 static inline int compare_first_pointers(const void *left, const void *right) {

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "datatype/copy.h"
-#include "datatype/located.h"
+#include "datatype/device_copy.h"
 
 #include <stdlib.h>
 
@@ -222,20 +222,20 @@ static bool walk_cursor(struct cursor_walk *walk, const struct cursor *cursor, i
     return walk_outer_loop(walk, &all, cursor, bytes);
 }
 
-static COLD void copy_with_twin(struct cursor to, struct cursor from, int64_t bytes) {
-    device_note_failure(located_copy(locate(to), locate(from), bytes));
+static COLD void copy_with_device(struct cursor to, struct cursor from, int64_t bytes) {
+    device_note_failure(device_cursor_copy(cursor_locate(to), cursor_locate(from), bytes));
 }
 
 void cursor_pack_scattered(const struct cursor *cursor, void *packed, int64_t bytes) {
-    if (cursor_has_twin(cursor))
-        copy_with_twin(cursor_of_bytes(packed, bytes), *cursor, bytes);
+    if (cursor_has_device_type(cursor))
+        copy_with_device(cursor_of_bytes(packed, bytes), *cursor, bytes);
     else
         walk_cursor(&(struct cursor_walk){.packed = packed}, cursor, bytes);
 }
 
 void cursor_unpack_scattered(const struct cursor *cursor, const void *packed, int64_t bytes) {
-    if (cursor_has_twin(cursor))
-        copy_with_twin(*cursor, cursor_of_bytes(packed, bytes), bytes);
+    if (cursor_has_device_type(cursor))
+        copy_with_device(*cursor, cursor_of_bytes(packed, bytes), bytes);
     else
         walk_cursor(&(struct cursor_walk){.packed = (char *)packed, .unpack = true}, cursor, bytes);
 }
@@ -259,7 +259,7 @@ void cursor_copy(struct cursor *to, struct cursor *from, int64_t bytes) {
         cursor_unpack(to, address_add(from->base, from->position), bytes);
         from->position += bytes;
     } else if (unlikely(to->type->original || from->type->original)) {
-        copy_with_twin(*to, *from, bytes);
+        copy_with_device(*to, *from, bytes);
         to->position += bytes;
         from->position += bytes;
     } else {

@@ -51,7 +51,7 @@ struct datatype {
     bool lb_marked, ub_marked;
     int alignment;
     struct loop loop;
-    struct datatype *original; /* of a twin; see twin.h */
+    struct datatype *original; /* of a device datatype; see device_type.h */
 
     /* The one predefined type, perhaps a pair, of which all the data consists: itself if it is predefined.
      * NULL if there are several, or none. */

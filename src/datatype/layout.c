@@ -5,24 +5,24 @@
 /* A list this short is copied into its parent, which keeps nested structures shallow. */
 enum { LONGEST_LIST_TO_SPLICE = 8 };
 
-static bool hazards_any(const struct hazards *hazards) {
-    return hazards->overflow || hazards->no_memory;
+static bool has_failed(const struct build_errors *errors) {
+    return errors->overflow || errors->no_memory;
 }
 
-struct bounds bounds_repeat(struct bounds one, int64_t offset, int64_t count, int64_t stride,
-                            struct hazards *hazards) {
-    int64_t reach = checked_multiply(count - 1, stride, hazards);
-    return (struct bounds){checked_add(checked_add(one.low, offset, hazards), min64(reach, 0), hazards),
-                           checked_add(checked_add(one.high, offset, hazards), max64(reach, 0), hazards)};
+struct byte_bounds bounds_repeat(struct byte_bounds one, int64_t offset, int64_t count, int64_t stride,
+                                 struct build_errors *errors) {
+    int64_t reach = checked_multiply(count - 1, stride, errors);
+    return (struct byte_bounds){checked_add(checked_add(one.low, offset, errors), min64(reach, 0), errors),
+                                checked_add(checked_add(one.high, offset, errors), max64(reach, 0), errors)};
 }
 
-struct bounds loop_bounds(const struct loop *loop, struct hazards *hazards) {
+struct byte_bounds loop_bounds(const struct loop *loop, struct build_errors *errors) {
     if (!loop->count)
-        return (struct bounds){0, 0};
-    struct bounds block = {0, loop->block};
+        return (struct byte_bounds){0, 0};
+    struct byte_bounds block = {0, loop->block};
     if (loop->inner)
-        block = (struct bounds){loop->inner->low, loop->inner->high};
-    return bounds_repeat(block, loop->offset, loop->count, loop->stride, hazards);
+        block = (struct byte_bounds){loop->inner->low, loop->inner->high};
+    return bounds_repeat(block, loop->offset, loop->count, loop->stride, errors);
 }
 
 int64_t layout_find(const struct layout *layout, int64_t position) {
@@ -88,7 +88,7 @@ static struct layout *layout_allocate(int64_t length, bool only_runs) {
 }
 
 /* A loop of one block, whose layout takes over the references of `loops`. */
-static struct loop loop_around(const struct loop *loops, int64_t length, struct hazards *hazards) {
+static struct loop loop_around(const struct loop *loops, int64_t length, struct build_errors *errors) {
     bool only_runs = true, alike = true;
     for (int64_t i = 0; i < length; i++) {
         only_runs &= loop_is_run(&loops[i]);
@@ -96,13 +96,13 @@ static struct loop loop_around(const struct loop *loops, int64_t length, struct 
     }
     struct layout *layout = layout_allocate(length, only_runs);
     if (!layout) {
-        hazards->no_memory = true;
+        errors->no_memory = true;
         loops_release(loops, length);
         return (struct loop){0};
     }
     layout->run_size = only_runs && alike ? loops[0].block : 0;
     for (int64_t i = 0; i < length; i++) {
-        struct bounds bounds = loop_bounds(&loops[i], hazards);
+        struct byte_bounds bounds = loop_bounds(&loops[i], errors);
         layout->low = min64(layout->low, bounds.low);
         layout->high = max64(layout->high, bounds.high);
         layout->starts[i + 1] = layout->starts[i] + loop_size(&loops[i]);
@@ -135,18 +135,18 @@ bool loop_fold(struct loop *loop, int64_t count, int64_t stride) {
 }
 
 struct loop loop_repeat(struct loop loop, int64_t offset, int64_t count, int64_t stride,
-                        struct hazards *hazards) {
+                        struct build_errors *errors) {
     if (loop.count && count) {
-        checked_multiply(loop_size(&loop), count, hazards);
-        bounds_repeat(loop_bounds(&loop, hazards), offset, count, stride, hazards);
-        loop.offset = checked_add(loop.offset, offset, hazards);
+        checked_multiply(loop_size(&loop), count, errors);
+        bounds_repeat(loop_bounds(&loop, errors), offset, count, stride, errors);
+        loop.offset = checked_add(loop.offset, offset, errors);
     }
-    if (!loop.count || !count || hazards_any(hazards)) {
+    if (!loop.count || !count || has_failed(errors)) {
         loop_release(loop);
         return (struct loop){0};
     }
     if (!loop_fold(&loop, count, stride)) {
-        loop = loop_around(&loop, 1, hazards);
+        loop = loop_around(&loop, 1, errors);
         loop_fold(&loop, count, stride);
     }
     return loop;
@@ -166,30 +166,30 @@ static bool runs_adjoin(const struct loop *first, const struct loop *second) {
     return loop_is_run(first) && loop_is_run(second) && first->offset + first->block == second->offset;
 }
 
-static void list_append(struct loop_list *list, struct loop loop, struct hazards *hazards) {
+static void list_append(struct loop_list *list, struct loop loop, struct build_errors *errors) {
     if (list->length && runs_adjoin(&list->loops[list->length - 1], &loop)) {
         list->loops[list->length - 1].block += loop.block;
     } else if (list->length < list->capacity || list_grow(list)) {
         list->loops[list->length++] = loop;
     } else {
-        hazards->no_memory = true;
+        errors->no_memory = true;
         loop_release(loop);
     }
 }
 
-void loop_list_add(struct loop_list *list, struct loop loop, struct hazards *hazards) {
-    list->size = checked_add(list->size, loop_size(&loop), hazards);
-    if (!loop.count || hazards_any(hazards)) {
+void loop_list_add(struct loop_list *list, struct loop loop, struct build_errors *errors) {
+    list->size = checked_add(list->size, loop_size(&loop), errors);
+    if (!loop.count || has_failed(errors)) {
         loop_release(loop);
     } else if (loop.count == 1 && loop.inner && loop.inner->length <= LONGEST_LIST_TO_SPLICE) {
         for (int64_t i = 0; i < loop.inner->length; i++) {
             struct loop entry = layout_entry(loop.inner, i);
-            entry.offset = checked_add(entry.offset, loop.offset, hazards);
-            list_append(list, loop_share(&entry), hazards);
+            entry.offset = checked_add(entry.offset, loop.offset, errors);
+            list_append(list, loop_share(&entry), errors);
         }
         loop_release(loop);
     } else {
-        list_append(list, loop, hazards);
+        list_append(list, loop, errors);
     }
 }
 
@@ -209,16 +209,16 @@ static bool list_is_regular(const struct loop_list *list, int64_t *stride) {
     return true;
 }
 
-struct loop loop_list_finish(struct loop_list *list, struct hazards *hazards) {
+struct loop loop_list_finish(struct loop_list *list, struct build_errors *errors) {
     struct loop whole = {0};
     int64_t stride;
-    if (!list->length || hazards_any(hazards)) {
+    if (!list->length || has_failed(errors)) {
         loops_release(list->loops, list->length);
     } else if (list_is_regular(list, &stride)) {
         loops_release(list->loops + 1, list->length - 1);
-        whole = loop_repeat(list->loops[0], 0, list->length, stride, hazards);
+        whole = loop_repeat(list->loops[0], 0, list->length, stride, errors);
     } else {
-        whole = loop_around(list->loops, list->length, hazards);
+        whole = loop_around(list->loops, list->length, errors);
     }
     free(list->loops);
     return whole;

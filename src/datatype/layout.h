@@ -26,35 +26,35 @@ struct layout {
 };
 
 /* Why a type cannot be built. Sticky, so that a constructor looks once, at its end. */
-struct hazards {
+struct build_errors {
     bool overflow, no_memory;
 };
 
-static inline int64_t checked_add(int64_t a, int64_t b, struct hazards *hazards) {
+static inline int64_t checked_add(int64_t a, int64_t b, struct build_errors *errors) {
     int64_t sum;
-    hazards->overflow |= __builtin_add_overflow(a, b, &sum);
+    errors->overflow |= __builtin_add_overflow(a, b, &sum);
     return sum;
 }
 
-static inline int64_t checked_subtract(int64_t a, int64_t b, struct hazards *hazards) {
+static inline int64_t checked_subtract(int64_t a, int64_t b, struct build_errors *errors) {
     int64_t difference;
-    hazards->overflow |= __builtin_sub_overflow(a, b, &difference);
+    errors->overflow |= __builtin_sub_overflow(a, b, &difference);
     return difference;
 }
 
-static inline int64_t checked_multiply(int64_t a, int64_t b, struct hazards *hazards) {
+static inline int64_t checked_multiply(int64_t a, int64_t b, struct build_errors *errors) {
     int64_t product;
-    hazards->overflow |= __builtin_mul_overflow(a, b, &product);
+    errors->overflow |= __builtin_mul_overflow(a, b, &product);
     return product;
 }
 
-struct bounds {
+struct byte_bounds {
     int64_t low, high;
 };
 
 /* The bounds of `count` copies, at least one, that stand `stride` apart from `offset` on. */
-struct bounds bounds_repeat(struct bounds one, int64_t offset, int64_t count, int64_t stride,
-                            struct hazards *hazards);
+struct byte_bounds bounds_repeat(struct byte_bounds one, int64_t offset, int64_t count, int64_t stride,
+                                 struct build_errors *errors);
 
 static inline struct loop loop_of_run(int64_t offset, int64_t bytes) {
     return bytes ? (struct loop){offset, 1, 0, bytes, NULL} : (struct loop){0};
@@ -87,7 +87,7 @@ static inline struct loop layout_entry(const struct layout *layout, int64_t inde
 /* The entry that holds a packed byte. */
 int64_t layout_find(const struct layout *layout, int64_t position);
 
-struct bounds loop_bounds(const struct loop *loop, struct hazards *hazards);
+struct byte_bounds loop_bounds(const struct loop *loop, struct build_errors *errors);
 
 struct loop loop_share(const struct loop *loop);
 void loop_release(struct loop loop);
@@ -95,10 +95,10 @@ void loop_release(struct loop loop);
 /* Turns the loop into `count` copies of itself, if that needs no further level. */
 bool loop_fold(struct loop *loop, int64_t count, int64_t stride);
 
-/* `count` copies that stand `stride` apart from `offset` on. Takes over the loop's reference. Empty after a
- * hazard. */
+/* `count` copies that stand `stride` apart from `offset` on. Takes over the loop's reference. Empty after an
+ * error. */
 struct loop loop_repeat(struct loop loop, int64_t offset, int64_t count, int64_t stride,
-                        struct hazards *hazards);
+                        struct build_errors *errors);
 
 /* Collects loops that follow one another in the packed order. Starts zeroed. */
 struct loop_list {
@@ -107,7 +107,7 @@ struct loop_list {
 };
 
 /* Takes over the loop's reference. */
-void loop_list_add(struct loop_list *list, struct loop loop, struct hazards *hazards);
+void loop_list_add(struct loop_list *list, struct loop loop, struct build_errors *errors);
 
 /* The whole list as one loop. Frees the list. */
-struct loop loop_list_finish(struct loop_list *list, struct hazards *hazards);
+struct loop loop_list_finish(struct loop_list *list, struct build_errors *errors);

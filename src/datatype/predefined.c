@@ -133,11 +133,11 @@ static void fill_basic(struct datatype *type, const struct basic_row *row) {
         type->extent = (int64_t)type->alignment * (row->family == FAMILY_COMPLEX ? 2 : 1);
     type->element = type;
     type->committed = true;
-    datatype_set_loop(type, loop_of_run(0, type->extent), &(struct hazards){0});
+    datatype_set_loop(type, loop_of_run(0, type->extent), &(struct build_errors){0});
 }
 
 static void fill_pair(struct datatype *pair, struct datatype *value, struct datatype *index) {
-    struct hazards hazards = {0};
+    struct build_errors errors = {0};
     struct loop_list members = {0};
     pair->family = FAMILY_PAIR;
     pair->value = value;
@@ -147,11 +147,11 @@ static void fill_pair(struct datatype *pair, struct datatype *value, struct data
     pair->extent = round_up(pair->index_offset + index->size, pair->alignment);
     pair->element = pair;
     pair->committed = true;
-    loop_list_add(&members, loop_of_run(0, value->size), &hazards);
-    loop_list_add(&members, loop_of_run(pair->index_offset, index->size), &hazards);
-    datatype_set_loop(pair, loop_list_finish(&members, &hazards), &hazards);
+    loop_list_add(&members, loop_of_run(0, value->size), &errors);
+    loop_list_add(&members, loop_of_run(pair->index_offset, index->size), &errors);
+    datatype_set_loop(pair, loop_list_finish(&members, &errors), &errors);
     pair->signature = signature_new(2, (int64_t[]){1, 1}, (struct datatype *[]){value, index});
-    if (hazards.no_memory || !pair->signature)
+    if (errors.no_memory || !pair->signature)
         log_fatal("out of memory for a predefined datatype");
 }
 

@@ -100,7 +100,7 @@ struct wire_reader {
     const char *next;
     int64_t left; /* bytes */
     bool malformed;
-    struct hazards hazards;
+    struct build_errors errors;
     struct loop *lists;
     int64_t list_count, capacity;
 };
@@ -130,36 +130,36 @@ static struct loop take_entry(struct wire_reader *reader) {
     if (reader->malformed)
         return (struct loop){0};
     if (what > 0)
-        return loop_repeat(loop_of_run(0, what), offset, count, stride, &reader->hazards);
-    return loop_repeat(loop_share(&reader->lists[-what]), offset, count, stride, &reader->hazards);
+        return loop_repeat(loop_of_run(0, what), offset, count, stride, &reader->errors);
+    return loop_repeat(loop_share(&reader->lists[-what]), offset, count, stride, &reader->errors);
 }
 
 static void take_list(struct wire_reader *reader) {
     struct loop_list entries = {0};
     int64_t length = take(reader);
     for (int64_t i = 0; i < length && !reader->malformed; i++)
-        loop_list_add(&entries, take_entry(reader), &reader->hazards);
+        loop_list_add(&entries, take_entry(reader), &reader->errors);
     reader->malformed |= length < 0;
     if (reader->list_count == reader->capacity) {
         reader->capacity = max64(2 * reader->capacity, 4);
         reader->lists = memory_resize(reader->lists, (size_t)reader->capacity, sizeof *reader->lists);
     }
-    reader->lists[reader->list_count++] = loop_list_finish(&entries, &reader->hazards);
+    reader->lists[reader->list_count++] = loop_list_finish(&entries, &reader->errors);
 }
 
 static int take_type(struct wire_reader *reader, struct datatype *type) {
     int64_t identity = take(reader);
     type->lb = take(reader);
     type->extent = take(reader);
-    checked_add(type->lb, type->extent, &reader->hazards);
+    checked_add(type->lb, type->extent, &reader->errors);
     do
         take_list(reader);
     while (reader->left && !reader->malformed);
-    datatype_set_loop(type, loop_share(&reader->lists[reader->list_count - 1]), &reader->hazards);
-    if (reader->hazards.no_memory)
+    datatype_set_loop(type, loop_share(&reader->lists[reader->list_count - 1]), &reader->errors);
+    if (reader->errors.no_memory)
         return error_new(MPI_ERR_NO_MEM, "there is no memory for a datatype from another process");
     struct datatype *element = identity == (int)identity ? datatype_from_identity((int)identity) : NULL;
-    if (reader->malformed || reader->hazards.overflow || !element ||
+    if (reader->malformed || reader->errors.overflow || !element ||
         (type->size && (!element->size || type->size % element->size)))
         return error_new(MPI_ERR_TYPE, "the description of a datatype from another process is malformed");
     type->element = type->size ? element : NULL;

@@ -6,7 +6,7 @@
 #include "base/stack/call.h"
 #include "comm/comm.h"
 #include "datatype/datatype.h"
-#include "datatype/twin.h"
+#include "datatype/device_type.h"
 #include "entry/scratch.h"
 #include "object/errhandler.h"
 #include "object/error.h"

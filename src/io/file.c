@@ -3,7 +3,7 @@
 
 #include "coll/coll.h"
 #include "comm/session.h"
-#include "datatype/calls.h"
+#include "datatype/calls/calls.h"
 #include "device/memory_kinds.h"
 #include "io/agree.h"
 #include "io/move.h"

@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "datatype/calls/calls.h"
 #include "datatype/external32.h"
-#include "datatype/rescale.h"
 #include "datatype/signature.h"
 #include "object/error.h"
 
@@ -98,7 +98,7 @@ int representation_lay_out(const struct representation *representation, struct d
 }
 
 static void *host_buffer(const struct converted *converted) {
-    return converted->type->original ? converted->mirror.buffer : converted->buffer;
+    return converted->type->original ? converted->staged.buffer : converted->buffer;
 }
 
 static int call_users_conversion(const struct converted *converted, int64_t elements) {
@@ -145,7 +145,7 @@ static int make_copy(struct converted *converted) {
         return error_new(MPI_ERR_NO_MEM, "there is no memory for a copy of the data in \"%s\"",
                          converted->representation->name);
     if (converted->type->original)
-        TRY(mirror_open(&converted->mirror, converted->buffer, converted->count, converted->type));
+        TRY(staging_buffer_open(&converted->staged, converted->buffer, converted->count, converted->type));
     if (converted->writes)
         TRY(convert(converted, bytes));
     converted->data = cursor_of_bytes(converted->copy, bytes);
@@ -168,14 +168,14 @@ int converted_deliver(const struct converted *converted, int64_t *bytes) {
         return MPI_SUCCESS;
     int error = converted->writes ? MPI_SUCCESS : convert(converted, *bytes);
     if (!error && !converted->writes && *bytes)
-        error = mirror_write_back(&converted->mirror);
+        error = staging_buffer_write_back(&converted->staged);
     int64_t elements = error ? 0 : elements_in(converted, *bytes);
     *bytes = signature_convert(converted->type, elements, MEASURE_ELEMENTS, MEASURE_BYTES, NULL);
     return error;
 }
 
 void converted_end(struct converted *converted) {
-    mirror_close(&converted->mirror);
+    staging_buffer_close(&converted->staged);
     free(converted->copy);
     if (converted->stored)
         object_release(&converted->stored->object);

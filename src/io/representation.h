@@ -1,7 +1,7 @@
 /* Data representations: how the bytes in a file differ from those in memory. They live for good. */
 #pragma once
 
-#include "datatype/twin.h"
+#include "datatype/device_type.h"
 
 struct representation {
     const char *name;
@@ -42,7 +42,8 @@ struct converted {
     struct cursor data;      /* the file's bytes: in the user's buffer, or in `copy` */
     char *copy;              /* NULL if nothing is converted */
     struct datatype *stored; /* `type` as it lies in the file, if there is a copy */
-    struct mirror mirror;    /* in place of `buffer`, if there is a copy and `type` is a twin */
+    struct staging_buffer
+        staged; /* in place of `buffer`, if there is a copy and `type` is a device datatype */
 };
 
 /* Set the members up to `writes` first. Converts the data of a write. After an error there is no data. */

@@ -128,28 +128,28 @@ int64_t region_bytes_before(const struct file_region *region, int64_t offset) {
  * not lie within what a file can hold. */
 static int64_t bound_by_tiles(const struct view *view, struct file_region *region) {
     const struct datatype *tile = view->tile;
-    struct hazards hazards = {0};
+    struct build_errors errors = {0};
     int64_t first = region->runs.position / tile->size;
     int64_t count = (region->runs.bytes - 1) / tile->size - first + 1;
-    int64_t start =
-        checked_add(view->displacement, checked_multiply(first, tile->extent, &hazards), &hazards);
-    struct bounds bounds = bounds_repeat((struct bounds){tile->true_lb, tile->true_lb + tile->true_extent},
-                                         start, count, tile->extent, &hazards);
+    int64_t start = checked_add(view->displacement, checked_multiply(first, tile->extent, &errors), &errors);
+    struct byte_bounds bounds =
+        bounds_repeat((struct byte_bounds){tile->true_lb, tile->true_lb + tile->true_extent}, start, count,
+                      tile->extent, &errors);
     region->low = bounds.low;
     region->high = bounds.high;
-    return hazards.overflow || bounds.low < 0 ? 0 : count;
+    return errors.overflow || bounds.low < 0 ? 0 : count;
 }
 
 int view_region(const struct view *view, int64_t position, int64_t bytes, struct file_region *region) {
     struct datatype *tile = view->tile;
-    struct hazards hazards = {0};
+    struct build_errors errors = {0};
     *region = (struct file_region){0};
     if (!bytes || !tile->size)
         return MPI_SUCCESS;
-    int64_t start = checked_multiply(position, view->unit, &hazards);
+    int64_t start = checked_multiply(position, view->unit, &errors);
     struct file_region found = {
-        .runs = {address_add(NULL, view->displacement), tile, start, checked_add(start, bytes, &hazards)}};
-    int64_t tiles = hazards.overflow || position < 0 ? 0 : bound_by_tiles(view, &found);
+        .runs = {address_add(NULL, view->displacement), tile, start, checked_add(start, bytes, &errors)}};
+    int64_t tiles = errors.overflow || position < 0 ? 0 : bound_by_tiles(view, &found);
     if (!tiles)
         return error_new(MPI_ERR_ARG,
                          "%" PRId64 " bytes at position %" PRId64 " of the view lie outside any file", bytes,
@@ -180,10 +180,10 @@ int64_t view_end(const struct view *view, int64_t file_size) {
     if (!tile->size)
         return 0;
     /* It lies at the start of the first tile that is wholly past the end, or before. */
-    struct hazards hazards = {0};
+    struct build_errors errors = {0};
     int64_t tiles = tile->extent > 0 ? max64(file_size - view->displacement, 0) / tile->extent + 1 : 1;
-    int64_t low = 0, high = checked_multiply(tiles, tile->size, &hazards) / view->unit;
-    if (hazards.overflow)
+    int64_t low = 0, high = checked_multiply(tiles, tile->size, &errors) / view->unit;
+    if (errors.overflow)
         high = INT64_MAX / view->unit;
     while (low < high) {
         int64_t middle = low + (high - low) / 2, offset;

@@ -123,7 +123,7 @@ void op_reduce_into(struct op *op, const void *left, const void *right, void *ou
         reduce_packed(op->code, address_add(left, type->true_lb), address_add(right, type->true_lb),
                       address_add(out, type->true_lb), count * type->size, type->element);
     else if (type->original)
-        op_reduce_twin(op, left, right, out, count, type);
+        op_reduce_on_device(op, left, right, out, count, type);
     else if (op->code == OP_USER)
         op_reduce_user(op, left, right, out, count, type);
     else if (type->family == FAMILY_PAIR)
@@ -140,7 +140,7 @@ static NOINLINE void accumulate_scattered(enum op_code code, const char *packed,
                                           int64_t bytes, const struct datatype *element) {
     _Alignas(CACHE_LINE) char values[PIECE_BYTES];
     if (target->type->original) {
-        op_accumulate_twin(op_predefined(code), packed, target, bytes, element);
+        op_accumulate_on_device(op_predefined(code), packed, target, bytes, element);
         return;
     }
     for (int64_t done = 0, piece; done < bytes; done += piece) {

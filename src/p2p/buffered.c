@@ -1,6 +1,6 @@
 /* Buffered sends, and the buffers of the process, of sessions and of communicators. */
 #include "base/memory.h"
-#include "datatype/located.h"
+#include "datatype/device_copy.h"
 #include "engine/engine.h"
 #include "engine/progress/wait.h"
 #include "object/error.h"
@@ -117,8 +117,9 @@ NOINLINE int buffered_send(struct comm *comm, const struct envelope *envelope, s
     mutex_unlock(&buffers_lock);
     if (!copy)
         return error;
-    if (cursor_has_twin(&data))
-        error = located_copy(locate(cursor_of_bytes(memory, data.bytes)), locate(data), data.bytes);
+    if (cursor_has_device_type(&data))
+        error = device_cursor_copy(cursor_locate(cursor_of_bytes(memory, data.bytes)), cursor_locate(data),
+                                   data.bytes);
     else
         cursor_pack(&data, memory, data.bytes);
     context_retain(copy->context = comm->context);

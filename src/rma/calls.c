@@ -1,5 +1,5 @@
 /* The communication calls: each checks its arguments, and makes one access of them. */
-#include "datatype/located.h"
+#include "datatype/device_copy.h"
 #include "object/tolerate.h"
 #include "rma/rma.h"
 
@@ -275,8 +275,8 @@ int rma_compare_and_swap(const void *origin, const void *compare, void *result, 
         tolerate("MPI_WCHAR is no integer, logical or byte type");
     }
     if (unlikely(type->original) && rank != MPI_PROC_NULL) {
-        struct cursor kept = cursor_of_bytes(twin_of(type)->element, type->size);
-        TRY(located_copy(locate(kept), locate(cursor_of(compare, 1, type)), type->size));
+        struct cursor kept = cursor_of_bytes(device_type_of(type)->element, type->size);
+        TRY(device_cursor_copy(cursor_locate(kept), cursor_locate(cursor_of(compare, 1, type)), type->size));
         compare = kept.base;
     }
     return update_one(origin, result, (struct target_arguments){rank, displacement, 1, type},

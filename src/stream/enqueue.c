@@ -25,7 +25,7 @@ static void host_copy_move(struct device_work *work, const struct host_copy *hos
 /* Returns the buffer for the operation to use. */
 static void *host_copy_make(struct device_work *work, struct host_copy *host_copy, const void *buffer,
                             int64_t count, struct datatype *type, unsigned layout) {
-    *host_copy = (struct host_copy){locate_unknown(cursor_of(buffer, count, type)), NULL, layout};
+    *host_copy = (struct host_copy){cursor_locate_any(cursor_of(buffer, count, type)), NULL, layout};
     const struct cursor *user = &host_copy->user.cursor;
     if (!host_copy->user.device)
         return (void *)buffer;
@@ -41,14 +41,14 @@ static void *host_copy_make(struct device_work *work, struct host_copy *host_cop
 /* For a request that MPI_Wait or its kin completes. */
 static int operation_query(struct request *request, MPI_Status *status) {
     struct queued_operation *operation = request->state;
-    struct located user = operation->result.user;
+    struct device_cursor user = operation->result.user;
     status_fill(status, &request->outcome);
     operation->result.user.device = NULL;
     if (!user.device || operation->is_awaited)
         return MPI_SUCCESS;
     int64_t bytes = request->outcome.bytes;
-    return located_copy(user, (struct located){cursor_of_bytes(operation->result.pinned, bytes), NULL},
-                        bytes);
+    return device_cursor_copy(
+        user, (struct device_cursor){cursor_of_bytes(operation->result.pinned, bytes), NULL}, bytes);
 }
 
 static int operation_destroy(struct request *request) {

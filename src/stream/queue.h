@@ -9,7 +9,7 @@
 #pragma once
 
 #include "comm/comm.h"
-#include "datatype/located.h"
+#include "datatype/device_copy.h"
 
 struct stream_queue {
     struct task task;
@@ -32,7 +32,7 @@ struct queue_step {
 
 /* A buffer, and what the operation uses in its place. */
 struct host_copy {
-    struct located user; /* no device if the buffer is used as it is */
+    struct device_cursor user; /* no device if the buffer is used as it is */
     char *pinned;
     unsigned layout;
 };

@@ -1,7 +1,7 @@
 /* What the public calls do not reach directly: each instruction set, three operands, and accumulation. */
 #include "op/kernels.h"
 #include "check.h"
-#include "datatype/calls.h"
+#include "datatype/calls/calls.h"
 #include "op/numbers.h"
 #include "op/user.h"
 

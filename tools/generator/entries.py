@@ -3,7 +3,7 @@
 import re
 from typing import Optional
 
-from . import hooks, twins
+from . import device_types, hooks
 from .arguments import Body, add_parameter
 from .kinds import HANDLES
 from .prototypes import guarded, signature
@@ -96,7 +96,7 @@ def checked_statements(body: Body, name: str) -> list[str]:
     recording = f'RECORD_CALL("{name}", {subject});'
     if can_block(body.function):
         lines.append(recording)
-    lines += [*hooks.entering(body), *twins.calling(body, call(body))]
+    lines += [*hooks.entering(body), *device_types.calling(body, call(body))]
     undoing = "".join(f"        {statement}\n" for statement in body.on_failure)
     lines += hooks.leaving(body, f"{undoing}        goto end;\n")
     lines += [*body.on_success, *cleanup, "return MPI_SUCCESS;"]

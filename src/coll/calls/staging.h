@@ -10,12 +10,13 @@ enum { EARLY_INPUT_BYTES = 4096 };
 
 /* A device's memory is never on the stack, and is slow to read. */
 static inline bool is_read_early(enum coll_form form, struct cursor input) {
-    return form == COLL_NONBLOCKING && cursor_left(&input) <= EARLY_INPUT_BYTES && !cursor_has_twin(&input);
+    return form == COLL_NONBLOCKING && cursor_left(&input) <= EARLY_INPUT_BYTES &&
+           !cursor_has_device_type(&input);
 }
 
 static inline bool blocks_are_read_early(enum coll_form form, const struct blocks *input, int count) {
     return form == COLL_NONBLOCKING && blocks_total(input, count) <= EARLY_INPUT_BYTES &&
-           !blocks_have_twin(input, count);
+           !blocks_have_device_type(input, count);
 }
 
 /* These copy at once, or at each start of a persistent call. */

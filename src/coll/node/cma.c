@@ -90,7 +90,7 @@ void bcast_direct(struct schedule *schedule, struct team *team, struct cursor da
 void rooted_direct(struct schedule *schedule, struct team *team, const struct rooted *args) {
     bool is_root = team->rank == args->root;
     if (!expose_blocks(schedule, team->node, &args->all, is_root ? team->size : 0,
-                       is_root ? !cursor_has_twin(&args->mine) : !args->mine.type)) {
+                       is_root ? !cursor_has_device_type(&args->mine) : !args->mine.type)) {
         if (!schedule->is_abandoned)
             rooted_shared(schedule, team, args);
         return;

@@ -253,7 +253,7 @@ ALWAYS_INLINE void alltoall_rounds(struct schedule *schedule, struct team *team,
                                    const struct blocks *receive, bool has_cma) {
     int64_t largest = blocks_largest(send, team->size), done = 0;
     if (!blocks_are_even(send)) {
-        if (largest >= settings.cma_threshold && send != receive && blocks_have_twin(send, team->size))
+        if (largest >= settings.cma_threshold && send != receive && blocks_have_device_type(send, team->size))
             largest = INT64_MAX;
         if ((done = alltoall_round(schedule, team, send, receive, &largest, 0)) < 0)
             return;

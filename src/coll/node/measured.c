@@ -48,7 +48,7 @@ static bool begin_timed(struct schedule *schedule, struct team *team, struct cop
 enum data_path { BY_SLOTS, BY_CMA, BY_MESSAGES };
 
 static enum data_path begin(struct schedule *schedule, struct team *team, enum coll_kind kind, int64_t bytes,
-                            bool has_twin) {
+                            bool has_device_type) {
     struct node *node = team->node;
     struct tuning *tuning = node->tuning = node->tuning ? node->tuning : memory_zeroed(1, sizeof *tuning);
     const struct autotuner *tuner = copy_autotuner(&tuning->policies[kind], bytes);
@@ -58,7 +58,7 @@ static enum data_path begin(struct schedule *schedule, struct team *team, enum c
     tuning->is_timing = is_due || hash_onto(0, node->call) < UINT64_MAX / CALLS_PER_TIMING;
     if (tuning->is_timing &&
         !begin_timed(schedule, team, &tuning->policies[kind], bytes, is_due ? 0 : CALLS_PER_TIMING - 1,
-                     has_twin && bytes >= FIRST_DEVICE_BYTES))
+                     has_device_type && bytes >= FIRST_DEVICE_BYTES))
         return BY_MESSAGES;
     enum copy_method method = tuning->is_timing ? tuning->method : (enum copy_method)tuner->best;
     node->stores = method == COPY_CMA ? COPY_CACHED : method;
@@ -74,16 +74,17 @@ static void end(struct node *node) {
 
 void bcast_measured(struct schedule *schedule, struct team *team, struct cursor data, int root) {
     static bcast_algorithm *const by[] = {bcast_shared, bcast_direct, bcast_binomial};
-    by[begin(schedule, team, COLL_BCAST, cursor_left(&data), cursor_has_twin(&data))](schedule, team, data,
-                                                                                      root);
+    by[begin(schedule, team, COLL_BCAST, cursor_left(&data), cursor_has_device_type(&data))](schedule, team,
+                                                                                             data, root);
     end(team->node);
 }
 
 void rooted_measured(struct schedule *schedule, struct team *team, const struct rooted *args) {
     static rooted_algorithm *const by[] = {rooted_shared, rooted_direct, rooted_linear};
-    enum data_path path = begin(schedule, team, args->at_root == STEP_SEND ? COLL_SCATTER : COLL_GATHER,
-                                blocks_largest(&args->all, team->size),
-                                cursor_has_twin(&args->mine) || cursor_has_twin(&args->all.whole));
+    enum data_path path =
+        begin(schedule, team, args->at_root == STEP_SEND ? COLL_SCATTER : COLL_GATHER,
+              blocks_largest(&args->all, team->size),
+              cursor_has_device_type(&args->mine) || cursor_has_device_type(&args->all.whole));
     by[path](schedule, team, args);
     end(team->node);
 }
@@ -92,7 +93,7 @@ void allgather_measured(struct schedule *schedule, struct team *team, struct cur
                         const struct blocks *all) {
     static allgather_algorithm *const by[] = {allgather_shared, allgather_direct, allgather_pairs};
     enum data_path path = begin(schedule, team, COLL_ALLGATHER, blocks_largest(all, team->size),
-                                cursor_has_twin(&mine) || blocks_have_twin(all, team->size));
+                                cursor_has_device_type(&mine) || blocks_have_device_type(all, team->size));
     by[path](schedule, team, mine, all);
     end(team->node);
 }
@@ -100,8 +101,8 @@ void allgather_measured(struct schedule *schedule, struct team *team, struct cur
 void alltoall_measured(struct schedule *schedule, struct team *team, const struct blocks *send,
                        const struct blocks *receive) {
     static alltoall_algorithm *const by[] = {alltoall_shared, alltoall_direct, alltoall_windowed};
-    bool has_twin = cursor_has_twin(&send->whole) || cursor_has_twin(&receive->whole);
-    by[begin(schedule, team, COLL_ALLTOALL, send->each, has_twin)](schedule, team, send, receive);
+    bool has_device_type = cursor_has_device_type(&send->whole) || cursor_has_device_type(&receive->whole);
+    by[begin(schedule, team, COLL_ALLTOALL, send->each, has_device_type)](schedule, team, send, receive);
     end(team->node);
 }
 

@@ -217,7 +217,7 @@ void node_pack_slowly(struct node *node, struct cursor data, char *to) {
     if (cursor_left(&data) > 0)
         copy_in(to + to_line, &data, cursor_left(&data), node->stores);
     /* After a driver failure the slot gets a stamp that no reader waits for. */
-    if (cursor_has_twin(&data) && !schedule_check_device(node->schedule))
+    if (cursor_has_device_type(&data) && !schedule_check_device(node->schedule))
         node->stamp = hash_onto(node->stamp, 1);
 }
 

@@ -152,7 +152,7 @@ static void swap_and_combine(struct reducer *reducer, struct schedule *schedule,
     struct cursor in = cursor_of(vector.in, vector.count, schedule->type);
     uint64_t word = 0;
     cursor_pack(&in, &word, in.bytes);
-    if ((!cursor_has_twin(&in) || schedule_check_device(schedule)) && node_swap(schedule, node, &word))
+    if ((!cursor_has_device_type(&in) || schedule_check_device(schedule)) && node_swap(schedule, node, &word))
         reducer_run(schedule, reducer, &word, 0, vector);
 }
 

@@ -2,7 +2,7 @@
  * same data with different counts and types. */
 #pragma once
 
-#include "datatype/twin.h"
+#include "datatype/device_type.h"
 
 /* Blocks that follow each other in the packed bytes of `whole` are a run, and any range of them can travel as
  * one message. A rank that needs only the sizes has a run with a null base. */
@@ -94,13 +94,13 @@ static inline int64_t blocks_total(const struct blocks *blocks, int count) {
 }
 
 /* Whether any of them may be on a device. */
-static inline bool blocks_have_twin(const struct blocks *blocks, int count) {
+static inline bool blocks_have_device_type(const struct blocks *blocks, int count) {
     for (int i = 0; blocks->spread && i < count; i++) {
         struct cursor block = blocks_at(blocks, i);
-        if (cursor_has_twin(&block))
+        if (cursor_has_device_type(&block))
             return true;
     }
-    return cursor_has_twin(&blocks->whole);
+    return cursor_has_device_type(&blocks->whole);
 }
 
 static inline bool cursors_coincide(const struct cursor *a, const struct cursor *b) {

@@ -2,7 +2,7 @@
 
 #include "base/cpu/cpu.h"
 #include "base/memory.h"
-#include "datatype/twin.h"
+#include "datatype/device_type.h"
 #include "engine/copy/copy.h"
 #include "engine/progress/wait.h"
 #include "object/error.h"
@@ -276,7 +276,7 @@ void schedule_copy(struct schedule *schedule, struct cursor to, struct cursor fr
     } else {
         schedule_copy_now(to, from);
     }
-    if (!schedule->recording && (cursor_has_twin(&to) || cursor_has_twin(&from)))
+    if (!schedule->recording && (cursor_has_device_type(&to) || cursor_has_device_type(&from)))
         schedule_check_device(schedule);
 }
 

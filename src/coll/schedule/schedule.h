@@ -121,8 +121,8 @@ static inline void schedule_fail(struct schedule *schedule, int error) {
     schedule->is_abandoned |= schedule->call.sequence != NULL;
 }
 
-/* After a copy or a reduction with a twin, in a blocking call. Returns false, with the schedule failed, if
- * the driver has failed, so that no other rank gets what it left. */
+/* After a copy or a reduction with a device datatype, in a blocking call. Returns false, with the schedule
+ * failed, if the driver has failed, so that no other rank gets what it left. */
 COLD bool schedule_check_device(struct schedule *schedule);
 
 /* Frees the scratch memory since `older`, or all if that is NULL. It also holds the steps of a long schedule.

@@ -1,6 +1,6 @@
 /* Parts of multidimensional arrays: subarrays and distributed arrays. */
 #include "datatype/build.h"
-#include "datatype/calls.h"
+#include "datatype/calls/calls.h"
 #include "object/error.h"
 #include "object/tolerate.h"
 
@@ -26,13 +26,13 @@ static struct array array_start(const struct datatype *old) {
 
 static void array_place(struct array *array, struct loop_list *list, int64_t first, int64_t blocks,
                         int64_t length, int64_t period) {
-    struct hazards *hazards = &array->builder.hazards;
+    struct build_errors *errors = &array->builder.errors;
     if (!blocks || !length)
         return;
-    int64_t offset = checked_multiply(first, array->stride, hazards);
-    int64_t stride = blocks > 1 ? checked_multiply(period, array->stride, hazards) : 0;
-    struct loop block = loop_repeat(loop_share(&array->loop), 0, length, array->stride, hazards);
-    loop_list_add(list, loop_repeat(block, offset, blocks, stride, hazards), hazards);
+    int64_t offset = checked_multiply(first, array->stride, errors);
+    int64_t stride = blocks > 1 ? checked_multiply(period, array->stride, errors) : 0;
+    struct loop block = loop_repeat(loop_share(&array->loop), 0, length, array->stride, errors);
+    loop_list_add(list, loop_repeat(block, offset, blocks, stride, errors), errors);
 }
 
 static void array_select(struct array *array, struct dimension_part taken) {
@@ -41,12 +41,12 @@ static void array_select(struct array *array, struct dimension_part taken) {
     if (taken.rest)
         array_place(array, &list, taken.first + taken.blocks * taken.period, 1, taken.rest, 0);
     loop_release(array->loop);
-    array->loop = loop_list_finish(&list, &array->builder.hazards);
-    array->stride = checked_multiply(array->stride, taken.size, &array->builder.hazards);
+    array->loop = loop_list_finish(&list, &array->builder.errors);
+    array->stride = checked_multiply(array->stride, taken.size, &array->builder.errors);
 }
 
 static int array_finish(struct array *array, const struct constructor_call *call, struct datatype **type) {
-    loop_list_add(&array->builder.loops, array->loop, &array->builder.hazards);
+    loop_list_add(&array->builder.loops, array->loop, &array->builder.errors);
     builder_resize(&array->builder, 0, array->stride);
     return builder_finish(&array->builder, call, type);
 }

@@ -1,6 +1,6 @@
 /* Predefined types that are asked for by their properties: Fortran kinds, and value-index pairs. */
 #include "datatype/build.h"
-#include "datatype/calls.h"
+#include "datatype/calls/calls.h"
 #include "object/error.h"
 #include "object/tolerate.h"
 

@@ -1,11 +1,11 @@
 /* The constructors that place blocks, and a derived type's life. */
 #include "datatype/build.h"
-#include "datatype/calls.h"
+#include "datatype/calls/calls.h"
 #include "object/error.h"
 #include "object/tolerate.h"
 
 static int64_t elements_to_bytes(struct builder *builder, int64_t elements, const struct datatype *type) {
-    return checked_multiply(elements, type->extent, &builder->hazards);
+    return checked_multiply(elements, type->extent, &builder->errors);
 }
 
 int datatype_contiguous(int64_t count, struct datatype *old, struct datatype **type, bool large) {

@@ -1,6 +1,6 @@
 /* Decoding: gives back the arguments that a type was made from. */
 #include "datatype/build.h"
-#include "datatype/calls.h"
+#include "datatype/calls/calls.h"
 #include "object/error.h"
 
 #include <inttypes.h>

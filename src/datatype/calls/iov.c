@@ -1,5 +1,5 @@
 /* MPIX_Type_iov: the runs of one element, numbered in packed order. */
-#include "datatype/calls.h"
+#include "datatype/calls/calls.h"
 #include "datatype/cursor.h"
 #include "object/error.h"
 

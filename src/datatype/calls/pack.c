@@ -1,7 +1,7 @@
 /* MPI_Pack and its kin. Packed data is the bare bytes, with no header, as they travel in a message. */
-#include "datatype/calls.h"
+#include "datatype/calls/calls.h"
+#include "datatype/device_copy.h"
 #include "datatype/external32.h"
-#include "datatype/located.h"
 #include "object/error.h"
 #include "object/tolerate.h"
 
@@ -45,8 +45,8 @@ int datatype_pack(bool packs, const void *buffer, int64_t count, struct datatype
     struct cursor data = cursor_of(buffer, count, type);
     struct cursor bytes = cursor_of_bytes(address_add(packed, *position), size);
     if (unlikely(type->original)) { /* the packed buffer may be on a device too */
-        struct located user = locate(data), other = locate_unknown(bytes);
-        TRY(packs ? located_copy(other, user, size) : located_copy(user, other, size));
+        struct device_cursor user = cursor_locate(data), other = cursor_locate_any(bytes);
+        TRY(packs ? device_cursor_copy(other, user, size) : device_cursor_copy(user, other, size));
     } else if (packs) {
         cursor_pack(&data, bytes.base, size);
     } else {
@@ -77,14 +77,14 @@ static int convert_anywhere(bool packs, const void *buffer, int64_t count, struc
                             void *packed, int64_t size) {
     if (likely(!type->original))
         return convert(packs, buffer, count, type, packed, size);
-    struct datatype *bytes = twin_new(datatype_byte);
-    struct mirror native = {0}, external = {0};
-    int error = mirror_open(&native, buffer, count, type);
-    if (!error && !(error = mirror_open(&external, packed, size, bytes)) &&
+    struct datatype *bytes = device_type_new(datatype_byte);
+    struct staging_buffer native = {0}, external = {0};
+    int error = staging_buffer_open(&native, buffer, count, type);
+    if (!error && !(error = staging_buffer_open(&external, packed, size, bytes)) &&
         !(error = convert(packs, native.buffer, count, type->original, external.buffer, size)))
-        error = mirror_write_back(packs ? &external : &native);
-    mirror_close(&native);
-    mirror_close(&external);
+        error = staging_buffer_write_back(packs ? &external : &native);
+    staging_buffer_close(&native);
+    staging_buffer_close(&external);
     object_release(&bytes->object);
     return error;
 }

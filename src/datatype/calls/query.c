@@ -1,6 +1,6 @@
 /* Questions about a datatype, its name, and counts in statuses. */
 #include "datatype/build.h"
-#include "datatype/calls.h"
+#include "datatype/calls/calls.h"
 #include "datatype/signature.h"
 #include "object/error.h"
 #include "object/name.h"

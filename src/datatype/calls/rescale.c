@@ -1,10 +1,8 @@
 /* Repeats a type's constructor calls on new basic types. */
-#include "datatype/rescale.h"
-
 #include "base/log.h"
 #include "base/memory.h"
 #include "datatype/build.h"
-#include "datatype/calls.h"
+#include "datatype/calls/calls.h"
 #include "object/error.h"
 
 #include <search.h>
@@ -113,7 +111,7 @@ static int make_basic(const struct rescaling *rescaling, struct datatype *basic,
     made->alignment = 1;
     made->element = made;
     made->external_size = basic->external_size;
-    datatype_set_loop(made, loop_of_run(0, size), &(struct hazards){0});
+    datatype_set_loop(made, loop_of_run(0, size), &(struct build_errors){0});
     return MPI_SUCCESS;
 }
 

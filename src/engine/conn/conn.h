@@ -49,8 +49,8 @@ struct conn {
     /* The rest is the protocol's. */
     struct transfer *filling_receive; /* where PACKET_FRAGMENT goes: one of these two, or nowhere */
     struct unexpected *filling_message;
-    struct pipe *staging;         /* of the first of `sends`, if its buffer is on a device */
-    struct copy_policy *policies; /* for what it receives; see rndv/rndv.c */
+    struct device_pipeline *staging; /* of the first of `sends`, if its buffer is on a device */
+    struct copy_policy *policies;    /* for what it receives; see rndv/rndv.c */
 
     struct list in_paused; /* linked to itself unless the peer was told to pause */
     bool is_paused;        /* by the peer */

@@ -58,7 +58,7 @@ struct matched_state {
     /* The rendezvous method's */
     struct copy_policy *policy; /* that wants to know how long the copy takes, or NULL */
     int64_t began, read_ended;
-    struct pipe *staging;
+    struct device_pipeline *staging;
     uint32_t ticket;
     uint8_t copy; /* an `enum copy_method` */
     bool cma_has_failed;

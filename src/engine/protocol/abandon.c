@@ -3,7 +3,7 @@
  * The user gets the buffer back at once, but the peer may be anywhere in the protocol. So a send leaves a
  * copy of its data behind, which goes on in its place. The receiver then gets the data as it was, or nothing.
  */
-#include "datatype/located.h"
+#include "datatype/device_copy.h"
 #include "engine/protocol/protocol.h"
 
 #include <stdlib.h>
@@ -69,7 +69,8 @@ struct transfer *send_leave_copy(struct transfer *send, int error) {
     struct conn *conn = send->conn;
     int64_t bytes = cursor_left(&send->data);
     void *data = malloc((size_t)max64(bytes, 1));
-    if (!data || located_copy(locate(cursor_of_bytes(data, bytes)), locate(send->data), bytes)) {
+    if (!data ||
+        device_cursor_copy(cursor_locate(cursor_of_bytes(data, bytes)), cursor_locate(send->data), bytes)) {
         free(data);
         return NULL;
     }

@@ -2,7 +2,7 @@
  * The lane's lock is held. */
 #pragma once
 
-#include "datatype/twin.h"
+#include "datatype/device_type.h"
 #include "engine/conn/poll.h"
 #include "engine/protocol/protocol.h"
 
@@ -22,7 +22,7 @@ ALWAYS_INLINE void send_describe(struct transfer *send, struct conn *conn, const
 /* Returns false, having done nothing, if the message needs send_start. */
 ALWAYS_INLINE bool send_fast(struct conn *conn, const struct envelope *envelope, const struct cursor *data) {
     int64_t bytes = cursor_left(data);
-    if (unlikely(cursor_has_twin(data) || conn->allowance <= 0))
+    if (unlikely(cursor_has_device_type(data) || conn->allowance <= 0))
         return false;
     struct ring_room room = conn_reserve_fast(conn, bytes);
     if (unlikely(!room.slot))

@@ -139,7 +139,7 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     conn->lane->open_rendezvous += !state->is_eager;
     /* Only a fragment can tell of a failure to read a device. */
     bool is_whole = !state->awaits_answer && bytes <= conn->largest_whole && !state->piggyback.serial &&
-                    !(bytes && cursor_has_twin(data));
+                    !(bytes && cursor_has_device_type(data));
     send_enqueue(send, is_whole ? STAGE_QUEUED_EAGER : STAGE_QUEUED_RTS);
 }
 

@@ -3,7 +3,7 @@
  * answers with the pipeline's packets. */
 #include "base/settings.h"
 #include "boot/boot.h"
-#include "datatype/located.h"
+#include "datatype/device_copy.h"
 #include "datatype/wire.h"
 #include "engine/rndv/rndv.h"
 #include "object/error.h"
@@ -20,8 +20,8 @@ struct gpu_handle {
 /* The receiver */
 
 static bool is_usable(const struct transfer *receive) {
-    return cursor_has_twin(&receive->data) && settings.gpu_ipc && peer_is_local(receive->conn->peer) &&
-           locate(receive->data).device;
+    return cursor_has_device_type(&receive->data) && settings.gpu_ipc && peer_is_local(receive->conn->peer) &&
+           cursor_locate(receive->data).device;
 }
 
 static void start(struct transfer *receive) {
@@ -33,18 +33,18 @@ static void start(struct transfer *receive) {
 static bool copy_from_sender(struct transfer *receive, const struct gpu_handle *handle,
                              struct datatype *type) {
     struct outcome *outcome = &receive->request.outcome;
-    struct located to = locate(receive->data);
-    struct located from = {
+    struct device_cursor to = cursor_locate(receive->data);
+    struct device_cursor from = {
         {(char *)(uintptr_t)handle->base, type, handle->position, handle->position + outcome->bytes},
         to.device};
     char *imported = NULL;
     if (receive->conn->peer == job.rank)
-        from = locate_unknown(from.cursor);
+        from = cursor_locate_any(from.cursor);
     else if (to.device && (imported = device_import(to.device, receive->conn->peer, &handle->export)))
         from.cursor.base = address_add(imported, (int64_t)(handle->base - handle->export.start));
     else
         return false;
-    outcome->error = first_error(outcome->error, located_copy(to, from, outcome->bytes));
+    outcome->error = first_error(outcome->error, device_cursor_copy(to, from, outcome->bytes));
     if (imported)
         device_import_end(to.device, imported);
     return true;
@@ -80,7 +80,7 @@ static bool export_cursor(const struct cursor *data, struct device_export *expor
 
 static bool push(struct transfer *send) {
     struct conn *conn = send->conn;
-    struct located data = locate(send->data);
+    struct device_cursor data = cursor_locate(send->data);
     struct gpu_handle handle = {.base = (uintptr_t)data.cursor.base, .position = data.cursor.position};
     bool can_share = data.device && (conn->peer == job.rank || export_cursor(&data.cursor, &handle.export));
     int64_t described = 0;

@@ -2,27 +2,28 @@
  * serves every connection, datatype and device, but needs both sides to the end. */
 #include "base/clock.h"
 #include "boot/boot.h"
-#include "datatype/located.h"
+#include "datatype/device_copy.h"
 #include "engine/rndv/rndv.h"
 #include "object/error.h"
 
 /* A device's buffer passes through pinned staging buffers, which stay open from packet to packet. */
 
-static void close_staging(struct transfer *transfer, struct pipe **staging) {
+static void close_staging(struct transfer *transfer, struct device_pipeline **staging) {
     struct outcome *outcome = &transfer->request.outcome;
     if (*staging)
-        outcome->error = first_error(outcome->error, pipe_close(*staging));
+        outcome->error = first_error(outcome->error, device_pipeline_close(*staging));
     *staging = NULL;
 }
 
 /* `left` counts these bytes and all that are still to move. */
-NOINLINE static void move_through_staging(struct transfer *transfer, struct pipe **staging, void *payload,
-                                          int64_t bytes, int64_t left) {
+NOINLINE static void move_through_staging(struct transfer *transfer, struct device_pipeline **staging,
+                                          void *payload, int64_t bytes, int64_t left) {
     if (!bytes)
         return;
     if (!*staging)
-        *staging = pipe_open(locate(transfer->data), left, transfer->stage == STAGE_RECEIVING);
-    pipe_move(*staging, &(struct cursor){payload, NULL, 0, bytes}, bytes);
+        *staging =
+            device_pipeline_open(cursor_locate(transfer->data), left, transfer->stage == STAGE_RECEIVING);
+    device_pipeline_move(*staging, &(struct cursor){payload, NULL, 0, bytes}, bytes);
     transfer->data.position += bytes;
     if (bytes == left)
         close_staging(transfer, staging);
@@ -67,7 +68,7 @@ void pipeline_fill(struct transfer *receive, const void *data, int64_t bytes, bo
     int64_t room = min64(receive->matched.coming, cursor_left(&receive->data));
     if (unlikely(sender_has_failed))
         fail_for_sender(receive);
-    if (cursor_has_twin(&receive->data))
+    if (cursor_has_device_type(&receive->data))
         move_through_staging(receive, &receive->matched.staging, (void *)data, min64(bytes, room), room);
     else
         copy_out(&receive->data, data, min64(bytes, room), receive->request.outcome.bytes);
@@ -100,7 +101,7 @@ bool pipeline_push(struct transfer *send, enum packet_kind kind) {
         struct ring_room room = conn_reserve(conn, bytes);
         if (!room.payload)
             return false;
-        bool is_staged = cursor_has_twin(data);
+        bool is_staged = cursor_has_device_type(data);
         if (is_staged)
             move_through_staging(send, &conn->staging, room.payload, bytes, cursor_left(data));
         else

@@ -1,7 +1,7 @@
 #include "rma/access/access.h"
 
 #include "base/cpu/copy.h"
-#include "datatype/twin.h"
+#include "datatype/device_type.h"
 #include "object/error.h"
 #include "rma/access/regions.h"
 
@@ -256,7 +256,7 @@ NOINLINE int access_accumulate(struct win *win, const struct target *target, con
 struct datatype *access_device_type(const struct target *target, struct cursor *place) {
     if (likely(target->method != RMA_ON_DEVICE))
         return NULL;
-    return place->type = twin_new(place->type ? place->type : datatype_byte);
+    return place->type = device_type_new(place->type ? place->type : datatype_byte);
 }
 
 ALWAYS_INLINE int perform_at(struct win *win, const struct target *target, const struct rma_access *access,

@@ -1,7 +1,7 @@
 /* Checks of the buffers of operations in flight: one that is being sent keeps its content, and no two
  * receives share memory. */
 #include "base/settings.h"
-#include "datatype/twin.h"
+#include "datatype/device_type.h"
 #include "tool/check/parts.h"
 
 #include <search.h>
@@ -44,15 +44,15 @@ static int64_t choose_step(const struct call_data *blocks, int count, struct bud
 }
 
 static uint64_t checksum_block(const struct call_data *block, int64_t step, uint64_t sum) {
-    struct twins twins;
-    twins_begin(&twins);
+    struct device_types held;
+    device_types_begin(&held);
     struct cursor data =
-        cursor_of(block->buffer, block->count, twins_add(&twins, block->buffer, block->type));
+        cursor_of(block->buffer, block->count, device_types_add(&held, block->buffer, block->type));
     for (; data.position < data.bytes; data.position += step)
         sum = checksum_piece(data, sum);
     data.position = data.bytes - PIECE_BYTES;
     sum = step > PIECE_BYTES && data.position > 0 ? checksum_piece(data, sum) : sum;
-    twins_end(&twins, MPI_SUCCESS); /* if the driver fails, the call itself says so */
+    device_types_end(&held, MPI_SUCCESS); /* if the driver fails, the call itself says so */
     return sum;
 }
 

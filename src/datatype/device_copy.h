@@ -1,25 +1,25 @@
 /* Copying to, from and between devices, in any layout. Every copy is complete when its function returns. */
 #pragma once
 
-#include "datatype/twin.h"
+#include "datatype/device_type.h"
 
-/* A cursor with no twin, and where its bytes are. */
-struct located {
+/* A cursor with no device datatype, and where its bytes are. */
+struct device_cursor {
     struct cursor cursor;
     struct device *device; /* NULL for the host */
 };
 
-/* Asks the driver only if the cursor has a twin. */
-struct located locate(struct cursor cursor);
+/* Asks the driver only if the cursor has a device datatype. */
+struct device_cursor cursor_locate(struct cursor cursor);
 
 /* Asks it in any case. */
-struct located locate_unknown(struct cursor cursor);
+struct device_cursor cursor_locate_any(struct cursor cursor);
 
-static inline char *located_address(const struct located *run) {
+static inline char *device_cursor_address(const struct device_cursor *run) {
     return address_add(run->cursor.base, run->cursor.position);
 }
 
-int located_copy(struct located to, struct located from, int64_t bytes);
+int device_cursor_copy(struct device_cursor to, struct device_cursor from, int64_t bytes);
 
 enum device_move {
     MOVE_PACK = 0,
@@ -33,8 +33,8 @@ void device_work_move(struct device_work *work, const struct cursor *cursor, cha
 
 /* Takes the next `bytes` of a buffer out of a device, or puts them in, in pieces of any size. The device
  * fills or empties one pinned buffer while the host is busy with another. */
-struct pipe;
+struct device_pipeline;
 
-struct pipe *pipe_open(struct located buffer, int64_t bytes, bool writes);
-void pipe_move(struct pipe *pipe, struct cursor *host, int64_t bytes);
-int pipe_close(struct pipe *pipe);
+struct device_pipeline *device_pipeline_open(struct device_cursor buffer, int64_t bytes, bool writes);
+void device_pipeline_move(struct device_pipeline *pipeline, struct cursor *host, int64_t bytes);
+int device_pipeline_close(struct device_pipeline *pipeline);

@@ -1,13 +1,13 @@
-#include "datatype/located.h"
+#include "datatype/device_copy.h"
 
 #include "base/memory.h"
 #include "object/error.h"
 
 #include <stdlib.h>
 
-enum { PIPE_CHUNK_BYTES = 512 * 1024, REPACKING_BYTES = 16 * 1024 * 1024 };
+enum { PIPELINE_CHUNK_BYTES = 512 * 1024, REPACKING_BYTES = 16 * 1024 * 1024 };
 
-struct located locate_unknown(struct cursor cursor) {
+struct device_cursor cursor_locate_any(struct cursor cursor) {
     struct datatype *type = cursor.type = cursor.type ? datatype_original(cursor.type) : NULL;
     if (type && datatype_is_contiguous(type, (cursor.bytes + type->size - 1) / type->size)) {
         cursor.base = address_add(cursor.base, type->true_lb);
@@ -16,11 +16,11 @@ struct located locate_unknown(struct cursor cursor) {
     struct cursor copy = cursor;
     struct iovec first = {0};
     cursor_runs(&copy, cursor_left(&cursor) > 0, &first, 1);
-    return (struct located){cursor, first.iov_base ? device_holding(first.iov_base) : NULL};
+    return (struct device_cursor){cursor, first.iov_base ? device_holding(first.iov_base) : NULL};
 }
 
-struct located locate(struct cursor cursor) {
-    return cursor_has_twin(&cursor) ? locate_unknown(cursor) : (struct located){cursor, NULL};
+struct device_cursor cursor_locate(struct cursor cursor) {
+    return cursor_has_device_type(&cursor) ? cursor_locate_any(cursor) : (struct device_cursor){cursor, NULL};
 }
 
 struct mover {
@@ -61,100 +61,101 @@ struct staging_chunk {
     char *chunk;
 };
 
-struct pipe {
-    struct located buffer; /* at what the device has not been asked for yet */
+struct device_pipeline {
+    struct device_cursor buffer; /* at what the device has not been asked for yet */
     bool writes;
     int current;
     int64_t chunk_bytes, used; /* of the current half */
     struct staging_chunk halves[2];
 };
 
-static struct staging_chunk *current_half(struct pipe *pipe) {
-    struct staging_chunk *half = &pipe->halves[pipe->current];
+static struct staging_chunk *current_half(struct device_pipeline *pipeline) {
+    struct staging_chunk *half = &pipeline->halves[pipeline->current];
     if (!half->work.device) {
-        device_work_begin(&half->work, pipe->buffer.device);
-        half->chunk = device_work_memory(&half->work, MEMORY_PINNED, pipe->chunk_bytes);
+        device_work_begin(&half->work, pipeline->buffer.device);
+        half->chunk = device_work_memory(&half->work, MEMORY_PINNED, pipeline->chunk_bytes);
     }
     return half;
 }
 
 /* Gives the current half to the device, and goes on to the other. */
-static void pipe_turn(struct pipe *pipe) {
-    struct cursor *cursor = &pipe->buffer.cursor;
-    int64_t bytes = min64(pipe->used, cursor_left(cursor));
+static void swap_chunks(struct device_pipeline *pipeline) {
+    struct cursor *cursor = &pipeline->buffer.cursor;
+    int64_t bytes = min64(pipeline->used, cursor_left(cursor));
     if (bytes) {
-        struct staging_chunk *half = current_half(pipe);
-        device_work_move(&half->work, cursor, half->chunk, bytes, pipe->writes ? MOVE_UNPACK : MOVE_PACK);
+        struct staging_chunk *half = current_half(pipeline);
+        device_work_move(&half->work, cursor, half->chunk, bytes, pipeline->writes ? MOVE_UNPACK : MOVE_PACK);
         cursor->position += bytes;
     }
-    pipe->current = !pipe->current;
+    pipeline->current = !pipeline->current;
 }
 
-struct pipe *pipe_open(struct located buffer, int64_t bytes, bool writes) {
-    struct pipe *pipe = memory_zeroed(1, sizeof *pipe);
-    pipe->buffer = buffer;
-    pipe->buffer.cursor.bytes = buffer.cursor.position + bytes;
-    pipe->writes = writes;
-    pipe->chunk_bytes = min64(bytes, PIPE_CHUNK_BYTES);
+struct device_pipeline *device_pipeline_open(struct device_cursor buffer, int64_t bytes, bool writes) {
+    struct device_pipeline *pipeline = memory_zeroed(1, sizeof *pipeline);
+    pipeline->buffer = buffer;
+    pipeline->buffer.cursor.bytes = buffer.cursor.position + bytes;
+    pipeline->writes = writes;
+    pipeline->chunk_bytes = min64(bytes, PIPELINE_CHUNK_BYTES);
     if (!writes && buffer.device) {
-        pipe->used = pipe->chunk_bytes;
-        pipe_turn(pipe);
+        pipeline->used = pipeline->chunk_bytes;
+        swap_chunks(pipeline);
     }
-    return pipe;
+    return pipeline;
 }
 
 /* Where the host may read or write the next bytes, at most `*bytes` of them. NULL after an error. */
-static char *pipe_next(struct pipe *pipe, int64_t *bytes) {
-    if (pipe->used == pipe->chunk_bytes) {
-        pipe_turn(pipe);
-        device_work_wait(&current_half(pipe)->work);
-        pipe->used = 0;
+static char *next_pinned_bytes(struct device_pipeline *pipeline, int64_t *bytes) {
+    if (pipeline->used == pipeline->chunk_bytes) {
+        swap_chunks(pipeline);
+        device_work_wait(&current_half(pipeline)->work);
+        pipeline->used = 0;
     }
-    struct staging_chunk *half = current_half(pipe);
-    *bytes = min64(*bytes, pipe->chunk_bytes - pipe->used);
-    pipe->used += *bytes;
-    return half->work.error ? NULL : half->chunk + pipe->used - *bytes;
+    struct staging_chunk *half = current_half(pipeline);
+    *bytes = min64(*bytes, pipeline->chunk_bytes - pipeline->used);
+    pipeline->used += *bytes;
+    return half->work.error ? NULL : half->chunk + pipeline->used - *bytes;
 }
 
-void pipe_move(struct pipe *pipe, struct cursor *host, int64_t bytes) {
-    if (!pipe->buffer.device) {
-        cursor_copy(pipe->writes ? &pipe->buffer.cursor : host, pipe->writes ? host : &pipe->buffer.cursor,
-                    bytes);
+void device_pipeline_move(struct device_pipeline *pipeline, struct cursor *host, int64_t bytes) {
+    if (!pipeline->buffer.device) {
+        cursor_copy(pipeline->writes ? &pipeline->buffer.cursor : host,
+                    pipeline->writes ? host : &pipeline->buffer.cursor, bytes);
         return;
     }
     for (int64_t piece; (piece = bytes) > 0; bytes -= piece) {
-        char *pinned = pipe_next(pipe, &piece);
+        char *pinned = next_pinned_bytes(pipeline, &piece);
         if (!pinned)
             host->position += piece;
-        else if (pipe->writes)
+        else if (pipeline->writes)
             cursor_pack(host, pinned, piece);
         else
             cursor_unpack(host, pinned, piece);
     }
 }
 
-int pipe_close(struct pipe *pipe) {
+int device_pipeline_close(struct device_pipeline *pipeline) {
     int error = MPI_SUCCESS;
-    if (pipe->writes)
-        pipe_turn(pipe);
+    if (pipeline->writes)
+        swap_chunks(pipeline);
     for (int i = 0; i < 2; i++)
-        if (pipe->halves[i].work.device)
-            error = first_error(error, device_work_end(&pipe->halves[i].work));
-    free(pipe);
+        if (pipeline->halves[i].work.device)
+            error = first_error(error, device_work_end(&pipeline->halves[i].work));
+    free(pipeline);
     return error;
 }
 
 /* A kernel on one device may not be able to reach the other. */
-static int copy_through_host(struct located to, struct located from, int64_t bytes) {
-    struct pipe *out = pipe_open(from, bytes, false), *in = pipe_open(to, bytes, true);
+static int copy_through_host(struct device_cursor to, struct device_cursor from, int64_t bytes) {
+    struct device_pipeline *out = device_pipeline_open(from, bytes, false),
+                           *in = device_pipeline_open(to, bytes, true);
     for (int64_t piece; (piece = bytes) > 0; bytes -= piece) {
-        char *pinned = pipe_next(out, &piece);
+        char *pinned = next_pinned_bytes(out, &piece);
         if (!pinned)
             break;
-        pipe_move(in, &(struct cursor){pinned, NULL, 0, piece}, piece);
+        device_pipeline_move(in, &(struct cursor){pinned, NULL, 0, piece}, piece);
     }
-    int error = pipe_close(out);
-    return first_error(error, pipe_close(in));
+    int error = device_pipeline_close(out);
+    return first_error(error, device_pipeline_close(in));
 }
 
 static void repack(struct device_work *work, struct cursor to, struct cursor from, int64_t bytes) {
@@ -167,22 +168,22 @@ static void repack(struct device_work *work, struct cursor to, struct cursor fro
     }
 }
 
-int located_copy(struct located to, struct located from, int64_t bytes) {
+int device_cursor_copy(struct device_cursor to, struct device_cursor from, int64_t bytes) {
     if (!bytes)
         return MPI_SUCCESS;
     if (!from.device || !to.device) {
-        struct pipe *pipe = pipe_open(from.device ? from : to, bytes, !from.device);
-        pipe_move(pipe, from.device ? &to.cursor : &from.cursor, bytes);
-        return pipe_close(pipe);
+        struct device_pipeline *pipeline = device_pipeline_open(from.device ? from : to, bytes, !from.device);
+        device_pipeline_move(pipeline, from.device ? &to.cursor : &from.cursor, bytes);
+        return device_pipeline_close(pipeline);
     }
     if (to.device != from.device && (to.cursor.type || from.cursor.type))
         return copy_through_host(to, from, bytes);
     struct device_work work;
     device_work_begin(&work, to.device);
     if (!to.cursor.type)
-        device_work_move(&work, &from.cursor, located_address(&to), bytes, MOVE_PACK);
+        device_work_move(&work, &from.cursor, device_cursor_address(&to), bytes, MOVE_PACK);
     else if (!from.cursor.type)
-        device_work_move(&work, &to.cursor, located_address(&from), bytes, MOVE_UNPACK);
+        device_work_move(&work, &to.cursor, device_cursor_address(&from), bytes, MOVE_UNPACK);
     else
         repack(&work, to.cursor, from.cursor, bytes);
     return device_work_end(&work);

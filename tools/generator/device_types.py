@@ -1,4 +1,4 @@
-"""How an entry point gives buffers that may be on a GPU a twin of their datatype (src/datatype/twin.h)."""
+"""How an entry point gives a device datatype to a buffer that may be on a GPU (datatype/device_type.h)."""
 
 from .arguments import Body
 from .hooks import first
@@ -27,9 +27,9 @@ def additions(body: Body) -> list[str]:
         datatype = first(body.function, *DATATYPES.get(buffer.name, ()))
         if datatype and datatype.is_array:
             arrays = f"{DISPLACEMENTS[datatype.name]}, {datatype.name}, {LENGTHS[datatype.length or '']}"
-            lines.append(f"twins_add_all(&twins, {buffer.name}, {arrays});")
+            lines.append(f"device_types_add_all(&held, {buffer.name}, {arrays});")
         elif datatype:
-            lines.append(f"{datatype.name} = twins_add(&twins, {buffer.name}, {datatype.name});")
+            lines.append(f"{datatype.name} = device_types_add(&held, {buffer.name}, {datatype.name});")
     return [body.expand(line) for line in lines]
 
 
@@ -42,11 +42,11 @@ def calling(body: Body, call: str) -> list[str]:
     owner = first(function, *PROMISES)
     promise = body.expand(f" && !load_relaxed(&{PROMISES[owner.name]})") if owner else ""
     name, _, arguments = call.partition("(")
-    rare = ["struct twins twins;", "twins_begin(&twins);", *adding]
+    rare = ["struct device_types held;", "device_types_begin(&held);", *adding]
     if "&request_" in arguments:  # or it could not stay in a register on the fast path either
         rare.append("struct request *made = NULL;")
     passed = arguments.replace("&request_", "&made")
-    rare.append(f"failure = twins_end(&twins, NOT_INLINED({name})({passed});")
+    rare.append(f"failure = device_types_end(&held, NOT_INLINED({name})({passed});")
     if "&request_" in arguments:
         rare.append("request_ = made;")
     return [

@@ -71,3 +71,13 @@ int datatype_pack_external(bool packs, const char *representation, const void *b
                            struct datatype *type, const void *packed, int64_t room, int64_t *position);
 int datatype_pack_external_size(const char *representation, int64_t count, struct datatype *type,
                                 int64_t *size);
+
+/* rescale.c. Sets the size that a basic type has on another machine, which is positive. */
+typedef int basic_sizer(const void *context, struct datatype *basic, int64_t *size);
+
+/* Gives a reference to the type as it would be where basic types have those sizes and need no alignment,
+ * which is how a file in another representation sees it. Displacements in elements follow the new sizes, and
+ * those in bytes stay. It serves for its layout and for measuring its signature, and is never given to the
+ * user. */
+int datatype_rescale(struct datatype *type, basic_sizer *size_of, const void *context,
+                     struct datatype **rescaled);
