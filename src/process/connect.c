@@ -6,7 +6,7 @@
 #include "object/tolerate.h"
 #include "process/dynamic.h"
 #include "process/port.h"
-#include "transport/tcp/proof.h"
+#include "transport/tcp/handshake.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -75,13 +75,13 @@ static int exchange_magic(int fd, bool has_failed) {
     int type = 0;
     if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) != 0 || type != SOCK_STREAM)
         return error_new(MPI_ERR_ARG, "fd is %d; it must be a connected socket of type SOCK_STREAM", fd);
-    uint64_t refusal = ~(uint64_t)PROOF_MAGIC, mine = has_failed ? refusal : PROOF_MAGIC, theirs = 0;
+    uint64_t refusal = ~(uint64_t)HANDSHAKE_MAGIC, mine = has_failed ? refusal : HANDSHAKE_MAGIC, theirs = 0;
     int failure = oob_sendrecv(fd, &mine, sizeof mine, &theirs, sizeof theirs, NO_TIME_LIMIT);
     if (failure)
         return error_new(MPI_ERR_OTHER, "cannot talk to the socket's other end: %s", strerror(failure));
     if (theirs == refusal)
         return error_new(MPI_ERR_OTHER, "the call failed at the socket's other end");
-    if (theirs != PROOF_MAGIC)
+    if (theirs != HANDSHAKE_MAGIC)
         return error_new(MPI_ERR_OTHER,
                          "the socket has unread data, or its other end is not in MPI_Comm_join of "
                          "this version of Tern");

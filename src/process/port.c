@@ -12,7 +12,7 @@
 #include "object/error.h"
 #include "object/finalize.h"
 #include "transport/network.h"
-#include "transport/tcp/proof.h"
+#include "transport/tcp/handshake.h"
 #include "transport/tcp/socket.h"
 
 #include <errno.h>
@@ -131,7 +131,7 @@ int port_open(bool for_other_machines, char name[PORT_NAME_BYTES]) {
     if ((made.listeners[0] = oob_listen_locally(local_address_of(made.secret), SOCK_NONBLOCK)) < 0)
         return error_new(MPI_ERR_OTHER, "cannot open a socket for the port: %s", strerror(errno));
     if (for_other_machines)
-        made.listener_count += socket_listen_some(&made.listeners[1], addresses, sizeof addresses, true);
+        made.listener_count += socket_listen(&made.listeners[1], addresses, sizeof addresses, true);
     secret_format(made.secret, secret);
     snprintf(made.name, sizeof made.name, PREFIX "%s:%016" PRIx64 ":%s", secret, locality_machine(),
              addresses);
@@ -167,7 +167,7 @@ static bool client_confirms(const struct open_port *port, const struct port_clie
     const struct challenge *theirs = &client->greeting.challenge;
     struct port_message answer = {challenge_new(), mac_of(port->secret, STEP_ANSWER, theirs)};
     uint64_t confirmation;
-    return theirs->magic == PROOF_MAGIC &&
+    return theirs->magic == HANDSHAKE_MAGIC &&
            client->greeting.mac == mac_of(port->secret, STEP_GREETING, theirs) &&
            oob_sendrecv(client->fd, &answer, sizeof answer, &confirmation, sizeof confirmation,
                         settings.network_timeout) == 0 &&
@@ -296,7 +296,7 @@ static int start_connecting(const char *name, struct port_attempt *attempt) {
         return error_new(MPI_ERR_PORT,
                          "the port is on another machine, and its name has no valid network address");
     for (int i = 0; i < count; i++)
-        add_socket(attempt, socket_dial(&addresses[i]));
+        add_socket(attempt, socket_connect(&addresses[i]));
     return MPI_SUCCESS;
 }
 

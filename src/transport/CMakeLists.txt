@@ -7,7 +7,7 @@ function(add_fabric_plugin name header library)
         message(STATUS "No ${header}, so the transport ${name} is not built")
         return()
     endif()
-    add_library(tern-${name} MODULE ${name}/${name}.c)
+    add_library(tern-${name} MODULE fabric/${name}/${name}.c)
     set_target_properties(tern-${name} PROPERTIES
         C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
     target_include_directories(tern-${name} PRIVATE "${PROJECT_SOURCE_DIR}/src")

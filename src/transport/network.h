@@ -16,7 +16,7 @@ enum {
     NETWORK_LANES = 60,
     /* A `remote_lane` has the connection's generation times this added. So a late connection from before two
      * jobs disconnected cannot take the place of a new channel. */
-    NETWORK_ERA = 64,
+    NETWORK_GENERATION = 64,
     NETWORK_PACKET_KINDS = 0xf0, /* the kinds above are the transports' own */
     NETWORK_ADDRESS_BYTES = 176, /* so that an address, a name and a secret fit in an MPI port name */
 };
@@ -45,11 +45,11 @@ int network_start_thread(void);
 const char *network_address(void);
 
 /* Says how to reach a process of another job. Ranks of this job are looked up. Any thread may call it. */
-void network_introduce(struct process_name peer, const char *address,
-                       const uint8_t secret[BOOT_SECRET_BYTES]);
+void network_add_contact(struct process_name peer, const char *address,
+                         const uint8_t secret[BOOT_SECRET_BYTES]);
 
 /* Drops the addresses of a job's processes. Existing channels keep theirs. */
-void network_forget(uint64_t job_id);
+void network_drop_contacts(uint64_t job_id);
 
 /* Lives until it is closed. */
 struct channel *network_channel(uint32_t lane, struct process_name peer, uint32_t remote_lane, void *owner);
@@ -61,9 +61,9 @@ void channel_commit(struct channel *channel, struct packet packet, bool more);
 
 /* The receiver calls the first before it sends its CTS, and the sender then the second. Both give the same
  * `bytes`, above 0. */
-void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes);
-void channel_send_bulk(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
-                       uint32_t send);
+void channel_expect_payload(struct channel *channel, uint32_t receive, void *to, int64_t bytes);
+void channel_send_payload(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
+                          uint32_t send);
 
 /* Whether the transport can read and write remote memory. Any thread may call this and the next two. */
 bool network_has_remote_access(void);
@@ -71,8 +71,8 @@ bool network_has_remote_access(void);
 /* Registers memory for remote access over channels to that lane, and fills in the key, which starts as zeros.
  * Some fabrics need the lane to be polled for an access. On failure returns NULL, and leaves the key
  * invalid. */
-struct exposure *network_expose(uint32_t lane, void *memory, int64_t bytes, struct remote_key *key);
-void network_conceal(struct exposure *exposure);
+struct network_region *network_register(uint32_t lane, void *memory, int64_t bytes, struct remote_key *key);
+void network_deregister(struct network_region *registered);
 
 /* The answer is final once a packet has come by the channel. */
 bool channel_has_remote_access(const struct channel *channel);
@@ -84,11 +84,11 @@ void channel_access(struct channel *channel, const struct remote_access *access,
 void channel_abandon(struct channel *channel);
 
 /* Whether it has neither connected nor failed yet. The lane is woken when that changes. */
-bool channel_is_dialling(struct channel *channel);
+bool channel_is_connecting(struct channel *channel);
 
 /* No handler is called for the channel after this. What was committed still goes out, and the peer then sees
  * this side as stopped. Rendezvous payloads must have finished, or been abandoned. */
-void channel_hang_up(struct channel *channel);
+void channel_close(struct channel *channel);
 
 /* Returns whether anything happened. */
 bool network_poll(uint32_t lane);

@@ -4,7 +4,7 @@
 #include "base/basics.h"
 
 /* Registered memory, as its owner holds it. */
-struct exposure;
+struct network_region;
 
 /* How others reach it. It crosses the wire as it is. */
 struct remote_key {

@@ -38,5 +38,5 @@ add_library(fuzz_library STATIC $<TARGET_OBJECTS:objects_common> $<TARGET_OBJECT
 set_target_properties(fuzz_library PROPERTIES LINKER_LANGUAGE C)
 set(FUZZ_ALSO "-I${GENERATED}/${abi}" $<TARGET_FILE:fuzz_library> -Wl,--gc-sections)
 set(FUZZ_NEEDS fuzz_library)
-tern_fuzz(packets 5000 transport/network.c transport/sending.c transport/tcp/stream.c engine/conn/net.c
+tern_fuzz(packets 5000 transport/dispatch/poll.c transport/dispatch/send.c transport/dispatch/frames.c transport/tcp/stream.c engine/conn/net.c
           engine/protocol/wire.c engine/protocol/receive.c engine/protocol/send.c engine/protocol/unexpected.c)

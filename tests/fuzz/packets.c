@@ -1,11 +1,11 @@
 /* Whatever an authenticated peer may write to its connection, through the TCP stream's parser and into the
- * engine, which has receives posted and sends awaiting their receives. The keeper is left out, so that runs
- * repeat. */
+ * engine, which has receives posted and sends awaiting their receives. The network thread is left out, so
+ * that runs repeat. */
 #include "engine/engine.h"
 #include "engine/jobs/jobs.h"
 #include "engine/messages.h"
 #include "engine/protocol/protocol.h"
-#include "transport/tcp/connect.h"
+#include "transport/connect/connect.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -16,20 +16,25 @@ static const int64_t sizes[TRANSFERS] = {0, 8, 100, 100, 8, 70000, 300000};
 static char *buffers[TRANSFERS];
 static struct conn *target;
 
-void keeper_start(void) {}
-void keeper_end(void) {}
-void keeper_schedule(struct chore *chore, int64_t nanoseconds) {}
-void keeper_watch(struct chore *chore, int fd, uint32_t events) {}
-void keeper_cancel(struct chore *chore) {}
-void keeper_forget(int fd) {}
-void dial_end(struct channel *channel) {}
-void connect_prepare(const char *transport) {}
-void connect_start_answering(void) {}
-void connect_hear_launcher(void) {}
-void connect_dial(struct channel *channel) {}
-void network_introduce(struct process_name peer, const char *address,
-                       const uint8_t secret[BOOT_SECRET_BYTES]) {}
-void network_forget(uint64_t job_id) {}
+void network_end_thread(void) {}
+void net_event_schedule(struct net_event *event, int64_t nanoseconds) {}
+void net_event_schedule_timeout(struct net_event *event, int64_t nanoseconds) {}
+void net_event_watch(struct net_event *event, int fd, uint32_t events) {}
+void net_event_cancel(struct net_event *event) {}
+void net_event_unwatch(int fd) {}
+void connect_listen(const char *transport) {}
+void connect_start_accepting(void) {}
+void connect_watch_launcher(void) {}
+void connect_start(struct channel *channel) {}
+void connect_cancel(struct channel *channel) {}
+
+int network_start_thread(void) {
+    return 0;
+}
+
+bool network_thread_is_ours(void) {
+    return false;
+}
 
 const char *network_address(void) {
     return "none";

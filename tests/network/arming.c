@@ -31,10 +31,10 @@ static void read_packets(void) {
 static void write_a_payload(void) {
     char data[8] = "payload";
     if (job.rank == 0) {
-        channel_send_bulk(channel, PAYLOAD_ID, data, sizeof data, PAYLOAD_ID);
+        channel_send_payload(channel, PAYLOAD_ID, data, sizeof data, PAYLOAD_ID);
         CHECK(wakes > 0);
     } else {
-        channel_expect_bulk(channel, PAYLOAD_ID, data, sizeof data);
+        channel_expect_payload(channel, PAYLOAD_ID, data, sizeof data);
     }
     while (!finished_payloads)
         poll_once();

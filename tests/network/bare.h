@@ -84,7 +84,7 @@ static inline void there_and_back(int turn) {
 static void part(void) {
     while (job.rank == 1 && !channel_peer_has_stopped(channel))
         poll_once();
-    channel_hang_up(channel);
+    channel_close(channel);
     channel = NULL;
     for (int polls = 0; polls < 100 || !network_is_drained(0); polls++)
         poll_once();

@@ -6,7 +6,7 @@
 enum { BYTES = 64 };
 
 static void fill_slowly(void) {
-    while (channel_is_dialling(channel))
+    while (channel_is_connecting(channel))
         sched_yield();
     say(0);
     memset(channel_reserve(channel, BYTES), FILLER, BYTES);

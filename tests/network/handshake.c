@@ -1,6 +1,6 @@
 /* The keyed hash, and the texts that name a listener. */
+#include "transport/tcp/handshake.h"
 #include "check.h"
-#include "transport/tcp/proof.h"
 #include "transport/tcp/socket.h"
 
 /* The example in the paper that defines SipHash. */

@@ -129,7 +129,7 @@ bool conn_has_ended(const struct conn *conn, bool for_good) {
 }
 
 bool conn_is_connecting(const struct conn *conn) {
-    return conn->channel && channel_is_dialling(conn->channel);
+    return conn->channel && channel_is_connecting(conn->channel);
 }
 
 bool conn_has_connected(const struct conn *conn) {
@@ -164,7 +164,7 @@ void conn_close(struct conn *conn) {
     if (conn->channel && peer_has_failed(conn->peer))
         channel_abandon(conn->channel);
     if (conn->channel)
-        channel_hang_up(conn->channel);
+        channel_close(conn->channel);
     else
         shm_close_conn(conn);
     forget_controls(conn);

@@ -14,14 +14,15 @@ static uint32_t generation_with(int peer) {
 void net_open_conn(struct conn *conn) {
     net_start();
     conn->largest_whole = conn->largest_payload = PACKET_LARGEST_PAYLOAD;
-    conn->channel = network_channel(conn->lane->index, peer_name(conn->peer),
-                                    conn->remote_lane + generation_with(conn->peer) * NETWORK_ERA, conn);
+    conn->channel =
+        network_channel(conn->lane->index, peer_name(conn->peer),
+                        conn->remote_lane + generation_with(conn->peer) * NETWORK_GENERATION, conn);
 }
 
 static void on_called(uint32_t lane, struct process_name name, uint32_t remote_lane) {
     int peer = peer_by_name(name);
-    uint32_t plain_lane = remote_lane % NETWORK_ERA;
-    if (peer >= 0 && remote_lane == plain_lane + generation_with(peer) * NETWORK_ERA)
+    uint32_t plain_lane = remote_lane % NETWORK_GENERATION;
+    if (peer >= 0 && remote_lane == plain_lane + generation_with(peer) * NETWORK_GENERATION)
         conn_to(lanes[lane], peer, plain_lane);
 }
 
@@ -69,11 +70,11 @@ bool net_is_drained(const struct lane *lane) {
 }
 
 void conn_expect_payload(struct conn *conn, uint32_t receive, void *to, int64_t bytes) {
-    channel_expect_bulk(conn->channel, receive, to, bytes);
+    channel_expect_payload(conn->channel, receive, to, bytes);
 }
 
 void conn_send_payload(struct conn *conn, uint32_t receive, const void *from, int64_t bytes, uint32_t send) {
-    channel_send_bulk(conn->channel, receive, from, bytes, send);
+    channel_send_payload(conn->channel, receive, from, bytes, send);
 }
 
 bool conn_has_remote_access(const struct conn *conn) {

@@ -98,7 +98,7 @@ struct contact contact_make(void) {
 
 void contact_take(int peer, const struct contact *contact) {
     if (peer >= job.size && !peer_is_local(peer) && memchr(contact->address, '\0', sizeof contact->address))
-        network_introduce(peer_name(peer), contact->address, contact->secret);
+        network_add_contact(peer_name(peer), contact->address, contact->secret);
 }
 
 struct peer_list {

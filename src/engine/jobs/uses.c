@@ -49,7 +49,7 @@ static void forget_if_settled(struct other_job *other) {
         segment_close(other->segment);
     other->segment = NULL;
     if (net_is_on())
-        network_forget(load_relaxed(&other->id));
+        network_drop_contacts(load_relaxed(&other->id));
 }
 
 /* A job that still had packets to get when its last use ended is forgotten along with a later one. */

@@ -147,6 +147,6 @@ void helper_remove_window(struct win *win) {
     free(win->am_queues);
     win->am_queues = NULL;
     if (win->exposure)
-        network_conceal(win->exposure);
+        network_deregister(win->exposure);
     free(win->key);
 }

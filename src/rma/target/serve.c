@@ -116,7 +116,7 @@ static void send_key(struct am_queue *queue) {
     if (!win->key) {
         win->key = memory_zeroed(1, sizeof *win->key);
         if (!own->checks_addresses && own->size)
-            win->exposure = network_expose(queue->context->id.lane, own->base, own->size, win->key);
+            win->exposure = network_register(queue->context->id.lane, own->base, own->size, win->key);
     }
     send_reply(queue, cursor_of_bytes(win->key, sizeof *win->key));
 }

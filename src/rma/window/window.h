@@ -152,7 +152,7 @@ struct win {
     _Atomic int busy_queues;
     _Atomic bool is_closing; /* the helper refuses what would have to wait */
     struct remote_key *key;  /* the helper's too: NULL until an origin asks for it */
-    struct exposure *exposure;
+    struct network_region *exposure;
     bool sends_ams;
 
     char *block_memory; /* the control records of the node's ranks, then any memory that was allocated */

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
-#include "transport/tcp/proof.h"
+#include "transport/tcp/handshake.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -67,11 +67,11 @@ static void pending_time_out(struct net_event *event) {
 
 static bool request_is_good(const struct handshake_request *request, const struct challenge *challenge) {
     struct process_name client = request->client;
-    return request->challenge.magic == PROOF_MAGIC &&
+    return request->challenge.magic == HANDSHAKE_MAGIC &&
            request->mac == handshake_request_mac(request, challenge, job.secret) &&
            name_equals(request->server, own_name()) && client.rank >= 0 && client.rank < client.job_size &&
            (client.job != job.id || (client.job_size == job.size && boot_node_of(client.rank) != job.node)) &&
-           request->client_lane % NETWORK_ERA < NETWORK_LANES && request->server_lane < NETWORK_LANES;
+           request->client_lane % NETWORK_GENERATION < NETWORK_LANES && request->server_lane < NETWORK_LANES;
 }
 
 static void reply_to(struct pending_connection *pending) {
@@ -141,7 +141,7 @@ void connect_listen(const char *transport) {
     int fds[MOST_ADDRESSES];
     size_t used = (size_t)snprintf(own_address, sizeof own_address, "%s/", transport);
     listener_count =
-        socket_listen_some(fds, own_address + used, sizeof own_address - used, boot_may_span_machines());
+        socket_listen(fds, own_address + used, sizeof own_address - used, boot_may_span_machines());
     if (!listener_count && errno)
         log_fatal("cannot listen for other ranks on a port in %s: %m",
                   settings.port_range ? settings.port_range : "the system's range");

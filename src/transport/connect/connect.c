@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "boot/address.h"
 #include "transport/fabric/plugin.h"
-#include "transport/tcp/proof.h"
+#include "transport/tcp/handshake.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -119,7 +119,7 @@ static void attempt_again(struct connect_attempt *attempt, int64_t pause) {
 
 static void attempt_send_request(struct connect_attempt *attempt) {
     const struct channel *channel = attempt->connector->channel;
-    if (attempt->challenge.magic != PROOF_MAGIC) {
+    if (attempt->challenge.magic != HANDSHAKE_MAGIC) {
         attempt_fail(attempt, "not a process of this version of Tern");
         return;
     }
@@ -127,8 +127,8 @@ static void attempt_send_request(struct connect_attempt *attempt) {
         .challenge = challenge_new(),
         .client = own_name(),
         .server = channel->peer,
-        .client_lane = channel->set->lane + channel->remote_lane / NETWORK_ERA * NETWORK_ERA,
-        .server_lane = channel->remote_lane % NETWORK_ERA};
+        .client_lane = channel->set->lane + channel->remote_lane / NETWORK_GENERATION * NETWORK_GENERATION,
+        .server_lane = channel->remote_lane % NETWORK_GENERATION};
     attempt->request.mac =
         handshake_request_mac(&attempt->request, &attempt->challenge, attempt->connector->secret);
     attempt->has_sent_request = true;
@@ -154,7 +154,7 @@ static void attempt_check_reply(struct connect_attempt *attempt) {
 /* The server speaks first, so a socket that is readable has also finished connecting. */
 static int attempt_advance(struct connect_attempt *attempt) {
     if (attempt->fd < 0) {
-        attempt->fd = socket_dial(&attempt->connector->addresses[attempt - attempt->connector->attempts]);
+        attempt->fd = socket_connect(&attempt->connector->addresses[attempt - attempt->connector->attempts]);
         return attempt->fd < 0 ? errno : EINPROGRESS;
     }
     int failure =

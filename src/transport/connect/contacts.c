@@ -17,8 +17,8 @@ static struct peer_contact **place_of_contact(struct process_name peer) {
     return place;
 }
 
-void network_introduce(struct process_name peer, const char *address,
-                       const uint8_t secret[BOOT_SECRET_BYTES]) {
+void network_add_contact(struct process_name peer, const char *address,
+                         const uint8_t secret[BOOT_SECRET_BYTES]) {
     pthread_mutex_lock(&contacts_lock);
     struct peer_contact **place = place_of_contact(peer);
     if (!*place)
@@ -29,7 +29,7 @@ void network_introduce(struct process_name peer, const char *address,
     pthread_mutex_unlock(&contacts_lock);
 }
 
-void network_forget(uint64_t job_id) {
+void network_drop_contacts(uint64_t job_id) {
     pthread_mutex_lock(&contacts_lock);
     for (struct peer_contact **place = &contacts, *known; (known = *place);)
         if (known->peer.job == job_id) {

@@ -50,7 +50,7 @@ void channel_connect(struct channel *channel, int fd) {
     net_event_schedule(&check, settings.network_timeout * SECOND / CHECKS_PER_TIMEOUT);
 }
 
-bool channel_is_dialling(struct channel *channel) {
+bool channel_is_connecting(struct channel *channel) {
     pthread_mutex_lock(&channel->set->lock);
     bool is_connecting = channel->fd < 0 && !channel->is_broken && !channel->loss;
     pthread_mutex_unlock(&channel->set->lock);

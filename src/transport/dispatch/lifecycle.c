@@ -137,7 +137,7 @@ void release_lingering(struct channel_set *set) {
         release_if_drained(container_of(node, struct channel, in_lingering));
 }
 
-void channel_hang_up(struct channel *channel) {
+void channel_close(struct channel *channel) {
     channel_supersede(channel);
     channel->owner = NULL;
     list_append(&channel->set->lingering, &channel->in_lingering);

@@ -81,7 +81,7 @@ static void take_ready_channel(struct channel *channel) {
     if (!channel->owner && !channel->is_closed)
         network_handlers->accepted(set->lane, channel->peer, channel->remote_lane);
     if (!channel->owner && !channel->is_closed)
-        channel_hang_up(channel);
+        channel_close(channel);
     if (is_new)
         start_reading(channel);
     list_each_safe (node, &finished) {

@@ -103,8 +103,8 @@ void channel_commit(struct channel *channel, struct packet packet, bool more) {
     pthread_mutex_unlock(&set->lock);
 }
 
-void channel_send_bulk(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
-                       uint32_t send) {
+void channel_send_payload(struct channel *channel, uint32_t receive, const void *from, int64_t bytes,
+                          uint32_t send) {
     struct rndv_payload *payload = memory_alloc(sizeof *payload);
     *payload = (struct rndv_payload){.data = (char *)from, .left = bytes, .receive = receive, .send = send};
     if (fabric_reaches(channel)) {
@@ -118,7 +118,7 @@ void channel_send_bulk(struct channel *channel, uint32_t receive, const void *fr
     pthread_mutex_unlock(&channel->set->lock);
 }
 
-void channel_expect_bulk(struct channel *channel, uint32_t receive, void *to, int64_t bytes) {
+void channel_expect_payload(struct channel *channel, uint32_t receive, void *to, int64_t bytes) {
     struct rndv_payload *payload =
         memory_copy(&(struct rndv_payload){.data = to, .left = bytes, .receive = receive}, sizeof *payload);
     if (fabric_reaches(channel))

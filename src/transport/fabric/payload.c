@@ -92,31 +92,31 @@ void channel_access(struct channel *channel, const struct remote_access *access,
                                     .offset = (uint64_t)access->offset});
 }
 
-struct exposure {
+struct network_region {
     struct channel_set *set;
     void *region;
 };
 
-struct exposure *network_expose(uint32_t lane, void *memory, int64_t bytes, struct remote_key *key) {
-    struct exposure exposure = {.set = channel_set_of(lane)};
+struct network_region *network_register(uint32_t lane, void *memory, int64_t bytes, struct remote_key *key) {
+    struct network_region registered = {.set = channel_set_of(lane)};
     const char *failure = NULL;
-    pthread_mutex_lock(&exposure.set->lock);
-    struct fabric *fabric = exposure.set->fabric;
+    pthread_mutex_lock(&registered.set->lock);
+    struct fabric *fabric = registered.set->fabric;
     if (fabric && fabric->endpoint && network_has_remote_access())
-        failure = driver->register_region(fabric->endpoint, memory, (size_t)bytes, &exposure.region, key);
-    if (exposure.region)
+        failure = driver->register_region(fabric->endpoint, memory, (size_t)bytes, &registered.region, key);
+    if (registered.region)
         fabric->unsignalled_work++;
-    pthread_mutex_unlock(&exposure.set->lock);
+    pthread_mutex_unlock(&registered.set->lock);
     if (failure)
         log_verbose("not using remote reads and writes on a window: %s", failure);
-    key->is_valid = exposure.region != NULL;
-    return exposure.region ? memory_copy(&exposure, sizeof exposure) : NULL;
+    key->is_valid = registered.region != NULL;
+    return registered.region ? memory_copy(&registered, sizeof registered) : NULL;
 }
 
-void network_conceal(struct exposure *exposure) {
-    pthread_mutex_lock(&exposure->set->lock);
-    driver->deregister_region(exposure->region);
-    exposure->set->fabric->unsignalled_work--;
-    pthread_mutex_unlock(&exposure->set->lock);
-    free(exposure);
+void network_deregister(struct network_region *registered) {
+    pthread_mutex_lock(&registered->set->lock);
+    driver->deregister_region(registered->region);
+    registered->set->fabric->unsignalled_work--;
+    pthread_mutex_unlock(&registered->set->lock);
+    free(registered);
 }

@@ -119,7 +119,7 @@ static int close_and_fail(int fd) {
     return -1;
 }
 
-int socket_dial(const union socket_address *address) {
+int socket_connect(const union socket_address *address) {
     int fd = socket_open(address);
     if (fd >= 0 && connect(fd, &address->any, address_bytes(address)) != 0 && errno != EINPROGRESS)
         return close_and_fail(fd);
@@ -208,7 +208,7 @@ static void listen_on_entries(struct listener_list *listeners, const struct ifad
                 listen_on_entry(listeners, entry);
 }
 
-int socket_listen_some(int fds[MOST_ADDRESSES], char *names, size_t capacity, bool for_other_machines) {
+int socket_listen(int fds[MOST_ADDRESSES], char *names, size_t capacity, bool for_other_machines) {
     struct listener_list listeners = {.fds = fds, .names = names, .capacity = capacity};
     struct ifaddrs *entries;
     names[0] = '\0';

@@ -26,13 +26,13 @@ int socket_parse_list(const char *text, union socket_address addresses[MOST_ADDR
 
 /* Listens on the addresses that the settings allow, as many as fit in `names`, and returns how many. For
  * none, errno says why, or is 0 if there is no interface. */
-int socket_listen_some(int fds[MOST_ADDRESSES], char *names, size_t capacity, bool for_other_machines);
+int socket_listen(int fds[MOST_ADDRESSES], char *names, size_t capacity, bool for_other_machines);
 
 /* Sorts addresses on a subnet of this host first, and this host's own last. */
 void socket_sort_by_proximity(union socket_address *addresses, int count);
 
 /* Both return a descriptor that never blocks, or -1 with errno set. */
-int socket_dial(const union socket_address *address);
+int socket_connect(const union socket_address *address);
 int socket_accept(int listener);
 
 /* For an authenticated connection. */

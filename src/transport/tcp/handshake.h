@@ -11,7 +11,7 @@
 enum { NONCE_BYTES = 16 };
 
 /* Changes with the protocol. */
-#define PROOF_MAGIC UINT64_C(0x3330544e6e726554)
+#define HANDSHAKE_MAGIC UINT64_C(0x3330544e6e726554)
 
 struct challenge {
     uint64_t magic;

@@ -1,4 +1,4 @@
-#include "transport/tcp/proof.h"
+#include "transport/tcp/handshake.h"
 
 #include "boot/wire/secret.h"
 
@@ -39,7 +39,7 @@ uint64_t keyed_hash(const uint8_t key[BOOT_SECRET_BYTES], const void *message, s
 }
 
 struct challenge challenge_new(void) {
-    struct challenge challenge = {.magic = PROOF_MAGIC};
+    struct challenge challenge = {.magic = HANDSHAKE_MAGIC};
     secret_random_bytes(challenge.nonce, sizeof challenge.nonce);
     return challenge;
 }
