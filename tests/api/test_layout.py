@@ -3,6 +3,7 @@
 import re
 import sys
 import unittest
+from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from harness import SOURCE, run
 
 LAYERS = "base boot transport abi object device datatype op engine diagnose comm p2p coll stream".split()
 LAYERS += "derive rma io process tool entry".split()
+MOST_FILES = 30
 LAST_WITHOUT_MPI_H = "transport"
 
 # These are built apart from the library, and may include only what is listed.
@@ -37,7 +39,9 @@ def plan_of(folder):
     if not readme.exists():
         return ["."], None
     rows = re.findall(r"^\| `([\w/.]+)` \|[^|]*\|([^|]*)\|$", readme.read_text(), re.MULTILINE)
-    public = {Path(folder, place, name) for place, names in rows for name in re.findall(r"`(\w+\.h)`", names)}
+    public = {
+        Path(folder, place, name) for place, names in rows for name in re.findall(r"`(\w+\.\w+)`", names)
+    }
     return [place for place, _ in rows], public
 
 
@@ -88,6 +92,17 @@ class Layout(unittest.TestCase):
             if header.parts[0] != folder and not is_public(header)
         ]
         self.assertEqual(faults, [])
+
+    def test_no_type_name_is_defined_twice(self):
+        places = defaultdict(list)
+        for path, _, text in sources():
+            for name in re.findall(r"\b(?:struct|enum|union) (?:UNPADDED )?([a-z]\w*) \{", text):
+                places[name].append(str(path))
+        self.assertEqual({name: paths for name, paths in places.items() if len(paths) > 1}, {})
+
+    def test_a_large_folder_has_subfolders(self):
+        counts = Counter(path.parent for path, _, _ in sources())
+        self.assertEqual([folder for folder, count in counts.items() if count > MOST_FILES], [])
 
     def test_what_is_compiled_once_knows_no_abi(self):
         once = {*LAYERS[: LAYERS.index(LAST_WITHOUT_MPI_H) + 1], "mpiexec"}

@@ -7,7 +7,7 @@
 #include <sched.h>
 
 /* A withdrawal costs about as much as this many uses of the mutex. */
-enum { STREAK_TO_BE_FAVOURED = 512 };
+enum { STREAK_TO_OWN_BIAS = 512 };
 
 enum { FEWEST_PAUSES = 32, MOST_PAUSES = 256 };
 
@@ -66,19 +66,19 @@ void biased_lock_take_mutex(struct biased_lock *lock) {
     struct thread_record *self = thread_record();
     mutex_take_patiently(lock);
     store_relaxed(&lock->mutex_is_held, true);
-    struct thread_record *favourite = load_relaxed(&lock->favourite);
-    if (favourite) {
-        store_relaxed(&lock->favourite, NULL);
+    struct thread_record *owner = load_relaxed(&lock->owner);
+    if (owner) {
+        store_relaxed(&lock->owner, NULL);
         fence_heavy();
-        while (load_acquire(&favourite->inside) == lock)
+        while (load_acquire(&owner->inside) == lock)
             sched_yield();
     }
     lock->entered_by = NULL;
     lock->streak = lock->last_holder == self ? lock->streak + 1 : 0;
     lock->last_holder = self;
-    if (lock->streak == STREAK_TO_BE_FAVOURED) {
+    if (lock->streak == STREAK_TO_OWN_BIAS) {
         lock->streak = 0;
         if (fence_register())
-            store_release(&lock->favourite, self);
+            store_release(&lock->owner, self);
     }
 }

@@ -1,7 +1,7 @@
 /* A lock that costs no atomic read-modify-write while one thread keeps using it.
  *
- * After a long streak that thread becomes the favourite, and enters by noting so in its own record. Any other
- * thread takes the mutex, withdraws the favour with a heavy fence, and waits for the favourite to leave.
+ * After a long streak that thread becomes the bias owner, and enters by noting so in its own record. Any
+ * other thread takes the mutex, revokes the bias with a heavy fence, and waits for the bias owner to leave.
  * A thread holds at most one of these at a time. */
 #pragma once
 
@@ -18,8 +18,8 @@ struct thread_record {
 };
 
 struct biased_lock {
-    struct thread_record *_Atomic favourite;
-    struct thread_record *entered_by; /* the favourite, until it has left; NULL for a holder of the mutex */
+    struct thread_record *_Atomic owner;
+    struct thread_record *entered_by; /* the bias owner, until it has left; NULL for a holder of the mutex */
     pthread_mutex_t mutex;
     _Atomic bool mutex_is_held;
     struct thread_record *last_holder;
@@ -33,11 +33,11 @@ struct thread_record *thread_record(void);
 void biased_lock_take_mutex(struct biased_lock *lock);
 
 static inline void biased_lock_take(struct biased_lock *lock) {
-    struct thread_record *self = load_acquire(&lock->favourite);
+    struct thread_record *self = load_acquire(&lock->owner);
     if (likely(self && load_relaxed(&self->thread) == thread_pointer())) {
         store_release(&self->inside, lock);        /* a withdrawal may see this in place of the last exit */
         atomic_signal_fence(memory_order_seq_cst); /* pairs with the heavy fence of a withdrawal */
-        if (likely(load_acquire(&lock->favourite) == self))
+        if (likely(load_acquire(&lock->owner) == self))
             return;
         store_release(&self->inside, NULL);
     }
@@ -49,7 +49,7 @@ static inline void biased_lock_release(struct biased_lock *lock) {
     if (likely(self)) {
         store_release(&self->inside, NULL);
     } else {
-        lock->entered_by = load_relaxed(&lock->favourite);
+        lock->entered_by = load_relaxed(&lock->owner);
         store_relaxed(&lock->mutex_is_held, false);
         pthread_mutex_unlock(&lock->mutex);
     }
@@ -57,6 +57,6 @@ static inline void biased_lock_release(struct biased_lock *lock) {
 
 /* A hint, for a thread that would rather pass by than wait. */
 static inline bool biased_lock_seems_held(const struct biased_lock *lock) {
-    const struct thread_record *favourite = load_acquire(&lock->favourite);
-    return load_relaxed(&lock->mutex_is_held) || (favourite && load_relaxed(&favourite->inside) == lock);
+    const struct thread_record *owner = load_acquire(&lock->owner);
+    return load_relaxed(&lock->mutex_is_held) || (owner && load_relaxed(&owner->inside) == lock);
 }

@@ -16,7 +16,7 @@ uint32_t job_serial(int peer) {
 }
 
 struct business_card business_card_make(void) {
-    segment_attend(own_segment, job.local_rank);
+    segment_hold_lock(own_segment, job.local_rank);
     return (struct business_card){.machine = locality_machine(),
                                   .domain = locality_domain(),
                                   .segment_inode = segment_inode(own_segment),

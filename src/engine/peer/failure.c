@@ -94,7 +94,7 @@ static void check_other_process(int peer) {
     struct segment_place place = peer_place(peer);
     if (!place.segment)
         return;
-    bool is_alive = segment_is_attended(place.segment, place.index);
+    bool is_alive = segment_member_is_alive(place.segment, place.index);
     if (load_acquire(&peer_member(peer)->state) == MEMBER_STOPPED)
         peers_announce_departure();
     else if (!is_alive)

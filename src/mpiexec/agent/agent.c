@@ -5,7 +5,7 @@
 #include "mpiexec/agent/libraries.h"
 #include "mpiexec/io/orphan_pipes.h"
 #include "mpiexec/wire/tree.h"
-#include "transport/shm/oversight.h"
+#include "transport/shm/supervisor.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -85,7 +85,7 @@ void agent_reap(void) {
 static void handle_for_rank(struct local_rank *rank, const struct tree_frame *frame, const char *payload) {
     struct segment *segment = rank->world->overseen[rank->world->plan.node_of[rank->number]];
     if (frame->kind == FRAME_RANK_FAILED && segment)
-        oversight_report_failure(segment, rank->node_rank);
+        supervisor_report_failure(segment, rank->node_rank);
     else if (frame->kind == FRAME_ADMIT)
         admission_answer(rank, frame->value);
     else if (frame->kind == FRAME_PMI_REPLY)
@@ -102,7 +102,7 @@ static void handle_for_world(struct local_world *world, const struct tree_frame 
     } else if (frame->kind == FRAME_SNAPSHOT) {
         for (int node = 0; node < world->plan.node_count; node++)
             if (world->overseen[node])
-                oversight_request_snapshot(world->overseen[node], (uint32_t)frame->value);
+                supervisor_request_snapshot(world->overseen[node], (uint32_t)frame->value);
     } else if (frame->kind == FRAME_WORLD_ENDED) {
         world->has_ended = true;
         if (frame->value)

@@ -4,7 +4,7 @@
 #include "boot/wire/layout.h"
 #include "mpiexec/util/fatal.h"
 #include "mpiexec/wire/tree.h"
-#include "transport/shm/oversight.h"
+#include "transport/shm/supervisor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -71,7 +71,7 @@ static void close_if_open(int *fd) {
 static void close_segment(struct local_world *world, int node) {
     close_if_open(&world->segments[node]);
     if (world->overseen[node])
-        oversight_end(world->overseen[node]);
+        supervisor_end(world->overseen[node]);
     world->overseen[node] = NULL;
 }
 
@@ -92,7 +92,7 @@ bool local_world_open_segment(struct local_world *world, int node) {
  * saves a descriptor for each rank under TERN_NO_LOCAL. */
 void local_world_segment_was_passed(struct local_world *world, int node) {
     if (!world->overseen[node])
-        world->overseen[node] = oversight_begin(world->segments[node], world->node_sizes[node]);
+        world->overseen[node] = supervisor_begin(world->segments[node], world->node_sizes[node]);
     if (world->node_sizes[node] == 1)
         close_if_open(&world->segments[node]);
 }

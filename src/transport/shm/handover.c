@@ -13,7 +13,7 @@
 #include "boot/boot.h"
 #include "boot/locality.h"
 #include "boot/wire/rights.h"
-#include "transport/shm/search.h"
+#include "transport/shm/proc_search.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -94,10 +94,10 @@ static int make_memory(const char *name) {
 }
 
 static int find_or_make_memory(const char *name) {
-    int turn = search_take_turn(job.launcher_pid), fd = search_other_networks(name);
+    int turn = proc_search_take_turn(job.launcher_pid), fd = proc_search_other_networks(name);
     if (fd < 0)
         fd = make_memory(name);
-    search_end_turn(turn);
+    proc_search_end_turn(turn);
     return fd;
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "base/threads.h"
-#include "transport/shm/oversight.h"
 #include "transport/shm/ring.h"
+#include "transport/shm/supervisor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -91,12 +91,12 @@ static struct flock lock_of(int member) {
     return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = member, .l_len = 1};
 }
 
-void segment_attend(struct segment *segment, int member) {
+void segment_hold_lock(struct segment *segment, int member) {
     struct flock lock = lock_of(member);
     fcntl(segment->fd, F_SETLK, &lock);
 }
 
-bool segment_is_attended(const struct segment *segment, int member) {
+bool segment_member_is_alive(const struct segment *segment, int member) {
     struct flock lock = lock_of(member);
     return fcntl(segment->fd, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
@@ -262,24 +262,24 @@ void segments_signal(uint64_t events) {
     mutex_unlock(&open_lock);
 }
 
-struct segment *oversight_begin(int segment_fd, int local_size) {
+struct segment *supervisor_begin(int segment_fd, int local_size) {
     struct segment segment;
     return segment_lay_out(&segment, segment_fd, local_size) ? memory_copy(&segment, sizeof segment) : NULL;
 }
 
-void oversight_end(struct segment *segment) {
+void supervisor_end(struct segment *segment) {
     munmap(segment->header, (size_t)segment->first_inbox);
     free(segment);
 }
 
-void oversight_report_failure(struct segment *segment, int local_rank) {
+void supervisor_report_failure(struct segment *segment, int local_rank) {
     atomic_store(&segment->header->members[local_rank].state, MEMBER_FAILED);
     atomic_fetch_add(&segment->header->failures, 1);
     for (int i = 0; i < segment->member_count; i++)
         doorbell_ring(&segment->header->members[i].doorbell, UINT32_MAX);
 }
 
-void oversight_request_snapshot(struct segment *segment, uint32_t snapshot) {
+void supervisor_request_snapshot(struct segment *segment, uint32_t snapshot) {
     atomic_store(&segment->header->snapshot, snapshot);
     for (int i = 0; i < segment->member_count; i++)
         doorbell_nudge(&segment->header->members[i].doorbell, UINT32_MAX);

@@ -42,12 +42,12 @@ struct segment {
 /* Takes over the descriptor. Returns NULL, with errno set, on failure. */
 struct segment *segment_open(int fd, int member_count);
 
-/* For the processes of other jobs. A member calls segment_attend, and tells them the inode. They then open
- * its descriptor, and segment_is_attended says whether it is still alive. */
-void segment_attend(struct segment *segment, int member);
+/* For the processes of other jobs. A member calls segment_hold_lock, and tells them the inode. They then open
+ * its descriptor, and segment_member_is_alive says whether it is still alive. */
+void segment_hold_lock(struct segment *segment, int member);
 uint64_t segment_inode(const struct segment *segment);
 struct segment *segment_open_of(int pid, int fd, uint64_t inode, int member_count);
-bool segment_is_attended(const struct segment *segment, int member);
+bool segment_member_is_alive(const struct segment *segment, int member);
 void segment_close(struct segment *segment);
 
 /* The offset of a block of zeros, or -1 with errno set: EFBIG if `ulimit -f` is the cause. */

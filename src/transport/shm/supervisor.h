@@ -6,11 +6,11 @@
 struct segment;
 
 /* Maps the header of the memfd that the ranks got, which may be closed afterwards. NULL on failure. */
-struct segment *oversight_begin(int segment_fd, int local_size);
-void oversight_end(struct segment *segment);
+struct segment *supervisor_begin(int segment_fd, int local_size);
+void supervisor_end(struct segment *segment);
 
 /* Tells the ranks that one of them has died, and wakes them all. */
-void oversight_report_failure(struct segment *segment, int local_rank);
+void supervisor_report_failure(struct segment *segment, int local_rank);
 
 /* Has the ranks that wait speak up (boot/wire/deadlock_lines.h). It rings no doorbell. */
-void oversight_request_snapshot(struct segment *segment, uint32_t snapshot);
+void supervisor_request_snapshot(struct segment *segment, uint32_t snapshot);

@@ -1,4 +1,4 @@
-#include "transport/shm/search.h"
+#include "transport/shm/proc_search.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -43,7 +43,7 @@ static int search_process(const char *process, const char *wanted) {
     return fd;
 }
 
-int search_other_networks(const char *name) {
+int proc_search_other_networks(const char *name) {
     char wanted[PATH_BYTES];
     snprintf(wanted, sizeof wanted, "/memfd:%s (deleted)", name);
     ino_t own = network_of("self");
@@ -60,7 +60,7 @@ int search_other_networks(const char *name) {
     return fd;
 }
 
-int search_take_turn(int pid) {
+int proc_search_take_turn(int pid) {
     char path[PATH_BYTES];
     snprintf(path, sizeof path, "/proc/%d", pid);
     int turn = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -70,7 +70,7 @@ int search_take_turn(int pid) {
 }
 
 /* Closing is not enough if another thread has forked meanwhile. */
-void search_end_turn(int turn) {
+void proc_search_end_turn(int turn) {
     if (turn < 0)
         return;
     flock(turn, LOCK_UN);

@@ -2,8 +2,8 @@
 #pragma once
 
 /* Returns a new descriptor for this user's memfd of that name, or -1. */
-int search_other_networks(const char *name);
+int proc_search_other_networks(const char *name);
 
 /* Keeps other processes that name the same pid from taking a turn, if /proc allows. */
-int search_take_turn(int pid);
-void search_end_turn(int turn);
+int proc_search_take_turn(int pid);
+void proc_search_end_turn(int turn);
