@@ -28,9 +28,9 @@ int device_block_take(struct device *device, enum device_memory kind, int64_t by
     struct device_block *block = take_idle(device, kind, size);
     if (!block) {
         void *memory;
-        if (vendor->allocate(device->context, kind, size, &memory)) {
+        if (vendor_allocate(device->context, kind, size, &memory)) {
             device_free_idle_blocks(device);
-            TRY(vendor->allocate(device->context, kind, size, &memory));
+            TRY(vendor_allocate(device->context, kind, size, &memory));
         }
         block = memory_alloc(sizeof *block);
         *block = (struct device_block){NULL, device, kind, memory, size, allocation_id(memory)};
@@ -60,7 +60,7 @@ void device_free_idle_blocks(struct device *device) {
     for (struct device_block *block = idle, *next; block; block = next) {
         next = block->next;
         if (block->id && allocation_id(block->memory) == block->id)
-            vendor->release(device->context, block->kind, block->memory);
+            vendor_release(device->context, block->kind, block->memory);
         free(block);
     }
 }

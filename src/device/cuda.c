@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { BLOCK_THREADS = 256, MOST_BLOCKS = 4096, MOST_DEVICES = 64 };
 
@@ -18,12 +19,21 @@ static struct { CUDA_FUNCTIONS(MEMBER) CUDA_LATER_FUNCTIONS(MEMBER) } cuda;
 
 _Static_assert(sizeof(struct cuda_handle) == sizeof(struct device_handle), "one holds the other");
 
-static bool load(void) {
+/* A scheduler hands out devices by that variable. */
+bool vendor_may_be_installed(void) {
+    static const char *const files[] = {"/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg", "/dev/nvmap"};
+    for (size_t i = 0; i < count_of(files); i++)
+        if (access(files[i], F_OK) == 0)
+            return true;
+    return getenv("CUDA_VISIBLE_DEVICES") != NULL;
+}
+
+bool vendor_load(void) {
     const struct {
         const char *name;
         void *member;
     } symbols[] = {CUDA_FUNCTIONS(SYMBOL)};
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    void *library = dlopen(VENDOR_LIBRARY ".1", RTLD_NOW);
     for (size_t i = 0; library && i < count_of(symbols); i++) {
         void *function = dlsym(library, symbols[i].name);
         if (!function) {
@@ -38,7 +48,7 @@ static bool load(void) {
     return library != NULL;
 }
 
-static bool start(void) {
+bool vendor_start(void) {
     int count = 0;
     return cuda.cuInit(0) == 0 && cuda.cuDeviceGetCount(&count) == 0 && count > 0;
 }
@@ -133,7 +143,7 @@ static void complete_copies_to(const void *address, void *context) {
 
 /* This query needs no current context, and fails before the program has started the driver. Flags get a
  * zeroed word each, since the reference does not say how wide they are. */
-static bool inspect(const void *address, struct allocation *allocation) {
+bool vendor_inspect(const void *address, struct allocation *allocation) {
     int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
                         CU_POINTER_ATTRIBUTE_CONTEXT,     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                         CU_POINTER_ATTRIBUTE_BUFFER_ID,   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
@@ -163,7 +173,7 @@ static bool inspect(const void *address, struct allocation *allocation) {
 }
 
 /* With unified addressing, a device reaches what cuMemHostAlloc gave at the host's own address. */
-static int allocate(void *context, enum device_memory kind, int64_t bytes, void **memory) {
+int vendor_allocate(void *context, enum device_memory kind, int64_t bytes, void **memory) {
     if (kind == MEMORY_PINNED)
         return CALL_IN(context, cuMemHostAlloc, memory, (size_t)bytes,
                        CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
@@ -173,18 +183,18 @@ static int allocate(void *context, enum device_memory kind, int64_t bytes, void 
     return error;
 }
 
-static void release(void *context, enum device_memory kind, void *memory) {
+void vendor_release(void *context, enum device_memory kind, void *memory) {
     if (kind == MEMORY_PINNED)
         CALL_IN(context, cuMemFreeHost, memory);
     else
         CALL_IN(context, cuMemFree_v2, address_of(memory));
 }
 
-static int stream_new(void *context, void **stream) {
+int vendor_stream_new(void *context, void **stream) {
     return CALL_IN(context, cuStreamCreate, stream, CU_STREAM_NON_BLOCKING);
 }
 
-static int stream_wait(void *context, void *stream) {
+int vendor_stream_wait(void *context, void *stream) {
     return CALL_IN(context, cuStreamSynchronize, stream);
 }
 
@@ -199,7 +209,7 @@ static int name_context_of_stream(void *stream, struct allocation *context_only)
 }
 
 /* Once Tern holds up a stream of the program, a wait for the default streams might never end. */
-static int stream_context(void *stream, struct allocation *context_only) {
+int vendor_stream_context(void *stream, struct allocation *context_only) {
     TRY(name_context_of_stream(stream, context_only));
     int status = 0;
     if (cuda.cuCtxSetFlags && !CALL_IN(context_only->context, cuStreamIsCapturing, stream, &status) &&
@@ -216,11 +226,11 @@ static void run_callback(void *stream, int result, void *argument) {
 }
 
 /* Not cuLaunchHostFunc, whose function never runs after an error, so that whoever waits for it would hang. */
-static int stream_call(void *context, void *stream, struct device_callback *callback) {
+int vendor_stream_call(void *context, void *stream, struct device_callback *callback) {
     return CALL_IN(context, cuStreamAddCallback, stream, run_callback, callback, 0);
 }
 
-static int stream_check(void *context, void *stream) {
+int vendor_stream_check(void *context, void *stream) {
     int status = 0;
     TRY(CALL_IN(context, cuStreamIsCapturing, stream, &status));
     return status ? error_new(MPI_ERR_OTHER,
@@ -228,15 +238,15 @@ static int stream_check(void *context, void *stream) {
                   : MPI_SUCCESS;
 }
 
-static int stream_hold(void *context, void *stream, const _Atomic uint32_t *until_one) {
+int vendor_stream_hold(void *context, void *stream, const _Atomic uint32_t *until_one) {
     return CALL_IN(context, cuStreamWaitValue32_v2, stream, (uintptr_t)until_one, 1, CU_STREAM_WAIT_VALUE_EQ);
 }
 
-static int copy(void *context, void *stream, void *to, const void *from, int64_t bytes) {
+int vendor_copy(void *context, void *stream, void *to, const void *from, int64_t bytes) {
     return CALL_IN(context, cuMemcpyAsync, address_of(to), address_of(from), (size_t)bytes, stream);
 }
 
-static int kernel_load(void *context, struct device_kernel kernel, void **function) {
+int vendor_kernel_load(void *context, struct device_kernel kernel, void **function) {
     char *text = ptx_of(kernel);
     void *module = NULL;
     int error = CALL_IN(context, cuModuleLoadData, &module, text);
@@ -244,54 +254,28 @@ static int kernel_load(void *context, struct device_kernel kernel, void **functi
     return error ? error : CALL_IN(context, cuModuleGetFunction, function, module, PTX_ENTRY);
 }
 
-static int launch(void *context, void *stream, void *function, int64_t threads, int rows, void **arguments) {
+int vendor_launch(void *context, void *stream, void *function, int64_t threads, int rows, void **arguments) {
     int64_t blocks = min64((threads + BLOCK_THREADS - 1) / BLOCK_THREADS, MOST_BLOCKS / rows);
     return CALL_IN(context, cuLaunchKernel, function, (unsigned)max64(blocks, 1), (unsigned)rows, 1,
                    BLOCK_THREADS, 1, 1, 0, stream, arguments, NULL);
 }
 
-static int export(void *context, uint64_t first, struct device_handle *handle) {
+int vendor_export(void *context, uint64_t start, struct device_handle *handle) {
     struct cuda_handle own = {{0}};
-    int error = CALL_IN(context, cuIpcGetMemHandle, &own, first);
+    int error = CALL_IN(context, cuIpcGetMemHandle, &own, start);
     memcpy(handle, &own, sizeof own);
     return error;
 }
 
-static int import(void *context, const struct device_handle *handle, void **first) {
+int vendor_import(void *context, const struct device_handle *handle, void **start) {
     struct cuda_handle own;
     cuda_address address = 0;
     memcpy(&own, handle, sizeof own);
     int error = CALL_IN(context, cuIpcOpenMemHandle_v2, &address, own, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-    *first = (void *)(uintptr_t)address;
+    *start = (void *)(uintptr_t)address;
     return error;
 }
 
-static void import_close(void *context, void *first) {
-    CALL_IN(context, cuIpcCloseMemHandle, address_of(first));
+void vendor_import_close(void *context, void *start) {
+    CALL_IN(context, cuIpcCloseMemHandle, address_of(start));
 }
-
-const struct vendor vendor_cuda = {
-    .kind = "cuda",
-    .restrictors = "host:device:managed",
-    .library = "libcuda.so",
-    .driver_files =
-        (const char *const[]){"/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg", "/dev/nvmap", NULL},
-    .variable = "CUDA_VISIBLE_DEVICES",
-    .load = load,
-    .inspect = inspect,
-    .start = start,
-    .allocate = allocate,
-    .release = release,
-    .stream_new = stream_new,
-    .stream_wait = stream_wait,
-    .stream_context = stream_context,
-    .stream_check = stream_check,
-    .stream_call = stream_call,
-    .stream_hold = stream_hold,
-    .copy = copy,
-    .kernel_load = kernel_load,
-    .launch = launch,
-    .export = export,
-    .import = import,
-    .import_close = import_close,
-};

@@ -43,18 +43,18 @@ void devices_free_pools_at_finalize(void) {
 
 bool device_knows(const void *address) {
     struct allocation allocation;
-    return vendor->inspect(address, &allocation);
+    return vendor_inspect(address, &allocation);
 }
 
 struct device *device_holding(const void *address) {
     struct allocation allocation;
-    return vendor->inspect(address, &allocation) && !allocation.is_pinned ? device_of_allocation(&allocation)
-                                                                          : NULL;
+    return vendor_inspect(address, &allocation) && !allocation.is_pinned ? device_of_allocation(&allocation)
+                                                                         : NULL;
 }
 
 uint64_t allocation_id(const void *address) {
     struct allocation allocation;
-    return vendor->inspect(address, &allocation) ? allocation.id : 0;
+    return vendor_inspect(address, &allocation) ? allocation.id : 0;
 }
 
 void device_note_failure(int error) {

@@ -28,7 +28,7 @@ static int64_t import_count;
 
 bool device_export(const void *address, int64_t bytes, struct device_export *export) {
     struct allocation allocation;
-    if (!settings.gpu_ipc || !vendor->inspect(address, &allocation) || !allocation.is_shareable ||
+    if (!settings.gpu_ipc || !vendor_inspect(address, &allocation) || !allocation.is_shareable ||
         (uint64_t)bytes > allocation.start + allocation.bytes - (uintptr_t)address)
         return false;
     struct device_export *kept = &exports[allocation.id % KEPT_EXPORTS];
@@ -39,7 +39,7 @@ bool device_export(const void *address, int64_t bytes, struct device_export *exp
         return true;
     *export =
         (struct device_export){.id = allocation.id, .start = allocation.start, .bytes = allocation.bytes};
-    if (vendor->export(allocation.context, allocation.start, &export->handle))
+    if (vendor_export(allocation.context, allocation.start, &export->handle))
         return false;
     mutex_lock(&exports_lock);
     *kept = *export;
@@ -49,7 +49,7 @@ bool device_export(const void *address, int64_t bytes, struct device_export *exp
 
 static void import_close(struct import *import) {
     if (import->start && allocation_id(import->start) == import->id)
-        vendor->import_close(import->device->context, import->start);
+        vendor_import_close(import->device->context, import->start);
     list_remove(&import->in_imports);
     import_count--;
     free(import);
@@ -87,7 +87,7 @@ static struct import *import_find(const struct device *device, int peer, const s
 static struct import *import_open(struct device *device, int peer, const struct device_export *export) {
     struct import *import = memory_alloc(sizeof *import);
     void *start = NULL;
-    bool is_open = !vendor->import(device->context, &export->handle, &start);
+    bool is_open = !vendor_import(device->context, &export->handle, &start);
     *import = (struct import){.device = device, .peer = peer, .export = *export};
     import->start = is_open ? start : NULL;
     import->id = is_open ? allocation_id(start) : 0;

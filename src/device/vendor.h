@@ -1,5 +1,4 @@
-/* The interface to one vendor's GPU driver, private to this folder. Another kind of GPU needs another `struct
- * vendor`.
+/* The interface to the GPU's driver, which cuda.c implements, and the state that is private to this folder.
  *
  * A function that returns an int returns an error code with the driver's text. One that takes a context makes
  * it current for just that call, so any thread may call it. */
@@ -16,40 +15,36 @@ struct allocation {
     uint64_t id, start, bytes;
 };
 
-struct vendor {
-    const char *kind, *restrictors;
-    const char *library;             /* its file name, up to the version */
-    const char *const *driver_files; /* files that a machine with the driver has; NULL ends them */
-    const char *variable;            /* of the environment, by which a scheduler hands out the devices */
+#define VENDOR_KIND "cuda"
+#define VENDOR_RESTRICTORS "host:device:managed"
+#define VENDOR_LIBRARY "libcuda.so" /* up to the version */
 
-    /* Neither starts the driver. `inspect` returns false for memory that it does not know. */
-    bool (*load)(void);
-    bool (*inspect)(const void *address, struct allocation *allocation);
-    bool (*start)(void); /* returns whether there is a device */
+/* Whether this machine shows any sign of the driver. */
+bool vendor_may_be_installed(void);
 
-    int (*allocate)(void *context, enum device_memory kind, int64_t bytes, void **memory);
-    void (*release)(void *context, enum device_memory kind, void *memory);
+/* Neither starts the driver. The second returns false for memory that it does not know. */
+bool vendor_load(void);
+bool vendor_inspect(const void *address, struct allocation *allocation);
+bool vendor_start(void); /* returns whether there is a device */
 
-    int (*stream_new)(void *context, void **stream);
-    int (*stream_wait)(void *context, void *stream);
-    int (*stream_context)(void *stream, struct allocation *context_only);
-    int (*stream_check)(void *context, void *stream); /* that what is put on it runs, and runs once */
-    int (*stream_call)(void *context, void *stream, struct device_callback *callback);
-    int (*stream_hold)(void *context, void *stream, const _Atomic uint32_t *until_one);
-    int (*copy)(void *context, void *stream, void *to, const void *from, int64_t bytes);
+int vendor_allocate(void *context, enum device_memory kind, int64_t bytes, void **memory);
+void vendor_release(void *context, enum device_memory kind, void *memory);
 
-    int (*kernel_load)(void *context, struct device_kernel kernel, void **function);
-    /* With `rows` times `threads` threads, or fewer of the latter. Each argument has 64 bits. */
-    int (*launch)(void *context, void *stream, void *function, int64_t threads, int rows, void **arguments);
+int vendor_stream_new(void *context, void **stream);
+int vendor_stream_wait(void *context, void *stream);
+int vendor_stream_context(void *stream, struct allocation *context_only);
+int vendor_stream_check(void *context, void *stream); /* that what is put on it runs, and runs once */
+int vendor_stream_call(void *context, void *stream, struct device_callback *callback);
+int vendor_stream_hold(void *context, void *stream, const _Atomic uint32_t *until_one);
+int vendor_copy(void *context, void *stream, void *to, const void *from, int64_t bytes);
 
-    int (*export)(void *context, uint64_t start, struct device_handle *handle);
-    int (*import)(void *context, const struct device_handle *handle, void **start);
-    void (*import_close)(void *context, void *start);
-};
+int vendor_kernel_load(void *context, struct device_kernel kernel, void **function);
+/* With `rows` times `threads` threads, or fewer of the latter. Each argument has 64 bits. */
+int vendor_launch(void *context, void *stream, void *function, int64_t threads, int rows, void **arguments);
 
-extern const struct vendor vendor_cuda;
-
-static const struct vendor *const vendor = &vendor_cuda;
+int vendor_export(void *context, uint64_t start, struct device_handle *handle);
+int vendor_import(void *context, const struct device_handle *handle, void **start);
+void vendor_import_close(void *context, void *start);
 
 /* Locks even while threads are not enabled, since the driver's own threads give blocks back. */
 struct device {

@@ -9,10 +9,8 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 static void *const never = NULL, *const always = (void *)&never;
 void *const *_Atomic device_watch = &always;
@@ -28,17 +26,10 @@ static int note_library(struct dl_phdr_info *library, size_t size, void *argumen
     (void)size;
     struct libraries *libraries = argument;
     const char *slash = strrchr(library->dlpi_name, '/'), *name = slash ? slash + 1 : library->dlpi_name;
-    libraries->has_driver |= text_skip(&name, vendor->library);
+    libraries->has_driver |= text_skip(&name, VENDOR_LIBRARY);
     size_t length = strnlen(library->dlpi_name, sizeof libraries->last - 1);
     *(char *)mempcpy(libraries->last, library->dlpi_name, length) = '\0';
     return 0;
-}
-
-static bool machine_may_have_driver(void) {
-    for (const char *const *file = vendor->driver_files; *file; file++)
-        if (access(*file, F_OK) == 0)
-            return true;
-    return getenv(vendor->variable) != NULL;
 }
 
 /* The library is never unloaded, since other threads read its link with no lock. */
@@ -49,7 +40,7 @@ static void *const *link_after(const char *library) {
 }
 
 static void load_driver(void) {
-    atomic_store(&is_loaded, settings.gpu && vendor->load());
+    atomic_store(&is_loaded, settings.gpu && vendor_load());
 }
 
 static bool driver_loads(void) {
@@ -64,7 +55,7 @@ static COLD void look_at_libraries(void) {
     libraries.has_driver = false;
     dl_iterate_phdr(note_library, &libraries);
     if (!libraries.has_driver) {
-        bool goes_on = settings.gpu && machine_may_have_driver();
+        bool goes_on = settings.gpu && vendor_may_be_installed();
         atomic_store(&device_watch, goes_on ? link_after(libraries.last) : &never);
         /* Another thread may have loaded it meanwhile, and had its own store overwritten. */
         dl_iterate_phdr(note_library, &libraries);
@@ -80,9 +71,9 @@ bool devices_are_loaded(void) {
 }
 
 const char *device_kind_restrictors(const char *kind, size_t length) {
-    if (length != strlen(vendor->kind) || strncasecmp(kind, vendor->kind, length) != 0)
+    if (length != strlen(VENDOR_KIND) || strncasecmp(kind, VENDOR_KIND, length) != 0)
         return NULL;
-    return driver_loads() && vendor->start() ? vendor->restrictors : NULL;
+    return driver_loads() && vendor_start() ? VENDOR_RESTRICTORS : NULL;
 }
 
 int device_query_support(int gpu_type, int *is_supported) {

@@ -34,7 +34,7 @@ static const struct loaded_kernel *kernel_for(struct device *device, struct devi
         return loaded;
     loaded = memory_zeroed(1, sizeof *loaded);
     loaded->kernel = kernel;
-    loaded->error = vendor->kernel_load(device->context, kernel, &loaded->function);
+    loaded->error = vendor_kernel_load(device->context, kernel, &loaded->function);
     if (loaded->error) {
         char text[MPI_MAX_ERROR_STRING];
         error_text(loaded->error, text);
@@ -58,7 +58,7 @@ void device_work_begin(struct device_work *work, struct device *device) {
         device->idle_streams = own->next;
     pthread_mutex_unlock(&device->lock);
     *work = (struct device_work){.device = device, .stream = own ? own->stream : NULL, .own_stream = own};
-    if (!own && !(work->error = vendor->stream_new(device->context, &work->stream)))
+    if (!own && !(work->error = vendor_stream_new(device->context, &work->stream)))
         work->own_stream = memory_copy(&(struct device_stream){NULL, work->stream}, sizeof *own);
 }
 
@@ -66,7 +66,7 @@ void device_work_begin(struct device_work *work, struct device *device) {
 void device_work_wait(struct device_work *work) {
     device_work_launch_runs(work);
     if (work->is_busy)
-        work->error = first_error(work->error, vendor->stream_wait(work->device->context, work->stream));
+        work->error = first_error(work->error, vendor_stream_wait(work->device->context, work->stream));
     work->is_busy = false;
     work->launched = work->listed = 0;
 }
@@ -97,7 +97,7 @@ static bool work_goes_on(struct device_work *work) {
 
 void device_work_copy(struct device_work *work, void *to, const void *from, int64_t bytes) {
     if (work_goes_on(work))
-        work->error = vendor->copy(work->device->context, work->stream, to, from, bytes);
+        work->error = vendor_copy(work->device->context, work->stream, to, from, bytes);
 }
 
 static void copy_one_by_one(struct device_work *work, const struct device_runs *runs) {
@@ -120,8 +120,8 @@ static void launch_table(struct device_work *work, const struct device_runs *tab
         for (int i = 0; i < count; i++)
             copy_one_by_one(work, &table[i]);
     else if (work_goes_on(work))
-        work->error = vendor->launch(work->device->context, work->stream, loaded->function,
-                                     largest / kernel.size, count, (void *[]){&table});
+        work->error = vendor_launch(work->device->context, work->stream, loaded->function,
+                                    largest / kernel.size, count, (void *[]){&table});
 }
 
 void device_work_launch_runs(struct device_work *work) {
@@ -147,14 +147,14 @@ void device_work_reduce(struct device_work *work, struct device_kernel kernel, c
                         const void *right, void *out, int64_t bytes) {
     if (work_goes_on(work))
         work->error =
-            vendor->launch(work->device->context, work->stream, kernel_for(work->device, kernel)->function,
-                           bytes / kernel.size, 1, (void *[]){&left, &right, &out, &bytes});
+            vendor_launch(work->device->context, work->stream, kernel_for(work->device, kernel)->function,
+                          bytes / kernel.size, 1, (void *[]){&left, &right, &out, &bytes});
 }
 
 /* Loading a kernel later could wait for a stream that is held back. */
 int device_of_stream(void *stream, struct device **device) {
     struct allocation context;
-    TRY(vendor->stream_context(stream, &context));
+    TRY(vendor_stream_context(stream, &context));
     *device = device_of_allocation(&context);
     for (int size = 1; size <= WIDEST_COPY; size *= 2)
         kernel_for(*device, (struct device_kernel){KERNEL_COPY, 'u', (uint8_t)size});
@@ -163,15 +163,15 @@ int device_of_stream(void *stream, struct device **device) {
 
 void device_work_begin_on(struct device_work *work, struct device *device, void *stream) {
     *work = (struct device_work){
-        .device = device, .stream = stream, .error = vendor->stream_check(device->context, stream)};
+        .device = device, .stream = stream, .error = vendor_stream_check(device->context, stream)};
 }
 
 void device_work_call(struct device_work *work, struct device_callback *callback) {
     if (work_goes_on(work))
-        work->error = vendor->stream_call(work->device->context, work->stream, callback);
+        work->error = vendor_stream_call(work->device->context, work->stream, callback);
 }
 
 void device_work_hold(struct device_work *work, const _Atomic uint32_t *word) {
     if (work_goes_on(work))
-        work->error = vendor->stream_hold(work->device->context, work->stream, word);
+        work->error = vendor_stream_hold(work->device->context, work->stream, word);
 }

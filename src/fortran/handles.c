@@ -1,36 +1,5 @@
 #include "fortran/handles.h"
 
-MPI_Datatype *datatypes_to_c(struct fortran_call *call, const int *values, int64_t length) {
-    MPI_Datatype *handles = call_allocate(call, length, sizeof(MPI_Datatype));
-    for (int64_t i = 0; i < length; i++)
-        handles[i] = HANDLE_TO_C(Type, values[i]);
-    return handles;
-}
-
-MPI_Info *infos_to_c(struct fortran_call *call, const int *values, int64_t length) {
-    MPI_Info *handles = call_allocate(call, length, sizeof(MPI_Info));
-    for (int64_t i = 0; i < length; i++)
-        handles[i] = HANDLE_TO_C(Info, values[i]);
-    return handles;
-}
-
-MPI_Request *requests_to_c(struct fortran_call *call, const int *values, int64_t length) {
-    MPI_Request *handles = call_allocate(call, length, sizeof(MPI_Request));
-    for (int64_t i = 0; i < length; i++)
-        handles[i] = HANDLE_TO_C(Request, values[i]);
-    return handles;
-}
-
-void datatypes_to_fortran(int *values, const MPI_Datatype *handles, int64_t length) {
-    for (int64_t i = 0; i < length; i++)
-        values[i] = HANDLE_TO_FORTRAN(Type, handles[i]);
-}
-
-void requests_to_fortran(int *values, const MPI_Request *handles, int64_t length) {
-    for (int64_t i = 0; i < length; i++)
-        values[i] = HANDLE_TO_FORTRAN(Request, handles[i]);
-}
-
 int comm_target_count(MPI_Comm comm) {
     int is_inter, count = 0;
     if (comm != MPI_COMM_NULL && PMPI_Comm_test_inter(comm, &is_inter) == MPI_SUCCESS)

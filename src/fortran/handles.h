@@ -7,21 +7,24 @@
 #ifdef MPI_ABI_VERSION
 #define HANDLE_TO_C(kind, value) PMPI_##kind##_fromint(value)
 #define HANDLE_TO_FORTRAN(kind, handle) PMPI_##kind##_toint(handle)
-#define HANDLES_TO_C(kind, call, values, length) kind##_to_c(call, values, length)
-#define HANDLES_TO_FORTRAN(kind, values, handles, length) kind##_to_fortran(values, handles, length)
+/* The array lasts for the call only: the library reads it before it returns, in a nonblocking call too. */
+#define HANDLES_TO_C(kind, call, values, length)                                                 \
+    ({                                                                                           \
+        int64_t total = (length);                                                                \
+        __typeof__(HANDLE_TO_C(kind, 0)) *handles = call_allocate(call, total, sizeof *handles); \
+        for (int64_t at = 0; at < total; at++)                                                   \
+            handles[at] = HANDLE_TO_C(kind, (values)[at]);                                       \
+        handles;                                                                                 \
+    })
+#define HANDLES_TO_FORTRAN(kind, values, handles, length)    \
+    for (int64_t at = 0, total = (length); at < total; at++) \
+    (values)[at] = HANDLE_TO_FORTRAN(kind, (handles)[at])
 #else
 #define HANDLE_TO_C(kind, value) (value)
 #define HANDLE_TO_FORTRAN(kind, handle) (handle)
 #define HANDLES_TO_C(kind, call, values, length) (values)
 #define HANDLES_TO_FORTRAN(kind, values, handles, length) (void)0
 #endif
-
-/* The arrays last for the call only: the library reads them before it returns, in a nonblocking call too. */
-MPI_Datatype *datatypes_to_c(struct fortran_call *call, const int *values, int64_t length);
-MPI_Info *infos_to_c(struct fortran_call *call, const int *values, int64_t length);
-MPI_Request *requests_to_c(struct fortran_call *call, const int *values, int64_t length);
-void datatypes_to_fortran(int *values, const MPI_Datatype *handles, int64_t length);
-void requests_to_fortran(int *values, const MPI_Request *handles, int64_t length);
 
 /* The lengths of arrays that a communicator decides, and whether those of a root are significant. For
  * MPI_COMM_NULL they give 0, and leave the error to the call itself. */

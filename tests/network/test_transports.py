@@ -47,7 +47,7 @@ class Promises:
     def test_a_stopped_peer_is_not_waited_for(self):
         self.run_quietly(*self.pair, "a_stopped_peer_is_not_waited_for")
 
-    def test_channels_that_are_hung_up_leave_nothing_open(self):
+    def test_channels_that_are_closed_leave_nothing_open(self):
         self.run_quietly("-n", 2, program("closing"))
 
     def test_the_network_thread_leaves_reserved_space_alone(self):
@@ -83,7 +83,7 @@ class OfiOverTcp(Promises, NetworkTest):
     def test_a_sleeper_is_woken_for_what_another_thread_finds(self):
         self.run_quietly("-n", 2, program("arming"))
 
-    def test_a_target_that_exposes_no_memory_gets_orders(self):
+    def test_a_target_that_registers_no_memory_gets_active_messages(self):
         accesses = ["env", "-u", "TEST_EXPECTS_FABRIC", program("accesses")]
         self.run_quietly(*accesses, ":", "-env", "TERN_REMOTE_ACCESS", 0, *accesses)
 

@@ -16,7 +16,7 @@
 #define HEAD_START (250 * MILLISECOND)
 #define PAUSE_BEFORE_RETRY (20 * MILLISECOND)
 
-struct connect_attempt {
+struct address_attempt {
     struct net_event event; /* scheduled until it has a descriptor, and then watching that */
     struct connector *connector;
     int fd;
@@ -35,12 +35,12 @@ struct connector {
     uint8_t secret[BOOT_SECRET_BYTES];
     int count;
     union socket_address addresses[MOST_ADDRESSES];
-    struct connect_attempt attempts[MOST_ADDRESSES];
+    struct address_attempt attempts[MOST_ADDRESSES];
 };
 
 static struct list lookups = LIST_INITIALIZER(lookups);
 
-static void attempt_close(struct connect_attempt *attempt) {
+static void attempt_close(struct address_attempt *attempt) {
     net_event_cancel(&attempt->event);
     if (attempt->fd >= 0) {
         net_event_unwatch(attempt->fd);
@@ -80,7 +80,7 @@ static void connector_fail(struct connector *connector) {
     char *reason = memory_copy_text("tried");
     bool has_gone = false;
     for (int i = 0; i < connector->count; i++) {
-        const struct connect_attempt *attempt = &connector->attempts[i];
+        const struct address_attempt *attempt = &connector->attempts[i];
         char name[SOCKET_NAME_BYTES], *before = reason;
         socket_format(&connector->addresses[i], name);
         reason = text_format("%s%s %s (%s)", before, i ? "," : "", name,
@@ -99,7 +99,7 @@ static void connector_time_out(struct net_event *event) {
     connector_fail(container_of(event, struct connector, deadline));
 }
 
-static void attempt_fail(struct connect_attempt *attempt, const char *failure) {
+static void attempt_fail(struct address_attempt *attempt, const char *failure) {
     struct connector *connector = attempt->connector;
     attempt_close(attempt);
     attempt->failure = failure;
@@ -112,12 +112,12 @@ static void attempt_fail(struct connect_attempt *attempt, const char *failure) {
         net_event_schedule(&attempt[1].event, 0);
 }
 
-static void attempt_again(struct connect_attempt *attempt, int64_t pause) {
+static void attempt_again(struct address_attempt *attempt, int64_t pause) {
     attempt_close(attempt);
     net_event_schedule(&attempt->event, pause);
 }
 
-static void attempt_send_request(struct connect_attempt *attempt) {
+static void attempt_send_request(struct address_attempt *attempt) {
     const struct channel *channel = attempt->connector->channel;
     if (attempt->challenge.magic != HANDSHAKE_MAGIC) {
         attempt_fail(attempt, "not a process of this version of Tern");
@@ -137,7 +137,7 @@ static void attempt_send_request(struct connect_attempt *attempt) {
     net_event_watch(&attempt->event, attempt->fd, EPOLLIN);
 }
 
-static void attempt_check_reply(struct connect_attempt *attempt) {
+static void attempt_check_reply(struct address_attempt *attempt) {
     const struct handshake_reply *reply = &attempt->reply;
     int fd = attempt->fd;
     if (reply->mac != handshake_reply_mac(reply, &attempt->request, attempt->connector->secret)) {
@@ -152,7 +152,7 @@ static void attempt_check_reply(struct connect_attempt *attempt) {
 }
 
 /* The server speaks first, so a socket that is readable has also finished connecting. */
-static int attempt_advance(struct connect_attempt *attempt) {
+static int attempt_advance(struct address_attempt *attempt) {
     if (attempt->fd < 0) {
         attempt->fd = socket_connect(&attempt->connector->addresses[attempt - attempt->connector->attempts]);
         return attempt->fd < 0 ? errno : EINPROGRESS;
@@ -165,7 +165,7 @@ static int attempt_advance(struct connect_attempt *attempt) {
 }
 
 static void attempt_run(struct net_event *event) {
-    struct connect_attempt *attempt = container_of(event, struct connect_attempt, event);
+    struct address_attempt *attempt = container_of(event, struct address_attempt, event);
     int failure = attempt_advance(attempt);
     attempt->is_refused = failure == ECONNREFUSED;
     if (failure == EINPROGRESS)
@@ -199,7 +199,7 @@ static void connector_race(struct connector *connector, const char *address,
     }
     for (int i = 0; i < connector->count; i++)
         connector->attempts[i] =
-            (struct connect_attempt){.event.run = attempt_run, .connector = connector, .fd = -1};
+            (struct address_attempt){.event.run = attempt_run, .connector = connector, .fd = -1};
     if (!plugin_agrees_with(address)) {
         connect_cancel(channel);
         channel_lose_contact(channel, text_format("it uses the transport %.*s, and this rank %s; set "

@@ -10,8 +10,8 @@ void send_in_background(struct net_event *event);
 
 frame_dispatcher frame_dispatch;
 void channel_stop_reading(struct channel *channel);
-void channel_end(struct channel *channel, int failure); /* `failure` is as for stream_read */
-void release_lingering(struct channel_set *set);
+void channel_end(struct channel *channel, int failure);   /* `failure` is as for stream_read */
+void channel_release_if_drained(struct channel *channel); /* for one that is closed */
 
 /* With the set's lock. A flush writes what it can, arranges for the rest, and returns whether anything went.
  */

@@ -93,8 +93,7 @@ static void destroy_channel(struct net_event *event) {
     net_event_cancel(&channel->fabric_check);
     if (channel->fd >= 0) /* it connected at the last moment */
         close(channel->fd);
-    list_each_safe (node, &channel->finished_payloads)
-        free(container_of(node, struct rndv_payload, in_queue));
+    payloads_free(&channel->finished_payloads);
     free(channel->contact);
     free(channel->loss);
     free(channel);
@@ -114,7 +113,7 @@ static bool channel_is_drained(struct channel *channel) {
     return (!channel->path || fabric_is_drained(channel)) && stream_is_drained(channel);
 }
 
-static void release_if_drained(struct channel *channel) {
+void channel_release_if_drained(struct channel *channel) {
     struct channel_set *set = channel->set;
     pthread_mutex_lock(&set->lock);
     /* A channel that is still connecting is kept: the peer would take an immediate close for a failure. */
@@ -130,11 +129,6 @@ static void release_if_drained(struct channel *channel) {
         list_remove(&channel->in_lingering);
         channel_release(channel);
     }
-}
-
-void release_lingering(struct channel_set *set) {
-    list_each_safe (node, &set->lingering)
-        release_if_drained(container_of(node, struct channel, in_lingering));
 }
 
 void channel_close(struct channel *channel) {

@@ -59,12 +59,6 @@ void channel_stop_reading(struct channel *channel) {
     channel->set->read_count--;
 }
 
-static void start_reading(struct channel *channel) {
-    watch_socket(channel);
-    channel->is_read = true;
-    channel->set->read_count++;
-}
-
 /* Called and returns with the set's lock. */
 static void take_ready_channel(struct channel *channel) {
     struct channel_set *set = channel->set;
@@ -82,8 +76,11 @@ static void take_ready_channel(struct channel *channel) {
         network_handlers->accepted(set->lane, channel->peer, channel->remote_lane);
     if (!channel->owner && !channel->is_closed)
         channel_close(channel);
-    if (is_new)
-        start_reading(channel);
+    if (is_new) {
+        watch_socket(channel);
+        channel->is_read = true;
+        set->read_count++;
+    }
     list_each_safe (node, &finished) {
         struct rndv_payload *payload = container_of(node, struct rndv_payload, in_queue);
         if (channel->owner && payload->send)
@@ -152,7 +149,8 @@ bool network_poll(uint32_t lane) {
     if (has_read && unlikely(set->is_armed))
         end_arming(set);
     if (unlikely(!list_is_empty(&set->lingering)) && (has_read || polls % POLLS_PER_LOOK_AT_LINGERING == 0))
-        release_lingering(set);
+        list_each_safe (node, &set->lingering)
+            channel_release_if_drained(container_of(node, struct channel, in_lingering));
     return moved || has_read;
 }
 

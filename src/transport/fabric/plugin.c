@@ -108,14 +108,11 @@ static bool any_file_says(const char *pattern, const char *text) {
 /* UCX is made for NVIDIA's adapters. The other makers write providers for libfabric. */
 static void choose_by_hardware(void) {
     static const char active[] = "4:";
-    if (any_file_says("/sys/class/infiniband/mlx*/ports/*/state", active)) {
-        if (!try_driver("ucx"))
-            try_driver("ofi");
-    } else if (any_file_says("/sys/class/infiniband/*/ports/*/state", active) ||
-               any_file_says("/sys/class/cxi/*", "")) {
-        if (!try_driver("ofi"))
-            try_driver("ucx");
-    }
+    bool is_nvidia = any_file_says("/sys/class/infiniband/mlx*/ports/*/state", active);
+    bool has_adapter = is_nvidia || any_file_says("/sys/class/infiniband/*/ports/*/state", active) ||
+                       any_file_says("/sys/class/cxi/*", "");
+    if (has_adapter && !try_driver(is_nvidia ? "ucx" : "ofi"))
+        try_driver(is_nvidia ? "ofi" : "ucx");
 }
 
 void plugin_choose(void) {

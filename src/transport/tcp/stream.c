@@ -19,7 +19,7 @@ static struct rndv_payload *payload_of(const struct list *node) {
     return container_of(node, struct rndv_payload, in_queue);
 }
 
-static void payloads_free(struct list *payloads) {
+void payloads_free(struct list *payloads) {
     list_each_safe (node, payloads)
         free(payload_of(node));
     list_init(payloads);

@@ -4,6 +4,8 @@
 #include "transport/net/channel.h"
 #include "transport/tcp/socket.h"
 
+void payloads_free(struct list *payloads);
+
 /* Writing, with the set's lock. */
 
 /* NULL if the buffer is full. */

@@ -61,7 +61,7 @@ def convert_handle(body: Body, parameter: Parameter) -> str:
     """An output is read too, so that it stays as it was wherever C leaves it."""
     name, c_type = parameter.name, parameter.kind.c_type
     if parameter.is_array:
-        kind, length = c_type.split("_")[1].lower() + "s", array_length(parameter)
+        kind, length = c_type.split("_")[1].replace("Datatype", "Type"), array_length(parameter)
         if parameter.direction != "in":
             body.after.append(f"HANDLES_TO_FORTRAN({kind}, {name}, {name}_, {length});")
         return body.hold(parameter, f"{c_type} *", f"HANDLES_TO_C({kind}, &call, {name}, {length})")
