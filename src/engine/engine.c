@@ -11,6 +11,12 @@ enum { MOST_SHARED_LANES = 16, DRAIN_SLEEP_NS = 100000 };
 /* Lanes */
 
 static struct mutex lanes_lock;
+static _Atomic bool has_user_threads;
+
+void engine_allow_threads(void) {
+    threads_enable();
+    atomic_store(&has_user_threads, true);
+}
 
 /* NULL, with errno set, if there is no shared memory for its inbox. */
 static struct lane *add_lane(bool is_private) {
@@ -33,7 +39,7 @@ struct lane *lane_first(void) {
 
 struct lane *lane_round_robin(uint32_t turn) {
     static struct lane *shared[MOST_SHARED_LANES];
-    if (!threads_enabled())
+    if (!load_relaxed(&has_user_threads))
         return lanes[0];
     turn %= (uint32_t)min64(settings.lanes, MOST_SHARED_LANES);
     mutex_lock(&lanes_lock);
@@ -155,6 +161,7 @@ static void drain_network(void) {
 }
 
 void engine_stop(void) {
+    helper_stop();
     each_lane (lane)
         lane_say_goodbye(lane);
     /* Said before the sends have drained, or two processes that each hold a message that the other never

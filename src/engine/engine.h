@@ -15,10 +15,13 @@ void engine_connect(void);
 /* Waits until everything that was sent has left this process. */
 void engine_stop(void);
 
+/* From now on, several threads of the user's may be inside MPI. */
+void engine_allow_threads(void);
+
 /* Lane 0, which has the fixed contexts. */
 struct lane *lane_first(void);
 
-/* The lane for a new communicator: lane 0 until threads are enabled, then one of TERN_LANES. */
+/* The lane for a new communicator: lane 0 until threads are allowed, then one of TERN_LANES. */
 struct lane *lane_round_robin(uint32_t turn);
 
 /* A lane that makes progress only when it is named: for a stream, or a helper thread. NULL if none is

@@ -28,7 +28,7 @@ struct request *transfer_send(const struct envelope *envelope, struct cursor dat
         send_start_holding(send, *envelope, data, synchronous);
     }
     struct request *request = &send->request;
-    if (unlikely(lane->transfer_count > MOST_TRANSFERS_FOR_DONE_SENDS))
+    if (unlikely(load_relaxed(&lane->transfer_count) > MOST_TRANSFERS_FOR_DONE_SENDS))
         request = request_share_if_done(request);
     lane_unlock(lane);
     return request;

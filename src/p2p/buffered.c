@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "datatype/device_copy.h"
 #include "engine/engine.h"
+#include "engine/progress/helper.h"
 #include "engine/progress/wait.h"
 #include "object/error.h"
 #include "object/finalize.h"
@@ -62,6 +63,11 @@ static enum task_result copy_release(struct task *task) {
     return TASK_DONE;
 }
 
+static enum task_result copy_has_left(struct task *task) {
+    helper_remove_work();
+    return copy_release(task);
+}
+
 static struct send_buffer *buffer_for(const struct comm *comm) {
     if (comm->send_buffer)
         return buffer_of(comm->send_buffer);
@@ -90,8 +96,7 @@ static int copy_reserve(struct send_buffer *buffer, int64_t bytes, struct buffer
     struct buffer_entry *copy = malloc(sizeof *copy + (is_inside ? 0 : (size_t)bytes));
     if (!copy)
         return error_new(MPI_ERR_NO_MEM, "no memory to buffer a message of %" PRId64 " bytes", bytes);
-    *copy = (struct buffer_entry){
-        .buffer = buffer, .task.run = copy_release, .bytes = bytes, .is_inside = is_inside};
+    *copy = (struct buffer_entry){.buffer = buffer, .bytes = bytes, .is_inside = is_inside};
     *memory = is_inside ? address_add(buffer->memory, buffer->next_offset) : copy->own_memory;
     buffer->next_offset += is_inside ? bytes : 0;
     buffer->copies_inside += is_inside;
@@ -126,8 +131,11 @@ NOINLINE int buffered_send(struct comm *comm, const struct envelope *envelope, s
     completion_open(&copy->completion, &copy->task);
     if (!error)
         completion_send_for(&copy->completion, envelope, cursor_of_bytes(memory, data.bytes), stand_in);
+    copy->task.run = copy_has_left;
     if (completion_seal(&copy->completion, lane))
         copy_release(&copy->task);
+    else
+        helper_add_work();
     return error;
 }
 

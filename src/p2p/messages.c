@@ -1,5 +1,6 @@
 /* Plain sends and receives. */
 #include "engine/engine.h"
+#include "engine/progress/helper.h"
 #include "p2p/p2p.h"
 #include "p2p/status.h"
 
@@ -43,6 +44,7 @@ int p2p_isend(const void *buffer, int64_t count, struct datatype *type, int dest
     if (mode == SEND_BUFFERED)
         return isend_buffered(comm, envelope, cursor_of(buffer, count, type), request);
     *request = transfer_send(&envelope, cursor_of(buffer, count, type), mode == SEND_SYNCHRONOUS);
+    helper_take(*request);
     return MPI_SUCCESS;
 }
 
@@ -57,13 +59,17 @@ int p2p_recv(void *buffer, int64_t count, struct datatype *type, int source, int
     return outcome.error;
 }
 
+struct request *p2p_post_receive(struct cursor data, int source, int tag, struct comm *comm) {
+    if (unlikely(source == MPI_PROC_NULL))
+        return p2p_proc_null_request(comm);
+    struct match_key key = comm_match_key(comm, source, tag);
+    return transfer_receive(&key, data);
+}
+
 int p2p_irecv(void *buffer, int64_t count, struct datatype *type, int source, int tag, struct comm *comm,
               struct request **request) {
-    if (unlikely(source == MPI_PROC_NULL)) {
-        *request = p2p_proc_null_request(comm);
-        return MPI_SUCCESS;
-    }
-    struct match_key key = comm_match_key(comm, source, tag);
-    *request = transfer_receive(&key, cursor_of(buffer, count, type));
+    struct cursor data = cursor_of(buffer, count, type);
+    *request = p2p_post_receive(data, source, tag, comm);
+    helper_take_receive(*request, data.bytes);
     return MPI_SUCCESS;
 }

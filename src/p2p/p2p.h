@@ -18,6 +18,9 @@ int p2p_recv(void *buffer, int64_t count, struct datatype *type, int source, int
 int p2p_irecv(void *buffer, int64_t count, struct datatype *type, int source, int tag, struct comm *comm,
               struct request **request);
 
+/* For a caller that waits for it before it returns. */
+struct request *p2p_post_receive(struct cursor data, int source, int tag, struct comm *comm);
+
 /* One that is done, and reports MPI_PROC_NULL. `comm` may be NULL. */
 struct request *p2p_proc_null_request(struct comm *comm);
 

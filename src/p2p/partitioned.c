@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "comm/tags.h"
+#include "engine/progress/helper.h"
 #include "engine/progress/wait.h"
 #include "object/error.h"
 #include "p2p/status.h"
@@ -66,7 +67,7 @@ static struct part_message *message_of(struct task *task) {
 static void message_init(struct part_message *message, struct partitioned *op,
                          enum task_result (*finished)(struct task *)) {
     message->op = op;
-    message->finished.run = finished;
+    message->finished = (struct task){.run = finished, .allows_helper = true};
 }
 
 static void message_seal(struct part_message *message) {
@@ -167,14 +168,25 @@ static bool mark_ready(struct partitioned *op, struct part_message *message) {
     return was_idle;
 }
 
+/* The last reference may run the user's callbacks, so it is left to a thread that may. */
+static enum task_result release_after_id(struct task *task) {
+    struct partitioned *op = message_of(task)->op;
+    if (task->allows_helper && threads_own_is_librarys()) {
+        *task = (struct task){.run = release_after_id};
+        task_post(lane_of(op), task);
+    } else {
+        partitioned_release(op);
+    }
+    return TASK_DONE;
+}
+
 static enum task_result context_id_arrived(struct task *task) {
     struct partitioned *op = message_of(task)->op;
     atomic_store(&op->id_message.state, PART_DONE);
     send_if_ready(op, &op->partitioning_message);
     for (int64_t i = 0; i < op->senders.partitions; i++)
         send_if_ready(op, &op->messages[i]);
-    partitioned_release(op);
-    return TASK_DONE;
+    return release_after_id(task);
 }
 
 static int send_start(struct request *request) {
@@ -186,6 +198,7 @@ static int send_start(struct request *request) {
         mark_ready(op, &op->partitioning_message);
     else if (unlikely(op->senders.partitions == 0))
         round_count_down(op, MPI_SUCCESS);
+    helper_take(request);
     return MPI_SUCCESS;
 }
 
@@ -222,11 +235,6 @@ static enum task_result partitioning_arrived(struct task *task) {
     return TASK_DONE;
 }
 
-static enum task_result context_id_sent(struct task *task) {
-    partitioned_release(message_of(task)->op);
-    return TASK_DONE;
-}
-
 static int receive_start(struct request *request) {
     struct partitioned *op = request->state;
     round_begin(op, 1);
@@ -242,6 +250,7 @@ static int receive_start(struct request *request) {
         message_receive(&op->partitioning_message, op->own_context, PARTITIONING_TAG,
                         cursor_of_bytes(&op->senders, sizeof op->senders));
     }
+    helper_take(request);
     return MPI_SUCCESS;
 }
 
@@ -324,7 +333,7 @@ int partitioned_receive_init(void *buffer, int partitions, int64_t count, struct
     op->own_context = context_open(lane_of(op));
     op->context_id = op->own_context->id;
     message_init(&op->partitioning_message, op, partitioning_arrived);
-    message_init(&op->id_message, op, context_id_sent);
+    message_init(&op->id_message, op, release_after_id);
     struct envelope envelope = comm_envelope(comm, source, tag_in(TAGS_PARTITIONED, (uint32_t)tag));
     message_send(&op->id_message, &envelope, cursor_of_bytes(&op->context_id, sizeof op->context_id));
     return MPI_SUCCESS;

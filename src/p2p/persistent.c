@@ -1,5 +1,6 @@
 /* Requests that save their arguments: persistent sends and receives, and send-receives. */
 #include "base/memory.h"
+#include "engine/progress/helper.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
 #include "p2p/status.h"
@@ -10,7 +11,8 @@
 struct saved_operation {
     struct transfer_plan transfers;
     struct comm *buffers_through; /* for a buffered send; the request's context keeps it in memory */
-    void *copy;                   /* of what is sent, when the receive replaces it */
+    bool is_blocking;
+    void *copy; /* of what is sent, when the receive replaces it */
 };
 
 static void describe_send(struct transfer_plan *transfers, struct cursor data, int destination, int tag,
@@ -48,6 +50,8 @@ static int saved_start(struct request *request) {
         request_finish(request, MPI_SUCCESS);
     } else {
         transfer_start(request, transfers);
+        if (!saved->is_blocking)
+            helper_take_receive(request, transfers->sends ? INT64_MAX : transfers->incoming.bytes);
     }
     return MPI_SUCCESS;
 }
@@ -113,9 +117,10 @@ int p2p_isendrecv(const void *send_buffer, int64_t send_count, struct datatype *
     return MPI_SUCCESS;
 }
 
-int p2p_isendrecv_replace(void *buffer, int64_t count, struct datatype *type, int destination, int send_tag,
-                          int source, int receive_tag, struct comm *comm, struct request **request) {
-    struct saved_operation saved = {0};
+static int start_replacing(void *buffer, int64_t count, struct datatype *type, int destination, int send_tag,
+                           int source, int receive_tag, struct comm *comm, bool is_blocking,
+                           struct request **request) {
+    struct saved_operation saved = {.is_blocking = is_blocking};
     struct cursor outgoing = cursor_of(buffer, count, type);
     if (destination != MPI_PROC_NULL && source != MPI_PROC_NULL && outgoing.bytes > 0) {
         saved.copy = malloc((size_t)outgoing.bytes);
@@ -129,6 +134,12 @@ int p2p_isendrecv_replace(void *buffer, int64_t count, struct datatype *type, in
     describe_receive(&saved.transfers, cursor_of(buffer, count, type), source, receive_tag, comm);
     *request = request_for(&saved, &sendrecv_class, comm);
     return MPI_SUCCESS;
+}
+
+int p2p_isendrecv_replace(void *buffer, int64_t count, struct datatype *type, int destination, int send_tag,
+                          int source, int receive_tag, struct comm *comm, struct request **request) {
+    return start_replacing(buffer, count, type, destination, send_tag, source, receive_tag, comm, false,
+                           request);
 }
 
 static int sendrecv_wait(struct request *request, MPI_Status *status) {
@@ -146,8 +157,8 @@ int p2p_sendrecv(const void *send_buffer, int64_t send_count, struct datatype *s
         if (transfer_try_send(&envelope, cursor_of(send_buffer, send_count, send_type)))
             return p2p_recv(receive_buffer, receive_count, receive_type, source, receive_tag, comm, status);
     }
-    struct request *receive;
-    p2p_irecv(receive_buffer, receive_count, receive_type, source, receive_tag, comm, &receive);
+    struct request *receive =
+        p2p_post_receive(cursor_of(receive_buffer, receive_count, receive_type), source, receive_tag, comm);
     int send_error = p2p_send(send_buffer, send_count, send_type, destination, send_tag, comm, SEND_STANDARD);
     if (send_error)
         transfer_cancel(receive);
@@ -157,7 +168,7 @@ int p2p_sendrecv(const void *send_buffer, int64_t send_count, struct datatype *s
 int p2p_sendrecv_replace(void *buffer, int64_t count, struct datatype *type, int destination, int send_tag,
                          int source, int receive_tag, struct comm *comm, MPI_Status *status) {
     struct request *request = NULL;
-    TRY(p2p_isendrecv_replace(buffer, count, type, destination, send_tag, source, receive_tag, comm,
-                              &request));
+    TRY(start_replacing(buffer, count, type, destination, send_tag, source, receive_tag, comm, true,
+                        &request));
     return sendrecv_wait(request, status);
 }

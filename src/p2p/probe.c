@@ -1,4 +1,5 @@
 /* Probes, matched probes and matched receives. */
+#include "engine/progress/helper.h"
 #include "engine/progress/wait.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
@@ -28,8 +29,8 @@ int p2p_probe(int source, int tag, struct comm *comm, int *flag, MPI_Message *ha
     return MPI_SUCCESS;
 }
 
-int p2p_imrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *message,
-               struct request **request) {
+static int receive_claimed(void *buffer, int64_t count, struct datatype *type, MPI_Message *message,
+                           struct request **request) {
     struct unexpected *claimed = message_from_handle(*message);
     if (!claimed)
         return error_new(MPI_ERR_REQUEST, "message is %s; it must come from MPI_Mprobe or MPI_Improbe",
@@ -41,9 +42,16 @@ int p2p_imrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *
     return MPI_SUCCESS;
 }
 
+int p2p_imrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *message,
+               struct request **request) {
+    TRY(receive_claimed(buffer, count, type, message, request));
+    helper_take(*request);
+    return MPI_SUCCESS;
+}
+
 int p2p_mrecv(void *buffer, int64_t count, struct datatype *type, MPI_Message *message, MPI_Status *status) {
     struct request *request = NULL;
-    TRY(p2p_imrecv(buffer, count, type, message, &request));
+    TRY(receive_claimed(buffer, count, type, message, &request));
     MPI_Request handle = handle_as(MPI_Request, object_handle(&request->object));
     return p2p_complete_one(handle, &handle, NULL, status);
 }

@@ -25,7 +25,7 @@ int runtime_inactive_error(void) {
 void runtime_join(bool with_threads) {
     pthread_mutex_lock(&lock);
     if (with_threads)
-        threads_enable();
+        engine_allow_threads();
     if (client_count++ == 0) {
         diagnose_start();
         engine_start();

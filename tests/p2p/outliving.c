@@ -141,8 +141,7 @@ static void cancel_after_child_freed(void) {
         receive_sends(0, other);
     MPI_Comm_free(&other);
     leave_mark("gone");
-    while (access("cancelled", F_OK) != 0) /* its answers may not all have fitted in the ring */
-        is_waiting(0, 0, WORLD);
+    await_mark("cancelled");
     MPI_Finalize();
 }
 

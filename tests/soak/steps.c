@@ -71,7 +71,7 @@ static void complete(int count, MPI_Request *requests, int manner) {
     MPI_Waitall(count, requests, statuses);
 }
 
-/* Small blocking calls take the short ways, which requests do not. */
+/* Small blocking calls take the fast path, which requests do not. */
 static void pass_round(struct worker *worker, struct team team, int tag, struct random *random) {
     for (int laps = random_below(random, 8); laps > 0 && team.size > 1; laps--) {
         char sent[64], received[64];

@@ -103,7 +103,7 @@ static void park(int number) {
 }
 
 /* If the traffic woke the parked thread each time, it would use about as much time as the one that works.
- * Its naps cost by the clock, and may take what any idle wait may: a twentieth of a core. */
+ * Its timed sleeps cost by the clock, and may take what any idle wait may: a twentieth of a core. */
 static void a_parked_probe_costs_nothing(void) {
     struct team team;
     comms_new(comms, 2);

@@ -102,7 +102,7 @@ bool backoff_before_sleep(struct backoff *backoff, bool expects_work) {
     int64_t now = backoff_system.now();
     if (!backoff->idle_since)
         backoff->idle_since = now;
-    int64_t idle = now - backoff->idle_since;
+    int64_t idle = backoff->idle = now - backoff->idle_since;
     if (idle >= settings.spin_microseconds * 1000 || (!expects_work && idle >= COST_OF_SLEEP))
         return choose_sleep(policy);
     if (now < policy->yields_resume_at)

@@ -34,7 +34,7 @@ static inline bool backoff_spins(void) {
 /* One loop's progress through the policy. It starts as zeros, and again whenever the loop finds work. */
 struct backoff {
     unsigned polls;
-    int64_t idle_since;
+    int64_t idle_since, idle; /* as of its last look at the clock */
 };
 
 enum {

@@ -69,7 +69,7 @@ void biased_lock_take_mutex(struct biased_lock *lock) {
     struct thread_record *owner = load_relaxed(&lock->owner);
     if (owner) {
         store_relaxed(&lock->owner, NULL);
-        fence_heavy();
+        fence_heavy_in_process();
         while (load_acquire(&owner->inside) == lock)
             sched_yield();
     }

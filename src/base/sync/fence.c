@@ -30,7 +30,8 @@ bool fence_heavy_works(void) {
 bool fence_register(void) {
     static atomic_flag tried = ATOMIC_FLAG_INIT;
     if (!atomic_flag_test_and_set(&tried) && fence_heavy_works() &&
-        membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED) == 0)
+        membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED) == 0 &&
+        membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0)
         atomic_store(&fence_is_registered, true);
     return atomic_load(&fence_is_registered);
 }
@@ -46,5 +47,10 @@ void fence_full(void) {
 void fence_heavy(void) {
     atomic_thread_fence(memory_order_seq_cst);
     if (fence_heavy_works() && membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED) != 0)
+        log_fatal("membarrier failed although the system offers it: %m");
+}
+
+void fence_heavy_in_process(void) {
+    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0)
         log_fatal("membarrier failed although the system offers it: %m");
 }

@@ -30,6 +30,10 @@ static inline void fence_memory(void) {
 void fence_heavy(void);
 bool fence_heavy_works(void);
 
+/* The same against this process's own threads only, which interrupts no other rank. It needs fence_register.
+ */
+void fence_heavy_in_process(void);
+
 /* Makes fence_light sufficient, if the system allows. That stalls a threaded process for some milliseconds,
  * so fence_full does it only once it has been called often. */
 bool fence_register(void);

@@ -1,6 +1,7 @@
 /* Runs recorded schedules inside progress: nonblocking and persistent collectives. */
 #include "base/memory.h"
 #include "coll/schedule/schedule.h"
+#include "engine/progress/helper.h"
 
 #include <stdlib.h>
 
@@ -11,7 +12,7 @@ struct replay {
     void *argument;
 };
 
-_Static_assert(sizeof(struct replay) <= 1032, "glibc keeps no larger block in a thread's cache");
+_Static_assert(sizeof(struct replay) <= 1040, "glibc keeps no larger block in a thread's cache");
 
 static struct replay *replay_of(struct schedule *schedule) {
     return container_of(schedule, struct replay, schedule);
@@ -112,6 +113,7 @@ static int start(struct request *request) {
     schedule_return_to(schedule, &replay->recorded);
     schedule_rewind(schedule);
     advance(replay);
+    helper_take(request);
     return MPI_SUCCESS;
 }
 
@@ -145,12 +147,16 @@ int replay_finish(struct schedule *schedule, enum coll_form form, struct request
     }
     visit_objects(schedule, object_retain);
     replay->recorded = schedule_mark(schedule);
-    schedule->task.run = resume;
+    schedule->task = (struct task){
+        .run = resume, .allows_helper = !replay->done && !(schedule->op && schedule->op->code == OP_USER)};
+    bool allows_helper = schedule->task.allows_helper;
     *request = replay->schedule.call.request = request_new(
         context->lane, context, form == COLL_PERSISTENT ? &persistent_class : &nonblocking_class, replay);
     if (form == COLL_NONBLOCKING) {
         schedule_rewind(schedule);
         advance(replay);
+        if (allows_helper)
+            helper_take(*request);
     }
     return MPI_SUCCESS;
 }

@@ -222,7 +222,7 @@ static bool completion_is_done(void *schedule) {
 }
 
 static void wait_for_completion(struct schedule *schedule) {
-    schedule->task.run = note_completion;
+    schedule->task = (struct task){.run = note_completion};
     store_relaxed(&schedule->completion_is_done, false);
     if (!schedule_seal(schedule))
         wait_until(schedule->comm->context->lane, completion_is_done, schedule, NULL);

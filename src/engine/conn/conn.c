@@ -72,6 +72,10 @@ void conn_commit(struct conn *conn, struct ring_room room, struct packet packet,
     }
 }
 
+int64_t conn_free_bytes(struct conn *conn) {
+    return conn->channel || conn->shm.writer.is_inbox ? 0 : ring_free_bytes(&conn->shm.writer);
+}
+
 static bool try_control(struct conn *conn, struct packet packet, const void *payload) {
     struct ring_room room = conn_reserve(conn, packet.bytes);
     if (!room.payload)

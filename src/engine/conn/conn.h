@@ -21,7 +21,8 @@ struct shm_conn {
     uint64_t event; /* the remote lane's, for the doorbell */
     struct segment *segment;
     struct ring *remote_inbox;
-    int packets_until_ring; /* 0 once it is settled whether the connection gets a ring */
+    uint32_t inbox_origin;  /* its number among the writers there */
+    int packets_until_ring; /* 0 while it has a ring, or if it can never have one */
     struct inbox_writer *inbox_writers;
 };
 
@@ -93,6 +94,9 @@ void conns_each(struct lane *lane, void (*visit)(struct conn *, void *), void *a
 struct ring_room conn_reserve(struct conn *conn, int64_t bytes);
 void conn_commit(struct conn *conn, struct ring_room room, struct packet packet, bool more);
 
+/* How many bytes of fragments would surely fit now, behind one small packet. 0 if that cannot be told. */
+int64_t conn_free_bytes(struct conn *conn);
+
 /* For a packet that overtakes the queued sends. It never blocks. The payload is at most RING_INLINE_BYTES. */
 void conn_send_control(struct conn *conn, struct packet packet, const void *payload);
 
@@ -148,7 +152,7 @@ void inbox_open(struct lane *lane);
 struct lane_words *words_here(const struct lane *lane);
 struct lane_words *words_there(const struct conn *conn);
 
-void conn_handle_ring(struct conn *conn, const struct packet *packet, const void *payload);
+packet_handler conn_handle_ring, conn_handle_recall, conn_handle_return;
 
 /* net.c */
 

@@ -25,8 +25,10 @@ enum packet_kind {
 
     PACKET_NOTICE, /* E: for the layers above (protocol/notice.h) */
 
-    PACKET_HELLO, /* a writer's first in an inbox */
-    PACKET_RING,  /* its last there: a ring of its own takes over */
+    PACKET_HELLO,       /* a writer's first in an inbox */
+    PACKET_RING,        /* its last there: a ring of its own takes over */
+    PACKET_RECALL_RING, /* others need it more */
+    PACKET_RETURN_RING, /* the writer's first in the inbox again */
     PACKET_KIND_COUNT
 };
 
@@ -34,9 +36,14 @@ struct UNPADDED rts {
     int64_t bytes;
     uint64_t address; /* of the data in the sender, or 0 if it cannot be read there */
     uint32_t send;    /* the transfer to answer, or 0 if the sender expects no answer */
-    uint8_t is_eager; /* its data follows in fragments */
+    uint16_t prefix; /* of a rendezvous: how much of its data follows in fragments. `address` is past that. */
+    uint8_t is_eager; /* all of its data follows in fragments */
     uint8_t is_throttled;
 };
+
+static inline int64_t rts_bytes_that_follow(const struct rts *rts) {
+    return rts->is_eager ? rts->bytes : rts->prefix;
+}
 
 /* An RTS is this long if a tool follows the message. */
 struct UNPADDED rts_with_piggyback {

@@ -7,8 +7,11 @@
 /* A ring that a lane reads. */
 struct incoming_ring {
     struct ring_reader reader;
-    struct conn *conn; /* NULL for the inbox */
+    struct conn *conn;                       /* NULL for the inbox */
+    uint32_t slot_at_last_look, recalled_at; /* see recall_idle_rings */
 };
+
+COLD void wake_writers(const struct incoming_ring *ring);
 
 /* The sender of a packet in the inbox, or NULL if that has been forgotten. It handles PACKET_HELLO. */
 struct conn *inbox_sender(struct lane *lane, const struct slot *slot, const void *payload);
@@ -73,7 +76,8 @@ ALWAYS_INLINE void peeked_take(struct lane *lane, struct peeked peeked, void *to
     ring_expect_to_write(&peeked.ring->conn->shm.writer); /* a reply often follows */
     copy_shared(to, ring_payload(reader, peeked.slot), bytes);
     ring_pop(reader, peeked.slot);
-    ring_announce_space(reader);
+    if (ring_writer_sleeps(reader))
+        wake_writers(peeked.ring);
     lane->next_ring = peeked.next_ring;
 }
 
@@ -98,7 +102,8 @@ static inline void ring_drain(struct lane *lane, struct incoming_ring *ring, con
         if (budget < RING_SLOTS)
             ring_read_ahead(&ring->reader);
     } while (!poll_may_stop(lane, until) && --budget && (slot = ring_peek(&ring->reader)));
-    ring_announce_space(&ring->reader);
+    if (ring_writer_sleeps(&ring->reader))
+        wake_writers(ring);
 }
 
 /* Packets from rings go to `handle`, and those from a network to net_handlers. It may stop early once
@@ -113,6 +118,7 @@ static inline bool conns_poll(struct lane *lane, const struct request *until, pa
         if (!slot)
             continue;
         ring_drain(lane, ring, slot, until, handle);
+        i = i < lane->ring_count ? i : 0; /* one may have been returned */
         lane->next_ring = i;
         moved = true;
         if (poll_may_stop(lane, until))

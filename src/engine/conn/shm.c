@@ -1,5 +1,6 @@
 /* Connections over shared memory. A sender starts in the remote lane's inbox, which all senders share. If it
- * keeps sending, it gets a ring of its own. */
+ * keeps sending, it gets a ring of its own, within the lane's budget. A lane whose inbox stays busy recalls
+ * the rings that are idle, so that rings follow the traffic. */
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
@@ -12,7 +13,7 @@
 #include <sys/mman.h>
 
 /* Peers that exchange only a few packets are not worth a ring, nor a turn in every poll. */
-enum { PACKETS_BEFORE_RING = 16 };
+enum { PACKETS_BEFORE_RING = 16, INBOX_PACKETS_PER_RECALL = 256 };
 
 /* Slots in an inbox carry their writer's number. */
 struct inbox_writer {
@@ -30,7 +31,10 @@ static struct ring *map_ring(struct segment *segment, int64_t offset) {
 
 static void add_incoming_ring(struct lane *lane, int64_t offset, struct conn *conn) {
     lane->rings[lane->ring_count++] = (struct incoming_ring){
-        {.ring = map_ring(own_segment, offset), .data_bytes = own_segment->ring_data_bytes}, conn};
+        {.ring = map_ring(own_segment, offset), .data_bytes = own_segment->ring_data_bytes},
+        conn,
+        UINT32_MAX,
+        UINT32_MAX};
 }
 
 static struct ring *inbox_of(const struct lane *lane) {
@@ -65,6 +69,7 @@ void shm_open_conn(struct conn *conn, struct segment_place place, uint32_t seria
     shm->remote_inbox =
         map_ring(place.segment, segment_inbox(place.segment, place.index, (int)conn->remote_lane));
     ring_writer_open(&shm->writer, shm->remote_inbox, place.segment->ring_data_bytes, true);
+    shm->inbox_origin = shm->writer.origin;
     conn->largest_whole = SHM_LARGEST_WHOLE;
     conn->largest_payload = min64(place.segment->ring_data_bytes / 4, PACKET_LARGEST_PAYLOAD);
     conn->cuts_small_pieces = true;
@@ -91,7 +96,67 @@ static void leave_incoming_ring(struct lane *lane, struct ring *ring, unsigned e
     atomic_fetch_sub(&inbox_of(lane)->rings_granted, 1);
 }
 
+static int64_t ring_budget(void) {
+    return min64(settings.ring_budget, RING_MOST_PER_INBOX);
+}
+
+/* A ring is idle if nothing has come by it since the last look. */
+COLD static void recall_idle_rings(struct lane *lane) {
+    bool is_short = load_relaxed(&inbox_of(lane)->rings_granted) >= ring_budget();
+    for (struct incoming_ring *ring = lane->rings + 1; ring < lane->rings + lane->ring_count; ring++) {
+        bool is_idle = ring->slot_at_last_look == ring->reader.next.slot;
+        if (is_short && is_idle && ring->recalled_at != ring->reader.next.slot &&
+            !conn_peer_has_stopped(ring->conn)) {
+            ring->recalled_at = ring->reader.next.slot;
+            conn_send_control(ring->conn, packet_of(PACKET_RECALL_RING, 0), NULL);
+        }
+        ring->slot_at_last_look = ring->reader.next.slot;
+    }
+}
+
+/* A ring that is in use again stays, so its packets cannot be overtaken by those in the inbox. */
+void conn_handle_recall(struct conn *conn, const struct packet *packet, const void *payload) {
+    struct shm_conn *shm = &conn->shm;
+    (void)packet, (void)payload;
+    if (shm->writer.is_inbox || conn_is_blocked(conn) || !ring_is_empty(&shm->writer))
+        return;
+    segment_leave_ring(shm->segment, shm->writer.ring, RING_WRITER);
+    shm->writer = (struct ring_writer){.ring = shm->remote_inbox,
+                                       .data_bytes = shm->writer.data_bytes,
+                                       .origin = shm->inbox_origin,
+                                       .is_inbox = true};
+    shm->packets_until_ring = PACKETS_BEFORE_RING;
+    conn->allowance = -1;
+    conn_send_control(conn, packet_of(PACKET_RETURN_RING, 0), NULL);
+}
+
+static void leave_rings_of(struct conn *conn) {
+    struct lane *lane = conn->lane;
+    for (int i = lane->ring_count - 1; i > 0; i--)
+        if (lane->rings[i].conn == conn) {
+            leave_incoming_ring(lane, lane->rings[i].reader.ring,
+                                RING_READER | (peer_has_failed(conn->peer) ? RING_WRITER : 0));
+            lane->rings[i] = lane->rings[--lane->ring_count];
+            lane->next_ring = 0;
+        }
+}
+
+void conn_handle_return(struct conn *conn, const struct packet *packet, const void *payload) {
+    (void)packet, (void)payload;
+    leave_rings_of(conn);
+}
+
+/* Any process may be writing to an inbox. */
+void wake_writers(const struct incoming_ring *ring) {
+    if (ring->conn)
+        doorbell_signal(ring->conn->shm.doorbell, DOORBELL_SPACE);
+    else
+        segments_signal(DOORBELL_SPACE);
+}
+
 NOINLINE struct conn *inbox_sender(struct lane *lane, const struct slot *slot, const void *payload) {
+    if (unlikely(++lane->inbox_packets % INBOX_PACKETS_PER_RECALL == 0))
+        recall_idle_rings(lane);
     struct match_entry *entry = *match_find(&lane->inbox_writers, writer_bits(slot));
     if (likely(entry))
         return container_of(entry, struct inbox_writer, entry)->conn;
@@ -108,37 +173,36 @@ void conn_handle_ring(struct conn *conn, const struct packet *packet, const void
     add_incoming_ring(conn->lane, ((const struct ring_offset *)payload)->offset, conn);
 }
 
-COLD static void try_for_ring(struct conn *conn) {
+/* Returns whether it should try again later. */
+COLD static bool try_for_ring(struct conn *conn) {
     struct shm_conn *shm = &conn->shm;
     _Atomic int *granted = &shm->remote_inbox->rings_granted;
-    struct ring_offset own = {-1};
-    conn->stores = copy_stores_for(conn->peer);
-    if (conn->stores == COPY_NON_TEMPORAL)
-        log_verbose("non-temporal copies to rank %d", peer_name(conn->peer).rank);
-    if (atomic_fetch_add(granted, 1) < min64(settings.ring_budget, RING_MOST_PER_INBOX))
-        own.offset = segment_allocate(shm->segment, segment_ring_bytes(shm->segment));
-    if (own.offset < 0)
-        return;
+    int before = load_relaxed(granted);
+    if (before >= ring_budget() || !atomic_compare_exchange_strong(granted, &before, before + 1))
+        return ring_budget() > 0;
+    struct ring_offset own = {segment_allocate(shm->segment, segment_ring_bytes(shm->segment))};
+    struct ring_room room = {0};
+    if (own.offset >= 0 && !(room = ring_reserve(&shm->writer, sizeof own)).slot)
+        segment_deallocate(shm->segment, own.offset, segment_ring_bytes(shm->segment));
+    if (!room.slot) {
+        atomic_fetch_sub(granted, 1);
+        return own.offset >= 0;
+    }
     struct ring *ring = map_ring(shm->segment, own.offset);
     segment_own_ring(shm->segment, ring, own.offset);
-    struct ring_room room = ring_reserve(&shm->writer, sizeof own);
-    if (!room.slot) {
-        segment_leave_ring(shm->segment, ring, RING_READER | RING_WRITER);
-        atomic_fetch_sub(granted, 1);
-        shm->packets_until_ring = PACKETS_BEFORE_RING;
-        return;
-    }
     memcpy(room.payload, &own, sizeof own);
     conn_commit_fast(conn, room, packet_of(PACKET_RING, sizeof own));
     ring_writer_open(&shm->writer, ring, shm->segment->ring_data_bytes, false);
+    conn->stores = copy_stores_for(conn->peer);
+    if (conn->stores == COPY_NON_TEMPORAL)
+        log_verbose("non-temporal copies to rank %d", peer_name(conn->peer).rank);
+    return false;
 }
 
 struct ring_room shm_reserve(struct conn *conn, uint32_t bytes) {
     struct shm_conn *shm = &conn->shm;
-    if (unlikely(shm->packets_until_ring == 1)) {
-        shm->packets_until_ring = 0;
-        try_for_ring(conn);
-    }
+    if (unlikely(shm->packets_until_ring == 1))
+        shm->packets_until_ring = try_for_ring(conn) ? PACKETS_BEFORE_RING : 0;
     struct ring_room room = ring_reserve(&shm->writer, bytes);
     if (unlikely(shm->packets_until_ring) && room.slot)
         shm->packets_until_ring--;
@@ -148,13 +212,7 @@ struct ring_room shm_reserve(struct conn *conn, uint32_t bytes) {
 void shm_close_conn(struct conn *conn) {
     struct lane *lane = conn->lane;
     struct shm_conn *shm = &conn->shm;
-    for (int i = lane->ring_count - 1; i > 0; i--)
-        if (lane->rings[i].conn == conn) {
-            leave_incoming_ring(lane, lane->rings[i].reader.ring,
-                                RING_READER | (peer_has_failed(conn->peer) ? RING_WRITER : 0));
-            lane->rings[i] = lane->rings[--lane->ring_count];
-            lane->next_ring = 0;
-        }
+    leave_rings_of(conn);
     for (struct inbox_writer *writer; (writer = shm->inbox_writers); free(writer)) {
         shm->inbox_writers = writer->earlier;
         match_remove(&lane->inbox_writers, &writer->entry);

@@ -35,13 +35,17 @@ void task_post(struct lane *lane, struct task *task) {
 }
 
 /* Tasks leave the queue one at a time, so that one which waits does not hold up the others. */
-NOINLINE bool lane_run_tasks(struct lane *lane) {
+NOINLINE bool lane_run_tasks(struct lane *lane, bool is_helper) {
     bool finished_one = false;
     lane->has_fresh_tasks = false;
     for (int left = lane->task_count; left > 0 && lane->task_count > 0; left--) {
         struct task *task = lane->first_task;
         lane->first_task = task->next;
         lane->task_count--;
+        if (unlikely(is_helper) && !task->allows_helper) {
+            lane_queue_task(lane, task, true);
+            continue;
+        }
         lane->tasks_running++;
         lane_unlock(lane);
         enum task_result result = task->run(task);

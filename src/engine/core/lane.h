@@ -45,6 +45,7 @@ struct lane {
     struct incoming_ring *rings; /* the inbox first */
     int ring_count, next_ring;
     struct match_table inbox_writers;
+    uint32_t inbox_packets;
 
     /* Matching */
     struct match_table posted, unexpected;
@@ -57,7 +58,7 @@ struct lane {
     /* The pool of requests */
     struct transfer *spare_transfers;
     struct transfer_chunk *chunks;
-    int transfer_count;
+    _Atomic int transfer_count;
     struct request *done_sends;   /* see request_share_if_done */
     struct list finished_orphans; /* that were freed while active */
     struct task orphan_reaper;
@@ -136,7 +137,7 @@ static inline bool lane_has_lost(const struct lane *lane, int peer) {
 void lane_queue_task(struct lane *lane, struct task *task, bool fresh);
 
 /* Gives up the lock around each task. Returns whether one has finished. */
-bool lane_run_tasks(struct lane *lane);
+bool lane_run_tasks(struct lane *lane, bool is_helper);
 
 /* context.c */
 

@@ -8,7 +8,7 @@ NOINLINE void transfers_grow(struct lane *lane) {
     struct transfer_chunk *chunk = memory_aligned(sizeof *chunk);
     chunk->next = lane->chunks;
     lane->chunks = chunk;
-    lane->transfer_count += TRANSFERS_PER_CHUNK;
+    store_relaxed(&lane->transfer_count, load_relaxed(&lane->transfer_count) + TRANSFERS_PER_CHUNK);
     for (int i = TRANSFERS_PER_CHUNK - 1; i >= 0; i--) {
         struct transfer *transfer = &chunk->transfers[i];
         object_init(&transfer->request.object, &request_objects);
@@ -116,6 +116,10 @@ NOINLINE void transfer_finish_slowly(struct transfer *transfer) {
     struct lane *lane = request->lane;
     if (transfer->parts > 0)
         return;
+    if (request->sleepers & REQUEST_IS_HELPED) {
+        request->sleepers &= ~REQUEST_IS_HELPED;
+        atomic_fetch_sub(&own_member->helper.pending_work, 1);
+    }
     if (request->completion || transfer->parent) {
         if (request->completion)
             count_down(lane, request->completion, counted_error(transfer));

@@ -51,6 +51,9 @@ enum task_result {
 struct task {
     struct task *next;
     enum task_result (*run)(struct task *);
+    bool allows_helper; /* it runs none of the user's code, so the helper thread may run it */
+    bool awaits_peer;   /* it watches for a store by `peer`, whose helper thread is called if need be */
+    int peer;
 };
 
 /* A completion counter: how many transfers of one larger operation are unfinished. The lane's lock guards it.
@@ -63,15 +66,17 @@ struct completion {
     int (*check)(struct completion *, int peer, const struct outcome *);
 };
 
+#define REQUEST_IS_HELPED (UINT32_C(1) << 31) /* it counts as pending work for the helper thread */
+
 struct request {
     struct object object; /* only its handle is used */
     const struct request_class *class;
     struct lane *lane;
     _Atomic bool done;
-    bool inactive;   /* persistent, and not started */
-    bool is_freed;   /* while active; it goes back to the pool when it finishes */
-    bool holds_type; /* a reference on the datatype of its send or receive */
-    uint32_t sleepers;
+    bool inactive;     /* persistent, and not started */
+    bool is_freed;     /* while active; it goes back to the pool when it finishes */
+    bool holds_type;   /* a reference on the datatype of its send or receive */
+    uint32_t sleepers; /* their bits on the doorbell, and REQUEST_IS_HELPED */
     struct outcome outcome;
     struct context *context; /* kept open, and with it the object that owns it */
     struct object *owner;    /* where errors go, if not to the context's owner; the class keeps it alive */

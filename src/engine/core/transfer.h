@@ -57,7 +57,10 @@ struct matched_state {
 
     /* The rendezvous method's */
     struct copy_policy *policy; /* that wants to know how long the copy takes, or NULL */
-    int64_t began, read_ended;
+    int64_t began;
+    union {
+        int64_t read_ended, timed_bytes;
+    };
     struct device_pipeline *staging;
     uint32_t ticket;
     uint8_t copy; /* an `enum copy_method` */

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "boot/spawn.h"
 #include "engine/jobs/conns.h"
+#include "engine/progress/helper.h"
 
 #include <stdlib.h>
 
@@ -52,11 +53,29 @@ static void forget_if_settled(struct other_job *other) {
         network_drop_contacts(load_relaxed(&other->id));
 }
 
-/* A job that still had packets to get when its last use ended is forgotten along with a later one. */
-static void forget_unused(void) {
+/* Returns whether none is left. */
+static bool forget_unused(void) {
+    bool is_done = true;
     each_other_job (other)
-        if (!other->uses && load_relaxed(&other->serial))
+        if (!other->uses && load_relaxed(&other->serial)) {
             forget_if_settled(other);
+            is_done &= !load_relaxed(&other->serial);
+        }
+    return is_done;
+}
+
+static bool is_forgetting;
+
+/* For jobs that still had packets to get when their last use ended. */
+static enum task_result keep_forgetting(struct task *task) {
+    (void)task;
+    mutex_lock(&other_jobs_lock);
+    bool is_done = forget_unused();
+    is_forgetting = !is_done;
+    mutex_unlock(&other_jobs_lock);
+    if (is_done)
+        helper_remove_work();
+    return is_done ? TASK_DONE : TASK_WATCH;
 }
 
 /* Counting uses */
@@ -131,11 +150,18 @@ void job_release(int peer) {
     if (peer < job.size)
         return;
     mutex_lock(&other_jobs_lock);
+    bool starts_task = false;
     if (--other_job_of(peer)->uses == 0) {
         count_job_in_use(-1);
-        forget_unused();
+        starts_task = !forget_unused() && !is_forgetting;
+        is_forgetting |= starts_task;
     }
     mutex_unlock(&other_jobs_lock);
+    if (starts_task) {
+        static struct task forgetting = {.run = keep_forgetting, .allows_helper = true};
+        helper_add_work();
+        task_post(lanes[0], &forgetting);
+    }
 }
 
 static void count_pin(int peer, int change) {

@@ -109,7 +109,7 @@ void other_jobs_check(void) {
     store_relaxed(&next_check, now + OTHER_JOBS_CHECK_NS / 2);
     mutex_lock(&other_jobs_lock);
     each_other_job (other)
-        for (int rank = 0; other->uses && rank < other->size; rank++)
+        for (int rank = 0; load_relaxed(&other->serial) && rank < other->size; rank++)
             check_other_process(other->first_peer + rank);
     mutex_unlock(&other_jobs_lock);
 }

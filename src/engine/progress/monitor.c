@@ -28,7 +28,7 @@ bool wait_was_woken(const struct wait *wait) {
 
 bool wait_sleep(struct wait *wait, int64_t nanoseconds) {
     struct waiter *waiter = waiter_of(wait);
-    int64_t longest = waiter->notices_due    ? NOTICE_DELAY_NS
+    int64_t longest = waiter->stalls_at      ? NOTICE_DELAY_NS
                       : waiter->patience     ? max64(deadline_step(waiter->patience), 1)
                       : flow_is_throttling() ? DEADLINE_STEP_NS
                                              : 0;
@@ -36,19 +36,23 @@ bool wait_sleep(struct wait *wait, int64_t nanoseconds) {
                    longest && (!nanoseconds || longest < nanoseconds) ? longest : nanoseconds);
     if (wait_was_woken(wait))
         return false;
-    if (waiter->notices_due && clock_nanoseconds() >= waiter->notices_due) {
-        waiter->notices_due = 0;
-        notice_handler.stalled(waiter->served_lanes, true);
+    if (waiter->stalls_at && clock_nanoseconds() >= waiter->stalls_at) {
+        waiter->stalls_at = 0;
+        helpers_call_and_mark(waiter->served_lanes, &waiter->marks);
+        if (notice_handler.stalled)
+            notice_handler.stalled(waiter->served_lanes, true);
     }
     return !loses_patience(waiter) && !(flow_is_throttling() && flow_relieve(false));
 }
 
 void waiter_sleep_long(struct waiter *waiter) {
-    waiter->notices_due = notice_handler.stalled ? clock_nanoseconds() + NOTICE_DELAY_NS : 0;
+    waiter->stalls_at = clock_nanoseconds() + NOTICE_DELAY_NS;
     if (wait_monitor)
         wait_monitor->sleep(&waiter->wait);
     else
-        wait_sleep(&waiter->wait, 0);
+        while (wait_sleep(&waiter->wait, 0)) {
+        }
+    helpers_unmark(&waiter->marks);
 }
 
 bool wait_lift_bounds(struct wait *wait) {

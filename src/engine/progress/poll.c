@@ -8,7 +8,7 @@ enum { FAILED_POLLS_PER_SWEEP = 16, GRACE_NS = 20000, REQUESTS_PER_PASS = 128 };
 bool lane_advance(struct lane *lane, const struct request *until) {
     lane_lock(lane);
     bool moved = lane_move_packets(lane, until);
-    if (unlikely(lane->task_count) && lane_run_tasks(lane)) {
+    if (unlikely(lane->task_count) && lane_run_tasks(lane, false)) {
         moved = true;
         if (unlikely(threads_enabled()))
             peer_wake_self();
@@ -38,6 +38,7 @@ bool progress_check_stalls(uint64_t served) {
     if (likely(now < thread_local_fast(due)))
         return false;
     due = now + NOTICE_DELAY_NS;
+    helpers_call(served);
     if (notice_handler.stalled)
         notice_handler.stalled(served, false);
     return flow_is_throttling() && flow_relieve(false);

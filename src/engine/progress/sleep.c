@@ -21,7 +21,8 @@ static void mark_requests(const struct waiter *waiter, bool asleep) {
         if (!request)
             continue;
         lane_lock(request->lane);
-        request->sleepers = asleep ? request->sleepers | waiter->sleeper : 0;
+        request->sleepers =
+            asleep ? request->sleepers | waiter->sleeper : request->sleepers & REQUEST_IS_HELPED;
         lane_unlock(request->lane);
     }
 }
@@ -112,7 +113,7 @@ static enum lane_state arm_and_look(struct waiter *waiter, uint64_t covered) {
     if (!covered && !waiter->wait.ready)
         return LANE_QUIET;
     if (waiter->wait.ready)
-        doorbell_arm(&own_member->doorbell, DOORBELL_FLAG | DOORBELL_SPACE);
+        doorbell_arm(&own_member->doorbell, DOORBELL_FLAG);
     each_lane_in (lane, covered) {
         lane_lock(lane);
         if (lane->task_count)

@@ -62,6 +62,13 @@ static void stop_polling(struct lane *lane) {
         store_relaxed(&lane->poller, NULL);
 }
 
+static void call_for_help(struct waiter *waiter) {
+    if (!waiter->has_waited_long)
+        helper_note_waiting(true);
+    waiter->has_waited_long = true;
+    helpers_call(waiter->own_lanes);
+}
+
 /* Returns true once the wait is over, and false when it should sleep. Progress on other lanes does not extend
  * the time until then, or an idle thread would spin along with their traffic. */
 static bool waiter_poll(struct waiter *waiter) {
@@ -79,6 +86,8 @@ static bool waiter_poll(struct waiter *waiter) {
         if (polls % POLLS_PER_SWEEP == 0 || (!moved && !(expects_work && backoff_spins()))) {
             moved |= progress_sweep(waiter->own_lanes) && !expects_work;
             waiter_check(waiter);
+            if (unlikely(backoff.idle > HELPER_DELAY_NS * (int64_t)load_relaxed(&backoff_ranks_per_cpu)))
+                call_for_help(waiter);
         }
         if (moved)
             backoff = (struct backoff){0};
@@ -111,12 +120,19 @@ NOINLINE static void waiter_run(struct waiter *waiter) {
         announce_presence(waiter, false);
         stop_polling(waiter->wait.lane);
         waiter->has_own_work = false;
-        if (is_satisfied || waiter_sleep(waiter))
+        if (is_satisfied)
+            break;
+        call_for_help(waiter);
+        if (waiter_sleep(waiter))
             break;
         waiter->displacements = MOST_DISPLACEMENTS;
     }
     if (unlikely(waiter->has_slept))
         waiter_leave(waiter);
+    if (unlikely(waiter->has_waited_long)) {
+        waiter->has_waited_long = false;
+        helper_note_waiting(false);
+    }
 }
 
 /* Has the waiter serve the lanes of all those requests that are not done, and returns how many are. */

@@ -6,6 +6,12 @@
 #include "engine/core/lane.h"
 #include "engine/progress/monitor.h"
 
+/* The ranks that a sleeper has marked as awaited. */
+struct awaited_ranks {
+    int *peers;
+    uint32_t count, capacity;
+};
+
 struct waiter {
     struct wait wait;
     void *argument; /* of `ready` */
@@ -19,7 +25,7 @@ struct waiter {
     int asked_count;
     int displacements;      /* how often another thread has taken over the polling */
     bool awaits_rendezvous; /* every open one of its lane */
-    bool has_slept;
+    bool has_slept, has_waited_long;
     bool has_own_work; /* its own lanes have moved since it last slept */
 
     /* For sleep.c */
@@ -30,7 +36,8 @@ struct waiter {
     /* For monitor.c, while it sleeps */
     uint32_t rings, woken_by;
     uint64_t served_lanes;
-    int64_t notices_due; /* or 0 */
+    int64_t stalls_at; /* 0 once that has passed */
+    struct awaited_ranks marks;
 };
 
 /* wait.c */
@@ -62,6 +69,24 @@ static inline void waiter_check(struct waiter *waiter) {
 
 /* Sleeps until the doorbell rings, or a time limit needs the thread. */
 void waiter_sleep_long(struct waiter *waiter);
+
+/* helper.c */
+
+enum {
+    HELPER_DELAY_NS = 200000
+}; /* a wait of this length calls the helper threads of the ranks that it awaits */
+
+/* Calls the helper threads that the lanes' transfers and tasks are waiting for. */
+void helpers_call(uint64_t wanted);
+
+/* For a sleeper: a marked rank calls its own helper thread whenever it leaves work pending. */
+void helpers_call_and_mark(uint64_t wanted, struct awaited_ranks *marks);
+void helpers_unmark(struct awaited_ranks *marks);
+
+/* Counts the threads in long waits. While there is one, this rank needs no helper thread. */
+void helper_note_waiting(bool is_waiting);
+
+void helper_stop(void);
 
 /* poll.c */
 

@@ -13,7 +13,7 @@ _Atomic int lanes_throttling;
 /* An RTS with no data counts for nothing, since its sender waits already. */
 static int64_t weight_of(const struct unexpected *message) {
     const struct rts *rts = &message->arrival.rts;
-    return rts->is_eager ? (int64_t)sizeof *message + rts->bytes : 0;
+    return rts->is_eager || rts->prefix ? (int64_t)sizeof *message + rts_bytes_that_follow(rts) : 0;
 }
 
 static int64_t limit_of(const struct lane *lane) {

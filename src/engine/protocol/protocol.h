@@ -1,9 +1,9 @@
 /* The protocol that moves a message. The lane's lock is held.
  *
  * A small message is eager: it goes at once, in one PACKET_EAGER or as an RTS with fragments behind it. For a
- * large one the RTS goes alone, and a rendezvous (rndv/rndv.h) moves the data once a receive has matched. A
- * synchronous send is an RTS of either kind that waits for a FIN. A message that arrives before its receive
- * is unexpected, and is kept with whatever data it brought. */
+ * large one the RTS goes with at most a prefix of the data, and a rendezvous (rndv/rndv.h) moves the rest
+ * once a receive has matched. A synchronous send is an RTS of either kind that waits for a FIN. A message
+ * that arrives before its receive is unexpected, and is kept with whatever data it brought. */
 #pragma once
 
 #include "engine/protocol/watch.h"

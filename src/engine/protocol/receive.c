@@ -107,6 +107,25 @@ NOINLINE static int check_whole_elements(const struct arrival *arrival, const st
                      arrival->rts.bytes, arrival->source);
 }
 
+/* A child takes the prefix, while the rendezvous for the rest is under way. */
+static struct transfer *split_off_prefix(struct transfer *receive, int64_t prefix) {
+    struct transfer *child = transfer_new_child(receive);
+    child->conn = receive->conn;
+    child->stage = STAGE_RECEIVING;
+    child->method = RNDV_PIPELINE;
+    child->matched = (struct matched_state){.coming = prefix};
+    child->data = receive->data;
+    child->data.bytes = receive->data.position += min64(prefix, cursor_left(&receive->data));
+    return child;
+}
+
+static void start_filling(struct transfer *receive, const void *data, int64_t present,
+                          bool sender_has_failed) {
+    if (present < receive->matched.coming)
+        receive->conn->filling_receive = receive;
+    pipeline_fill(receive, data, present, sender_has_failed);
+}
+
 void receive_accept(struct transfer *receive, const struct arrival *arrival, const void *data,
                     int64_t present, bool sender_has_failed) {
     const struct rts *rts = &arrival->rts;
@@ -128,14 +147,16 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
     bool is_here = rts->is_eager && present == rts->bytes;
     if (!is_here && lane_has_lost(conn->lane, conn->peer)) {
         transfer_fail(receive, peer_failure_error(conn->peer));
-    } else if (rts->is_eager || outcome->bytes == 0) {
+    } else if (rts->is_eager || outcome->bytes <= rts->prefix) {
         rndv_send_fin(conn, receive->matched.send);
-        receive->matched.coming = rts->is_eager ? rts->bytes : 0;
-        if (present < receive->matched.coming)
-            conn->filling_receive = receive;
-        pipeline_fill(receive, data, present, sender_has_failed);
+        receive->matched.coming = rts_bytes_that_follow(rts);
+        start_filling(receive, data, present, sender_has_failed);
     } else {
+        receive->data.bytes = receive->data.position + outcome->bytes;
+        struct transfer *prefix = rts->prefix ? split_off_prefix(receive, rts->prefix) : NULL;
         rndv_start(receive);
+        if (prefix)
+            start_filling(prefix, data, present, sender_has_failed);
     }
 }
 
@@ -183,11 +204,11 @@ void receive_handle_fragment(struct conn *conn, const struct packet *packet, con
     if (conn->filling_receive) {
         pipeline_fill(conn->filling_receive, payload, packet->bytes, packet->data.has_failed);
     } else if (message) {
-        int64_t bytes = min64(packet->bytes, message->arrival.rts.bytes - message->stored);
+        int64_t bytes = min64(packet->bytes, rts_bytes_that_follow(&message->arrival.rts) - message->stored);
         copy_shared(message->data + message->stored, payload, bytes);
         message->stored += bytes;
         message->sender_has_failed |= packet->data.has_failed != 0;
-        if (message->stored == message->arrival.rts.bytes)
+        if (message->stored == rts_bytes_that_follow(&message->arrival.rts))
             conn->filling_message = NULL;
     }
 }

@@ -1,8 +1,11 @@
 /* The sender's side of the protocol. */
+#include "boot/boot.h"
 #include "engine/protocol/fast_path.h"
 
-/* How much the fast path may send before the sender looks at its own incoming packets. */
-enum { ALLOWANCE_BYTES = 256 * 1024 };
+enum {
+    ALLOWANCE_BYTES = 256 * 1024, /* for the fast path, before the sender looks at its own incoming packets */
+    LARGEST_PREFIX = 32 * 1024,   /* takes about as long to copy as a CTS takes to come */
+};
 
 static bool push_eager(struct transfer *send) {
     int64_t bytes = cursor_left(&send->data);
@@ -24,18 +27,33 @@ static bool push_with_envelope(struct transfer *send, enum packet_kind kind, con
     return true;
 }
 
+/* A lone rendezvous sends the start of its data with the RTS, so that neither side idles until the CTS. Among
+ * several, the others fill that time. */
+static int64_t prefix_of(const struct transfer *send) {
+    struct conn *conn = send->conn;
+    int64_t bytes = cursor_left(&send->data);
+    if (send->send.is_eager || conn->is_paused || conn->lane->open_rendezvous > 1 ||
+        cursor_has_device_type(&send->data) || conn->peer == job.rank || !backoff_spins())
+        return 0;
+    return min64(min64(bytes / 2, LARGEST_PREFIX), conn_free_bytes(conn)) & -(int64_t)COPY_SMALLEST_PIECE;
+}
+
 static bool push_rts(struct transfer *send) {
-    const struct cursor *data = &send->data;
+    struct cursor *data = &send->data;
     const struct send_state *state = &send->send;
+    int64_t prefix = prefix_of(send);
     bool is_exposed = !data->type && !state->is_throttled;
     struct rts rts = {.bytes = cursor_left(data),
-                      .address = is_exposed ? (uintptr_t)address_add(data->base, data->position) : 0,
+                      .address = is_exposed ? (uintptr_t)address_add(data->base, data->position + prefix) : 0,
                       .send = state->awaits_answer ? transfer_id(send) : 0,
+                      .prefix = (uint16_t)prefix,
                       .is_eager = state->is_eager,
                       .is_throttled = state->is_throttled};
-    return push_with_envelope(send, PACKET_RTS, &(struct rts_with_piggyback){rts, state->piggyback},
-                              state->piggyback.serial ? sizeof(struct rts_with_piggyback) : sizeof rts,
-                              rts.is_eager && rts.bytes > 0);
+    if (!push_with_envelope(send, PACKET_RTS, &(struct rts_with_piggyback){rts, state->piggyback},
+                            state->piggyback.serial ? sizeof(struct rts_with_piggyback) : sizeof rts,
+                            rts.is_eager && rts.bytes > 0))
+        return false;
+    return pipeline_push(send, PACKET_FRAGMENT, prefix);
 }
 
 static bool push_stage(struct transfer *send) {
@@ -48,9 +66,9 @@ static bool push_stage(struct transfer *send) {
         if (!send->send.is_eager)
             return true;
         send->stage = STAGE_QUEUED_FRAGMENTS;
-        return pipeline_push(send, PACKET_FRAGMENT);
+        return pipeline_push(send, PACKET_FRAGMENT, cursor_left(&send->data));
     case STAGE_QUEUED_FRAGMENTS:
-        return pipeline_push(send, PACKET_FRAGMENT);
+        return pipeline_push(send, PACKET_FRAGMENT, cursor_left(&send->data));
     case STAGE_QUEUED_DATA:
         if (!rndv_methods[send->method]->push(send))
             return false;

@@ -101,7 +101,7 @@ void unexpected_keep(const struct arrival *arrival, struct match_bits bits, cons
         tell_dropped(arrival);
         return;
     }
-    int64_t capacity = arrival->rts.is_eager ? arrival->rts.bytes : 0;
+    int64_t capacity = rts_bytes_that_follow(&arrival->rts);
     struct unexpected *message = memory_alloc(sizeof *message + (size_t)capacity);
     message->context = context;
     message->arrival = *arrival;

@@ -20,7 +20,7 @@ static bool rts_is_sound(const struct conn *conn, const struct packet *packet, c
     const struct rts *rts = payload;
     return is_between_messages(conn, packet, payload) &&
            (packet->bytes == sizeof(struct rts) || packet->bytes == sizeof(struct rts_with_piggyback)) &&
-           rts->bytes >= 0 && (!rts->is_eager || rts->bytes <= LARGEST_EAGER);
+           rts->bytes >= 0 && !rts->prefix && (!rts->is_eager || rts->bytes <= LARGEST_EAGER);
 }
 
 static bool fragment_is_sound(const struct conn *conn, const struct packet *packet, const void *payload) {
@@ -71,6 +71,8 @@ static const struct wire_row {
     [PACKET_HELLO] = {sizeof(struct hello), NULL,
                       NULL}, /* it comes before its connection; see inbox_sender */
     [PACKET_RING] = {sizeof(struct ring_offset), NULL, conn_handle_ring},
+    [PACKET_RECALL_RING] = {0, NULL, conn_handle_recall},
+    [PACKET_RETURN_RING] = {0, NULL, conn_handle_return},
 };
 
 /* The first test only lets the compiler inline the commonest handler. */

@@ -86,7 +86,7 @@ static void conclude(struct transfer *receive) {
         rndv_record_time(receive,
                          matched->ticket == receive->request.lane->cma_tickets ? clock_nanoseconds()
                                                                                : matched->read_ended,
-                         receive->request.outcome.bytes);
+                         cursor_left(&receive->data));
     rndv_finish(receive);
 }
 
@@ -114,7 +114,7 @@ static bool read_with_sender(struct transfer *receive, char *to, int64_t bytes) 
 static void start(struct transfer *receive) {
     int peer = receive->conn->peer;
     char *to = address_add(receive->data.base, receive->data.position);
-    int64_t bytes = receive->request.outcome.bytes;
+    int64_t bytes = cursor_left(&receive->data);
     receive->matched.cma_has_failed = false;
     if (bytes < SMALLEST_COOPERATIVE || peer == job.rank || !cma_may_be_written() || peers_outnumber_cpus()) {
         receive->matched.cma_has_failed = peer_read(peer, to, receive->matched.address, bytes) != 0;

@@ -25,7 +25,7 @@ static bool is_usable(const struct transfer *receive) {
 }
 
 static void start(struct transfer *receive) {
-    receive->matched.coming = receive->request.outcome.bytes;
+    receive->matched.coming = cursor_left(&receive->data);
     rndv_send_cts(receive, (struct cts){0});
 }
 
@@ -34,9 +34,9 @@ static bool copy_from_sender(struct transfer *receive, const struct gpu_handle *
                              struct datatype *type) {
     struct outcome *outcome = &receive->request.outcome;
     struct device_cursor to = cursor_locate(receive->data);
-    struct device_cursor from = {
-        {(char *)(uintptr_t)handle->base, type, handle->position, handle->position + outcome->bytes},
-        to.device};
+    struct device_cursor from = {{(char *)(uintptr_t)handle->base, type, handle->position,
+                                  handle->position + cursor_left(&receive->data)},
+                                 to.device};
     char *imported = NULL;
     if (receive->conn->peer == job.rank)
         from = cursor_locate_any(from.cursor);
@@ -44,7 +44,7 @@ static bool copy_from_sender(struct transfer *receive, const struct gpu_handle *
         from.cursor.base = address_add(imported, (int64_t)(handle->base - handle->export.start));
     else
         return false;
-    outcome->error = first_error(outcome->error, device_cursor_copy(to, from, outcome->bytes));
+    outcome->error = first_error(outcome->error, device_cursor_copy(to, from, cursor_left(&receive->data)));
     if (imported)
         device_import_end(to.device, imported);
     return true;
@@ -96,7 +96,8 @@ static bool push(struct transfer *send) {
         send->send.awaits_answer = true;
     }
     free(description);
-    return send->method == RNDV_PIPELINE ? pipeline_push(send, PACKET_DATA) : room.payload != NULL;
+    return send->method == RNDV_PIPELINE ? pipeline_push(send, PACKET_DATA, cursor_left(&send->data))
+                                         : room.payload != NULL;
 }
 
 const struct rndv_method rndv_gpu = {

@@ -8,8 +8,7 @@ static bool is_usable(const struct transfer *receive) {
 
 static void start(struct transfer *receive) {
     conn_expect_payload(receive->conn, transfer_id(receive),
-                        address_add(receive->data.base, receive->data.position),
-                        receive->request.outcome.bytes);
+                        address_add(receive->data.base, receive->data.position), cursor_left(&receive->data));
     rndv_send_cts(receive, (struct cts){0});
 }
 

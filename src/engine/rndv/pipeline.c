@@ -45,7 +45,7 @@ static bool is_usable(const struct transfer *receive) {
 
 void pipeline_start(struct transfer *receive) {
     receive->method = RNDV_PIPELINE;
-    receive->matched.coming = receive->request.outcome.bytes;
+    receive->matched.coming = cursor_left(&receive->data);
     receive->matched.began = 0;
     rndv_send_cts(receive, (struct cts){0});
 }
@@ -82,22 +82,25 @@ void pipeline_fill(struct transfer *receive, const void *data, int64_t bytes, bo
 
 /* The time runs from the first piece to the last, so that it leaves out a sender that came late. */
 static void take_data(struct transfer *receive, const struct packet *packet, const void *payload) {
-    if (receive->matched.policy && !receive->matched.began)
-        receive->matched.began = clock_nanoseconds();
-    else if (receive->matched.policy && packet->bytes >= receive->matched.coming)
-        rndv_record_time(receive, clock_nanoseconds(), receive->request.outcome.bytes - packet->bytes);
+    struct matched_state *matched = &receive->matched;
+    if (matched->policy && !matched->began) {
+        matched->began = clock_nanoseconds();
+        matched->timed_bytes = matched->coming;
+    } else if (matched->policy && packet->bytes >= matched->coming) {
+        rndv_record_time(receive, clock_nanoseconds(), matched->timed_bytes - packet->bytes);
+    }
     pipeline_fill(receive, payload, packet->bytes, packet->data.has_failed);
 }
 
 /* The sender */
 
-bool pipeline_push(struct transfer *send, enum packet_kind kind) {
+bool pipeline_push(struct transfer *send, enum packet_kind kind, int64_t wanted) {
     struct conn *conn = send->conn;
     struct cursor *data = &send->data;
     int64_t piece = conn->largest_payload;
     if (conn->cuts_small_pieces)
         piece = min64(piece, copy_piece_bytes(data->bytes, send->send.stores));
-    for (int64_t bytes; (bytes = min64(piece, cursor_left(data))) > 0;) {
+    for (int64_t bytes; (bytes = min64(piece, wanted)) > 0; wanted -= bytes) {
         struct ring_room room = conn_reserve(conn, bytes);
         if (!room.payload)
             return false;
@@ -119,7 +122,7 @@ static enum stage take_cts(struct transfer *send, const struct cts *cts) {
 }
 
 static bool push(struct transfer *send) {
-    return pipeline_push(send, PACKET_DATA);
+    return pipeline_push(send, PACKET_DATA, cursor_left(&send->data));
 }
 
 const struct rndv_method rndv_pipeline = {.is_usable = is_usable,

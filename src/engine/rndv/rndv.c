@@ -25,7 +25,7 @@ void rndv_send_cts(struct transfer *receive, struct cts cts) {
     cts.receive = transfer_id(receive);
     cts.method = receive->method;
     cts.copy = receive->matched.copy;
-    cts.bytes = receive->request.outcome.bytes;
+    cts.bytes = cursor_left(&receive->data);
     conn_send(receive->conn, PACKET_CTS, &cts);
 }
 

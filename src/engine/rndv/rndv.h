@@ -17,8 +17,8 @@
 #define RNDV_ID(id, method) id,
 enum rndv_method_id { RNDV_METHODS(RNDV_ID) RNDV_METHOD_COUNT };
 
-/* A receive wants `request.outcome.bytes` of the send in `matched`. Members that a method has no use for are
- * NULL. */
+/* A receive wants what is left of its cursor from the send in `matched`. Members that a method has no use for
+ * are NULL. */
 struct rndv_method {
     /* The receiver. It ends with rndv_finish, or with transfer_finish if the sender needs no FIN. */
     bool (*is_usable)(const struct transfer *receive);
@@ -71,8 +71,8 @@ static inline struct packet rndv_data_packet(const struct transfer *send, enum p
 /* With the stores in `receive->matched.copy`. */
 void pipeline_start(struct transfer *receive);
 
-/* Sends what there is room for. Returns whether that was all. */
-bool pipeline_push(struct transfer *send, enum packet_kind kind);
+/* Sends as much of the next `bytes` as there is room for. Returns whether that was all. */
+bool pipeline_push(struct transfer *send, enum packet_kind kind, int64_t bytes);
 
 /* Finishes the receive once nothing more is coming. What does not fit is dropped. */
 void pipeline_fill(struct transfer *receive, const void *data, int64_t bytes, bool sender_has_failed);

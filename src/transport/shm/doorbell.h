@@ -10,7 +10,7 @@
 /* Events: bit n is a packet for lane n. */
 enum { DOORBELL_LANE_EVENTS = 60 };
 #define DOORBELL_FLAG (UINT64_C(1) << 60)  /* some other store to shared memory */
-#define DOORBELL_SPACE (UINT64_C(1) << 61) /* a reader made room in a ring, or has stopped reading */
+#define DOORBELL_SPACE (UINT64_C(1) << 61) /* a reader made room in a ring */
 #define DOORBELL_ANY ((UINT64_C(1) << 62) - 1)
 #define DOORBELL_FENCES_HEAVILY (UINT64_C(1) << 63) /* not an event: signallers need only a light fence */
 

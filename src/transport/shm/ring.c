@@ -1,7 +1,5 @@
 #include "transport/shm/ring.h"
 
-#include "transport/shm/segment.h"
-
 #include <sys/mman.h>
 
 #ifndef MADV_POPULATE_WRITE
@@ -102,10 +100,22 @@ void ring_ask_for_space(struct ring_writer *writer) {
     atomic_fetch_or(&writer->ring->writer_needs, RING_WRITER_SLEEPS);
 }
 
-NOINLINE void ring_announce_space_slowly(struct ring *ring) {
+NOINLINE bool ring_writer_sleeps_slowly(struct ring *ring) {
     fence_full();
-    if (load_relaxed(&ring->writer_needs) & RING_WRITER_SLEEPS) {
-        atomic_fetch_and(&ring->writer_needs, ~(uint32_t)RING_WRITER_SLEEPS);
-        segments_signal(DOORBELL_SPACE);
-    }
+    return load_relaxed(&ring->writer_needs) & RING_WRITER_SLEEPS &&
+           atomic_fetch_and(&ring->writer_needs, ~(uint32_t)RING_WRITER_SLEEPS);
+}
+
+bool ring_is_empty(const struct ring_writer *writer) {
+    return load_acquire(&writer->ring->read).slot == writer->next.slot;
+}
+
+/* A payload that would wrap skips the end of the data area, which may cost up to its own size. */
+int64_t ring_free_bytes(struct ring_writer *writer) {
+    if (writer->limit.slot - writer->next.slot < RING_SLOTS / 2 ||
+        writer->limit.data - writer->next.data < writer->data_bytes / 2)
+        writer->limit = limit_now(writer);
+    return writer->limit.slot - writer->next.slot < RING_SLOTS / 2
+               ? 0
+               : max64((int32_t)(writer->limit.data - writer->next.data), 0) / 2;
 }

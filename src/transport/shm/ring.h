@@ -81,7 +81,7 @@ struct ring_room ring_reserve_slowly(struct ring_writer *writer, uint32_t bytes)
 
 /* Asks for DOORBELL_SPACE when the reader next makes room. Follow it with fence_heavy. */
 void ring_ask_for_space(struct ring_writer *writer);
-void ring_announce_space_slowly(struct ring *ring);
+bool ring_writer_sleeps_slowly(struct ring *ring);
 
 static inline uint32_t ring_lines(uint32_t bytes) {
     return (bytes + CACHE_LINE - 1) & ~(uint32_t)(CACHE_LINE - 1);
@@ -137,7 +137,7 @@ ALWAYS_INLINE const void *ring_payload(const struct ring_reader *reader, const s
     return reader->ring->data + (slot->data_position & (reader->data_bytes - 1));
 }
 
-/* After one or more of these, call ring_announce_space. */
+/* After one or more of these, ask ring_writer_sleeps. */
 ALWAYS_INLINE void ring_pop(struct ring_reader *reader, const struct slot *slot) {
     struct ring_position next = {reader->next.slot + 1, reader->next.data};
     if (slot->packet.bytes > RING_INLINE_BYTES)
@@ -146,7 +146,13 @@ ALWAYS_INLINE void ring_pop(struct ring_reader *reader, const struct slot *slot)
     store_release(&reader->ring->read, next);
 }
 
-ALWAYS_INLINE void ring_announce_space(const struct ring_reader *reader) {
-    if (unlikely(!fence_light() || load_relaxed(&reader->ring->writer_needs)))
-        ring_announce_space_slowly(reader->ring);
+/* Whether a writer has asked for space. The caller then signals it. */
+ALWAYS_INLINE bool ring_writer_sleeps(const struct ring_reader *reader) {
+    return unlikely(!fence_light() || load_relaxed(&reader->ring->writer_needs)) &&
+           ring_writer_sleeps_slowly(reader->ring);
 }
+
+/* For a ring with one writer: whether the reader has taken all, and how many bytes surely fit in two packets
+ * or more. */
+bool ring_is_empty(const struct ring_writer *writer);
+int64_t ring_free_bytes(struct ring_writer *writer);

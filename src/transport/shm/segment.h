@@ -11,9 +11,19 @@
 
 enum member_state { MEMBER_UNSTARTED, MEMBER_RUNNING, MEMBER_STOPPED, MEMBER_FAILED };
 
+/* How ranks that wait reach the helper thread of one that is outside MPI; see engine/progress/helper.h. */
+struct helper_words {
+    _Atomic int pending_work;
+    _Atomic int waiting_threads; /* the rank's own, which make progress themselves */
+    _Atomic int sleepers;        /* of other ranks, that wait for this one */
+    _Atomic bool is_called;
+    struct doorbell doorbell;
+};
+
 /* The rank writes it, but for the doorbell and a failure. */
 struct member {
     _Alignas(CACHE_PAIR) struct doorbell doorbell;
+    _Alignas(CACHE_PAIR) struct helper_words helper;
     _Alignas(CACHE_PAIR) _Atomic int state; /* what follows is valid once it has left MEMBER_UNSTARTED */
     int pid;
     int numa_node;
@@ -24,6 +34,7 @@ struct member {
 
 struct segment_header {
     _Atomic uint32_t failures, departures, snapshot;
+    _Atomic bool has_helpers;
     _Alignas(CACHE_PAIR) _Atomic int64_t handed_out; /* all beyond is free */
     _Atomic int64_t extents_used;                    /* the rest of the table is empty */
     _Atomic int attached;
