@@ -18,6 +18,7 @@ from .results import Times, geometric_mean
 from .session import Session, matching
 
 WHOLE_JOB = "-"
+FAR_AHEAD = 0.1  # a few such ratios would flatter the mean
 
 
 @dataclass
@@ -103,10 +104,15 @@ def report_rows(session: Session, rows: list[Row]) -> None:
         written.append([row.description, str(row.ranks), *tables.summary(row.times), abi])
     mean = tables.ratio_text(geometric_mean([row.times.ratio() for row in rows]))
     abi = tables.ratio_text(geometric_mean([row.times.abi_ratio() for row in rows]))
+    near = [row.times.ratio() for row in rows if row.times.ratio() >= FAR_AHEAD]
+    near_mean = tables.ratio_text(geometric_mean(near))
+    without = f"the same without the {len(rows) - len(near)} rows that are over ten times ahead"
     tables.print_table(printed)
     print(f"{sum(row.holds() for row in rows)} of {len(rows)} rows hold, geometric mean {mean}")
+    print(f"{without}: {near_mean}")
     print(f"the standard ABI's time over that of MPICH's ABI: geometric mean {abi}")
-    session.write("rows.md", tables.markdown([*written, ["geometric mean", "", "", "", "", mean, abi]]))
+    means = [["geometric mean", "", "", "", "", mean, abi], [without, "", "", "", "", near_mean, ""]]
+    session.write("rows.md", tables.markdown([*written, *means]))
 
 
 def run(session: Session, options: argparse.Namespace) -> bool:

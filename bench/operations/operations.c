@@ -6,14 +6,16 @@
 
 #include <limits.h>
 #include <sys/mman.h>
+#include <time.h>
 
 static const char usage[] =
     "usage: mpiexec -n 2 operations [--threads] [--deny-cma] [--milliseconds N] POINT...\n"
     "A point is NAME[+VARIANT...][:BYTES[:LARGEST]], as in allreduce+nonblocking:8:1M. Sizes double.\n"
-    "The variants are rewrite, nonblocking, persistent, created and strided. The names are:\n";
+    "The variants are rewrite, nonblocking, persistent, created, strided, alloc_mem and busy. The names "
+    "are:\n";
 
-static const char *const variant_names[] = {"rewrite", "nonblocking", "persistent",
-                                            "created", "strided",     NULL};
+static const char *const variant_names[] = {"rewrite", "nonblocking", "persistent", "created",
+                                            "strided", "alloc_mem",   "busy",       NULL};
 static const struct operation *const tables[] = {message_operations, collective_operations, window_operations,
                                                  NULL};
 
@@ -23,11 +25,42 @@ void point_fail(const struct point *point, const char *problem) {
     exit(1);
 }
 
+static double cpu_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void point_compute(double seconds) {
+    for (double end = cpu_seconds() + seconds; cpu_seconds() < end;)
+        for (volatile int i = 0; i < 10000; i++) {
+        }
+}
+
+static unsigned char *from_mpi;
+
+static void reserve_from_mpi(struct point *point, size_t bytes) {
+    static size_t each;
+    if (bytes > each) {
+        if (from_mpi)
+            MPI_Free_mem(from_mpi);
+        each = (bytes + 4095) / 4096 * 4096;
+        MPI_Alloc_mem(2 * (MPI_Aint)each, MPI_INFO_NULL, &from_mpi);
+        memset(from_mpi, 1, 2 * each);
+    }
+    point->out = from_mpi;
+    point->in = from_mpi + each;
+}
+
 /* The buffers never move, so no library pays for registering them twice. */
 void point_reserve(struct point *point, size_t bytes) {
     const size_t most = (size_t)INT_MAX + 1;
     static unsigned char *memory;
     static size_t touched;
+    if (point->variants & ALLOC_MEM) {
+        reserve_from_mpi(point, bytes);
+        return;
+    }
     if (!memory)
         memory =
             mmap(NULL, 2 * most, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -69,7 +102,7 @@ static const char *parse_point(const char *text, struct point *point, long *larg
         return "there is no such operation";
     while (words)
         point->variants |= find_variant(strsep(&words, "+"));
-    if (point->variants & ~point->operation->variants)
+    if (point->variants & ~(point->operation->variants | ALLOC_MEM))
         return "the operation has no such variant";
     if (point->operation->needs_two_ranks && point->size != 2)
         return "the operation needs two ranks";
@@ -147,6 +180,8 @@ int main(int argc, char **argv) {
     messages_finish();
     collectives_finish();
     windows_finish();
+    if (from_mpi)
+        MPI_Free_mem(from_mpi);
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
     return status;

@@ -5,7 +5,15 @@
 
 #include <stdbool.h>
 
-enum variant { REWRITE = 1, NONBLOCKING = 2, PERSISTENT = 4, CREATED = 8, STRIDED = 16 };
+enum variant {
+    REWRITE = 1,
+    NONBLOCKING = 2,
+    PERSISTENT = 4,
+    CREATED = 8,
+    STRIDED = 16,
+    ALLOC_MEM = 32,
+    BUSY = 64
+};
 
 struct point {
     const struct operation *operation;
@@ -34,6 +42,9 @@ void windows_finish(void);
 
 /* Has `out` and `in` hold that much each, and touches them, so that no page fault is timed. */
 void point_reserve(struct point *point, size_t bytes);
+
+/* Keeps this thread busy, outside MPI, for that much of its own CPU time. */
+void point_compute(double seconds);
 
 _Noreturn void point_fail(const struct point *point, const char *problem);
 

@@ -1,5 +1,6 @@
-/* One-sided calls from rank 0 to rank 1, each with its flush, while rank 1 waits inside MPI. The window is
- * allocated unless it is CREATED, and with STRIDED the target is every other double. */
+/* One-sided calls from rank 0 to rank 1, each with its flush, while rank 1 waits inside MPI or, if BUSY,
+ * computes. The window is allocated unless it is CREATED, and with STRIDED the target is every other double.
+ */
 #include "point.h"
 
 enum call { PUT, GET, ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP, LOCK_AND_PUT };
@@ -77,12 +78,23 @@ static double take_first_cell(void) {
     return cell;
 }
 
+/* It enters MPI now and then, or a library that needs the target would never finish. */
+static void compute_until_told(const struct point *point) {
+    if (!(point->variants & BUSY))
+        return;
+    for (int is_told = false; !is_told; MPI_Iprobe(0, 0, MPI_COMM_WORLD, &is_told, MPI_STATUS_IGNORE))
+        point_compute(1e-4);
+    MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static void passive_calls(void *state, long rounds) {
     const struct point *point = state;
     enum call call = (enum call)point->operation->detail;
     long old = -1;
-    if (point->rank != 0)
+    if (point->rank != 0) {
+        compute_until_told(point);
         return;
+    }
     MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window.win);
     for (long round = 0; round < rounds; round++) {
         call_once(point, call, round, &old);
@@ -94,6 +106,8 @@ static void passive_calls(void *state, long rounds) {
         }
     }
     double cell = take_first_cell();
+    if (point->variants & BUSY)
+        MPI_Send(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
     if (call == GET)
         point_expect(point, point->in[point->bytes - 1] == 0);
     else if (call == FETCH_AND_OP || call == COMPARE_AND_SWAP)
@@ -117,11 +131,11 @@ static void active_epochs(void *state, long rounds) {
 }
 
 const struct operation window_operations[] = {
-    {"put", passive_calls, prepare, CREATED | STRIDED, true, true, PUT},
-    {"get", passive_calls, prepare, CREATED | STRIDED, true, true, GET},
-    {"accumulate", passive_calls, prepare, CREATED | STRIDED, true, true, ACCUMULATE},
-    {"fetch_and_op", passive_calls, prepare, CREATED, false, true, FETCH_AND_OP},
-    {"compare_and_swap", passive_calls, prepare, CREATED, false, true, COMPARE_AND_SWAP},
-    {"lock_and_put", passive_calls, prepare, CREATED | STRIDED, true, true, LOCK_AND_PUT},
+    {"put", passive_calls, prepare, BUSY | CREATED | STRIDED, true, true, PUT},
+    {"get", passive_calls, prepare, BUSY | CREATED | STRIDED, true, true, GET},
+    {"accumulate", passive_calls, prepare, BUSY | CREATED | STRIDED, true, true, ACCUMULATE},
+    {"fetch_and_op", passive_calls, prepare, BUSY | CREATED, false, true, FETCH_AND_OP},
+    {"compare_and_swap", passive_calls, prepare, BUSY | CREATED, false, true, COMPARE_AND_SWAP},
+    {"lock_and_put", passive_calls, prepare, BUSY | CREATED | STRIDED, true, true, LOCK_AND_PUT},
     {"pscw", active_epochs, prepare, CREATED, false, true, 0},
     {0}};

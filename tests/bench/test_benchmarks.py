@@ -30,6 +30,7 @@ class Programs(unittest.TestCase):
         self.assertIn("no_such: there is no such operation", refusal.stderr)
         names = refusal.stderr.split("The names are:")[1].split()
         points = [*names, "bcast+persistent+rewrite:3", "scan+nonblocking:64", "get+created+strided:64"]
+        points += ["echo+alloc_mem:64K", "put+created+busy:8"]
         output = run(MPIEXEC, "-n", 2, OPERATIONS, "--milliseconds", 1, *points).stdout
         self.assertGreater(len(names), 30)
         self.assertEqual(
