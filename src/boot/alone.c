@@ -40,7 +40,7 @@ const struct launcher *alone_join(void) {
     job.launcher = "none";
     job.rank = 0;
     job.size = 1;
-    job.universe_size = (int)max64(1, cpu_count_allowed(0));
+    job.universe_size = cpu_count_own();
     secret_random_bytes(&job.id, sizeof job.id);
     secret_random_bytes(job.secret, sizeof job.secret);
     return &functions;

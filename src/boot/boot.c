@@ -1,6 +1,7 @@
 #include "boot/boot.h"
 
 #include "base/abort.h"
+#include "base/cpu/topology.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
@@ -82,6 +83,7 @@ static void start(void) {
     joined_process = getpid();
     log_set_rank(job.rank);
     find_places(host_of);
+    topology_pretend_core(job.local_rank);
     if (job.own_launcher) {
         own_finish_joining();
         pmi_tell("cmd=tern_state finalized=0 pid=%d", joined_process);

@@ -69,6 +69,22 @@ int detect_parent_of(int pid) {
     return (int)sum_over_proc(pid, "status", '\n', parent_in);
 }
 
+static uint64_t own_launch(void) {
+    uint64_t launch = 0;
+    for (char **variable = environ; variable && *variable; variable++)
+        launch += launch_hash(*variable);
+    return launch;
+}
+
+/* Wrappers have the launch's variables too, and the launcher itself does not. */
+int detect_launcher_pid(void) {
+    int pid = getppid();
+    for (int parent; sum_over_proc(pid, "environ", '\0', launch_hash) == own_launch() &&
+                     (parent = detect_parent_of(pid));)
+        pid = parent;
+    return pid;
+}
+
 /* A rank marks its environment when it joins, as "LAUNCH:PID"; after an exec it is still the rank. A child
  * may get a copy from before that, as Python keeps one, and then has an ancestor of the same launch with a
  * mapping that `shows_mpi`. */
@@ -151,9 +167,7 @@ static const struct launcher *join(uint64_t launch, int **host_of) {
 }
 
 const struct launcher *detect_and_join(int **host_of) {
-    uint64_t launch = 0;
-    for (char **variable = environ; variable && *variable; variable++)
-        launch += launch_hash(*variable);
+    uint64_t launch = own_launch();
     const struct launcher *launcher = join(launch, host_of);
     if (!launcher)
         return alone_join();

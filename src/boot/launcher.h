@@ -40,5 +40,8 @@ const struct launcher *detect_and_join(int **host_of);
 /* 0 if /proc does not tell. */
 int detect_parent_of(int pid);
 
+/* The nearest ancestor that is no wrapper. */
+int detect_launcher_pid(void);
+
 /* The variable's value, if it is a number of at least `lowest`; else `otherwise`. */
 int environment_number(const char *name, int lowest, int otherwise);

@@ -1,5 +1,6 @@
 /* Joining Tern's mpiexec, which says everything in the environment, so that a rank's first program needs no
  * round trip. src/mpiexec/agent/environment.c is the other side. */
+#include "base/cpu/mask.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "boot/pmi_channel.h"
@@ -104,14 +105,13 @@ static void hold_lifeline(void) {
 /* mpiexec started this rank on a CPU of its own, but exec may have moved it next to another. */
 static void return_to_first_cpu(void) {
     int cpu = environment_number("TERN_JOB_CPU", 0, -1);
-    cpu_set_t allowed, only;
-    if (cpu < 0 || cpu >= CPU_SETSIZE || cpu == sched_getcpu() ||
-        sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET((size_t)cpu, &allowed))
+    if (cpu < 0 || cpu >= MOST_CPUS || cpu == sched_getcpu())
         return;
-    CPU_ZERO(&only);
-    CPU_SET((size_t)cpu, &only);
-    if (sched_setaffinity(0, sizeof only, &only) == 0)
-        sched_setaffinity(0, sizeof allowed, &allowed);
+    struct cpu_mask allowed, only = {0};
+    cpu_mask_of_thread(0, &allowed);
+    cpu_mask_add(&only, cpu);
+    if (cpu_mask_has(&allowed, cpu) && cpu_mask_bind_thread(0, &only))
+        cpu_mask_bind_thread(0, &allowed);
 }
 
 static int *read_hosts(void) {

@@ -175,7 +175,7 @@ const struct launcher *pmix_join(int **host_of, char **why_not) {
         log_fatal("the launcher (%s) gave no valid rank and size", job.launcher);
     job.universe_size = fetch_number(-1, "pmix.univ.size");
     job.appnum = fetch_number(job.rank, "pmix.appnum");
-    job.launcher_pid = getppid();
+    job.launcher_pid = detect_launcher_pid();
     *host_of = read_hosts();
     return &functions;
 }

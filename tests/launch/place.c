@@ -47,14 +47,16 @@ static void check_store(void) {
 static void print_place(void) {
     char secret[SECRET_TEXT_BYTES];
     struct stat segment = {0};
+    struct cpu_place place = topology_own_place();
     secret_format(job.secret, secret);
     fstat(job.segment_fd, &segment);
     printf(
         "{\"rank\": %d, \"size\": %d, \"node\": %d, \"nodes\": %d, \"local_rank\": %d, \"local_size\": %d, "
         "\"hosts\": %d, \"host_size\": %d, \"id\": \"%" PRIx64 "\", \"secret\": \"%s\", \"segment\": %ju, "
-        "\"launcher\": \"%s\", \"numa\": %d}\n",
+        "\"launcher\": \"%s\", \"numa\": %d, \"package\": %d, \"l3\": %d}\n",
         job.rank, job.size, job.node, job.node_count, job.local_rank, job.local_size, job.host_count,
-        job.host_size, job.id, secret, (uintmax_t)segment.st_ino, job.launcher, topology_numa_node());
+        job.host_size, job.id, secret, (uintmax_t)segment.st_ino, job.launcher, place.numa_node,
+        place.package, place.l3);
 }
 
 int main(int argc, char **argv) {

@@ -7,7 +7,7 @@ from harness import MPIEXEC, run
 from launching import HOST, PATIENCE, PLACE, RANK, REMOTE, LaunchTest, column, mpiexec, places, sums
 
 # Without this variable a program takes mpiexec for some other launcher, and speaks plain PMI-1 to it.
-AS_STRANGER = ["env", "-u", "TERN_JOB_CHANNEL"]
+AS_ANOTHER_LAUNCHER = ["env", "-u", "TERN_JOB_CHANNEL"]
 
 PMI_CLIENT = """
 import os, sys
@@ -55,9 +55,11 @@ class Joining(LaunchTest):
         self.assertEqual((column(rows, "node"), column(rows, "segment")), ([0, 0, 1, 1], [0] * 4))
 
     def test_by_plain_pmi(self):
-        self.assertEqual(sorted(mpiexec("-n", 3, *AS_STRANGER, RANK, "sum").stdout.splitlines()), sums(3))
+        self.assertEqual(
+            sorted(mpiexec("-n", 3, *AS_ANOTHER_LAUNCHER, RANK, "sum").stdout.splitlines()), sums(3)
+        )
         for roots_only in (0, 1):
-            words = [*REMOTE, "-hosts", "a:2,b", "-n", 6, *AS_STRANGER, PLACE]
+            words = [*REMOTE, "-hosts", "a:2,b", "-n", 6, *AS_ANOTHER_LAUNCHER, PLACE]
             rows = places(mpiexec(*words, env={"MPIR_CVAR_CH4_ROOTS_ONLY_PMI": roots_only}))
             self.assert_one_job(rows)
             self.assertIn("PMI-1", rows[0]["launcher"])
@@ -68,14 +70,14 @@ class Joining(LaunchTest):
         apart = ["unshare", "-rpf", "--mount-proc"]
         if run(*apart, "true", check=False).returncode:
             self.skipTest("needs PID namespaces")
-        words = [*REMOTE, "-hosts", "a:2,b:2", *apart, *AS_STRANGER, PLACE]
+        words = [*REMOTE, "-hosts", "a:2,b:2", *apart, *AS_ANOTHER_LAUNCHER, PLACE]
         self.assert_one_job(places(mpiexec(*words, env={"ASAN_OPTIONS": "detect_leaks=0"})))
 
     def in_networks_of_their_own(self, *flags):
         if run("unshare", "-rnpf", "--mount-proc", "true", check=False).returncode:
             self.skipTest("needs namespaces")
-        apart = ["-n", 2, "unshare", "-n", *flags, *AS_STRANGER, RANK, "sum"]
-        words = [*apart, ":", "-n", 2, *AS_STRANGER, RANK, "sum"]
+        apart = ["-n", 2, "unshare", "-n", *flags, *AS_ANOTHER_LAUNCHER, RANK, "sum"]
+        words = [*apart, ":", "-n", 2, *AS_ANOTHER_LAUNCHER, RANK, "sum"]
         env = {"TERN_NETWORK_TIMEOUT": 2 if flags else PATIENCE, "ASAN_OPTIONS": "detect_leaks=0"}
         return run("unshare", "-rn", MPIEXEC, *words, env=env, check=False, timeout=PATIENCE)
 
@@ -98,7 +100,7 @@ class Joining(LaunchTest):
         self.assertEqual(sorted(result.stdout.splitlines()), sorted(sums(3) * 2))
 
     def test_a_launcher_that_serves_one_program_refuses_the_second(self):
-        result = mpiexec("-n", 2, *AS_STRANGER, "sh", "-c", f"{RANK} sum; {RANK} sum", check=False)
+        result = mpiexec("-n", 2, *AS_ANOTHER_LAUNCHER, "sh", "-c", f"{RANK} sum; {RANK} sum", check=False)
         self.assertEqual((result.returncode, sorted(result.stdout.splitlines())), (1, sums(2)))
         self.assertIn("this is not the first", result.stderr)
 

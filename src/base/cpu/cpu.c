@@ -3,14 +3,16 @@
 #include "base/cpu/topology.h"
 #include "base/text.h"
 
-#include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
-int cpu_count_allowed(int pid) {
-    cpu_set_t sets[8];
-    return sched_getaffinity(pid, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets) : 0;
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+int cpu_count_own(void) {
+    struct cpu_mask cpus;
+    topology_own_cpus(&cpus);
+    return (int)max64(1, cpu_mask_count(&cpus));
 }
 
 static bool read_small_file(const char *folder, const char *name, char *text, size_t capacity) {
@@ -20,53 +22,53 @@ static bool read_small_file(const char *folder, const char *name, char *text, si
     return is_read;
 }
 
-static int64_t whole_cpus(int64_t quota, int64_t period) {
-    return quota > 0 && period > 0 ? (quota + period - 1) / period : INT32_MAX;
+/* In whole CPUs, rounded up. Version 2 has both numbers in one file. */
+static int64_t quota_of(const char *folder) {
+    char text[64], *period = text;
+    if (!read_small_file(folder, "cpu.max", text, sizeof text) &&
+        !read_small_file(folder, "cpu.cfs_quota_us", text, sizeof text))
+        return INT32_MAX;
+    int64_t quota = strtoll(text, &period, 10);
+    if (quota > 0 && *period != ' ' && read_small_file(folder, "cpu.cfs_period_us", text, sizeof text))
+        period = text;
+    int64_t length = strtoll(period, NULL, 10);
+    return quota > 0 && length > 0 ? (quota + length - 1) / length : INT32_MAX;
 }
 
-int cpu_quota(void) {
-    static const char root[] = "/sys/fs/cgroup", version_1[] = "/sys/fs/cgroup/cpu";
-    char text[2048], period[32];
-    if (read_small_file(version_1, "cpu.cfs_quota_us", text, sizeof text) &&
-        read_small_file(version_1, "cpu.cfs_period_us", period, sizeof period))
-        return (int)whole_cpus(strtoll(text, NULL, 10), strtoll(period, NULL, 10));
+/* The folder of this process's control group, for free(). Lines are like "4:cpu,cpuacct:/a" or "0::/a". */
+static char *own_cgroup(void) {
+    static const char *const marks[] = {":cpu:", ":cpu,cpuacct:", ":cpuacct,cpu:", "0::"};
+    char text[2048];
+    bool is_read = read_small_file("/proc/self", "cgroup", text, sizeof text);
+    for (size_t i = 0; is_read && i < count_of(marks); i++) {
+        const char *path = strstr(text, marks[i]);
+        if (path && text_skip(&path, marks[i]))
+            return text_format(CGROUP_ROOT "%s%.*s", marks[i][0] == ':' ? "/cpu" : "",
+                               path[1] == '\n' ? 0 : (int)strcspn(path, "\n"), path);
+    }
+    return text_format(CGROUP_ROOT);
+}
 
-    const char *own = read_small_file("/proc/self", "cgroup", text, sizeof text) ? strstr(text, "0::") : NULL;
-    own = own ? own + strlen("0::") : "";
-    char *folder = text_format("%s%.*s", root, (int)strcspn(own, "\n"), own);
-    int64_t cpus = INT32_MAX;
-    for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = '\0') {
-        char *rest;
-        if (!read_small_file(folder, "cpu.max", text, sizeof text))
-            continue;
-        int64_t quota = strtoll(text, &rest, 10);
-        cpus = min64(cpus, whole_cpus(quota, strtoll(rest, NULL, 10)));
+struct cpu_quota cpu_quota(void) {
+    struct cpu_quota tightest = {.cpus = INT32_MAX};
+    char *folder = own_cgroup();
+    for (; strlen(folder) >= strlen(CGROUP_ROOT); *strrchr(folder, '/') = '\0') {
+        int64_t cpus = quota_of(folder);
+        struct stat status;
+        if (cpus < INT32_MAX && cpus <= tightest.cpus && stat(folder, &status) == 0)
+            tightest = (struct cpu_quota){(int)cpus, status.st_ino};
     }
     free(folder);
-    return (int)cpus;
-}
-
-/* The most that one CPU can count on: its share of any one level. */
-static int64_t measure_cache_share(void) {
-    int64_t largest = 0;
-    char folder[64], size[32], sharers[1024];
-    for (int index = 0;; index++) {
-        snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu0/cache/index%d", index);
-        cpu_set_t cpus;
-        const char *list = sharers;
-        if (!read_small_file(folder, "size", size, sizeof size) ||
-            !read_small_file(folder, "shared_cpu_list", sharers, sizeof sharers) ||
-            !topology_scan_cpus(&list, ',', &cpus))
-            return largest ? largest : INT64_MAX;
-        largest = max64(largest, strtoll(size, NULL, 10) * KIB / max64(CPU_COUNT(&cpus), 1));
-    }
+    return tightest;
 }
 
 bool cpu_cache_is_outgrown_by(int64_t bytes) {
     static _Atomic int64_t share;
     if (bytes < 2 * MIB) /* spares most programs the reading of files */
         return false;
-    if (!load_relaxed(&share))
-        store_relaxed(&share, measure_cache_share());
+    if (!load_relaxed(&share)) {
+        int64_t found = topology_cache_share();
+        store_relaxed(&share, found ? found : INT64_MAX);
+    }
     return bytes >= load_relaxed(&share) / 2; /* the source passes through too */
 }

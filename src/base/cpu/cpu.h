@@ -3,11 +3,16 @@
 
 #include "base/basics.h"
 
-/* The CPUs that a process may run on, or 0 if that cannot be told. 0 stands for this process. */
-int cpu_count_allowed(int pid);
+/* How many topology_own_cpus are, and at least 1. */
+int cpu_count_own(void);
 
-/* How many CPUs' worth of time the control group grants, rounded up; INT32_MAX with no quota. */
-int cpu_quota(void);
+/* The tightest limit on this process's CPU time. */
+struct cpu_quota {
+    int cpus;        /* how many CPUs' worth, rounded up; INT32_MAX with no limit */
+    uint64_t cgroup; /* equal for the processes that share it; 0 with no limit */
+};
+
+struct cpu_quota cpu_quota(void);
 
 /* Whether a copy of this size is likely to push its own start out of the caches. */
 bool cpu_cache_is_outgrown_by(int64_t bytes);

@@ -1,6 +1,7 @@
 #include "base/cpu/topology.h"
 
-#include "base/memory.h"
+#include "base/log.h"
+#include "base/settings.h"
 #include "base/text.h"
 
 #include <dlfcn.h>
@@ -11,11 +12,15 @@
 const char *const topology_types[] = {"Machine", "Package", "Die",  "NUMANode", "L3Cache",
                                       "L2Cache", "L1Cache", "Core", "PU",       NULL};
 
-/* Where hwloc 2's object keeps its CPU set; the soname fixes the layout. */
+/* What is needed of hwloc 2's object; the soname fixes the layout. */
 struct hardware_object {
-    char before_cpus[184];
+    char before_attributes[40];
+    const uint64_t *cache_bytes; /* the first attribute of a cache */
+    char before_cpus[136];
     const void *cpus;
 };
+
+static int pretended_core = -1;
 
 static struct {
     void *topology; /* NULL without hwloc */
@@ -32,107 +37,157 @@ static void load_hwloc(void) {
         return;
     int (*create)(void **) = dlsym(library, "hwloc_topology_init");
     int (*discover)(void *) = dlsym(library, "hwloc_topology_load");
+    int (*describe)(void *, const char *) = dlsym(library, "hwloc_topology_set_synthetic");
     hwloc.parse_type = dlsym(library, "hwloc_type_sscanf");
     hwloc.depth_of_type = dlsym(library, "hwloc_get_type_depth");
     hwloc.count_at_depth = dlsym(library, "hwloc_get_nbobjs_by_depth");
     hwloc.object_at_depth = dlsym(library, "hwloc_get_obj_by_depth");
     hwloc.next_bit = dlsym(library, "hwloc_bitmap_next");
     void *topology;
-    if (create(&topology) == 0 && discover(topology) == 0)
+    if (create(&topology) != 0)
+        return;
+    if (settings.pretend_topology && describe(topology, settings.pretend_topology) != 0)
+        log_fatal(
+            "TERN_PRETEND_TOPOLOGY=%s is no synthetic description of hwloc, such as \"pack:2 core:8 pu:1\"",
+            settings.pretend_topology);
+    if (discover(topology) == 0)
         hwloc.topology = topology;
 }
 
 bool topology_is_available(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_hwloc);
+    if (!hwloc.topology && settings.pretend_topology)
+        log_fatal("TERN_PRETEND_TOPOLOGY needs hwloc 2, and libhwloc.so.15 does not load");
     return hwloc.topology != NULL;
 }
 
-/* Returns the CPU set of the next object that has CPUs, or NULL. Memory-only NUMA nodes may have none. */
-static const void *next_object(const char *name, unsigned *position) {
+/* Returns the next object that has CPUs, with those in `cpus`; or NULL. Memory-only NUMA nodes may have none.
+ */
+static const struct hardware_object *next_object(const char *name, unsigned *position,
+                                                 struct cpu_mask *cpus) {
     int type;
+    *cpus = (struct cpu_mask){0};
     if (!topology_is_available() || hwloc.parse_type(name, &type, NULL, 0) != 0)
         return NULL;
     int depth = hwloc.depth_of_type(hwloc.topology, type);
     while (*position < hwloc.count_at_depth(hwloc.topology, depth)) {
-        const void *bitmap = hwloc.object_at_depth(hwloc.topology, depth, (*position)++)->cpus;
-        if (bitmap && hwloc.next_bit(bitmap, -1) >= 0)
-            return bitmap;
+        const struct hardware_object *object = hwloc.object_at_depth(hwloc.topology, depth, (*position)++);
+        for (int cpu = -1; object->cpus && (cpu = hwloc.next_bit(object->cpus, cpu)) >= 0 && cpu < MOST_CPUS;)
+            cpu_mask_add(cpus, cpu);
+        if (cpu_mask_next(cpus, -1) >= 0)
+            return object;
     }
     return NULL;
 }
 
-static void convert_bitmap(const void *bitmap, cpu_set_t *cpus) {
-    CPU_ZERO(cpus);
-    for (int cpu = -1; bitmap && (cpu = hwloc.next_bit(bitmap, cpu)) >= 0 && cpu < CPU_SETSIZE;)
-        CPU_SET((size_t)cpu, cpus);
-}
-
 int topology_count(const char *type) {
+    struct cpu_mask cpus;
     int count = 0;
-    for (unsigned position = 0; next_object(type, &position);)
+    for (unsigned position = 0; next_object(type, &position, &cpus);)
         count++;
     return count;
 }
 
-void topology_cpus(const char *type, int index, cpu_set_t *cpus) {
-    const void *bitmap = NULL;
-    for (unsigned position = 0; index >= 0; index--)
-        bitmap = next_object(type, &position);
-    convert_bitmap(bitmap, cpus);
+void topology_cpus(const char *type, int index, struct cpu_mask *cpus) {
+    for (unsigned position = 0; next_object(type, &position, cpus) && index > 0;)
+        index--;
+}
+
+void topology_pretend_core(int index) {
+    pretended_core = index;
+}
+
+void topology_own_cpus(struct cpu_mask *cpus) {
+    if (!settings.pretend_topology) {
+        cpu_mask_of_thread(0, cpus);
+    } else if (pretended_core < 0) {
+        topology_cpus("Machine", 0, cpus);
+    } else {
+        const char *type = topology_count("Core") ? "Core" : "PU";
+        topology_cpus(type, pretended_core % (int)max64(1, topology_count(type)), cpus);
+    }
+}
+
+static int find_by_type(const char *type, int cpu, struct cpu_mask *cpus) {
+    unsigned position = 0;
+    for (int index = 0; next_object(type, &position, cpus); index++)
+        if (cpu_mask_has(cpus, cpu))
+            return index;
+    return -1;
 }
 
 int topology_enclosing(const char *type) {
-    cpu_set_t own, cpus;
-    if (sched_getaffinity(0, sizeof own, &own) != 0)
+    struct cpu_mask own, cpus;
+    topology_own_cpus(&own);
+    int first = cpu_mask_next(&own, -1), index = first < 0 ? -1 : find_by_type(type, first, &cpus);
+    return index >= 0 && cpu_mask_is_within(&own, &cpus) ? index : -1;
+}
+
+#define CPU_FOLDER "/sys/devices/system/cpu/cpu%d/"
+
+/* The number at the start of one of a cache's files, or 0. */
+static int64_t cache_attribute(int cpu, int index, const char *name) {
+    char path[96], text[32];
+    snprintf(path, sizeof path, CPU_FOLDER "cache/index%d/%s", cpu, index, name);
+    return text_read_file(path, text, sizeof text) ? strtoll(text, NULL, 10) : 0;
+}
+
+static bool read_l3(int cpu, struct cpu_mask *cpus) {
+    for (int index = 2, level; (level = (int)cache_attribute(cpu, index, "level")); index++)
+        if (level == 3)
+            return cpu_mask_read(cpus, CPU_FOLDER "cache/index%d/shared_cpu_list", cpu, index);
+    return false;
+}
+
+static int read_numa_node(int cpu, struct cpu_mask *cpus) {
+    struct cpu_mask nodes;
+    if (!cpu_mask_read(&nodes, "/sys/devices/system/node/online"))
         return -1;
-    unsigned position = 0;
-    const void *bitmap;
-    for (int index = 0; (bitmap = next_object(type, &position)); index++) {
-        convert_bitmap(bitmap, &cpus);
-        if (topology_cpus_within(&own, &cpus))
-            return index;
-    }
+    each_cpu (node, &nodes)
+        if (cpu_mask_read(cpus, "/sys/devices/system/node/node%d/cpulist", node) && cpu_mask_has(cpus, cpu))
+            return node;
     return -1;
 }
 
-bool topology_scan_cpus(const char **cursor, char separator, cpu_set_t *cpus) {
-    CPU_ZERO(cpus);
-    do {
-        int first;
-        if (!text_scan_int(cursor, 0, CPU_SETSIZE - 1, &first))
-            return false;
-        int last = first;
-        if (text_skip(cursor, "-") && !text_scan_int(cursor, first, CPU_SETSIZE - 1, &last))
-            return false;
-        for (int cpu = first; cpu <= last; cpu++)
-            CPU_SET((size_t)cpu, cpus);
-    } while (text_skip(cursor, (char[]){separator, '\0'}));
-    return true;
+int topology_find(enum topology_level level, int cpu, struct cpu_mask *cpus) {
+    static const char *const types[] = {"Package", "NUMANode", "L3Cache", "Core"};
+    if (settings.pretend_topology || getenv("HWLOC_SYNTHETIC") || getenv("HWLOC_XMLFILE"))
+        return find_by_type(types[level], cpu, cpus);
+    if (level == TOPOLOGY_NUMA_NODE)
+        return read_numa_node(cpu, cpus);
+    bool is_read = level == TOPOLOGY_L3 ? read_l3(cpu, cpus)
+                                        : cpu_mask_read(cpus, CPU_FOLDER "topology/%s_siblings_list", cpu,
+                                                        level == TOPOLOGY_CORE ? "thread" : "core");
+    return is_read ? cpu_mask_next(cpus, -1) : -1;
 }
 
-static bool read_list(const char *path, cpu_set_t *members) {
-    enum { LIST_BYTES = 4096 };
-    char *text = memory_alloc(LIST_BYTES);
-    const char *cursor = text;
-    bool is_read = text_read_file(path, text, LIST_BYTES) && topology_scan_cpus(&cursor, ',', members);
-    free(text);
-    return is_read;
+static int own_object(enum topology_level level) {
+    struct cpu_mask own, cpus;
+    topology_own_cpus(&own);
+    int first = cpu_mask_next(&own, -1), number = first < 0 ? -1 : topology_find(level, first, &cpus);
+    return number >= 0 && cpu_mask_is_within(&own, &cpus) ? number : -1;
+}
+
+struct cpu_place topology_own_place(void) {
+    return (struct cpu_place){own_object(TOPOLOGY_PACKAGE), topology_numa_node(), own_object(TOPOLOGY_L3)};
 }
 
 int topology_numa_node(void) {
-    if (getenv("HWLOC_SYNTHETIC") || getenv("HWLOC_XMLFILE"))
-        return topology_enclosing("NUMANode");
-    cpu_set_t nodes, own, cpus;
-    if (!read_list("/sys/devices/system/node/online", &nodes) || sched_getaffinity(0, sizeof own, &own) != 0)
-        return -1;
-    for (size_t node = 0; node < CPU_SETSIZE; node++) {
-        if (!CPU_ISSET(node, &nodes))
-            continue;
-        char path[64];
-        snprintf(path, sizeof path, "/sys/devices/system/node/node%zu/cpulist", node);
-        if (CPU_COUNT(&nodes) == 1 || (read_list(path, &cpus) && topology_cpus_within(&own, &cpus)))
-            return (int)node;
+    return own_object(TOPOLOGY_NUMA_NODE);
+}
+
+int64_t topology_cache_share(void) {
+    static const char *const caches[] = {"L1Cache", "L2Cache", "L3Cache"};
+    struct cpu_mask cpus;
+    int64_t largest = 0;
+    for (size_t i = 0; settings.pretend_topology && i < count_of(caches); i++) {
+        const struct hardware_object *cache = next_object(caches[i], &(unsigned){0}, &cpus);
+        largest = max64(largest, cache ? (int64_t)*cache->cache_bytes / cpu_mask_count(&cpus) : 0);
     }
-    return -1;
+    for (int index = 0; !settings.pretend_topology &&
+                        cpu_mask_read(&cpus, CPU_FOLDER "cache/index%d/shared_cpu_list", 0, index);
+         index++)
+        largest = max64(largest, cache_attribute(0, index, "size") * KIB / cpu_mask_count(&cpus));
+    return largest;
 }

@@ -1,33 +1,45 @@
-/* The machine's packages, caches and cores. All but the NUMA query come from hwloc, which is loaded on first
- * use (that takes milliseconds) and need not be installed. Types have hwloc's names, in any letter case. */
+/* The machine's packages, NUMA nodes, caches and cores, or those of TERN_PRETEND_TOPOLOGY.
+ *
+ * What every job needs comes from a few files in /sys. Queries by type come from hwloc, which takes
+ * milliseconds to load, and need not be installed. A machine that is only described, by that setting,
+ * HWLOC_SYNTHETIC or HWLOC_XMLFILE, comes from hwloc alone. */
 #pragma once
 
-#include "base/basics.h"
+#include "base/cpu/mask.h"
 
-#include <sched.h>
+/* Under TERN_PRETEND_TOPOLOGY, puts this process on that core, going round. Until then it has all. */
+void topology_pretend_core(int index);
+
+/* The CPUs that the calling thread may run on. */
+void topology_own_cpus(struct cpu_mask *cpus);
+
+enum topology_level { TOPOLOGY_PACKAGE, TOPOLOGY_NUMA_NODE, TOPOLOGY_L3, TOPOLOGY_CORE };
+
+/* Finds the object of that level that has the CPU. Returns a number that no other of the level has, or -1. */
+int topology_find(enum topology_level level, int cpu, struct cpu_mask *cpus);
+
+/* The numbers of the objects that have all of topology_own_cpus, or -1. Each call reads files. */
+struct cpu_place {
+    int package, numa_node, l3;
+};
+
+struct cpu_place topology_own_place(void);
+int topology_numa_node(void); /* that member alone */
+
+/* The most cache that one CPU can count on, in bytes: its share of any one level. 0 if that is unknown. */
+int64_t topology_cache_share(void);
+
+/* Queries by type. Types have hwloc's names, in any letter case. */
 
 /* "Machine", "Package", "Die", "NUMANode", "L3Cache", "L2Cache", "L1Cache", "Core", "PU", and then NULL. */
 extern const char *const topology_types[];
-
-/* The NUMA node that has every CPU that this process may run on, or -1. Reads sysfs, and uses hwloc only
- * under HWLOC_SYNTHETIC or HWLOC_XMLFILE. */
-int topology_numa_node(void);
 
 bool topology_is_available(void);
 
 /* Counts only objects with CPUs. Gives 0 without hwloc, and for a type that is unknown or absent here. */
 int topology_count(const char *type);
 
-void topology_cpus(const char *type, int index, cpu_set_t *cpus);
+void topology_cpus(const char *type, int index, struct cpu_mask *cpus);
 
-/* The index of the object of that type that has every CPU that this process may run on, or -1. */
+/* The index of the object of that type that has all of topology_own_cpus, or -1. */
 int topology_enclosing(const char *type);
-
-/* Reads a list such as "0-3,8", and moves the cursor past it. `separator` is the comma there. */
-bool topology_scan_cpus(const char **cursor, char separator, cpu_set_t *cpus);
-
-static inline bool topology_cpus_within(const cpu_set_t *part, const cpu_set_t *whole) {
-    cpu_set_t common;
-    CPU_AND(&common, part, whole);
-    return CPU_EQUAL(&common, part);
-}

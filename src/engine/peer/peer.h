@@ -19,9 +19,12 @@ int64_t peer_node(int peer);
 
 bool peer_is_local(int peer);
 
-/* Whether this node runs more ranks, of this job and connected ones, than it has CPUs. Ranks may disagree. */
+/* Whether this node runs more ranks, of this job and connected ones, than it has CPUs. Ranks may disagree. It
+ * follows TERN_PRETEND_TOPOLOGY, so waits ask base/sync/backoff.h instead, which knows the real CPUs. */
+extern _Atomic bool peers_are_oversubscribed;
+
 static inline bool peers_outnumber_cpus(void) {
-    return backoff_is_oversubscribed();
+    return load_relaxed(&peers_are_oversubscribed);
 }
 
 /* Call after a store to shared memory that a local peer may be waiting for. One load, unless it sleeps. */

@@ -22,19 +22,7 @@ void peers_start(void) {
     own_member->numa_node = settings.numa_copies && job.local_size > 1 ? topology_numa_node() : -1;
     doorbell_open(&own_member->doorbell);
     cma_open(own_member, job.id * UINT64_C(0x9e3779b97f4a7c15) + (uint64_t)job.rank + 1, job.launcher_pid);
-    peers_count_cpus();
-}
-
-void peers_count_cpus(void) {
-    static int cpus;
-    int ranks = job.host_size + load_relaxed(&other_processes_on_machine);
-    if (!cpus && ranks > 1) {
-        /* A rank that is bound sees only its own share; its launcher sees what the job has. */
-        int64_t allowed =
-            max64(cpu_count_allowed(0), job.launcher_pid ? cpu_count_allowed(job.launcher_pid) : 0);
-        cpus = (int)max64(1, min64(allowed, cpu_quota()));
-    }
-    backoff_set_ranks_per_cpu(ranks > 1 ? (ranks + cpus - 1) / cpus : 1);
+    peers_publish_cpus();
 }
 
 struct other_job *other_job_of(int peer) {

@@ -12,8 +12,17 @@ extern struct mailbox *own_mailbox;
 
 void peers_start(void);
 
-/* Tells the wait policy how many ranks share the CPUs. Call it again when that changes. */
+/* cpus.c: whether ranks outnumber CPUs. Starting waits for no other rank, so the count is made again as they
+ * arrive, and whenever the processes of other jobs change. */
+void peers_publish_cpus(void);
 void peers_count_cpus(void);
+
+extern _Atomic int peers_counted;
+
+static inline void peers_count_cpus_if_needed(void) {
+    if (unlikely(load_relaxed(&own_segment->header->cpus.ranks) != load_relaxed(&peers_counted)))
+        peers_count_cpus();
+}
 
 struct segment_place {
     struct segment *segment; /* NULL for a peer on another node */

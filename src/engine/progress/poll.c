@@ -47,6 +47,7 @@ bool progress_check_stalls(uint64_t served) {
 bool progress_sweep(uint64_t own) {
     bool moved = false;
     uint64_t served = own;
+    peers_count_cpus_if_needed();
     if (other_jobs_need_checking())
         other_jobs_check();
     each_lane (lane) {

@@ -1,5 +1,6 @@
 /* Starts the processes of a world's ranks on this host. */
 #include "base/memory.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "mpiexec/agent/environment.h"
 #include "mpiexec/agent/libraries.h"
@@ -63,6 +64,8 @@ static bool prepare(struct rank_starter *start) {
     struct binding_request request = world->plan.binding;
     if (tree_host(tree_own_host())->binding)
         request.bind_to = tree_host(tree_own_host())->binding;
+    if (!settings.pretend_topology) /* another host's agent has loaded no settings */
+        settings.pretend_topology = text_copy_if_set(world->plan.pretended_topology);
     char *error = binding_parse(&request, &start->binding);
     if (error || (error = binding_discover(&start->binding))) {
         local_world_fail(world, STATUS_LAUNCHER_ERROR, "on %s, %s", tree_own_name(), error);
@@ -116,18 +119,11 @@ static bool open_descriptors(struct local_rank *rank, int child_ends[4]) {
            open_pipe(false, &rank->streams[1].fd, &child_ends[2]);
 }
 
-static void report_binding(const struct local_rank *rank, const cpu_set_t *cpus, bool bound) {
+static void report_binding(const struct local_rank *rank, const struct cpu_mask *cpus, bool bound) {
     char *list = binding_format_cpus(cpus);
     local_rank_print(rank, text_format("rank %d on %s is %s %s\n", rank->number, tree_own_name(),
                                        bound ? "bound to CPUs" : "not bound, and starts on CPU", list));
     free(list);
-}
-
-static int lowest_cpu(const cpu_set_t *cpus) {
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET((size_t)cpu, cpus))
-            return cpu;
-    return -1;
 }
 
 static bool report_failed_run(const struct local_world *world, const char *name, bool bound) {
@@ -149,13 +145,15 @@ static bool run_rank(struct rank_starter *start, int index, const int child_ends
     struct local_rank *rank = &world->ranks[index];
     int appnum = plan_program_of(plan, rank->number);
     struct runnable *runnable = &start->runnables[appnum];
-    const cpu_set_t *allowed = &start->binding.allowed;
-    cpu_set_t cpus;
-    bool bound = binding_cpus(&start->binding, index, &cpus),
-         spread = !bound && world->count > 1 && CPU_COUNT(&cpus);
+    const struct cpu_mask *allowed = &start->binding.allowed;
+    struct cpu_mask cpus;
+    /* Each node is a pretended machine of its own, to whose CPUs nothing can be bound. */
+    bool is_real = !plan->pretended_topology;
+    bool bound = binding_cpus(&start->binding, is_real ? index : rank->node_rank, &cpus),
+         spread = is_real && !bound && world->count > 1 && cpu_mask_count(&cpus);
     environment_of_rank(rank, child_ends[3], &runnable->environment);
-    if (spread && world->count <= CPU_COUNT(allowed))
-        environment_set(&runnable->environment, text_format("TERN_JOB_CPU=%d", lowest_cpu(&cpus)));
+    if (spread && world->count <= cpu_mask_count(allowed))
+        environment_set(&runnable->environment, text_format("TERN_JOB_CPU=%d", cpu_mask_next(&cpus, -1)));
     if (plan->binding.gpus_per_rank)
         environment_set(&runnable->environment,
                         binding_gpus(runnable->visible_gpus, plan->binding.gpus_per_rank, index));
@@ -171,9 +169,9 @@ static bool run_rank(struct rank_starter *start, int index, const int child_ends
         .kept = {child_ends[3], world->segments[plan->node_of[rank->number]], world->lifeline[0]},
         .group = world->group,
         .first_cpus = spread ? &cpus : NULL,
-        .cpus = bound    ? &cpus
-                : spread ? allowed
-                         : NULL,
+        .cpus = is_real && bound ? &cpus
+                : spread         ? allowed
+                                 : NULL,
     });
     if (pid < 0)
         return report_failed_run(world, plan->programs[appnum].arguments.items[0], bound);

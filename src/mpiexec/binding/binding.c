@@ -6,6 +6,7 @@
 #include "mpiexec/binding/devices.h"
 
 #include <linux/mempolicy.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,9 +39,9 @@ static const char *type_named(const char *name) {
 static bool parse_modifier(const char *word, struct level *level, struct binding *binding) {
     if (strncasecmp(word, "pe=", 3) == 0) {
         binding->bind.type = binding->bind.type ? binding->bind.type : "Core";
-        return text_to_int(word + 3, 1, CPU_SETSIZE, &binding->bind.width);
+        return text_to_int(word + 3, 1, MOST_CPUS, &binding->bind.width);
     }
-    return text_to_int(word, 1, CPU_SETSIZE, &level->width) ||
+    return text_to_int(word, 1, MOST_CPUS, &level->width) ||
            text_is_among(word, "oversubscribe overload-allowed if-supported span hwtcpus corecpus");
 }
 
@@ -78,16 +79,16 @@ static bool parse_level(const char *text, struct level *level, struct binding *b
 }
 
 /* Finds the `index`th of "0,1+2,4-7", going round. Returns false if the list is not of that form. */
-static bool user_cpus(const char *list, int index, cpu_set_t *cpus) {
+static bool user_cpus(const char *list, int index, struct cpu_mask *cpus) {
     int count = 0;
     const char *cursor = list;
     do {
-        if (!topology_scan_cpus(&cursor, '+', cpus))
+        if (!cpu_mask_scan(&cursor, '+', cpus))
             return false;
         count++;
     } while (text_skip(&cursor, ","));
     for (int i = 0; i <= index % count; i++, text_skip(&list, ","))
-        topology_scan_cpus(&list, '+', cpus);
+        cpu_mask_scan(&list, '+', cpus);
     return *cursor == '\0';
 }
 
@@ -100,13 +101,13 @@ static bool parse_memory(const char *text, struct binding *binding) {
         binding->memory_policy = MPOL_INTERLEAVE;
     else
         return false;
-    return topology_scan_cpus(&text, ',', &binding->memory_nodes) && *text == '\0';
+    return cpu_mask_scan(&text, ',', &binding->memory_nodes) && *text == '\0';
 }
 
 char *binding_parse(const struct binding_request *request, struct binding *binding) {
     *binding = (struct binding){.bind.width = 1, .map.width = 1, .run_length = 1};
     const char *bind_to = request->bind_to;
-    cpu_set_t cpus;
+    struct cpu_mask cpus;
     if (bind_to && text_skip(&bind_to, "user:"))
         binding->user_list = bind_to;
     if (bind_to &&
@@ -127,7 +128,7 @@ char *binding_parse(const struct binding_request *request, struct binding *bindi
     return NULL;
 }
 
-static int find_objects(const char *type, cpu_set_t **places) {
+static int find_objects(const char *type, struct cpu_mask **places) {
     int count = topology_count(type);
     *places = memory_zeroed((size_t)count, sizeof **places);
     for (int i = 0; i < count; i++)
@@ -136,28 +137,28 @@ static int find_objects(const char *type, cpu_set_t **places) {
 }
 
 /* The allowed CPUs of each object of that level, leaving out objects that have none. */
-static char *find_places(const struct level *level, const cpu_set_t *allowed, cpu_set_t **places,
+static char *find_places(const struct level *level, const struct cpu_mask *allowed, struct cpu_mask **places,
                          int *count) {
     const char *type = level->type ? level->type : "Machine";
     if (!topology_is_available())
         return text_format("binding needs hwloc 2, and libhwloc.so.15 does not load");
     int objects = level->device[0] ? devices_find(level->device, places) : find_objects(type, places);
     for (int i = 0; i < objects; i++) {
-        cpu_set_t *place = &(*places)[*count];
-        CPU_AND(place, &(*places)[i], allowed);
-        *count += CPU_COUNT(place) > 0;
+        (*places)[*count] = (*places)[i];
+        cpu_mask_and(&(*places)[*count], allowed);
+        *count += cpu_mask_count(&(*places)[*count]) > 0;
     }
     return *count ? NULL : text_format("there is no %s to bind to", level->device[0] ? level->device : type);
 }
 
 char *binding_discover(struct binding *binding) {
-    if (sched_getaffinity(0, sizeof binding->allowed, &binding->allowed) != 0)
-        CPU_ZERO(&binding->allowed); /* more CPUs than a set holds: leave the ranks to the kernel */
-    for (int cpu = sched_getcpu() - 1; cpu >= 0; cpu--)
-        binding->own_position += CPU_ISSET((size_t)cpu, &binding->allowed);
+    topology_own_cpus(&binding->allowed);
+    int own_cpu = sched_getcpu();
+    each_cpu (cpu, &binding->allowed)
+        binding->own_position += cpu < own_cpu;
     /* The ranks inherit the policy. */
     if (binding->memory_policy &&
-        syscall(SYS_set_mempolicy, binding->memory_policy, &binding->memory_nodes, CPU_SETSIZE) != 0)
+        syscall(SYS_set_mempolicy, binding->memory_policy, &binding->memory_nodes, MOST_CPUS) != 0)
         return text_format("cannot bind memory to those NUMA nodes: %m");
     if (!binding->bind.type)
         return NULL;
@@ -172,31 +173,32 @@ void binding_free(struct binding *binding) {
 }
 
 /* The union of `width` places from the `turn`th such run on, counting only those that overlap `within`. */
-static void take_places(const cpu_set_t *places, int count, const cpu_set_t *within, int turn, int width,
-                        cpu_set_t *cpus) {
+static void take_places(const struct cpu_mask *places, int count, const struct cpu_mask *within, int turn,
+                        int width, struct cpu_mask *cpus) {
     int *candidates = memory_zeroed((size_t)count, sizeof(int)), found = 0;
     for (int i = 0; i < count; i++) {
-        CPU_AND(cpus, &places[i], within);
-        if (CPU_COUNT(cpus) > 0)
+        *cpus = places[i];
+        cpu_mask_and(cpus, within);
+        if (cpu_mask_count(cpus) > 0)
             candidates[found++] = i;
     }
-    CPU_ZERO(cpus);
+    *cpus = (struct cpu_mask){0};
     for (int i = 0; i < width && found; i++)
-        CPU_OR(cpus, cpus, &places[candidates[((int64_t)turn * width + i) % found]]);
+        cpu_mask_or(cpus, &places[candidates[((int64_t)turn * width + i) % found]]);
     free(candidates);
 }
 
 /* Starts after this process's own CPU, which is busy starting the other ranks. */
-static void first_cpu(const struct binding *binding, int index, cpu_set_t *cpus) {
-    CPU_ZERO(cpus);
-    int count = CPU_COUNT(&binding->allowed),
+static void first_cpu(const struct binding *binding, int index, struct cpu_mask *cpus) {
+    *cpus = (struct cpu_mask){0};
+    int count = cpu_mask_count(&binding->allowed),
         skipped = count ? (binding->own_position + 1 + index) % count : -1;
-    for (size_t cpu = 0; skipped >= 0; cpu++)
-        if (CPU_ISSET(cpu, &binding->allowed) && skipped-- == 0)
-            CPU_SET(cpu, cpus);
+    each_cpu (cpu, &binding->allowed)
+        if (skipped-- == 0)
+            cpu_mask_add(cpus, cpu);
 }
 
-bool binding_cpus(const struct binding *binding, int index, cpu_set_t *cpus) {
+bool binding_cpus(const struct binding *binding, int index, struct cpu_mask *cpus) {
     if (binding->user_list)
         return user_cpus(binding->user_list, index, cpus);
     if (!binding->bind.type) {
@@ -206,24 +208,21 @@ bool binding_cpus(const struct binding *binding, int index, cpu_set_t *cpus) {
     int groups = (binding->map_count + binding->map.width - 1) / binding->map.width;
     int run = index / binding->run_length;
     int turn_in_group = run / groups * binding->run_length + index % binding->run_length;
-    cpu_set_t group;
+    struct cpu_mask group;
     take_places(binding->map_places, binding->map_count, &binding->allowed, run % groups, binding->map.width,
                 &group);
     take_places(binding->bind_places, binding->bind_count, &group, turn_in_group, binding->bind.width, cpus);
     return true;
 }
 
-char *binding_format_cpus(const cpu_set_t *cpus) {
+char *binding_format_cpus(const struct cpu_mask *cpus) {
     struct buffer text = {0};
     buffer_add_text(&text, "");
-    for (size_t first = 0; first < CPU_SETSIZE; first++) {
-        if (!CPU_ISSET(first, cpus))
-            continue;
-        size_t last = first;
-        while (last + 1 < CPU_SETSIZE && CPU_ISSET(last + 1, cpus))
-            last++;
-        buffer_format(&text, last > first ? "%s%zu-%zu" : "%s%zu", text.length ? "," : "", first, last);
-        first = last;
+    each_cpu (cpu, cpus) {
+        int first = cpu;
+        while (cpu_mask_next(cpus, cpu) == cpu + 1)
+            cpu++;
+        buffer_format(&text, cpu > first ? "%s%d-%d" : "%s%d", text.length ? "," : "", first, cpu);
     }
     return text.memory;
 }

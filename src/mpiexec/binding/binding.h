@@ -1,9 +1,8 @@
 /* Which CPUs, memory and GPUs each rank of a host gets. */
 #pragma once
 
+#include "base/cpu/mask.h"
 #include "mpiexec/wire/plan.h"
-
-#include <sched.h>
 
 /* A level of the machine, as -bind-to or -map-by names it. */
 struct level {
@@ -20,11 +19,11 @@ struct binding {
     bool round_robin;      /* over the hosts */
     int ranks_per_host;    /* or 0 */
     int memory_policy;
-    cpu_set_t memory_nodes;
+    struct cpu_mask memory_nodes;
 
     /* From this machine */
-    cpu_set_t allowed;
-    cpu_set_t *bind_places, *map_places;
+    struct cpu_mask allowed;
+    struct cpu_mask *bind_places, *map_places;
     int bind_count, map_count;
     int own_position; /* of this process's CPU among the allowed */
 };
@@ -36,10 +35,10 @@ char *binding_discover(struct binding *binding);
 void binding_free(struct binding *binding);
 
 /* The CPUs of the host's `index`th rank. False if it is not bound: they are then the one to start on. */
-bool binding_cpus(const struct binding *binding, int index, cpu_set_t *cpus);
+bool binding_cpus(const struct binding *binding, int index, struct cpu_mask *cpus);
 
 /* Such as "0-3,8", for free(). */
-char *binding_format_cpus(const cpu_set_t *cpus);
+char *binding_format_cpus(const struct cpu_mask *cpus);
 
 /* The variable with the rank's share of the `visible` list, or of 0, 1, 2... if that is NULL. For free(). */
 char *binding_gpus(const char *visible, int gpus_per_rank, int index);

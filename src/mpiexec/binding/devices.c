@@ -1,6 +1,5 @@
 #include "mpiexec/binding/devices.h"
 
-#include "base/cpu/topology.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -47,21 +46,17 @@ bool devices_is_name(const char *name) {
 }
 
 /* The nearest PCI device above it knows them. One that has none is as close to one CPU as to another. */
-static void cpus_near(const char *device, cpu_set_t *cpus) {
-    char *folder = realpath(device, NULL), list[4096];
+static void cpus_near(const char *device, struct cpu_mask *cpus) {
+    char *folder = realpath(device, NULL);
     bool is_known = false;
-    for (; folder && *folder && !is_known; *strrchr(folder, '/') = '\0') {
-        char *path = text_format("%s/local_cpulist", folder);
-        is_known =
-            text_read_file(path, list, sizeof list) && topology_scan_cpus(&(const char *){list}, ',', cpus);
-        free(path);
-    }
+    for (; folder && *folder && !is_known; *strrchr(folder, '/') = '\0')
+        is_known = cpu_mask_read(cpus, "%s/local_cpulist", folder);
     free(folder);
     if (!is_known)
         memset(cpus, 0xff, sizeof *cpus);
 }
 
-int devices_find(const char *name, cpu_set_t **places) {
+int devices_find(const char *name, struct cpu_mask **places) {
     int only, count = 0;
     char *pattern = pattern_of(name, &only);
     glob_t found = {0};

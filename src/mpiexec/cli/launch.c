@@ -1,12 +1,12 @@
 #include "mpiexec/cli/launch.h"
 
+#include "base/cpu/cpu.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "mpiexec/cli/scheduler.h"
 #include "mpiexec/util/fatal.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -60,11 +60,8 @@ static void load_settings(const struct launch_plan *plan) {
 
 static int universe_size(const char *asked, int slots, int size) {
     int number;
-    if (!asked || text_is_among(asked, "system")) {
-        cpu_set_t cpus;
-        bool knows_cpus = slots == 1 && sched_getaffinity(0, sizeof cpus, &cpus) == 0;
-        return (int)max64(size, knows_cpus ? CPU_COUNT(&cpus) : slots);
-    }
+    if (!asked || text_is_among(asked, "system"))
+        return (int)max64(size, slots == 1 ? cpu_count_own() : slots);
     if (text_is_among(asked, "infinite"))
         return -1;
     if (!text_to_int(asked, 1, INT32_MAX, &number))

@@ -64,8 +64,8 @@ static NOINLINE void become(const struct child *child, pid_t parent) {
     if (child->directory && chdir(child->directory) != 0)
         return;
     if (child->first_cpus)
-        sched_setaffinity(0, sizeof(cpu_set_t), child->first_cpus);
-    if (child->cpus && sched_setaffinity(0, sizeof(cpu_set_t), child->cpus) != 0)
+        cpu_mask_bind_thread(0, child->first_cpus);
+    if (child->cpus && !cpu_mask_bind_thread(0, child->cpus))
         return;
     if (file_limit_is_raised)
         setrlimit(RLIMIT_NOFILE, &users_file_limit);

@@ -1,6 +1,8 @@
 #include "mpiexec/wire/plan.h"
 
 #include "base/memory.h"
+#include "base/settings.h"
+#include "base/text.h"
 #include "boot/wire/layout.h"
 #include "boot/wire/secret.h"
 
@@ -10,6 +12,7 @@ void plan_complete(struct launch_plan *plan) {
     plan->node_of = memory_copy(plan->host_of, (size_t)plan->size * sizeof(int));
     layout_renumber(plan->size, plan->node_of);
     plan->node_count = layout_divide(plan->size, plan->node_of);
+    plan->pretended_topology = text_copy_if_set(settings.pretend_topology);
     secret_random_bytes(&plan->id, sizeof plan->id);
     secret_random_bytes(plan->secret, sizeof plan->secret);
 }
@@ -55,6 +58,7 @@ void plan_transfer(struct codec *codec, struct launch_plan *plan) {
     codec_int(codec, &plan->injection, INJECT_NEVER, INJECT_ALWAYS);
     codec_bool(codec, &plan->names_other_mpis);
     codec_text(codec, &plan->memory_kinds);
+    codec_text(codec, &plan->pretended_topology);
     codec_text(codec, &plan->binding.bind_to);
     codec_text(codec, &plan->binding.map_by);
     codec_text(codec, &plan->binding.memory);
@@ -87,6 +91,7 @@ void plan_free(struct launch_plan *plan) {
     free(plan->host_of);
     free(plan->node_of);
     free(plan->memory_kinds);
+    free(plan->pretended_topology);
     free(plan->binding.bind_to);
     free(plan->binding.map_by);
     free(plan->binding.memory);

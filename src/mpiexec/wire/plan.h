@@ -37,7 +37,7 @@ struct launch_plan {
     bool hosts_differ;     /* each has its own PATH */
     bool names_other_mpis; /* see libraries.h */
     int injection;
-    char *memory_kinds;
+    char *memory_kinds, *pretended_topology;
     struct binding_request binding;
     int program_count;
     struct program *programs;

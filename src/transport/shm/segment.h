@@ -5,6 +5,7 @@
  * rest is handed out in blocks. */
 #pragma once
 
+#include "base/cpu/mask.h"
 #include "base/list.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/mailbox.h"
@@ -28,8 +29,15 @@ struct member {
     int pid;
     int numa_node;
     _Atomic int abandoned_sends; /* while above 0, an address in one of its RTS packets may be stale */
+    _Atomic uint64_t cgroup;     /* as in struct cpu_quota; may be read at any time */
     uint64_t cookie, cookie_address;
     int64_t inboxes[DOORBELL_LANE_EVENTS]; /* each is written before its lane is announced */
+};
+
+/* The union of the affinity masks of the ranks that have started. */
+struct shared_cpus {
+    _Atomic int ranks;
+    _Atomic uint64_t words[CPU_MASK_WORDS];
 };
 
 struct segment_header {
@@ -38,6 +46,7 @@ struct segment_header {
     _Alignas(CACHE_PAIR) _Atomic int64_t handed_out; /* all beyond is free */
     _Atomic int64_t extents_used;                    /* the rest of the table is empty */
     _Atomic int attached;
+    _Alignas(CACHE_PAIR) struct shared_cpus cpus;
     struct member members[];
 };
 
