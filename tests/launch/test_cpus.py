@@ -3,14 +3,17 @@
 import ctypes.util
 import os
 import re
+import shlex
+import sys
 import unittest
 from pathlib import Path
 
 from harness import ABIS, MPIEXEC, SUFFIXES, run
-from launching import PLACE, RANK, REMOTE, LaunchTest, column, mpiexec, places
+from launching import ACTOR, PLACE, RANK, REMOTE, LaunchTest, column, mpiexec, places, read_pids, started
 
 CPUS = sorted(os.sched_getaffinity(0))
 COUNTER = RANK.with_name("cpus" + SUFFIXES[ABIS[0]])
+SHOW_CPUS = ["sed", "-n", "s/Cpus_allowed_list:.//p", "/proc/self/status"]
 ON_ONE_CPU = ["taskset", "-c", CPUS[0]]
 
 needs_hwloc = unittest.skipUnless(ctypes.util.find_library("hwloc"), "needs hwloc")
@@ -63,6 +66,60 @@ class Pretending(LaunchTest):
         result = mpiexec("true", env=pretending("pack:two"), check=False)
         self.assertNotEqual(result.returncode, 0)
         self.assertIn("TERN_PRETEND_TOPOLOGY=pack:two is no synthetic description", result.stderr)
+
+
+@needs_hwloc
+class Slices(LaunchTest):
+    def test_they_are_equal_and_of_whole_cores(self):
+        machine = "pack:2 core:4 pu:2"
+        self.assertEqual(bindings(machine, "-n", 2), ["0-7", "8-15"])
+        self.assertEqual(bindings(machine, "-n", 3), ["0-3", "4-7", "10-13"])
+        self.assertEqual(bindings(machine, "-n", 16), [str(cpu) for cpu in range(16)])
+
+    def test_they_follow_the_tree_and_not_the_numbers(self):
+        machine = "pack:2 core:2 pu:2(indexes=0,4,2,6,1,5,3,7)"
+        self.assertEqual(bindings(machine, "-n", 2), ["0,2,4,6", "1,3,5,7"])
+        self.assertEqual(bindings(machine, "-n", 4), ["0,4", "2,6", "1,5", "3,7"])
+
+    def test_each_host_has_its_own(self):
+        flags = [*REMOTE, "-hosts", "a:2,b:1", "-map-by", "slot"]
+        self.assertEqual(bindings("core:4 pu:1", *flags), ["0-1", "2-3", None])
+
+    def test_when_there_are_none(self):
+        for flags in ["-n", 1], ["-n", 5], ["-n", 2, "-bind-to", "none"]:
+            self.assertEqual(bindings("core:4 pu:1", *flags), [None] * flags[1])
+
+
+@needs_two_cpus
+class DefaultBinding(LaunchTest):
+    def setUp(self):
+        super().setUp()
+        self.on_two_cpus = ["taskset", "-c", f"{CPUS[0]},{CPUS[1]}", MPIEXEC]
+        self.both = run(*self.on_two_cpus, *SHOW_CPUS).stdout
+
+    def test_ranks_get_a_cpu_each(self):
+        lines = run(*self.on_two_cpus, "-n", 2, *SHOW_CPUS).stdout.split()
+        self.assertEqual(sorted(map(int, lines)), CPUS[:2])
+
+    @unittest.skipUnless(os.path.exists("/proc/self/numa_maps"), "needs a kernel with NUMA")
+    def test_a_ranks_inbox_is_on_its_numa_node(self):
+        with started("-n", 2, RANK, "wait", command=self.on_two_cpus) as job:
+            for pid in read_pids(job, 2):
+                self.assertRegex(Path(f"/proc/{pid}/numa_maps").read_text(), r"prefer:\d+ file=/memfd:tern")
+
+    def test_spawned_ranks_get_all(self):
+        child = self.write("child", f"#!/bin/sh\n{shlex.join(SHOW_CPUS)} >>cpus; exec {ACTOR}\n")
+        child.chmod(0o755)
+        run(*self.on_two_cpus, "-n", 2, ACTOR, f"try-spawn={child}", cwd=self.folder)
+        self.assertEqual(set((self.folder / "cpus").read_text().split()), {self.both.strip()})
+
+    @unittest.skipUnless(os.path.exists("/proc/self/schedstat"), "needs the scheduler's statistics")
+    def test_a_rank_that_has_to_share_its_cpu_is_unbound(self):
+        """Two processes below each rank compete until they may use both CPUs."""
+        spin = "import os\nwhile len(os.sched_getaffinity(0)) < 2: pass"
+        script = '"$0" -Sc "$1" & "$0" -Sc "$1"; wait'
+        job = ["-report-bindings", "-n", 2, "sh", "-c", script, sys.executable, spin]
+        self.assertEqual(run(*self.on_two_cpus, *job).stderr.count("is no longer bound"), 2)
 
 
 @needs_two_cpus

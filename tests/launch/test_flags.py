@@ -161,9 +161,9 @@ class Binding(LaunchTest):
     def allowed(self, flags, machine="pack:2 numa:1 core:1 pu:1"):
         return by_rank(flags.split(), ALLOWED, env={"HWLOC_SYNTHETIC": machine})
 
-    def test_ranks_are_spread_but_not_bound(self):
-        self.assertEqual(self.allowed("-n 2"), [run("sh", "-c", ALLOWED).stdout.strip()] * 2)
-        report = mpiexec("-n", 2, "-report-bindings", "true").stderr
+    def test_unbound_ranks_start_on_different_cpus(self):
+        self.assertEqual(self.allowed("-n 2 -bind-to none"), [run("sh", "-c", ALLOWED).stdout.strip()] * 2)
+        report = mpiexec("-n", 2, "-bind-to", "none", "-report-bindings", "true").stderr
         self.assertEqual(len(set(re.findall(r"not bound, and starts on CPU (\d+)", report))), 2)
 
     def test_levels(self):

@@ -5,9 +5,12 @@
 #include "base/text.h"
 
 #include <dlfcn.h>
+#include <linux/mempolicy.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 const char *const topology_types[] = {"Machine", "Package", "Die",  "NUMANode", "L3Cache",
                                       "L2Cache", "L1Cache", "Core", "PU",       NULL};
@@ -175,6 +178,15 @@ struct cpu_place topology_own_place(void) {
 
 int topology_numa_node(void) {
     return own_object(TOPOLOGY_NUMA_NODE);
+}
+
+void topology_prefer_numa_node(int node, void *memory, int64_t bytes) {
+    struct cpu_mask nodes = {0};
+    int policy = MPOL_DEFAULT;
+    if (node < 0 || syscall(SYS_get_mempolicy, &policy, NULL, 0, NULL, 0) != 0 || policy != MPOL_DEFAULT)
+        return;
+    cpu_mask_add(&nodes, node);
+    syscall(SYS_mbind, memory, bytes, MPOL_PREFERRED, &nodes, node + 2, 0);
 }
 
 int64_t topology_cache_share(void) {

@@ -26,6 +26,10 @@ struct cpu_place {
 struct cpu_place topology_own_place(void);
 int topology_numa_node(void); /* that member alone */
 
+/* Asks that the pages of shared memory be made on that NUMA node, whoever touches them first. It does nothing
+ * for -1, or under a memory policy of the user's. */
+void topology_prefer_numa_node(int node, void *memory, int64_t bytes);
+
 /* The most cache that one CPU can count on, in bytes: its share of any one level. 0 if that is unknown. */
 int64_t topology_cache_share(void);
 

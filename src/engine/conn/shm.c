@@ -1,6 +1,7 @@
 /* Connections over shared memory. A sender starts in the remote lane's inbox, which all senders share. If it
  * keeps sending, it gets a ring of its own, within the lane's budget. A lane whose inbox stays busy recalls
  * the rings that are idle, so that rings follow the traffic. */
+#include "base/cpu/topology.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/settings.h"
@@ -50,6 +51,7 @@ bool inbox_create(uint32_t lane) {
 void inbox_open(struct lane *lane) {
     lane->rings = memory_aligned((1 + RING_MOST_PER_INBOX) * sizeof *lane->rings);
     add_incoming_ring(lane, segment_inbox(own_segment, job.local_rank, (int)lane->index), NULL);
+    topology_prefer_numa_node(own_member->numa_node, inbox_of(lane), segment_ring_bytes(own_segment));
 }
 
 struct lane_words *words_here(const struct lane *lane) {

@@ -4,6 +4,7 @@
 #include "boot/wire/open_mpi.h"
 #include "mpiexec/util/child.h"
 #include "mpiexec/util/fatal.h"
+#include "mpiexec/util/process.h"
 #include "mpiexec/wire/tree.h"
 
 #include <errno.h>
@@ -17,8 +18,6 @@
 
 /* Under LD_AUDIT, glibc sizes the threads' static storage before it has seen the libraries that need some. */
 #define ROOM_FOR_THREAD_STORAGE "glibc.rtld.optional_static_tls=8192"
-
-enum { MOST_PROCESSES_OF_A_RANK = 64 };
 
 /* A file in lib/ of mpiexec's own install, for free(). NULL if mpiexec cannot tell where it is. */
 static char *own_library(const char *name) {
@@ -77,17 +76,6 @@ static bool is_terns(const char *path) {
     return exists;
 }
 
-/* Takes `path`. A file that cannot be read has no words. */
-static struct words words_of_file(char *path, const char *separators) {
-    struct buffer text = {0};
-    struct words words = {0};
-    if (!buffer_read_text_file(&text, path))
-        words_add_split(&words, text.bytes, separators);
-    buffer_free(&text);
-    free(path);
-    return words;
-}
-
 /* ldd's lines are like "libmpi.so.12 => /opt/lib/libmpi.so.12 (0x7f00)". */
 bool libraries_are_terns(const struct runnable *runnable) {
     int listing = memfd_create("ldd", MFD_CLOEXEC), own_count = 0, count = 0;
@@ -98,7 +86,8 @@ bool libraries_are_terns(const struct runnable *runnable) {
                                             .standard = {listing, listing, listing}});
     if (pid > 0)
         waitpid(pid, NULL, 0);
-    struct words lines = words_of_file(text_format("/proc/self/fd/%d", listing), "\t\n");
+    struct words lines = {0};
+    words_add_file(&lines, text_format("/proc/self/fd/%d", listing), "\t\n");
     for (int i = 0; i < lines.count; i++) {
         const char *path = strchr(lines.items[i], '/');
         count += is_mpi_library(lines.items[i]);
@@ -109,22 +98,18 @@ bool libraries_are_terns(const struct runnable *runnable) {
     return count > 0 && own_count == count;
 }
 
-/* The path of such a library in the process or below it, for free(); or NULL. `budget` counts processes. */
-static char *find_other_mpi(int pid, int *budget) {
-    struct words maps = words_of_file(text_format("/proc/%d/maps", pid), "\n");
-    struct words children = words_of_file(text_format("/proc/%d/task/%d/children", pid, pid), " ");
-    char *found = NULL;
-    for (int i = 0; i < maps.count && !found; i++) {
+/* `argument` gets the path of the first such library, for free(). */
+static void find_other_mpi(int pid, int tid, void *argument) {
+    char **found = argument;
+    struct words maps = {0};
+    if (tid == pid)
+        words_add_file(&maps, text_format("/proc/%d/maps", pid), "\n");
+    for (int i = 0; i < maps.count && !*found; i++) {
         const char *path = strchr(maps.items[i], '/');
         if (path && is_mpi_library(strrchr(path, '/') + 1) && !is_terns(path))
-            found = text_copy_if_set(path);
+            *found = text_copy_if_set(path);
     }
-    for (int i = 0, child; i < children.count && !found && --*budget > 0; i++)
-        if (text_to_int(children.items[i], 1, INT32_MAX, &child))
-            found = find_other_mpi(child, budget);
     words_free(&maps);
-    words_free(&children);
-    return found;
 }
 
 static bool tern_can_replace(const char *path) {
@@ -143,7 +128,8 @@ static bool tern_can_replace(const char *path) {
 bool libraries_name_other_mpi(struct local_rank *rank) {
     if (!rank->world->plan.names_other_mpis || !rank->pid || rank->library_is_known)
         return false;
-    char *path = find_other_mpi(rank->pid, &(int){MOST_PROCESSES_OF_A_RANK});
+    char *path = NULL;
+    process_each_thread(rank->pid, find_other_mpi, &path);
     if (!path)
         return true;
     const char *advice =

@@ -1,4 +1,5 @@
 #include "boot/wire/pmi_line.h"
+#include "mpiexec/agent/contention.h"
 #include "mpiexec/agent/libraries.h"
 #include "mpiexec/io/orphan_pipes.h"
 #include "mpiexec/wire/tree.h"
@@ -175,6 +176,7 @@ void local_rank_give_input(struct local_rank *rank, const char *bytes, size_t le
 
 void local_rank_exited(struct local_rank *rank, int status) {
     local_rank_flush_requests(rank);
+    contention_forget(rank);
     rank->pid = 0;
     local_rank_tell(rank, FRAME_EXITED, status);
     if (rank->world->killed)

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "mpiexec/agent/contention.h"
 #include "mpiexec/agent/environment.h"
 #include "mpiexec/agent/libraries.h"
 #include "mpiexec/binding/binding.h"
@@ -66,6 +67,8 @@ static bool prepare(struct rank_starter *start) {
         request.bind_to = tree_host(tree_own_host())->binding;
     if (!settings.pretend_topology) /* another host's agent has loaded no settings */
         settings.pretend_topology = text_copy_if_set(world->plan.pretended_topology);
+    if (world->plan.is_spawned && !request.bind_to) /* its parents have the slices */
+        request.bind_to = "none";
     char *error = binding_parse(&request, &start->binding);
     if (error || (error = binding_discover(&start->binding))) {
         local_world_fail(world, STATUS_LAUNCHER_ERROR, "on %s, %s", tree_own_name(), error);
@@ -149,8 +152,10 @@ static bool run_rank(struct rank_starter *start, int index, const int child_ends
     struct cpu_mask cpus;
     /* Each node is a pretended machine of its own, to whose CPUs nothing can be bound. */
     bool is_real = !plan->pretended_topology;
-    bool bound = binding_cpus(&start->binding, is_real ? index : rank->node_rank, &cpus),
-         spread = is_real && !bound && world->count > 1 && cpu_mask_count(&cpus);
+    enum binding_kind kind =
+        binding_cpus(&start->binding, is_real ? index : rank->node_rank,
+                     is_real ? world->count : world->node_sizes[plan->node_of[rank->number]], &cpus);
+    bool bound = kind != NOT_BOUND, spread = is_real && !bound && world->count > 1 && cpu_mask_count(&cpus);
     environment_of_rank(rank, child_ends[3], &runnable->environment);
     if (spread && world->count <= cpu_mask_count(allowed))
         environment_set(&runnable->environment, text_format("TERN_JOB_CPU=%d", cpu_mask_next(&cpus, -1)));
@@ -176,6 +181,8 @@ static bool run_rank(struct rank_starter *start, int index, const int child_ends
     if (pid < 0)
         return report_failed_run(world, plan->programs[appnum].arguments.items[0], bound);
     rank->pid = pid;
+    if (is_real && kind == BOUND_BY_DEFAULT)
+        contention_watch(rank, &cpus);
     if (plan->binding.report)
         report_binding(rank, &cpus, bound);
     return true;

@@ -121,6 +121,7 @@ char *binding_parse(const struct binding_request *request, struct binding *bindi
                            request->map_by);
     if (!bind_to && !binding->bind.type)
         binding->bind = binding->map;
+    binding->is_default = !bind_to && !binding->bind.type;
     if (request->memory && !parse_memory(request->memory, binding))
         return text_format("cannot bind memory to \"%s\"; the choices are firsttouch, bind:NODES and "
                            "interleave:NODES",
@@ -170,6 +171,7 @@ char *binding_discover(struct binding *binding) {
 void binding_free(struct binding *binding) {
     free(binding->bind_places);
     free(binding->map_places);
+    slices_free(&binding->order);
 }
 
 /* The union of `width` places from the `turn`th such run on, counting only those that overlap `within`. */
@@ -198,12 +200,25 @@ static void first_cpu(const struct binding *binding, int index, struct cpu_mask 
             cpu_mask_add(cpus, cpu);
 }
 
-bool binding_cpus(const struct binding *binding, int index, struct cpu_mask *cpus) {
-    if (binding->user_list)
-        return user_cpus(binding->user_list, index, cpus);
+static bool take_default(struct binding *binding, int index, int count, struct cpu_mask *cpus) {
+    if (!binding->is_default || count == 1 || count > cpu_mask_count(&binding->allowed))
+        return false;
+    if (!binding->order.count)
+        slices_order(&binding->allowed, &binding->order);
+    slices_take(&binding->order, index, count, cpus);
+    return true;
+}
+
+enum binding_kind binding_cpus(struct binding *binding, int index, int count, struct cpu_mask *cpus) {
+    if (binding->user_list) {
+        user_cpus(binding->user_list, index, cpus);
+        return BOUND_AS_ASKED;
+    }
+    if (take_default(binding, index, count, cpus))
+        return BOUND_BY_DEFAULT;
     if (!binding->bind.type) {
         first_cpu(binding, index, cpus);
-        return false;
+        return NOT_BOUND;
     }
     int groups = (binding->map_count + binding->map.width - 1) / binding->map.width;
     int run = index / binding->run_length;
@@ -212,7 +227,7 @@ bool binding_cpus(const struct binding *binding, int index, struct cpu_mask *cpu
     take_places(binding->map_places, binding->map_count, &binding->allowed, run % groups, binding->map.width,
                 &group);
     take_places(binding->bind_places, binding->bind_count, &group, turn_in_group, binding->bind.width, cpus);
-    return true;
+    return BOUND_AS_ASKED;
 }
 
 char *binding_format_cpus(const struct cpu_mask *cpus) {

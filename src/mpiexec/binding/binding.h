@@ -1,7 +1,7 @@
 /* Which CPUs, memory and GPUs each rank of a host gets. */
 #pragma once
 
-#include "base/cpu/mask.h"
+#include "mpiexec/binding/slices.h"
 #include "mpiexec/wire/plan.h"
 
 /* A level of the machine, as -bind-to or -map-by names it. */
@@ -13,6 +13,7 @@ struct level {
 
 struct binding {
     /* From the flags */
+    bool is_default; /* none says how to bind */
     struct level bind, map;
     const char *user_list; /* what follows "user:" */
     int run_length;        /* how many ranks in a row go to one place of the map */
@@ -25,7 +26,8 @@ struct binding {
     struct cpu_mask allowed;
     struct cpu_mask *bind_places, *map_places;
     int bind_count, map_count;
-    int own_position; /* of this process's CPU among the allowed */
+    struct cpu_order order; /* for the default, once it is needed */
+    int own_position;       /* of this process's CPU among the allowed */
 };
 
 /* These two return NULL, or a message for free(). */
@@ -34,8 +36,10 @@ char *binding_discover(struct binding *binding);
 
 void binding_free(struct binding *binding);
 
-/* The CPUs of the host's `index`th rank. False if it is not bound: they are then the one to start on. */
-bool binding_cpus(const struct binding *binding, int index, struct cpu_mask *cpus);
+enum binding_kind { NOT_BOUND, BOUND_BY_DEFAULT, BOUND_AS_ASKED };
+
+/* The CPUs of the `index`th of a host's `count` ranks. If it is not bound, they are the one to start on. */
+enum binding_kind binding_cpus(struct binding *binding, int index, int count, struct cpu_mask *cpus);
 
 /* Such as "0-3,8", for free(). */
 char *binding_format_cpus(const struct cpu_mask *cpus);

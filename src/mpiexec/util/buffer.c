@@ -128,6 +128,14 @@ void words_add_split(struct words *words, const char *text, const char *separato
     }
 }
 
+void words_add_file(struct words *words, char *path, const char *separators) {
+    struct buffer text = {0};
+    if (!buffer_read_text_file(&text, path))
+        words_add_split(words, text.bytes, separators);
+    buffer_free(&text);
+    free(path);
+}
+
 void words_free(struct words *words) {
     for (int i = 0; i < words->count; i++)
         free(words->items[i]);

@@ -35,4 +35,8 @@ void words_add(struct words *words, const char *text);
 void words_take(struct words *words, char *text);
 void words_add_all(struct words *words, const struct words *more);
 void words_add_split(struct words *words, const char *text, const char *separators); /* drops empty ones */
+
+/* The same from a file, if that can be read. Takes `path`. */
+void words_add_file(struct words *words, char *path, const char *separators);
+
 void words_free(struct words *words);
