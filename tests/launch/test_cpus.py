@@ -141,7 +141,9 @@ class Counting(LaunchTest):
         if run("unshare", "-rm", "true", check=False).returncode:
             self.skipTest("needs a mount namespace")
         for name in "01":
-            (self.folder / name).mkdir()
+            (self.folder / name / "cpu").mkdir(parents=True)
+            self.write(f"{name}/cpu/cpu.cfs_quota_us", "100000\n")
+            self.write(f"{name}/cpu/cpu.cfs_period_us", "100000\n")
             self.write(f"{name}/cpu.max", "100000 100000\n")
         for group, expected in ("$PMI_RANK", False), ("0", True):
             script = f'mount --bind {group} /sys/fs/cgroup && exec "$@"'

@@ -7,8 +7,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
-
 int cpu_count_own(void) {
     struct cpu_mask cpus;
     topology_own_cpus(&cpus);
@@ -22,38 +20,36 @@ static bool read_small_file(const char *folder, const char *name, char *text, si
     return is_read;
 }
 
-/* In whole CPUs, rounded up. Version 2 has both numbers in one file. */
-static int64_t quota_of(const char *folder) {
+/* In whole CPUs, rounded up. Version 2 of control groups has the quota and its period in one file. */
+static int64_t quota_of(const char *folder, bool is_version_1) {
     char text[64], *period = text;
-    if (!read_small_file(folder, "cpu.max", text, sizeof text) &&
-        !read_small_file(folder, "cpu.cfs_quota_us", text, sizeof text))
+    if (!read_small_file(folder, is_version_1 ? "cpu.cfs_quota_us" : "cpu.max", text, sizeof text))
         return INT32_MAX;
     int64_t quota = strtoll(text, &period, 10);
-    if (quota > 0 && *period != ' ' && read_small_file(folder, "cpu.cfs_period_us", text, sizeof text))
+    if (quota > 0 && is_version_1 && read_small_file(folder, "cpu.cfs_period_us", text, sizeof text))
         period = text;
     int64_t length = strtoll(period, NULL, 10);
     return quota > 0 && length > 0 ? (quota + length - 1) / length : INT32_MAX;
 }
 
-/* The folder of this process's control group, for free(). Lines are like "4:cpu,cpuacct:/a" or "0::/a". */
-static char *own_cgroup(void) {
-    static const char *const marks[] = {":cpu:", ":cpu,cpuacct:", ":cpuacct,cpu:", "0::"};
-    char text[2048];
-    bool is_read = read_small_file("/proc/self", "cgroup", text, sizeof text);
-    for (size_t i = 0; is_read && i < count_of(marks); i++) {
-        const char *path = strstr(text, marks[i]);
-        if (path && text_skip(&path, marks[i]))
-            return text_format(CGROUP_ROOT "%s%.*s", marks[i][0] == ':' ? "/cpu" : "",
-                               path[1] == '\n' ? 0 : (int)strcspn(path, "\n"), path);
-    }
-    return text_format(CGROUP_ROOT);
+/* What follows `mark` in the text, or NULL. */
+static const char *after(const char *text, const char *mark) {
+    const char *found = strstr(text, mark);
+    return found ? found + strlen(mark) : NULL;
 }
 
+/* Lines of /proc/self/cgroup are like "4:cpu,cpuacct:/a/b" in version 1, and "0::/a/b" in version 2. */
 struct cpu_quota cpu_quota(void) {
+    char text[2048] = "";
+    read_small_file("/proc/self", "cgroup", text, sizeof text);
+    const char *version_1 = after(text, ":cpu:") ? after(text, ":cpu:") : after(text, ":cpu,cpuacct:");
+    const char *path = version_1 ? version_1 : after(text, "0::");
+    const char *root = version_1 ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup";
+    char *folder =
+        text_format("%s%.*s", root, path && path[1] != '\n' ? (int)strcspn(path, "\n") : 0, path ? path : "");
     struct cpu_quota tightest = {.cpus = INT32_MAX};
-    char *folder = own_cgroup();
-    for (; strlen(folder) >= strlen(CGROUP_ROOT); *strrchr(folder, '/') = '\0') {
-        int64_t cpus = quota_of(folder);
+    for (; strlen(folder) >= strlen(root); *strrchr(folder, '/') = '\0') {
+        int64_t cpus = quota_of(folder, version_1);
         struct stat status;
         if (cpus < INT32_MAX && cpus <= tightest.cpus && stat(folder, &status) == 0)
             tightest = (struct cpu_quota){(int)cpus, status.st_ino};

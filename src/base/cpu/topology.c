@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -147,8 +148,10 @@ static int read_numa_node(int cpu, struct cpu_mask *cpus) {
     struct cpu_mask nodes;
     if (!cpu_mask_read(&nodes, "/sys/devices/system/node/online"))
         return -1;
+    memset(cpus, 0xff, sizeof *cpus);
     each_cpu (node, &nodes)
-        if (cpu_mask_read(cpus, "/sys/devices/system/node/node%d/cpulist", node) && cpu_mask_has(cpus, cpu))
+        if (cpu_mask_count(&nodes) == 1 ||
+            (cpu_mask_read(cpus, "/sys/devices/system/node/node%d/cpulist", node) && cpu_mask_has(cpus, cpu)))
             return node;
     return -1;
 }
