@@ -24,13 +24,7 @@ struct packet {
     union {
         struct wire_envelope envelope;
         struct data_header data;
-        uint32_t words[3]; /* of a transport's own frames */
     };
 };
 
 _Static_assert(sizeof(struct packet) == 16, "a packet shares one cache line with a small payload");
-
-static inline struct packet packet_make(unsigned kind, int64_t bytes, uint32_t first, uint32_t second,
-                                        uint32_t third) {
-    return (struct packet){(uint16_t)kind, (uint16_t)bytes, .words = {first, second, third}};
-}

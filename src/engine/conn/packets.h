@@ -85,5 +85,5 @@ static inline struct packet packet_with_envelope(enum packet_kind kind, int64_t 
 }
 
 static inline struct packet packet_of(enum packet_kind kind, size_t bytes) {
-    return (struct packet){(uint16_t)kind, (uint16_t)bytes, .words = {0}};
+    return (struct packet){(uint16_t)kind, (uint16_t)bytes, .envelope = {0}};
 }
