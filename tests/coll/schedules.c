@@ -341,7 +341,7 @@ static bool is_checked(const struct rule *rule) {
 static void every_builder_has_a_row(void) {
     for (enum kind kind = 0; kind < COLLECTIVE_COUNT; kind++)
         for (const struct rule *rule = collectives[kind].rules; rule->name; rule++)
-            if (!(rule->needs & TEAM_SHARED) && !is_checked(rule))
+            if (!(rule->needs & (TEAM_SHARED | CALL_HAS_BANK)) && !is_checked(rule))
                 FAIL("%s of kind %d has no row", rule->name, (int)kind);
 }
 

@@ -42,6 +42,10 @@ void allgather_bruck_in_place(struct schedule *schedule, const struct team *team
 int64_t *blocks_offsets(struct schedule *schedule, const struct blocks *blocks, int count);
 void blocks_copy(struct schedule *schedule, const struct blocks *to, const struct blocks *from, int count);
 
+/* Copies between the blocks and a buffer that has them one after the other in that order. */
+void blocks_reorder(struct schedule *schedule, const struct blocks *blocks, const int *order, int count,
+                    struct cursor ordered, bool to_blocks);
+
 /* The blocks as a run: themselves where they can be, else scratch memory that blocks_from_run empties. */
 struct blocks blocks_as_run(struct schedule *schedule, const struct blocks *blocks, int count);
 void blocks_from_run(struct schedule *schedule, const struct blocks *blocks, const struct blocks *run,

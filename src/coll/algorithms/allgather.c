@@ -14,6 +14,17 @@ void blocks_copy(struct schedule *schedule, const struct blocks *to, const struc
         schedule_copy(schedule, blocks_at(to, i), blocks_at(from, i));
 }
 
+void blocks_reorder(struct schedule *schedule, const struct blocks *blocks, const int *order, int count,
+                    struct cursor ordered, bool to_blocks) {
+    int64_t at = 0;
+    for (int position = 0; position < count; position++) {
+        struct cursor block = blocks_at(blocks, order[position]);
+        struct cursor place = slice_of(ordered, at, at + cursor_left(&block));
+        schedule_copy(schedule, to_blocks ? block : place, to_blocks ? place : block);
+        at += cursor_left(&block);
+    }
+}
+
 static bool blocks_are_adjacent(const struct scattered *spread, int count) {
     for (int i = 1; i < count; i++)
         if (spread->displacements[i] != spread->displacements[i - 1] + spread->counts[i - 1])

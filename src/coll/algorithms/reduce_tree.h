@@ -37,22 +37,43 @@ static inline void copy_elements(struct schedule *schedule, void *to, const void
     schedule_copy(schedule, elements_of(schedule, to, 0, count), elements_of(schedule, from, 0, count));
 }
 
-/* Combining, on one rank, contributions that are all at hand. */
-struct reducer {
-    int size, own_rank; /* the second may be -1 */
-    int64_t capacity;   /* in elements: the most that one call combines */
-    int spare_count;
-    void *spares[33]; /* one for each level of the tree */
+/* A tree is evaluated from right to left on a stack, so that sums collect in the right operand, where a
+ * user's function leaves them. Each operand is pushed, and then the top two are combined `merges` times. */
+struct reduce_operand {
+    int index, merges;
 };
 
-static inline void reducer_init(struct reducer *reducer, int size, int own_rank, int64_t capacity) {
+/* A rank completes the subtrees that begin with it. */
+static inline struct reduce_operand tree_operand(struct reduce_tree tree, int rank) {
+    int leaf = tree_leaf_of(tree, rank);
+    int merges = (leaf < tree.pairs) + __builtin_ctz((unsigned)(leaf | tree.leaves));
+    return (struct reduce_operand){rank, rank == tree_first_rank(tree, leaf) ? merges : 0};
+}
+
+enum { REDUCER_DEPTH = 33 };
+
+/* Combining, on one rank, contributions that are all at hand. */
+struct reducer {
+    int size, own_index;                   /* the second may be -1 */
+    const struct reduce_operand *operands; /* `size` of them; NULL for the whole tree over `size` ranks */
+    int64_t capacity;                      /* in elements: the most that one call combines */
+    int spare_count;
+    void *spares[REDUCER_DEPTH]; /* one for each place on the stack */
+};
+
+static inline void reducer_init(struct reducer *reducer, int size, int own_index, int64_t capacity) {
     reducer->size = size;
-    reducer->own_rank = own_rank;
+    reducer->own_index = own_index;
+    reducer->operands = NULL;
     reducer->capacity = capacity;
     reducer->spare_count = 0;
 }
 
-/* The contributions lie packed, `stride` bytes apart, except that of `own_rank`, which is vector.in. None is
- * written, unless it is also the output. */
+/* The contributions lie packed, `stride` bytes apart, except that with `own_index`, which is vector.in. None
+ * is written, unless it is also the output. */
 void reducer_run(struct schedule *schedule, struct reducer *reducer, const void *packed, int64_t stride,
                  struct vector vector);
+
+/* The same, but vector.out gets packed elements. */
+void reducer_run_packed(struct schedule *schedule, struct reducer *reducer, const void *packed,
+                        int64_t stride, struct vector vector);

@@ -9,6 +9,8 @@ int coll_barrier(struct comm *comm, enum coll_form form, struct request **reques
         *schedule = form_begin(&storage, comm, form, (struct shared_arguments){.kind = COLL_BARRIER});
     if (unlikely(comm_is_inter(comm)))
         inter_barrier(schedule);
+    else if (may_be_small_call(comm, form))
+        small_call_run(schedule, (struct small_call){0});
     else
         barrier_run(schedule, team_of(comm));
     return form_end(schedule, form, request);
@@ -28,6 +30,8 @@ int coll_bcast(void *buffer, int64_t count, struct datatype *type, int root, str
         data = stage_input(schedule, data);
     if (unlikely(comm_is_inter(comm)))
         inter_bcast(schedule, data, root);
+    else if (may_be_small_call(comm, form))
+        small_call_run(schedule, (struct small_call){.data = data});
     else
         bcast_run(schedule, team_of(comm), data, root);
     return form_end(schedule, form, request);

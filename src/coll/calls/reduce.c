@@ -77,6 +77,8 @@ int coll_reduce(const void *send, void *receive, int64_t count, struct datatype 
         read_input_early(schedule, form, &vector);
     if (unlikely(comm_is_inter(comm)))
         inter_reduce(schedule, vector, root);
+    else if (may_be_small_call(comm, form))
+        small_call_run(schedule, (struct small_call){.vector = vector});
     else
         reduce_run(schedule, team_of(comm), vector, root);
     return form_end(schedule, form, request);
@@ -94,6 +96,8 @@ int coll_allreduce(const void *send, void *receive, int64_t count, struct dataty
     read_input_early(schedule, form, &vector);
     if (unlikely(comm_is_inter(comm)))
         inter_allreduce(schedule, vector);
+    else if (may_be_small_call(comm, form))
+        small_call_run(schedule, (struct small_call){.vector = vector});
     else
         allreduce_run(schedule, team_of(comm), vector);
     return form_end(schedule, form, request);

@@ -2,6 +2,9 @@
 #include "base/settings.h"
 #include "coll/node/node.h"
 
+/* In an allgather the tree packs blocks into fewer cache lines, which gains little for longer ones. */
+enum { LARGEST_TREE_BLOCK = 256 };
+
 /* The next piece of one block. A slot starts with a fragment, and may hold one for each rank. */
 struct slot_fragment {
     int64_t left; /* of the block, counting this piece */
@@ -19,10 +22,6 @@ ALWAYS_INLINE void fragment_write(struct node *node, struct slot_fragment *fragm
     node_pack(node, slice_of(rest, 0, piece), fragment->data);
 }
 
-NOINLINE static void read_long_piece(const struct schedule *schedule, struct cursor piece, const char *from) {
-    copy_out(&piece, from, cursor_left(&piece), schedule->bytes_copied);
-}
-
 /* For what a rank sends to itself. */
 ALWAYS_INLINE void copy_own(struct schedule *schedule, struct cursor to, struct cursor from) {
     int64_t bytes = min64(cursor_left(&to), cursor_left(&from));
@@ -38,11 +37,7 @@ ALWAYS_INLINE void fragment_read(struct schedule *schedule, const struct team *t
     struct cursor rest = slice_of(block, done, cursor_left(&block));
     if (done == 0)
         schedule_check_length(schedule, team_member(team, source), fragment->left, cursor_left(&rest));
-    rest = slice_of(rest, 0, min64(piece, fragment->left));
-    if (likely(cursor_left(&rest) < COPY_SMALLEST_PIECE))
-        node_unpack(rest, fragment->data);
-    else
-        read_long_piece(schedule, rest, fragment->data);
+    node_unpack_piece(schedule, slice_of(rest, 0, min64(piece, fragment->left)), fragment->data);
 }
 
 /* How far apart the fragments of a slot stand when there is one for each rank. */
@@ -53,13 +48,14 @@ static int64_t fragment_stride(const struct node *node, int64_t largest) {
 }
 
 /* A round in which this rank only hands out a piece. */
-ALWAYS_INLINE bool give_piece(struct schedule *schedule, struct node *node, struct cursor data, int64_t done,
-                              int64_t piece) {
-    struct node_slot *slot = node_begin_writing(schedule, node);
+ALWAYS_INLINE bool give_piece(struct schedule *schedule, struct node *node, struct rank_list readers,
+                              struct cursor data, int64_t done, int64_t piece) {
+    struct node_slot *slot = node_begin_writing_for(schedule, node, readers);
     if (!slot)
         return false;
     fragment_write(node, fragment_at(slot, 0), data, done, piece);
     node_publish(node, slot);
+    node_wake(node, readers);
     node_end_round(node);
     return true;
 }
@@ -88,10 +84,15 @@ ALWAYS_INLINE bool take_piece(struct schedule *schedule, struct team *team, int 
 }
 
 void bcast_shared(struct schedule *schedule, struct team *team, struct cursor data, int root) {
+    if (node_uses_tree(team->node)) {
+        bcast_along_tree(schedule, team, data, root);
+        return;
+    }
     int64_t bytes = cursor_left(&data), piece = node_piece_for_overlap(team->node, bytes);
     for (int64_t done = 0; done < bytes; done += piece)
-        if (!(team->rank == root ? give_piece(schedule, team->node, data, done, piece)
-                                 : take_piece(schedule, team, root, 0, data, done, piece)))
+        if (!(team->rank == root
+                  ? give_piece(schedule, team->node, node_other_ranks(team->node), data, done, piece)
+                  : take_piece(schedule, team, root, 0, data, done, piece)))
             return;
 }
 
@@ -132,6 +133,7 @@ static bool give_to_all(struct schedule *schedule, struct team *team, const stru
         return false;
     fill_for_each(team, slot, 0, stride, all, done);
     node_publish(team->node, slot);
+    node_wake(team->node, node_other_ranks(team->node));
     node_end_round(team->node);
     return true;
 }
@@ -140,8 +142,10 @@ static bool rooted_round(struct schedule *schedule, struct team *team, const str
                          int64_t done, int64_t piece) {
     int64_t stride = piece + (int64_t)sizeof(struct slot_fragment);
     if (args->at_root == STEP_RECEIVE)
-        return team->rank == args->root ? take_from_all(schedule, team, &args->all, done, piece)
-                                        : give_piece(schedule, team->node, args->mine, done, piece);
+        return team->rank == args->root
+                   ? take_from_all(schedule, team, &args->all, done, piece)
+                   : give_piece(schedule, team->node, node_one_rank(team->node, args->root), args->mine, done,
+                                piece);
     return team->rank == args->root ? give_to_all(schedule, team, &args->all, done, stride)
                                     : take_piece(schedule, team, args->root, fragment_from(team, args->root),
                                                  args->mine, done, piece);
@@ -169,7 +173,10 @@ int64_t scatter_first_round(struct schedule *schedule, struct team *team, const 
     if (team->rank == args->root) {
         if (each <= LONGEST_BLOCK)
             rooted_shared(schedule, team, args);
-        return each > LONGEST_BLOCK && give_piece(schedule, node, blocks_at(&args->all, 0), 0, 0) ? each : 0;
+        return each > LONGEST_BLOCK &&
+                       give_piece(schedule, node, node_other_ranks(node), blocks_at(&args->all, 0), 0, 0)
+                   ? each
+                   : 0;
     }
     const struct node_slot *slot = await_piece(schedule, node, args->root, each);
     if (!slot)
@@ -210,6 +217,10 @@ void allgather_shared(struct schedule *schedule, struct team *team, struct curso
                       const struct blocks *all) {
     struct node *node = team->node;
     int64_t largest = blocks_largest(all, team->size);
+    if (node_uses_tree(node) && largest <= LARGEST_TREE_BLOCK) {
+        allgather_along_tree(schedule, team, mine, all);
+        return;
+    }
     for (int64_t done = 0; done < largest; done += node->capacity) {
         struct node_slot *slot = node_begin_writing(schedule, node);
         if (!slot)
@@ -245,6 +256,52 @@ static int64_t alltoall_round(struct schedule *schedule, struct team *team, cons
     return done + piece;
 }
 
+static uint64_t hash_of_block(int source, int target, int64_t bytes) {
+    uint64_t hash =
+        hash_onto(hash_onto(0, (uint64_t)source * NODE_MOST_RANKS + (uint64_t)target), (uint64_t)bytes);
+    return hash_onto(0, hash ^ hash >> 29) >> 7 ^ hash;
+}
+
+/* The same for the v and w forms on a team with a tree, but it touches no fragment of an empty block. That
+ * needs both ends of every block to have the same size, so the first round sums a hash of the sends less one
+ * of the receives. If they differ it takes nothing, and returns 0. */
+static int64_t sparse_round(struct schedule *schedule, struct team *team, const struct blocks *send,
+                            const struct blocks *receive, int64_t *largest, int64_t done) {
+    struct node *node = team->node;
+    int64_t stride = fragment_stride(node, node->capacity),
+            piece = stride - (int64_t)sizeof(struct slot_fragment);
+    struct sync_totals totals = {*largest, 0};
+    struct node_slot *slot = node_begin_writing(schedule, node);
+    if (!slot)
+        return -1;
+    for (int distance = 1; distance < team->size; distance++) {
+        int other = team_shift(team, distance);
+        struct cursor block = blocks_at(send, other);
+        int64_t sent = cursor_left(&block), expected = done ? 0 : blocks_bytes_at(receive, other);
+        if (sent > done)
+            fragment_write(node, fragment_at(slot, (distance - 1) * stride), block, done, piece);
+        if (sent && !done)
+            totals.sum += hash_of_block(team->rank, other, sent);
+        if (expected)
+            totals.sum -= hash_of_block(other, team->rank, expected);
+    }
+    if (!node_sync_along_tree(schedule, node, &totals))
+        return -1;
+    for (int distance = 1; distance < team->size && totals.sum == 0; distance++) {
+        int source = team_shift(team, distance);
+        struct cursor block = blocks_at(receive, source);
+        if (cursor_left(&block) > done)
+            fragment_read(schedule, team, source,
+                          fragment_at(node_slot_of(node, source), fragment_from(team, source) * stride),
+                          block, done, piece);
+    }
+    node_end_sync(node);
+    copy_own(schedule, slice_of(blocks_at(receive, team->rank), done, done + piece),
+             slice_of(blocks_at(send, team->rank), done, done + piece));
+    *largest = totals.largest;
+    return totals.sum ? 0 : done + piece;
+}
+
 /* The v and w forms start in shared memory, which tells all ranks whether anything large is left.
  *
  * Large blocks on a device go better as messages. A rank that has some says so by an impossible size, and the
@@ -252,10 +309,15 @@ static int64_t alltoall_round(struct schedule *schedule, struct team *team, cons
 ALWAYS_INLINE void alltoall_rounds(struct schedule *schedule, struct team *team, const struct blocks *send,
                                    const struct blocks *receive, bool has_cma) {
     int64_t largest = blocks_largest(send, team->size), done = 0;
+    bool is_sparse = false;
     if (!blocks_are_even(send)) {
         if (largest >= settings.cma_threshold && send != receive && blocks_have_device_type(send, team->size))
             largest = INT64_MAX;
-        if ((done = alltoall_round(schedule, team, send, receive, &largest, 0)) < 0)
+        if (node_uses_tree(team->node))
+            done = sparse_round(schedule, team, send, receive, &largest, 0);
+        is_sparse = done > 0;
+        if (done < 0 ||
+            (!is_sparse && (done = alltoall_round(schedule, team, send, receive, &largest, 0)) < 0))
             return;
         has_cma &= largest > NODE_LARGEST_UNTIMED_BLOCK;
     }
@@ -263,7 +325,7 @@ ALWAYS_INLINE void alltoall_rounds(struct schedule *schedule, struct team *team,
         alltoall_windowed(schedule, team, send, receive);
     else if (!has_cma || !alltoall_by_cma(schedule, team, send, receive, done))
         while (done >= 0 && done < largest && !schedule->is_abandoned)
-            done = alltoall_round(schedule, team, send, receive, &largest, done);
+            done = (is_sparse ? sparse_round : alltoall_round)(schedule, team, send, receive, &largest, done);
 }
 
 void alltoall_shared(struct schedule *schedule, struct team *team, const struct blocks *send,

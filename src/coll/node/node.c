@@ -1,144 +1,24 @@
 #include "coll/node/node.h"
 
-#include "base/log.h"
-#include "base/memory.h"
-#include "base/settings.h"
-#include "engine/peer/memory.h"
-#include "engine/progress/wait.h"
-#include "transport/shm/cma.h"
-
-#include <stdlib.h>
-
-enum {
-    LEAST_CAPACITY = 64 * 1024,
-    USUAL_MOST_CAPACITY = 264 * 1024,
-    SMALL_TEAM = 4, /* can afford the largest slots */
-    RETRY_FACTOR = 16,
-};
-
-static _Atomic int64_t nodes_joined;
-
-static int64_t header_bytes(int size) {
-    return (int64_t)(sizeof(struct node_header) + (size_t)size * sizeof(struct padded_word)) +
-           round_up(size * (int64_t)sizeof(uint64_t), CACHE_PAIR);
-}
-
-static int64_t slots_bytes(int size, int64_t stride) {
-    return (int64_t)2 * NODE_DEPTH * (size + 1) * stride;
-}
-
-/* Slots grow with the team, so that an alltoall of a page for each pair takes one round, until they are
- * large. */
-static int64_t capacity_for(int64_t size) {
-    int64_t wanted =
-        size <= SMALL_TEAM ? USUAL_MOST_CAPACITY : min64(size * (4 * KIB + CACHE_LINE), USUAL_MOST_CAPACITY);
-    return max64(max64(LEAST_CAPACITY, wanted), size * 2 * NODE_LARGEST_ELEMENT);
-}
-
-static struct node *node_new(const struct schedule *schedule, const struct team *team) {
-    struct node *node = memory_zeroed(1, sizeof *node + (size_t)team->size * sizeof *node->peers);
-    node->size = team->size;
-    node->rank = team->rank;
-    node->capacity = round_up(capacity_for(team->size), CACHE_PAIR);
-    node->share = node->capacity / team->size & -(int64_t)CACHE_LINE;
-    for (int rank = 0; rank < team->size; rank++)
-        node->peers[rank] = group_peer(schedule->comm->group, team_member(team, rank));
-    return node;
-}
-
-static bool reaches_all(const struct node *node) {
-    for (int rank = 0; rank < node->size; rank++)
-        if (rank != node->rank && !(peer_can_read(node->peers[rank]) && peer_can_write(node->peers[rank])))
-            return false;
-    return cma_may_be_written();
-}
-
-/* Returns the flags that every rank has set in `vote`. `were_told` is false on
- * rank 0 if no rank can have got the result. */
-static unsigned agree(struct schedule *schedule, struct team *team, int64_t vote, bool *were_told) {
-    int64_t *votes = schedule_numbers(schedule, team->size);
-    struct cursor mine = cursor_of_bytes(&vote, sizeof vote);
-    struct blocks all = blocks_even(cursor_of_bytes(votes, team->size * mine.bytes), mine.bytes);
-    rooted_linear(schedule, team, &(struct rooted){STEP_RECEIVE, 0, mine, all});
-    *were_told = !schedule->error;
-    for (int rank = 0; team->rank == 0 && rank < team->size && !schedule->error; rank++)
-        vote &= votes[rank];
-    bcast_flat(schedule, team, mine, 0);
-    return (unsigned)vote;
-}
-
-static void map_block(struct schedule *schedule, struct team *team, struct node *node, bool allowed) {
-    int64_t bytes = header_bytes(node->size) + slots_bytes(node->size, CACHE_PAIR) +
-                    slots_bytes(node->size, node->capacity + CACHE_PAIR);
-    if (node->rank == 0 && allowed)
-        node->header = shared_alloc(bytes, &node->block);
-    if (!node->header)
-        node->block.bytes = 0;
-    bcast_flat(schedule, team, cursor_of_bytes(&node->block, sizeof node->block), 0);
-    if (node->rank != 0 && allowed && node->block.bytes > 0 && !schedule->error)
-        node->header = shared_map(node->peers[0], node->block);
-}
-
-static void node_forget(struct node *node, bool last) {
-    if (node->header)
-        shared_unmap(node->header, node->block);
-    if (node->header && last)
-        shared_free(node->peers[0], node->block);
-    atomic_fetch_sub(&nodes_joined, 1);
-    free(node->tuning);
-    free(node);
-}
-
-static void node_leave(struct node *node) {
-    node_forget(node, atomic_fetch_add(&node->header->departures.value, 1) + 1 == (uint64_t)node->size);
-}
-
-/* It succeeds on no rank unless all take part, so after a failure they all try again in the next call. */
-static void join(struct schedule *schedule, struct team *team) {
-    struct node *node = node_new(schedule, team);
-    map_block(schedule, team, node, atomic_fetch_add(&nodes_joined, 1) < settings.coll_shared_limit);
-    bool were_told;
-    unsigned flags = agree(schedule, team,
-                           (node->header ? TEAM_SHARED : 0) | (peers_outnumber_cpus() ? 0 : TEAM_OWN_CPUS) |
-                               (node->header && reaches_all(node) ? TEAM_CMA : 0),
-                           &were_told);
-    if (schedule->error) {
-        node_forget(node, node->rank == 0 && !were_told);
-        return;
-    }
-    team->next_attempt = RETRY_FACTOR * (schedule->call.number + 1 + RETRY_FACTOR);
-    node->oversubscribed = !(flags & TEAM_OWN_CPUS);
-    team->flags = (team->flags & ~(unsigned)(TEAM_OWN_CPUS | TEAM_OVERSUBSCRIBED)) | flags |
-                  (node->oversubscribed ? TEAM_OVERSUBSCRIBED : 0);
-    if (!(flags & TEAM_SHARED)) {
-        node_forget(node, node->rank == 0);
-        return;
-    }
-    node->arrivals = (_Atomic uint64_t *)&node->header->finished[node->size];
-    node->small_slots = (char *)node->header + header_bytes(node->size);
-    node->large_slots = node->small_slots + slots_bytes(node->size, CACHE_PAIR);
-    team->node = node;
-    team->leave_node = node_leave;
-    log_verbose("the collectives of %d ranks use shared memory", node->size);
-}
-
-void node_consider(struct schedule *schedule, struct team *team, bool at_once) {
-    uint64_t due = team->next_attempt ? team->next_attempt
-                   : at_once          ? 0
-                                      : (uint64_t)settings.coll_shared_after;
-    if (schedule->call.number >= due && team->size <= NODE_MOST_RANKS)
-        join(schedule, team);
-}
-
 static uint64_t last_round_of(uint64_t call) {
     return ((call + 1) << NODE_ROUND_BITS) - 1;
 }
 
 void node_skip_call(struct node *node, uint64_t number) {
-    if (!node)
-        return;
-    store_release(&node->header->finished[node->rank].value, last_round_of(number + 1));
-    node_wake_all(node);
+    if (node)
+        node_finish(node, node->finished, last_round_of(number + 1));
+}
+
+void node_watch(const struct node *node, struct finished_word *word, bool watches) {
+    atomic_fetch_xor(&word->watchers[node->rank / 64], UINT64_C(1) << node->rank % 64);
+    atomic_fetch_add(&word->watcher_count, watches ? 1 : -1);
+}
+
+NOINLINE void node_wake_watchers(const struct node *node, const struct finished_word *word) {
+    fence_full();
+    for (int first = 0; first < node->size; first += 64)
+        for (uint64_t bits = load_relaxed(&word->watchers[first / 64]); bits; bits &= bits - 1)
+            peer_wake(node->peers[first + __builtin_ctzll(bits)]);
 }
 
 struct awaited_word {
@@ -164,17 +44,21 @@ static bool has_peer(const void *set, int peer) {
     return false;
 }
 
-bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, int rank) {
+bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, int rank,
+                      bool is_neighbor) {
     if (schedule->is_abandoned)
         return false;
-    int error = sequence_wait(&schedule->call, node->peers[rank], schedule->call.number, false, is_equal,
-                              &(struct awaited_word){value, node->stamp}, &(struct peer_set){has_peer, node});
+    struct node_member *members = node->header->members;
+    store_relaxed(&members[node->rank].waiting_in, schedule->call.stamp);
+    struct flag_wait wait = {node->peers[rank], schedule->call.number, is_equal,
+                             &(struct awaited_word){value, node->stamp},
+                             .peer_stamp = is_neighbor ? &members[rank].waiting_in : NULL};
+    int error = sequence_wait(&schedule->call, &wait, &(struct peer_set){has_peer, node});
     /* A writer that ran ahead may have forgotten the call, but its slot still tells. */
     if (error && node->slots && value == &node_slot_of(node, rank)->stamp) {
         int64_t bytes = sequence_guess_bytes(&schedule->call, load_acquire(value) - node->stamp);
         if (bytes >= 0)
-            schedule_report_length(schedule, group_rank_of(schedule->comm->group, node->peers[rank]), bytes,
-                                   schedule->call.summary.bytes);
+            schedule_report_length(schedule, node->members[rank], bytes, schedule->call.summary.bytes);
     }
     schedule_fail(schedule, error);
     return !error;
@@ -182,7 +66,8 @@ bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint
 
 /* A rank that has left the round's call without a look at the slot is done with it too. */
 static bool wait_until_finished(struct schedule *schedule, struct node *node, int rank, uint64_t round) {
-    struct awaited_word word = {&node->header->finished[rank].value, round};
+    struct finished_word *finished = &node->header->members[rank].finished;
+    struct awaited_word word = {&finished->value, round};
     for (struct backoff backoff = {0}; !is_reached(&word) && backoff_briefly(&backoff);) {
     }
     if (is_reached(&word))
@@ -190,24 +75,35 @@ static bool wait_until_finished(struct schedule *schedule, struct node *node, in
     if (schedule->is_abandoned)
         return false;
     uint64_t calls_ago = (last_round_of(node->call) - round) >> NODE_ROUND_BITS;
-    int error = sequence_wait(&schedule->call, node->peers[rank], schedule->call.number - calls_ago, true,
-                              is_reached, &word, &(struct peer_set){has_peer, node});
+    struct flag_wait wait = {node->peers[rank], schedule->call.number - calls_ago, is_reached, &word,
+                             .leaving_will_do = true};
+    node_watch(node, finished, true);
+    int error = sequence_wait(&schedule->call, &wait, &(struct peer_set){has_peer, node});
+    node_watch(node, finished, false);
     schedule_fail(schedule, error);
     return !error;
 }
 
+/* The readers have mostly got further, which frees other slots too. */
 bool node_wait_for_room(struct schedule *schedule, struct node *node) {
-    uint64_t written = node->written[node->bank];
-    int64_t least_lead = (int64_t)(node->round - 1 - written);
-    for (int rank = 0; rank < node->size; rank++) {
-        if (rank == node->rank)
-            continue;
-        if (!wait_until_finished(schedule, node, rank, written))
+    struct slot_use use = node->uses[node->bank];
+    int64_t least_lead = (int64_t)(node->round - 1 - use.round);
+    for (int i = 0; i < use.readers.count; i++) {
+        int rank = use.readers.ranks[i];
+        if (!wait_until_finished(schedule, node, rank, use.round))
             return false;
-        least_lead =
-            min64(least_lead, (int64_t)(load_acquire(&node->header->finished[rank].value) - written));
+        least_lead = min64(least_lead,
+                           (int64_t)(load_acquire(&node->header->members[rank].finished.value) - use.round));
     }
-    node->all_finished = written + (uint64_t)max64(least_lead, 0);
+    least_lead = max64(least_lead, 0);
+    if (use.readers.count == node->size - 1) {
+        node->all_finished = use.round + (uint64_t)least_lead;
+        return true;
+    }
+    for (struct slot_use *other = node->uses; other < node->uses + count_of(node->uses); other++)
+        if (other->readers.ranks == use.readers.ranks && other->readers.count <= use.readers.count &&
+            (int64_t)(other->round - use.round) <= least_lead)
+            other->round = node->all_finished;
     return true;
 }
 
@@ -221,10 +117,8 @@ void node_pack_slowly(struct node *node, struct cursor data, char *to) {
         node->stamp = hash_onto(node->stamp, 1);
 }
 
-void node_wake_all(const struct node *node) {
-    for (int rank = 0; rank < node->size; rank++)
-        if (rank != node->rank)
-            peer_wake(node->peers[rank]);
+NOINLINE void node_unpack_long(const struct schedule *schedule, struct cursor data, const char *from) {
+    copy_out(&data, from, cursor_left(&data), schedule->bytes_copied);
 }
 
 /* A count of arrivals would keep those of a round that was abandoned. Two ranks may both find that all have
@@ -238,15 +132,19 @@ bool node_arrive(struct node *node) {
 }
 
 void node_announce(struct node *node) {
+    if (node_uses_tree(node))
+        return;
     if (!node->oversubscribed)
         node_publish(node, node_slot_of(node, node->rank));
     if (!node->oversubscribed || node_arrive(node))
-        node_wake_all(node);
+        node_wake(node, node_other_ranks(node));
 }
 
 bool node_await_all(struct schedule *schedule, struct node *node) {
     if (node->oversubscribed)
         return node_wait(schedule, node, &node->header->all_arrived.value, node_next_rank(node));
+    if (node_uses_tree(node))
+        return node_sync_along_tree(schedule, node, &(struct sync_totals){0});
     for (int rank = 0; rank < node->size; rank++)
         if (rank != node->rank &&
             !node_wait(schedule, node, &node_slot_of(node, rank)->stamp, node_next_rank(node)))
@@ -254,14 +152,27 @@ bool node_await_all(struct schedule *schedule, struct node *node) {
     return true;
 }
 
+/* Only the neighbours in the tree read anything of this rank's. */
+static int64_t largest_along_tree(struct schedule *schedule, struct node *node, int64_t value) {
+    struct sync_totals totals = {value, 0};
+    if (!node_begin_writing_for(schedule, node,
+                                (struct rank_list){node->tree->children, node->tree->child_count}) ||
+        !node_sync_along_tree(schedule, node, &totals))
+        return -1;
+    node_end_sync(node);
+    return totals.largest;
+}
+
 int64_t node_largest(struct schedule *schedule, struct node *node, int64_t value) {
     if (node->size == 2) {
         uint64_t word = (uint64_t)value;
         return node_swap(schedule, node, &word) ? max64(value, (int64_t)word) : -1;
     }
+    if (node_uses_tree(node))
+        return largest_along_tree(schedule, node, value);
     if (!node_begin_writing(schedule, node))
         return -1;
-    node_shrink_round(node);
+    node_fit_round(node, 0);
     node_slot_of(node, node->rank)->value = value;
     if (!node_sync(schedule, node))
         return -1;
@@ -275,8 +186,10 @@ void barrier_shared(struct schedule *schedule, struct team *team) {
     struct node *node = team->node;
     if (node->size == 2) {
         node_swap(schedule, node, &(uint64_t){0});
+    } else if (node_uses_tree(node)) {
+        largest_along_tree(schedule, node, 0);
     } else if (node_begin_writing(schedule, node)) {
-        node_shrink_round(node);
+        node_fit_round(node, 0);
         if (node_sync(schedule, node))
             node_end_sync(node);
     }

@@ -1,7 +1,9 @@
-/* A team's shared memory, and the rounds in which the kernels use it. Kernels serve blocking calls only.
+/* A team's shared memory, and the rounds in which the kernels of blocking calls use it. The other forms use
+ * banks.h.
  *
  * In a round a rank may write its own slot and publish it, and may read those that others publish. A slot is
- * reused once every rank has finished with it.
+ * reused once its readers have finished with it. Whoever publishes wakes only the readers, and whoever
+ * finishes wakes only the writers that wait for that.
  *
  * Nothing here is counted from call to call, since ranks that disagree on one call would then disagree for
  * good. A round is named by its call's number and its place in that call. Its stamp, which readers wait for,
@@ -9,7 +11,8 @@
 #pragma once
 
 #include "base/cpu/cpu.h"
-#include "coll/algorithms/algorithms.h"
+#include "base/sync/fence.h"
+#include "coll/node/tree.h"
 #include "engine/copy/copy.h"
 #include "engine/peer/memory.h"
 #include "engine/peer/peer.h"
@@ -22,6 +25,11 @@ enum {
     NODE_LARGEST_UNTIMED_BLOCK = 64 * 1024, /* that stays in shared memory, where the methods are not timed */
     NODE_MOST_RANKS = 1024,
     NODE_SMALL_CAPACITY = CACHE_PAIR - 16,
+    NODE_MOST_FLAT_RANKS = 8, /* more work along trees, unless they are oversubscribed */
+    NONBLOCKING_BANKS = 4,
+    PERSISTENT_BANKS = 8,
+    BANK_CAPACITY = 8 * 1024,
+    BANK_STRIDE = BANK_CAPACITY + CACHE_PAIR,
 };
 
 struct node_slot {
@@ -41,34 +49,88 @@ struct half_line {
     uint64_t words[2]; /* used in turn */
 };
 
-/* The start of the shared block. Each rank's latest stamp at a central barrier follows, and then the slots:
- * in each round, one for each rank and one for the team. */
+/* The last round that a rank is done with, and the ranks that wait for it to get further. */
+struct finished_word {
+    _Alignas(CACHE_PAIR) _Atomic uint64_t value;
+    _Atomic int watcher_count;
+    _Atomic uint64_t watchers[NODE_MOST_RANKS / 64];
+};
+
+/* What a synchronization along the tree combines. */
+struct sync_totals {
+    int64_t largest;
+    uint64_t sum;
+};
+
+struct sync_words {
+    struct sync_line {
+        _Alignas(CACHE_PAIR) _Atomic uint64_t stamp;
+        struct sync_totals totals;
+    } up, down;
+};
+
+struct node_member {
+    struct finished_word finished;
+    _Alignas(CACHE_PAIR) _Atomic uint64_t waiting_in; /* the stamp of the call that it last waited long in */
+    struct cpu_place place; /* these two are written before the ranks agree to use the memory */
+    uint64_t begun[COLL_FORM_COUNT];
+};
+
+/* The start of the shared block. The arrays that struct node points to follow. */
 struct node_header {
     struct padded_word all_arrived; /* the stamp of a central barrier */
     struct padded_word departures;
     _Alignas(CACHE_PAIR) struct half_line pair[2];
-    struct padded_word finished[]; /* by rank: the last round that it is done with */
+    struct node_member members[];
+};
+
+/* When this rank last wrote a slot, and for whom. */
+struct slot_use {
+    uint64_t round;
+    struct rank_list readers;
+};
+
+struct node_bank {
+    struct slot_use uses[2];
+    struct bank_claim *last; /* in the queue, which the sequence's lock guards */
+    _Atomic bool is_held;    /* by a persistent call */
 };
 
 struct node {
     int size, rank;
     bool oversubscribed;
+    bool must_fence; /* some rank cannot fence for the others when it goes to sleep */
     enum copy_method stores;
     uint64_t call, round, stamp; /* `call` counts from 1, and is the high bits of `round` */
     struct schedule *schedule;   /* of that call */
     uint64_t swaps;
-    uint64_t all_finished;            /* as far as this rank knows */
-    int bank;                         /* which of its slots this round uses */
-    uint64_t written[2 * NODE_DEPTH]; /* by bank: the last round in which this rank wrote there */
-    _Atomic uint64_t *arrivals;
+    uint64_t all_finished;                /* as far as this rank knows */
+    int bank;                             /* which of its slots this round uses */
+    struct slot_use uses[2 * NODE_DEPTH]; /* by bank */
+    int gathered_at;                      /* the root of the latest way up a tree */
+    uint64_t gathered_in;                 /* and its round */
     int64_t capacity;
     int64_t share;  /* of the capacity for each rank, in whole lines */
     int64_t stride; /* in this round, from a rank's slot to the next rank's */
     char *slots;    /* this round's */
-    char *small_slots, *large_slots;
+
+    /* In the shared block: */
     struct node_header *header;
+    struct finished_word *finished;      /* this rank's */
+    _Atomic uint64_t *arrivals;          /* by rank: its latest stamp at a central barrier */
+    char *small_slots, *large_slots;     /* in each bank, one for each rank and one for the team */
+    struct sync_words *sync_words;       /* by bank and rank */
+    struct finished_word *bank_finished; /* these two by bank of banks.h, and by rank */
+    char *bank_slots;
     struct shared_block block;
-    struct tuning *tuning; /* NULL until the first large call */
+
+    struct node_tree *tree;                 /* NULL for two ranks */
+    struct tuning *tuning;                  /* NULL until the first large call */
+    uint64_t first_banked[COLL_FORM_COUNT]; /* some rank began the calls before these without the memory */
+    struct node_bank banks[NONBLOCKING_BANKS + PERSISTENT_BANKS];
+    int *ranks;     /* all of them twice, so that the others are one range */
+    int *members;   /* by rank: its rank in the communicator */
+    int *neighbors; /* in the trees, as ranks in the communicator */
     int peers[];
 };
 
@@ -80,6 +142,28 @@ alltoall_algorithm alltoall_shared, alltoall_direct, alltoall_measured;
 reduce_algorithm reduce_shared, reduce_measured;
 allreduce_algorithm allreduce_shared, allreduce_measured;
 reduce_scatter_algorithm reduce_scatter_shared, reduce_scatter_measured;
+
+/* along_tree.c. The `arrive` kernels are the first half of a barrier: only rank 0 waits for all. */
+barrier_algorithm arrive_along_tree, arrive_banked, barrier_banked;
+bcast_algorithm bcast_along_tree, bcast_banked;
+allgather_algorithm allgather_along_tree; /* for blocks that fit one slot together */
+reduce_algorithm reduce_along_tree, reduce_banked;
+allreduce_algorithm allreduce_along_tree, allreduce_banked;
+
+/* groups.c */
+void reduce_in_groups(struct schedule *schedule, struct node *node, struct vector vector, bool receives);
+
+static inline bool node_uses_tree(const struct node *node) {
+    return node->size > NODE_MOST_FLAT_RANKS && !node->oversubscribed;
+}
+
+static inline struct rank_list node_one_rank(const struct node *node, int rank) {
+    return (struct rank_list){node->ranks + rank, 1};
+}
+
+static inline struct rank_list node_other_ranks(const struct node *node) {
+    return (struct rank_list){node->ranks + node->rank + 1, node->size - 1};
+}
 
 /* For a blocking call on a team that lies on one node and has no shared memory: gives it some if the time has
  * come. Collective over the team. */
@@ -101,16 +185,22 @@ static inline void node_enter(struct node *node, struct schedule *schedule) {
 
 /* The waits return false, with the schedule failed, if a rank has died or `rank` will never do its part. In a
  * call that has been abandoned they do not wait. */
-bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, int rank);
+bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, int rank,
+                      bool is_neighbor);
 
-/* For this round's stamp. */
-static inline bool node_wait(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
-                             int rank) {
+/* For this round's stamp. `is_neighbor` says that `rank` is this one's parent or child in a tree. */
+ALWAYS_INLINE bool node_wait_as(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
+                                int rank, bool is_neighbor) {
     uint64_t stamp = node->stamp;
     for (struct backoff backoff = {0}; load_acquire(value) != stamp;)
         if (!backoff_briefly(&backoff))
-            return node_wait_slowly(schedule, node, value, rank);
+            return node_wait_slowly(schedule, node, value, rank, is_neighbor);
     return true;
+}
+
+static inline bool node_wait(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
+                             int rank) {
+    return node_wait_as(schedule, node, value, rank, false);
 }
 
 /* The rank to query in a wait for all. If one abandons the call, the error goes round the team. */
@@ -119,7 +209,27 @@ static inline int node_next_rank(const struct node *node) {
 }
 
 bool node_wait_for_room(struct schedule *schedule, struct node *node);
-void node_wake_all(const struct node *node);
+
+/* From the last, which in a tree has the most ranks waiting behind it. */
+static inline void node_wake(const struct node *node, struct rank_list list) {
+    for (int i = list.count - 1; i >= 0; i--)
+        peer_wake(node->peers[list.ranks[i]]);
+}
+
+static inline bool finished_word_has_reached(const struct finished_word *word, uint64_t round) {
+    return (int64_t)(load_acquire(&word->value) - round) >= 0;
+}
+
+/* Starts or stops this rank's being woken whenever another rank's word changes. */
+void node_watch(const struct node *node, struct finished_word *word, bool watches);
+void node_wake_watchers(const struct node *node, const struct finished_word *word);
+
+/* A watcher that goes to sleep fences for this side too, as for a doorbell. */
+ALWAYS_INLINE void node_finish(const struct node *node, struct finished_word *own, uint64_t round) {
+    store_release(&own->value, round);
+    if (unlikely(!fence_light() || (load_relaxed(&own->watcher_count) | node->must_fence)))
+        node_wake_watchers(node, own);
+}
 
 static inline void node_aim_at_slots(struct node *node, char *first, int64_t stride) {
     node->stride = stride;
@@ -139,9 +249,10 @@ static inline void node_begin_round(struct node *node) {
     node_aim_at_slots(node, node->large_slots, node->capacity + CACHE_PAIR);
 }
 
-/* Has this round use a second set of slots, which hold only NODE_SMALL_CAPACITY and so share their pages. */
-static inline void node_shrink_round(struct node *node) {
-    node_aim_at_slots(node, node->small_slots, CACHE_PAIR);
+/* Has a round with few bytes use a second set of slots, which are small and so share their pages. */
+static inline void node_fit_round(struct node *node, int64_t bytes) {
+    if (bytes <= NODE_SMALL_CAPACITY)
+        node_aim_at_slots(node, node->small_slots, CACHE_PAIR);
 }
 
 /* Short messages go in smaller pieces, so that readers start before the writer has finished. */
@@ -156,15 +267,25 @@ static inline struct node_slot *node_slot_of(const struct node *node, int rank) 
     return (struct node_slot *)(void *)(node->slots + rank * node->stride);
 }
 
-/* Begins a round in which this rank writes. NULL on failure. */
-static inline struct node_slot *node_begin_writing(struct schedule *schedule, struct node *node) {
-    node_begin_round(node);
+/* Comes before this rank writes its slot of the round. Returns false on failure. */
+ALWAYS_INLINE bool node_make_room(struct schedule *schedule, struct node *node, struct rank_list readers) {
+    struct slot_use *use = &node->uses[node->bank];
     /* Ages are compared, since the rounds wrap. */
-    if (node->round - node->written[node->bank] < node->round - node->all_finished &&
-        !node_wait_for_room(schedule, node))
-        return NULL;
-    node->written[node->bank] = node->round;
-    return node_slot_of(node, node->rank);
+    if (node->round - use->round < node->round - node->all_finished && !node_wait_for_room(schedule, node))
+        return false;
+    *use = (struct slot_use){node->round, readers};
+    return true;
+}
+
+/* Begins a round in which this rank writes. NULL on failure. */
+ALWAYS_INLINE struct node_slot *node_begin_writing_for(struct schedule *schedule, struct node *node,
+                                                       struct rank_list readers) {
+    node_begin_round(node);
+    return node_make_room(schedule, node, readers) ? node_slot_of(node, node->rank) : NULL;
+}
+
+static inline struct node_slot *node_begin_writing(struct schedule *schedule, struct node *node) {
+    return node_begin_writing_for(schedule, node, node_other_ranks(node));
 }
 
 void node_pack_slowly(struct node *node, struct cursor data, char *to);
@@ -184,6 +305,16 @@ ALWAYS_INLINE void node_unpack(struct cursor data, const char *from) {
     else
         cursor_unpack_scattered(&(struct cursor){data.base, data.type, data.position, data.bytes}, from,
                                 cursor_left(&data));
+}
+
+void node_unpack_long(const struct schedule *schedule, struct cursor data, const char *from);
+
+/* The same for a piece of a copy that may outgrow the caches. */
+ALWAYS_INLINE void node_unpack_piece(const struct schedule *schedule, struct cursor data, const char *from) {
+    if (likely(cursor_left(&data) < COPY_SMALLEST_PIECE))
+        node_unpack(data, from);
+    else
+        node_unpack_long(schedule, data, from);
 }
 
 /* Wakes nobody. */
@@ -232,6 +363,10 @@ bool node_arrive(struct node *node);
 void node_announce(struct node *node);
 bool node_await_all(struct schedule *schedule, struct node *node);
 
+/* The second of those, on a team that uses its tree. `totals` goes in as this rank's, and comes out as the
+ * team's. */
+bool node_sync_along_tree(struct schedule *schedule, struct node *node, struct sync_totals *totals);
+
 static inline bool node_sync(struct schedule *schedule, struct node *node) {
     node_announce(node);
     return node_await_all(schedule, node);
@@ -255,17 +390,14 @@ static inline bool node_swap(struct schedule *schedule, struct node *node, uint6
 /* A barrier that returns the largest of the ranks' values, which are not negative, or -1 on failure. */
 int64_t node_largest(struct schedule *schedule, struct node *node, int64_t value);
 
-/* Ends a round in which all have synchronized. Whoever waits for room because of it is woken in a later
- * round. */
-static inline void node_end_sync(struct node *node) {
-    node_all_published(node);
-    store_release(&node->header->finished[node->rank].value, node->round);
+ALWAYS_INLINE void node_end_round(struct node *node) {
+    node_finish(node, node->finished, node->round);
 }
 
-/* Ends any other round, and wakes whoever waits for this rank's slot, or for room. */
-static inline void node_end_round(struct node *node) {
-    store_release(&node->header->finished[node->rank].value, node->round);
-    node_wake_all(node);
+/* The same for a round in which all have synchronized. */
+static inline void node_end_sync(struct node *node) {
+    node_all_published(node);
+    node_end_round(node);
 }
 
 /* Scatters blocks that are short enough for one round, and returns 0. Else it only tells the root's size of a

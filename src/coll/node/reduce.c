@@ -9,22 +9,20 @@ enum {
        work. */
     ALONE_BYTES = 8 * 1024,
     OVERSUBSCRIBED_ALONE_BYTES = 64 * 1024,
+    /* Below this, the shares of reduce_in_groups would be smaller than a cache line on 128 ranks. */
+    TREE_BYTES = 8 * 1024,
 };
 
 static bool reduces_alone(const struct node *node, int64_t bytes) {
     return bytes * node->size <= (node->oversubscribed ? OVERSUBSCRIBED_ALONE_BYTES : ALONE_BYTES);
 }
 
-static void fit_round(struct node *node, int64_t bytes) {
-    if (bytes <= NODE_SMALL_CAPACITY)
-        node_shrink_round(node);
-}
-
-static struct node_slot *write_elements(struct schedule *schedule, struct node *node, struct vector vector) {
+static struct node_slot *write_elements(struct schedule *schedule, struct node *node,
+                                        struct rank_list readers, struct vector vector) {
     struct cursor in = cursor_of(vector.in, vector.count, schedule->type);
-    if (!node_begin_writing(schedule, node))
+    if (!node_begin_writing_for(schedule, node, readers))
         return NULL;
-    fit_round(node, in.bytes);
+    node_fit_round(node, in.bytes);
     struct node_slot *slot = node_slot_of(node, node->rank);
     node_pack(node, in, slot->data);
     return slot;
@@ -46,7 +44,7 @@ static bool reduce_for_all(struct reducer *reducer, struct schedule *schedule, s
             return false;
         node_pack(node, out, result->data);
         node_publish(node, result);
-        node_wake_all(node);
+        node_wake(node, node_other_ranks(node));
         return true;
     }
     if (!node_wait(schedule, node, &result->stamp, node_next_rank(node)))
@@ -163,9 +161,13 @@ void allreduce_shared(struct schedule *schedule, struct team *team, struct vecto
     reducer_init(&reducer, node->size, node->rank, vector.count);
     if (node->size == 2 && bytes <= (int64_t)sizeof(uint64_t)) {
         swap_and_combine(&reducer, schedule, node, vector);
+    } else if (node_uses_tree(node) && bytes < TREE_BYTES) {
+        allreduce_along_tree(schedule, team, vector);
+    } else if (node_uses_tree(node)) {
+        reduce_in_groups(schedule, node, vector, true);
     } else if (!reduces_alone(node, bytes)) {
         reduce_in_even_shares(schedule, team, vector, EVERY_RANK);
-    } else if (write_elements(schedule, node, vector) &&
+    } else if (write_elements(schedule, node, node_other_ranks(node), vector) &&
                (node->oversubscribed ? reduce_for_all(&reducer, schedule, node, vector)
                                      : node_sync(schedule, node))) {
         if (!node->oversubscribed)
@@ -180,30 +182,26 @@ static bool reduce_at_root(struct reducer *reducer, struct schedule *schedule, s
     struct node *node = team->node;
     if (team->rank == root) {
         node_begin_round(node);
-        fit_round(node, vector.count * schedule->type->size);
+        node_fit_round(node, vector.count * schedule->type->size);
         for (int distance = 1; distance < team->size; distance++)
             if (!node_await(schedule, node, team_shift(team, distance)))
                 return false;
         node_all_published(node);
         reduce_slots(reducer, schedule, node, vector);
     } else {
-        struct node_slot *slot = write_elements(schedule, node, vector);
+        struct node_slot *slot = write_elements(schedule, node, node_one_rank(node, root), vector);
         if (!slot)
             return false;
         node_publish(node, slot);
+        peer_wake(node->peers[root]);
     }
     node_end_round(node);
     return true;
 }
 
-/* In a pair, sharing the work would only send half of the data there and back. */
-void reduce_shared(struct schedule *schedule, struct team *team, struct vector vector, int root) {
+static void reduce_in_pieces(struct schedule *schedule, struct team *team, struct vector vector, int root) {
     struct node *node = team->node;
     int64_t size = schedule->type->size, bytes = vector.count * size;
-    if (node->size > 2 && !reduces_alone(node, bytes)) {
-        reduce_in_even_shares(schedule, team, vector, root);
-        return;
-    }
     int64_t most = reduces_alone(node, bytes) ? vector.count : node_piece_for_overlap(node, bytes) / size;
     struct reducer reducer;
     reducer_init(&reducer, team->size, team->rank, most);
@@ -213,6 +211,20 @@ void reduce_shared(struct schedule *schedule, struct team *team, struct vector v
         if (!reduce_at_root(&reducer, schedule, team, piece, root))
             return;
     }
+}
+
+/* In a pair, sharing the work would only send half of the data there and back. */
+void reduce_shared(struct schedule *schedule, struct team *team, struct vector vector, int root) {
+    struct node *node = team->node;
+    int64_t bytes = vector.count * schedule->type->size;
+    if (node_uses_tree(node) && bytes < TREE_BYTES)
+        reduce_along_tree(schedule, team, vector, root);
+    else if (node_uses_tree(node))
+        reduce_in_groups(schedule, node, vector, team->rank == root);
+    else if (node->size == 2 || reduces_alone(node, bytes))
+        reduce_in_pieces(schedule, team, vector, root);
+    else
+        reduce_in_even_shares(schedule, team, vector, root);
 }
 
 void reduce_scatter_shared(struct schedule *schedule, struct team *team, struct vector vector,

@@ -12,7 +12,7 @@ struct replay {
     void *argument;
 };
 
-_Static_assert(sizeof(struct replay) <= 1040, "glibc keeps no larger block in a thread's cache");
+_Static_assert(sizeof(struct replay) <= 1032, "glibc keeps no larger block in a thread's cache");
 
 static struct replay *replay_of(struct schedule *schedule) {
     return container_of(schedule, struct replay, schedule);
@@ -21,10 +21,14 @@ static struct replay *replay_of(struct schedule *schedule) {
 struct schedule *replay_new(void) {
     struct replay *replay = memory_alloc(sizeof *replay);
     replay->done = NULL;
+    replay->schedule.resource = NULL;
+    replay->schedule.completion.error = MPI_SUCCESS;
     return &replay->schedule;
 }
 
 static void replay_free(struct replay *replay) {
+    if (replay->schedule.resource)
+        replay->schedule.resource->release(&replay->schedule, true);
     schedule_free_scratch(&replay->schedule, NULL);
     free(replay);
 }
@@ -56,6 +60,8 @@ static void conclude(struct replay *replay) {
     struct request *request = replay->schedule.call.request;
     struct schedule *schedule = &replay->schedule;
     int error = schedule_result(schedule);
+    if (schedule->resource)
+        schedule->resource->release(schedule, false);
     if (schedule->call.form == COLL_PERSISTENT)
         sequence_end_run(&schedule->call);
     else
@@ -78,13 +84,30 @@ ALWAYS_INLINE bool end_wait(struct schedule *schedule) {
     return true;
 }
 
+static enum task_result watch(struct task *task);
+
+/* Returns false if the rest is left to the task. */
+static bool begin_poll(struct schedule *schedule, const struct poll_step *poll) {
+    int awaited = poll->run(schedule, poll);
+    if (awaited < 0)
+        return awaited == POLL_DONE;
+    schedule->awaited = awaited;
+    schedule->polls = 0;
+    store_relaxed(&schedule->completion_is_done, false);
+    schedule->task.run = watch;
+    schedule->task.awaits_peer = true;
+    schedule->task.peer = group_peer(schedule->comm->group, awaited);
+    task_post(schedule->comm->context->lane, &schedule->task);
+    return false;
+}
+
 static void advance(struct replay *replay) {
     struct schedule *schedule = &replay->schedule;
     for (const struct schedule_step *step;
          likely(!schedule->is_abandoned) && (step = schedule_next(schedule));) {
-        if (step->kind != STEP_WAIT)
+        if (step->kind != STEP_WAIT && step->kind != STEP_POLL)
             schedule_run_step(schedule, step);
-        else if (!end_wait(schedule))
+        else if (!(step->kind == STEP_WAIT ? end_wait(schedule) : begin_poll(schedule, &step->poll)))
             return;
     }
     if (unlikely(schedule->error)) {
@@ -102,6 +125,36 @@ static enum task_result resume(struct task *task) {
     schedule_fail(schedule, schedule->completion.error);
     advance(replay_of(schedule));
     return TASK_DONE;
+}
+
+/* Repeats the latest step, a poll. Most end within a moment, so only then does it post a probe. */
+static enum task_result watch(struct task *task) {
+    struct schedule *schedule = container_of(task, struct schedule, task);
+    const struct poll_step *poll = &schedule->steps[schedule->next_step - 1].poll;
+    if (unlikely(!schedule->call.sequence))
+        return TASK_DONE; /* the communicator has ended, and the shared memory with it */
+    bool has_probe_ended = load_acquire(&schedule->completion_is_done);
+    int awaited = poll->run(schedule, poll);
+    if (awaited == schedule->awaited && !has_probe_ended) {
+        if (schedule->completion_is_open)
+            return TASK_WATCH;
+        if (!backoff_spins() || schedule->polls++ >= BACKOFF_BRIEF_SPINS)
+            schedule_post_probe(schedule, awaited);
+        return TASK_BUSY;
+    }
+    /* What the rank stored before it left still counts, so only a poll that is no further fails. */
+    bool has_failed = awaited == schedule->awaited;
+    schedule->next_step -= awaited >= 0 && !has_failed;
+    task->run = resume;
+    task->awaits_peer = false;
+    if (schedule->completion_is_open) {
+        schedule_withdraw_probe(schedule, schedule->awaited);
+        if (!schedule_seal(schedule))
+            return TASK_DONE;
+    }
+    if (!has_failed)
+        schedule->completion.error = MPI_SUCCESS;
+    return resume(task);
 }
 
 /* An error stays, since the messages of a run that was abandoned would meet the next one. */

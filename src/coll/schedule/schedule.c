@@ -5,6 +5,7 @@
 #include "datatype/device_type.h"
 #include "engine/copy/copy.h"
 #include "engine/progress/wait.h"
+#include "engine/protocol/notice.h"
 #include "object/error.h"
 #include "op/on_device.h"
 
@@ -202,6 +203,25 @@ void schedule_transfer(struct schedule *schedule, enum step_kind kind, const str
     }
 }
 
+static int check_probe(struct completion *completion, int peer, const struct outcome *outcome) {
+    struct schedule *schedule = container_of(completion, struct schedule, completion);
+    store_release(&schedule->completion_is_done, true);
+    return explain_receive(schedule, false, peer, outcome);
+}
+
+void schedule_post_probe(struct schedule *schedule, int rank) {
+    struct match_key key = comm_match_key(schedule->comm, rank, schedule->tag);
+    completion_open(&schedule->completion, &schedule->task);
+    schedule->completion.check = check_probe;
+    schedule->completion_is_open = true;
+    completion_receive(&schedule->completion, &key, cursor_of_bytes(NULL, 0));
+}
+
+void schedule_withdraw_probe(struct schedule *schedule, int rank) {
+    receives_fail(schedule->comm->context->id, group_peer(schedule->comm->group, rank), schedule->tag,
+                  MPI_ERR_PENDING);
+}
+
 static void receive_held(struct schedule *schedule) {
     int tag;
     struct comm *comm = comm_for(schedule, schedule->held.remote, &tag);
@@ -301,6 +321,12 @@ void schedule_later(struct schedule *schedule, later_steps *emit, void *argument
         record(schedule, STEP_LATER)->later = (struct later_step){emit, argument};
     else
         emit(schedule, argument);
+}
+
+void schedule_poll(struct schedule *schedule, struct poll_step poll) {
+    schedule_wait(schedule);
+    if (likely(!schedule->is_abandoned))
+        record(schedule, STEP_POLL)->poll = poll;
 }
 
 void schedule_keep(struct schedule *schedule, struct datatype *type) {

@@ -19,6 +19,7 @@ enum step_kind {
     STEP_WAIT,
     STEP_COPY,
     STEP_REDUCE,
+    STEP_POLL,
     STEP_KEEP,
     STEP_LATER,
     STEP_FRAME
@@ -43,6 +44,12 @@ struct schedule_step {
             void *out;
             int64_t count;
         } reduce;
+        struct poll_step {
+            int (*run)(struct schedule *, const struct poll_step *); /* see schedule_poll */
+            void *object;
+            const int *ranks;
+            int count;
+        } poll;
         struct datatype *kept;
         struct later_step {
             later_steps *emit;
@@ -55,6 +62,12 @@ struct schedule_step {
 };
 
 enum { SCHEDULE_FIRST_STEPS = 6, SCHEDULE_SPARE_BYTES = 256, SCRATCH_ALIGNMENT = 32 };
+
+/* Something of a later folder's that a recorded schedule holds. */
+struct schedule_resource {
+    void (*release)(struct schedule *, bool is_freed); /* after each run, and before the schedule is freed */
+    bool is_usable;
+};
 
 struct schedule {
     struct comm *comm;
@@ -72,10 +85,17 @@ struct schedule {
 
     struct schedule_step *steps;
     int step_count, step_capacity;
-    int next_step, frame; /* of a replay; `frame` is the innermost STEP_FRAME, or -1 */
 
-    /* The last receive of a blocking call is held back, since waiting for it then needs no request. */
-    struct transfer_step held;
+    union {
+        /* The last receive of a blocking call is held back, since waiting for it then needs no request. */
+        struct transfer_step held;
+        struct {                  /* if it is recorded */
+            int next_step, frame; /* the second is the innermost STEP_FRAME, or -1 */
+            struct schedule_resource *resource;
+            int awaited;    /* the rank that a poll waits for */
+            unsigned polls; /* that have found nothing */
+        };
+    };
     bool holding, completion_is_open;
     _Atomic bool completion_is_done;
     bool completion_is_remote; /* no wait has transfers with both groups */
@@ -111,6 +131,7 @@ ALWAYS_INLINE void schedule_clear(struct schedule *schedule, struct comm *comm, 
 static inline void schedule_init(struct schedule *schedule, struct comm *comm, int tag, bool recording) {
     schedule->call = (struct numbered_call){.form = COLL_BLOCKING};
     schedule->tag = tag;
+    schedule->resource = NULL;
     schedule_clear(schedule, comm, recording);
 }
 
@@ -190,6 +211,12 @@ void schedule_reduce(struct schedule *schedule, const void *left, const void *ri
 void schedule_later(struct schedule *schedule, later_steps *emit, void *argument);
 void schedule_keep(struct schedule *schedule, struct datatype *type);
 
+/* Only in a recorded schedule: waits, and then repeats a step that works in shared memory. The step returns
+ * the rank, in the communicator, whose store it still needs, or one of these. After POLL_PARKED another call
+ * posts schedule->task, and the replay goes on with the next step. */
+enum { POLL_DONE = -1, POLL_PARKED = -2 };
+void schedule_poll(struct schedule *schedule, struct poll_step poll);
+
 /* An empty block takes no message. Both ends can tell that, whatever their counts and types. */
 static inline void schedule_move(struct schedule *schedule, enum step_kind kind, const struct team *team,
                                  int rank, struct cursor data) {
@@ -245,8 +272,14 @@ static inline const struct schedule_step *schedule_next(struct schedule *schedul
     return schedule_next_slowly(schedule);
 }
 
-/* For replaying: runs any step but a wait, with transfers on the schedule's completion. */
+/* For replaying: runs any step but a wait or a poll, with transfers on the schedule's completion. */
 void schedule_run_step(struct schedule *schedule, const struct schedule_step *step);
+
+/* For replaying a poll that lasts: posts a receive from the rank, which no correct call sends to. Whatever
+ * ends a wait for a message in an error now ends this receive, and sets `completion_is_done`. */
+void schedule_post_probe(struct schedule *schedule, int rank);
+
+void schedule_withdraw_probe(struct schedule *schedule, int rank);
 
 /* Seals the completion. Returns false if schedule->task will run later instead. */
 static inline bool schedule_seal(struct schedule *schedule) {

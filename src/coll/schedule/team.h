@@ -17,6 +17,7 @@ enum select_flag {
     CALL_COMMUTATIVE = 1 << 8,
     CALL_SMALL_ELEMENTS = 1 << 9, /* a kernel can reduce this datatype */
     CALL_EVEN = 1 << 10,          /* all blocks have one size */
+    CALL_HAS_BANK = 1 << 11,      /* it does not block, and has shared memory of its own in this team */
 };
 
 struct team {

@@ -2,7 +2,7 @@
 
 #include "base/settings.h"
 #include "coll/algorithms/reduce_tree.h"
-#include "coll/node/node.h"
+#include "coll/node/banks.h"
 
 #define ANY INT64_MAX
 #define FEW 8               /* ranks, to which a root best sends straight */
@@ -21,14 +21,15 @@ enum {
     REORDERED = TEAM_TWO_LEVELS | CALL_COMMUTATIVE,
     POWER_OF_TWO = TEAM_POWER_OF_TWO,
     EVEN = CALL_EVEN,
+    BANKED = CALL_HAS_BANK,
 };
 
 /* clang-format off */
 /*   name                  needs         when          ranks bytes       algorithm */
 const struct rule barrier_rules[] = {
+    {"shared",             SHARED,       0,            ANY,  ANY,       {.barrier = barrier_shared}},
     {"two_level",          LEVELS,       0,            ANY,  ANY,       {.barrier = barrier_two_level}},
-    {"shared",             SHARED,       0,            32,   ANY,       {.barrier = barrier_shared}},
-    {"shared",             SHARED,       OVERSUB,      ANY,  ANY,       {.barrier = barrier_shared}},
+    {"shared",             BANKED,       0,            ANY,  ANY,       {.barrier = barrier_banked}},
     {"dissemination",      0,            0,            3,    ANY,       {.barrier = barrier_dissemination}},
     {"dissemination",      0,            OWN_CPUS,     ANY,  ANY,       {.barrier = barrier_dissemination}},
     {"tree",               0,            ONE_NODE,     ANY,  ANY,       {.barrier = barrier_tree}},
@@ -40,6 +41,7 @@ const struct rule bcast_rules[] = {
     {"shared",             SHARED,       0,            ANY,  SHORT,     {.bcast = bcast_shared}},
     {"shared",             SHARED,       OVERSUB,      ANY,  127 * KIB, {.bcast = bcast_shared}},
     {"measured",           SHARED,       0,            ANY,  ANY,       {.bcast = bcast_measured}},
+    {"shared",             BANKED,       0,            ANY,  ANY,       {.bcast = bcast_banked}},
     {"flat",               0,            OVERSUB,      ANY,  ANY,       {.bcast = bcast_flat}},
     {"knomial",            0,            0,            ANY,  KIB,       {.bcast = bcast_knomial}},
     {"binomial",           0,            0,            ANY,  128 * KIB, {.bcast = bcast_binomial}},
@@ -114,17 +116,18 @@ const struct rule reduce_rules[] = {
     {"shared",             REDUCING,     0,            ANY,  SHORT,     {.reduce = reduce_shared}},
     {"shared",             REDUCING,     OVERSUB,      ANY,  127 * KIB, {.reduce = reduce_shared}},
     {"measured",           REDUCING,     0,            ANY,  ANY,       {.reduce = reduce_measured}},
+    {"shared",             BANKED,       0,            ANY,  ANY,       {.reduce = reduce_banked}},
     {"flat",               0,            OVERSUB,      64,   4 * KIB,   {.reduce = reduce_flat}},
     {"binomial",           0,            0,            ANY,  64 * KIB,  {.reduce = reduce_binomial}},
     {"halving",            0,            0,            ANY,  ANY,       {.reduce = reduce_halving}},
     {0}};
 
 const struct rule allreduce_rules[] = {
-    {"shared",             REDUCING,     0,            32,   SHORT,     {.allreduce = allreduce_shared}},
-    {"shared",             REDUCING,     OVERSUB,      ANY,  127 * KIB, {.allreduce = allreduce_shared}},
-    {"recursive_doubling", 0,            OWN_CPUS,     ANY,  KIB,       {.allreduce = allreduce_doubling}},
     {"shared",             REDUCING,     0,            ANY,  SHORT,     {.allreduce = allreduce_shared}},
+    {"shared",             REDUCING,     OVERSUB,      ANY,  127 * KIB, {.allreduce = allreduce_shared}},
     {"measured",           REDUCING,     0,            ANY,  ANY,       {.allreduce = allreduce_measured}},
+    {"shared",             BANKED,       0,            ANY,  ANY,       {.allreduce = allreduce_banked}},
+    {"recursive_doubling", 0,            OWN_CPUS,     ANY,  KIB,       {.allreduce = allreduce_doubling}},
     {"two_level",          CONSECUTIVE,  0,            ANY,  ANY,       {.allreduce = allreduce_two_level}},
     {"two_level",          REORDERED,    0,            ANY,  ANY,       {.allreduce = allreduce_two_level}},
     {"recursive_doubling", 0,            0,            2,    32 * KIB,  {.allreduce = allreduce_doubling}},
@@ -181,10 +184,11 @@ static NOINLINE void consider_sharing(struct schedule *schedule, struct team *te
 /* A call that has been abandoned gets a schedule, whose steps do nothing. */
 static unsigned flags_of(struct schedule *schedule, struct team *team, bool wants_kernel) {
     const struct numbered_call *call = &schedule->call;
-    if (schedule->recording)
-        return team->flags &
-               ~(unsigned)(call->number < team->first_informed[call->form] ? DIRECT | OVERSUB | OWN_CPUS
-                                                                           : DIRECT);
+    if (schedule->recording) {
+        unsigned unknown = call->number < team->first_informed[call->form] ? OVERSUB | OWN_CPUS : 0;
+        bool has_bank = schedule->resource && schedule->resource->is_usable && team->flags & ONE_NODE;
+        return (team->flags & ~(DIRECT | unknown)) | (has_bank ? BANKED : 0);
+    }
     if (unlikely(!team->node) && team->flags & ONE_NODE && !schedule->is_abandoned)
         consider_sharing(schedule, team, wants_kernel);
     if (!team->node || unlikely(schedule->is_abandoned))
@@ -236,6 +240,19 @@ ALWAYS_INLINE const struct rule *choose(struct schedule *schedule, struct team *
 void barrier_run(struct schedule *schedule, struct team *team) {
     if (team->size > 1)
         choose(schedule, team, barrier_rules, &settings.barrier_algorithm, 0, 0)->barrier(schedule, team);
+}
+
+void arrive_run(struct schedule *schedule, struct team *team) {
+    if (team->size == 1)
+        return;
+    barrier_algorithm *barrier =
+        choose(schedule, team, barrier_rules, &settings.barrier_algorithm, 0, 0)->barrier;
+    if (barrier == barrier_banked)
+        arrive_banked(schedule, team);
+    else if (barrier == barrier_shared && node_uses_tree(team->node))
+        arrive_along_tree(schedule, team);
+    else
+        barrier(schedule, team);
 }
 
 void bcast_run(struct schedule *schedule, struct team *team, struct cursor data, int root) {
@@ -361,4 +378,33 @@ void scan_run(struct schedule *schedule, struct team *team, struct vector vector
     if (vector.count * schedule->type->size > 0)
         choose_by_flags(scan_rules, &settings.scan_algorithm, team->flags, team->size, 0)
             ->scan(schedule, team, vector, exclusive);
+}
+
+static void emit_small_call(struct schedule *schedule, void *argument) {
+    const struct small_call *call = argument;
+    struct team *team = team_of(schedule->comm);
+    enum coll_kind kind = schedule->call.summary.kind;
+    if (kind == COLL_BARRIER)
+        barrier_run(schedule, team);
+    else if (kind == COLL_BCAST)
+        bcast_run(schedule, team, call->data, schedule->call.summary.root);
+    else if (kind == COLL_REDUCE)
+        reduce_run(schedule, team, call->vector, schedule->call.summary.root);
+    else
+        allreduce_run(schedule, team, call->vector);
+}
+
+/* For two ranks a message is one cache line too. Oversubscribed ranks run best through one root, by messages.
+ */
+void small_call_run(struct schedule *schedule, struct small_call call) {
+    struct team *team = team_of(schedule->comm), *local = team->placement ? &team->placement->local : team;
+    const struct numbered_call *numbered = &schedule->call;
+    const struct node *node = local->node;
+    if (node && node->size > 2 && !node->oversubscribed && numbered->summary.bytes <= BANK_CAPACITY &&
+        numbered->number >= node->first_banked[numbered->form]) {
+        schedule_keep(schedule, call.data.type);
+        bank_claim(schedule, local, emit_small_call, &call, sizeof call);
+    } else {
+        emit_small_call(schedule, &call);
+    }
 }

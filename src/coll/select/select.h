@@ -15,6 +15,22 @@ allreduce_algorithm allreduce_run, allreduce_two_level;
 scan_algorithm scan_run, scan_two_level;
 reduce_scatter_algorithm reduce_scatter_run, reduce_scatter_two_level;
 
+/* The first half of a barrier: at least rank 0 waits for all. */
+barrier_algorithm arrive_run;
+
+/* Runs a nonblocking or persistent barrier, bcast, reduce or allreduce within one group, in shared memory if
+ * it is small enough. The schedule knows the kind and the root. */
+struct small_call {
+    struct cursor data;
+    struct vector vector;
+};
+
+void small_call_run(struct schedule *schedule, struct small_call call);
+
+static inline bool may_be_small_call(const struct comm *comm, enum coll_form form) {
+    return form != COLL_BLOCKING && comm->size > 2;
+}
+
 /* Whether a scatter can do without the size of a block away from the root. scatter_unsized is that scatter.
  */
 bool scatter_needs_no_size(const struct team *team);

@@ -6,7 +6,7 @@
 void barrier_two_level(struct schedule *schedule, struct team *team) {
     struct levels levels = team_levels(team, 0);
     struct cursor token = schedule_bytes(schedule, 1);
-    barrier_run(schedule, levels.local);
+    arrive_run(schedule, levels.local);
     if (levels.leading) {
         barrier_run(schedule, &levels.leaders);
         schedule_copy(schedule, token, cursor_of_bytes("", 1));
@@ -102,18 +102,6 @@ static bool give_memory(struct schedule *schedule, const struct team *team, stru
     return borrowed;
 }
 
-/* Copies between blocks in rank order and the same blocks node by node. */
-static void regroup(struct schedule *schedule, const struct team *team, const struct blocks *all,
-                    struct cursor by_node, bool to_rank_order) {
-    int64_t at = 0;
-    for (int position = 0; position < team->size; position++) {
-        struct cursor block = blocks_at(all, team->placement->order[position]);
-        struct cursor place = slice_of(by_node, at, at + cursor_left(&block));
-        schedule_copy(schedule, to_rank_order ? block : place, to_rank_order ? place : block);
-        at += cursor_left(&block);
-    }
-}
-
 void rooted_two_level(struct schedule *schedule, struct team *team, const struct rooted *args) {
     struct levels levels = team_levels(team, args->root);
     struct grouped grouped = group_by_node(schedule, team, &args->all);
@@ -126,7 +114,7 @@ void rooted_two_level(struct schedule *schedule, struct team *team, const struct
     struct rooted within = {args->at_root, levels.local_head, args->mine, grouped.local};
     struct rooted across = {args->at_root, levels.root_node, grouped.local.whole, grouped.nodes};
     if (reorders && !call) {
-        regroup(schedule, team, &args->all, grouped.nodes.whole, false);
+        blocks_reorder(schedule, &args->all, team->placement->order, team->size, grouped.nodes.whole, false);
         /* In place, the root's block is in the send buffer, which must not be written. */
         struct cursor own = blocks_at(&args->all, team->rank);
         if (cursors_coincide(&own, &args->mine))
@@ -139,7 +127,7 @@ void rooted_two_level(struct schedule *schedule, struct team *team, const struct
     if (!call)
         rooted_run(schedule, levels.local, &within);
     if (reorders && call)
-        regroup(schedule, team, &args->all, grouped.nodes.whole, true);
+        blocks_reorder(schedule, &args->all, team->placement->order, team->size, grouped.nodes.whole, true);
 }
 
 void allgather_two_level(struct schedule *schedule, struct team *team, struct cursor mine,
@@ -155,7 +143,7 @@ void allgather_two_level(struct schedule *schedule, struct team *team, struct cu
     if (borrowed)
         blocks_from_run(schedule, all, &run, team->size);
     else
-        regroup(schedule, team, all, grouped.nodes.whole, true);
+        blocks_reorder(schedule, all, team->placement->order, team->size, grouped.nodes.whole, true);
 }
 
 void reduce_scatter_two_level(struct schedule *schedule, struct team *team, struct vector vector,
@@ -169,7 +157,8 @@ void reduce_scatter_two_level(struct schedule *schedule, struct team *team, stru
         struct blocks sums = *shares;
         sums.whole = elements_of(schedule, vector.in, 0, vector.count);
         vector.in = schedule_elements(schedule, vector.count);
-        regroup(schedule, team, &sums, elements_of(schedule, vector.in, 0, vector.count), false);
+        blocks_reorder(schedule, &sums, team->placement->order, team->size,
+                       elements_of(schedule, vector.in, 0, vector.count), false);
     }
     if (levels.leading) {
         vector.out = schedule_elements(schedule, node_count);
@@ -205,7 +194,7 @@ void alltoall_two_level(struct schedule *schedule, struct team *team, const stru
     struct grouped grouped = group_by_node(schedule, team, send);
     int width = levels.local->size;
     if (!give_memory(schedule, team, &grouped, send))
-        regroup(schedule, team, send, grouped.nodes.whole, false);
+        blocks_reorder(schedule, send, team->placement->order, team->size, grouped.nodes.whole, false);
     struct cursor table = schedule_bytes(schedule, width * (team->size * send->each));
     struct blocks rows = blocks_even(table, team->size * send->each);
     rooted_run(schedule, levels.local, &(struct rooted){STEP_RECEIVE, 0, grouped.nodes.whole, rows});

@@ -16,10 +16,16 @@ static bool job_will_end(struct coll_sequence *sequence) {
 }
 
 void tell_neighbors(struct coll_sequence *sequence, enum coll_form form, struct coll_control control) {
-    int count = sequence_member_count(sequence), told = (int)min64(count - 1, NEIGHBORS_TOLD);
-    for (int i = 0; i < told && !job_will_end(sequence); i++)
-        sequence_send(sequence, form,
-                      (sequence->comm->rank + count + (i % 2 ? 1 + i / 2 : -1 - i / 2)) % count, control);
+    int count = sequence_member_count(sequence), rank = sequence->comm->rank;
+    if (job_will_end(sequence))
+        return;
+    for (int i = 0; i < min64(count - 1, NEIGHBORS_TOLD); i++)
+        sequence_send(sequence, form, (rank + count + (i % 2 ? 1 + i / 2 : -1 - i / 2)) % count, control);
+    for (int i = 0; i < sequence->tree_neighbor_count; i++) {
+        int distance = abs(sequence->tree_neighbors[i] - rank);
+        if (min64(distance, count - distance) > NEIGHBORS_TOLD / 2)
+            sequence_send(sequence, form, sequence->tree_neighbors[i], control);
+    }
 }
 
 void sequence_abandon(struct numbered_call *call) {

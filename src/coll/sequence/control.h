@@ -126,7 +126,7 @@ void sequence_discard_leftovers(struct coll_sequence *sequence);
 
 /* abandon.c */
 
-/* Sends to the members that are nearest to this rank. The others ask. */
+/* Sends to the members that are nearest to this rank, and to its tree neighbours. The others ask. */
 void tell_neighbors(struct coll_sequence *sequence, enum coll_form form, struct coll_control control);
 
 /* With no lock held: answers the held questions that can be answered now. */

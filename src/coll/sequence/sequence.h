@@ -4,11 +4,11 @@
  * its number and of the arguments that all ranks must share. Every message and every slot carries it, so no
  * rank takes data that was meant for another call, or for other arguments.
  *
- * A rank that meets an error drops the rest of its steps, and tells its neighbours in rank order. A rank
- * whose wait lasts asks the peer that it waits for, who answers once it has left that call or sees other
- * arguments (stall.c, abandon.c). The wait then fails, so the error spreads to just the ranks that depend on
- * the first. A call with bad arguments gets a number only if the others turn out to have made it
- * (reject.c). */
+ * A rank that meets an error drops the rest of its steps, and tells its neighbours in rank order and in the
+ * node's trees. A rank whose wait lasts asks the peer that it waits for, who answers once it has left that
+ * call or sees other arguments (stall.c, abandon.c). The wait then fails, so the error spreads to just the
+ * ranks that depend on the first. A call with bad arguments gets a number only if the others turn out to have
+ * made it (reject.c). */
 #pragma once
 
 #include "coll/coll.h"
@@ -70,7 +70,9 @@ struct coll_sequence {
     struct numbered_call *blocking; /* only if it has partners */
     struct list answers;            /* notices of peers that will send no more in some call */
     _Atomic bool has_answers;
-    uint64_t number_asked; /* by the latest wait in shared memory */
+    uint64_t number_asked;     /* by the latest wait in shared memory */
+    const int *tree_neighbors; /* ranks that may wait for this one in shared memory; the node's to keep */
+    int tree_neighbor_count;
     struct match_entry by_context[2];
     struct call_summary recent_blocking[RECENT_CALLS];
 };
@@ -162,8 +164,23 @@ COLD void sequence_reject(struct coll_sequence *sequence, enum coll_kind kind, e
  * is likely to be all that they differ in. */
 COLD int64_t sequence_guess_bytes(const struct numbered_call *call, uint64_t difference);
 
-/* Waits for `ready`, which the peer, of the local group, makes true in the blocking call with that number.
- * Returns an error if the peer shows that it never will. For the peer to have left is no error if
- * `leaving_will_do`. */
-int sequence_wait(const struct numbered_call *call, int peer, uint64_t number, bool leaving_will_do,
-                  bool (*ready)(void *), void *argument, const struct peer_set *peers);
+/* A wait for a store by a peer of the local group, in the blocking call with that number. */
+struct flag_wait {
+    int peer;
+    uint64_t number;
+    bool (*ready)(void *);
+    void *argument;
+    bool leaving_will_do; /* for the peer to have left the call is no error */
+    /* If not NULL, the peer is a tree neighbour, and this is the stamp of the call that it last waited in. If
+     * that is this call, the peer will tell of an error, and a question would only wake it. */
+    const _Atomic uint64_t *peer_stamp;
+
+    /* The rest starts as zeros. */
+    const struct numbered_call *call;
+    int tag, error;
+    bool was_seen, has_asked;
+    struct flag_wait *outer; /* a user's callback may wait inside a wait */
+};
+
+/* Returns an error if the peer shows that it will never make `ready` true. */
+int sequence_wait(const struct numbered_call *call, struct flag_wait *wait, const struct peer_set *peers);

@@ -136,17 +136,6 @@ static void ask_about(const struct stalled_transfer *stalled) {
     mutex_unlock(&sequence->lock);
 }
 
-struct flag_wait {
-    const struct numbered_call *call;
-    int peer, tag;
-    uint64_t number;
-    bool leaving_will_do, was_seen, has_asked;
-    bool (*ready)(void *);
-    void *argument;
-    int error;
-    struct flag_wait *outer; /* a user's callback may wait inside a wait */
-};
-
 static _Thread_local struct flag_wait *own_wait;
 
 static void ask_about_own_wait(bool is_idle) {
@@ -155,7 +144,7 @@ static void ask_about_own_wait(bool is_idle) {
         return;
     wait->has_asked = is_idle || wait->was_seen;
     wait->was_seen = true;
-    if (!wait->has_asked)
+    if (!wait->has_asked || (wait->peer_stamp && load_relaxed(wait->peer_stamp) == wait->call->stamp))
         return;
     struct coll_sequence *sequence = wait->call->sequence;
     mutex_lock(&sequence->lock);
@@ -190,22 +179,16 @@ static bool flag_wait_is_over(void *argument) {
            (unlikely(load_acquire(&wait->call->sequence->has_answers)) && flag_wait_is_answered(wait));
 }
 
-int sequence_wait(const struct numbered_call *call, int peer, uint64_t number, bool leaving_will_do,
-                  bool (*ready)(void *), void *argument, const struct peer_set *peers) {
+int sequence_wait(const struct numbered_call *call, struct flag_wait *wait, const struct peer_set *peers) {
     const struct comm *comm = call->sequence->comm;
     struct flag_wait **own = &thread_local_fast(own_wait);
-    struct flag_wait wait = {call,
-                             peer,
-                             sequence_tag(COLL_BLOCKING, comm_is_inter(comm), number),
-                             number,
-                             leaving_will_do,
-                             .ready = ready,
-                             argument,
-                             .outer = *own};
-    *own = &wait;
-    int error = wait_until(comm->context->lane, flag_wait_is_over, &wait, peers);
-    *own = wait.outer;
-    return first_error(error, wait.error);
+    wait->call = call;
+    wait->tag = sequence_tag(COLL_BLOCKING, comm_is_inter(comm), wait->number);
+    wait->outer = *own;
+    *own = wait;
+    int error = wait_until(comm->context->lane, flag_wait_is_over, wait, peers);
+    *own = wait->outer;
+    return first_error(error, wait->error);
 }
 
 void wait_has_stalled(uint64_t lanes, bool is_idle) {
