@@ -111,7 +111,7 @@ int file_get_info(struct file *file, struct info **info) {
     int *aggregators;
     *info = info_new();
     mutex_lock(&hints_lock);
-    hints_report(&file->hints, *info);
+    hints_report(&file->hints, &file->geometry.striping, *info);
     info_put_number(*info, "cb_nodes", aggregators_choose(file, &aggregators));
     memory_kinds_report(*info, memory_kinds, file->asserted_memory_kinds);
     mutex_unlock(&hints_lock);

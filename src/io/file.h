@@ -24,6 +24,7 @@ struct file {
     struct object object;
     struct comm *comm; /* a private one */
     struct storage storage;
+    struct storage_geometry geometry; /* as rank 0 found it on opening, so that all cut the same blocks */
     int mode;
     bool is_atomic, spans_nodes;
     char *name;        /* as the user gave it */

@@ -18,6 +18,16 @@ static void take_number(int64_t *number, struct info *info, const char *key) {
         *number = min64(value, LARGEST_BUFFER);
 }
 
+static void take_striping(struct striping *striping, struct info *info) {
+    take_number(&striping->unit, info, "striping_unit");
+    take_number(&striping->factor, info, "striping_factor");
+    if (info_find_number(info, "striping_factor", 0) == STRIPE_OVER_ALL)
+        striping->factor = STRIPE_OVER_ALL;
+    int64_t first = info_find_number(info, "start_iodevice", INT64_MIN);
+    if (first >= -1) /* which leaves the choice to the file system */
+        striping->first_target = min64(first, INT_MAX) + 1;
+}
+
 static void take_choice(enum choice *choice, struct info *info, const char *key) {
     const char *value = info_find(info, key);
     for (size_t i = 0; value && i < count_of(choice_names); i++)
@@ -46,7 +56,7 @@ void hints_take(struct file_hints *hints, struct info *info) {
     take_number(&hints->read_bytes, info, "ind_rd_buffer_size");
     take_number(&hints->write_bytes, info, "ind_wr_buffer_size");
     take_number(&hints->aggregators, info, "cb_nodes");
-    take_number(&hints->stripe_bytes, info, "striping_unit");
+    take_striping(&hints->striping, info);
     take_host_list(hints, info_find(info, "cb_config_list"));
     take_permissions(hints, info_find(info, "file_perm"));
     if (info_find_flag(info, "collective_buffering", false))
@@ -89,7 +99,7 @@ struct file_hints hints_initial(void) {
     return hints;
 }
 
-void hints_report(const struct file_hints *hints, struct info *info) {
+void hints_report(const struct file_hints *hints, const struct striping *actual, struct info *info) {
     char text[32] = "*:*";
     info_put_flag(info, "collective_buffering",
                   hints->collective_read != CHOICE_DISABLE || hints->collective_write != CHOICE_DISABLE);
@@ -102,8 +112,12 @@ void hints_report(const struct file_hints *hints, struct info *info) {
     info_put(info, "romio_ds_write", choice_names[CHOICE_DISABLE]);
     info_put_flag(info, "romio_no_indep_rw", hints->is_only_collective);
     info_put_flag(info, "sync_on_close", hints->syncs_on_close);
-    if (hints->stripe_bytes)
-        info_put_number(info, "striping_unit", hints->stripe_bytes);
+    if (actual->unit || hints->striping.unit)
+        info_put_number(info, "striping_unit", actual->unit ? actual->unit : hints->striping.unit);
+    if (actual->factor)
+        info_put_number(info, "striping_factor", actual->factor);
+    if (actual->first_target)
+        info_put_number(info, "start_iodevice", actual->first_target - 1);
     if (hints->aggregators_per_node < INT_MAX)
         snprintf(text, sizeof text, "*:%d", (int)hints->aggregators_per_node);
     if (hints->aggregators_per_node)

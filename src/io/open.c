@@ -1,4 +1,5 @@
-/* Opening, closing and deleting files. Rank 0 opens it first, so that exactly one rank creates it. */
+/* Opening, closing and deleting files. Rank 0 opens it first, so that it alone decides whether the file is
+ * new, and how it is striped. */
 #include "base/memory.h"
 #include "base/text.h"
 #include "derive/derive.h"
@@ -20,6 +21,7 @@ static const int mode_flags[] = {MPI_MODE_RDONLY,      MPI_MODE_RDWR,       MPI_
 /* What rank 0 tells the others once it has opened the file. */
 struct open_result {
     struct file_hints hints;
+    struct storage_geometry geometry;
     int64_t position;
 };
 
@@ -78,9 +80,14 @@ static int mode_check(int mode) {
 static int open_here(struct file *file) {
     int mode = file->mode;
     int flags = mode & MPI_MODE_RDONLY ? O_RDONLY : mode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
-    if (file->comm->rank == 0 && mode & MPI_MODE_CREATE)
+    if (mode & MPI_MODE_CREATE)
         flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
-    TRY(storage_open(&file->storage, flags, (mode_t)file->hints.permissions, file->spans_nodes));
+    struct storage_request request = {.flags = flags,
+                                      .permissions = (mode_t)file->hints.permissions,
+                                      .striping = file->hints.striping,
+                                      .is_first = file->comm->rank == 0,
+                                      .spans_nodes = file->spans_nodes};
+    TRY(storage_open(&file->storage, &request));
     if (file->storage.is_stream && !(mode & MPI_MODE_SEQUENTIAL))
         return error_new(MPI_ERR_AMODE, "\"%s\" has no offsets, so it needs MPI_MODE_SEQUENTIAL", file->name);
     return MPI_SUCCESS;
@@ -98,6 +105,7 @@ static int open_first(struct file *file, struct info *info, struct open_result *
     hints_take(&opened->hints, info);
     file->hints = opened->hints;
     TRY(open_here(file));
+    opened->geometry = storage_get_geometry(&file->storage);
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE)
         file->delete_path = absolute_path(file->storage.path);
     return file->mode & MPI_MODE_APPEND ? storage_size(&file->storage, &opened->position) : MPI_SUCCESS;
@@ -111,6 +119,7 @@ static int open_everywhere(struct file *file, struct info *info) {
     TRY(agree_on_error(comm, comm->rank == 0 ? open_first(file, info, &opened) : MPI_SUCCESS));
     TRY(coll_bcast_bytes(comm, 0, &opened, sizeof opened));
     file->hints = opened.hints;
+    file->geometry = opened.geometry;
     file->pointer = opened.position;
     memory_kinds_take_assertion(&file->asserted_memory_kinds, &file->is_host_only, info);
     error = comm->rank == 0 ? MPI_SUCCESS : open_here(file);

@@ -1,11 +1,13 @@
 #include "io/storage.h"
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "object/error.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -62,27 +64,86 @@ void storage_end(struct storage *storage) {
     free(storage->path);
 }
 
-static int open_descriptor(struct storage *storage, int flags, mode_t permissions) {
-    do
-        storage->descriptor = open(storage->path, flags | O_CLOEXEC | O_NOCTTY, permissions);
-    while (storage->descriptor < 0 && errno == EINTR);
-    return storage->descriptor < 0 ? system_error("open", storage->path, errno) : MPI_SUCCESS;
+/* An NFS client remembers that a name was missing until it sees the folder change, for up to a minute. This
+ * makes it ask the server about the deepest folder of `path` that it knows. Returns whether that is on NFS.
+ */
+static bool refresh_nfs_folder(const char *path) {
+    struct statfs system = {0};
+    struct statx status;
+    char *copy = memory_copy_text(path), *folder = dirname(copy);
+    while (TEMP_FAILURE_RETRY(statfs(folder, &system)) != 0 && errno == ENOENT && strcmp(folder, ".") != 0 &&
+           strcmp(folder, "/") != 0)
+        folder = dirname(folder);
+    bool is_nfs = system.f_type == NFS_SUPER_MAGIC;
+    if (is_nfs)
+        TEMP_FAILURE_RETRY(statx(AT_FDCWD, folder, AT_STATX_FORCE_SYNC, STATX_MTIME, &status));
+    free(copy);
+    return is_nfs;
 }
 
-int storage_open(struct storage *storage, int flags, mode_t permissions, bool spans_nodes) {
-    struct stat status;
-    struct statfs system;
-    TRY(open_descriptor(storage, flags, permissions));
+/* Returns 0 or an errno. */
+static int open_descriptor(struct storage *storage, int flags, mode_t permissions) {
+    storage->descriptor =
+        (int)TEMP_FAILURE_RETRY(open(storage->path, flags | O_CLOEXEC | O_NOCTTY, permissions));
+    return storage->descriptor < 0 ? errno : 0;
+}
+
+static int reopen(struct storage *storage, int flags) {
+    close(storage->descriptor);
+    int failure = open_descriptor(storage, flags, 0);
+    return failure ? system_error("open", storage->path, failure) : MPI_SUCCESS;
+}
+
+/* Creating the file again reaches an NFS server whatever the client has cached. Elsewhere a missing file
+ * means that the nodes do not share the folder, and each would write a file of its own. */
+static int open_or_create(struct storage *storage, const struct storage_request *request, int more_flags) {
+    int flags = (request->flags & (request->is_first ? ~0 : ~(O_CREAT | O_EXCL))) | more_flags;
+    int failure = open_descriptor(storage, flags, request->permissions);
+    if (failure == ENOENT && (refresh_nfs_folder(storage->path) || storage->is_nfs))
+        failure = open_descriptor(storage, flags | (request->spans_nodes ? request->flags & O_CREAT : 0),
+                                  request->permissions);
+    return failure ? system_error("open", storage->path, failure) : MPI_SUCCESS;
+}
+
+/* A hint must not fail the open, so a file whose layout is refused gets the default one. */
+static int set_striping(struct storage *storage, const struct storage_request *request) {
+    char *copy = memory_copy_text(storage->path);
+    int failure = lustre_set_striping(storage->descriptor, dirname(copy), request->striping);
+    free(copy);
+    if (!failure)
+        return MPI_SUCCESS;
+    log_warning("the hints striping_factor, striping_unit and start_iodevice are ignored for \"%s\": %s",
+                storage->path, strerror(failure));
+    return reopen(storage, request->flags & O_ACCMODE);
+}
+
+int storage_open(struct storage *storage, const struct storage_request *request) {
+    struct stat status = {0};
+    struct statfs system = {0};
+    int access = request->flags & O_ACCMODE;
+    bool sets_striping =
+        request->is_first && request->flags & O_CREAT && striping_is_given(&request->striping);
+    TRY(open_or_create(storage, request, sets_striping ? LUSTRE_DELAY_LAYOUT : 0));
     if (TEMP_FAILURE_RETRY(fstat(storage->descriptor, &status)) == 0 && S_ISDIR(status.st_mode))
         return system_error("open", storage->path, EISDIR);
     storage->is_stream = lseek(storage->descriptor, 0, SEEK_CUR) < 0 && errno == ESPIPE;
-    storage->is_nfs |=
-        TEMP_FAILURE_RETRY(fstatfs(storage->descriptor, &system)) == 0 && system.f_type == NFS_SUPER_MAGIC;
-    if (!storage->is_nfs || !spans_nodes || storage->is_stream || (flags & O_ACCMODE) == O_RDONLY)
+    TEMP_FAILURE_RETRY(fstatfs(storage->descriptor, &system));
+    storage->is_nfs |= system.f_type == NFS_SUPER_MAGIC;
+    storage->is_lustre = system.f_type == LUSTRE_SUPER_MAGIC && S_ISREG(status.st_mode);
+    if (storage->is_lustre && sets_striping)
+        TRY(set_striping(storage, request));
+    if (!storage->is_nfs || !request->spans_nodes || storage->is_stream || access == O_RDONLY)
         return MPI_SUCCESS;
     /* Unless a write is synchronous, Linux's client sends its whole cached page, stale bytes and all. */
-    close(storage->descriptor);
-    return open_descriptor(storage, (flags & O_ACCMODE) | O_DSYNC, 0);
+    return reopen(storage, access | O_DSYNC);
+}
+
+struct storage_geometry storage_get_geometry(const struct storage *storage) {
+    struct stat status = {0};
+    TEMP_FAILURE_RETRY(fstat(storage->descriptor, &status));
+    return (struct storage_geometry){.striping = storage->is_lustre ? lustre_get_striping(storage->descriptor)
+                                                                    : (struct striping){0},
+                                     .block_bytes = status.st_blksize};
 }
 
 int storage_close(struct storage *storage) {
@@ -93,7 +154,10 @@ int storage_close(struct storage *storage) {
 }
 
 int storage_delete(const char *path) {
-    return TEMP_FAILURE_RETRY(unlink(path)) == 0 ? MPI_SUCCESS : system_error("delete", path, errno);
+    int failure = TEMP_FAILURE_RETRY(unlink(path)) == 0 ? 0 : errno;
+    if (failure == ENOENT && refresh_nfs_folder(path))
+        failure = TEMP_FAILURE_RETRY(unlink(path)) == 0 ? 0 : errno;
+    return failure ? system_error("delete", path, failure) : MPI_SUCCESS;
 }
 
 int storage_size(struct storage *storage, int64_t *size) {

@@ -3,17 +3,32 @@
 #pragma once
 
 #include "datatype/cursor.h"
+#include "io/lustre.h"
 
 #include <sys/types.h>
 
 struct storage {
     int descriptor; /* -1 unless it is open */
     char *path;
-    bool is_nfs;
+    bool is_nfs, is_lustre;
     bool is_stream;        /* it has no offsets, like a pipe */
     _Atomic bool is_dirty; /* changed through this descriptor since the last flush */
     int flush_failure;     /* an errno, kept because the system reports lost data only once */
     pthread_mutex_t range_lock;
+};
+
+struct storage_request {
+    int flags; /* those of open(2) */
+    mode_t permissions;
+    struct striping striping; /* for a new file */
+    bool is_first;            /* else another process has just opened the file with the same flags */
+    bool spans_nodes;         /* other machines use it too */
+};
+
+/* How the file system cuts a file up. */
+struct storage_geometry {
+    struct striping striping;
+    int64_t block_bytes; /* st_blksize */
 };
 
 /* Takes the path out of a user's name, which may start with a file system's prefix. storage_end frees it,
@@ -21,11 +36,11 @@ struct storage {
 int storage_name(struct storage *storage, const char *name);
 void storage_end(struct storage *storage);
 
-/* `flags` are those of open(2). `spans_nodes` tells whether other machines will write too. */
-int storage_open(struct storage *storage, int flags, mode_t permissions, bool spans_nodes);
+int storage_open(struct storage *storage, const struct storage_request *request);
 int storage_close(struct storage *storage);
 int storage_delete(const char *path);
 
+struct storage_geometry storage_get_geometry(const struct storage *storage);
 int storage_size(struct storage *storage, int64_t *size);
 int storage_resize(struct storage *storage, int64_t size);
 int storage_reserve(struct storage *storage, int64_t size);

@@ -14,7 +14,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { TAG_PATTERN, TAG_DATA, CLIENTS_PER_BATCH = 64, BLOCK_ALIGNMENT = 4096 };
+enum { TAG_PATTERN, TAG_DATA, CLIENTS_PER_BATCH = 64, LEAST_ALIGNMENT = 4096 };
 
 #define NO_OFFSET INT64_MAX
 
@@ -329,9 +329,20 @@ static int run_round(struct two_phase *rounds, int64_t *start) {
     return MPI_SUCCESS;
 }
 
-/* No larger than gives each aggregator some work, and whole stripes or pages where the buffer has room. */
+/* Two nodes that write to one stripe, or to one block of the file system, take its lock from each other. One
+ * that the buffer cannot hold is halved, so that blocks still end where it does. */
+static int64_t choose_alignment(const struct file *file) {
+    int64_t unit = file->geometry.striping.unit ? file->geometry.striping.unit : file->hints.striping.unit;
+    if (!unit)
+        unit = max64(file->geometry.block_bytes, LEAST_ALIGNMENT);
+    while (unit > file->hints.collective_bytes && unit / 2 >= LEAST_ALIGNMENT && unit % 2 == 0)
+        unit /= 2;
+    return unit;
+}
+
+/* No larger than gives each aggregator some work, and aligned where the buffer has room. */
 static int64_t choose_block_bytes(const struct file *file, int64_t span) {
-    int64_t unit = file->hints.stripe_bytes ? file->hints.stripe_bytes : BLOCK_ALIGNMENT;
+    int64_t unit = choose_alignment(file);
     int64_t most = max64(file_buffer_bytes(file, file->hints.collective_bytes), unit);
     if (most > file->hints.collective_bytes)
         return file->hints.collective_bytes;

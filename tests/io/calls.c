@@ -116,16 +116,6 @@ static void a_pipe_gets_the_ranks_in_order(void) {
     remove_together("pipe");
 }
 
-static void check_hint(MPI_File file, const char *key, const char *expected) {
-    MPI_Info info;
-    char value[MPI_MAX_INFO_VAL] = "absent";
-    int found;
-    MPI_File_get_info(file, &info);
-    MPI_Info_get_string(info, key, &(int){sizeof value}, value, &found);
-    CHECK_TEXT(value, expected);
-    MPI_Info_free(&info);
-}
-
 static void hints(void) {
     MPI_File file = open_scratch(rank ? "cb_buffer_size=1 mpi_assert_memory_alloc_kinds=system"
                                       : "cb_buffer_size=4096 cb_nodes=1000000 cb_config_list=*:1 unknown=1");

@@ -51,6 +51,16 @@ static inline MPI_File open_scratch(const char *hints) {
                      hints);
 }
 
+static inline void check_hint(MPI_File file, const char *key, const char *expected) {
+    MPI_Info info;
+    char value[MPI_MAX_INFO_VAL] = "absent";
+    int found;
+    MPI_File_get_info(file, &info);
+    MPI_Info_get_string(info, key, &(int){sizeof value}, value, &found);
+    CHECK_TEXT(value, expected);
+    MPI_Info_free(&info);
+}
+
 /* Past the library. Returns how many bytes it read. */
 static inline int64_t read_plainly(const char *name, void *buffer, size_t room) {
     int descriptor = open(name, O_RDONLY);
