@@ -173,6 +173,11 @@ static inline bool net_is_on(void) {
 
 /* These two take no lock. Any thread may start the network, and only the first call does anything. */
 void net_start(void);
+
+/* For a thread that does not sleep on the rank's doorbell. After net_arm, which needs the lane's lock, the
+ * listener is called from any thread once the network has something for that lane. */
+extern void (*_Atomic net_listener)(uint32_t lane);
+void net_arm(const struct lane *lane);
 void net_set_stopped(bool is_stopped);
 
 /* Whether all that the lane has handed over has left this process. No event announces it. */

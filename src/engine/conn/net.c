@@ -5,6 +5,7 @@ _Static_assert((int)NETWORK_LANES == LANE_LIMIT, "every lane can have channels")
 
 struct net_handlers net_handlers;
 _Atomic bool net_is_started;
+void (*_Atomic net_listener)(uint32_t lane);
 
 /* The same on both sides, and new once either has disconnected from the other. 0 within this job. */
 static uint32_t generation_with(int peer) {
@@ -45,6 +46,9 @@ static void on_lost(void *conn, const char *reason) {
 
 static void on_wake(uint32_t lane) {
     doorbell_signal(&own_member->doorbell, UINT64_C(1) << lane);
+    void (*listener)(uint32_t) = atomic_load(&net_listener);
+    if (listener)
+        listener(lane);
 }
 
 static void start(void) {
@@ -58,6 +62,10 @@ static void start(void) {
 void net_start(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start);
+}
+
+void net_arm(const struct lane *lane) {
+    network_arm(lane->index);
 }
 
 void net_set_stopped(bool is_stopped) {

@@ -11,6 +11,7 @@
 enum {
     SHORTEST_SLEEP = 50000,
     LONGEST_SLEEP = 10000000,
+    LONGEST_WATCH = 3200000,
     IDLE_BEFORE_SLEEP = 30000, /* it does not yield, which would give its rank a whole time slice */
     SCAN_PER_TRANSFER = 100,   /* so that looking through a large pool takes a small part of a wait */
 };
@@ -19,7 +20,10 @@ static struct {
     pthread_mutex_t lock;
     pthread_t thread;
     _Atomic enum { HELPER_UNSTARTED, HELPER_RUNNING, HELPER_STOPPING, HELPER_IMPOSSIBLE } state;
-    _Atomic bool is_idle; /* it sleeps with no time limit */
+    _Atomic bool is_idle;            /* it is not answering a call */
+    _Atomic bool awaits_work;        /* it sleeps with no time limit */
+    _Atomic bool is_woken;           /* by its own process, which is no call */
+    _Atomic uint64_t listened_lanes; /* those that it has armed the network for */
 } helper = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static bool needs_helper(const struct helper_words *words) {
@@ -110,7 +114,25 @@ void helpers_unmark(struct awaited_ranks *marks) {
 
 /* The side that is away. A rank that sleeps cannot call again, so its mark stands for a call. */
 
+static void wake(void) {
+    atomic_store(&helper.is_woken, true);
+    doorbell_ring(&own_member->helper.doorbell, UINT32_MAX);
+}
+
+/* A rank on another node cannot call, so it is taken to wait for any pending work. */
+static bool may_be_awaited_remotely(void) {
+    return net_is_on() && needs_helper(&own_member->helper);
+}
+
+static void on_network_event(uint32_t lane) {
+    if (atomic_load(&helper.listened_lanes) >> lane & 1 && atomic_exchange(&helper.listened_lanes, 0))
+        wake();
+}
+
 static void call_own_if_awaited(void) {
+    if (may_be_awaited_remotely() && atomic_load(&helper.awaits_work) &&
+        atomic_exchange(&helper.awaits_work, false))
+        wake();
     if (unlikely(atomic_load(&own_member->helper.sleepers)) && atomic_load(&helper.is_idle))
         call(&own_member->helper);
 }
@@ -147,29 +169,52 @@ static uint64_t unattended_lanes(uint32_t *visits) {
     return unattended;
 }
 
-/* Until nothing has moved for a moment, or the rank is back. Returns whether anything has. */
-static bool serve(uint32_t *visits) {
-    uint64_t served = unattended_lanes(visits);
+/* Has the network end the next sleep. Returns false if there was work already. */
+static bool listen_to_network(uint64_t served) {
+    if (!net_is_on())
+        return true;
+    atomic_store(&helper.listened_lanes, served);
+    each_lane_in (lane, served) {
+        lane_lock(lane);
+        net_arm(lane);
+        lane_unlock(lane);
+    }
+    return !advance(served);
+}
+
+/* Until nothing has moved for a moment, or the rank is back. Returns whether anything has. Uncalled, it
+ * neither spins on a guess nor calls others, since it takes the CPU from a rank that computes. */
+static bool serve(uint64_t served, uint32_t *visits, bool is_called) {
     bool has_moved = false;
     for (int64_t moved_at = clock_nanoseconds(); served && needs_helper(&own_member->helper);
          served &= unattended_lanes(visits)) {
-        if (advance(served)) {
-            has_moved = true;
-            moved_at = clock_nanoseconds();
-        } else if (!backoff_spins() || clock_nanoseconds() - moved_at > IDLE_BEFORE_SLEEP) {
-            helpers_call(served); /* it may be waiting for a third rank */
-            break;
+        if (!advance(served)) {
+            if ((is_called || has_moved) && backoff_spins() &&
+                clock_nanoseconds() - moved_at <= IDLE_BEFORE_SLEEP)
+                continue;
+            if (is_called)
+                helpers_call(served); /* it may be waiting for a third rank */
+            if (listen_to_network(served))
+                break;
         }
+        has_moved = true;
+        moved_at = clock_nanoseconds();
     }
     return has_moved;
+}
+
+static bool is_running(void) {
+    return atomic_load(&helper.state) == HELPER_RUNNING;
 }
 
 /* Returns whether it was called. */
 static bool sleep_unless_called(int64_t nanoseconds) {
     struct helper_words *words = &own_member->helper;
     uint32_t rings = doorbell_rings(&words->doorbell);
-    if (!atomic_load(&words->is_called) && atomic_load(&helper.state) == HELPER_RUNNING)
+    if (!atomic_load(&words->is_called) && !atomic_load(&helper.is_woken) && is_running())
         doorbell_sleep(&words->doorbell, rings, UINT32_MAX, nanoseconds);
+    atomic_store(&helper.listened_lanes, 0);
+    atomic_store(&helper.is_woken, false);
     return atomic_exchange(&words->is_called, false);
 }
 
@@ -177,26 +222,62 @@ static bool is_awaited(void) {
     return atomic_load(&own_member->helper.sleepers) > 0 && needs_helper(&own_member->helper);
 }
 
-static void *run(void *unused) {
-    uint32_t visits[LANE_LIMIT] = {0};
-    for (int64_t pause = 0; atomic_load(&helper.state) == HELPER_RUNNING;) {
+/* Returns whether it was called. */
+static bool await_work(void) {
+    atomic_store(&helper.awaits_work, true);
+    atomic_thread_fence(memory_order_seq_cst);
+    bool was_called = !may_be_awaited_remotely() && sleep_unless_called(0);
+    atomic_store(&helper.awaits_work, false);
+    return was_called;
+}
+
+/* While work is pending, it watches whether the rank still polls. The time between two looks grows while the
+ * rank does, so that a program that only communicates is seldom disturbed. */
+static void serve_network_until_called(uint32_t *visits) {
+    static int64_t watch = HELPER_DELAY_NS;
+    for (int64_t pause = 0; is_running() && !is_awaited();) {
         if (!pause) {
-            atomic_store(&helper.is_idle, true);
-            if (!is_awaited())
-                sleep_unless_called(0);
-            atomic_store(&helper.is_idle, false);
-            unattended_lanes(visits); /* the first pause shows whether the rank is really away */
-            pause = SHORTEST_SLEEP;
+            if (await_work())
+                return;
+            unattended_lanes(visits);
+            pause = watch;
         }
+        if (sleep_unless_called(pause))
+            return;
+        uint64_t served = may_be_awaited_remotely() ? unattended_lanes(visits) : 0;
+        if (!served) {
+            watch = min64(2 * watch, LONGEST_WATCH);
+            pause = 0;
+        } else if (serve(served, visits, false)) {
+            pause = watch = HELPER_DELAY_NS;
+        } else {
+            pause = min64(2 * pause, LONGEST_SLEEP); /* shared memory does not wake it */
+        }
+    }
+}
+
+static void answer_call(uint32_t *visits) {
+    unattended_lanes(visits); /* the first pause shows whether the rank is really away */
+    for (int64_t pause = SHORTEST_SLEEP; is_running();) {
         bool was_called = sleep_unless_called(pause);
-        if (serve(visits) || was_called)
+        if (serve(unattended_lanes(visits), visits, true) || was_called)
             pause = SHORTEST_SLEEP;
         else if (atomic_load(&own_member->helper.sleepers) &&
                  !load_relaxed(&own_member->helper.waiting_threads) &&
                  (pause < LONGEST_SLEEP || is_awaited()))
             pause = min64(2 * pause, LONGEST_SLEEP);
         else
-            pause = 0;
+            return;
+    }
+}
+
+static void *run(void *unused) {
+    uint32_t visits[LANE_LIMIT] = {0};
+    while (is_running()) {
+        atomic_store(&helper.is_idle, true);
+        serve_network_until_called(visits);
+        atomic_store(&helper.is_idle, false);
+        answer_call(visits);
     }
     return unused;
 }
@@ -207,6 +288,7 @@ COLD static void start(void) {
     if (helper.state == HELPER_UNSTARTED) {
         fence_register(); /* which is slow once there are two threads */
         threads_enable();
+        atomic_store(&net_listener, on_network_event);
         helper.state = HELPER_RUNNING;
         if (threads_start_outsider(&helper.thread, "tern-helper", run, NULL))
             helper.state = HELPER_IMPOSSIBLE;
@@ -216,7 +298,7 @@ COLD static void start(void) {
 }
 
 void helper_stop(void) {
-    if (atomic_load(&helper.state) != HELPER_RUNNING)
+    if (!is_running())
         return;
     atomic_store(&helper.state, HELPER_STOPPING);
     doorbell_ring(&own_member->helper.doorbell, UINT32_MAX);
@@ -225,7 +307,7 @@ void helper_stop(void) {
 }
 
 static bool can_be_called(void) {
-    return settings.helper_thread && (job.local_size > 1 || other_jobs_need_checking());
+    return settings.helper_thread && (job.local_size > 1 || net_is_on() || other_jobs_need_checking());
 }
 
 static void stand_by(void) {

@@ -1,8 +1,9 @@
-/* The helper thread: progress for a rank that is outside MPI while another rank on its node waits for it.
+/* The helper thread: progress for a rank that is outside MPI while another rank waits for it.
  *
  * A call that returns with work pending says so, and the first one starts the thread. It sleeps until a rank
- * that has waited for a while calls it. It then moves messages and runs the tasks that allow it, but never
- * the user's code. No lock may be held on entry. */
+ * on its node that has waited for a while calls it. Ranks on other nodes cannot call, so with a network it
+ * also watches for its rank to stay away with work pending. It then moves messages and runs the tasks that
+ * allow it, but never the user's code. No lock may be held on entry. */
 #pragma once
 
 #include "engine/core/request.h"
