@@ -10,6 +10,8 @@ from launching import mpiexec
 
 isolate()
 
+NVIDIA, INTEL = "0x15b3", "0x8086"
+
 
 def other_test(name):
     return PREFIX / "tests" / (name + SUFFIXES[ABIS[-1]])
@@ -97,27 +99,44 @@ class OfiOverSharedMemory(Promises, NetworkTest):
 class Ucx(Promises, NetworkTest):
     transport = TRANSPORTS["ucx"]
 
+    def test_the_device_setting_overrides_that_of_ucx(self):
+        self.run_quietly(
+            *self.pair, "data_takes_the_chosen_way", UCX_NET_DEVICES="absent", TERN_FABRIC_DEVICE="lo"
+        )
+
 
 @needs("ofi")
 @needs("ucx")
 class ChoiceByHardware(NetworkTest):
-    """Each host sees an RDMA adapter of the given name, or none."""
+    """Each host sees an RDMA adapter of the given PCI vendor, or none."""
 
-    def choice(self, adapters, **env):
-        port = '/sys/class/infiniband/"$0"/ports/1'
-        fit = f"""mount -t tmpfs none /sys/class && mkdir -p {port} /sys/class/net &&
-            ln -s /sys/devices/virtual/net/lo /sys/class/net && echo "$1" >{port}/state && shift && "$@" """
+    def log(self, vendors, **env):
+        device = "/sys/class/infiniband/ibp1s0"
+        fit = f"""mount -t tmpfs none /sys/class && mkdir -p {device}/ports/1 {device}/device &&
+            mkdir /sys/class/net && ln -s /sys/devices/virtual/net/lo /sys/class/net &&
+            echo "$0" >{device}/device/vendor && echo "$1" >{device}/ports/1/state && shift && "$@" """
         words = ["-launcher", "fork", "-hosts", "a,b"]
-        for adapter in adapters:
-            words += ["-n", 1, "unshare", "--mount", "sh", "-c", fit, adapter or "mlx5_0"]
-            words += ["4: ACTIVE" if adapter else "1: DOWN", PAIR, "data_takes_the_chosen_way", ":"]
+        for vendor in vendors:
+            words += ["-n", 1, "unshare", "--mount", "sh", "-c", fit, vendor or NVIDIA]
+            words += ["4: ACTIVE" if vendor else "1: DOWN", PAIR, "data_takes_the_chosen_way", ":"]
         libraries = {**PLUGIN, "FI_PROVIDER": "tcp", "UCX_TLS": "tcp,self"}
         env = {"TERN_PORT_RANGE": APART["TERN_PORT_RANGE"], "TERN_VERBOSE": 1, **libraries, **env}
-        return re.search("transport between nodes: (.*)/", mpiexec(*words[:-1], env=env).stderr)[1]
+        return mpiexec(*words[:-1], env=env).stderr
+
+    def choice(self, vendors, **env):
+        log = self.log(vendors, **env)
+        if all(vendors):
+            self.assertEqual("goes unused" in log, len(set(vendors)) > 1)
+        return re.search("transport between nodes: (.*)/", log)[1]
+
+    def test_a_librarys_tcp_is_not_taken_for_hardware(self):
+        log = self.log([NVIDIA, INTEL], FI_PROVIDER="^verbs,efa,psm2,psm3,opx,cxi", UCX_TLS="^ib")
+        self.assertIn("transport between nodes: tcp/", log)
+        self.assertEqual(len(re.findall("adapter goes unused.*for the hardware.*for the hardware", log)), 2)
 
     def test_hosts_that_are_alike_use_their_fabric(self):
-        self.assertEqual(self.choice(["mlx5_0", "mlx4_1"], TEST_EXPECTS_FABRIC=1), "auto:ucx")
+        self.assertEqual(self.choice([NVIDIA, NVIDIA], TEST_EXPECTS_FABRIC=1), "auto:ucx")
 
     def test_hosts_that_differ_use_tcp(self):
-        self.assertEqual(self.choice([None, "mlx5_0"]), "tcp")
-        self.assertRegex(self.choice(["hfi1_0", "mlx5_0"]), "^auto:ofi:tcp")
+        self.assertEqual(self.choice([None, NVIDIA]), "tcp")
+        self.assertRegex(self.choice([INTEL, NVIDIA]), "^auto:ofi:tcp")

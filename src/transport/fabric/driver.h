@@ -9,7 +9,7 @@
 
 #include "transport/remote_access.h"
 
-enum { DRIVER_VERSION = 3, DRIVER_TAG_BITS = 44, DRIVER_NAME_BYTES = 32 };
+enum { DRIVER_VERSION = 4, DRIVER_TAG_BITS = 44, DRIVER_NAME_BYTES = 32 };
 
 struct endpoint;
 
@@ -40,7 +40,11 @@ struct endpoint_facts {
 
 struct driver_options {
     bool spans_hosts, wants_remote_access;
-    const char *interface; /* or NULL */
+    bool needs_hardware; /* so TCP and the like will not do, unless the library's own setting names them */
+    int job_size, host_rank, host_size;
+    const char *device;    /* the one to use, or NULL */
+    const char *interface; /* the one to prefer, or NULL */
+    int (*distance_to)(const char *pci_address);
     void (*at_exit)(void); /* to be called before the library is unloaded, if there is `endpoint_close` */
 };
 

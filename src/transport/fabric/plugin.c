@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "transport/fabric/fabric.h"
+#include "transport/fabric/hardware.h"
 
 #include <dlfcn.h>
-#include <glob.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -64,6 +64,19 @@ static void *load(const char *kind) {
     return library;
 }
 
+/* This rank's among those of TERN_FABRIC_DEVICE, for free(), or NULL. */
+static char *named_device(void) {
+    const char *name = settings.fabric_device;
+    if (!name || !*name)
+        return NULL;
+    int count = 1;
+    for (const char *letter = name; *letter; letter++)
+        count += *letter == ',';
+    for (int skipped = 0; skipped < job.host_rank % count; skipped++)
+        name += strcspn(name, ",") + 1;
+    return text_format("%.*s", (int)strcspn(name, ","), name);
+}
+
 static const char *open_driver(const char *kind) {
     void *library = load(kind);
     const struct driver *found = library ? dlsym(library, "tern_driver") : NULL;
@@ -71,16 +84,27 @@ static const char *open_driver(const char *kind) {
         return dlerror();
     if (found->version != DRIVER_VERSION)
         return "its plug-in is from another version of Tern";
-    struct driver_options options = {boot_may_span_machines(), settings.remote_access, settings.interface,
-                                     fabric_close_at_exit};
+    char *device = named_device();
+    struct driver_options options = {.spans_hosts = boot_may_span_machines(),
+                                     .wants_remote_access = settings.remote_access,
+                                     .needs_hardware = settings.transport == CHOICE_AUTO,
+                                     .job_size = job.size,
+                                     .host_rank = job.host_rank,
+                                     .host_size = job.host_size,
+                                     .device = device,
+                                     .interface = settings.interface,
+                                     .distance_to = hardware_distance_to,
+                                     .at_exit = fabric_close_at_exit};
     const char *failure = found->open(&options, transport_name);
+    free(device);
     if (!failure)
         failure = found->endpoint_open(&spare_endpoint, &spare_facts);
     driver = failure ? NULL : found;
     return failure;
 }
 
-static bool try_driver(const char *kind) {
+/* Returns why not, for free(), or NULL. */
+static char *try_driver(const char *kind) {
     signals_save();
     const char *failure = open_driver(kind);
     signals_restore();
@@ -88,38 +112,28 @@ static bool try_driver(const char *kind) {
         log_fatal("TERN_TRANSPORT is %s, which cannot be used here: %s", kind, failure);
     if (failure)
         log_verbose("not using %s: %s", kind, failure);
-    return !failure;
+    return failure ? text_format("%s: %s", kind, failure) : NULL;
 }
 
-/* Whether a file that matches starts with the text. */
-static bool any_file_says(const char *pattern, const char *text) {
-    glob_t paths = {0};
-    bool says = false;
-    glob(pattern, GLOB_NOSORT, NULL, &paths);
-    for (size_t i = 0; i < paths.gl_pathc && !says; i++) {
-        char line[32];
-        says = !*text || (text_read_file(paths.gl_pathv[i], line, sizeof line) &&
-                          strncmp(line, text, strlen(text)) == 0);
-    }
-    globfree(&paths);
-    return says;
-}
-
-/* UCX is made for NVIDIA's adapters. The other makers write providers for libfabric. */
 static void choose_by_hardware(void) {
-    static const char active[] = "4:";
-    bool is_nvidia = any_file_says("/sys/class/infiniband/mlx*/ports/*/state", active);
-    bool has_adapter = is_nvidia || any_file_says("/sys/class/infiniband/*/ports/*/state", active) ||
-                       any_file_says("/sys/class/cxi/*", "");
-    if (has_adapter && !try_driver(is_nvidia ? "ucx" : "ofi"))
-        try_driver(is_nvidia ? "ofi" : "ucx");
+    enum adapter_maker maker = hardware_find_adapter();
+    if (maker == ADAPTER_NONE)
+        return;
+    char *first = try_driver(maker == ADAPTER_NVIDIA ? "ucx" : "ofi");
+    char *second = first ? try_driver(maker == ADAPTER_NVIDIA ? "ofi" : "ucx") : NULL;
+    if (second && job.host_rank == 0)
+        log_warning("this host's RDMA adapter goes unused, and messages take TCP (%s; %s); "
+                    "TERN_TRANSPORT=tcp says that this is meant",
+                    first, second);
+    free(first);
+    free(second);
 }
 
 void plugin_choose(void) {
     if (settings.transport == CHOICE_AUTO && boot_may_span_machines())
         choose_by_hardware();
     else if (settings.transport >= CHOICE_OFI)
-        try_driver(settings.transport == CHOICE_OFI ? "ofi" : "ucx");
+        free(try_driver(settings.transport == CHOICE_OFI ? "ofi" : "ucx"));
     for (char *odd; (odd = strpbrk(transport_name, " \t\n=;/"));) /* it becomes part of an address */
         *odd = '+';
 }
@@ -138,8 +152,17 @@ const char *plugin_label(void) {
 
 bool plugin_agrees_with(const char *address) {
     bool yields = text_skip(&address, BY_DEFAULT) || strncmp(address, "tcp/", 4) == 0;
-    return (yields && (!driver || settings.transport == CHOICE_AUTO)) ||
-           (text_skip(&address, plugin_name()) && *address == '/');
+    const char *rest = address;
+    if (text_skip(&rest, plugin_name()) && *rest == '/')
+        return true;
+    if (!yields || (driver && settings.transport != CHOICE_AUTO))
+        return false;
+    static _Atomic bool has_warned;
+    if (driver && job.host_rank == 0 && !atomic_exchange(&has_warned, true))
+        log_warning("this host's RDMA adapter goes unused toward a host that chose %.*s and not %s, so their "
+                    "messages take TCP",
+                    (int)strcspn(address, "/"), address, plugin_name());
+    return true;
 }
 
 struct endpoint *plugin_open_endpoint(struct endpoint_facts *facts) {

@@ -1,6 +1,7 @@
 /* The driver for libfabric: one reliable, unconnected endpoint for each lane, in a domain of its own. */
 #include "transport/fabric/driver.h"
 
+#include <limits.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -18,6 +19,7 @@ _Static_assert(sizeof(struct fi_context2) <= sizeof(((struct driver_operation *)
                "an operation is its own context");
 
 enum { COMPLETIONS_PER_READ = 16, QUEUE_ENTRIES = 8192, ADDRESS_BYTES = 256, KEY_TRIES = 64 };
+enum { MOST_NICS = 64, PCI_ADDRESS_BYTES = 16 };
 
 #define REMOTE_ACCESS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
@@ -47,19 +49,85 @@ static const char *describe(const char *call, int64_t result) {
             return describe(#function, result); \
     } while (0)
 
-/* The provider that libfabric ranks first, on the named interface if it has that. */
-static struct fi_info *choose(struct fi_info *offers, const char *interface) {
+static bool is_same(const char *one, const char *other) {
+    return one && other && strcmp(one, other) == 0;
+}
+
+/* A layered provider is named as "tcp;ofi_rxm". FI_PROVIDER lists those to use, or after ^ those not to. */
+static bool is_unasked_software(const char *provider) {
+    static const char *const software[] = {"tcp", "net", "sockets", "udp", "shm", "sm2"};
+    const char *asked = getenv("FI_PROVIDER");
+    size_t length = strcspn(provider, ";");
+    for (size_t i = 0; i < sizeof software / sizeof *software; i++)
+        if (strlen(software[i]) == length && strncmp(provider, software[i], length) == 0)
+            return !asked || *asked == '^' || !strstr(asked, software[i]);
+    return false;
+}
+
+static bool is_usable(const struct fi_info *offer, const struct driver_options *options) {
+    uint64_t format = offer->ep_attr->mem_tag_format;
+    return (!format || format >> (DRIVER_TAG_BITS - 1)) &&
+           (!options->device || is_same(offer->domain_attr->name, options->device)) &&
+           !(options->needs_hardware && is_unasked_software(offer->fabric_attr->prov_name));
+}
+
+static bool find_pci_address(const struct fi_info *offer, char address[PCI_ADDRESS_BYTES]) {
+    const struct fi_bus_attr *bus = offer->nic ? offer->nic->bus_attr : NULL;
+    if (!bus || bus->bus_type != FI_BUS_PCI)
+        return false;
+    const struct fi_pci_attr *pci = &bus->attr.pci;
+    snprintf(address, PCI_ADDRESS_BYTES, "%04x:%02x:%02x.%x", pci->domain_id, pci->bus_id, pci->device_id,
+             pci->function_id);
+    return true;
+}
+
+/* Whether two NICs are, as far as libfabric tells, equal ways into one network. */
+static bool are_alike(const struct fi_info *first, const struct fi_info *offer) {
+    const struct fi_link_attr *one = first->nic->link_attr, *other = offer->nic->link_attr;
+    return is_same(first->fabric_attr->prov_name, offer->fabric_attr->prov_name) &&
+           is_same(first->fabric_attr->name, offer->fabric_attr->name) &&
+           first->ep_attr->protocol == offer->ep_attr->protocol && first->addr_format == offer->addr_format &&
+           (!one || !other || (other->state != FI_LINK_DOWN && other->speed == one->speed));
+}
+
+/* A host's ranks take turns at the nearest of the NICs that are like the first. One may be offered twice. */
+static struct fi_info *choose_nearest(struct fi_info *first, const struct driver_options *options) {
+    struct fi_info *nearest[MOST_NICS];
+    char addresses[MOST_NICS][PCI_ADDRESS_BYTES], address[PCI_ADDRESS_BYTES];
+    int count = 0, least = INT_MAX;
+    if (!find_pci_address(first, address))
+        return first;
+    for (struct fi_info *offer = first; offer; offer = offer->next) {
+        if (!is_usable(offer, options) || !find_pci_address(offer, address) || !are_alike(first, offer))
+            continue;
+        int distance = options->distance_to(address);
+        if (distance < least) {
+            least = distance;
+            count = 0;
+        }
+        bool is_new = distance == least && count < MOST_NICS;
+        for (int i = 0; i < count; i++)
+            is_new &= !is_same(addresses[i], address);
+        if (is_new) {
+            memcpy(addresses[count], address, sizeof address);
+            nearest[count++] = offer;
+        }
+    }
+    return count ? nearest[options->host_rank % count] : first;
+}
+
+/* A NIC of the provider that libfabric ranks first: the named interface if it has that. */
+static struct fi_info *choose(struct fi_info *offers, const struct driver_options *options) {
     struct fi_info *first = NULL;
     for (struct fi_info *offer = offers; offer; offer = offer->next) {
-        uint64_t format = offer->ep_attr->mem_tag_format;
-        if (format && !(format >> (DRIVER_TAG_BITS - 1)))
+        if (!is_usable(offer, options))
             continue;
         first = first ? first : offer;
-        if (interface && strcmp(offer->domain_attr->name, interface) == 0 &&
-            strcmp(offer->fabric_attr->prov_name, first->fabric_attr->prov_name) == 0)
+        if (is_same(offer->domain_attr->name, options->interface) &&
+            is_same(offer->fabric_attr->prov_name, first->fabric_attr->prov_name))
             return offer;
     }
-    return first;
+    return first ? choose_nearest(first, options) : NULL;
 }
 
 static struct fi_info *find_provider(const struct driver_options *options, bool with_remote_access) {
@@ -77,7 +145,7 @@ static struct fi_info *find_provider(const struct driver_options *options, bool 
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
     fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, hints, &offers);
-    struct fi_info *best = choose(offers, options->interface), *copy = best ? fi_dupinfo(best) : NULL;
+    struct fi_info *best = choose(offers, options), *copy = best ? fi_dupinfo(best) : NULL;
     fi_freeinfo(hints);
     fi_freeinfo(offers);
     return copy;
@@ -96,6 +164,10 @@ static void add_remote_access(const struct driver_options *options) {
 
 static const char *ofi_open(const struct driver_options *options, char name[DRIVER_NAME_BYTES]) {
     chosen = find_provider(options, false);
+    if (!chosen && options->device)
+        return "libfabric offers no such domain as TERN_FABRIC_DEVICE names (see fi_info)";
+    if (!chosen && options->needs_hardware)
+        return "libfabric has no provider for the hardware (see fi_info and FI_PROVIDER)";
     if (!chosen)
         return "libfabric has no provider of reliable tagged messages (see fi_info and FI_PROVIDER)";
     if (options->wants_remote_access)

@@ -33,6 +33,43 @@ static ucs_log_func_rc_t hide_refusals(const char *file, unsigned line, const ch
     return is_refusal ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
 }
 
+/* UCX tells its transports only as text, in lines that end in "transport/device". */
+static bool has_rdma_transport(void) {
+    static const char *const prefixes[] = {" rc_", " dc_", " ud_", " srd/", " ugni_"};
+    char *text = NULL;
+    size_t bytes;
+    FILE *stream = open_memstream(&text, &bytes);
+    if (!stream)
+        return false;
+    ucp_context_print_info(context, stream);
+    bool has_any = false;
+    if (fclose(stream) == 0)
+        for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+            has_any |= strstr(text, prefixes[i]) != NULL;
+    free(text);
+    return has_any;
+}
+
+/* UCX_TLS lists the transports to use, or after ^ those not to. */
+static bool is_tcp_asked_for(void) {
+    const char *asked = getenv("UCX_TLS");
+    return asked && *asked != '^' && strstr(asked, "tcp");
+}
+
+/* Without a device, UCX itself prefers the nearest. */
+static ucs_status_t open_context(const ucp_params_t *wanted, const char *device) {
+    ucp_config_t *config;
+    ucs_status_t status = ucp_config_read(NULL, NULL, &config);
+    if (status != UCS_OK)
+        return status;
+    if (device)
+        status = ucp_config_modify(config, "NET_DEVICES", device);
+    if (status == UCS_OK)
+        status = ucp_init(wanted, config, &context);
+    ucp_config_release(config);
+    return status;
+}
+
 static const char *ucx_open(const struct driver_options *options, char name[DRIVER_NAME_BYTES]) {
     has_remote_access = options->wants_remote_access;
     snprintf(name, DRIVER_NAME_BYTES, "ucx");
@@ -42,7 +79,12 @@ static const char *ucx_open(const struct driver_options *options, char name[DRIV
                            .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP |
                                        (has_remote_access ? UCP_FEATURE_RMA : 0),
                            .mt_workers_shared = 1};
-    return failure_of(ucp_init(&wanted, NULL, &context));
+    ucs_status_t status = open_context(&wanted, options->device);
+    if (status == UCS_OK && options->needs_hardware && !is_tcp_asked_for() && !has_rdma_transport()) {
+        ucp_cleanup(context);
+        return "UCX has no transport for the hardware (see ucx_info -d and UCX_TLS)";
+    }
+    return failure_of(status);
 }
 
 static const char *ucx_endpoint_open(struct endpoint **endpoint, struct endpoint_facts *facts) {
