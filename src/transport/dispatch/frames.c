@@ -16,6 +16,12 @@ static bool is_first_address(const struct channel *channel, const struct net_fra
     return frame->rest_bytes && !fabric_reaches(channel);
 }
 
+static bool handle_payload(struct channel *channel, const struct net_frame *frame) {
+    if (fabric_reaches(channel) && list_is_empty(&channel->in.payloads))
+        fabric_leave_payload_to_tcp(channel, frame->payload.receive);
+    return stream_expects_payload(channel, frame) && stream_handle_payload(channel, frame);
+}
+
 static bool handle_stopped(struct channel *channel, const struct net_frame *frame) {
     (void)frame;
     channel->peer_has_stopped = true;
@@ -36,7 +42,7 @@ static const struct frame_row {
     bool (*check)(const struct channel *, const struct net_frame *);
     frame_handler *handle;
 } frames[] = {
-    [FRAME_PAYLOAD] = {sizeof(struct payload_frame), stream_expects_payload, stream_handle_payload},
+    [FRAME_PAYLOAD] = {sizeof(struct payload_frame), has_no_rest, handle_payload},
     [FRAME_ZEROCOPY_ACK] = {sizeof(struct zerocopy_ack_frame), has_no_rest, stream_handle_zerocopy_ack},
     [FRAME_STOPPED] = {0, has_no_rest, handle_stopped},
     [FRAME_RESTARTED] = {0, has_no_rest, handle_restarted},

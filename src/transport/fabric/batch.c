@@ -49,7 +49,6 @@ struct fabric_request *batch_new(struct fabric *fabric, bool is_send) {
                                                    .tag = fabric->salt,
                                                    .buffer = batch + 1,
                                                    .bytes = sizeof(struct batch_buffer),
-                                                   .lasting_bytes = sizeof(struct batch_buffer),
                                                    .finish = is_send ? on_batch_sent : on_batch_received}};
     list_init(&batch->in_queue);
     list_append(&fabric->batches, &batch->in_batches);

@@ -25,7 +25,7 @@ struct driver_operation {
     uint64_t offset;
     void *buffer;
     size_t bytes;
-    size_t lasting_bytes; /* if not 0, the operation and that much buffer are never freed */
+    bool never_started; /* set with a failure that the peer sees nothing of, such as that of a registration */
 
     /* Called once for each post that returned true, inside a call on the endpoint. It calls no driver. */
     void (*finish)(struct driver_operation *, size_t received, const char *failure);

@@ -91,13 +91,18 @@ void fabric_arm(struct channel_set *set) {
 }
 
 struct fabric *fabric_new(struct channel_set *set) {
+    struct endpoint_facts facts;
+    struct endpoint *endpoint = plugin_open_endpoint(&facts);
+    if (!endpoint)
+        return NULL;
     struct fabric *fabric = memory_aligned(sizeof *fabric);
     fabric->set = set;
     fabric->background.run = fabric_run_in_background;
     fabric->sockets = fcntl(set->epoll, F_DUPFD_CLOEXEC, 0);
     if (fabric->sockets < 0)
         log_fatal("cannot watch the network connections: %m");
-    fabric->endpoint = plugin_open_endpoint(&fabric->facts);
+    fabric->endpoint = endpoint;
+    fabric->facts = facts;
     if (fabric->facts.largest_message < sizeof(struct batch_buffer) ||
         fabric->facts.address_bytes > PACKET_LARGEST_PAYLOAD - sizeof(struct endpoint_frame))
         log_fatal("the fabric's messages are too short, or its addresses too long; set TERN_TRANSPORT=tcp");

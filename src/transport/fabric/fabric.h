@@ -11,7 +11,8 @@ void fabric_close_at_exit(void);
 
 /* For the lane, with no lock. */
 
-/* Gives the channel its `path`. It must come before the channel's first packet. */
+/* Gives the channel its `path`, if the lane has an endpoint. It must come before the channel's first packet.
+ */
 void fabric_open_path(struct channel *channel, void (*on_malformed)(struct channel *));
 
 frame_handler fabric_handle_endpoint, fabric_handle_switch, fabric_handle_ack_request, fabric_handle_ack;
@@ -21,6 +22,9 @@ bool fabric_reaches(const struct channel *channel);
 
 bool fabric_poll(struct channel_set *set);
 void fabric_post_payload(struct channel *channel, struct rndv_payload *payload);
+
+/* Call when a payload starts to come by TCP. */
+void fabric_leave_payload_to_tcp(struct channel *channel, uint32_t receive);
 
 /* With the set's lock. */
 

@@ -32,6 +32,8 @@ static bool send_count(struct fabric_path *path, enum net_frame_kind kind, uint3
 void fabric_open_path(struct channel *channel, void (*on_malformed)(struct channel *)) {
     struct channel_set *set = channel->set;
     struct fabric *fabric = set->fabric ? set->fabric : fabric_new(set);
+    if (!fabric)
+        return;
     struct fabric_path *path = memory_zeroed(1, sizeof *path);
     path->channel = channel;
     list_init(&path->payloads);

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "transport/tcp/stream.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,47 @@ static void prepare_next_piece(struct fabric_request *request) {
     fabric->sends += operation->kind != OPERATION_RECEIVE;
 }
 
+static void end_request(struct fabric_request *request) {
+    list_remove(&request->in_path);
+    request->fabric->unsignalled_work--;
+    free(request);
+}
+
+/* A library refuses a send whose buffer it cannot register. The kernel can still copy from that. */
+static bool send_by_tcp(struct fabric_request *request) {
+    struct channel *channel = request->path->channel;
+    if (request->operation.kind != OPERATION_SEND || !request->operation.never_started ||
+        request->piece > 1 || channel->is_broken)
+        return false;
+    request->path->sent--;
+    list_append(&channel->out.payloads, &request->payload->in_queue);
+    stream_flush(channel);
+    return true;
+}
+
+/* The receiver's side of that. A receive that has matched nothing can always be cancelled. */
+void fabric_leave_payload_to_tcp(struct channel *channel, uint32_t receive) {
+    struct fabric_path *path = channel->path;
+    pthread_mutex_lock(&channel->set->lock);
+    list_each (node, &path->payloads) {
+        struct fabric_request *request = container_of(node, struct fabric_request, in_path);
+        if (request->operation.kind != OPERATION_RECEIVE || !request->payload ||
+            request->payload->receive != receive || request->piece > 1)
+            continue;
+        list_append(&channel->in.payloads, &request->payload->in_queue);
+        request->payload = NULL;
+        if (list_is_empty(&request->in_queue)) {
+            driver->cancel(request->fabric->endpoint, &request->operation);
+        } else {
+            list_remove(&request->in_queue);
+            path->waiting_count--;
+            end_request(request);
+        }
+        break;
+    }
+    pthread_mutex_unlock(&channel->set->lock);
+}
+
 static void piece_is_done(struct driver_operation *operation, size_t received, const char *failure) {
     struct fabric_request *request = container_of(operation, struct fabric_request, operation);
     struct fabric_path *path = request->path;
@@ -29,6 +71,10 @@ static void piece_is_done(struct driver_operation *operation, size_t received, c
     bool is_receive = operation->kind == OPERATION_RECEIVE;
     request->fabric->sends -= !is_receive;
     request->fabric->has_finished_any = true;
+    if (!payload || (failure && send_by_tcp(request))) {
+        end_request(request);
+        return;
+    }
     if (!failure && is_receive && received != operation->bytes)
         failure = "a message came short";
     path->received += is_receive;
@@ -47,9 +93,7 @@ static void piece_is_done(struct driver_operation *operation, size_t received, c
         list_append(&path->channel->finished_payloads, &payload->in_queue);
         channel_mark_ready(path->channel);
     }
-    list_remove(&request->in_path);
-    request->fabric->unsignalled_work--;
-    free(request);
+    end_request(request);
 }
 
 static void start(struct channel *channel, struct rndv_payload *payload, struct driver_operation operation) {

@@ -166,14 +166,18 @@ bool plugin_agrees_with(const char *address) {
 }
 
 struct endpoint *plugin_open_endpoint(struct endpoint_facts *facts) {
+    static _Atomic bool has_run_out; /* for good, since endpoints are never closed */
+    if (has_run_out)
+        return NULL;
     signals_save();
     struct endpoint *endpoint = spare_endpoint;
     *facts = spare_facts;
     spare_endpoint = NULL;
     const char *failure = endpoint ? NULL : driver->endpoint_open(&endpoint, facts);
     signals_restore();
-    if (failure)
-        log_fatal("cannot open another endpoint of %s (TERN_LANES=1 needs fewer): %s", transport_name,
-                  failure);
-    return endpoint;
+    if (failure && !atomic_exchange(&has_run_out, true))
+        log_warning(
+            "cannot open another endpoint of %s, so further lanes use TCP (TERN_LANES=1 needs only one): %s",
+            transport_name, failure);
+    return failure ? NULL : endpoint;
 }

@@ -18,5 +18,5 @@ const char *plugin_label(void);
  * been told to use its fabric. */
 bool plugin_agrees_with(const char *address);
 
-/* Ends the process on failure. */
+/* NULL if the fabric has no more. */
 struct endpoint *plugin_open_endpoint(struct endpoint_facts *facts);

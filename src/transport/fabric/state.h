@@ -20,11 +20,11 @@ struct batch_buffer {
 struct fabric_request {
     struct driver_operation operation;
     struct fabric *fabric;
-    struct fabric_path *path; /* NULL for a batch that comes in */
-    struct list in_queue;     /* waiting, finished or spare; else linked to itself */
-    struct list in_path;      /* for a payload */
-    struct list in_batches;   /* for a batch */
-    struct rndv_payload *payload;
+    struct fabric_path *path;     /* NULL for a batch that comes in */
+    struct list in_queue;         /* waiting, finished or spare; else linked to itself */
+    struct list in_path;          /* for a payload */
+    struct list in_batches;       /* for a batch */
+    struct rndv_payload *payload; /* NULL once TCP has taken it over */
     uint32_t piece;
     size_t received;
     int failures; /* in a row; a few may come from peers that died as they sent */
@@ -87,7 +87,7 @@ static inline struct fabric_request *request_in_queue(const struct list *node) {
     return container_of(node, struct fabric_request, in_queue);
 }
 
-struct fabric *fabric_new(struct channel_set *set);
+struct fabric *fabric_new(struct channel_set *set); /* NULL if there is no endpoint for it */
 void fabric_run_in_background(struct net_event *event);
 
 /* For the lane, with no lock. Returns false if a batch is malformed. */

@@ -34,6 +34,7 @@ struct endpoint {
 
 static struct fi_info *chosen;
 static bool has_remote_access;
+static size_t expected_peers;
 static struct fid_fabric *fabric;
 static void (*at_exit)(void);
 
@@ -142,9 +143,11 @@ static struct fi_info *find_provider(const struct driver_options *options, bool 
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     /* So that a full queue means "again", and not an error. */
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-    hints->domain_attr->mr_mode =
-        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-    fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, hints, &offers);
+    /* Without FI_MR_LOCAL a provider registers buffers itself, and caches that. */
+    hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    /* Providers keep old defaults for old versions: below 1.18, early EFA devices use no RDMA. */
+    uint32_t built = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), loaded = fi_version();
+    fi_getinfo(built < loaded ? built : loaded, NULL, NULL, 0, hints, &offers);
     struct fi_info *best = choose(offers, options), *copy = best ? fi_dupinfo(best) : NULL;
     fi_freeinfo(hints);
     fi_freeinfo(offers);
@@ -175,6 +178,7 @@ static const char *ofi_open(const struct driver_options *options, char name[DRIV
     TRY_CALL(fi_fabric, chosen->fabric_attr, &fabric, NULL);
     snprintf(name, DRIVER_NAME_BYTES, "ofi:%s", chosen->fabric_attr->prov_name);
     at_exit = options->at_exit;
+    expected_peers = (size_t)options->job_size;
     return NULL;
 }
 
@@ -202,7 +206,8 @@ static const char *ofi_endpoint_open(struct endpoint **opened, struct endpoint_f
     if (!endpoint)
         return "out of memory";
     TRY_CALL(fi_domain, fabric, chosen, &endpoint->domain, NULL);
-    TRY_CALL(fi_av_open, endpoint->domain, &(struct fi_av_attr){.type = chosen->domain_attr->av_type},
+    TRY_CALL(fi_av_open, endpoint->domain,
+             &(struct fi_av_attr){.type = chosen->domain_attr->av_type, .count = expected_peers},
              &endpoint->peers, NULL);
     const char *failure = open_completions(endpoint, &facts->fd);
     if (failure)
@@ -269,18 +274,6 @@ static const char *register_memory(struct endpoint *endpoint, void *memory, size
     return failure;
 }
 
-static const char *register_buffer(struct endpoint *endpoint, struct driver_operation *operation) {
-    static const uint64_t accesses[] = {[OPERATION_RECEIVE] = FI_RECV,
-                                        [OPERATION_SEND] = FI_SEND,
-                                        [OPERATION_READ] = FI_READ,
-                                        [OPERATION_WRITE] = FI_WRITE};
-    if (operation->registration || !(chosen->domain_attr->mr_mode & FI_MR_LOCAL))
-        return NULL;
-    return register_memory(endpoint, operation->buffer,
-                           operation->lasting_bytes ? operation->lasting_bytes : operation->bytes,
-                           accesses[operation->kind], &operation->registration);
-}
-
 static const char *ofi_register_region(struct endpoint *endpoint, void *memory, size_t bytes, void **region,
                                        struct remote_key *key) {
     const char *failure = register_memory(endpoint, memory, bytes, FI_REMOTE_READ | FI_REMOTE_WRITE, region);
@@ -295,27 +288,17 @@ static void ofi_deregister_region(void *region) {
     fi_close(&((struct fid_mr *)region)->fid);
 }
 
-static void finish(struct driver_operation *operation, size_t received, const char *failure) {
-    struct fid_mr *region = operation->registration;
-    if (region && !operation->lasting_bytes) {
-        fi_close(&region->fid);
-        operation->registration = NULL;
-    }
-    operation->finish(operation, received, failure);
-}
-
 static ssize_t start(struct fid_ep *handle, struct driver_operation *operation) {
-    void *descriptor = operation->registration ? fi_mr_desc(operation->registration) : NULL;
     if (operation->kind == OPERATION_SEND)
-        return fi_tsend(handle, operation->buffer, operation->bytes, descriptor, operation->peer,
-                        operation->tag, operation);
+        return fi_tsend(handle, operation->buffer, operation->bytes, NULL, operation->peer, operation->tag,
+                        operation);
     if (operation->kind == OPERATION_RECEIVE)
-        return fi_trecv(handle, operation->buffer, operation->bytes, descriptor, FI_ADDR_UNSPEC,
-                        operation->tag, 0, operation);
+        return fi_trecv(handle, operation->buffer, operation->bytes, NULL, FI_ADDR_UNSPEC, operation->tag, 0,
+                        operation);
     struct fi_rma_iov there = {operation->key->start + operation->offset, operation->bytes,
                                operation->key->library[0]};
     struct fi_msg_rma access = {.msg_iov = &(struct iovec){operation->buffer, operation->bytes},
-                                .desc = &descriptor,
+                                .desc = &(void *){NULL},
                                 .iov_count = 1,
                                 .addr = operation->peer,
                                 .rma_iov = &there,
@@ -326,15 +309,16 @@ static ssize_t start(struct fid_ep *handle, struct driver_operation *operation) 
                : fi_writemsg(handle, &access, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
+static void finish(struct driver_operation *operation, size_t received, const char *failure) {
+    operation->finish(operation, received, failure);
+}
+
 static bool ofi_post(struct endpoint *endpoint, struct driver_operation *operation) {
-    const char *failure = register_buffer(endpoint, operation);
-    if (!failure) {
-        ssize_t result = start(endpoint->handle, operation);
-        if (result == 0 || result == -FI_EAGAIN || result == -FI_EINTR)
-            return result == 0;
-        failure = fi_strerror((int)-result);
-    }
-    finish(operation, 0, failure);
+    ssize_t result = start(endpoint->handle, operation);
+    if (result == 0 || result == -FI_EAGAIN || result == -FI_EINTR)
+        return result == 0;
+    operation->never_started = true;
+    finish(operation, 0, fi_strerror((int)-result));
     return true;
 }
 

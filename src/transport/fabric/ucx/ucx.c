@@ -75,10 +75,14 @@ static const char *ucx_open(const struct driver_options *options, char name[DRIV
     snprintf(name, DRIVER_NAME_BYTES, "ucx");
     if (!getenv("UCX_LOG_LEVEL"))
         ucs_log_push_handler(hide_refusals);
-    ucp_params_t wanted = {.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
-                           .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP |
-                                       (has_remote_access ? UCP_FEATURE_RMA : 0),
-                           .mt_workers_shared = 1};
+    ucp_params_t wanted = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS | UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
+        .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP | (has_remote_access ? UCP_FEATURE_RMA : 0),
+        .mt_workers_shared = 1,
+        /* For a large job it then prefers transports with no queue pair for each peer. */
+        .estimated_num_eps = (size_t)options->job_size,
+        .estimated_num_ppn = (size_t)options->host_size};
     ucs_status_t status = open_context(&wanted, options->device);
     if (status == UCS_OK && options->needs_hardware && !is_tcp_asked_for() && !has_rdma_transport()) {
         ucp_cleanup(context);
@@ -87,9 +91,16 @@ static const char *ucx_open(const struct driver_options *options, char name[DRIV
     return failure_of(status);
 }
 
+/* UCX 1.10 reports a serialized worker as one for a single thread, just like a build with no threads. */
+static ucs_thread_mode_t thread_mode(void) {
+    unsigned major, minor, release;
+    ucp_get_version(&major, &minor, &release);
+    return major == 1 && minor <= 10 ? UCS_THREAD_MODE_MULTI : UCS_THREAD_MODE_SERIALIZED;
+}
+
 static const char *ucx_endpoint_open(struct endpoint **endpoint, struct endpoint_facts *facts) {
     ucp_worker_params_t wanted = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+                                  .thread_mode = thread_mode()};
     ucp_worker_h worker;
     ucs_status_t status = ucp_worker_create(context, &wanted, &worker);
     if (status != UCS_OK)
