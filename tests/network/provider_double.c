@@ -1,0 +1,217 @@
+/* Preloaded, it makes libfabric's tcp provider look like TEST_PROVIDER: efa, cxi or opx, with four NICs. It
+ * says on standard output which domain is opened, and ends a process that asks for the wrong thing.
+ *
+ * Each domain is offered twice. efa would turn its cache off for FI_MR_LOCAL. cxi needs
+ * FI_MR_ENDPOINT. opx has no descriptor to wait on. TEST_ENDPOINTS limits the endpoints, and with
+ * TEST_REGISTRATIONS_FAIL every second large send is refused. */
+#include <dlfcn.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define REAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+#define REQUIRE(condition)                                     \
+    do {                                                       \
+        if (!(condition)) {                                    \
+            dprintf(2, "the provider needs %s\n", #condition); \
+            _exit(1);                                          \
+        }                                                      \
+    } while (0)
+
+/* Points an object at a copy of its table of operations, which is then `own_NAME`. */
+#define TABLE(type, name) static struct type real_##name, own_##name
+#define TAKE_OVER(pointer, name)                   \
+    do {                                           \
+        if (!real_##name.size)                     \
+            own_##name = real_##name = *(pointer); \
+        (pointer) = &own_##name;                   \
+    } while (0)
+
+TABLE(fi_ops_fabric, fabric);
+TABLE(fi_ops_domain, domain);
+TABLE(fi_ops_mr, registry);
+TABLE(fi_ops, region);
+TABLE(fi_ops_tagged, tagged);
+
+enum { NICS = 4, LARGE = 64 * 1024 };
+
+static char real_provider[] = "tcp;ofi_rxm", real_domain_name[] = "lo";
+
+static bool plays(const char *provider) {
+    const char *played = getenv("TEST_PROVIDER");
+    return played && strcmp(played, provider) == 0;
+}
+
+static long number_from(const char *variable, long otherwise) {
+    const char *text = getenv(variable);
+    return text ? strtol(text, NULL, 10) : otherwise;
+}
+
+static void rename_to(char **name, const char *text) {
+    free(*name);
+    *name = strdup(text);
+}
+
+static int keep_nic(struct fid *nic) {
+    (void)nic;
+    return 0;
+}
+
+static int share_nic(struct fid *nic, int command, void *copy) {
+    REQUIRE(command == FI_DUP);
+    *(struct fid **)copy = nic;
+    return 0;
+}
+
+static struct fid_nic *nic_number(int index) {
+    static struct fi_ops operations = {.size = sizeof operations, .close = keep_nic, .control = share_nic};
+    static struct fi_bus_attr buses[NICS];
+    static struct fid_nic nics[NICS];
+    buses[index] = (struct fi_bus_attr){FI_BUS_PCI, {.pci = {.bus_id = (uint8_t)(0xa0 + index)}}};
+    nics[index] =
+        (struct fid_nic){.fid = {.fclass = FI_CLASS_NIC, .ops = &operations}, .bus_attr = &buses[index]};
+    return &nics[index];
+}
+
+EXPORT int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+                      const struct fi_info *hints, struct fi_info **info) {
+    if (flags) /* libfabric's own layers call it too */
+        return REAL(fi_getinfo)(version, node, service, flags, hints, info);
+    REQUIRE(version == fi_version() || version == FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION));
+    REQUIRE(!plays("efa") || !(hints->domain_attr->mr_mode & FI_MR_LOCAL));
+    REQUIRE(!plays("cxi") || hints->domain_attr->mr_mode & FI_MR_ENDPOINT);
+    struct fi_info *wanted = fi_dupinfo(hints), *real = NULL;
+    rename_to(&wanted->fabric_attr->prov_name, real_provider);
+    rename_to(&wanted->domain_attr->name, real_domain_name);
+    int result = REAL(fi_getinfo)(version, node, service, flags, wanted, &real);
+    for (int i = 0; !result && i < 2 * NICS; i++, info = &(*info)->next) {
+        struct fi_info *offer = *info = fi_dupinfo(real);
+        char name[] = {'n', 'i', 'c', (char)('0' + i / 2), '\0'};
+        rename_to(&offer->fabric_attr->prov_name, plays("efa") ? "efa" : plays("cxi") ? "cxi" : "opx");
+        rename_to(&offer->domain_attr->name, name);
+        offer->domain_attr->mr_mode |= plays("cxi") ? FI_MR_ENDPOINT : 0;
+        if (offer->nic)
+            fi_close(&offer->nic->fid);
+        offer->nic = nic_number(i / 2);
+    }
+    fi_freeinfo(wanted);
+    fi_freeinfo(real);
+    return result;
+}
+
+static struct fi_info *undisguised(const struct fi_info *offer) {
+    struct fi_info *real = fi_dupinfo(offer);
+    rename_to(&real->fabric_attr->prov_name, real_provider);
+    rename_to(&real->domain_attr->name, real_domain_name);
+    real->domain_attr->mr_mode &= ~FI_MR_ENDPOINT;
+    real->nic = NULL;
+    return real;
+}
+
+/* Under FI_MR_ENDPOINT a region has no key until it is bound and enabled, which one thread does at once. */
+static _Thread_local uint64_t hidden_key;
+static _Thread_local bool is_bound;
+
+static int bind_region(struct fid *region, struct fid *endpoint, uint64_t flags) {
+    (void)region;
+    REQUIRE(endpoint->fclass == FI_CLASS_EP && !flags);
+    is_bound = true;
+    return 0;
+}
+
+static int enable_region(struct fid *region, int command, void *argument) {
+    REQUIRE(command == FI_ENABLE && !argument && is_bound);
+    ((struct fid_mr *)region)->key = hidden_key;
+    return 0;
+}
+
+static int register_region(struct fid *domain, const void *memory, size_t bytes, uint64_t access,
+                           uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **region,
+                           void *context) {
+    int result = real_registry.reg(domain, memory, bytes, access, offset, key, flags, region, context);
+    if (result || !plays("cxi"))
+        return result;
+    TAKE_OVER((*region)->fid.ops, region);
+    own_region.bind = bind_region;
+    own_region.control = enable_region;
+    hidden_key = (*region)->key;
+    (*region)->key = FI_KEY_NOTAVAIL;
+    is_bound = false;
+    return 0;
+}
+
+static ssize_t send_tagged(struct fid_ep *endpoint, const void *buffer, size_t bytes, void *descriptor,
+                           fi_addr_t peer, uint64_t tag, void *context) {
+    static _Atomic unsigned large_sends;
+    if (bytes > LARGE && getenv("TEST_REGISTRATIONS_FAIL") && large_sends++ % 2 == 0) {
+        dprintf(1, "refused\n");
+        return -FI_ENOMEM;
+    }
+    return real_tagged.send(endpoint, buffer, bytes, descriptor, peer, tag, context);
+}
+
+static int open_endpoint(struct fid_domain *domain, struct fi_info *offer, struct fid_ep **endpoint,
+                         void *context) {
+    static long count;
+    if (count++ == number_from("TEST_ENDPOINTS", -1))
+        return -FI_EBUSY;
+    struct fi_info *real = undisguised(offer);
+    int result = real_domain.endpoint(domain, real, endpoint, context);
+    fi_freeinfo(real);
+    if (!result) {
+        TAKE_OVER((*endpoint)->tagged, tagged);
+        own_tagged.send = send_tagged;
+    }
+    return result;
+}
+
+static int open_completions(struct fid_domain *domain, struct fi_cq_attr *wanted, struct fid_cq **queue,
+                            void *context) {
+    return plays("opx") && wanted->wait_obj == FI_WAIT_FD
+               ? -FI_ENOSYS
+               : real_domain.cq_open(domain, wanted, queue, context);
+}
+
+static int open_addresses(struct fid_domain *domain, struct fi_av_attr *wanted, struct fid_av **table,
+                          void *context) {
+    REQUIRE((long)wanted->count == number_from("PMI_SIZE", -1));
+    return real_domain.av_open(domain, wanted, table, context);
+}
+
+static int open_domain(struct fid_fabric *fabric, struct fi_info *offer, struct fid_domain **domain,
+                       void *context) {
+    dprintf(1, "rank %ld opens %s\n", number_from("PMI_RANK", -1), offer->domain_attr->name);
+    struct fi_info *real = undisguised(offer);
+    int result = real_fabric.domain(fabric, real, domain, context);
+    fi_freeinfo(real);
+    if (!result) {
+        TAKE_OVER((*domain)->ops, domain);
+        TAKE_OVER((*domain)->mr, registry);
+        own_domain.endpoint = open_endpoint;
+        own_domain.cq_open = open_completions;
+        own_domain.av_open = open_addresses;
+        own_registry.reg = register_region;
+    }
+    return result;
+}
+
+EXPORT int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context) {
+    if (!plays(attr->prov_name))
+        return REAL(fi_fabric)(attr, fabric, context);
+    struct fi_fabric_attr real = *attr;
+    real.prov_name = real_provider;
+    int result = REAL(fi_fabric)(&real, fabric, context);
+    if (!result) {
+        TAKE_OVER((*fabric)->ops, fabric);
+        own_fabric.domain = open_domain;
+    }
+    return result;
+}
