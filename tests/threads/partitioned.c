@@ -176,8 +176,12 @@ static void misuse_is_refused(void) {
     MPI_Request request;
     set_errors_return(true);
     CHECK_CLASS(MPI_Psend_init(data, 0, 1, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &request), MPI_ERR_ARG);
-    CHECK_CLASS(MPI_Psend_init(data, 8, INT64_MAX / 9, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &request),
-                MPI_ERR_COUNT);
+#ifdef MPI_ABI // there the count of the plain form is an int
+    int too_large = MPI_Psend_init_c(data, 8, INT64_MAX / 9, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &request);
+#else
+    int too_large = MPI_Psend_init(data, 8, INT64_MAX / 9, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &request);
+#endif
+    CHECK_CLASS(too_large, MPI_ERR_COUNT);
     CHECK_CLASS(MPI_Precv_init(data, 1, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_INFO_NULL, &request),
                 MPI_ERR_RANK);
     CHECK_CLASS(MPI_Precv_init(data, 1, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD, MPI_INFO_NULL, &request),
