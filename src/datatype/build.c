@@ -1,5 +1,6 @@
 #include "datatype/build.h"
 
+#include "base/heap/heap.h"
 #include "base/memory.h"
 #include "datatype/signature.h"
 #include "object/error.h"
@@ -19,6 +20,8 @@ static struct type_contents *free_type(struct datatype *type, struct type_conten
         type->contents->next_to_free = unused;
         unused = type->contents;
     }
+    if (type->shared_layout)
+        heap_free(type->shared_layout);
     free(type->name);
     free(type);
     return unused;

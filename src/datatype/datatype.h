@@ -70,6 +70,7 @@ struct datatype {
     struct type_contents *contents; /* NULL for named types, and for those that came over the wire */
     char *name;                     /* NULL until the user sets one */
     struct attributes attributes;
+    void *_Atomic shared_layout; /* in the shared heap, for peers to read; see engine/rndv/mapped.c */
 };
 
 /* For the library's own messages and reductions. */

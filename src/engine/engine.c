@@ -3,6 +3,7 @@
 #include "boot/boot.h"
 #include "engine/progress/waiter.h"
 #include "engine/protocol/protocol.h"
+#include "transport/shm/view.h"
 
 #include <errno.h>
 
@@ -173,4 +174,5 @@ void engine_stop(void) {
     each_lane (lane)
         wait_until(lane, lane_is_drained, lane, NULL);
     drain_network();
+    segment_drop_views(own_segment);
 }

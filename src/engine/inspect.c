@@ -1,6 +1,7 @@
 #include "engine/inspect.h"
 
 #include "boot/pmi_channel.h"
+#include "engine/peer/mappable.h"
 #include "engine/progress/waiter.h"
 #include "engine/protocol/protocol.h"
 
@@ -30,6 +31,8 @@ static int64_t lane_statistic(struct lane *lane, enum statistic which) {
 }
 
 int64_t statistic_read(enum statistic which) {
+    if (which == STATISTIC_BYTES_MAPPED)
+        return mappable_bytes_moved();
     if (which == STATISTIC_SLEEPS)
         return load_relaxed(&sleep_count);
     if (which == STATISTIC_LAUNCHER_REQUESTS || which == STATISTIC_LAUNCHER_BYTES)

@@ -10,9 +10,9 @@ ALWAYS_INLINE struct conn *conn_for(const struct envelope *envelope) {
 
 /* The arguments are copies, so that the fast paths keep theirs in registers. */
 NOINLINE static void send_start_holding(struct transfer *send, struct envelope envelope, struct cursor data,
-                                        bool synchronous) {
+                                        bool synchronous, bool is_blocking) {
     transfer_hold_type(send, &data);
-    send_start(send, &envelope, &data, synchronous);
+    send_start(send, &envelope, &data, synchronous, is_blocking);
 }
 
 struct request *transfer_send(const struct envelope *envelope, struct cursor data, bool synchronous) {
@@ -25,7 +25,7 @@ struct request *transfer_send(const struct envelope *envelope, struct cursor dat
         send->parts = 0;
         store_relaxed(&send->request.done, true);
     } else {
-        send_start_holding(send, *envelope, data, synchronous);
+        send_start_holding(send, *envelope, data, synchronous, false);
     }
     struct request *request = &send->request;
     if (unlikely(load_relaxed(&lane->transfer_count) > MOST_TRANSFERS_FOR_DONE_SENDS))
@@ -49,7 +49,7 @@ int transfer_send_and_wait(const struct envelope *envelope, struct cursor data, 
         return MPI_SUCCESS;
     }
     struct transfer *send = transfer_new(lane, envelope->context);
-    send_start_holding(send, *envelope, data, synchronous);
+    send_start_holding(send, *envelope, data, synchronous, true);
     lane_unlock(lane);
     return request_wait_and_free(&send->request, NULL);
 }
@@ -106,7 +106,7 @@ void transfer_start(struct request *request, const struct transfer_plan *plan) {
     if (plan->receives)
         receive_start(transfer, &plan->key, &plan->incoming);
     if (plan->sends)
-        send_start(send, &plan->envelope, &plan->outgoing, plan->synchronous);
+        send_start(send, &plan->envelope, &plan->outgoing, plan->synchronous, false);
     if (!plan->sends && !plan->receives)
         transfer_finish(transfer);
     lane_unlock(lane);
@@ -146,7 +146,7 @@ void completion_send_for(struct completion *completion, const struct envelope *e
     if (stand_in)
         send_describe(transfer_of(stand_in), conn, envelope);
     if (!send_fast(conn, envelope, &data))
-        send_start(completion_add(completion, lane), envelope, &data, false);
+        send_start(completion_add(completion, lane), envelope, &data, false, false);
     lane_unlock(lane);
 }
 

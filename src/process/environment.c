@@ -1,6 +1,8 @@
 #include "process/environment.h"
 
 #include "base/clock.h"
+#include "base/heap/heap.h"
+#include "engine/peer/mappable.h"
 #include "object/error.h"
 #include "object/tolerate.h"
 
@@ -34,12 +36,18 @@ int environment_alloc_mem(int64_t bytes, struct info *info, void *base) {
         tolerate("mpi_minimum_memory_alignment is %lld; it must be a power of two", (long long)alignment);
         alignment = CACHE_LINE;
     }
-    if (posix_memalign(base, (size_t)max64(alignment, CACHE_LINE), (size_t)max64(bytes, 1)))
+    size_t size = (size_t)max64(bytes, 1), aligned_to = (size_t)max64(alignment, CACHE_LINE);
+    void *memory = mappable_alloc(size, aligned_to);
+    if (!memory && posix_memalign(&memory, aligned_to, size))
         return error_new(MPI_ERR_NO_MEM, "%lld bytes could not be allocated", (long long)bytes);
+    *(void **)base = memory;
     return MPI_SUCCESS;
 }
 
 int environment_free_mem(void *base) {
-    free(base);
+    if (!heap_contains(base))
+        free(base);
+    else if (!heap_free(base))
+        return error_new(MPI_ERR_BASE, "%p is not what MPI_Alloc_mem gave, or has been freed already", base);
     return MPI_SUCCESS;
 }

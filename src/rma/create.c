@@ -21,7 +21,7 @@
 /* What each member tells the others. */
 struct window_info {
     int64_t size, unit;
-    uint64_t address;
+    uint64_t address, locator; /* the second is 0 unless the memory is mappable */
     int64_t alignment, granularity;
     uint32_t free_index, serial;
     uint32_t is_apart;
@@ -50,6 +50,7 @@ static void destroy(struct object *object) {
         regions_forget(win, &win->targets[rank]);
         free(win->targets[rank].key);
     }
+    mappable_unregister(&win->mappable);
     bool is_owner = win->neighbors[0] == window_own(win)->peer;
     if (win->block_use == BLOCK_USED ? leave_block(win)
                                      : win->block_use == BLOCK_UNUSED && is_owner && win->block.bytes)
@@ -202,8 +203,10 @@ static void describe_targets(struct win *win, const struct window_info *infos) {
                                           : (char *)(uintptr_t)infos[rank].address;
         target->control = is_local ? address_add(win->block_memory, place++ * control_bytes(win)) : NULL;
         target->may_be_on_device = infos[rank].may_be_on_device;
+        char *mapped = is_own ? NULL : mappable_reach(target->peer, infos[rank].locator, target->size);
+        target->base = mapped ? mapped : target->base;
         target->method = is_own && infos[rank].may_be_on_device                              ? RMA_ON_DEVICE
-                         : is_own || (is_local && brings_memory(win))                        ? RMA_MAPPED
+                         : is_own || mapped || (is_local && brings_memory(win))              ? RMA_MAPPED
                          : is_local && infos[rank].takes_cma && peer_can_write(target->peer) ? RMA_BY_CMA
                                                                                              : RMA_BY_AM;
         target->checks_addresses = !brings_memory(win) && !infos[rank].address;
@@ -211,6 +214,18 @@ static void describe_targets(struct win *win, const struct window_info *infos) {
         target->is_exposed = is_own || win->flavor == FLAVOR_SHARED;
         win->sends_ams |= target->method == RMA_BY_AM;
     }
+}
+
+/* For messages from and into it. A shared window is meant to be shared, so it stays so in a forked child. */
+static void register_memory(struct win *win) {
+    const struct target *own = window_own(win);
+    win->mappable =
+        (struct mappable_block){.memory = win->block_memory, .owner = win->neighbors[0], .block = win->block};
+    if (win->flavor == FLAVOR_ALLOCATED) {
+        win->mappable.own_offset = own->base - win->block_memory;
+        win->mappable.own_bytes = round_up(own->size, getpagesize());
+    }
+    mappable_register(&win->mappable);
 }
 
 static int share_memory(struct win *win, const struct window_info *infos, int *failure) {
@@ -221,9 +236,11 @@ static int share_memory(struct win *win, const struct window_info *infos, int *f
         granularity = max64(granularity, infos[rank].granularity);
         is_apart &= infos[rank].is_apart != 0;
     }
-    win->uses_atomics = brings_memory(win) && granularity <= (int64_t)sizeof(uint64_t);
+    win->uses_atomics = win->flavor != FLAVOR_DYNAMIC && granularity <= (int64_t)sizeof(uint64_t);
     TRY(map_block(win, lay_out(win, infos, alignment, is_apart), alignment, failure));
     describe_targets(win, infos);
+    if (win->block_memory && brings_memory(win))
+        register_memory(win);
     for (int rank = 0; is_apart && brings_memory(win) && rank < win->size; rank++)
         if (!infos[rank].size)
             win->targets[rank].base = NULL;
@@ -249,13 +266,26 @@ static int exchange_helpers(struct win *win, bool is_needed) {
 
 enum window_need { NEEDS_HELPER = 1, LACKS_MEMORY, LACKS_FILE_SIZE };
 
-/* Finds out who lacks memory, and which ranks some origin cannot reach by itself. */
+/* An atomic instruction is not atomic against a copy by the kernel. So a created window has them only if all
+ * of its memory is mappable, and every neighbour has mapped it. */
+static bool rules_out_atomics(const struct win *win, const struct window_info *infos) {
+    for (int rank = 0; !brings_memory(win) && rank < win->size; rank++) {
+        const struct target *target = &win->targets[rank];
+        if (target->size > 0 && (!infos[rank].locator || (target->control && target->method != RMA_MAPPED)))
+            return true;
+    }
+    return false;
+}
+
+/* Finds out who lacks memory, which ranks some origin cannot reach by itself, and whether atomics serve. */
 static int agree_on_needs(struct win *win, const struct window_info *infos, int failure) {
-    int *needs = memory_resize(NULL, (size_t)win->size, sizeof *needs), any = 0;
+    int *needs = memory_resize(NULL, (size_t)win->size + 1, sizeof *needs), any = 0;
     for (int rank = 0; rank < win->size; rank++)
         needs[rank] = win->targets[rank].method == RMA_BY_AM ? NEEDS_HELPER : 0;
     needs[win->rank] = win->block_memory ? 0 : failure == EFBIG ? LACKS_FILE_SIZE : LACKS_MEMORY;
-    int error = agree_on_highest(win, needs, win->size), own = needs[win->rank];
+    needs[win->size] = rules_out_atomics(win, infos);
+    int error = agree_on_highest(win, needs, win->size + 1), own = needs[win->rank];
+    win->uses_atomics &= !needs[win->size];
     if (error && win->block_memory)
         win->block_use = BLOCK_MAYBE_USED;
     for (int rank = 0; !error && rank < win->size; rank++) {
@@ -282,6 +312,7 @@ static int set_up(struct win *win, struct comm *comm, const void *base, int64_t 
     struct window_info own = {.size = size,
                               .unit = unit,
                               .address = (uintptr_t)base,
+                              .locator = may_be_on_device || !size ? 0 : mappable_locate(base, size),
                               .alignment = info_find_number(win->hints, ALIGNMENT_KEY, 1),
                               .granularity = info_find_number(win->hints, GRANULARITY_KEY, 0),
                               .free_index = object_free_index(KIND_WIN, 0),

@@ -20,6 +20,7 @@ OUTSIDERS = {
     "wrappers": {"base"},
     "fortran": set(),
     "inject": set(),
+    "preload": {"base"},
 }
 
 

@@ -53,6 +53,8 @@ struct conn {
     struct device_pipeline *staging; /* of the first of `sends`, if its buffer is on a device */
     struct copy_policy *policies;    /* for what it receives; see rndv/rndv.c */
 
+    int speculation_misses, speculation_pause; /* see rndv/mapped.c */
+
     struct list in_paused; /* linked to itself unless the peer was told to pause */
     bool is_paused;        /* by the peer */
 

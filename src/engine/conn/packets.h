@@ -4,6 +4,7 @@
 
 #include "engine/core/transfer.h"
 #include "transport/name.h"
+#include "transport/shm/ring.h"
 
 /* Those marked E have an envelope in their header, and those marked D a data header (transport/packet.h). */
 enum packet_kind {
@@ -39,6 +40,8 @@ struct UNPADDED rts {
     uint16_t prefix; /* of a rendezvous: how much of its data follows in fragments. `address` is past that. */
     uint8_t is_eager; /* all of its data follows in fragments */
     uint8_t is_throttled;
+    struct mapped_buffer mapped;
+    uint32_t ticket; /* of a speculative RTS, else 0; see rndv/mapped.c */
 };
 
 static inline int64_t rts_bytes_that_follow(const struct rts *rts) {
@@ -56,9 +59,16 @@ struct UNPADDED cts {
     uint32_t receive;
     uint8_t method, copy; /* an `enum rndv_method_id` and an `enum copy_method` */
     int64_t bytes;
-    uint64_t address; /* of the receive's buffer, if the sender may write there */
-    uint32_t ticket;  /* see rndv/cma.c */
+    union UNPADDED { /* the receive's buffer, if the sender may write there */
+        uint64_t address;
+        struct mapped_buffer mapped;
+    };
+    uint16_t position; /* in the datatype of `mapped` */
+    uint32_t ticket;   /* see rndv/claim.h */
 };
+
+_Static_assert(sizeof(struct rts) <= RING_INLINE_BYTES && sizeof(struct cts) <= RING_INLINE_BYTES,
+               "each should travel in the line that its reader polls");
 
 struct UNPADDED message_number {
     uint32_t number;

@@ -77,7 +77,7 @@ struct lane {
 
     uint32_t failures_seen, departures_seen;
     uint32_t watched_calls; /* see protocol/watch.h */
-    uint32_t cma_tickets;
+    uint32_t tickets;       /* see rndv/claim.h */
 
     /* Connections */
     struct list blocked_conns; /* on which something waits for room */

@@ -33,6 +33,7 @@ struct send_state {
     bool awaits_answer;      /* a CTS or a FIN */
     bool is_throttled;       /* it would be eager, but for flow control */
     bool is_dropped;         /* it is known that nobody will receive it */
+    bool is_blocking;        /* its caller does nothing but wait for it */
     uint8_t stores;          /* an `enum copy_method` */
     struct piggyback piggyback;
 };
@@ -50,6 +51,12 @@ struct UNPADDED send_name {
     uint32_t number;
 };
 
+/* A buffer that peers can map; see rndv/mapped.c. */
+struct UNPADDED mapped_buffer {
+    uint64_t locator; /* 0 for any other buffer */
+    uint32_t layout;  /* where its datatype is described, or 0 if it is one run */
+};
+
 struct matched_state {
     struct send_name send;
     uint64_t address; /* of the data in the sender, or 0 if it cannot be read there */
@@ -57,9 +64,14 @@ struct matched_state {
 
     /* The rendezvous method's */
     struct copy_policy *policy; /* that wants to know how long the copy takes, or NULL */
-    int64_t began;
     union {
-        int64_t read_ended, timed_bytes;
+        struct mapped_buffer mapped; /* the sender's, until a method has started */
+        struct {
+            int64_t began;
+            union {
+                int64_t read_ended, timed_bytes;
+            };
+        };
     };
     struct device_pipeline *staging;
     uint32_t ticket;

@@ -59,7 +59,7 @@ bool lane_move_packets(struct lane *lane, const struct request *until);
 /* send.c */
 
 void send_start(struct transfer *send, const struct envelope *envelope, const struct cursor *data,
-                bool synchronous);
+                bool synchronous, bool is_blocking);
 void send_enqueue(struct transfer *send, enum stage stage);
 
 /* Sends what waits on a connection, as far as there is room. Returns whether anything went. */

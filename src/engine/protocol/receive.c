@@ -142,7 +142,8 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
         watch_arrival(arrival, receive);
     receive->stage = STAGE_RECEIVING;
     receive->method = RNDV_PIPELINE;
-    receive->matched = (struct matched_state){.send = arrival_send(arrival), .address = rts->address};
+    receive->matched =
+        (struct matched_state){.send = arrival_send(arrival), .address = rts->address, .mapped = rts->mapped};
 
     bool is_here = rts->is_eager && present == rts->bytes;
     if (!is_here && lane_has_lost(conn->lane, conn->peer)) {
@@ -173,6 +174,8 @@ NOINLINE static void arrive(struct conn *conn, const struct packet *packet, cons
         arrival.rts = *(const struct rts *)payload;
     if (packet->kind == PACKET_RTS && packet->bytes == sizeof(struct rts_with_piggyback))
         arrival.piggyback = ((const struct rts_with_piggyback *)payload)->piggyback;
+    if (arrival.rts.ticket)
+        mapped_answer(conn, &arrival.rts, receive);
     if (receive)
         receive_accept(receive, &arrival, payload, present, false);
     else

@@ -41,19 +41,22 @@ static int64_t prefix_of(const struct transfer *send) {
 static bool push_rts(struct transfer *send) {
     struct cursor *data = &send->data;
     const struct send_state *state = &send->send;
-    int64_t prefix = prefix_of(send);
-    bool is_exposed = !data->type && !state->is_throttled;
     struct rts rts = {.bytes = cursor_left(data),
-                      .address = is_exposed ? (uintptr_t)address_add(data->base, data->position + prefix) : 0,
                       .send = state->awaits_answer ? transfer_id(send) : 0,
-                      .prefix = (uint16_t)prefix,
                       .is_eager = state->is_eager,
                       .is_throttled = state->is_throttled};
+    if (!rts.is_eager || state->is_blocking)
+        mapped_offer(send, &rts);
+    rts.prefix = rts.mapped.locator ? 0 : (uint16_t)prefix_of(send);
+    if (!data->type && !state->is_throttled)
+        rts.address = (uintptr_t)address_add(data->base, data->position + rts.prefix);
     if (!push_with_envelope(send, PACKET_RTS, &(struct rts_with_piggyback){rts, state->piggyback},
                             state->piggyback.serial ? sizeof(struct rts_with_piggyback) : sizeof rts,
                             rts.is_eager && rts.bytes > 0))
         return false;
-    return pipeline_push(send, PACKET_FRAGMENT, prefix);
+    if (rts.ticket)
+        mapped_await_answer(send, rts.ticket);
+    return pipeline_push(send, PACKET_FRAGMENT, rts.prefix);
 }
 
 static bool push_stage(struct transfer *send) {
@@ -129,7 +132,7 @@ static void renew_allowance(struct conn *conn) {
 }
 
 void send_start(struct transfer *send, const struct envelope *envelope, const struct cursor *data,
-                bool synchronous) {
+                bool synchronous, bool is_blocking) {
     struct conn *conn = conn_to(send->request.lane, envelope->peer, envelope->remote.lane);
     struct send_state *state = &send->send;
     if (conn->allowance <= 0)
@@ -148,6 +151,7 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     send->method = RNDV_PIPELINE;
     send->send.stores = conn->stores;
     state->context = envelope->context;
+    state->is_blocking = is_blocking;
     state->is_eager = conn_sends_eagerly(conn, bytes) && !conn->is_paused;
     state->is_throttled = conn_sends_eagerly(conn, bytes) && conn->is_paused && !synchronous;
     state->awaits_answer = synchronous || !state->is_eager;

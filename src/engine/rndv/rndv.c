@@ -34,9 +34,13 @@ void rndv_send_fin(struct conn *conn, struct send_name send) {
         conn_send(conn, PACKET_FIN, &send);
 }
 
-void rndv_finish(struct transfer *receive) {
+bool rndv_may_have_read_stale(const struct transfer *receive) {
     atomic_thread_fence(memory_order_acquire);
-    if (load_relaxed(&peer_member(receive->conn->peer)->abandoned_sends) > 0) {
+    return load_relaxed(&peer_member(receive->conn->peer)->abandoned_sends) > 0;
+}
+
+void rndv_finish(struct transfer *receive) {
+    if (rndv_may_have_read_stale(receive)) {
         rndv_fall_back(receive);
     } else {
         rndv_send_fin(receive->conn, receive->matched.send);

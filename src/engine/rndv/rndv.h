@@ -11,6 +11,7 @@
 #define RNDV_METHODS(ROW)           \
     ROW(RNDV_NETWORK, rndv_network) \
     ROW(RNDV_GPU, rndv_gpu)         \
+    ROW(RNDV_MAPPED, rndv_mapped)   \
     ROW(RNDV_CMA, rndv_cma)         \
     ROW(RNDV_PIPELINE, rndv_pipeline)
 
@@ -52,6 +53,7 @@ void rndv_send_cts(struct transfer *receive, struct cts cts);
 /* For a receiver that has read the sender's memory. It falls back if the user may have had that buffer back
  * meanwhile (protocol/abandon.c). */
 void rndv_finish(struct transfer *receive);
+bool rndv_may_have_read_stale(const struct transfer *receive);
 
 /* Tells the sender, if it waits to hear, that nothing more is needed of it. */
 void rndv_send_fin(struct conn *conn, struct send_name send);
@@ -76,6 +78,16 @@ bool pipeline_push(struct transfer *send, enum packet_kind kind, int64_t bytes);
 
 /* Finishes the receive once nothing more is coming. What does not fit is dropped. */
 void pipeline_fill(struct transfer *receive, const void *data, int64_t bytes, bool sender_has_failed);
+
+/* mapped.c */
+
+/* Adds the buffer to the RTS of a rendezvous or of a blocking send, if it is mappable. */
+void mapped_offer(struct transfer *send, struct rts *rts);
+
+/* The two sides of an RTS with a ticket, which may turn from eager into a rendezvous. `receive` may be NULL.
+ */
+void mapped_await_answer(struct transfer *send, uint32_t ticket);
+void mapped_answer(const struct conn *conn, struct rts *rts, const struct transfer *receive);
 
 /* net.c */
 

@@ -220,7 +220,8 @@ NOINLINE int access_accumulate(struct win *win, const struct target *target, con
                                struct cursor place, bool is_exclusive) {
     const struct datatype *element = access->update.element;
     struct cursor given = access->given, fetched = access->fetched;
-    bool is_atomic = win->uses_atomics && element_is_lock_free(element) && !is_exclusive;
+    bool is_atomic =
+        win->uses_atomics && !target->checks_addresses && element_is_lock_free(element) && !is_exclusive;
     /* Programs do pass one variable as both, though they should not. */
     bool packs = given.bytes && (given.type || given.base == fetched.base);
     struct access_staging staging;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "comm/comm.h"
-#include "engine/peer/memory.h"
+#include "engine/peer/mappable.h"
 #include "rma/window/lock.h"
 #include "rma/window/lock_order.h"
 #include "transport/remote_access.h"
@@ -158,6 +158,7 @@ struct win {
     char *block_memory; /* the control records of the node's ranks, then any memory that was allocated */
     struct shared_block block;
     enum block_use block_use;
+    struct mappable_block mappable;
 
     struct attributes attributes;
     char *name;

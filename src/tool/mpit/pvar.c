@@ -23,6 +23,8 @@ static const struct pvar {
                                        "Bytes of messages sent to processes on other nodes."},
     [STATISTIC_BYTES_ACCESSED_REMOTELY] = {"network_bytes_accessed", MPI_T_PVAR_CLASS_AGGREGATE,
                                            "Bytes put or got by a fabric's remote writes and reads."},
+    [STATISTIC_BYTES_MAPPED] = {"mapped_bytes_received", MPI_T_PVAR_CLASS_AGGREGATE,
+                                "Bytes received by one copy, from or into mappable memory."},
     [STATISTIC_SLEEPS] = {"sleeps", MPI_T_PVAR_CLASS_COUNTER, "How often a wait has gone to sleep."},
     [STATISTIC_LAUNCHER_REQUESTS] = {"launcher_requests", MPI_T_PVAR_CLASS_COUNTER,
                                      "PMI-1 operations sent to the launcher."},

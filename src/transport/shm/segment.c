@@ -4,6 +4,7 @@
 #include "base/threads.h"
 #include "transport/shm/ring.h"
 #include "transport/shm/supervisor.h"
+#include "transport/shm/view.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -75,6 +76,7 @@ struct segment *segment_open(int fd, int member_count) {
     if (!segment_lay_out(&laid_out, fd, member_count))
         return NULL;
     struct segment *segment = memory_copy(&laid_out, sizeof laid_out);
+    segment->views = memory_zeroed((size_t)member_count + 1, sizeof *segment->views);
     mutex_lock(&open_lock);
     list_append(&open_segments, &segment->in_open);
     mutex_unlock(&open_lock);
@@ -101,14 +103,18 @@ bool segment_member_is_alive(const struct segment *segment, int member) {
     return fcntl(segment->fd, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
-struct segment *segment_open_of(int pid, int fd, uint64_t inode, int member_count) {
+int memfd_open_of(int pid, int fd, uint64_t inode) {
     char path[48];
     struct stat file;
     snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
     if (stat(path, &file) != 0)
-        return NULL;
+        return -1;
     errno = ESRCH; /* only a memfd has no name, and the number may have gone to another process */
-    int own = file.st_ino == inode && file.st_nlink == 0 ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    return file.st_ino == inode && file.st_nlink == 0 ? open(path, O_RDWR | O_CLOEXEC) : -1;
+}
+
+struct segment *segment_open_of(int pid, int fd, uint64_t inode, int member_count) {
+    int own = memfd_open_of(pid, fd, inode);
     struct segment *segment = own < 0 ? NULL : segment_open(own, member_count);
     if (own >= 0 && !segment)
         close(own);
@@ -120,6 +126,8 @@ void segment_close(struct segment *segment) {
     list_remove(&segment->in_open);
     close(segment->fd); /* which drops any lock that this process has on the file */
     mutex_unlock(&open_lock);
+    segment_drop_views(segment);
+    free(segment->views);
     munmap(segment->header, (size_t)segment->first_inbox);
     free(segment);
 }

@@ -31,6 +31,8 @@ struct member {
     _Atomic int abandoned_sends; /* while above 0, an address in one of its RTS packets may be stale */
     _Atomic uint64_t cgroup;     /* as in struct cpu_quota; may be read at any time */
     uint64_t cookie, cookie_address;
+    _Atomic uint64_t heap_inode; /* with `heap_fd`, written before any of the heap is offered */
+    _Atomic int heap_fd;
     int64_t inboxes[DOORBELL_LANE_EVENTS]; /* each is written before its lane is announced */
 };
 
@@ -56,7 +58,8 @@ struct segment {
     uint32_t ring_data_bytes;
     int64_t first_inbox, first_block, end, extent_capacity;
     struct segment_header *header;
-    struct list in_open; /* among all that this process has opened */
+    struct file_view *_Atomic *views; /* see view.h */
+    struct list in_open;              /* among all that this process has opened */
 };
 
 /* Takes over the descriptor. Returns NULL, with errno set, on failure. */
@@ -69,6 +72,9 @@ uint64_t segment_inode(const struct segment *segment);
 struct segment *segment_open_of(int pid, int fd, uint64_t inode, int member_count);
 bool segment_member_is_alive(const struct segment *segment, int member);
 void segment_close(struct segment *segment);
+
+/* Opens another process's memfd. Returns -1, with errno set, on failure. */
+int memfd_open_of(int pid, int fd, uint64_t inode);
 
 /* The offset of a block of zeros, or -1 with errno set: EFBIG if `ulimit -f` is the cause. */
 int64_t segment_allocate(struct segment *segment, int64_t bytes);
