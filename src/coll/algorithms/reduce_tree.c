@@ -22,6 +22,8 @@ void reducer_run(struct schedule *schedule, struct reducer *reducer, const void 
         struct reduce_operand operand =
             reducer->operands ? reducer->operands[reducer->size - 1 - left] : tree_operand(tree, left);
         const void *top = address_add(packed, operand.index * stride);
+        if (unlikely(reducer->buffers))
+            top = address_add(reducer->buffers[operand.index], (intptr_t)top);
         top = operand.index == reducer->own_index ? vector.in
               : likely(type->dense)
                   ? address_add(top, -type->true_lb)

@@ -2,13 +2,13 @@
  * rank exposes the addresses of its blocks; a second tells it that the others have done with them. If any
  * rank's blocks are not contiguous, all of them use the shared memory instead. */
 #include "coll/node/node.h"
-#include "engine/peer/memory.h"
+#include "engine/peer/mappable.h"
 #include "object/error.h"
 
 #include <inttypes.h>
 
 struct exposed_block {
-    uint64_t address;
+    uint64_t address, locator; /* a block that is mappable needs no system call */
     int64_t bytes;
 };
 
@@ -29,8 +29,9 @@ static bool expose_blocks(struct schedule *schedule, struct node *node, const st
     slot->value = usable && blocks_are_plain(blocks, count);
     for (int i = 0; i < count; i++) {
         struct cursor block = blocks_at(blocks, i);
+        uint64_t locator = slot->value ? mappable_locate(block.base, block.bytes) : 0;
         ((struct exposed_block *)(void *)slot->data)[i] =
-            (struct exposed_block){(uintptr_t)block.base, block.bytes};
+            (struct exposed_block){(uintptr_t)block.base, locator, block.bytes};
     }
     if (!node_sync(schedule, node))
         return false;
@@ -53,6 +54,13 @@ static void copy_by_cma(struct schedule *schedule, enum step_kind kind, const st
     here = slice_of(here, first, min64(end, exposed.bytes));
     if (here.bytes == 0)
         return;
+    char *mapped = mappable_reach(node->peers[rank], exposed.locator, exposed.bytes);
+    if (mapped) {
+        struct cursor other = cursor_of_bytes(mapped + first, here.bytes);
+        schedule_copy(schedule, kind == STEP_RECEIVE ? here : other, kind == STEP_RECEIVE ? other : here);
+        mappable_count(kind == STEP_RECEIVE ? here.bytes : 0);
+        return;
+    }
     uint64_t there = exposed.address + (uint64_t)first;
     int failure = kind == STEP_RECEIVE ? peer_read(node->peers[rank], here.base, there, here.bytes)
                                        : peer_write(node->peers[rank], there, here.base, here.bytes);

@@ -104,6 +104,7 @@ static void node_forget(struct node *node, bool last) {
     free(node->tree);
     free(node->neighbors);
     free(node->tuning);
+    free(node->mappings);
     free(node);
 }
 

@@ -1,5 +1,5 @@
 /* Large collectives on a node copy by the method that the engine's copy policy finds fastest. All methods
- * give the same result.
+ * give the same result. Mappable buffers need no timing: see mapped.c.
  *
  * A timed call starts with a barrier in which the ranks tell how long the previous one took, so all hold the
  * same records and choose alike. Short calls are timed only now and then, since the barrier keeps ranks from
@@ -74,6 +74,8 @@ static void end(struct node *node) {
 
 void bcast_measured(struct schedule *schedule, struct team *team, struct cursor data, int root) {
     static bcast_algorithm *const by[] = {bcast_shared, bcast_direct, bcast_binomial};
+    if (bcast_mapped(schedule, team, data, root))
+        return;
     by[begin(schedule, team, COLL_BCAST, cursor_left(&data), cursor_has_device_type(&data))](schedule, team,
                                                                                              data, root);
     end(team->node);
@@ -81,6 +83,8 @@ void bcast_measured(struct schedule *schedule, struct team *team, struct cursor 
 
 void rooted_measured(struct schedule *schedule, struct team *team, const struct rooted *args) {
     static rooted_algorithm *const by[] = {rooted_shared, rooted_direct, rooted_linear};
+    if (rooted_mapped(schedule, team, args))
+        return;
     enum data_path path =
         begin(schedule, team, args->at_root == STEP_SEND ? COLL_SCATTER : COLL_GATHER,
               blocks_largest(&args->all, team->size),
@@ -92,6 +96,8 @@ void rooted_measured(struct schedule *schedule, struct team *team, const struct 
 void allgather_measured(struct schedule *schedule, struct team *team, struct cursor mine,
                         const struct blocks *all) {
     static allgather_algorithm *const by[] = {allgather_shared, allgather_direct, allgather_pairs};
+    if (allgather_mapped(schedule, team, mine, all))
+        return;
     enum data_path path = begin(schedule, team, COLL_ALLGATHER, blocks_largest(all, team->size),
                                 cursor_has_device_type(&mine) || blocks_have_device_type(all, team->size));
     by[path](schedule, team, mine, all);
@@ -101,6 +107,8 @@ void allgather_measured(struct schedule *schedule, struct team *team, struct cur
 void alltoall_measured(struct schedule *schedule, struct team *team, const struct blocks *send,
                        const struct blocks *receive) {
     static alltoall_algorithm *const by[] = {alltoall_shared, alltoall_direct, alltoall_windowed};
+    if (alltoall_mapped(schedule, team, send, receive))
+        return;
     bool has_device_type = cursor_has_device_type(&send->whole) || cursor_has_device_type(&receive->whole);
     by[begin(schedule, team, COLL_ALLTOALL, send->each, has_device_type)](schedule, team, send, receive);
     end(team->node);
@@ -113,12 +121,16 @@ static bool reduces_in_slots(struct schedule *schedule, struct team *team, enum 
 }
 
 void reduce_measured(struct schedule *schedule, struct team *team, struct vector vector, int root) {
+    if (reduce_mapped(schedule, team, vector, root))
+        return;
     bool in_slots = reduces_in_slots(schedule, team, COLL_REDUCE, vector.count);
     (in_slots ? reduce_shared : reduce_halving)(schedule, team, vector, root);
     end(team->node);
 }
 
 void allreduce_measured(struct schedule *schedule, struct team *team, struct vector vector) {
+    if (allreduce_mapped(schedule, team, vector))
+        return;
     bool in_slots = reduces_in_slots(schedule, team, COLL_ALLREDUCE, vector.count);
     (in_slots ? allreduce_shared : allreduce_halving)(schedule, team, vector);
     end(team->node);
@@ -126,6 +138,8 @@ void allreduce_measured(struct schedule *schedule, struct team *team, struct vec
 
 void reduce_scatter_measured(struct schedule *schedule, struct team *team, struct vector vector,
                              const struct blocks *shares) {
+    if (reduce_scatter_mapped(schedule, team, vector, shares))
+        return;
     bool in_slots = reduces_in_slots(schedule, team, COLL_REDUCE_SCATTER, vector.count);
     (in_slots ? reduce_scatter_shared : reduce_scatter_halving)(schedule, team, vector, shares);
     end(team->node);

@@ -126,6 +126,7 @@ struct node {
 
     struct node_tree *tree;                 /* NULL for two ranks */
     struct tuning *tuning;                  /* NULL until the first large call */
+    struct node_mappings *mappings; /* likewise; see mapped.c */
     uint64_t first_banked[COLL_FORM_COUNT]; /* some rank began the calls before these without the memory */
     struct node_bank banks[NONBLOCKING_BANKS + PERSISTENT_BANKS];
     int *ranks;     /* all of them twice, so that the others are one range */
@@ -403,6 +404,19 @@ static inline void node_end_sync(struct node *node) {
 /* Scatters blocks that are short enough for one round, and returns 0. Else it only tells the root's size of a
  * block to all, and returns that, or 0 on failure. */
 int64_t scatter_first_round(struct schedule *schedule, struct team *team, const struct rooted *args);
+
+/* These return false, having moved no data, unless the ranks' buffers are mappable. All ranks get one answer.
+ */
+bool bcast_mapped(struct schedule *schedule, struct team *team, struct cursor data, int root);
+bool rooted_mapped(struct schedule *schedule, struct team *team, const struct rooted *args);
+bool allgather_mapped(struct schedule *schedule, struct team *team, struct cursor mine,
+                      const struct blocks *all);
+bool alltoall_mapped(struct schedule *schedule, struct team *team, const struct blocks *send,
+                     const struct blocks *receive);
+bool reduce_mapped(struct schedule *schedule, struct team *team, struct vector vector, int root);
+bool allreduce_mapped(struct schedule *schedule, struct team *team, struct vector vector);
+bool reduce_scatter_mapped(struct schedule *schedule, struct team *team, struct vector vector,
+                           const struct blocks *shares);
 
 /* From byte `done` of each block. Returns false if some rank's blocks are not contiguous, or on failure. */
 bool alltoall_by_cma(struct schedule *schedule, struct team *team, const struct blocks *send,
