@@ -24,4 +24,7 @@ if(NOT TERN_SANITIZE)
     tern_test(allocation RANKS 2 ARGS the_limit_on_descriptors_is_no_error)
     tern_test(allocation RANKS 2 ARGS the_limit_on_mappings_is_no_error)
 
+    tern_test(malloc RANKS 2 FLAGS --shared-heap)
+    tern_test(malloc RANKS 2 ENV EXPECT_PRIVATE=1 ARGS every_form_is_served)
+    tern_python_test(test_programs)
 endif()

@@ -38,20 +38,31 @@ static void put_first(struct words *variables, const char *name, const char *ite
         environment_set(variables, text_format("%s=%s:%s", name, item, users));
 }
 
-bool libraries_inject(const struct local_world *world, struct words *variables) {
-    char *path = own_library(INJECTOR);
+/* Names one of Tern's files in a list of the loader's, for that flag. */
+static bool add_library(const struct local_world *world, struct words *variables, const char *flag,
+                        const char *list, const char *name) {
+    char *path = own_library(name);
     const char *cause = !path || access(path, R_OK) != 0 ? strerror(errno)
                         : strchr(path, ':')              ? "the loader takes no path with a colon in it"
-                                                         : NULL;
-    if (cause) {
-        local_world_fail(world, STATUS_LAUNCHER_ERROR, "-inject on %s: cannot read %s: %s", tree_own_name(),
+                        : strchr(path, ' ') && !strcmp(list, "LD_PRELOAD")
+                            ? "the loader preloads no path with a space in it"
+                            : NULL;
+    if (cause)
+        local_world_fail(world, STATUS_LAUNCHER_ERROR, "%s on %s: cannot read %s: %s", flag, tree_own_name(),
                          path ? path : "mpiexec's own path", cause);
-    } else {
-        put_first(variables, "LD_AUDIT", path);
-        put_first(variables, "GLIBC_TUNABLES", ROOM_FOR_THREAD_STORAGE);
-    }
+    else
+        put_first(variables, list, path);
     free(path);
     return !cause;
+}
+
+bool libraries_inject(const struct local_world *world, struct words *variables) {
+    put_first(variables, "GLIBC_TUNABLES", ROOM_FOR_THREAD_STORAGE);
+    return add_library(world, variables, "-inject", "LD_AUDIT", INJECTOR);
+}
+
+bool libraries_share_heap(const struct local_world *world, struct words *variables) {
+    return add_library(world, variables, "-shared-heap", "LD_PRELOAD", "libtern-heap.so");
 }
 
 bool libraries_open_mpi_has_stopped(const char *errors, size_t length) {

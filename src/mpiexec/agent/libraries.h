@@ -10,6 +10,9 @@ bool libraries_are_terns(const struct runnable *runnable);
 /* Makes these variables ask for src/inject. On failure it tells the root. */
 bool libraries_inject(const struct local_world *world, struct words *variables);
 
+/* The same for src/preload. */
+bool libraries_share_heap(const struct local_world *world, struct words *variables);
+
 /* Whether what a rank wrote to stderr has the message that boot/wire/open_mpi.h provokes. */
 bool libraries_open_mpi_has_stopped(const char *errors, size_t length);
 

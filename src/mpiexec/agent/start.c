@@ -54,6 +54,8 @@ static bool prepare_program(const struct local_world *world, int appnum, struct 
     int error = runnable_find(runnable, program);
     if (error)
         return cannot_run(world, program->arguments.items[0], error);
+    if (plan->shares_heap && !libraries_share_heap(world, &runnable->environment))
+        return false;
     if (plan->injection == INJECT_NEVER ||
         (plan->injection == INJECT_IF_NEEDED && libraries_are_terns(runnable)))
         return true;

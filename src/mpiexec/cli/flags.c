@@ -22,6 +22,7 @@ static const char help[] =
     "  -l                    start each line of output with its rank\n"
     "  -outfile-pattern P    write stdout to files; %r is the rank, %h the host\n"
     "  -inject               use Tern even if the program has an RPATH to another MPI\n"
+    "  -shared-heap          let ranks map each other's large mallocs, to copy once\n"
     "  -check                look for wrong use of MPI\n"
     "  -profile[=FILE]       say where the time went; with a file, as an HTML page\n"
     "  -trace FILE           write a timeline for Perfetto\n"
@@ -256,6 +257,7 @@ const struct flag flags[] = {
     {"disable-auto-cleanup", read_switch, JOB(survives_failures)},
     {"enable-auto-cleanup", read_switch, JOB(survives_failures), .text = "off"},
     {"inject", read_switch, JOB(injects)},
+    {"shared-heap", read_switch, JOB(shares_heap)},
     {"v verbose", read_setting, JOB(environment.assigned), .text = "TERN_VERBOSE=1"},
     {"check", read_setting, JOB(environment.assigned), .text = "TERN_CHECK=1"},
     {"profile", read_profile, JOB(environment.assigned)},

@@ -94,6 +94,7 @@ static void make_plan(struct options *options, struct launch *launch) {
     plan->survives_failures = options->survives_failures;
     /* The tools are in Tern's library, so a program that loads another would run without them. */
     bool has_tools = settings.check || settings.profile || settings.profile_file || settings.trace;
+    plan->shares_heap = options->shares_heap;
     plan->injection = options->injects ? INJECT_ALWAYS : has_tools ? INJECT_IF_NEEDED : INJECT_NEVER;
     plan->hosts_differ = options->hosts_differ;
     plan->names_other_mpis = settings.verbose;

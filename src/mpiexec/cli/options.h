@@ -39,7 +39,7 @@ struct options {
     struct output_patterns patterns;
     char *input_rank, *universe_size, *memory_kinds;
     int timeout_seconds;
-    bool prints_exit_codes, survives_failures, injects;
+    bool prints_exit_codes, survives_failures, injects, shares_heap;
 };
 
 void options_parse(struct options *options, int argument_count, char **arguments);

@@ -143,6 +143,7 @@ static void start(struct pmi_spawn *request) {
         parents->universe_size < 0 ? -1 : (int)max64(parents->universe_size, parents->size + plan->size);
     plan->survives_failures = parents->survives_failures;
     plan->hosts_differ = parents->hosts_differ;
+    plan->shares_heap = parents->shares_heap;
     plan->injection = parents->injection;
     plan->names_other_mpis = parents->names_other_mpis;
     plan->input_rank = -1;

@@ -54,6 +54,7 @@ void plan_transfer(struct codec *codec, struct launch_plan *plan) {
     codec_bool(codec, &plan->input_is_inherited);
     codec_bool(codec, &plan->survives_failures);
     codec_bool(codec, &plan->is_spawned);
+    codec_bool(codec, &plan->shares_heap);
     codec_bool(codec, &plan->hosts_differ);
     codec_int(codec, &plan->injection, INJECT_NEVER, INJECT_ALWAYS);
     codec_bool(codec, &plan->names_other_mpis);

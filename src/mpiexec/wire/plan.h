@@ -33,7 +33,7 @@ struct launch_plan {
     int *host_of, *node_of;
     int input_rank;          /* who gets stdin, or -1 */
     bool input_is_inherited; /* it reads mpiexec's own descriptor */
-    bool survives_failures, is_spawned;
+    bool survives_failures, is_spawned, shares_heap;
     bool hosts_differ;     /* each has its own PATH */
     bool names_other_mpis; /* see libraries.h */
     int injection;
