@@ -32,8 +32,7 @@ static const char help[] =
     "  -launcher KIND        reach other hosts by ssh, rsh, slurm or fork\n"
     "  -iface NAME           the network interface for messages\n"
     "  -v, -version          name the launcher and transports; name the release\n"
-    "A flag takes one dash or two, and its value after a space or '='.\n"
-    "`man mpiexec` lists all flags, and the variables and exit statuses.\n";
+    "Flags take - or --, and a value after a space or '='. `man mpiexec` has more.\n";
 
 /* Build systems look for HYDRA here to learn which flags they may use. */
 static const char version[] =
