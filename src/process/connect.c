@@ -46,18 +46,19 @@ int dynamic_abandon(struct comm *comm, int error) {
 }
 
 /* A time of 0 or less is no limit. */
-static int accept_or_connect(int (*reach)(const char *, int64_t, int *), int64_t seconds, const char *name,
-                             struct info *info, int root, struct comm *comm, struct comm **result) {
+static int accept_or_connect(int (*reach)(const char *, int64_t, struct oob_socket *), int64_t seconds,
+                             const char *name, struct info *info, int root, struct comm *comm,
+                             struct comm **result) {
     struct bootstrap_group bootstrap = bootstrap_group_of(comm);
     TRY(bootstrap_agree(&bootstrap, MPI_SUCCESS, &root));
-    int fd = -1, error = MPI_SUCCESS;
+    struct oob_socket socket = {.fd = -1};
+    int error = MPI_SUCCESS;
     if (comm->rank == root) {
         seconds = info_find_number(info, "timeout", seconds);
-        error = reach(name, seconds > 0 ? seconds : NO_TIME_LIMIT, &fd);
+        error = reach(name, seconds > 0 ? seconds : NO_TIME_LIMIT, &socket);
     }
-    error = oob_intercomm(&bootstrap, root, fd, error, MPI_ERR_PORT, result);
-    if (fd >= 0)
-        close(fd);
+    error = oob_intercomm(&bootstrap, root, socket, error, MPI_ERR_PORT, result);
+    oob_close(&socket);
     if (!error)
         errhandler_inherit(&(*result)->object, &comm->object);
     return error;
@@ -94,11 +95,25 @@ int dynamic_abandon_join(int fd, int error) {
     return error;
 }
 
+/* The two ends share no secret, so this keeps out those who listen, and not those who alter. */
+static int encrypt_join(struct oob_socket *socket) {
+    static const uint8_t no_secret[BOOT_SECRET_BYTES];
+    struct challenge mine = oob_challenge(socket->fd), theirs;
+    int failure = oob_sendrecv(socket->fd, &mine, sizeof mine, &theirs, sizeof theirs, NO_TIME_LIMIT);
+    if (failure)
+        return error_new(MPI_ERR_OTHER, "cannot talk to the socket's other end: %s", strerror(failure));
+    return oob_encrypt(socket, &mine, &theirs, no_secret, MPI_ERR_OTHER);
+}
+
 int dynamic_join(int fd, struct comm **result) {
     TRY(exchange_magic(fd, false));
     struct bootstrap_group alone =
         bootstrap_group_by_tag(group_from_range(NULL, job.rank, 1, 1), DYNAMIC_TAG);
-    int error = oob_intercomm(&alone, 0, fd, MPI_SUCCESS, MPI_ERR_OTHER, result);
+    struct oob_socket socket = {.fd = fd};
+    int error = encrypt_join(&socket);
+    if (!error)
+        error = oob_intercomm(&alone, 0, socket, MPI_SUCCESS, MPI_ERR_OTHER, result);
+    tls_free(socket.tls);
     group_release(alone.group);
     if (!error && comm_from_handle(MPI_COMM_SELF))
         errhandler_inherit(&(*result)->object, &comm_self.object);

@@ -1,6 +1,8 @@
 #include "process/oob.h"
 
 #include "base/deadline.h"
+#include "base/settings.h"
+#include "base/threads.h"
 #include "diagnose/diagnose.h"
 #include "engine/engine.h"
 #include "engine/progress/wait.h"
@@ -35,47 +37,121 @@ static int count_bytes(ssize_t result, int64_t *done) {
     return result > 0 ? 0 : result == 0 ? ECONNRESET : errno == EAGAIN || errno == EINTR ? 0 : errno;
 }
 
-int oob_sendrecv(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t their_bytes,
-                 int64_t seconds) {
+static ssize_t send_some(struct oob_socket socket, void *from, int64_t bytes) {
+    return socket.tls ? tls_send(socket.tls, &(struct iovec){from, (size_t)bytes}, 1)
+                      : send(socket.fd, from, (size_t)bytes, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static ssize_t receive_some(struct oob_socket socket, void *to, int64_t bytes) {
+    return socket.tls ? tls_receive(socket.tls, &(struct iovec){to, (size_t)bytes}, 1)
+                      : recv(socket.fd, to, (size_t)bytes, MSG_DONTWAIT);
+}
+
+static int exchange(struct oob_socket socket, const void *mine, int64_t my_bytes, void *theirs,
+                    int64_t their_bytes, int64_t seconds) {
     struct deadline deadline = deadline_after_seconds(seconds);
     for (int64_t sent = 0, received = 0, interval = SHORTEST_INTERVAL_NS;;) {
         if (sent < my_bytes)
-            TRY(count_bytes(
-                send(fd, address_add(mine, sent), (size_t)(my_bytes - sent), MSG_DONTWAIT | MSG_NOSIGNAL),
-                &sent));
+            TRY(count_bytes(send_some(socket, address_add(mine, sent), my_bytes - sent), &sent));
         if (received < their_bytes)
-            TRY(count_bytes(
-                recv(fd, address_add(theirs, received), (size_t)(their_bytes - received), MSG_DONTWAIT),
-                &received));
+            TRY(count_bytes(receive_some(socket, address_add(theirs, received), their_bytes - received),
+                            &received));
         short events = (short)((sent < my_bytes ? POLLOUT : 0) | (received < their_bytes ? POLLIN : 0));
         if (!events)
             return 0;
         if (deadline_has_passed(&deadline))
             return ETIMEDOUT;
-        oob_poll(&(struct pollfd){.fd = fd, .events = events}, 1, &interval);
+        oob_poll(&(struct pollfd){.fd = socket.fd, .events = events}, 1, &interval);
     }
+}
+
+int oob_sendrecv(int fd, const void *mine, int64_t my_bytes, void *theirs, int64_t their_bytes,
+                 int64_t seconds) {
+    return exchange((struct oob_socket){fd, NULL}, mine, my_bytes, theirs, their_bytes, seconds);
+}
+
+void oob_close(struct oob_socket *socket) {
+    tls_free(socket->tls);
+    if (socket->fd >= 0)
+        close(socket->fd);
+    *socket = (struct oob_socket){-1, NULL};
+}
+
+struct challenge oob_challenge(int fd) {
+    struct challenge challenge = challenge_new();
+    challenge.tls_policy = (uint8_t)tls_policy_for(fd);
+    return challenge;
+}
+
+struct handshake_step {
+    struct tls *tls;
+    int failure;
+};
+
+static void *run_step(void *argument) {
+    struct handshake_step *step = argument;
+    step->failure = tls_handshake(step->tls);
+    return NULL;
+}
+
+/* The caller's stack may be too small. */
+static int step_on_own_thread(struct tls *tls) {
+    struct handshake_step step = {tls, 0};
+    pthread_t thread;
+    TRY(threads_start_outsider(&thread, "tern-tls", run_step, &step));
+    pthread_join(thread, NULL);
+    return step.failure;
+}
+
+static int shake_hands(struct oob_socket socket) {
+    struct deadline deadline = deadline_after_seconds(settings.network_timeout);
+    int failure;
+    tls_preload();
+    while ((failure = step_on_own_thread(socket.tls)) == EAGAIN) {
+        struct pollfd watched = {.fd = socket.fd, .events = POLLIN};
+        for (int64_t interval = SHORTEST_INTERVAL_NS; !watched.revents; oob_poll(&watched, 1, &interval))
+            if (deadline_has_passed(&deadline))
+                return ETIMEDOUT;
+    }
+    return failure;
+}
+
+/* The two ends of MPI_Comm_join are alike, so the nonces decide which is the server. */
+int oob_encrypt(struct oob_socket *socket, const struct challenge *mine, const struct challenge *theirs,
+                const uint8_t key[BOOT_SECRET_BYTES], int error_class) {
+    enum tls_choice choice = tls_choose(mine->tls_policy, theirs->tls_policy);
+    if (choice != TLS_USED)
+        return choice == TLS_UNUSED ? MPI_SUCCESS : error_new(error_class, TLS_DISPUTE_TEXT);
+    bool is_server = memcmp(mine->nonce, theirs->nonce, sizeof mine->nonce) < 0;
+    struct challenge both[] = {is_server ? *mine : *theirs, is_server ? *theirs : *mine};
+    socket->tls = tls_new(socket->fd, is_server, key, keyed_hash(key, both, sizeof both));
+    int failure = shake_hands(*socket);
+    return failure ? error_new(error_class, "the TLS handshake failed: %s", strerror(failure)) : MPI_SUCCESS;
 }
 
 struct socket_conn {
     struct leader_conn conn;
-    int fd, error_class;
+    struct oob_socket socket;
+    int error_class;
 };
 
 static int sendrecv(const struct leader_conn *conn, const void *mine, int64_t my_bytes, void *theirs,
                     int64_t their_bytes) {
     const struct socket_conn *socket = (const struct socket_conn *)conn;
-    int failure = oob_sendrecv(socket->fd, mine, my_bytes, theirs, their_bytes, NO_TIME_LIMIT);
+    int failure = exchange(socket->socket, mine, my_bytes, theirs, their_bytes, NO_TIME_LIMIT);
+    if (failure == EBADMSG)
+        return error_new(socket->error_class, "data from the other group was altered on its way");
     if (failure)
         return error_new(socket->error_class, "the other group went away while connecting: %s",
                          strerror(failure));
     return MPI_SUCCESS;
 }
 
-int oob_intercomm(const struct bootstrap_group *bootstrap, int root, int fd, int error, int error_class,
-                  struct comm **result) {
-    struct socket_conn socket = {{sendrecv}, fd, error_class};
+int oob_intercomm(const struct bootstrap_group *bootstrap, int root, struct oob_socket socket, int error,
+                  int error_class, struct comm **result) {
+    struct socket_conn over_socket = {{sendrecv}, socket, error_class};
     TRY(bootstrap_bcast_error(bootstrap, root, error, error_class));
-    return intercomm_from_bootstrap(bootstrap, root, &socket.conn, MPI_SUCCESS, result);
+    return intercomm_from_bootstrap(bootstrap, root, &over_socket.conn, MPI_SUCCESS, result);
 }
 
 struct sockaddr_un oob_local_address(const char *kind, uint64_t number) {

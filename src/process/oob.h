@@ -3,12 +3,28 @@
 #pragma once
 
 #include "derive/bootstrap.h"
+#include "transport/tcp/handshake.h"
+#include "transport/tcp/tls.h"
 
 #include <poll.h>
 #include <sys/un.h>
 
 /* In place of a number of seconds. */
 #define NO_TIME_LIMIT INT64_MAX
+
+struct oob_socket {
+    int fd;          /* or -1 */
+    struct tls *tls; /* or NULL */
+};
+
+void oob_close(struct oob_socket *socket);
+
+/* A new challenge, with this end's TLS policy for the socket. */
+struct challenge oob_challenge(int fd);
+
+/* Starts TLS if the challenges that the two ends have exchanged call for it. */
+int oob_encrypt(struct oob_socket *socket, const struct challenge *mine, const struct challenge *theirs,
+                const uint8_t key[BOOT_SECRET_BYTES], int error_class);
 
 /* Waits a little for the descriptors, for longer each time, and makes progress. `interval` starts at 0. */
 void oob_poll(struct pollfd *watched, int count, int64_t *interval);
@@ -19,8 +35,8 @@ int oob_sendrecv(int fd, const void *mine, int64_t my_bytes, void *theirs, int64
 
 /* Makes an intercommunicator over the root's socket, which stays open. If the root has an error instead, all
  * fail with `error_class`, as they do if the socket breaks. */
-int oob_intercomm(const struct bootstrap_group *bootstrap, int root, int fd, int error, int error_class,
-                  struct comm **result);
+int oob_intercomm(const struct bootstrap_group *bootstrap, int root, struct oob_socket socket, int error,
+                  int error_class, struct comm **result);
 
 /* Abstract, so it vanishes with its socket. */
 struct sockaddr_un oob_local_address(const char *kind, uint64_t number);

@@ -50,6 +50,7 @@ struct open_port {
         int fd;
         size_t present;
         struct port_message greeting;
+        struct challenge own;
     } clients[MOST_CLIENTS]; /* the oldest first; they belong to the thread that is accepting */
 };
 
@@ -163,9 +164,10 @@ static struct port_client take_client(struct open_port *port, int index) {
     return client;
 }
 
-static bool client_confirms(const struct open_port *port, const struct port_client *client) {
+static bool client_confirms(const struct open_port *port, struct port_client *client) {
     const struct challenge *theirs = &client->greeting.challenge;
-    struct port_message answer = {challenge_new(), mac_of(port->secret, STEP_ANSWER, theirs)};
+    client->own = oob_challenge(client->fd);
+    struct port_message answer = {client->own, mac_of(port->secret, STEP_ANSWER, theirs)};
     uint64_t confirmation;
     return theirs->magic == HANDSHAKE_MAGIC &&
            client->greeting.mac == mac_of(port->secret, STEP_GREETING, theirs) &&
@@ -174,8 +176,8 @@ static bool client_confirms(const struct open_port *port, const struct port_clie
            confirmation == mac_of(port->secret, STEP_CONFIRMATION, &answer.challenge);
 }
 
-/* Returns the socket of a client that has confirmed, or -1. */
-static int read_greetings(struct open_port *port) {
+/* Returns whether a client has confirmed. */
+static bool read_greetings(struct open_port *port, struct port_client *client) {
     for (int i = 0; i < port->client_count;) {
         int failure =
             read_message(port->clients[i].fd, &port->clients[i].greeting, &port->clients[i].present);
@@ -183,12 +185,12 @@ static int read_greetings(struct open_port *port) {
             i++;
             continue;
         }
-        struct port_client client = take_client(port, i);
-        if (!failure && client_confirms(port, &client))
-            return client.fd;
-        close(client.fd);
+        *client = take_client(port, i);
+        if (!failure && client_confirms(port, client))
+            return true;
+        close(client->fd);
     }
-    return -1;
+    return false;
 }
 
 static int accept_client(struct open_port *port, int listener) {
@@ -223,18 +225,20 @@ static int wait_for_client(struct open_port *port, struct pollfd *watched, int c
     return MPI_SUCCESS;
 }
 
-static int accept_one(struct open_port *port, struct deadline *deadline, int *fd) {
+static int accept_one(struct open_port *port, struct deadline *deadline, struct oob_socket *socket) {
     struct pollfd watched[MOST_LISTENERS + MOST_CLIENTS];
-    for (int64_t interval = 0; (*fd = read_greetings(port)) < 0;) {
+    struct port_client client;
+    for (int64_t interval = 0; !read_greetings(port, &client);) {
         TRY(wait_for_client(port, watched, list_watched(port, watched), deadline, &interval));
         for (int i = 0; i < port->listener_count; i++)
             if (watched[i].revents)
                 TRY(accept_client(port, port->listeners[i]));
     }
-    return MPI_SUCCESS;
+    socket->fd = client.fd;
+    return oob_encrypt(socket, &client.own, &client.greeting.challenge, port->secret, MPI_ERR_PORT);
 }
 
-int port_accept(const char *name, int64_t seconds, int *fd) {
+int port_accept(const char *name, int64_t seconds, struct oob_socket *socket) {
     struct deadline deadline = deadline_after_seconds(seconds);
     struct open_port *port;
     TRY(port_find(name, false, &port));
@@ -242,7 +246,7 @@ int port_accept(const char *name, int64_t seconds, int *fd) {
     for (int64_t interval = 0; !error && atomic_exchange(&port->is_accepting, true);)
         error = wait_for_client(port, NULL, 0, &deadline, &interval);
     if (!error) {
-        error = accept_one(port, &deadline, fd);
+        error = accept_one(port, &deadline, socket);
         atomic_store(&port->is_accepting, false);
     }
     port_release(port);
@@ -253,10 +257,9 @@ int port_accept(const char *name, int64_t seconds, int *fd) {
 
 struct port_attempt {
     uint8_t secret[BOOT_SECRET_BYTES];
-    struct port_message greeting;
     int count;
     struct pollfd sockets[MOST_ADDRESSES]; /* POLLOUT until it has greeted; -1 once it has failed */
-    struct port_message answers[MOST_ADDRESSES];
+    struct port_message greetings[MOST_ADDRESSES], answers[MOST_ADDRESSES];
     size_t present[MOST_ADDRESSES];
     int failure;  /* the most informative errno so far */
     bool is_gone; /* a host has said that the port is not there */
@@ -303,14 +306,16 @@ static int start_connecting(const char *name, struct port_attempt *attempt) {
 /* Returns 0 once this socket has committed, EAGAIN before, or else an errno. */
 static int advance(struct port_attempt *attempt, int index) {
     struct pollfd *socket = &attempt->sockets[index];
-    struct port_message *answer = &attempt->answers[index];
+    struct port_message *greeting = &attempt->greetings[index], *answer = &attempt->answers[index];
     if (socket->events == POLLOUT) {
         socket->events = POLLIN;
-        TRY(oob_sendrecv(socket->fd, &attempt->greeting, sizeof attempt->greeting, NULL, 0, NO_TIME_LIMIT));
+        greeting->challenge = oob_challenge(socket->fd);
+        greeting->mac = mac_of(attempt->secret, STEP_GREETING, &greeting->challenge);
+        TRY(oob_sendrecv(socket->fd, greeting, sizeof *greeting, NULL, 0, NO_TIME_LIMIT));
         socket_tune(socket->fd);
     }
     TRY(read_message(socket->fd, answer, &attempt->present[index]));
-    if (answer->mac != mac_of(attempt->secret, STEP_ANSWER, &attempt->greeting.challenge))
+    if (answer->mac != mac_of(attempt->secret, STEP_ANSWER, &greeting->challenge))
         return EPROTO;
     uint64_t confirmation = mac_of(attempt->secret, STEP_CONFIRMATION, &answer->challenge);
     return oob_sendrecv(socket->fd, &confirmation, sizeof confirmation, NULL, 0, NO_TIME_LIMIT);
@@ -324,7 +329,7 @@ static int count_sockets(const struct port_attempt *attempt, short events) {
 }
 
 /* An address that stays silent gets little time once another has said that the port is gone. */
-static int await_answer(struct port_attempt *attempt, int64_t seconds, int *fd) {
+static int await_answer(struct port_attempt *attempt, int64_t seconds, struct oob_socket *socket) {
     struct deadline to_accept = deadline_after_seconds(seconds);
     struct deadline to_reach = deadline_after_seconds(min64(seconds, settings.network_timeout));
     struct deadline after_refusal = deadline_after_seconds(1);
@@ -343,9 +348,10 @@ static int await_answer(struct port_attempt *attempt, int64_t seconds, int *fd) 
             int failure =
                 attempt->sockets[i].fd >= 0 && attempt->sockets[i].revents ? advance(attempt, i) : EAGAIN;
             if (!failure) {
-                *fd = attempt->sockets[i].fd;
+                socket->fd = attempt->sockets[i].fd;
                 attempt->sockets[i].fd = -1;
-                return MPI_SUCCESS;
+                return oob_encrypt(socket, &attempt->greetings[i].challenge, &attempt->answers[i].challenge,
+                                   attempt->secret, MPI_ERR_PORT);
             }
             if (failure != EAGAIN)
                 note_failure(attempt, i, failure);
@@ -356,11 +362,10 @@ static int await_answer(struct port_attempt *attempt, int64_t seconds, int *fd) 
     return error_new(MPI_ERR_PORT, "cannot reach the port: %s", strerror(attempt->failure));
 }
 
-int port_connect(const char *name, int64_t seconds, int *fd) {
-    struct port_attempt attempt = {.greeting.challenge = challenge_new(), .failure = ETIMEDOUT};
+int port_connect(const char *name, int64_t seconds, struct oob_socket *socket) {
+    struct port_attempt attempt = {.failure = ETIMEDOUT};
     TRY(start_connecting(name, &attempt));
-    attempt.greeting.mac = mac_of(attempt.secret, STEP_GREETING, &attempt.greeting.challenge);
-    int error = await_answer(&attempt, seconds, fd);
+    int error = await_answer(&attempt, seconds, socket);
     for (int i = 0; i < attempt.count; i++)
         if (attempt.sockets[i].fd >= 0)
             close(attempt.sockets[i].fd);

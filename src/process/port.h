@@ -13,7 +13,8 @@ int port_close(const char *name);
 /* Whether the text looks like what port_open gives. */
 bool port_is_name(const char *text);
 
-/* Both give a socket whose other end has confirmed the connection. Their errors have the class MPI_ERR_PORT.
+/* Both give a socket whose other end has confirmed the connection, for oob_close even after an error. Their
+ * errors have the class MPI_ERR_PORT.
  */
-int port_accept(const char *name, int64_t seconds, int *fd);
-int port_connect(const char *name, int64_t seconds, int *fd);
+int port_accept(const char *name, int64_t seconds, struct oob_socket *socket);
+int port_connect(const char *name, int64_t seconds, struct oob_socket *socket);

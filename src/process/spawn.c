@@ -29,7 +29,7 @@ static int as_spawn_error(int error, const char *context) {
     return error_new(MPI_ERR_SPAWN, "%s: %s", context, text);
 }
 
-static int start_children(const struct spawn_args *args, int *fd) {
+static int start_children(const struct spawn_args *args, struct oob_socket *socket) {
     bool may_be_elsewhere, are_connecting;
     char port[PORT_NAME_BYTES];
     TRY(spawn_error(boot_prepare_to_spawn(&may_be_elsewhere)));
@@ -39,7 +39,7 @@ static int start_children(const struct spawn_args *args, int *fd) {
     int error = spawn_error(boot_spawn(args->programs, args->program_count, port, &are_connecting));
     if (!error) {
         int64_t seconds = are_connecting ? 2 * settings.network_timeout : settings.connect_timeout;
-        error = as_spawn_error(port_accept(port, seconds ? seconds : NO_TIME_LIMIT, fd),
+        error = as_spawn_error(port_accept(port, seconds ? seconds : NO_TIME_LIMIT, socket),
                                "the children did not reach their parent in MPI_Init");
     }
     port_close(port);
@@ -72,16 +72,16 @@ int dynamic_spawn_multiple(int count, char **commands, char ***arguments, const 
                            int *codes) {
     struct spawn_args args = {0};
     struct bootstrap_group bootstrap = bootstrap_group_of(comm);
-    int fd = -1, error = MPI_SUCCESS;
+    struct oob_socket socket = {.fd = -1};
+    int error = MPI_SUCCESS;
     TRY(bootstrap_agree(&bootstrap, MPI_SUCCESS, &root));
     if (comm->rank == root)
         error = spawn_args_parse(&args, count, commands, arguments, most, infos);
     if (comm->rank == root && !error)
-        error = start_children(&args, &fd);
+        error = start_children(&args, &socket);
     int sharing_error = bcast_counts(&bootstrap, root, &args);
-    error = oob_intercomm(&bootstrap, root, fd, first_error(error, sharing_error), MPI_ERR_SPAWN, result);
-    if (fd >= 0)
-        close(fd);
+    error = oob_intercomm(&bootstrap, root, socket, first_error(error, sharing_error), MPI_ERR_SPAWN, result);
+    oob_close(&socket);
     if (codes != MPI_ERRCODES_IGNORE && codes && !sharing_error)
         fill_codes(&args, error, codes);
     spawn_args_free(&args);
@@ -102,24 +102,23 @@ int dynamic_spawn(const char *command, char **arguments, int most, struct info *
 static handle_t parent_handle;
 static int parent_error;
 
-static int connect_to_port(int *fd) {
+static int connect_to_port(struct oob_socket *socket) {
     char port[PORT_NAME_BYTES];
     if (!boot_parent_port(port, sizeof port))
         return error_new(MPI_ERR_SPAWN, "the launcher says that this job was spawned, but not by whom");
-    return as_spawn_error(port_connect(port, NO_TIME_LIMIT, fd), "cannot reach the parent");
+    return as_spawn_error(port_connect(port, NO_TIME_LIMIT, socket), "cannot reach the parent");
 }
 
 static void connect_parent(void) {
     struct comm *parent;
-    int fd = -1;
+    struct oob_socket socket = {.fd = -1};
     runtime_connect();
     boot_set_connected(true);
-    int error = job.rank == 0 ? connect_to_port(&fd) : MPI_SUCCESS;
+    int error = job.rank == 0 ? connect_to_port(&socket) : MPI_SUCCESS;
     struct bootstrap_group everybody =
         bootstrap_group_by_tag(group_from_range(NULL, 0, 1, job.size), DYNAMIC_TAG);
-    parent_error = oob_intercomm(&everybody, 0, fd, error, MPI_ERR_SPAWN, &parent);
-    if (fd >= 0)
-        close(fd);
+    parent_error = oob_intercomm(&everybody, 0, socket, error, MPI_ERR_SPAWN, &parent);
+    oob_close(&socket);
     group_release(everybody.group);
     if (parent_error)
         return;

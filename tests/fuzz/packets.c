@@ -98,7 +98,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
         start();
     if (!bytes || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0)
         return 0;
-    channel_connect(target->channel, ends[0]);
+    channel_connect(target->channel, ends[0], NULL);
     lane_move_packets(target->lane, NULL);
     struct request *requests[TRANSFERS];
     for (int i = 0; i < TRANSFERS; i++)

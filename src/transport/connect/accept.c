@@ -23,6 +23,7 @@ struct pending_connection {
     struct net_event readable, deadline;
     struct list in_unauthenticated;
     int fd;
+    struct tls *tls;
     struct challenge challenge;
     struct handshake_request request;
     size_t present;
@@ -46,13 +47,18 @@ bool connect_write(int fd, const void *message, size_t bytes) {
     return send(fd, message, bytes, MSG_NOSIGNAL) == (ssize_t)bytes;
 }
 
+static void unlist(struct pending_connection *pending) {
+    unauthenticated_count -= !list_is_empty(&pending->in_unauthenticated);
+    list_leave(&pending->in_unauthenticated);
+}
+
 /* Returns its descriptor. */
 static int pending_release(struct pending_connection *pending) {
     int fd = pending->fd;
     net_event_unwatch(fd);
     net_event_cancel(&pending->deadline);
-    list_remove(&pending->in_unauthenticated);
-    unauthenticated_count--;
+    unlist(pending);
+    tls_free(pending->tls);
     free(pending);
     return fd;
 }
@@ -74,30 +80,60 @@ static bool request_is_good(const struct handshake_request *request, const struc
            request->client_lane % NETWORK_GENERATION < NETWORK_LANES && request->server_lane < NETWORK_LANES;
 }
 
+static bool send_reply(const struct pending_connection *pending, enum handshake_result kind) {
+    struct handshake_reply reply = {kind, 0};
+    if (kind != HANDSHAKE_REFUSED)
+        reply.mac = handshake_reply_mac(&reply, &pending->request, job.secret);
+    return connect_write(pending->fd, &reply, sizeof reply);
+}
+
+static void turn_away(struct pending_connection *pending, enum handshake_result kind) {
+    send_reply(pending, kind);
+    close(pending_release(pending));
+}
+
+static void admit(struct pending_connection *pending) {
+    const struct handshake_request *request = &pending->request;
+    struct channel *channel = channel_find(request->server_lane, request->client, request->client_lane);
+    if (channel->is_connect_over || connect_has_priority(channel)) {
+        turn_away(pending, HANDSHAKE_DUPLICATE);
+    } else if (send_reply(pending, HANDSHAKE_ACCEPTED)) {
+        struct tls *tls = pending->tls;
+        pending->tls = NULL;
+        connect_succeed(channel, pending_release(pending), tls);
+    } else {
+        close(pending_release(pending));
+    }
+}
+
 static void reply_to(struct pending_connection *pending) {
     const struct handshake_request *request = &pending->request;
-    struct handshake_reply reply = {HANDSHAKE_REFUSED, 0};
-    struct channel *channel = NULL;
-    if (request_is_good(request, &pending->challenge)) {
-        channel = channel_find(request->server_lane, request->client, request->client_lane);
-        reply.kind = channel->is_connect_over || connect_has_priority(channel) ? HANDSHAKE_DUPLICATE
-                                                                               : HANDSHAKE_ACCEPTED;
-        reply.mac = handshake_reply_mac(&reply, request, job.secret);
+    enum tls_choice choice = tls_choose(pending->challenge.tls_policy, request->challenge.tls_policy);
+    if (!request_is_good(request, &pending->challenge)) {
+        turn_away(pending, HANDSHAKE_REFUSED);
+    } else if (choice == TLS_DISPUTED) {
+        turn_away(pending, HANDSHAKE_TLS_DISPUTED);
+    } else if (choice == TLS_UNUSED) {
+        admit(pending);
+    } else {
+        unlist(pending);
+        pending->tls = tls_new(pending->fd, true, job.secret, request->mac);
+        send_reply(pending, HANDSHAKE_START_TLS);
+        net_event_watch(&pending->readable, pending->fd, EPOLLIN);
     }
-    int fd = pending_release(pending);
-    if (connect_write(fd, &reply, sizeof reply) && reply.kind == HANDSHAKE_ACCEPTED)
-        connect_succeed(channel, fd);
-    else
-        close(fd);
 }
 
 static void pending_read(struct net_event *event) {
     struct pending_connection *pending = container_of(event, struct pending_connection, readable);
-    int failure = connect_read(pending->fd, &pending->request, sizeof pending->request, &pending->present);
+    int failure = pending->tls ? tls_handshake(pending->tls)
+                               : connect_read(pending->fd, &pending->request, sizeof pending->request,
+                                              &pending->present);
     if (failure == EAGAIN)
         net_event_watch(event, pending->fd, EPOLLIN);
     else if (failure)
         close(pending_release(pending));
+    else if (pending->tls)
+        admit(pending);
     else
         reply_to(pending);
 }
@@ -110,6 +146,7 @@ static void start_handshake(int fd) {
     pending->readable.run = pending_read;
     pending->deadline.run = pending_time_out;
     pending->challenge = challenge_new();
+    pending->challenge.tls_policy = (uint8_t)tls_policy_for(fd);
     list_append(&unauthenticated, &pending->in_unauthenticated);
     unauthenticated_count++;
     connect_write(fd, &pending->challenge, sizeof pending->challenge);
@@ -149,6 +186,8 @@ void connect_listen(const char *transport) {
         log_fatal("this host has no interface \"%s\" that is up and has an address", settings.interface);
     if (!listener_count)
         log_fatal("this host has no network interface that is up, not even loopback");
+    if (settings.encrypt && job.host_count > 1)
+        tls_preload();
     for (int i = 0; i < listener_count; i++) {
         listeners[i].event.run = listener_accept;
         listeners[i].fd = fds[i];

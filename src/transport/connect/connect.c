@@ -20,8 +20,9 @@ struct address_attempt {
     struct net_event event; /* scheduled until it has a descriptor, and then watching that */
     struct connector *connector;
     int fd;
+    struct tls *tls;
     const char *failure;
-    bool is_refused, has_sent_request;
+    bool is_refused, has_sent_request, is_in_tls_handshake;
     size_t present;
     struct challenge challenge;
     struct handshake_request request;
@@ -47,7 +48,9 @@ static void attempt_close(struct address_attempt *attempt) {
         close(attempt->fd);
     }
     attempt->fd = -1;
-    attempt->has_sent_request = false;
+    tls_free(attempt->tls);
+    attempt->tls = NULL;
+    attempt->has_sent_request = attempt->is_in_tls_handshake = false;
     attempt->present = 0;
 }
 
@@ -64,10 +67,10 @@ void connect_cancel(struct channel *channel) {
     free(connector);
 }
 
-void connect_succeed(struct channel *channel, int fd) {
+void connect_succeed(struct channel *channel, int fd, struct tls *tls) {
     connect_cancel(channel);
     socket_tune(fd);
-    channel_connect(channel, fd);
+    channel_connect(channel, fd, tls);
 }
 
 bool connect_has_priority(const struct channel *channel) {
@@ -129,6 +132,7 @@ static void attempt_send_request(struct address_attempt *attempt) {
         .server = channel->peer,
         .client_lane = channel->set->lane + channel->remote_lane / NETWORK_GENERATION * NETWORK_GENERATION,
         .server_lane = channel->remote_lane % NETWORK_GENERATION};
+    attempt->request.challenge.tls_policy = (uint8_t)tls_policy_for(attempt->fd);
     attempt->request.mac =
         handshake_request_mac(&attempt->request, &attempt->challenge, attempt->connector->secret);
     attempt->has_sent_request = true;
@@ -140,12 +144,24 @@ static void attempt_send_request(struct address_attempt *attempt) {
 static void attempt_check_reply(struct address_attempt *attempt) {
     const struct handshake_reply *reply = &attempt->reply;
     int fd = attempt->fd;
+    struct tls *tls = attempt->tls;
+    enum tls_choice choice = tls_choose(attempt->request.challenge.tls_policy, attempt->challenge.tls_policy);
     if (reply->mac != handshake_reply_mac(reply, &attempt->request, attempt->connector->secret)) {
         attempt_fail(attempt, "another process answers there");
-    } else if (reply->kind == HANDSHAKE_ACCEPTED) {
+    } else if (choice == TLS_DISPUTED) {
+        struct channel *channel = attempt->connector->channel;
+        connect_cancel(channel);
+        channel_lose_contact(channel, memory_copy_text(TLS_DISPUTE_TEXT));
+    } else if (reply->kind == HANDSHAKE_START_TLS && !tls) {
+        attempt->tls = tls_new(fd, false, attempt->connector->secret, attempt->request.mac);
+        attempt->is_in_tls_handshake = true;
+        attempt->present = 0;
+        net_event_watch(&attempt->event, fd, EPOLLOUT);
+    } else if (reply->kind == HANDSHAKE_ACCEPTED && (tls || choice == TLS_UNUSED)) {
         net_event_unwatch(fd);
         attempt->fd = -1;
-        connect_succeed(attempt->connector->channel, fd);
+        attempt->tls = NULL;
+        connect_succeed(attempt->connector->channel, fd, tls);
     } else {
         attempt_again(attempt, HEAD_START); /* in case the peer dies before it connects here */
     }
@@ -156,6 +172,11 @@ static int attempt_advance(struct address_attempt *attempt) {
     if (attempt->fd < 0) {
         attempt->fd = socket_connect(&attempt->connector->addresses[attempt - attempt->connector->attempts]);
         return attempt->fd < 0 ? errno : EINPROGRESS;
+    }
+    if (attempt->is_in_tls_handshake) {
+        int failure = tls_handshake(attempt->tls);
+        attempt->is_in_tls_handshake = failure != 0;
+        return !failure || failure == EAGAIN ? EINPROGRESS : failure;
     }
     int failure =
         attempt->has_sent_request
@@ -173,7 +194,7 @@ static void attempt_run(struct net_event *event) {
     else if (failure == ECONNRESET)
         attempt_again(attempt, PAUSE_BEFORE_RETRY); /* see MOST_UNAUTHENTICATED */
     else if (failure)
-        attempt_fail(attempt, strerror(failure));
+        attempt_fail(attempt, failure == EBADMSG ? "the TLS handshake failed" : strerror(failure));
     else if (attempt->has_sent_request)
         attempt_check_reply(attempt);
     else

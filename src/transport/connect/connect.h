@@ -2,6 +2,7 @@
 #pragma once
 
 #include "transport/tcp/stream.h"
+#include "transport/tcp/tls.h"
 
 /* Opens the listeners, and makes network_address out of them and the transport's name. */
 void connect_listen(const char *transport);
@@ -28,8 +29,8 @@ struct peer_contact {
 /* For the caller to free; NULL if the peer is unknown. */
 struct peer_contact *contact_copy(struct process_name peer);
 
-/* Hands over an authenticated socket. */
-void channel_connect(struct channel *channel, int fd);
+/* Hands over an authenticated socket, and its TLS session or NULL. */
+void channel_connect(struct channel *channel, int fd, struct tls *tls);
 
 /* For a peer whose failure the launcher reports. What it has sent is still delivered. */
 void channel_peer_failed(struct channel *channel);
@@ -38,7 +39,7 @@ void channel_peer_failed(struct channel *channel);
 bool connect_has_priority(const struct channel *channel);
 
 /* Gives the channel its connection, and ends any other attempt. */
-void connect_succeed(struct channel *channel, int fd);
+void connect_succeed(struct channel *channel, int fd, struct tls *tls);
 
 /* Reads on until `bytes` have come. Returns 0 then, EAGAIN before, or the errno that ended the connection. */
 int connect_read(int fd, void *message, size_t bytes, size_t *present);

@@ -36,11 +36,20 @@ static void check_connections(struct net_event *event) {
     net_event_schedule(event, settings.network_timeout * SECOND / CHECKS_PER_TIMEOUT);
 }
 
-void channel_connect(struct channel *channel, int fd) {
+void channel_connect(struct channel *channel, int fd, struct tls *tls) {
     static struct net_event check = {.run = check_connections};
     struct channel_set *set = channel->set;
     pthread_mutex_lock(&set->lock);
+    if (tls && channel->is_broken) { /* the lane has closed it, and would not free the session */
+        pthread_mutex_unlock(&set->lock);
+        tls_free(tls);
+        close(fd);
+        return;
+    }
+    if (tls)
+        tls_read_ahead(tls);
     channel->fd = fd;
+    channel->tls = tls;
     socket_name_peer(fd, channel->host);
     stream_flush(channel);
     channel_mark_ready(channel);

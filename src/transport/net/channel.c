@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -151,7 +152,9 @@ void channel_lose_contact(struct channel *channel, char *reason) {
 }
 
 void channel_lose_connection(struct channel *channel, int failure) {
-    if (!channel->peer_has_stopped)
+    if (failure == EBADMSG)
+        channel_lose_contact(channel, text_format("data from %s was altered on its way", channel->host));
+    else if (!channel->peer_has_stopped)
         channel_lose_contact(
             channel, text_format("the connection to %s was lost: %s", channel->host, strerror(failure)));
 }

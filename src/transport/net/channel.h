@@ -61,10 +61,11 @@ struct channel {
 
     /* Under the set's lock */
     int fd;
-    char host[64];  /* the peer's address, once connected */
-    int failure;    /* an errno that the reader is to report */
-    bool is_broken; /* what is written goes nowhere */
-    bool is_held;   /* the network thread has been told to flush it soon */
+    struct tls *tls; /* or NULL; it comes and goes with `fd` */
+    char host[64];   /* the peer's address, once connected */
+    int failure;     /* an errno that the reader is to report */
+    bool is_broken;  /* what is written goes nowhere */
+    bool is_held;    /* the network thread has been told to flush it soon */
     /* The lane fills reserved space with no lock, since a user's page may take any time to fault in, and the
      * network thread serves all lanes. Meanwhile nobody else changes the output. */
     bool is_filling, is_flush_owed;

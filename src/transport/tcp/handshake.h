@@ -2,20 +2,23 @@
  * sending it.
  *
  * The server sends a challenge, the client a request, and the server a reply. Each of the last two carries a
- * MAC over itself and the other side's random nonce, so neither can be replayed. */
+ * MAC over itself and the other side's random nonce, so neither can be replayed. If the
+ * connection needs TLS, the reply says so, the TLS handshake follows, and then a second reply. So nothing is
+ * committed until the connection is ready for use. */
 #pragma once
 
 #include "boot/boot.h"
 #include "transport/name.h"
 
-enum { NONCE_BYTES = 16 };
+enum { NONCE_BYTES = 15 };
 
 /* Changes with the protocol. */
-#define HANDSHAKE_MAGIC UINT64_C(0x3330544e6e726554)
+#define HANDSHAKE_MAGIC UINT64_C(0x3430544e6e726554)
 
 struct challenge {
     uint64_t magic;
     uint8_t nonce[NONCE_BYTES];
+    uint8_t tls_policy; /* the sender's */
 };
 
 struct handshake_request {
@@ -29,6 +32,8 @@ enum handshake_result {
     HANDSHAKE_ACCEPTED = 1,
     HANDSHAKE_DUPLICATE, /* another connection serves, or will serve, the channel */
     HANDSHAKE_REFUSED,   /* has no MAC */
+    HANDSHAKE_START_TLS,
+    HANDSHAKE_TLS_DISPUTED,
 };
 
 struct handshake_reply {

@@ -100,6 +100,16 @@ static bool is_loopback(const union socket_address *address) {
                           : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
 }
 
+bool socket_stays_on_host(int fd) {
+    union socket_address own = {.v6 = {0}}, peer = {.v6 = {0}};
+    if (getsockname(fd, &own.any, &(socklen_t){sizeof own}) != 0)
+        return false;
+    if (own.any.sa_family == AF_UNIX)
+        return true;
+    return getpeername(fd, &peer.any, &(socklen_t){sizeof peer}) == 0 &&
+           (is_loopback(&peer) || memcmp(host_in(&own), host_in(&peer), is_v4(&own) ? 4 : 16) == 0);
+}
+
 /* Loopback has no congestion, so it gets the control that costs least and never paces. On any other link the
  * system's choice stands. */
 static int socket_open(const union socket_address *address) {

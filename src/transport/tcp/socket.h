@@ -35,6 +35,9 @@ void socket_sort_by_proximity(union socket_address *addresses, int count);
 int socket_connect(const union socket_address *address);
 int socket_accept(int listener);
 
+/* Whether the socket is a local one, or its peer has a loopback address or the socket's own. */
+bool socket_stays_on_host(int fd);
+
 /* For an authenticated connection. */
 void socket_tune(int fd);
 

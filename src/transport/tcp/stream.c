@@ -1,6 +1,7 @@
 #include "transport/tcp/stream.h"
 
 #include "transport/tcp/buffers.h"
+#include "transport/tcp/tls.h"
 #include "transport/tcp/zerocopy.h"
 
 #include <errno.h>
@@ -82,7 +83,7 @@ static void add_own_frames(struct channel *channel) {
     if (!list_is_empty(&out->payloads) && !out->piece_left &&
         stream_reserve(channel, sizeof(struct payload_frame))) {
         struct rndv_payload *payload = payload_of(out->payloads.next);
-        payload->is_zerocopy |= payload->left >= SMALLEST_ZEROCOPY;
+        payload->is_zerocopy |= payload->left >= SMALLEST_ZEROCOPY && !channel->tls;
         out->piece_left = (uint32_t)min64(payload->left, LARGEST_PIECE);
         struct payload_frame frame = {payload->receive, payload->is_zerocopy, out->piece_left};
         append_frame(channel, FRAME_PAYLOAD, &frame, sizeof frame);
@@ -96,6 +97,14 @@ static ssize_t write_some(struct channel *channel, bool *is_full) {
     const struct rndv_payload *payload = out->piece_left ? payload_of(out->payloads.next) : NULL;
     struct iovec parts[3] = {{out->buffer + out->start, (payload ? out->piece_at : out->end) - out->start}};
     ssize_t written;
+    if (channel->tls) {
+        if (payload) {
+            parts[1] = (struct iovec){payload->data, out->piece_left};
+            parts[2] = (struct iovec){out->buffer + out->piece_at, out->end - out->piece_at};
+        }
+        *is_full = false;
+        return tls_send(channel->tls, parts, payload ? 3 : 1);
+    }
     if (likely(!payload) || (payload->is_zerocopy && parts[0].iov_len)) {
         written = socket_send(channel->fd, parts, 1, payload ? MSG_MORE : 0);
     } else if (payload->is_zerocopy) {
@@ -202,7 +211,8 @@ bool stream_is_drained(const struct channel *channel) {
         return channel->out.end == 0;
     if (channel->peer_has_stopped && socket_peer_is_full(channel->fd))
         return true;
-    return !stream_has_unsent(channel) && socket_unacknowledged_bytes(channel->fd) <= HEADER;
+    int last_frame = channel->tls ? tls_wire_bytes_of_last(channel->tls, HEADER) : HEADER;
+    return !stream_has_unsent(channel) && socket_unacknowledged_bytes(channel->fd) <= last_frame;
 }
 
 void stream_close(struct channel *channel) {
@@ -212,6 +222,8 @@ void stream_close(struct channel *channel) {
     }
     discard_output(channel);
     channel->fd = -1;
+    tls_free(channel->tls);
+    channel->tls = NULL;
     payloads_free(&channel->out.unacked_payloads);
     payloads_free(&channel->in.payloads);
     tcp_buffer_give_back(&channel->out.buffer);
@@ -250,7 +262,7 @@ bool stream_handle_payload(struct channel *channel, const struct net_frame *fram
     in->filling = payload_of(in->payloads.next);
     in->piece_left = (uint32_t)piece->bytes;
     in->filling->is_zerocopy = piece->is_zerocopy;
-    if (piece->is_zerocopy && !in->is_wide) {
+    if (piece->bytes >= SMALLEST_ZEROCOPY && !in->is_wide) {
         socket_widen_window(channel->fd);
         in->is_wide = true;
     }
@@ -312,12 +324,18 @@ static size_t list_destinations(struct tcp_input *in, struct iovec parts[2]) {
     return count;
 }
 
+/* Nothing would wake the lane for such input, so a turn leaves none behind. */
+static bool has_tls_input(const struct channel *channel) {
+    return channel->tls && tls_has_input(channel->tls);
+}
+
 static enum stream_result read_frames(struct channel *channel, frame_dispatcher *dispatch, int *failure) {
     struct tcp_input *in = &channel->in;
-    for (int reads = 0; reads < READS_PER_TURN; reads++) {
+    for (int reads = 0; reads < READS_PER_TURN || has_tls_input(channel); reads++) {
         struct iovec parts[2];
         size_t count = list_destinations(in, parts);
-        ssize_t got = socket_receive(channel->fd, parts, count);
+        ssize_t got = channel->tls ? tls_receive(channel->tls, parts, count)
+                                   : socket_receive(channel->fd, parts, count);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
             return reads ? STREAM_READ : STREAM_EMPTY;
         if (got <= 0) {
@@ -333,7 +351,7 @@ static enum stream_result read_frames(struct channel *channel, frame_dispatcher 
             *failure = EPROTO;
             return STREAM_ENDED;
         }
-        if (buffered < parts[count - 1].iov_len)
+        if (buffered < parts[count - 1].iov_len && !has_tls_input(channel))
             break;
     }
     return STREAM_READ;

@@ -34,7 +34,8 @@ enum stream_result { STREAM_EMPTY, STREAM_READ, STREAM_ENDED };
 /* Takes a frame of net/frames.h. Returns false if it is malformed. */
 typedef bool frame_dispatcher(struct channel *channel, const struct packet *header, const char *payload);
 
-/* Delivers what has come. At the end `failure` is an errno, EPROTO for a malformed frame, or 0. */
+/* Delivers what has come. At the end `failure` is an errno, EPROTO for a malformed frame, EBADMSG for altered
+ * data, or 0. */
 enum stream_result stream_read(struct channel *channel, frame_dispatcher *dispatch, int *failure);
 
 bool stream_expects_payload(const struct channel *channel, const struct net_frame *frame);
