@@ -228,12 +228,15 @@ static void flood_a_busy_peer(void) {
         (me == 0 ? send_bytes : receive_bytes)(EAGER);
 }
 
+/* In these two the link is cut once both have spoken, and by then they must be connected. */
 static void wait_for_good(void) {
+    MPI_Barrier(comm);
     printf("paused %d\n", getpid());
     receive_bytes(1);
 }
 
 static void talk_for_good(void) {
+    MPI_Barrier(comm);
     printf("paused %d\n", getpid());
     for (;; usleep(10000))
         send_bytes(1);
