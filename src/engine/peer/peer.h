@@ -30,6 +30,10 @@ static inline bool peers_outnumber_cpus(void) {
 /* Call after a store to shared memory that a local peer may be waiting for. One load, unless it sleeps. */
 void peer_wake(int peer);
 
+/* The same for a peer that says in `awaited`, before it waits, which store it waits for. That word is read
+ * only if the peer may be asleep. */
+void peer_wake_if(int peer, const _Atomic int64_t *awaited, int64_t store);
+
 /* failure.c */
 
 bool peer_has_failed(int peer);

@@ -92,6 +92,19 @@ struct member *peer_member(int peer) {
     return &place.segment->header->members[place.index];
 }
 
+static NOINLINE void wake_if_slowly(struct doorbell *doorbell, const _Atomic int64_t *awaited,
+                                    int64_t store) {
+    fence_full();
+    if (load_acquire(&doorbell->armed) & DOORBELL_FLAG && load_relaxed(awaited) == store)
+        doorbell_signal_slowly(doorbell, DOORBELL_FLAG);
+}
+
+void peer_wake_if(int peer, const _Atomic int64_t *awaited, int64_t store) {
+    struct doorbell *doorbell = &peer_member(peer)->doorbell;
+    if (unlikely(doorbell_may_be_armed(doorbell, DOORBELL_FLAG)))
+        wake_if_slowly(doorbell, awaited, store);
+}
+
 void peer_wake(int peer) {
     doorbell_signal(&peer_member(peer)->doorbell, DOORBELL_FLAG);
 }

@@ -25,9 +25,14 @@ struct doorbell {
 void doorbell_open(struct doorbell *own);
 void doorbell_signal_slowly(struct doorbell *doorbell, uint64_t events);
 
+/* After the store. If it returns true, only a full fence and another look can tell. */
+static inline bool doorbell_may_be_armed(struct doorbell *doorbell, uint64_t events) {
+    return !fence_light() ||
+           (load_relaxed(&doorbell->armed) & (events | DOORBELL_FENCES_HEAVILY)) != DOORBELL_FENCES_HEAVILY;
+}
+
 static inline void doorbell_signal(struct doorbell *doorbell, uint64_t events) {
-    if (unlikely(!fence_light() || (load_relaxed(&doorbell->armed) & (events | DOORBELL_FENCES_HEAVILY)) !=
-                                       DOORBELL_FENCES_HEAVILY))
+    if (unlikely(doorbell_may_be_armed(doorbell, events)))
         doorbell_signal_slowly(doorbell, events);
 }
 
