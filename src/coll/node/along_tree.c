@@ -48,12 +48,10 @@ ALWAYS_INLINE bool row_publish(const struct slot_row *row, struct rank_list read
     struct node_slot *slot = row_slot(row, row->node->rank);
     if (unlikely(row->schedule->is_abandoned))
         return false;
-    if (row->banked) {
+    if (row->banked)
         bank_publish(row->schedule, slot, readers);
-    } else {
-        node_publish(row->node, slot);
-        node_wake(row->node, readers);
-    }
+    else
+        node_publish(row->node, &slot->stamp, readers);
     return true;
 }
 
@@ -261,16 +259,14 @@ bool node_sync_along_tree(struct schedule *schedule, struct node *node, struct s
     }
     if (links.parent >= 0) {
         own->up.totals = *totals;
-        store_release(&own->up.stamp, node->stamp);
-        peer_wake(node->peers[links.parent]);
+        node_publish(node, &own->up.stamp, node_one_rank(node, links.parent));
         if (!node_wait_as(schedule, node, &words[links.parent].down.stamp, links.parent, true))
             return false;
         *totals = words[links.parent].down.totals;
     }
     if (links.children.count > 0) {
         own->down.totals = *totals;
-        store_release(&own->down.stamp, node->stamp);
-        node_wake(node, links.children);
+        node_publish(node, &own->down.stamp, links.children);
     }
     return true;
 }

@@ -75,7 +75,8 @@ void bank_make_room(struct schedule *schedule, enum tree_phase phase, struct ran
 
 static int publish(struct schedule *schedule, const struct poll_step *step) {
     store_release(&((struct node_slot *)step->object)->stamp, schedule->call.stamp + schedule->run);
-    node_wake(claim_of(schedule)->node, (struct rank_list){step->ranks, step->count});
+    for (int i = step->count - 1; i >= 0; i--)
+        peer_wake(claim_of(schedule)->node->peers[step->ranks[i]]);
     return POLL_DONE;
 }
 

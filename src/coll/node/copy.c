@@ -54,8 +54,7 @@ ALWAYS_INLINE bool give_piece(struct schedule *schedule, struct node *node, stru
     if (!slot)
         return false;
     fragment_write(node, fragment_at(slot, 0), data, done, piece);
-    node_publish(node, slot);
-    node_wake(node, readers);
+    node_publish(node, &slot->stamp, readers);
     node_end_round(node);
     return true;
 }
@@ -132,8 +131,7 @@ static bool give_to_all(struct schedule *schedule, struct team *team, const stru
     if (!slot)
         return false;
     fill_for_each(team, slot, 0, stride, all, done);
-    node_publish(team->node, slot);
-    node_wake(team->node, node_other_ranks(team->node));
+    node_publish(team->node, &slot->stamp, node_other_ranks(team->node));
     node_end_round(team->node);
     return true;
 }

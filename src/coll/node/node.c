@@ -50,6 +50,7 @@ bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint
         return false;
     struct node_member *members = node->header->members;
     store_relaxed(&members[node->rank].waiting_in, schedule->call.stamp);
+    store_relaxed(&members[node->rank].awaited, node_offset_of(node, value));
     struct flag_wait wait = {node->peers[rank], schedule->call.number, is_equal,
                              &(struct awaited_word){value, node->stamp},
                              .peer_stamp = is_neighbor ? &members[rank].waiting_in : NULL};
@@ -132,12 +133,10 @@ bool node_arrive(struct node *node) {
 }
 
 void node_announce(struct node *node) {
-    if (node_uses_tree(node))
-        return;
-    if (!node->oversubscribed)
-        node_publish(node, node_slot_of(node, node->rank));
-    if (!node->oversubscribed || node_arrive(node))
-        node_wake(node, node_other_ranks(node));
+    if (node->oversubscribed && node_arrive(node))
+        node_wake(node, &node->header->all_arrived.value, node_other_ranks(node));
+    else if (!node->oversubscribed && !node_uses_tree(node))
+        node_publish(node, &node_slot_of(node, node->rank)->stamp, node_other_ranks(node));
 }
 
 bool node_await_all(struct schedule *schedule, struct node *node) {

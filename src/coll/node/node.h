@@ -2,8 +2,8 @@
  * banks.h.
  *
  * In a round a rank may write its own slot and publish it, and may read those that others publish. A slot is
- * reused once its readers have finished with it. Whoever publishes wakes only the readers, and whoever
- * finishes wakes only the writers that wait for that.
+ * reused once its readers have finished with it. Whoever publishes wakes only the readers that wait for it,
+ * and whoever finishes wakes only the writers that wait for that.
  *
  * Nothing here is counted from call to call, since ranks that disagree on one call would then disagree for
  * good. A round is named by its call's number and its place in that call. Its stamp, which readers wait for,
@@ -72,7 +72,8 @@ struct sync_words {
 struct node_member {
     struct finished_word finished;
     _Alignas(CACHE_PAIR) _Atomic uint64_t waiting_in; /* the stamp of the call that it last waited long in */
-    struct cpu_place place; /* these two are written before the ranks agree to use the memory */
+    _Atomic int64_t awaited; /* the word that it waited for there, by node_offset_of */
+    struct cpu_place place;  /* these two are written before the ranks agree to use the memory */
     uint64_t begun[COLL_FORM_COUNT];
 };
 
@@ -211,10 +212,16 @@ static inline int node_next_rank(const struct node *node) {
 
 bool node_wait_for_room(struct schedule *schedule, struct node *node);
 
-/* From the last, which in a tree has the most ranks waiting behind it. */
-static inline void node_wake(const struct node *node, struct rank_list list) {
+static inline int64_t node_offset_of(const struct node *node, const _Atomic uint64_t *word) {
+    return (const char *)word - (const char *)node->header;
+}
+
+/* Wakes those of the ranks that wait for this word: from the last, which in a tree has the most ranks behind
+ * it. */
+ALWAYS_INLINE void node_wake(const struct node *node, const _Atomic uint64_t *word, struct rank_list list) {
     for (int i = list.count - 1; i >= 0; i--)
-        peer_wake(node->peers[list.ranks[i]]);
+        peer_wake_if(node->peers[list.ranks[i]], &node->header->members[list.ranks[i]].awaited,
+                     node_offset_of(node, word));
 }
 
 static inline bool finished_word_has_reached(const struct finished_word *word, uint64_t round) {
@@ -318,9 +325,10 @@ ALWAYS_INLINE void node_unpack_piece(const struct schedule *schedule, struct cur
         node_unpack_long(schedule, data, from);
 }
 
-/* Wakes nobody. */
-static inline void node_publish(const struct node *node, struct node_slot *slot) {
-    store_release(&slot->stamp, node->stamp);
+/* Stores the round's stamp. */
+ALWAYS_INLINE void node_publish(const struct node *node, _Atomic uint64_t *word, struct rank_list readers) {
+    store_release(word, node->stamp);
+    node_wake(node, word, readers);
 }
 
 /* NULL on failure. */

@@ -9,8 +9,8 @@ enum {
        work. */
     ALONE_BYTES = 8 * 1024,
     OVERSUBSCRIBED_ALONE_BYTES = 64 * 1024,
-    /* Below this, the shares of reduce_in_groups would be smaller than a cache line on 128 ranks. */
-    TREE_BYTES = 8 * 1024,
+    /* From here on reduce_in_groups moves fewer cache lines than the tree, in spite of its three barriers. */
+    TREE_BYTES = 4 * 1024,
 };
 
 static bool reduces_alone(const struct node *node, int64_t bytes) {
@@ -43,8 +43,7 @@ static bool reduce_for_all(struct reducer *reducer, struct schedule *schedule, s
         if (schedule->is_abandoned)
             return false;
         node_pack(node, out, result->data);
-        node_publish(node, result);
-        node_wake(node, node_other_ranks(node));
+        node_publish(node, &result->stamp, node_other_ranks(node));
         return true;
     }
     if (!node_wait(schedule, node, &result->stamp, node_next_rank(node)))
@@ -192,8 +191,7 @@ static bool reduce_at_root(struct reducer *reducer, struct schedule *schedule, s
         struct node_slot *slot = write_elements(schedule, node, node_one_rank(node, root), vector);
         if (!slot)
             return false;
-        node_publish(node, slot);
-        peer_wake(node->peers[root]);
+        node_publish(node, &slot->stamp, node_one_rank(node, root));
     }
     node_end_round(node);
     return true;
