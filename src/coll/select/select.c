@@ -273,7 +273,7 @@ void rooted_run(struct schedule *schedule, struct team *team, const struct roote
 }
 
 bool scatter_needs_no_size(const struct team *team) {
-    return team->size <= (team->flags & LEVELS ? 3 : FEW) && !settings.scatter_algorithm;
+    return team->size <= FEW && !settings.scatter_algorithm;
 }
 
 /* Among so few ranks the schedule is linear at every size. */
