@@ -13,8 +13,8 @@ static NOINLINE const void *unpacked(struct schedule *schedule, void *spare, con
     return spare;
 }
 
-void reducer_run(struct schedule *schedule, struct reducer *reducer, const void *packed, int64_t stride,
-                 struct vector vector) {
+static NOINLINE void run_stack(struct schedule *schedule, struct reducer *reducer, const void *packed,
+                               int64_t stride, struct vector vector) {
     const struct datatype *type = schedule->type;
     const void *stack[REDUCER_DEPTH];
     struct reduce_tree tree = tree_over(reducer->size);
@@ -34,6 +34,18 @@ void reducer_run(struct schedule *schedule, struct reducer *reducer, const void 
             top = sum;
         }
         stack[depth++] = top;
+    }
+}
+
+void reducer_run(struct schedule *schedule, struct reducer *reducer, const void *packed, int64_t stride,
+                 struct vector vector) {
+    const struct datatype *type = schedule->type;
+    int own = reducer->own_index;
+    if (reducer->size == 2 && likely(type->dense && own >= 0 && !reducer->operands)) {
+        const void *other = address_add(packed, !own * stride - type->true_lb);
+        schedule_reduce(schedule, own ? other : vector.in, own ? vector.in : other, vector.out, vector.count);
+    } else {
+        run_stack(schedule, reducer, packed, stride, vector);
     }
 }
 

@@ -73,18 +73,25 @@ struct schedule {
     struct comm *comm;
     struct numbered_call call;
     int tag;
-    uint32_t run;      /* of a persistent call, from 0 */
-    int error;         /* the first */
+    int step_capacity;
+    struct schedule_step *steps;
+
+    /* schedule_clear zeroes everything from here to the union at once. */
     bool recording;    /* else each step runs at once */
     bool unsettled;    /* a transfer has been emitted since the last wait */
     bool is_abandoned; /* all later steps are dropped */
     bool lenient;      /* a message may be shorter than its block */
-    struct op *op;     /* of a reduction, with `type` */
+    int error;         /* the first */
+    uint32_t run;      /* of a persistent call, from 0 */
+    int step_count;
+    struct op *op; /* of a reduction, with `type` */
     struct datatype *type;
     int64_t bytes_copied; /* by a kernel in the whole call, where that may outgrow the caches; else 0 */
-
-    struct schedule_step *steps;
-    int step_count, step_capacity;
+    struct scratch_chunk *scratch;
+    int64_t spare_used;
+    bool holding, completion_is_open;
+    _Atomic bool completion_is_done;
+    bool completion_is_remote; /* no wait has transfers with both groups */
 
     union {
         /* The last receive of a blocking call is held back, since waiting for it then needs no request. */
@@ -96,14 +103,9 @@ struct schedule {
             unsigned polls; /* that have found nothing */
         };
     };
-    bool holding, completion_is_open;
-    _Atomic bool completion_is_done;
-    bool completion_is_remote; /* no wait has transfers with both groups */
     struct completion completion;
     struct task task;
 
-    struct scratch_chunk *scratch;
-    int64_t spare_used;
     char spare[SCHEDULE_SPARE_BYTES];
     struct schedule_step first_steps[SCHEDULE_FIRST_STEPS];
 };
@@ -112,19 +114,11 @@ struct schedule {
 ALWAYS_INLINE void schedule_clear(struct schedule *schedule, struct comm *comm, bool recording) {
     schedule->comm = comm;
     schedule->call.partners = NULL;
-    schedule->run = 0;
-    schedule->error = MPI_SUCCESS;
-    schedule->recording = recording;
-    schedule->unsettled = schedule->is_abandoned = schedule->lenient = false;
-    schedule->holding = schedule->completion_is_open = false;
-    schedule->op = NULL;
-    schedule->type = NULL;
-    schedule->bytes_copied = 0;
     schedule->steps = schedule->first_steps;
-    schedule->step_count = 0;
     schedule->step_capacity = SCHEDULE_FIRST_STEPS;
-    schedule->scratch = NULL;
-    schedule->spare_used = 0;
+    memset((char *)schedule + offsetof(struct schedule, recording), 0,
+           offsetof(struct schedule, held) - offsetof(struct schedule, recording));
+    schedule->recording = recording;
 }
 
 /* For a schedule that is no call of a communicator's. With none, it can be recorded but not run. */

@@ -22,6 +22,9 @@ static struct match_bits call_key(enum coll_form form, uint64_t number) {
 }
 
 static const struct match_table *indexed_calls(struct coll_sequence *sequence) {
+    struct numbered_call *unlisted = atomic_exchange(&sequence->unlisted, NULL);
+    if (unlisted)
+        list_append(&sequence->unindexed, &unlisted->entry.same_key);
     list_each_safe (node, &sequence->unindexed) {
         struct numbered_call *call = container_of(node, struct numbered_call, entry.same_key);
         if (!sequence->pending.buckets)
@@ -112,8 +115,18 @@ NOINLINE void sequence_prepare(struct coll_sequence *sequence, enum coll_form fo
     mutex_unlock(&sequence->lock);
 }
 
+static bool take_back_unlisted(struct numbered_call *call) {
+    struct coll_sequence *sequence = call->sequence;
+    if (load_relaxed(&sequence->unlisted) != call)
+        return false;
+    if (threads_enabled())
+        return atomic_compare_exchange_strong(&sequence->unlisted, &call, NULL);
+    store_relaxed(&sequence->unlisted, NULL);
+    return true;
+}
+
 void sequence_end_pending(struct numbered_call *call) {
-    if (unlikely(!call->sequence))
+    if (unlikely(!call->sequence) || likely(take_back_unlisted(call)))
         return;
     mutex_lock(&call->sequence->lock);
     if (unlikely(call->is_indexed))

@@ -64,6 +64,8 @@ struct call_series {
 struct coll_sequence {
     struct comm *comm;
     struct call_series series[COLL_FORM_COUNT];
+    /* A pending call that is in no list yet. So a program with one at a time takes no lock for it. */
+    struct numbered_call *_Atomic unlisted;
     struct mutex lock;              /* for all that follows, the rejections, and the calls in `pending` */
     struct match_table pending;     /* nonblocking calls until they end, and persistent ones until freed */
     struct list unindexed;          /* the same, until somebody looks for one */
@@ -104,10 +106,14 @@ static inline void sequence_begin_pending(struct numbered_call *call) {
     call->is_indexed = false;
     call->runs_begun = call->form == COLL_NONBLOCKING;
     store_relaxed(&call->runs_ended, 0);
-    mutex_lock(&sequence->lock);
-    list_append(&sequence->unindexed, &call->entry.same_key);
+    if (likely(!load_relaxed(&sequence->unlisted))) {
+        store_release(&sequence->unlisted, call);
+    } else {
+        mutex_lock(&sequence->lock);
+        list_append(&sequence->unindexed, &call->entry.same_key);
+        mutex_unlock(&sequence->lock);
+    }
     store_release(&sequence->series[call->form].begun, call->number + 1);
-    mutex_unlock(&sequence->lock);
 }
 
 ALWAYS_INLINE void sequence_begin(struct coll_sequence *sequence, struct numbered_call *call,
