@@ -211,7 +211,7 @@ void allreduce_banked(struct schedule *schedule, struct team *team, struct vecto
 static bool gather_subtree(struct schedule *schedule, struct node *node, struct cursor mine,
                            struct cursor whole) {
     struct slot_row row = row_begin(schedule, node, PHASE_UP, cursor_left(&whole), false);
-    struct tree_links links = tree_links(node->tree, node->rank, node->tree->order[0]);
+    struct tree_links links = tree_links(node->tree, node->rank, 0);
     struct node_slot *own = row_slot(&row, node->rank);
     bool is_root = links.parent < 0;
     if (!is_root && !row_make_room(&row, node_one_rank(node, links.parent)))
@@ -231,7 +231,7 @@ static bool gather_subtree(struct schedule *schedule, struct node *node, struct 
         if (!row_publish(&row, node_one_rank(node, links.parent)))
             return false;
     }
-    row_end_up(&row, node->tree->order[0]);
+    row_end_up(&row, 0);
     return true;
 }
 
@@ -242,7 +242,7 @@ void allgather_along_tree(struct schedule *schedule, struct team *team, struct c
     struct cursor whole =
         needs_reordering ? schedule_bytes(schedule, blocks_total(all, team->size)) : all->whole;
     if (!schedule->is_abandoned && gather_subtree(schedule, team->node, mine, whole) &&
-        release(schedule, team->node, whole, tree->order[0], false) && needs_reordering)
+        release(schedule, team->node, whole, 0, false) && needs_reordering)
         blocks_reorder(schedule, all, tree->order, team->size, whole, true);
 }
 

@@ -13,12 +13,19 @@ static enum distance distance_between(struct cpu_place a, struct cpu_place b) {
                                         : SAME_L3;
 }
 
+static int compare_with_first(int a, int b, int first) {
+    return a == first ? -1 : b == first ? 1 : a - b;
+}
+
+/* Rank 0 comes first, so it heads every group that has it. */
 static int compare_by_place(const void *left, const void *right, void *argument) {
     const struct cpu_place *places = argument;
     int i = *(const int *)left, j = *(const int *)right;
     struct cpu_place a = places[i], b = places[j];
-    const int differences[] = {
-        [SAME_L3] = i - j, a.l3 - b.l3, a.numa_node - b.numa_node, a.package - b.package};
+    const int differences[] = {[SAME_L3] = i - j,
+                               compare_with_first(a.l3, b.l3, places->l3),
+                               compare_with_first(a.numa_node, b.numa_node, places->numa_node),
+                               compare_with_first(a.package, b.package, places->package)};
     return differences[distance_between(a, b)];
 }
 

@@ -26,7 +26,7 @@ struct node_tree {
     } levels[TREE_MOST_LEVELS];
     int children[TREE_MOST_LEVELS * TREE_RADIX]; /* level by level, the first rank of each other subgroup */
     int child_count;
-    int *order, *position; /* the ranks by place, and by rank the index in that order */
+    int *order, *position; /* the ranks by place, from rank 0; and by rank the index in that order */
     bool is_in_rank_order;
 
     /* The reduction tree. The operands are this rank and its children; a leaf has none. */
