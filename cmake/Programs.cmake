@@ -55,6 +55,7 @@ endfunction()
 function(run_program name)
     set(variant "")
     foreach(word IN LISTS arg_ENV arg_FLAGS arg_ARGS)
+        string(REPLACE " " "," word "${word}") # a test's name takes no spaces
         string(APPEND variant "/${word}")
     endforeach()
     foreach(abi IN LISTS TERN_ABIS)
