@@ -21,4 +21,21 @@ tern_unit_test(abandon RANKS 4 ENV MPIR_CVAR_NOLOCAL=1 TERN_GATHERV_ALGORITHM=bi
           TERN_ALLTOALLV_ALGORITHM=bruck)
 tern_unit_test(abandon RANKS 4 ENV TEST_OTHER_SHAPE=1 TERN_BCAST_ALGORITHM=direct TERN_SCATTER_ALGORITHM=direct)
 tern_test(lenient SOURCES any_call.c RANKS 2 5 8 ENV MPIR_CVAR_COLL_ALIAS_CHECK=0)
+tern_test(lenient RANKS 5 ENV MPIR_CVAR_COLL_ALIAS_CHECK=0 TERN_PRETEND_NODES=2)
 tern_unit_test(abandon RANKS 11 ENV TERN_PRETEND_NODES=3)
+
+# Ranks with cores of their own use trees, and shared memory in the forms that do not block.
+set(many_cores "TERN_PRETEND_TOPOLOGY=pack:2 numa:1 l3:4 core:3 pu:1")
+tern_unit_test(trees)
+tern_unit_test(table RANKS 4 13 ENV ${many_cores})
+tern_unit_test(table RANKS 20 ENV ${many_cores} TERN_PRETEND_NODES=2 ARGS across_the_network)
+tern_unit_test(abandon RANKS 4 11 ENV ${many_cores})
+tern_unit_test(abandon RANKS 19 ENV ${many_cores} TERN_PRETEND_NODES=2 ARGS unequal_counts bad_argument_on_one_rank)
+tern_unit_test(abandon RANKS 40 ENV "TERN_PRETEND_TOPOLOGY=pack:2 numa:1 l3:1 core:20 pu:1"
+               ARGS the_others_need_no_more_of_the_rank_that_fails)
+tern_test(behaviour RANKS 3 10 ENV ${many_cores} LABELS threads)
+tern_test(behaviour RANKS 10 ENV ${many_cores} TERN_SPIN_MICROSECONDS=0 LABELS threads)
+tern_test(lenient RANKS 10 ENV ${many_cores} MPIR_CVAR_COLL_ALIAS_CHECK=0)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT TERN_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+    tern_unit_test(counts RANKS 64 ENV "TERN_PRETEND_TOPOLOGY=pack:2 numa:2 l3:2 core:8 pu:1" TERN_HELPER_THREAD=0)
+endif()

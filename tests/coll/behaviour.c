@@ -120,16 +120,20 @@ static void a_waiting_rank_moves_its_messages(void) {
 static void rooted_calls_may_run_ahead(void) {
     MPI_Comm comm = warm_comm();
     struct random random = {5};
-    for (int burst = 0; burst < 100; burst++) {
+    for (int burst = 0; burst < 160; burst++) {
         int root = random_below(&random, size), kind = random_below(&random, 3);
         for (int i = random_below(&random, 12); i >= 0; i--) {
             int value = rank + i + burst, result = value;
+            MPI_Request request = MPI_REQUEST_NULL;
             if (kind == 0)
-                MPI_Bcast(&result, 1, MPI_INT, root, comm);
+                burst % 2 ? MPI_Bcast(&result, 1, MPI_INT, root, comm)
+                          : MPI_Ibcast(&result, 1, MPI_INT, root, comm, &request);
             else if (kind == 1)
-                MPI_Reduce(&value, &result, 1, MPI_INT, MPI_SUM, root, comm);
+                burst % 2 ? MPI_Reduce(&value, &result, 1, MPI_INT, MPI_SUM, root, comm)
+                          : MPI_Ireduce(&value, &result, 1, MPI_INT, MPI_SUM, root, comm, &request);
             else
                 MPI_Allreduce(&value, &result, 1, MPI_INT, MPI_SUM, comm);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
             CHECK_EQUAL(result, kind == 0                   ? root + i + burst
                                 : kind == 2 || rank == root ? sum_of_ranks() + size * (i + burst)
                                                             : value);
@@ -138,21 +142,32 @@ static void rooted_calls_may_run_ahead(void) {
     MPI_Comm_free(&comm);
 }
 
+/* There are more than have shared memory to themselves. Some are replaced, at different times on different
+ * ranks. */
 static void persistent_ones_start_in_any_order(void) {
-    enum { COUNT = 4 };
+    enum { COUNT = 11 };
     MPI_Comm comm = warm_comm();
     MPI_Request requests[COUNT];
     int in[COUNT], out[COUNT];
-    for (int i = 0; i < COUNT; i++)
-        MPI_Allreduce_init(&in[i], &out[i], 1, MPI_INT, MPI_SUM, comm, MPI_INFO_NULL, &requests[i]);
-    for (int round = 0; round < 3; round++) {
-        for (int i = 0; i < COUNT; i++)
-            in[i] = rank + 10 * i + round;
+    for (int round = 0; round < 12; round++) {
+        for (int i = 0; i < COUNT; i++) {
+            MPI_Request old = round ? requests[i] : MPI_REQUEST_NULL;
+            bool is_replaced = round && (round + i) % 5 == 0;
+            if (is_replaced && (rank || round % 2))
+                MPI_Request_free(&old);
+            if ((round == 0 || is_replaced) && i % 3)
+                MPI_Allreduce_init(&in[i], &out[i], 1, MPI_INT, MPI_SUM, comm, MPI_INFO_NULL, &requests[i]);
+            else if (round == 0 || is_replaced)
+                MPI_Bcast_init(&out[i], 1, MPI_INT, i % size, comm, MPI_INFO_NULL, &requests[i]);
+            if (is_replaced && old != MPI_REQUEST_NULL)
+                MPI_Request_free(&old);
+            in[i] = out[i] = rank + 10 * i + round;
+        }
         for (int i = 0; i < COUNT; i++)
             MPI_Start(&requests[(i + rank * round) % COUNT]);
         for (int i = 0; i < COUNT; i++) {
             MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
-            CHECK_EQUAL(out[i], sum_of_ranks() + size * (10 * i + round));
+            CHECK_EQUAL(out[i], i % 3 ? sum_of_ranks() + size * (10 * i + round) : i % size + 10 * i + round);
         }
     }
     for (int i = 0; i < COUNT; i++)
@@ -309,7 +324,7 @@ int main(int argc, char **argv) {
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    CHECK(size >= 2 && size <= 8);
+    CHECK(size >= 2 && size <= 16);
     RUN_CASES(cases, argc, argv);
     return MPI_Finalize();
 }

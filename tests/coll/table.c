@@ -63,7 +63,7 @@ static int many_words(enum collective collective) {
 }
 
 static void run_sizes(MPI_Comm comm, const char *layout, enum collective collective, const char *algorithm) {
-    enum form forms = is_kernel(algorithm) ? NONBLOCKING : FORM_COUNT;
+    enum form forms = is_kernel(algorithm) && strcmp(algorithm, "shared") != 0 ? NONBLOCKING : FORM_COUNT;
     for (int i = 0; i < (collective == BARRIER ? 1 : 2) * FORM_COUNT; i++)
         run_trial(comm, layout, collective, algorithm, (enum form)(i % (int)forms),
                   i < FORM_COUNT ? 1 + (int)(seed % 3) : 11 + (int)(seed * 37 % 300));
@@ -130,6 +130,15 @@ static void on_one_node(void) {
     MPI_Comm_free(&comm);
 }
 
+/* Neighbours in rank order then have no cache in common. */
+static void on_scattered_cores(void) {
+    MPI_Comm comm;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, world_rank % 3, &comm);
+    if (world_size > NODE_MOST_FLAT_RANKS && settings.pretend_topology)
+        run_table(comm, "scattered cores", is_kernel);
+    MPI_Comm_free(&comm);
+}
+
 static void on_two_levels(void) {
     static const char *const layouts[] = {"aabbbcddddeefffgh", "abacb"};
     for (size_t i = 0; i < count_of(layouts) && world_size > 2; i++) {
@@ -186,8 +195,21 @@ static void sums_keep_their_bits(void) {
     for (int i = 0; i < LONG; i++)
         terms[i] =
             (float)(random_below(&random, 1 << 30) - (1 << 29)) / (float)(1 + random_below(&random, 1000));
+    for (int i = 0; i <= settings.coll_shared_after; i++)
+        MPI_Barrier(MPI_COMM_WORLD);
     MPI_Reduce(terms, reference, LONG, MPI_FLOAT, MPI_SUM, world_size - 1, MPI_COMM_WORLD);
     MPI_Bcast(reference, LONG, MPI_FLOAT, world_size - 1, MPI_COMM_WORLD);
+    MPI_Request requests[2];
+    MPI_Allreduce_init(terms, sums, SHORT, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[0]);
+    for (int run = 0; run < 3; run++) {
+        MPI_Start(&requests[0]);
+        MPI_Iallreduce(terms + SHORT, sums + SHORT, 100, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &requests[1]);
+        MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+        MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+        for (int i = 0; i < SHORT + 100; i++)
+            CHECK(sums[i] == reference[i]);
+    }
+    MPI_Request_free(&requests[0]);
     for (enum collective collective = REDUCE; collective <= REDUCE_SCATTER; collective++) {
         char name[32];
         for (int algorithm = 0; force(&rows[collective], algorithm, name); algorithm++) {
@@ -254,10 +276,16 @@ static void shared_memory_is_late_and_bounded(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {
-        CASE(on_one_node),          CASE(on_two_levels),           CASE(on_a_node_each),
-        CASE(between_two_groups),   CASE(across_the_network),      CASE(measured_ways_change_in_step),
-        CASE(sums_keep_their_bits), CASE(barriers_hold_everybody), CASE(shared_memory_is_late_and_bounded)};
+    static const struct test_case cases[] = {CASE(on_one_node),
+                                             CASE(on_scattered_cores),
+                                             CASE(on_two_levels),
+                                             CASE(on_a_node_each),
+                                             CASE(between_two_groups),
+                                             CASE(across_the_network),
+                                             CASE(measured_ways_change_in_step),
+                                             CASE(sums_keep_their_bits),
+                                             CASE(barriers_hold_everybody),
+                                             CASE(shared_memory_is_late_and_bounded)};
     MPI_Init(&argc, &argv);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);

@@ -380,7 +380,7 @@ void trial_run(MPI_Comm comm, enum collective collective, enum form form, int wo
     build(&trial);
     fill(&trial);
     CHECK_SUCCESS(call(&trial, &request));
-    for (int run = 0; run < (form == PERSISTENT ? 2 : 1); run++) {
+    for (int run = 0; run < (form == PERSISTENT ? 3 : 1); run++) {
         if (form == PERSISTENT) {
             fill(&trial);
             CHECK_SUCCESS(MPI_Start(&request));

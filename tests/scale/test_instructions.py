@@ -18,7 +18,7 @@ def budgets():
     return {name: int(budget.replace(",", "")) for name, budget in rows}
 
 
-def count(abi):
+def count(abi, *settings):
     """Instructions a call, with the loop around it. The environment is emptied, since MPI_Init reads it."""
     with tempfile.TemporaryDirectory() as folder:
         marks = [
@@ -38,6 +38,7 @@ def count(abi):
             "-i",
             "PATH=/usr/local/bin:/usr/bin:/bin",
             "LD_BIND_NOW=1",
+            *settings,
             MPIEXEC,
             *tool,
             paths,
@@ -60,3 +61,9 @@ class Instructions(unittest.TestCase):
                 with self.subTest(abi=abi, call=call):
                     self.assertLessEqual(counts[call], budget)
                     self.assertGreater(counts[call], budget // 2, "the budget is far too wide: lower it")
+
+    def test_the_same_on_many_cores(self):
+        counts = count(ABIS[0], "TERN_PRETEND_TOPOLOGY=pack:2 numa:2 l3:4 core:8 pu:1")
+        for call in PATHS.keys() - {"MPI_Init"}:  # pretending loads hwloc
+            with self.subTest(call=call):
+                self.assertLessEqual(counts[call], budgets()[call])
