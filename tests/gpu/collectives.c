@@ -263,7 +263,7 @@ static void errors_of_the_driver_reach_every_form(void) {
     buffer_free(in), buffer_free(out);
 }
 
-/* The first count takes the swap of a pair, and the others posts. */
+/* The first count takes the swap of a pair, and the others slots. */
 static void a_failure_of_one_ranks_driver_reaches_the_others(void) {
     if (!controls)
         return;

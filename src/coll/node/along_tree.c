@@ -163,6 +163,12 @@ ALWAYS_INLINE void reduce(struct schedule *schedule, struct node *node, struct v
     bool publishes = node->rank != 0 || root != 0;
     if (publishes && !row_make_room(&row, reader))
         return;
+    /* A device is slow to read and may fail, so that comes before the wait. */
+    if (unlikely(cursor_has_device_type(&in)) && tree->operand_count > 0) {
+        void *copy = schedule_elements(schedule, vector.count);
+        copy_elements(schedule, copy, vector.in, vector.count);
+        vector.in = copy;
+    }
     for (int i = tree->operand_count - 2; i >= 0; i--)
         if (!row_await(&row, tree->operands[i].index, true))
             return;
