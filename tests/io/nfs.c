@@ -18,7 +18,7 @@ static struct {
     bool is_nfs;
     const char *missing;   /* a name in the working directory that this client does not see, or NULL */
     bool folder_looks_old; /* as when both changes fall within one tick of the server's clock */
-    int last_flags;
+    int last_flags;        /* of a data file, which these tests open to read and write */
 } client;
 
 static bool is_hidden(const char *path) {
@@ -42,7 +42,8 @@ REPLACEMENT int open(const char *path, int flags, ...) {
     va_end(more);
     if (flags & O_CREAT && client.missing && strcmp(path, client.missing) == 0)
         client.missing = NULL;
-    client.last_flags = flags;
+    if ((flags & O_ACCMODE) == O_RDWR)
+        client.last_flags = flags;
     return is_hidden(path) ? -1 : (int)syscall(SYS_openat, AT_FDCWD, path, flags, permissions);
 }
 

@@ -3,8 +3,8 @@
  *
  * A plug-in exports one `struct driver` by the name tern_driver, and calls nothing of Tern's by name.
  *
- * Calls on one endpoint never overlap, but may come from different threads. A failure is a text that is never
- * freed, and NULL is success. */
+ * Calls on one endpoint never overlap, but may come from different threads. A failure is a text that lasts
+ * until the thread's next call, and NULL is success. */
 #pragma once
 
 #include "transport/remote_access.h"

@@ -25,10 +25,11 @@ void fabric_post_later(struct fabric_request *request) {
 }
 
 void fabric_post(struct fabric_request *request) {
+    struct channel_set *set = request->fabric->set; /* a post may finish the request, which frees it */
     if ((request->path && request->path->waiting_count) || !try_post(request))
         fabric_post_later(request);
-    if (fabric_is_sending(request->fabric->set))
-        channel_set_schedule_send(request->fabric->set);
+    if (fabric_is_sending(set))
+        channel_set_schedule_send(set);
 }
 
 /* A peer that refuses a post delays only the requests for that peer. */

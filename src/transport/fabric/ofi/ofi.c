@@ -39,8 +39,9 @@ static struct fid_fabric *fabric;
 static void (*at_exit)(void);
 
 static const char *describe(const char *call, int64_t result) {
-    char *text;
-    return asprintf(&text, "%s: %s", call, fi_strerror((int)-result)) < 0 ? call : text;
+    static _Thread_local char text[256];
+    snprintf(text, sizeof text, "%s: %s", call, fi_strerror((int)-result));
+    return text;
 }
 
 #define TRY_CALL(function, ...)                 \
@@ -194,6 +195,7 @@ static const char *open_completions(struct endpoint *endpoint, int *fd) {
         if (fi_control(&endpoint->completions->fid, FI_GETWAIT, fd) == 0)
             return NULL;
         fi_close(&endpoint->completions->fid);
+        endpoint->completions = NULL;
     }
     *fd = -1;
     wanted.wait_obj = FI_WAIT_NONE;
@@ -201,10 +203,7 @@ static const char *open_completions(struct endpoint *endpoint, int *fd) {
     return NULL;
 }
 
-static const char *ofi_endpoint_open(struct endpoint **opened, struct endpoint_facts *facts) {
-    struct endpoint *endpoint = *opened = calloc(1, sizeof *endpoint);
-    if (!endpoint)
-        return "out of memory";
+static const char *open_parts(struct endpoint *endpoint, struct endpoint_facts *facts) {
     TRY_CALL(fi_domain, fabric, chosen, &endpoint->domain, NULL);
     TRY_CALL(fi_av_open, endpoint->domain,
              &(struct fi_av_attr){.type = chosen->domain_attr->av_type, .count = expected_peers},
@@ -223,6 +222,25 @@ static const char *ofi_endpoint_open(struct endpoint **opened, struct endpoint_f
     facts->largest_message = chosen->ep_attr->max_msg_size;
     facts->has_remote_access = has_remote_access;
     return NULL;
+}
+
+/* The job goes on after a failure, so what was opened by then is closed. */
+static const char *ofi_endpoint_open(struct endpoint **opened, struct endpoint_facts *facts) {
+    struct endpoint *endpoint = calloc(1, sizeof *endpoint);
+    const char *failure = endpoint ? open_parts(endpoint, facts) : "out of memory";
+    *opened = failure ? NULL : endpoint;
+    if (!failure || !endpoint)
+        return failure;
+    if (endpoint->handle)
+        fi_close(&endpoint->handle->fid);
+    if (endpoint->completions)
+        fi_close(&endpoint->completions->fid);
+    if (endpoint->peers)
+        fi_close(&endpoint->peers->fid);
+    if (endpoint->domain)
+        fi_close(&endpoint->domain->fid);
+    free(endpoint);
+    return failure;
 }
 
 /* The provider reads as many bytes as its format has, so the address gets zeros after it. */
