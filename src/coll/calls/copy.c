@@ -4,7 +4,7 @@
 #include "coll/calls/staging.h"
 #include "coll/select/inter.h"
 
-int coll_barrier(struct comm *comm, enum coll_form form, struct request **request) {
+ALWAYS_INLINE int barrier(struct comm *comm, enum coll_form form, struct request **request) {
     struct schedule storage,
         *schedule = form_begin(&storage, comm, form, (struct shared_arguments){.kind = COLL_BARRIER});
     if (unlikely(comm_is_inter(comm)))
@@ -14,6 +14,11 @@ int coll_barrier(struct comm *comm, enum coll_form form, struct request **reques
     else
         barrier_run(schedule, team_of(comm));
     return form_end(schedule, form, request);
+}
+
+/* The blocking form gets code of its own, in which the form is a constant. */
+int coll_barrier(struct comm *comm, enum coll_form form, struct request **request) {
+    return likely(form == COLL_BLOCKING) ? barrier(comm, COLL_BLOCKING, NULL) : barrier(comm, form, request);
 }
 
 int coll_bcast(void *buffer, int64_t count, struct datatype *type, int root, struct comm *comm,

@@ -84,9 +84,9 @@ int coll_reduce(const void *send, void *receive, int64_t count, struct datatype 
     return form_end(schedule, form, request);
 }
 
-int coll_allreduce(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
-                   struct comm *comm, enum coll_form form, struct request **request) {
-    struct vector vector = {send, receive, count};
+ALWAYS_INLINE int allreduce(struct vector vector, struct datatype *type, struct op *op, struct comm *comm,
+                            enum coll_form form, struct request **request) {
+    int64_t count = vector.count;
     int error = take_vector(comm, &vector, count, count, type, op);
     if (unlikely(error))
         return coll_abandon(comm, COLL_ALLREDUCE, form, error);
@@ -101,6 +101,14 @@ int coll_allreduce(const void *send, void *receive, int64_t count, struct dataty
     else
         allreduce_run(schedule, team_of(comm), vector);
     return form_end(schedule, form, request);
+}
+
+/* The blocking form gets code of its own, in which the form is a constant. */
+int coll_allreduce(const void *send, void *receive, int64_t count, struct datatype *type, struct op *op,
+                   struct comm *comm, enum coll_form form, struct request **request) {
+    struct vector vector = {send, receive, count};
+    return form == COLL_BLOCKING ? allreduce(vector, type, op, comm, COLL_BLOCKING, NULL)
+                                 : allreduce(vector, type, op, comm, form, request);
 }
 
 static int take_shares(const struct comm *comm, struct vector *vector, const int64_t *counts, int64_t count,

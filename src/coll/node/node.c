@@ -44,8 +44,8 @@ static bool has_peer(const void *set, int peer) {
     return false;
 }
 
-bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value, int rank,
-                      bool is_neighbor) {
+static NOINLINE bool wait_with_progress(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
+                                        int rank, bool is_neighbor) {
     if (schedule->is_abandoned)
         return false;
     struct node_member *members = node->header->members;
@@ -63,6 +63,15 @@ bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint
     }
     schedule_fail(schedule, error);
     return !error;
+}
+
+NOINLINE bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
+                               int rank, bool is_neighbor) {
+    uint64_t stamp = node->stamp;
+    for (struct backoff backoff = {0}; backoff_briefly(&backoff);)
+        if (load_acquire(value) == stamp)
+            return true;
+    return wait_with_progress(schedule, node, value, rank, is_neighbor);
 }
 
 /* A rank that has left the round's call without a look at the slot is done with it too. */
@@ -132,9 +141,15 @@ bool node_arrive(struct node *node) {
     return atomic_exchange(&node->header->all_arrived.value, node->stamp) != node->stamp;
 }
 
+void node_wake_all(const struct node *node) {
+    for (int rank = 0; rank < node->size; rank++)
+        if (rank != node->rank)
+            peer_wake(node->peers[rank]);
+}
+
 void node_announce(struct node *node) {
     if (node->oversubscribed && node_arrive(node))
-        node_wake(node, &node->header->all_arrived.value, node_other_ranks(node));
+        node_wake_all(node);
     else if (!node->oversubscribed && !node_uses_tree(node))
         node_publish(node, &node_slot_of(node, node->rank)->stamp, node_other_ranks(node));
 }

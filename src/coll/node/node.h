@@ -127,7 +127,7 @@ struct node {
 
     struct node_tree *tree;                 /* NULL for two ranks */
     struct tuning *tuning;                  /* NULL until the first large call */
-    struct node_mappings *mappings; /* likewise; see mapped.c */
+    struct node_mappings *mappings;         /* likewise; see mapped.c */
     uint64_t first_banked[COLL_FORM_COUNT]; /* some rank began the calls before these without the memory */
     struct node_bank banks[NONBLOCKING_BANKS + PERSISTENT_BANKS];
     int *ranks;     /* all of them twice, so that the others are one range */
@@ -193,11 +193,7 @@ bool node_wait_slowly(struct schedule *schedule, struct node *node, _Atomic uint
 /* For this round's stamp. `is_neighbor` says that `rank` is this one's parent or child in a tree. */
 ALWAYS_INLINE bool node_wait_as(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
                                 int rank, bool is_neighbor) {
-    uint64_t stamp = node->stamp;
-    for (struct backoff backoff = {0}; load_acquire(value) != stamp;)
-        if (!backoff_briefly(&backoff))
-            return node_wait_slowly(schedule, node, value, rank, is_neighbor);
-    return true;
+    return load_acquire(value) == node->stamp || node_wait_slowly(schedule, node, value, rank, is_neighbor);
 }
 
 static inline bool node_wait(struct schedule *schedule, struct node *node, _Atomic uint64_t *value,
@@ -366,6 +362,7 @@ static inline void node_all_published(struct node *node) {
 /* Counts this rank in, and returns whether it is the last. Where ranks outnumber CPUs, only that one need
  * wake the others, and they watch one word. */
 bool node_arrive(struct node *node);
+void node_wake_all(const struct node *node);
 
 /* A round in which all write and all read: announces this rank's slot, then waits for everybody's. A rank may
  * do work of its own in between. */
@@ -382,7 +379,7 @@ static inline bool node_sync(struct schedule *schedule, struct node *node) {
 }
 
 /* Gives the other rank of a pair this word, and takes its word. It uses no slot, so it is no round. */
-static inline bool node_swap(struct schedule *schedule, struct node *node, uint64_t *word) {
+ALWAYS_INLINE bool node_swap(struct schedule *schedule, struct node *node, uint64_t *word) {
     struct half_line *mine = &node->header->pair[node->rank], *theirs = &node->header->pair[!node->rank];
     uint64_t turn = node->swaps % 2;
     mine->words[turn] = *word;

@@ -43,7 +43,8 @@ static bool reduce_for_all(struct reducer *reducer, struct schedule *schedule, s
         if (schedule->is_abandoned)
             return false;
         node_pack(node, out, result->data);
-        node_publish(node, &result->stamp, node_other_ranks(node));
+        store_release(&result->stamp, node->stamp);
+        node_wake_all(node);
         return true;
     }
     if (!node_wait(schedule, node, &result->stamp, node_next_rank(node)))

@@ -182,7 +182,7 @@ static NOINLINE void consider_sharing(struct schedule *schedule, struct team *te
 }
 
 /* A call that has been abandoned gets a schedule, whose steps do nothing. */
-static unsigned flags_of(struct schedule *schedule, struct team *team, bool wants_kernel) {
+static NOINLINE unsigned flags_of_slowly(struct schedule *schedule, struct team *team, bool wants_kernel) {
     const struct numbered_call *call = &schedule->call;
     if (schedule->recording) {
         unsigned unknown = call->number < team->first_informed[call->form] ? OVERSUB | OWN_CPUS : 0;
@@ -193,6 +193,13 @@ static unsigned flags_of(struct schedule *schedule, struct team *team, bool want
         consider_sharing(schedule, team, wants_kernel);
     if (!team->node || unlikely(schedule->is_abandoned))
         return team->flags & ~(unsigned)DIRECT;
+    node_enter(team->node, schedule);
+    return team->flags;
+}
+
+ALWAYS_INLINE unsigned flags_of(struct schedule *schedule, struct team *team, bool wants_kernel) {
+    if (schedule->recording || unlikely(!team->node || schedule->is_abandoned))
+        return flags_of_slowly(schedule, team, wants_kernel);
     node_enter(team->node, schedule);
     return team->flags;
 }
