@@ -7,11 +7,14 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* A process that has no descriptor to spare, or may not write there, tries again at its next call. */
 static inline void census_add(atomic_bool *added, const char *line) {
-    if (atomic_load_explicit(added, memory_order_relaxed))
+    struct rlimit size; /* a test of `ulimit -f` must not die of this file */
+    if (atomic_load_explicit(added, memory_order_relaxed) || getrlimit(RLIMIT_FSIZE, &size) ||
+        size.rlim_cur != RLIM_INFINITY)
         return;
     int file = open(CENSUS_FILE, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
     if (file < 0)

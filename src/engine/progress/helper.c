@@ -13,8 +13,9 @@ enum {
     LONGEST_SLEEP = 10000000,
     LONGEST_WATCH = 3200000,
     IDLE_BEFORE_SLEEP = 30000, /* it does not yield, which would give its rank a whole time slice */
-    SCAN_PER_TRANSFER = 100,   /* so that looking through a large pool takes a small part of a wait */
 };
+
+enum { SMALL_POOL = 256 }; /* transfers and tasks */
 
 static struct {
     pthread_mutex_t lock;
@@ -74,14 +75,25 @@ static void note_transfer(struct transfer *transfer, void *search) {
                  transfer_awaits_message(transfer) ? transfer->posted.entry.key.peer : transfer->conn->peer);
 }
 
+/* Every sleep comes here, so with more requests than there are ranks it takes all ranks to be awaited. */
+static void search_lane(struct lane *lane, struct awaited_search *search) {
+    if ((int64_t)load_relaxed(&lane->transfer_count) + lane->task_count > SMALL_POOL + job.size) {
+        search->awaits_anyone = true;
+        for (int peer = 0; peer < job.size; peer++)
+            note_awaited(search, peer);
+        return;
+    }
+    transfers_each(lane, note_transfer, search);
+    struct task *task = lane->first_task;
+    for (int left = lane->task_count; left > 0; left--, task = task->next)
+        note_awaited(search, task->awaits_peer ? task->peer : -2);
+}
+
 static void call_awaited(uint64_t wanted, struct awaited_ranks *marks) {
     each_lane_in (lane, wanted) {
         struct awaited_search search = {marks, -1, false};
         lane_lock(lane);
-        transfers_each(lane, note_transfer, &search);
-        struct task *task = lane->first_task;
-        for (int left = lane->task_count; left > 0; left--, task = task->next)
-            note_awaited(&search, task->awaits_peer ? task->peer : -2);
+        search_lane(lane, &search);
         if (search.awaits_anyone)
             conns_each(lane, call_conn, NULL);
         lane_unlock(lane);
@@ -96,8 +108,7 @@ void helpers_call(uint64_t wanted) {
     if (now < due)
         return;
     call_awaited(wanted, NULL);
-    due = now + HELPER_DELAY_NS +
-          SCAN_PER_TRANSFER * (int64_t)load_relaxed(&lanes[__builtin_ctzll(wanted)]->transfer_count);
+    due = now + HELPER_DELAY_NS;
 }
 
 void helpers_call_and_mark(uint64_t wanted, struct awaited_ranks *marks) {

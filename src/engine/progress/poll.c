@@ -1,4 +1,5 @@
 /* Passes over lanes: for a wait, and for a test. */
+#include "base/clock.h"
 #include "engine/progress/waiter.h"
 #include "engine/protocol/notice.h"
 #include "engine/protocol/protocol.h"
@@ -38,6 +39,8 @@ bool progress_check_stalls(uint64_t served) {
     if (likely(now < thread_local_fast(due)))
         return false;
     due = now + NOTICE_DELAY_NS;
+    each_lane_in (lane, served) /* so that looking through a large pool takes a small part of a wait */
+        due += MICROSECOND * (int64_t)load_relaxed(&lane->transfer_count);
     helpers_call(served);
     if (notice_handler.stalled)
         notice_handler.stalled(served, false);
