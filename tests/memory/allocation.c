@@ -193,6 +193,19 @@ static void neither_side_of_a_fork_sees_the_other(void) {
     MPI_Win_free(&win);
 }
 
+static void a_block_may_have_a_guard_page_at_a_fork(void) {
+    size_t page = (size_t)getpagesize();
+    char *block = allocate_aligned(MIB, page);
+    fill(block, MIB, 1);
+    CHECK_EQUAL(mprotect(block + page, page, PROT_NONE), 0);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(mprotect(block + page, page, PROT_READ) != 0 || !holds(block, MIB, 1));
+    await_success(child);
+    CHECK_EQUAL(mprotect(block + page, page, PROT_READ | PROT_WRITE), 0);
+    MPI_Free_mem(block);
+}
+
 static void a_fork_copies_only_what_was_touched(void) {
     char *sparse = allocate(512 * (size_t)MIB);
     sparse[300 * (size_t)MIB] = 5;
@@ -313,6 +326,7 @@ static void the_descriptor_may_be_closed(void) {
 int main(int argc, char **argv) {
     static const struct test_case cases[] = {CASE(neither_side_of_a_fork_sees_the_other),
                                              CASE(a_fork_copies_only_what_was_touched),
+                                             CASE(a_block_may_have_a_guard_page_at_a_fork),
                                              CASE(a_thread_forks_while_another_allocates),
                                              CASE(blocks_are_aligned_and_apart),
                                              CASE(freed_memory_goes_back),

@@ -8,6 +8,14 @@
 
 enum { PRIVATE_PAGES = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
+/* From the file if it can, since the program may have protected pages. pread would let fork be cancelled. */
+static void copy_pages(char *to, const char *from, int64_t bytes, int fd, int64_t offset) {
+    int64_t done = 0, got;
+    while (done < bytes && (got = syscall(SYS_pread64, fd, to + done, bytes - done, offset + done)) > 0)
+        done += got;
+    memcpy(to + done, from + done, (size_t)(bytes - done));
+}
+
 void *snapshot_take(const void *memory, int64_t bytes, int fd, int64_t offset) {
     char *snapshot = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, PRIVATE_PAGES, -1, 0);
     if (snapshot == MAP_FAILED)
@@ -18,7 +26,7 @@ void *snapshot_take(const void *memory, int64_t bytes, int fd, int64_t offset) {
             break;
         int64_t hole = data < 0 ? -1 : lseek(fd, data, SEEK_HOLE), start = data < 0 ? done : data - offset;
         done = hole < 0 ? bytes : min64(hole - offset, bytes);
-        memcpy(snapshot + start, (const char *)memory + start, (size_t)(done - start));
+        copy_pages(snapshot + start, (const char *)memory + start, done - start, fd, offset + start);
     }
     return snapshot;
 }
