@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -149,6 +150,28 @@ static void collectives(void) {
     }
 }
 
+/* The program changes its rounding after the helper thread has started. */
+static void collectives_round_as_the_program_does(void) {
+    static double in[HUGE_BYTES / 32], out[HUGE_BYTES / 32];
+    for (int i = 0; i < COUNT_OF(in); i++)
+        in[i] = rank == 0 ? 1 : 1e-30;
+    for (int variant = 0; variant < 3; variant++) {
+        bool rounds_up = variant == 1;
+        MPI_Request request;
+        next_turn();
+        fesetround(rounds_up ? FE_UPWARD : FE_TONEAREST);
+        if (rank == 0)
+            sleep_milliseconds(ASLEEP_MILLISECONDS);
+        MPI_Iallreduce(in, out, COUNT_OF(in), MPI_DOUBLE, MPI_SUM, WORLD, &request);
+        if (rank != 0)
+            stay_away_until_finished(0);
+        complete(request);
+        finish_turn();
+        for (int i = 0; i < COUNT_OF(out); i++)
+            CHECK_EQUAL(out[i] > 1, rounds_up);
+    }
+}
+
 static pthread_t main_thread;
 
 static void add_on_main_thread(void *in, void *inout, int *count, MPI_Datatype *type) {
@@ -212,10 +235,13 @@ static void it_goes_back_to_sleep(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct test_case cases[] = {
-        CASE(no_pending_work_no_thread),          CASE(messages),
-        CASE(more_small_sends_than_a_ring_holds), CASE(collectives),
-        CASE(users_code_stays_on_users_threads),  CASE(it_goes_back_to_sleep)};
+    static const struct test_case cases[] = {CASE(no_pending_work_no_thread),
+                                             CASE(messages),
+                                             CASE(more_small_sends_than_a_ring_holds),
+                                             CASE(collectives),
+                                             CASE(users_code_stays_on_users_threads),
+                                             CASE(it_goes_back_to_sleep),
+                                             CASE(collectives_round_as_the_program_does)};
     static unsigned char buffer[HUGE_BYTES];
     data = buffer;
     return run_at_level(MPI_THREAD_SINGLE, cases, COUNT_OF(cases), argc, argv);

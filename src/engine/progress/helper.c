@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "boot/boot.h"
+#include "engine/progress/float_mode.h"
 #include "engine/progress/waiter.h"
 #include "engine/protocol/protocol.h"
 
@@ -25,6 +26,7 @@ static struct {
     _Atomic bool awaits_work;        /* it sleeps with no time limit */
     _Atomic bool is_woken;           /* by its own process, which is no call */
     _Atomic uint64_t listened_lanes; /* those that it has armed the network for */
+    _Atomic uint64_t float_mode;     /* the program's, so that a sum does not depend on which thread adds */
 } helper = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static bool needs_helper(const struct helper_words *words) {
@@ -158,6 +160,7 @@ static bool advance(uint64_t served) {
     bool moved = false;
     each_lane_in (lane, served) {
         lane_lock(lane);
+        float_mode_set(load_relaxed(&helper.float_mode));
         moved |= lane_move_packets(lane, NULL);
         if (lane->task_count && lane_run_tasks(lane, true)) {
             moved = true;
@@ -297,6 +300,7 @@ static void *run(void *unused) {
 COLD static void start(void) {
     pthread_mutex_lock(&helper.lock);
     if (helper.state == HELPER_UNSTARTED) {
+        store_relaxed(&helper.float_mode, float_mode_get());
         fence_register(); /* which is slow once there are two threads */
         threads_enable();
         atomic_store(&net_listener, on_network_event);
@@ -339,6 +343,7 @@ void helper_remove_work(void) {
 /* A synchronous send whose data has left only waits for its FIN. */
 NOINLINE void helper_take_slowly(struct request *request) {
     const struct transfer *transfer = transfer_of(request);
+    store_relaxed(&helper.float_mode, float_mode_get());
     lane_lock(request->lane);
     bool is_taken = !request_is_done(request) && !(request->sleepers & REQUEST_IS_HELPED) &&
                     !(transfer->stage == STAGE_RTS_SENT && transfer->send.is_eager);
