@@ -111,6 +111,25 @@ static void messages(void) {
     }
 }
 
+/* The rank that waits does not look through so many requests to learn whom it awaits. */
+static void a_message_among_many_pending_receives(void) {
+    MPI_Request others[MANY], request;
+    next_turn();
+    for (int i = 0; i < MANY; i++)
+        MPI_Irecv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &others[i]);
+    if (rank == 0)
+        sleep_milliseconds(ASLEEP_MILLISECONDS);
+    request = (rank == 0 ? start_send : start_receive)(START_PERSISTENT, HUGE_BYTES);
+    if (rank == 0)
+        stay_away_until_finished(1);
+    complete(request);
+    finish_turn();
+    pattern_check(data, HUGE_BYTES, turn);
+    for (int i = 0; i < MANY; i++)
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+    MPI_Waitall(MANY, others, MPI_STATUSES_IGNORE);
+}
+
 static void more_small_sends_than_a_ring_holds(void) {
     MPI_Request requests[MANY];
     next_turn();
@@ -241,7 +260,8 @@ int main(int argc, char **argv) {
                                              CASE(collectives),
                                              CASE(users_code_stays_on_users_threads),
                                              CASE(it_goes_back_to_sleep),
-                                             CASE(collectives_round_as_the_program_does)};
+                                             CASE(collectives_round_as_the_program_does),
+                                             CASE(a_message_among_many_pending_receives)};
     static unsigned char buffer[HUGE_BYTES];
     data = buffer;
     return run_at_level(MPI_THREAD_SINGLE, cases, COUNT_OF(cases), argc, argv);

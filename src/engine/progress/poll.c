@@ -1,10 +1,10 @@
 /* Passes over lanes: for a wait, and for a test. */
-#include "base/clock.h"
 #include "engine/progress/waiter.h"
 #include "engine/protocol/notice.h"
 #include "engine/protocol/protocol.h"
 
 enum { FAILED_POLLS_PER_SWEEP = 16, GRACE_NS = 20000, REQUESTS_PER_PASS = 128 };
+enum { STALL_CHECK_NS_PER_TRANSFER = 1000 };
 
 bool lane_advance(struct lane *lane, const struct request *until) {
     lane_lock(lane);
@@ -40,7 +40,7 @@ bool progress_check_stalls(uint64_t served) {
         return false;
     due = now + NOTICE_DELAY_NS;
     each_lane_in (lane, served) /* so that looking through a large pool takes a small part of a wait */
-        due += MICROSECOND * (int64_t)load_relaxed(&lane->transfer_count);
+        due += STALL_CHECK_NS_PER_TRANSFER * (int64_t)load_relaxed(&lane->transfer_count);
     helpers_call(served);
     if (notice_handler.stalled)
         notice_handler.stalled(served, false);

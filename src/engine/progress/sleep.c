@@ -10,7 +10,10 @@
 
 enum { SHORTEST_TIMED_SLEEP_NS = 50000, LONGEST_TIMED_SLEEP_NS = 2000000, SLEEPER_BITS = 31 };
 
+enum { WAITS_TO_OUTLAST = 32 };
+
 _Atomic int64_t sleep_count;
+static _Atomic uint32_t ended_waits; /* of those that slept */
 
 /* Guards each lane's listener and followers, and every waiter's timed_sleep. */
 static struct mutex roles_lock;
@@ -45,10 +48,8 @@ static bool take_role(struct waiter *waiter, bool is_timed) {
     return !follows;
 }
 
-void waiter_leave(struct waiter *waiter) {
+static void give_up_role(struct waiter *waiter) {
     struct lane *lane = waiter->wait.lane;
-    if (waiter->wait.request_count > 1)
-        mark_requests(waiter, false);
     mutex_lock(&roles_lock);
     list_leave(&waiter->in_followers);
     if (lane->listener == waiter)
@@ -59,6 +60,13 @@ void waiter_leave(struct waiter *waiter) {
     mutex_unlock(&roles_lock);
     if (hands_over)
         doorbell_ring(&own_member->doorbell, successor);
+}
+
+void waiter_leave(struct waiter *waiter) {
+    if (waiter->wait.request_count > 1)
+        mark_requests(waiter, false);
+    give_up_role(waiter);
+    atomic_fetch_add_explicit(&ended_waits, 1, memory_order_relaxed);
     if (!threads_enabled())
         doorbell_disarm(&own_member->doorbell);
     waiter->has_slept = false;
@@ -125,14 +133,34 @@ static enum lane_state arm_and_look(struct waiter *waiter, uint64_t covered) {
     return look_for_work(waiter, covered);
 }
 
+/* A listener that outlasts many other waits would wake for each of their messages, and use twice their CPU
+ * time (tests/threads/waiting.c). So it lets them listen while they keep coming. Its request still wakes it.
+ */
+static void leave_listening_to_others(struct waiter *waiter) {
+    uint32_t ended = load_relaxed(&ended_waits);
+    if (ended - waiter->waits_ended_before < WAITS_TO_OUTLAST || waiter->wait.ready ||
+        waiter->wait.lane->is_private)
+        return;
+    give_up_role(waiter);
+    do {
+        waiter->waits_ended_before = ended;
+        uint32_t rings = doorbell_rings(&own_member->doorbell);
+        if (waiter_is_satisfied(waiter))
+            return;
+        doorbell_sleep(&own_member->doorbell, rings, waiter->sleeper, LONGEST_TIMED_SLEEP_NS);
+    } while ((ended = load_relaxed(&ended_waits)) != waiter->waits_ended_before);
+}
+
 bool waiter_sleep(struct waiter *waiter) {
     struct doorbell *doorbell = &own_member->doorbell;
     if (waiter->asked_count) {
         backoff_system.yield();
         return false;
     }
-    if (!waiter->has_slept)
+    if (!waiter->has_slept) {
         list_init(&waiter->in_followers);
+        waiter->waits_ended_before = load_relaxed(&ended_waits);
+    }
     waiter->has_slept = true;
     if (threads_enabled())
         waiter->sleeper = 1U << (thread_record()->number % SLEEPER_BITS);
@@ -168,6 +196,7 @@ bool waiter_sleep(struct waiter *waiter) {
         } else {
             waiter_sleep_long(waiter);
         }
+        leave_listening_to_others(waiter);
         if (waiter_is_satisfied(waiter))
             return true;
     }

@@ -31,6 +31,7 @@ struct waiter {
     /* For sleep.c */
     uint32_t sleeper; /* its bit on the doorbell */
     int64_t timed_sleep;
+    uint32_t waits_ended_before;
     struct list in_followers;
 
     /* For monitor.c, while it sleeps */
