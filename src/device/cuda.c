@@ -116,9 +116,11 @@ static void complete_copies_in(void *context) {
     unsigned flags = 0;
     cuda.cuCtxGetFlags(&flags);
     flags &= ~(unsigned)CU_CTX_MAP_HOST; /* reported, but not for setting */
-    if (!(flags & CU_CTX_SYNC_MEMOPS) &&
-        ((cuda.cuCtxSetFlags && !cuda.cuCtxSetFlags(flags | CU_CTX_SYNC_MEMOPS)) ||
-         !threads_own_is_librarys())) {
+    bool had_flag = flags & CU_CTX_SYNC_MEMOPS;
+    bool has_flag = had_flag || (cuda.cuCtxSetFlags && !cuda.cuCtxSetFlags(flags | CU_CTX_SYNC_MEMOPS));
+    if (!has_flag)
+        atomic_store(&device_needs_programs_threads, true);
+    if (!had_flag && (has_flag || !threads_own_is_librarys())) {
         cuda.cuStreamSynchronize(NULL);
         cuda.cuStreamSynchronize(CUDA_STREAM_PER_THREAD);
     }

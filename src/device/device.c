@@ -57,6 +57,8 @@ uint64_t allocation_id(const void *address) {
     return vendor_inspect(address, &allocation) ? allocation.id : 0;
 }
 
+_Atomic bool device_needs_programs_threads;
+
 void device_note_failure(int error) {
     if (!device_failure)
         device_failure = error;

@@ -29,6 +29,9 @@ const char *device_kind_restrictors(const char *kind, size_t length);
 int device_query_support(int gpu_type, int *is_supported);
 int device_is_supported(int gpu_type);
 
+/* Set for good once a driver has been met on which only the program's own threads can wait for its copies. */
+extern _Atomic bool device_needs_programs_threads;
+
 /* device.c. All that follows needs devices_are_loaded. */
 
 /* Whether the driver allocated or pinned that memory. Such memory is not given to CMA or to a network. */

@@ -1,6 +1,8 @@
 /* cuMemcpy may return before its data is on the device. MPI must see the data all the same. */
 #include "gpu.h"
 
+#include <unistd.h>
+
 enum { BYTES = 2 * 1024 * 1024, ROUNDS = 3 }; /* a mapping is a multiple of this */
 
 static char *as_pointer(cuda_address address) {
@@ -48,6 +50,8 @@ static void check_memory(char *data) {
     MPI_Recv_init(got, BYTES, MPI_CHAR, 1 - rank, 0, MPI_COMM_WORLD, &requests[1]);
     copy_without_waiting(data, NULL, 10);
     MPI_Startall(2, requests);
+    if (rank == 0) /* the other rank calls this one's helper thread meanwhile */
+        usleep(20000);
     MPI_Waitall(2, requests, (MPI_Status[2]){0});
     check_bytes(got, 10);
     MPI_Request_free(&requests[0]);

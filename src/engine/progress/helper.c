@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "boot/boot.h"
+#include "device/device.h"
 #include "engine/progress/float_mode.h"
 #include "engine/progress/waiter.h"
 #include "engine/protocol/protocol.h"
@@ -174,6 +175,8 @@ static bool advance(uint64_t served) {
 /* The shared lanes that no thread has polled since the last call. */
 static uint64_t unattended_lanes(uint32_t *visits) {
     uint64_t unattended = 0;
+    if (load_relaxed(&device_needs_programs_threads))
+        return 0;
     each_lane (lane) {
         uint32_t before = visits[lane->index];
         visits[lane->index] = load_relaxed(&lane->visits);
