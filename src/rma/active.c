@@ -9,6 +9,7 @@ int window_fence(int assertions, struct win *win) {
         return window_abandon_barrier(win, error);
     error = win->sends_ams && win->epoch == EPOCH_FENCE ? epoch_flush_all(win, true) : MPI_SUCCESS;
     error = first_error(error, coll_wait_for_all(win->comm));
+    window_acquire_served(win);
     mutex_lock(&win->mutex);
     if (assertions & MPI_MODE_NOSUCCEED)
         epoch_end_for_all(win);

@@ -141,6 +141,7 @@ int window_flush_all(struct win *win, bool at_target) {
 }
 
 int window_sync(struct win *win) {
+    window_acquire_served(win);
     window_order_memory(win);
     return MPI_SUCCESS;
 }

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from harness import SOURCE, run
 
-LAYERS = "base boot transport abi object device datatype op engine diagnose comm p2p coll stream".split()
-LAYERS += "derive rma io process tool entry".split()
+LAYERS = ["base", "boot", "transport", "abi", "object", "device", "datatype", "op", "engine", "diagnose"]
+LAYERS += ["comm", "p2p", "coll", "stream", "derive", "rma", "io", "process", "tool", "entry"]
 MOST_FILES = 30
 LAST_WITHOUT_MPI_H = "transport"
 

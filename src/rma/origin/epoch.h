@@ -65,6 +65,12 @@ int epoch_check_assertions(int assertions);
 
 extern _Thread_local unsigned window_orderings;
 
+/* The helper thread's stores are otherwise ordered only by way of the origin, which ThreadSanitizer cannot
+ * see. */
+ALWAYS_INLINE void window_acquire_served(const struct win *win) {
+    (void)load_acquire(&win->ams_served);
+}
+
 /* Users poll windows in loops, so now and then this runs progress, and yields if ranks outnumber CPUs. */
 ALWAYS_INLINE void window_order_memory(const struct win *win) {
     enum { ORDERINGS_PER_POLL = 128 };

@@ -247,6 +247,7 @@ static void apply_piece(struct am_queue *queue, const struct am_header *am) {
 }
 
 static void reply(struct am_queue *queue, const struct am_header *am) {
+    atomic_fetch_add_explicit(&queue->win->ams_served, 1, memory_order_release);
     if (!am->wants_ack) {
         queue->unreported = queue->unreported ? queue->unreported : (enum am_ack)queue->ack;
     } else {

@@ -150,8 +150,9 @@ struct win {
 
     struct am_queue **am_queues; /* the helper's, by origin; NULL unless it serves this window */
     _Atomic int busy_queues;
-    _Atomic bool is_closing; /* the helper refuses what would have to wait */
-    struct remote_key *key;  /* the helper's too: NULL until an origin asks for it */
+    _Atomic unsigned ams_served; /* see window_acquire_served */
+    _Atomic bool is_closing;     /* the helper refuses what would have to wait */
+    struct remote_key *key;      /* the helper's too: NULL until an origin asks for it */
     struct network_region *exposure;
     bool sends_ams;
 
