@@ -57,7 +57,7 @@ struct reducer {
     int size, own_index;                   /* the second may be -1 */
     const struct reduce_operand *operands; /* `size` of them; NULL for the whole tree over `size` ranks */
     int64_t capacity;                      /* in elements: the most that one call combines */
-    char **buffers;     /* NULL, or by index: an address to add to that of its contribution */
+    char **buffers; /* NULL, or by index: an address to add to that of its contribution */
     int spare_count;
     void *spares[REDUCER_DEPTH]; /* one for each place on the stack */
 };
