@@ -142,7 +142,7 @@ bool lane_run_tasks(struct lane *lane, bool is_helper);
 /* context.c */
 
 /* NULL for a context that is closed. */
-struct context *lane_find_context(const struct lane *lane, uint32_t index);
+struct context *lane_find_context(const struct lane *lane, uint32_t id);
 struct context *lane_open_context(struct lane *lane);
 
 /* With no lock held, once `users` has reached zero. */

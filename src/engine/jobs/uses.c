@@ -115,7 +115,7 @@ static struct other_job *find_or_add(struct process_name name) {
 }
 
 static void count_job_in_use(int change) {
-    boot_set_connected((in_use_count += change) > 0);
+    boot_set_connected(atomic_fetch_add(&in_use_count, change) + change > 0);
 }
 
 static void add_use(struct other_job *other) {
