@@ -41,7 +41,8 @@ struct conn {
     struct lane *lane;
     int64_t largest_whole, largest_payload; /* a message in a single packet, and any packet */
     bool cuts_small_pieces;                 /* so that the receiver copies while the sender does */
-    enum copy_method stores;                /* for eager data */
+    bool times_stores;
+    struct autotuner stores; /* for data that goes before a CTS */
 
     struct list sends, controls; /* waiting for room */
     struct list in_blocked;      /* linked to itself when nothing waits */

@@ -195,8 +195,9 @@ COLD static bool try_for_ring(struct conn *conn) {
     memcpy(room.payload, &own, sizeof own);
     conn_commit_fast(conn, room, packet_of(PACKET_RING, sizeof own));
     ring_writer_open(&shm->writer, ring, shm->segment->ring_data_bytes, false);
-    conn->stores = copy_stores_for(conn->peer);
-    if (conn->stores == COPY_NON_TEMPORAL)
+    conn->stores = (struct autotuner){.best = (uint8_t)copy_stores_for(conn->peer)};
+    conn->times_stores = settings.numa_copies;
+    if (conn->stores.best == COPY_NON_TEMPORAL)
         log_verbose("non-temporal copies to rank %d", peer_name(conn->peer).rank);
     return false;
 }

@@ -1,5 +1,6 @@
 #include "engine/copy/copy.h"
 
+#include "base/clock.h"
 #include "base/settings.h"
 #include "engine/peer/table.h"
 
@@ -7,6 +8,7 @@ enum {
     FIRST_CLASS_BYTES = 8 * 1024,
     SMALLEST_NON_TEMPORAL_PIECE = 8 * 1024, /* each ends in a fence, which waits for memory */
     PIECES_WANTED = 8,
+    TURNS_PER_TIMING = 8,
 };
 
 static bool has_begun(const struct autotuner *tuner) {
@@ -40,6 +42,21 @@ enum copy_method copy_stores_for(int peer) {
     bool is_on_other_node = load_acquire(&other->state) != MEMBER_UNSTARTED && other->numa_node >= 0 &&
                             own_member->numa_node >= 0 && other->numa_node != own_member->numa_node;
     return is_on_other_node && !peers_outnumber_cpus() ? COPY_NON_TEMPORAL : COPY_CACHED;
+}
+
+struct store_turn copy_begin_stores(struct autotuner *tuner, int64_t bytes) {
+    if (bytes < FIRST_CLASS_BYTES)
+        return (struct store_turn){tuner->best, 0};
+    enum copy_method stores = (enum copy_method)autotuner_pick(tuner, COPY_CMA);
+    bool is_timed = tuner->turns % TURNS_PER_TIMING == 0; /* so is every turn of a trial */
+    return (struct store_turn){stores, is_timed ? clock_nanoseconds() : 0};
+}
+
+/* The reader of non-temporal stores has to go to memory as well, which the writer does not see. */
+void copy_end_stores(struct autotuner *tuner, struct store_turn turn, int64_t bytes) {
+    fence_memory(); /* or the store buffer would hide much of the cost */
+    float weight = turn.stores == COPY_NON_TEMPORAL ? 1.25F : 1;
+    autotuner_record(tuner, (int)turn.stores, weight * (float)(clock_nanoseconds() - turn.began) / (float)bytes);
 }
 
 int64_t copy_piece_bytes(int64_t whole, enum copy_method stores) {

@@ -30,8 +30,17 @@ enum copy_method copy_choose(struct copy_policy *policy, int64_t bytes, bool cma
 void copy_record(struct copy_policy *policy, int64_t bytes, enum copy_method method,
                  float nanoseconds_per_byte);
 
-/* The stores for copies to a local peer that are too small to be timed. */
+/* The stores for copies to a local peer, as far as the topology tells. */
 enum copy_method copy_stores_for(int peer);
+
+/* For a writer that hears nothing from its reader, and so times only its own stores. */
+struct store_turn {
+    enum copy_method stores;
+    int64_t began; /* 0 unless the turn is timed, and wants copy_end_stores */
+};
+
+struct store_turn copy_begin_stores(struct autotuner *tuner, int64_t bytes);
+void copy_end_stores(struct autotuner *tuner, struct store_turn turn, int64_t bytes);
 
 /* How much of a message to copy at a time, so that both sides copy at once for most of it. */
 int64_t copy_piece_bytes(int64_t whole, enum copy_method stores);

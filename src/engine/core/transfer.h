@@ -77,6 +77,7 @@ struct matched_state {
     uint32_t ticket;
     uint8_t copy; /* an `enum copy_method` */
     bool cma_has_failed;
+    bool sender_is_blocked; /* in a call that waits for nothing else */
 };
 
 struct transfer {

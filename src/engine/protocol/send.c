@@ -27,12 +27,12 @@ static bool push_with_envelope(struct transfer *send, enum packet_kind kind, con
     return true;
 }
 
-/* A lone rendezvous sends the start of its data with the RTS, so that neither side idles until the CTS. Among
- * several, the others fill that time. */
+/* A lone blocking send has the start of its data follow the RTS, so that neither side idles until the CTS. Any
+ * other sender has more to do meanwhile. */
 static int64_t prefix_of(const struct transfer *send) {
     struct conn *conn = send->conn;
     int64_t bytes = cursor_left(&send->data);
-    if (send->send.is_eager || conn->is_paused || conn->lane->open_rendezvous > 1 ||
+    if (send->send.is_eager || !send->send.is_blocking || conn->is_paused || conn->lane->open_rendezvous > 1 ||
         cursor_has_device_type(&send->data) || conn->peer == job.rank || !backoff_spins())
         return 0;
     return min64(min64(bytes / 2, LARGEST_PREFIX), conn_free_bytes(conn)) & -(int64_t)COPY_SMALLEST_PIECE;
@@ -56,7 +56,7 @@ static bool push_rts(struct transfer *send) {
         return false;
     if (rts.ticket)
         mapped_await_answer(send, rts.ticket);
-    return pipeline_push(send, PACKET_FRAGMENT, rts.prefix);
+    return !rts.prefix || pipeline_push_fragments(send, rts.prefix);
 }
 
 static bool push_stage(struct transfer *send) {
@@ -69,9 +69,9 @@ static bool push_stage(struct transfer *send) {
         if (!send->send.is_eager)
             return true;
         send->stage = STAGE_QUEUED_FRAGMENTS;
-        return pipeline_push(send, PACKET_FRAGMENT, cursor_left(&send->data));
+        return pipeline_push_fragments(send, cursor_left(&send->data));
     case STAGE_QUEUED_FRAGMENTS:
-        return pipeline_push(send, PACKET_FRAGMENT, cursor_left(&send->data));
+        return pipeline_push_fragments(send, cursor_left(&send->data));
     case STAGE_QUEUED_DATA:
         if (!rndv_methods[send->method]->push(send))
             return false;
@@ -149,7 +149,6 @@ void send_start(struct transfer *send, const struct envelope *envelope, const st
     int64_t bytes = cursor_left(data);
     send->data = *data;
     send->method = RNDV_PIPELINE;
-    send->send.stores = conn->stores;
     state->context = envelope->context;
     state->is_blocking = is_blocking;
     state->is_eager = conn_sends_eagerly(conn, bytes) && !conn->is_paused;

@@ -100,7 +100,10 @@ bool offer_await(const struct lane *lane, uint32_t ticket) {
 }
 
 /* It may be a few instructions short of its wait. */
-bool sender_is_waiting(const struct conn *conn) {
+bool sender_is_waiting(const struct transfer *receive) {
+    const struct conn *conn = receive->conn;
+    if (receive->matched.sender_is_blocked)
+        return true;
     for (struct backoff backoff = {0}; !load_relaxed(&words_there(conn)->awaits_rendezvous);)
         if (!backoff_spin(&backoff))
             return false;

@@ -36,4 +36,4 @@ bool offer_answer(const struct conn *conn, uint32_t ticket, bool accepts);
 bool offer_await(const struct lane *lane, uint32_t ticket);
 
 /* Whether the sender will answer a CTS at once. */
-bool sender_is_waiting(const struct conn *conn);
+bool sender_is_waiting(const struct transfer *receive);

@@ -57,7 +57,7 @@ static void start(struct transfer *receive) {
     if (bytes < SMALLEST_COOPERATIVE || peer == job.rank || !cma_may_be_written() || peers_outnumber_cpus()) {
         receive->matched.cma_has_failed = peer_read(peer, to, receive->matched.address, bytes) != 0;
         conclude(receive);
-    } else if (sender_is_waiting(receive->conn) && rndv_choose_copy(receive, true) != COPY_CMA) {
+    } else if (sender_is_waiting(receive) && rndv_choose_copy(receive, true) != COPY_CMA) {
         pipeline_start(receive);
     } else if (read_with_sender(receive, to, bytes)) {
         conclude(receive);

@@ -168,7 +168,7 @@ static bool is_usable(const struct transfer *receive) {
     if (!describe(&receive->data).locator)
         return false;
     return !rndv_methods[RNDV_CMA]->is_usable(receive) ||
-           (!peers_outnumber_cpus() && sender_is_waiting(receive->conn));
+           (!peers_outnumber_cpus() && sender_is_waiting(receive));
 }
 
 static void conclude(struct transfer *receive) {

@@ -115,6 +115,18 @@ bool pipeline_push(struct transfer *send, enum packet_kind kind, int64_t wanted)
     return true;
 }
 
+bool pipeline_push_fragments(struct transfer *send, int64_t bytes) {
+    struct conn *conn = send->conn;
+    struct store_turn turn = {.stores = conn->stores.best};
+    if (conn->times_stores && !send->data.type && !peers_outnumber_cpus())
+        turn = copy_begin_stores(&conn->stores, bytes);
+    send->send.stores = (uint8_t)turn.stores;
+    bool is_all = pipeline_push(send, PACKET_FRAGMENT, bytes);
+    if (turn.began && is_all)
+        copy_end_stores(&conn->stores, turn, bytes);
+    return is_all;
+}
+
 static enum stage take_cts(struct transfer *send, const struct cts *cts) {
     send->send.stores =
         cts->copy == COPY_NON_TEMPORAL && send->conn->cuts_small_pieces ? COPY_NON_TEMPORAL : COPY_CACHED;

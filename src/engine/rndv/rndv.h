@@ -76,6 +76,9 @@ void pipeline_start(struct transfer *receive);
 /* Sends as much of the next `bytes` as there is room for. Returns whether that was all. */
 bool pipeline_push(struct transfer *send, enum packet_kind kind, int64_t bytes);
 
+/* The same for data that goes before a CTS, for which the sender picks the stores. */
+bool pipeline_push_fragments(struct transfer *send, int64_t bytes);
+
 /* Finishes the receive once nothing more is coming. What does not fit is dropped. */
 void pipeline_fill(struct transfer *receive, const void *data, int64_t bytes, bool sender_has_failed);
 
