@@ -116,6 +116,15 @@ static inline void sequence_begin_pending(struct numbered_call *call) {
     store_release(&sequence->series[call->form].begun, call->number + 1);
 }
 
+ALWAYS_INLINE void summarize_call(struct call_summary *summary, struct shared_arguments shared, uint64_t hash) {
+    summary->bytes = shared.bytes;
+    summary->root = shared.root;
+    summary->signatures[0] = (uint32_t)((hash + shared.group_others) >> 32);
+    summary->signatures[1] = (uint32_t)(hash >> 32);
+    summary->kind = (uint8_t)shared.kind;
+    summary->has_failed = false;
+}
+
 ALWAYS_INLINE void sequence_begin(struct coll_sequence *sequence, struct numbered_call *call,
                                   enum coll_form form, struct shared_arguments shared) {
     struct call_series *series = &sequence->series[form];
@@ -130,11 +139,9 @@ ALWAYS_INLINE void sequence_begin(struct coll_sequence *sequence, struct numbere
     call->form = form;
     call->number = number;
     call->stamp = hash + shared.group_others;
-    series->recent[number % RECENT_CALLS] = call->summary =
-        (struct call_summary){shared.bytes,
-                              shared.root,
-                              {(uint32_t)(call->stamp >> 32), (uint32_t)(hash >> 32)},
-                              .kind = shared.kind};
+    /* Twice, since a copy would load across the stores just made, and wait for them to reach the cache. */
+    summarize_call(&call->summary, shared, hash);
+    summarize_call(&series->recent[number % RECENT_CALLS], shared, hash);
     if (form == COLL_BLOCKING)
         store_release(&series->begun, number + 1);
     else
