@@ -12,6 +12,7 @@ enum {
     YIELD_THAT_SWITCHED = 3000, /* an idle CPU returns from a yield sooner */
     YIELD_THAT_LOST_A_SLICE = 700000,
     SHORTEST_SAMPLE = 8000000, /* of a rank's share of the CPU */
+    FIRST_TIME_WITHOUT_YIELDS = 8000000,
     TIME_WITHOUT_YIELDS = 100000000,
 };
 
@@ -57,8 +58,12 @@ static void yield_and_learn(struct wait_policy *policy, int64_t before) {
     if (after - before <= YIELD_THAT_LOST_A_SLICE)
         return;
     policy->untimed_yields_left = 0;
-    if (is_starved(policy, after))
-        policy->yields_resume_at = after + TIME_WITHOUT_YIELDS;
+    if (!is_starved(policy, after))
+        return;
+    /* A start or a serial phase starves the others once. Treating that as a busy process doubled the time of
+     * the next thousand barriers of 32 ranks on two cores. */
+    bool is_again = policy->yields_resume_at && before - policy->yields_resume_at < 3 * (int64_t)SHORTEST_SAMPLE;
+    policy->yields_resume_at = after + (is_again ? TIME_WITHOUT_YIELDS : FIRST_TIME_WITHOUT_YIELDS);
 }
 
 /* Most yields go untimed, since the clock is slow to read from the cold cache that a switch leaves. */
