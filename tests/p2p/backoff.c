@@ -111,6 +111,22 @@ static void beside_a_busy_process_it_stops_yielding_for_a_while(void) {
     }
 }
 
+/* Lets time pass until a step yields again, and returns how much. */
+static int64_t time_without_yields(void) {
+    while (step_yields()) {
+    }
+    int64_t began = now;
+    while (!step_yields())
+        now += MILLISECOND;
+    return now - began;
+}
+
+static void it_stops_for_long_only_if_it_is_starved_again(void) {
+    start(4, 2000, TIME_SLICE);
+    CHECK(time_without_yields() < 20 * MILLISECOND);
+    CHECK(time_without_yields() > 80 * MILLISECOND);
+}
+
 static void beside_ranks_that_compute_it_keeps_yielding(void) {
     start(4, 2000, TIME_SLICE);
     for (int round = 0; round < 100; round++) {
@@ -135,6 +151,7 @@ int main(int argc, char **argv) {
                                              CASE(the_setting_can_make_it_sleep_at_once),
                                              CASE(it_yields_while_its_cpu_is_shared),
                                              CASE(beside_a_busy_process_it_stops_yielding_for_a_while),
+                                             CASE(it_stops_for_long_only_if_it_is_starved_again),
                                              CASE(beside_ranks_that_compute_it_keeps_yielding),
                                              CASE(time_asleep_is_no_sign_of_a_busy_process)};
     RUN_CASES(cases, argc, argv);

@@ -62,7 +62,8 @@ static void yield_and_learn(struct wait_policy *policy, int64_t before) {
         return;
     /* A start or a serial phase starves the others once. Treating that as a busy process doubled the time of
      * the next thousand barriers of 32 ranks on two cores. */
-    bool is_again = policy->yields_resume_at && before - policy->yields_resume_at < 3 * (int64_t)SHORTEST_SAMPLE;
+    bool is_again =
+        policy->yields_resume_at && before - policy->yields_resume_at < 3 * (int64_t)SHORTEST_SAMPLE;
     policy->yields_resume_at = after + (is_again ? TIME_WITHOUT_YIELDS : FIRST_TIME_WITHOUT_YIELDS);
 }
 

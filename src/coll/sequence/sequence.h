@@ -116,7 +116,8 @@ static inline void sequence_begin_pending(struct numbered_call *call) {
     store_release(&sequence->series[call->form].begun, call->number + 1);
 }
 
-ALWAYS_INLINE void summarize_call(struct call_summary *summary, struct shared_arguments shared, uint64_t hash) {
+ALWAYS_INLINE void summarize_call(struct call_summary *summary, struct shared_arguments shared,
+                                  uint64_t hash) {
     summary->bytes = shared.bytes;
     summary->root = shared.root;
     summary->signatures[0] = (uint32_t)((hash + shared.group_others) >> 32);

@@ -56,7 +56,8 @@ struct store_turn copy_begin_stores(struct autotuner *tuner, int64_t bytes) {
 void copy_end_stores(struct autotuner *tuner, struct store_turn turn, int64_t bytes) {
     fence_memory(); /* or the store buffer would hide much of the cost */
     float weight = turn.stores == COPY_NON_TEMPORAL ? 1.25F : 1;
-    autotuner_record(tuner, (int)turn.stores, weight * (float)(clock_nanoseconds() - turn.began) / (float)bytes);
+    autotuner_record(tuner, (int)turn.stores,
+                     weight * (float)(clock_nanoseconds() - turn.began) / (float)bytes);
 }
 
 int64_t copy_piece_bytes(int64_t whole, enum copy_method stores) {

@@ -1,10 +1,10 @@
 /* The copy policy: how data goes from one process to another on a node. Messages and collectives share it.
  *
- * Small copies go through shared memory with cached stores, or non-temporal ones between NUMA nodes. For
- * large copies no rule holds. Where the cores share a cache, copying twice beats the kernel's single copy,
+ * Small copies go through shared memory with cached stores, or non-temporal ones between NUMA nodes. From
+ * 8 KiB no rule holds. Where the cores share a cache, copying twice beats the kernel's single copy,
  * and between caches it loses to non-temporal stores or to that copy. A virtual machine does not say which
- * cores it runs on, and moves. So the three methods are timed, for each doubling of size; docs/performance.md
- * has the gain. */
+ * cores it runs on, and moves. So the three methods are timed, for each doubling of size, and a sender times
+ * the stores for its eager data. docs/performance.md has the gains. */
 #pragma once
 
 #include "base/cpu/copy.h"

@@ -142,8 +142,10 @@ void receive_accept(struct transfer *receive, const struct arrival *arrival, con
         watch_arrival(arrival, receive);
     receive->stage = STAGE_RECEIVING;
     receive->method = RNDV_PIPELINE;
-    receive->matched =
-        (struct matched_state){.send = arrival_send(arrival), .address = rts->address, .sender_is_blocked = rts->prefix > 0, .mapped = rts->mapped};
+    receive->matched = (struct matched_state){.send = arrival_send(arrival),
+                                              .address = rts->address,
+                                              .sender_is_blocked = rts->prefix > 0,
+                                              .mapped = rts->mapped};
 
     bool is_here = rts->is_eager && present == rts->bytes;
     if (!is_here && lane_has_lost(conn->lane, conn->peer)) {

@@ -27,13 +27,14 @@ static bool push_with_envelope(struct transfer *send, enum packet_kind kind, con
     return true;
 }
 
-/* A lone blocking send has the start of its data follow the RTS, so that neither side idles until the CTS. Any
- * other sender has more to do meanwhile. */
+/* A lone blocking send has the start of its data follow the RTS, so that neither side idles until the CTS.
+ * Any other sender has more to do meanwhile. */
 static int64_t prefix_of(const struct transfer *send) {
     struct conn *conn = send->conn;
     int64_t bytes = cursor_left(&send->data);
-    if (send->send.is_eager || !send->send.is_blocking || conn->is_paused || conn->lane->open_rendezvous > 1 ||
-        cursor_has_device_type(&send->data) || conn->peer == job.rank || !backoff_spins())
+    if (send->send.is_eager || !send->send.is_blocking || conn->is_paused ||
+        conn->lane->open_rendezvous > 1 || cursor_has_device_type(&send->data) || conn->peer == job.rank ||
+        !backoff_spins())
         return 0;
     return min64(min64(bytes / 2, LARGEST_PREFIX), conn_free_bytes(conn)) & -(int64_t)COPY_SMALLEST_PIECE;
 }
