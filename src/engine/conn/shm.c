@@ -13,7 +13,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* Peers that exchange only a few packets are not worth a ring, nor a turn in every poll. */
+/* Peers that exchange only a few packets are not worth a ring, nor a turn in every poll. A packet counts
+ * twice if others have written since the last, because it then moves twice as many cache lines. */
 enum { PACKETS_BEFORE_RING = 16, INBOX_PACKETS_PER_RECALL = 256 };
 
 /* Slots in an inbox carry their writer's number. */
@@ -206,9 +207,12 @@ struct ring_room shm_reserve(struct conn *conn, uint32_t bytes) {
     struct shm_conn *shm = &conn->shm;
     if (unlikely(shm->packets_until_ring == 1))
         shm->packets_until_ring = try_for_ring(conn) ? PACKETS_BEFORE_RING : 0;
+    uint32_t slot_if_alone = shm->writer.next.slot;
     struct ring_room room = ring_reserve(&shm->writer, bytes);
-    if (unlikely(shm->packets_until_ring) && room.slot)
-        shm->packets_until_ring--;
+    if (unlikely(shm->packets_until_ring) && room.slot) {
+        bool is_contended = shm->writer.next.slot != slot_if_alone;
+        shm->packets_until_ring = (int)max64(shm->packets_until_ring - 1 - is_contended, 1);
+    }
     return room;
 }
 
