@@ -212,12 +212,12 @@ int file_start(unsigned form, int64_t offset, struct file *file, const void *buf
     return MPI_SUCCESS;
 }
 
-int file_abandon_access(unsigned form, struct file *file, bool is_nonblocking, int error) {
+int file_abandon_access(unsigned form, struct file *file, enum coll_form call, int error) {
     struct file_operation access;
     if (!(form & ACCESS_ALL) || check_mode(file, form) != MPI_SUCCESS)
         return error;
     access_prepare(&access, form, 0, file, NULL, 0, datatype_byte, error);
-    if (is_nonblocking)
+    if (call != COLL_BLOCKING)
         request_free(access_start(memory_copy(&access, sizeof access)));
     else
         access_now(&access, NULL);
@@ -228,7 +228,7 @@ int file_begin(unsigned form, int64_t offset, struct file *file, const void *buf
                struct datatype *type) {
     if (file->split)
         return file_abandon_access(
-            form, file, true,
+            form, file, COLL_NONBLOCKING,
             error_new(MPI_ERR_IO, "a split collective call on \"%s\" has begun, and must end first",
                       file->name));
     TRY(file_start(form, offset, file, buffer, count, type, &file->split));

@@ -4,6 +4,7 @@
  * So an access reads those without a lock. */
 #pragma once
 
+#include "coll/coll.h"
 #include "io/hints.h"
 #include "io/shared_pointer.h"
 #include "io/storage.h"
@@ -103,4 +104,4 @@ int file_start(unsigned form, int64_t offset, struct file *file, const void *buf
 int file_begin(unsigned form, int64_t offset, struct file *file, const void *buffer, int64_t count,
                struct datatype *type);
 int file_end(unsigned form, struct file *file, MPI_Status *status);
-int file_abandon_access(unsigned form, struct file *file, bool is_nonblocking, int error);
+int file_abandon_access(unsigned form, struct file *file, enum coll_form call, int error);

@@ -27,7 +27,7 @@ bool heap_would_hide_errors(void) {
     return sanitizers_block_bytes || (preloaded && strstr(preloaded, "vgpreload"));
 }
 
-static int64_t limit_on(int resource) {
+static int64_t limit_on(unsigned resource) {
     struct rlimit limit;
     return getrlimit(resource, &limit) == 0 && limit.rlim_cur < INT64_MAX ? (int64_t)limit.rlim_cur
                                                                           : INT64_MAX;

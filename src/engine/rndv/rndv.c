@@ -55,7 +55,7 @@ enum copy_method rndv_choose_copy(struct transfer *receive, bool cma_is_usable) 
         conn->policies = memory_zeroed(2, sizeof *conn->policies);
     receive->matched.policy = &conn->policies[cma_is_usable];
     return receive->matched.copy =
-               copy_choose(receive->matched.policy, receive->request.outcome.bytes, cma_is_usable);
+               (uint8_t)copy_choose(receive->matched.policy, receive->request.outcome.bytes, cma_is_usable);
 }
 
 void rndv_record_time(struct transfer *receive, int64_t ended, int64_t bytes) {

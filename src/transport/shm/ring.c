@@ -107,7 +107,8 @@ NOINLINE bool ring_writer_sleeps_slowly(struct ring *ring) {
 }
 
 bool ring_is_empty(const struct ring_writer *writer) {
-    return load_acquire(&writer->ring->read).slot == writer->next.slot;
+    struct ring_position read = load_acquire(&writer->ring->read);
+    return read.slot == writer->next.slot;
 }
 
 /* A payload that would wrap skips the end of the data area, which may cost up to its own size. */
