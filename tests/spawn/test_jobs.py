@@ -191,6 +191,7 @@ class Hosts(JobTest):
 @unittest.skipIf(SANITIZE, "a sanitizer holds back freed memory")
 class Rounds(JobTest):
     def assert_flat(self, launch, rounds, env):
+        env = {**env, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}  # or freed blocks count as in use
         limited = ("sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *launch)
         steps = (
             "usage",
