@@ -133,31 +133,28 @@ static void shifts(void *state, long rounds) {
     }
 }
 
-/* Rank 0 computes while a broadcast from it is pending, and rank 1 computes once it has the data. A round
- * takes about one period if the two overlap, and two if rank 1 has to wait for rank 0. The data is every
- * other double, so no library can just read it from rank 0's memory. */
+/* Rank 0 computes while an allreduce is pending, and rank 1 computes once it has the result. A round takes
+ * about one period if the two overlap, and two if rank 1 has to wait for rank 0. */
 static void overlaps(void *state, long rounds) {
     const double period = 2e-3;
     const struct point *point = state;
-    MPI_Datatype gaps;
-    MPI_Type_vector(point->bytes / 8, 1, 2, MPI_DOUBLE, &gaps);
-    MPI_Type_commit(&gaps);
+    double *given = (double *)(void *)point->out, *sums = (double *)(void *)point->in;
+    int count = (int)(point->bytes / 8);
     for (long round = 0; round < rounds; round++) {
-        point->in[0] = point->rank == 0 ? stamp_of(round) : 0;
-        MPI_Ibcast(point->in, 1, gaps, 0, MPI_COMM_WORLD, requests);
+        given[0] = stamp_of(round);
+        MPI_Iallreduce(given, sums, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, requests);
         if (point->rank == 0)
             point_compute(period);
         MPI_Wait(requests, MPI_STATUS_IGNORE);
         if (point->rank == 1)
             point_compute(period);
-        point_expect(point, point->bytes < 8 || point->in[0] == stamp_of(round));
+        point_expect(point, count == 0 || sums[0] == 2.0 * stamp_of(round));
         MPI_Barrier(MPI_COMM_WORLD);
     }
-    MPI_Type_free(&gaps);
 }
 
 static void prepare_overlap(struct point *point) {
-    point_reserve(point, 2 * (size_t)point->bytes);
+    point_reserve(point, (size_t)point->bytes + sizeof(double));
 }
 
 const struct operation message_operations[] = {
