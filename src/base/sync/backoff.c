@@ -58,7 +58,8 @@ static void yield_and_learn(struct wait_policy *policy, int64_t before) {
     if (after - before <= YIELD_THAT_LOST_A_SLICE)
         return;
     policy->untimed_yields_left = 0;
-    if (!is_starved(policy, after))
+    bool is_told_not_to_sleep = settings.spin_microseconds * 1000 >= TIME_WITHOUT_YIELDS;
+    if (is_told_not_to_sleep || !is_starved(policy, after))
         return;
     /* A start or a serial phase starves the others once. Treating that as a busy process doubled the time of
      * the next thousand barriers of 32 ranks on two cores. */
